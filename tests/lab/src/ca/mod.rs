@@ -60,6 +60,7 @@ impl Ca {
             extras: Mutex::default(),
             log: Mutex::default(),
             authorizations: Mutex::default(),
+            inside: Default::default(),
         });
         let (tls, for_server) = (serving.issue(&address.to_string()).acceptor(), proxy.clone());
         let server = Server::http(listen, Some(tls), move |request| for_server.clone().handle(request));

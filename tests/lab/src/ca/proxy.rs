@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use http::{Method, Request};
+use tokio::sync::watch;
 
 use super::exchange::{CaRequest, Exchange, Step};
 use super::extras::Extras;
@@ -25,6 +26,8 @@ pub(super) struct Proxy {
     pub log: Mutex<Vec<Exchange>>,
     /// The URL of each challenge's authorization.
     pub authorizations: Mutex<HashMap<String, String>>,
+    /// How many new orders Pebble is working on or, below zero, how many authorizations.
+    pub inside: watch::Sender<i32>,
 }
 
 impl Proxy {
@@ -52,7 +55,7 @@ impl Proxy {
                 reply.with_header("replay-nonce", self.nonce().await?)
             }
             Some(reply) => reply,
-            None => Reply::read(server::forward(&self.client, &self.upstream, request).await?).await?,
+            None => self.ask_pebble(decoded.step, request).await?,
         };
         if decoded.step == Step::Authorization {
             let authorization = reply.to_json();
@@ -66,6 +69,24 @@ impl Proxy {
         }
         lock(&self.log).push(Exchange { request: decoded, json: reply.to_json(), reply: reply.clone() });
         Some(reply)
+    }
+
+    /// Pebble 2.4.0 takes two locks in opposite orders for a new order and for an authorization, and
+    /// can hang for good if those overlap. So requests of the one kind wait for those of the other.
+    async fn ask_pebble(&self, step: Step, request: Request<Bytes>) -> Option<Reply> {
+        let side = i32::from(step == Step::NewOrder) - i32::from(step == Step::Authorization);
+        let enter = |inside: &mut i32| {
+            let may = *inside * side >= 0;
+            *inside += if may { side } else { 0 };
+            may
+        };
+        let mut changes = self.inside.subscribe();
+        while side != 0 && !self.inside.send_if_modified(enter) {
+            changes.wait_for(|inside| inside * side >= 0).await.ok()?;
+        }
+        let reply = async { Reply::read(server::forward(&self.client, &self.upstream, request).await?).await }.await;
+        self.inside.send_modify(|inside| *inside -= side);
+        reply
     }
 
     pub async fn nonce(&self) -> Option<String> {

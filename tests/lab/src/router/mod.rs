@@ -5,7 +5,7 @@ mod status;
 mod table;
 mod traffic;
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::net::Ipv4Addr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use rustls::sign::CertifiedKey;
 use serde_json::Value;
 use tokio::sync::watch;
+use tokio::time::sleep;
 
 pub use admission::Rejection;
 
@@ -28,6 +29,9 @@ use crate::cluster::mirror::Mirror;
 use admission::{Decision, KeyCache};
 use table::Table;
 use traffic::Entrance;
+
+/// It looks at every Route after any change. In a burst it would never stop, so it rests in between.
+const LONGEST_REST: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug)]
 pub struct RouterOptions {
@@ -184,13 +188,16 @@ impl Router {
 impl Shared {
     async fn sync(self: Arc<Self>, kube: Kube, block: Arc<Block>) {
         let mut changed = self.watched.changed.subscribe();
-        let mut keys = KeyCache::new();
+        let (mut keys, mut replaced) = (KeyCache::new(), HashSet::new());
         loop {
+            let began = Instant::now();
             let (options, routes) = (lock(&self.options).clone(), self.watched.routes.all());
             let decisions = admission::decide(routes.clone(), &self.watched.secrets, &options, &mut keys);
             self.note_rejections(&decisions);
             self.reload(Table::new(&decisions, &self.watched, &block), &options);
-            status::publish(&kube, &options, &routes, &decisions).await;
+            let rest = sleep((began.elapsed() * 10).min(LONGEST_REST));
+            status::publish(&kube, &options, &routes, &decisions, &mut replaced).await;
+            rest.await;
             if changed.changed().await.is_err() {
                 return;
             }

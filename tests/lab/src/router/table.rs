@@ -26,8 +26,10 @@ pub(super) struct Entry {
 /// Two entries differ if the change from one to the other makes a router reload.
 impl PartialEq for Entry {
     fn eq(&self, other: &Self) -> bool {
-        self.route["spec"] == other.route["spec"]
-            && self.route["metadata"]["annotations"] == other.route["metadata"]["annotations"]
+        let same_route = Arc::ptr_eq(&self.route, &other.route)
+            || (self.route["spec"] == other.route["spec"]
+                && self.route["metadata"]["annotations"] == other.route["metadata"]["annotations"]);
+        same_route
             && self.key.as_ref().map(|key| &key.cert) == other.key.as_ref().map(|key| &key.cert)
             && self.endpoints == other.endpoints
     }
