@@ -16,7 +16,8 @@ use lab::{ApiRequest, Controller, Json, Lab, Step, secs, within};
 use serde_json::{Value, json};
 
 use crate::floor::{Floor, SELF_CHECK_REQUESTS};
-use crate::measure::{Write, annotation, install, memory, poll, ratio, row, timed, write_all};
+use crate::measure::{Write, admitted, annotation, install, memory, poll, ratio, row, timed, write_all};
+use crate::shares::Shares;
 
 const ROUTES: usize = 500;
 const NAMESPACES: usize = 50;
@@ -25,34 +26,43 @@ const UNDER_LOAD: usize = 100;
 pub fn run(lab: &Lab) {
     let namespaces: Vec<String> = (0..NAMESPACES).map(|number| lab.namespace(&format!("team{number}"))).collect();
     let controller = install(lab, 2);
-    let ours = burst(lab, &namespaces, 0..ROUTES);
+    let (ours, our_shares) = burst(lab, &namespaces, 0..ROUTES);
     within(secs(120), "the last clean-up", || {
         lab.kube.list("services", "", "acme.openshift.io/temporary=true").is_empty()
     });
     let (writes, exchanges) = (lab.api.writes(), lab.ca.log());
+    let reads = lab.api.requests().iter().filter(|request| matches!(request.verb, "get" | "list")).count();
     let (orders, failed, pods) =
         (lab.ca.orders(), lab.ca.failed_validations(), lab.kubelet.pods().len() - controller.pods().len());
     let peak = memory(controller.leader().process_id().expect("a process"), "VmHWM");
 
     let floor = Floor::new(lab);
-    let floor = timed(|| floor.issue(0..ROUTES, SELF_CHECK_REQUESTS));
+    let (floor, floor_shares) = profiled(|| floor.issue(0..ROUTES, SELF_CHECK_REQUESTS));
     under_load(lab, &controller, &namespaces);
     controller.stop();
-    let replay = replay(lab, &namespaces, &writes);
+    let (replay, replay_shares) = replay(lab, &namespaces, &writes);
 
     let times = format!("{ours:.1?}; floor {floor:.1?} + replay {replay:.1?}: {:.2}×", ratio(ours, floor + replay));
     let measured = format!("{times}; {orders} orders, {failed} failed validations; peak {peak:.0} MiB");
     row("500 Routes at once, in 50 namespaces", measured, "at most 1.5×; 500 orders, none failed");
+    for (part, shares) in [("that burst", our_shares), ("its floor", floor_shares), ("its replay", replay_shares)] {
+        row(&format!("processor seconds in {part}"), shares.to_string(), "");
+    }
     let each = |count: usize| count as f64 / ROUTES as f64;
     row(
         "API writes for one certificate",
         format!("{:.2}, and {pods} pods", each(writes.len())),
         "at most 9, and no pod",
     );
+    row("API reads for one certificate", format!("{:.2}", each(reads)), "");
     let counted = exchanges.iter().filter(|exchange| {
         exchange.request.step != Step::RenewalInfo && !exchange.json["type"].text().ends_with("badNonce")
     });
     row("CA requests for one certificate", format!("{:.2}", each(counted.count())), "at most 10");
+}
+
+fn profiled(work: impl FnOnce()) -> (Duration, Shares) {
+    Shares::of(|| timed(work))
 }
 
 fn create_routes(lab: &Lab, namespaces: &[String], numbers: Range<usize>) -> Vec<Write> {
@@ -68,27 +78,33 @@ fn create_routes(lab: &Lab, namespaces: &[String], numbers: Range<usize>) -> Vec
 }
 
 /// From the first annotation to the last certificate written.
-fn burst(lab: &Lab, namespaces: &[String], numbers: Range<usize>) -> Duration {
+fn burst(lab: &Lab, namespaces: &[String], numbers: Range<usize>) -> (Duration, Shares) {
     let annotations = create_routes(lab, namespaces, numbers.clone());
     let all = || lab.kube.list("routes", "", "acme.openshift.io/temporary!=true");
     within(secs(120), "admission", || all().iter().all(|route| route["status"]["ingress"].is_array()));
     sleep(secs(3));
-    let written = Arc::new(AtomicUsize::new(0));
-    let counter = written.clone();
+    let sent = Arc::new(AtomicUsize::new(0));
+    let counter = sent.clone();
     lab.api.hook(move |request| {
-        let has_key = request.verb == "patch"
-            && request.resource == "routes"
-            && request.body.windows(11).any(|text| text == b"PRIVATE KEY");
-        counter.fetch_add(has_key.into(), Ordering::Relaxed);
+        counter.fetch_add(is_delivery(request).into(), Ordering::Relaxed);
         None
     });
-    timed(|| {
+    // A list of all the Routes would take a share of the time that is measured.
+    let delivered = || lab.api.writes().iter().filter(|write| write.status == 200 && is_delivery(write)).count();
+    let measured = profiled(|| {
         write_all(&lab.kube, annotations.into_iter().map(|write| vec![write]));
-        poll(secs(600), "the certificates", || {
-            written.load(Ordering::Relaxed) >= numbers.len()
-                && all().iter().filter(|route| route["spec"]["tls"]["key"].is_string()).count() == numbers.end
+        poll(secs(180), "the certificates", || {
+            sent.load(Ordering::Relaxed) >= numbers.len() && delivered() >= numbers.end
         });
-    })
+    });
+    assert_eq!(all().iter().filter(|route| route["spec"]["tls"]["key"].is_string()).count(), numbers.end);
+    measured
+}
+
+fn is_delivery(request: &ApiRequest) -> bool {
+    request.verb == "patch"
+        && request.resource == "routes"
+        && request.body.windows(11).any(|text| text == b"PRIVATE KEY")
 }
 
 fn under_load(lab: &Lab, controller: &Controller<'_>, namespaces: &[String]) {
@@ -110,8 +126,8 @@ fn under_load(lab: &Lab, controller: &Controller<'_>, namespaces: &[String]) {
     row("a burst with the leader's responder under `wrk`", measured, "no challenge lost");
 }
 
-/// The annotations and the controller's writes again, into namespaces that nothing watches.
-fn replay(lab: &Lab, namespaces: &[String], writes: &[ApiRequest]) -> Duration {
+/// The run's writes again, where no router serves: the annotations, the controller's, and each exposer's admission.
+fn replay(lab: &Lab, namespaces: &[String], writes: &[ApiRequest]) -> (Duration, Shares) {
     let copy = |namespace: &str| format!("copy-{namespace}");
     for namespace in namespaces.iter().chain([&lab.home]) {
         lab.kube.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": copy(namespace)}}));
@@ -130,13 +146,17 @@ fn replay(lab: &Lab, namespaces: &[String], writes: &[ApiRequest]) -> Duration {
             subject["namespace"] = namespace.as_str().into();
         }
         let (collection, object) = (path(&write.resource, &namespace, ""), path(&write.resource, &namespace, &name));
-        chains.entry(object.clone()).or_default().push(match write.verb {
+        let admission = (write.verb == "create" && write.resource == "routes")
+            .then(|| (Method::PATCH, format!("{object}/status"), Some(admitted(body["spec"]["host"].text()))));
+        let chain = chains.entry(object.clone()).or_default();
+        chain.push(match write.verb {
             "create" => (Method::POST, collection, Some(body)),
             "delete" => (Method::DELETE, object, None),
             "update" => (Method::PUT, object, Some(body)),
             _ => (Method::PATCH, object, Some(body)),
         });
+        chain.extend(admission);
     }
     sleep(secs(3));
-    timed(|| assert_eq!(write_all(&lab.kube, chains.into_values()), 0, "the replay was refused in part"))
+    profiled(|| assert_eq!(write_all(&lab.kube, chains.into_values()), 0, "the replay was refused in part"))
 }

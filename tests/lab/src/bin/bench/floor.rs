@@ -23,7 +23,6 @@ use serde_json::json;
 /// The controller's own settings.
 const ORDERS_AT_ONCE: usize = 64;
 const FIRST_POLL: Duration = Duration::from_millis(25);
-/// Pebble 2.4.0 can hang under this load. The run should then fail and not wait for ever.
 const CA_DEADLINE: Duration = Duration::from_secs(30);
 pub const SELF_CHECK_REQUESTS: usize = 30;
 
@@ -111,7 +110,9 @@ impl Floor {
             lock(&self.answers).insert(challenge.token.clone(), challenge.key_authorization().as_str().to_owned());
             let url = format!("http://{}{CHALLENGE_PATH}{}", self.router, challenge.token);
             let look = async |_| {
-                _ = self.browser.get(&url).header("host", host).send().await.expect("the router answers").bytes().await
+                // As the self check does. The router passes it on, so its own connection is a fresh one too.
+                let request = self.browser.get(&url).header("host", host).header("connection", "close");
+                _ = request.send().await.expect("the router answers").bytes().await
             };
             stream::iter(0..looks).for_each_concurrent(5, look).await;
             challenge.set_ready().await?;

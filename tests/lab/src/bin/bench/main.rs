@@ -5,6 +5,7 @@ mod floor;
 mod measure;
 mod plot;
 mod scale;
+mod shares;
 mod single;
 
 use std::path::PathBuf;
@@ -17,13 +18,14 @@ fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
     let product: PathBuf = arguments.next().context("usage: bench PATH-TO-ROUTE-ACME [single|burst|scale]…")?.into();
     let chosen: Vec<String> = arguments.collect();
-    let parts = [("single", single::run as fn(&Lab)), ("burst", burst::run), ("scale", scale::run)];
+    // On a shared machine one burst can differ from the next by a fifth.
+    let parts = [("single", single::run as fn(&Lab), 1), ("burst", burst::run, 3), ("scale", scale::run, 1)];
     println!("| work | measured | goal |\n|---|---|---|");
-    for (name, run) in parts {
-        if chosen.is_empty() || chosen.iter().any(|word| word == name) {
-            // A lab that shares its cluster has a router that serves only the lab's own namespaces.
-            run(&Lab::sharing(&Arc::new(Cluster::start()), &product));
-        }
+    for (_, run, rounds) in
+        parts.iter().filter(|(name, ..)| chosen.is_empty() || chosen.iter().any(|word| word == name))
+    {
+        // A lab that shares its cluster has a router that serves only the lab's own namespaces.
+        (0..*rounds).for_each(|_| run(&Lab::sharing(&Arc::new(Cluster::start()), &product)));
     }
     Ok(())
 }

@@ -63,6 +63,12 @@ pub fn annotation() -> Value {
     serde_json::json!({"metadata": {"annotations": {TLS_ACME: "true"}}})
 }
 
+/// What a router writes to the status of a Route that it admits.
+pub fn admitted(host: &str) -> Value {
+    let conditions = serde_json::json!([{"type": "Admitted", "status": "True"}]);
+    serde_json::json!({"status": {"ingress": [{"host": host, "routerName": "default", "conditions": conditions}]}})
+}
+
 /// A line of /proc/PID/status, in MiB: VmRSS is what is resident now, and VmHWM its peak.
 pub fn memory(process: u32, field: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).expect("a running process");

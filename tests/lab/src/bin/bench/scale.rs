@@ -14,7 +14,7 @@ use lab::kubelet::LISTEN_PORT;
 use lab::{Authority, Controller, Lab, Pod, STATUS, Step, User, secs};
 use serde_json::json;
 
-use crate::measure::{install, median, memory, poll, processor_time, ratio, row, timed, write_all};
+use crate::measure::{admitted, install, median, memory, poll, processor_time, ratio, row, timed, write_all};
 use crate::plot::{self, Point};
 use crate::single::median_for_new_routes;
 
@@ -101,7 +101,6 @@ fn grow(lab: &Lab, numbers: Range<usize>) {
                 .holding(&authority.issue_valid(&host, -1..89))
                 .unmanaged()
         };
-        let admitted = json!({"status": {"ingress": [{"host": host, "routerName": "default", "conditions": [{"type": "Admitted", "status": "True"}]}]}});
         // With a status that is out of date, the adoption's write is not held back to spare the routers.
         let ask = json!({"metadata": {"annotations": {lab::TLS_ACME: "true", STATUS: "state: Issuing"}}});
         let secret = |name: String| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {"filler": filler}});
@@ -109,7 +108,7 @@ fn grow(lab: &Lab, numbers: Range<usize>) {
             (path("routes", &namespace, ""), path("secrets", &namespace, ""), path("routes", &namespace, &name));
         vec![
             (Method::POST, routes.clone(), Some(route(&name).manifest)),
-            (Method::PATCH, format!("{own}/status"), Some(admitted)),
+            (Method::PATCH, format!("{own}/status"), Some(admitted(&host))),
             (Method::PATCH, own, Some(ask)),
             (Method::POST, routes, Some(route(&format!("other{number}")).manifest)),
             (Method::POST, secrets.clone(), Some(secret(format!("a{number}")))),
