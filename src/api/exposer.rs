@@ -22,6 +22,7 @@ pub fn read(reader: &Reader, kind: Kind, manifest: &Manifest) -> Exposer {
     let has_our_shape = manifest.metadata.name.starts_with("exposer-") && text(path).starts_with(CHALLENGE_PATH);
     let maker = match manifest.label(INSTALL_LABEL) {
         Some(install) if has_our_shape && *install == *reader.install => Maker::ThisInstall,
+        Some(_) if has_our_shape => Maker::OtherInstall,
         None if has_our_shape && manifest.label(PREDECESSOR_LABEL).is_some() => Maker::Predecessor,
         _ => Maker::Other,
     };

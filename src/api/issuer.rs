@@ -11,8 +11,8 @@ use super::strict::{Fault, conform};
 use super::{Manifest, Reader, condition, is_object_name, pem, preconditions, text, yaml};
 use crate::model::text::{quoted, trimmed};
 use crate::model::{
-    Dns01, Guard, Issuer, IssuerCondition, IssuerSpec, Kind, Problem, Rank, Reason, SecretRef, Solver, is_dns_label,
-    normal_host, short_digest,
+    Dns01, Guard, Issuer, IssuerCondition, IssuerSpec, Kind, Problem, Rank, Reason, Solver, is_dns_label, normal_host,
+    short_digest,
 };
 
 pub const CONFIG_MAP_SELECTOR: &str = "managed-by=openshift-acme,type=CertIssuer";
@@ -163,7 +163,7 @@ fn check(spec: &mut IssuerSpec, root: &str, kind: Kind) -> Result<(), Fault> {
         ));
     }
     if let Some(binding) = &spec.external_account_binding {
-        secret_ref(&binding.key_secret_ref, &format!("{root}.externalAccountBinding.keySecretRef"))?;
+        secret_name(&binding.key_secret_ref.name, &format!("{root}.externalAccountBinding.keySecretRef"))?;
     }
     for (position, solver) in spec.solvers.iter_mut().enumerate() {
         check_solver(solver, &format!("{root}.solvers[{position}]"), kind)?;
@@ -221,7 +221,7 @@ fn check_dns(dns: &mut Dns01, path: &str) -> Result<(), Fault> {
         references.push(&cloudflare.api_token_secret_ref);
         endpoints.extend(&cloudflare.endpoint);
     }
-    references.into_iter().try_for_each(|reference| secret_ref(reference, &format!("A Secret in {path}")))?;
+    references.into_iter().try_for_each(|reference| secret_name(&reference.name, &format!("A Secret in {path}")))?;
     endpoints
         .into_iter()
         .try_for_each(|url| web_address(url, &format!("An endpoint in {path}"), &["https", "http"]).map(drop))
@@ -251,10 +251,6 @@ fn web_address(typed: &str, place: &str, schemes: &[&str]) -> Result<String, Fau
         ));
     }
     Ok(url.into())
-}
-
-fn secret_ref(reference: &SecretRef, place: &str) -> Result<(), Fault> {
-    secret_name(&reference.name, place)
 }
 
 fn secret_name(name: &str, place: &str) -> Result<(), Fault> {

@@ -155,9 +155,9 @@ pub fn key_pair(manifest: &Manifest) -> Option<KeyPairPem> {
     Some(KeyPairPem { chain: with_chain.or_else(|| pem::clean_chain(certificate))?, key: text(&tls["key"]).to_owned() })
 }
 
-/// A merge patch for `spec.tls` that sets our fields as in `wanted` and clears the rest of them.
-pub fn tls_patch(route: &Manifest, wanted: &Value) -> Value {
-    let mut patch = if route.spec["tls"].is_object() {
+/// A merge patch for the `spec.tls` in `had` that sets our fields as in `wanted` and clears the rest of them.
+pub fn tls_patch(had: &Value, wanted: &Value) -> Value {
+    let mut patch = if had.is_object() {
         json!({})
     } else {
         json!({"termination": "edge", "insecureEdgeTerminationPolicy": "Redirect"})

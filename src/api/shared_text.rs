@@ -1,12 +1,14 @@
 //! One copy of each short text that thousands of objects repeat, such as a namespace's name.
 
 use std::collections::HashSet;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
 
 static KNOWN: LazyLock<Mutex<HashSet<Arc<str>>>> = LazyLock::new(Mutex::default);
 
 pub fn shared(text: &str) -> Arc<str> {
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = KNOWN.lock();
     if let Some(copy) = known.get(text) {
         return copy.clone();
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::accounts::Accounts;
 use super::budget::{StatusPacer, UnfruitfulOrders};
+use super::echoes::Echoes;
 use super::slots::Slots;
 use super::step::Pause;
 use super::world::World;
@@ -17,6 +18,7 @@ pub struct Board {
     pub slots: Slots,
     pub unfruitful: UnfruitfulOrders,
     pub pacer: StatusPacer,
+    pub echoes: Echoes,
     /// Only certificates that are not at rest.
     pub progress: BTreeMap<CertificateKey, Progress>,
     /// The accounts of orders that are being placed and are not yet recorded.
@@ -31,6 +33,8 @@ pub struct Board {
     pub secrets: BTreeMap<ObjectKey, (Option<Arc<TlsSecret>>, Time)>,
     /// Targets whose status names another install that has stopped serving them.
     pub taken_over: BTreeSet<ObjectKey>,
+    /// Certificates that another install has begun on first, and until when it is left to it.
+    pub giving_way: BTreeMap<CertificateKey, Time>,
     pub tallies: Vec<Tally>,
 }
 

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use super::index::in_namespace;
 use super::world::World;
 use crate::model::{
     Backoff, CaError, CertificateKey, Duration, Names, Scope, Time, days, hours, minutes, registered_domain, seconds,
@@ -98,6 +97,26 @@ impl UnfruitfulOrders {
     const BEFORE_CHECKING_FIRST: usize = 50;
     const MOST: usize = 100;
 
+    /// As much as the records tell a new leader: the orders that failed, and those under way.
+    pub fn on_record(world: &World) -> Self {
+        let mut orders = Self::default();
+        for record in world.index.backing_off.union(&world.index.ordering).filter_map(|key| world.record(key)) {
+            if record.choice.as_ref().is_none_or(|choice| choice.rank.tenant_owned) {
+                continue;
+            }
+            let times = orders.0.entry(record.namespace.clone()).or_default();
+            times.extend(record.order.iter().map(|order| order.started));
+            if let Some(backoff) = &record.backoff {
+                times.extend(&backoff.failed_validations);
+                let failed_otherwise =
+                    backoff.limit.is_none() && backoff.failed_validations.last() != Some(&backoff.at);
+                times.extend(failed_otherwise.then_some(backoff.at));
+            }
+        }
+        orders.0.values_mut().for_each(|times| times.make_contiguous().sort());
+        orders
+    }
+
     pub fn placed(&mut self, namespace: &Arc<str>, now: Time) {
         self.0.retain(|_, times| {
             times.retain(|time| now < *time + Self::WINDOW);
@@ -106,20 +125,15 @@ impl UnfruitfulOrders {
         self.0.entry(namespace.clone()).or_default().push_back(now);
     }
 
-    pub fn bore_fruit(&mut self, namespace: &Arc<str>) {
+    /// For an order that brought its certificate, or that the CA never made.
+    pub fn discount(&mut self, namespace: &Arc<str>) {
         self.0.get_mut(namespace).and_then(VecDeque::pop_back);
     }
 
-    /// Whether the namespace must pass a self check before each order. Its records count too, since
-    /// they survive a restart.
-    pub fn must_check_first(&self, world: &World, namespace: &Arc<str>, now: Time) -> bool {
-        let recent = |time: Time| now < time + Self::WINDOW;
-        let placed = self.0.get(namespace).into_iter().flatten().filter(|time| recent(**time)).count();
-        let stored = in_namespace(&world.index.backing_off, namespace)
-            .filter_map(|key| world.record(key)?.backoff.as_deref())
-            .filter(|backoff| recent(backoff.at) && backoff.limit.is_none());
-        placed >= Self::BEFORE_CHECKING_FIRST
-            || stored.take(Self::BEFORE_CHECKING_FIRST).count() == Self::BEFORE_CHECKING_FIRST
+    /// Whether the namespace must pass a self check before each order.
+    pub fn must_check_first(&self, namespace: &Arc<str>, now: Time) -> bool {
+        let recent = self.0.get(namespace).into_iter().flatten().filter(|time| now < **time + Self::WINDOW);
+        recent.count() >= Self::BEFORE_CHECKING_FIRST
     }
 
     pub fn next_order(&mut self, namespace: &Arc<str>) -> Time {

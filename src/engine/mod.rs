@@ -9,11 +9,13 @@ mod board;
 mod budget;
 mod claims;
 mod config;
+mod echoes;
 mod index;
 mod lanes;
 mod overview;
 mod plan;
 mod queue;
+mod race;
 mod slots;
 mod step;
 mod store;
@@ -23,6 +25,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use self::board::Board;
 pub use self::board::Tally;
+use self::budget::UnfruitfulOrders;
 pub use self::config::Config;
 use self::lanes::{Finished, Lane, Lanes};
 pub use self::overview::{Forecast, Gauges, HostGauge, Intent, IssuerGauge};
@@ -31,7 +34,8 @@ use self::queue::{Queue, Work};
 use self::step::Step;
 use self::world::World;
 use crate::model::{
-    CaRequest, Change, ClusterEffect, Effect, Failure, Guard, Input, Kind, Outcome, Reply, Source, Task, Time, seconds,
+    CaRequest, CertificateKey, Change, ClusterEffect, Effect, Failure, Guard, Input, Kind, Outcome, Reply, Source,
+    Task, Time, seconds,
 };
 
 #[derive(Default)]
@@ -95,6 +99,7 @@ impl Engine {
                     self.wake(vec![Work::Certificate(key)]);
                 }
                 if admitted {
+                    self.give_way(race::lost_by(&self.world, &change), now);
                     self.apply(change);
                 }
             }
@@ -137,6 +142,7 @@ impl Engine {
             self.working = working;
             (self.desks, self.running, self.queue, self.board) = Default::default();
             self.board.working_since = now;
+            self.board.unfruitful = UnfruitfulOrders::on_record(&self.world);
             self.wake(self.world.all_work());
         }
     }
@@ -188,6 +194,7 @@ impl Engine {
         let Some(Running { work, lane, effect, since }) = self.running.remove(&task) else {
             return;
         };
+        self.board.echoes.note_outcome(&effect, &outcome, since, now);
         match (&effect, &outcome) {
             (
                 _,
@@ -207,7 +214,7 @@ impl Engine {
             _ => {}
         }
         // A deleted exposer with a finalizer keeps its name a while. Asking again at once would spin.
-        if let (Effect::Cluster(ClusterEffect::CreateExposer(plan)), Ok(_)) = (&effect, &outcome)
+        if let (Effect::Cluster(ClusterEffect::CreateExposer { plan, .. }), Ok(_)) = (&effect, &outcome)
             && self.world.store.get(&plan.key).is_none()
         {
             outcome = Err(Failure::Stale(None));
@@ -225,6 +232,11 @@ impl Engine {
         let mut woken = self.world.apply(change);
         woken.extend(exposed_for.map(Work::Certificate));
         self.wake(woken);
+    }
+
+    fn give_way(&mut self, certificates: Vec<CertificateKey>, now: Time) {
+        self.board.giving_way.retain(|_, until| now < *until);
+        self.board.giving_way.extend(certificates.into_iter().map(|key| (key, now + race::GIVE_WAY)));
     }
 
     fn set_available(&mut self, source: Source, readable: bool, api_exists: bool) {

@@ -1,12 +1,13 @@
 //! Performs effects. It decides nothing, and every effect has a deadline.
 
-mod acme;
+pub mod acme;
 pub mod cluster;
 mod dns;
 mod keys;
 pub mod metrics;
 pub mod net;
 pub mod probe;
+mod recent;
 pub mod responder;
 mod turns;
 

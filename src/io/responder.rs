@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
 
 use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, HOST};
@@ -13,6 +13,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::RwLock;
 use tokio::net::TcpListener;
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -49,11 +50,11 @@ impl Responder {
         for (host, token, answer) in all {
             answers.entry(token.to_owned()).or_default().push((host.to_owned(), answer.to_owned()));
         }
-        *self.answers.write().unwrap_or_else(PoisonError::into_inner) = answers;
+        *self.answers.write() = answers;
     }
 
     fn answer(&self, host: &str, token: &str) -> Option<String> {
-        let answers = self.answers.read().unwrap_or_else(PoisonError::into_inner);
+        let answers = self.answers.read();
         // The host decides only if a tenant's own CA hands out a token that is already in use.
         let known = answers
             .get(token)

@@ -1,8 +1,9 @@
 //! A cap on work in flight that one namespace cannot fill.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub struct Turns {
@@ -19,7 +20,7 @@ impl Turns {
     /// The turn lasts until the result is dropped.
     pub async fn take(&self, namespace: &Arc<str>) -> [Option<OwnedSemaphorePermit>; 2] {
         let own = {
-            let mut namespaces = self.namespaces.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut namespaces = self.namespaces.lock();
             namespaces.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
                 namespaces.retain(|_, semaphore| semaphore.strong_count() > 0);
                 let semaphore = Arc::new(Semaphore::new(self.each));

@@ -36,7 +36,11 @@ pub enum ClusterEffect {
         record: Box<Record>,
         keys: KeyChange,
     },
-    CreateExposer(Box<ExposerPlan>),
+    /// Unless the path is known to be clear, a live list comes first.
+    CreateExposer {
+        plan: Box<ExposerPlan>,
+        path_is_clear: bool,
+    },
     EnsureBackend {
         key: ObjectKey,
         form: BackendForm,
@@ -95,6 +99,8 @@ pub struct Stored {
 pub enum TlsChange {
     Keep,
     Inline(Stored),
+    /// The same for a Route that has no `spec.tls`, which need not be read first.
+    First(Stored),
     External(Arc<str>),
     /// Put back what the Route had before our last write.
     Undo,

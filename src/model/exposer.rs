@@ -53,6 +53,7 @@ pub struct Exposer {
 pub enum Maker {
     ThisInstall,
     Predecessor,
+    OtherInstall,
     Other,
 }
 

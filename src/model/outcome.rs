@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Account, CaError, Certificate, Change, Duration, Labels, OrderView, Problem, Sighting, TlsSecret, TxtPlace, Window,
+    Account, CaError, Certificate, Change, Duration, Labels, OrderView, Problem, Reason, Sighting, TlsSecret, TxtPlace,
+    Window,
 };
 
 pub type Outcome = Result<Reply, Failure>;
@@ -74,6 +75,19 @@ impl Failure {
 
     pub fn is_ca_error(&self, kind: &str) -> bool {
         matches!(self, Self::Ca { error, .. } if error.kind == kind)
+    }
+
+    /// A 429, with a problem document or without.
+    pub fn is_rate_limit(&self) -> bool {
+        self.is_ca_error("rateLimited")
+            || matches!(self, Self::Unavailable { problem, .. } if problem.reason == Reason::RateLimited)
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Unavailable { retry_after, .. } | Self::Ca { retry_after, .. } => *retry_after,
+            Self::Stale(_) | Self::Refused(_) => None,
+        }
     }
 
     pub fn problem(&self) -> Option<Problem> {

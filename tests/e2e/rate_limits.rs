@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use lab::base::json::documents;
 use lab::base::process::repository;
-use lab::{Controller, Fault, Json, Lab, Route, Step, eventually, secs, throughout};
+use lab::{Controller, Fault, Json, Lab, Reply, Route, Step, eventually, secs, throughout};
 use serde_json::json;
 
 use crate::harness::Test;
@@ -13,6 +13,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         a_limit_on_a_name_or_a_domain_spares_the_rest_across_a_restart,
         a_limit_on_the_account_shows_in_the_issuer_and_the_metrics_until_it_ends: alone,
+        a_limit_on_an_order_under_way_is_waited_out_across_a_restart,
         orders_in_flight_are_capped_and_namespaces_take_turns,
     ]
 }
@@ -92,6 +93,27 @@ fn a_limit_on_the_account_shows_in_the_issuer_and_the_metrics_until_it_ends(lab:
     assert!(lab.ca.accepted(Step::NewOrder).iter().all(|order| order.request.at >= end), "an order came before {end}");
     wait_condition("AccountReady", "");
     assert_eq!(held_until(&controller), Some(0.0));
+}
+
+fn a_limit_on_an_order_under_way_is_waited_out_across_a_restart(lab: &Lab) {
+    let controller = lab.install().replicas(1).start();
+    let wait = secs(12);
+    let bare = Fault::Answer(Reply::new(429, "").with_header("retry-after", wait.as_secs()));
+    let refusals = [(Step::Finalize, Fault::rate_limited(wait, "too many certificates")), (Step::Certificate, bare)];
+    for (number, (step, refusal)) in refusals.into_iter().enumerate() {
+        lab.ca.once(step, refusal);
+        let route = lab.route(&format!("shop{number}")).create();
+        route.wait_warning("RateLimited", &[]);
+
+        controller.restart();
+
+        route.wait_served();
+        let log = lab.ca.log();
+        let refused = log.iter().rposition(|seen| seen.reply.status == 429).expect("a refusal");
+        let next = log[refused + 1..].iter().find(|seen| seen.request.step == Step::Order).expect("another look");
+        assert!(next.request.at >= log[refused].request.at + wait, "it asked again too soon after {step:?}");
+        assert_eq!((lab.ca.orders(), lab.ca.issued()), (number + 1, number + 1));
+    }
 }
 
 fn orders_in_flight_are_capped_and_namespaces_take_turns(lab: &Lab) {

@@ -1,7 +1,7 @@
 //! When a new certificate replaces a served one, and when it must not.
 
 use lab::ca::serial_in;
-use lab::{Authority, CaOptions, Fault, Json, Lab, Step, eventually, secs, throughout};
+use lab::{Authority, CaOptions, Certificate, Fault, Json, Lab, Route, Step, eventually, secs, throughout};
 use serde_json::json;
 
 use crate::harness::Test;
@@ -47,33 +47,32 @@ fn renew_before_beyond_the_lifetime_makes_no_loop(lab: &Lab) {
     throughout(secs(3), "nothing more is ordered", || lab.ca.orders() == 1);
 }
 
-fn a_window_pulled_forward_renews_at_once_and_names_the_old_certificate(lab: &Lab) {
+/// Returns the Route, and the certificate that it had first.
+fn renew_on_advice(lab: &Lab) -> (Route<'_>, Certificate) {
     lab.ca.offer_renewal_info(secs(1));
     lab.start();
     let route = lab.route("shop").create();
     let first = route.wait_served();
     eventually("a request for renewal information", || !lab.ca.accepted(Step::RenewalInfo).is_empty());
-
     lab.ca.pull_renewal_forward(&first);
-
     route.wait_replaced(&first);
+    (route, first)
+}
+
+fn a_window_pulled_forward_renews_at_once_and_names_the_old_certificate(lab: &Lab) {
+    let (_, first) = renew_on_advice(lab);
+
     let orders = lab.ca.accepted(Step::NewOrder);
     assert_eq!(orders.len(), 2);
     assert_eq!(serial_in(orders[1].request.payload["replaces"].text()), first.serial);
 }
 
 fn a_ca_that_refuses_replaces_gets_an_order_without_it(lab: &Lab) {
-    lab.ca.offer_renewal_info(secs(1));
     let refusal = Fault::problem(409, "alreadyReplaced", "this certificate has a replacement order");
     let refused = lab.ca.hook(move |request| request.payload["replaces"].is_string().then(|| refusal.clone()));
-    lab.start();
-    let route = lab.route("shop").create();
-    let first = route.wait_served();
-    eventually("a request for renewal information", || !lab.ca.accepted(Step::RenewalInfo).is_empty());
 
-    lab.ca.pull_renewal_forward(&first);
+    let (route, _) = renew_on_advice(lab);
 
-    route.wait_replaced(&first);
     assert_eq!((refused.hits(), lab.ca.orders()), (1, 2));
     assert_eq!(route.warnings(), []);
 }

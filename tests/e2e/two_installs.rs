@@ -76,18 +76,18 @@ fn two_that_see_a_new_route_together_settle_on_one(lab: &Lab) {
     for home in [&lab.home, &annex] {
         lab.install().replicas(1).namespace(home).serving(&[&lab.shop]).start();
     }
-    // The first status decides between them. Were both done before it, each would have had a certificate.
-    lab.router.set(|router| router.backends_blocked = true);
-
     let route = lab.route("shop").create();
 
     route.wait_warning("Conflict", &["stands back"]);
-    eventually("one to withdraw its exposer", || lab.exposers().len() == 1);
-    lab.router.set(|router| router.backends_blocked = false);
     let served = route.wait_served();
     wait_settled(lab);
     let (before, install) = (writes(lab), route.status()["install"].take());
     throughout(secs(5), "neither writes", || writes(lab) == before);
     assert_eq!((route.wait_served(), route.status()["install"].take()), (served, install));
     assert_eq!((lab.ca.issued(), lab.router.rejections()), (1, Vec::new()));
+
+    // Which of the two is first is chance, and so is by how much.
+    lab.routes(8).iter().for_each(|route| _ = route.wait_served());
+    wait_settled(lab);
+    assert_eq!((lab.ca.issued(), lab.router.rejections()), (9, Vec::new()));
 }

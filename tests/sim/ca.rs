@@ -39,7 +39,11 @@ struct CaOrder {
 pub struct Ca {
     pub habits: Habits,
     pub down: bool,
+    /// Until then it refuses new orders.
     pub limited_until: Time,
+    /// Until then it refuses every request about an order that exists.
+    pub throttled_until: Time,
+    pub throttled: usize,
     pub grants: Vec<Grant>,
     orders: Vec<CaOrder>,
     latest_order: BTreeMap<Names, usize>,
@@ -70,6 +74,16 @@ pub fn refusal(status: u16, kind: &str, detail: &str, retry_after: Option<Durati
 impl Ca {
     pub fn orders(&self) -> usize {
         self.orders.len()
+    }
+
+    pub fn throttle(&mut self, request: &CaRequest, now: Time) -> Result<(), Failure> {
+        if now >= self.throttled_until
+            || matches!(request, CaRequest::OpenAccount { .. } | CaRequest::PlaceOrder { .. })
+        {
+            return Ok(());
+        }
+        self.throttled += 1;
+        Err(refusal(429, "rateLimited", "too many certificates already issued", Some(self.throttled_until.since(now))))
     }
 
     pub fn place(&mut self, names: &Names, now: Time) -> Result<OrderView, Failure> {

@@ -21,7 +21,9 @@ impl World {
             Effect::Cluster(_) if self.api_down => Err(unavailable(Reason::ClusterError)),
             Effect::Cluster(effect) => self.on_cluster(effect),
             Effect::Ca { .. } if self.ca.down => Err(unavailable(Reason::CAUnavailable)),
-            Effect::Ca { request, .. } => self.on_ca(namespace, request),
+            Effect::Ca { request, .. } => {
+                self.ca.throttle(&request, self.now).and_then(|()| self.on_ca(namespace, request))
+            }
             Effect::Dns(_) if self.dns_refuses => Err(Problem::new(Reason::DNSUpdateFailed, "It refuses", "").into()),
             Effect::Dns(effect) => Ok(self.on_dns(*effect)),
             Effect::Look(look) => Ok(Reply::Sighting(self.look(&look))),
@@ -52,6 +54,7 @@ impl World {
 
     /// The first half of making an exposer: the live list, and the removal of what is in the way.
     pub fn clear_path(&mut self, plan: &ExposerPlan) {
+        self.live_lists += 1;
         for other in self.cluster.exposers_on(&plan.key.namespace, &plan.host, &plan.path) {
             if other != plan.key {
                 self.cluster.delete(controller(), &other, self.now);
@@ -86,10 +89,10 @@ impl World {
                 }
                 self.write(&key, Body::Record(Box::new(secret)))
             }
-            ClusterEffect::CreateExposer(plan) if self.cluster.objects.contains_key(&plan.key) => {
+            ClusterEffect::CreateExposer { plan, .. } if self.cluster.objects.contains_key(&plan.key) => {
                 Ok(Reply::Wrote(self.cluster.view(&plan.key)))
             }
-            ClusterEffect::CreateExposer(plan) => {
+            ClusterEffect::CreateExposer { plan, .. } => {
                 let (key, orphaned) = (
                     plan.key.clone(),
                     self.cluster.objects.get(&plan.owner).is_none_or(|owner| owner.guard.uid != plan.owner_uid),
@@ -114,7 +117,8 @@ impl World {
             ClusterEffect::PatchTarget { key, guard, tls, status } => {
                 self.guarded(&key, Some(&guard))?;
                 let mut site = self.cluster.site(&key).unwrap();
-                if let TlsChange::Inline(from) = tls {
+                assert!(!(site.has_tls && matches!(tls, TlsChange::First(_))), "it would overwrite the termination");
+                if let TlsChange::Inline(from) | TlsChange::First(from) = tls {
                     let certificate = self.stored(&from)?;
                     self.check_heir(&key, &certificate);
                     (site.certificate, site.has_tls) = (Some(certificate), true);
@@ -230,7 +234,7 @@ impl World {
         let proved = if grant.by_dns {
             self.txt.contains(&txt_value(&answer))
         } else {
-            self.fetch(&grant.name, &grant.token) == Ok(answer)
+            !self.firewalled && self.fetch(&grant.name, &grant.token) == Ok(answer)
         };
         self.ca.conclude(index, proved, self.now);
     }

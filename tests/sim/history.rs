@@ -28,8 +28,16 @@ fn any_history_keeps_the_promises_and_converges() {
         return assert_eq!(violation, None);
     }
     let (first, count) = (number_from("FIRST_SEED").unwrap_or(0), number_from("SEEDS").unwrap_or(40));
-    let failing: Vec<(u64, String)> =
-        (first..first + count).filter_map(|seed| Some((seed, run(seed, false).0?))).take(10).collect();
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let share = |thread: usize| -> Vec<(u64, String)> {
+        let seeds = (first..first + count).skip(thread).step_by(threads);
+        seeds.filter_map(|seed| Some((seed, run(seed, false).0?))).take(5).collect()
+    };
+    let mut failing: Vec<_> = std::thread::scope(|scope| {
+        let running: Vec<_> = (0..threads).map(|thread| scope.spawn(move || share(thread))).collect();
+        running.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    failing.sort();
     if let Some((seed, _)) = failing.first() {
         let trace = run(*seed, true).1;
         panic!(
@@ -37,6 +45,7 @@ fn any_history_keeps_the_promises_and_converges() {
             trace[trace.len().saturating_sub(TRACE_SHOWN)..].join("\n")
         );
     }
+    println!("{count} seeds from {first} kept the promises");
 }
 
 fn run(seed: u64, traced: bool) -> (Option<String>, Vec<String>) {
@@ -150,7 +159,7 @@ fn edit(world: &mut World) {
 /// Something that goes wrong.
 fn upset(world: &mut World) {
     let (replica, host) = (world.rng.usize(0..2), *world.rng.choice(&HOSTS).unwrap());
-    let what = match world.rng.u8(0..12) {
+    let what = match world.rng.u8(0..13) {
         0 | 1 => return world.restart(replica),
         2 => {
             world.set_leading(1 - replica, false);
@@ -182,6 +191,10 @@ fn upset(world: &mut World) {
         9 => {
             world.ca.limited_until = world.now + world.up_to(minutes(10));
             "the CA limits new orders"
+        }
+        10 => {
+            world.ca.throttled_until = world.now + world.up_to(minutes(10));
+            "the CA limits requests about orders"
         }
         _ => {
             let Some(key) = any_of(world, |body| matches!(body, Body::Exposer(_) | Body::Backend | Body::Secret(_)))

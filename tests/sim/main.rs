@@ -7,6 +7,6 @@ mod cluster;
 mod effects;
 mod history;
 mod scenarios;
-
+mod trace;
 mod world;
 mod years;

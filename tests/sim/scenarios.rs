@@ -167,3 +167,62 @@ fn adoptions_reach_the_routers_in_waves() {
     });
     assert_eq!((written, world.ca.orders()), ([200, 400, 450], 0));
 }
+
+fn add_crowd(world: &mut World, count: usize) -> Vec<ObjectKey> {
+    let add =
+        |number| world.add_site(Kind::Route, "crowd", &format!("route{number}"), &[&format!("{number}.crowd.test")]);
+    (0..count).map(add).collect()
+}
+
+#[test]
+fn a_limit_met_at_any_step_of_an_order_is_waited_out_across_restarts_and_costs_no_other_order() {
+    for met_after in (0..400).step_by(20).map(millis) {
+        let (mut world, route) = world_with_route();
+        world.ca.habits.issuing_takes = millis(200);
+        world.run_for(met_after);
+        world.ca.throttled_until = world.now + minutes(20);
+        for _ in 0..3 {
+            world.run_for(minutes(6));
+            assert_eq!(world.cluster.site(&route).unwrap().status.unwrap().reason, Some(Reason::RateLimited));
+            assert_eq!(world.cluster.of_kind(Kind::Backend).count(), 0);
+            world.restart(0);
+        }
+        assert!(world.run_until(minutes(3), |world| world.has_good_certificate(&route)), "{met_after:?}");
+        assert_eq!((world.ca.throttled, world.ca.orders()), (1, 1), "{met_after:?}");
+    }
+}
+
+#[test]
+fn orders_that_wait_out_a_limit_leave_their_slots_to_others() {
+    let mut world = World::new(1, 1);
+    world.ca.throttled_until = world.now + hours(20);
+    add_crowd(&mut world, 25);
+    world.run_for(minutes(2));
+    world.ca.throttled_until = world.now;
+    let route = world.add_site(Kind::Route, "crowd", "other", &["www.crowd.example"]);
+    assert!(world.run_until(seconds(2), |world| world.has_good_certificate(&route)));
+}
+
+#[test]
+fn a_namespace_wastes_at_most_a_hundred_orders_in_three_hours_across_restarts() {
+    let mut world = World::new(1, 1);
+    (world.checker, world.firewalled) = (None, true);
+    add_crowd(&mut world, 130);
+    for _ in 0..4 {
+        world.run_for(minutes(6));
+        assert_eq!(world.ca.orders(), 100);
+        world.restart(0);
+    }
+}
+
+#[test]
+fn a_burst_lists_live_only_until_the_watch_has_proved_current() {
+    for (watch_lag, lists) in [(Duration::ZERO, 25), (seconds(60), 100)] {
+        let mut world = World::new(1, 1);
+        let routes = add_crowd(&mut world, 100);
+        world.run_for(millis(1));
+        world.weather.watch_lag = watch_lag;
+        assert!(world.run_until(hours(1), |world| routes.iter().all(|route| world.has_good_certificate(route))));
+        assert_eq!(world.live_lists, lists, "with a lag of {watch_lag:?}");
+    }
+}

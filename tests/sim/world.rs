@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fastrand::Rng;
-use lab::promises::{Actor, Checker};
+use lab::promises::{Actor, Checker, Violation};
 use route_acme::engine::{Config, Engine};
 use route_acme::model::*;
 
 use crate::ca::Ca;
 use crate::cluster::{Body, Cluster, Site};
 use crate::effects::unavailable;
+use crate::trace::{describe, summary};
 
 pub const INSTALL: &str = "acme";
 const WATCHED: [Kind; 6] = [Kind::Route, Kind::Ingress, Kind::ConfigMap, Kind::Record, Kind::TlsSecret, Kind::Backend];
@@ -71,6 +72,8 @@ pub struct World {
     pub api_down: bool,
     /// Nothing can be reached from inside the cluster.
     pub blind: bool,
+    /// Nothing can be reached from outside it.
+    pub firewalled: bool,
     /// Plain Kubernetes: every site and exposer is an Ingress.
     pub without_routes: bool,
     /// TXT values are stored but never show.
@@ -82,14 +85,15 @@ pub struct World {
     pub key_holders: BTreeMap<String, Arc<str>>,
     pub events: Vec<(ObjectKey, Reason)>,
     pub writes: usize,
+    pub live_lists: usize,
     /// None for runs so long that checking every fact would take too long.
     pub checker: Option<Checker>,
     pub violation: Option<String>,
     pub trace: Option<Vec<String>>,
     agenda: BTreeMap<(Time, u64), Happening>,
     counter: u64,
-    /// By order, the record and the process that last wrote it down.
-    recorders: BTreeMap<String, (ObjectKey, (usize, u32))>,
+    /// By order, the records that have held it, and the process that first wrote it into each.
+    recorders: BTreeMap<String, BTreeMap<ObjectKey, (usize, u32)>>,
 }
 
 fn new_engine() -> Engine {
@@ -137,6 +141,7 @@ impl World {
             weather: Weather::default(),
             api_down: false,
             blind: false,
+            firewalled: false,
             without_routes: false,
             dns_lags: false,
             dns_refuses: false,
@@ -146,6 +151,7 @@ impl World {
             key_holders: BTreeMap::new(),
             events: Vec::new(),
             writes: 0,
+            live_lists: 0,
             checker: Some(Checker::default()),
             violation: None,
             trace: None,
@@ -264,10 +270,15 @@ impl World {
                 self.schedule(delay, Happening::Watched { replica, watch, change: change.clone() });
             }
         }
-        for fact in [std::mem::take(&mut self.cluster.facts), std::mem::take(&mut self.ca.facts)].concat() {
-            if let Some(Err(violation)) =
-                self.checker.as_mut().map(|checker| checker.observe(self.now.unix_seconds(), &fact))
-            {
+        self.check_facts(|_| false);
+    }
+
+    fn check_facts(&mut self, is_allowed: impl Fn(&Violation) -> bool) {
+        let (mut facts, now) = (std::mem::take(&mut self.cluster.facts), self.now.unix_seconds());
+        facts.append(&mut self.ca.facts);
+        for fact in facts {
+            let violation = self.checker.as_mut().and_then(|checker| checker.observe(now, &fact).err());
+            if let Some(violation) = violation.filter(|violation| !is_allowed(violation)) {
                 self.violate(violation.to_string());
             }
         }
@@ -326,20 +337,19 @@ impl World {
         }
     }
 
-    /// Two processes can each record one order, for no write spans two records; the later then drops it unused.
-    /// The checker cannot tell that from a fault, so such a run is left to the checks of this model.
-    fn note_recorder(&mut self, effect: &Effect, process: (usize, u32)) {
-        let Effect::Cluster(ClusterEffect::WriteRecord { key, record, .. }) = effect else { return };
-        let Some(order) = &record.order else { return };
-        let earlier = self.recorders.insert(order.url.clone(), (key.clone(), process));
-        let still_holds = |other: &ObjectKey| {
-            self.cluster
-                .record(other)
-                .is_some_and(|held| held.record.order.as_ref().is_some_and(|held| held.url == order.url))
+    /// Two processes can each record one order, for no write spans two records. The later record may
+    /// hold it until the watch shows the earlier, but may do nothing with it.
+    fn is_second_to_record(&mut self, effect: &Effect, process: (usize, u32)) -> bool {
+        let Effect::Cluster(ClusterEffect::WriteRecord { key, record, .. }) = effect else { return false };
+        let Some(order) = &record.order else { return false };
+        let holds = |key: &ObjectKey| {
+            let held = self.cluster.record(key).and_then(|held| held.record.order.as_ref());
+            held.is_some_and(|held| held.url == order.url)
         };
-        if earlier.is_some_and(|(other, by)| other != *key && by != process && still_holds(&other)) {
-            self.checker = None;
-        }
+        let recorders = self.recorders.entry(order.url.clone()).or_default();
+        recorders.retain(|other, _| holds(other));
+        let own = *recorders.entry(key.clone()).or_insert(process);
+        !order.proofs.iter().any(|proof| proof.accepted) && recorders.values().any(|other| *other != own)
     }
 
     fn request(&mut self, replica: usize, life: u32, task: Task, cleared: bool) {
@@ -350,10 +360,12 @@ impl World {
             Reason::CAUnavailable
         });
         let reply = |outcome| Happening::Reply { replica, life, task: id, outcome };
-        if let (Effect::Cluster(ClusterEffect::CreateExposer(plan)), false, false) =
+        if let (Effect::Cluster(ClusterEffect::CreateExposer { plan, path_is_clear }), false, false) =
             (&task.effect, cleared, self.api_down)
         {
-            self.clear_path(plan);
+            if !path_is_clear {
+                self.clear_path(plan);
+            }
             let late = self.chance(self.weather.late_writes);
             if late {
                 self.schedule(millis(1), reply(Err(failed)));
@@ -368,8 +380,9 @@ impl World {
             return self.schedule(millis(1), reply(Err(failed)));
         }
         let described = self.trace.is_some().then(|| describe(&task.effect));
-        self.note_recorder(&task.effect, (replica, life));
+        let is_second = self.is_second_to_record(&task.effect, (replica, life));
         let outcome = self.perform(&task.namespace, task.effect);
+        self.check_facts(|violation| is_second && violation.detail.contains("hold the order"));
         self.note(|| {
             format!(
                 "replica {replica} for {}: {} -> {}",
@@ -384,55 +397,5 @@ impl World {
         let outcome = if fallible && self.chance(self.weather.lost_replies) { Err(failed) } else { outcome };
         let delay = millis(self.rng.u64(1..20));
         self.schedule(delay, reply(outcome));
-    }
-}
-
-fn describe(effect: &Effect) -> String {
-    match effect {
-        Effect::Cluster(ClusterEffect::WriteRecord { record, keys, .. }) => {
-            let accepted: Vec<bool> = record.proofs().iter().map(|proof| proof.accepted).collect();
-            let (order, backoff) = (
-                record.order.as_ref().map(|order| &order.url),
-                record.backoff.as_ref().map(|backoff| &backoff.problem.cause),
-            );
-            format!("record of {}: {keys:?} order {order:?} accepted {accepted:?} back-off {backoff:?}", record.names)
-        }
-        Effect::Cluster(ClusterEffect::PatchTarget { key, tls, status, .. }) => {
-            format!(
-                "patch {key}: {} {:?}",
-                if *tls == TlsChange::Keep { "status" } else { "certificate" },
-                status.as_ref().map(|status| (status.state, status.reason))
-            )
-        }
-        Effect::Cluster(ClusterEffect::CreateExposer(plan)) => {
-            format!("create {:.14} on {}{}", plan.key.name, plan.host, plan.path)
-        }
-        Effect::Cluster(ClusterEffect::Delete { key, .. }) => format!("delete {:?} {:.14}", key.kind, key.name),
-        Effect::Cluster(ClusterEffect::Announce(announcement)) => {
-            format!("event {} on {}", announcement.problem.reason, announcement.subject)
-        }
-        Effect::Cluster(effect) => format!("{effect:?}").chars().take(100).collect(),
-        Effect::Ca { request, .. } => format!("{request:?}").chars().take(80).collect(),
-        Effect::Dns(effect) => match &**effect {
-            DnsEffect::Locate { name, .. } => format!("locate {name}"),
-            DnsEffect::Add(txt) => format!("add TXT {:.8}", txt.value),
-            DnsEffect::Check(txt) => format!("look for TXT {:.8}", txt.value),
-            DnsEffect::Remove(txt) => format!("remove TXT {:.8}", txt.value),
-        },
-        Effect::Look(look) => format!("look at {}{}", look.host, look.path),
-    }
-}
-
-fn summary(outcome: &Outcome) -> String {
-    match outcome {
-        Ok(Reply::Order(view)) => format!(
-            "{} {:?} {:?}",
-            view.url,
-            view.status,
-            view.authorizations.iter().flatten().map(|given| (&given.url[11..], given.status)).collect::<Vec<_>>()
-        ),
-        Ok(Reply::Sighting(sighting)) => format!("{:?}", sighting.public),
-        Ok(_) => "ok".to_owned(),
-        Err(failure) => failure.problem().map_or_else(|| "stale".to_owned(), |problem| problem.cause),
     }
 }

@@ -14,7 +14,7 @@ pub fn plan(step: &mut Step<'_>, key: &ObjectKey) {
     };
     let unwanted = match exposer.maker {
         Maker::Predecessor => true,
-        Maker::Other => false,
+        Maker::OtherInstall | Maker::Other => false,
         Maker::ThisInstall => {
             let unwanted = step.world.records_readable && step.board.exposed_for(key).is_none();
             unwanted && step.reached(step.board.working_since + CATCHING_UP)

@@ -6,7 +6,8 @@ use http::header::LOCATION;
 use serde_json::{Value, json};
 
 use super::signer::{AccountKey, base64url};
-use super::transport::{Transport, header};
+use super::transport::Transport;
+use super::view::header;
 use crate::api::secret::KEY;
 use crate::api::{Manifest, Resource, preconditions, secret_value};
 use crate::io::cluster::Cluster;

@@ -1,15 +1,13 @@
 //! Fetching a certificate, and the CA's advice on when to renew it.
 
-use http::header::LINK;
 use serde_json::Value;
 use tokio::time::timeout;
 
 use super::session::Signed;
-use super::transport::{Answer, Transport, retry_after};
-use crate::api::{pem, text};
-use crate::model::{Chain, Failure, Problem, Reason, Time, Window, WindowAdvice, seconds};
-
-const MAX_ALTERNATES: usize = 5;
+use super::transport::{Answer, Transport};
+use super::view;
+use crate::api::pem;
+use crate::model::{Chain, Failure, Problem, Reason, WindowAdvice, seconds};
 
 pub async fn download(signed: &Signed, url: &str, preferred_root: Option<&str>, key: &str) -> Result<Chain, Failure> {
     let first = signed.post(url, None).await?;
@@ -19,7 +17,7 @@ pub async fn download(signed: &Signed, url: &str, preferred_root: Option<&str>, 
         preferred_root.is_none_or(|wanted| pem::root_name(chain).is_some_and(|root| root.eq_ignore_ascii_case(wanted)))
     };
     if !is_preferred(&chain) {
-        for alternate in alternates(&first) {
+        for alternate in view::alternates(first.headers()) {
             // It is only a preference, so a chain that cannot be had is passed over.
             let other = signed.post(&alternate, None).await.ok().as_ref().and_then(chain_in);
             if let Some(other) = other.filter(|other| is_preferred(other) && pem::inspect(other, key).is_ok()) {
@@ -48,22 +46,6 @@ pub async fn download(signed: &Signed, url: &str, preferred_root: Option<&str>, 
     Ok(Chain { pem: chain.into(), certificate, advice: advice.unwrap_or(ask_again_soon) })
 }
 
-/// RFC 8555 section 7.4.2.
-fn alternates(answer: &Answer) -> Vec<String> {
-    let links = answer
-        .headers()
-        .get_all(LINK)
-        .iter()
-        .filter_map(|value| value.to_str().ok())
-        .flat_map(|value| value.split('<'));
-    let links = links.filter_map(|link| link.split_once('>'));
-    links
-        .filter(|(_, parameters)| parameters.contains("alternate"))
-        .map(|(url, _)| url.to_owned())
-        .take(MAX_ALTERNATES)
-        .collect()
-}
-
 /// RFC 9773. A CA that has no window, or does not know the certificate, gives empty advice.
 pub async fn window(transport: &Transport, ari_id: &str) -> Result<WindowAdvice, Failure> {
     let endpoint = transport.endpoint("renewalInfo").trim_end_matches('/');
@@ -75,8 +57,5 @@ pub async fn window(transport: &Transport, ari_id: &str) -> Result<WindowAdvice,
         answer => answer?,
     };
     let document: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
-    let time = |end: &str| text(&document["suggestedWindow"][end]).parse::<Time>().ok();
-    let window =
-        time("start").zip(time("end")).filter(|(start, end)| start <= end).map(|(start, end)| Window { start, end });
-    Ok(WindowAdvice { window, retry_after: retry_after(answer.headers()) })
+    Ok(WindowAdvice { window: view::window(&document), retry_after: view::retry_after(answer.headers()) })
 }

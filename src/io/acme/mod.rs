@@ -5,13 +5,14 @@ mod chain;
 mod session;
 mod signer;
 mod transport;
-mod view;
+pub mod view;
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use instant_acme::{CertificateIdentifier, Identifier, NewOrder, Order, RevocationRequest};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use self::account::Opener;
@@ -21,6 +22,7 @@ use super::cluster::{Cluster, Writer};
 use super::keys;
 use super::metrics::Metrics;
 use super::net::Net;
+use super::recent::Recent;
 use crate::api::pem;
 use crate::model::text::suggestion;
 use crate::model::{
@@ -30,7 +32,6 @@ use crate::model::{
 
 /// A directory and the trusted roots are read again after this.
 const TRANSPORT_LIFE: Duration = hours(1);
-const LIVE_ORDERS: usize = 256;
 
 pub struct Acme {
     net: Net,
@@ -38,8 +39,8 @@ pub struct Acme {
     records: Arc<Writer>,
     metrics: Arc<Metrics>,
     connections: Mutex<HashMap<ObjectKey, Connection>>,
-    /// Orders as last read, so that finalizing and downloading need not read them again.
-    live: Mutex<VecDeque<(ObjectKey, Order)>>,
+    /// Orders as last read, by issuer and URL, so that finalizing and downloading need not read them again.
+    live: Recent<(ObjectKey, String), Order, 256>,
 }
 
 struct Connection {
@@ -48,13 +49,9 @@ struct Connection {
     session: Option<Arc<Session>>,
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Acme {
     pub fn new(net: Net, cluster: Cluster, records: Arc<Writer>, metrics: Arc<Metrics>) -> Self {
-        Self { net, cluster, records, metrics, connections: Mutex::default(), live: Mutex::default() }
+        Self { net, cluster, records, metrics, connections: Mutex::default(), live: Recent::default() }
     }
 
     pub async fn perform(&self, issuer: &Issuer, request: CaRequest) -> Outcome {
@@ -62,7 +59,7 @@ impl Acme {
         let result = self.dispatch(issuer, spec, request).await;
         // A CA that cannot be reached may have moved, or be waiting for a root that has just been added.
         if let Err(Failure::Unavailable { .. }) = &result {
-            let mut connections = locked(&self.connections);
+            let mut connections = self.connections.lock();
             if connections.get(&issuer.key).is_some_and(|known| known.transport.opened.elapsed() > minutes(1)) {
                 connections.remove(&issuer.key);
             }
@@ -71,42 +68,30 @@ impl Acme {
     }
 
     async fn dispatch(&self, issuer: &Issuer, spec: &IssuerSpec, request: CaRequest) -> Outcome {
-        let session = match &request {
+        let call = async || self.session(issuer, spec).await.map(|session| Call { acme: self, issuer, spec, session });
+        match request {
             CaRequest::OpenAccount { forgotten } => {
-                return Ok(Reply::Account(self.open(issuer, spec, *forgotten).await?.signed.account.clone()));
+                Ok(Reply::Account(self.open(issuer, spec, forgotten).await?.signed.account.clone()))
             }
             CaRequest::ReadWindow { ari_id } => {
-                return Ok(Reply::Window(chain::window(&*self.transport(issuer, spec).await?, ari_id).await?));
+                Ok(Reply::Window(chain::window(&*self.transport(issuer, spec).await?, &ari_id).await?))
             }
-            _ => self.session(issuer, spec).await?,
-        };
-        let call = Call { acme: self, issuer, spec, session: &session };
-        match request {
             CaRequest::PlaceOrder { names, profile, replaces } => {
-                call.place(&names, profile.as_deref(), replaces.as_deref()).await
+                call().await?.place(&names, profile.as_deref(), replaces.as_deref()).await
             }
-            CaRequest::ReadOrder { url, authorizations } => {
-                let (order, retry_after) = session.call(session.library.order(url)).await?;
-                call.describe(order, authorizations, retry_after).await
-            }
-            CaRequest::Accept { challenge } => {
-                session.signed.post(&challenge, Some(&json!({}))).await.map(|_| Reply::Done)
-            }
+            CaRequest::ReadOrder { url, authorizations } => call().await?.read(url, authorizations).await,
+            CaRequest::Accept { challenge } => call().await?.post_each([challenge], json!({})).await,
             CaRequest::Deactivate { authorizations } => {
-                for url in authorizations {
-                    session.signed.post(&url, Some(&json!({"status": "deactivated"}))).await?;
-                }
-                Ok(Reply::Done)
+                call().await?.post_each(authorizations, json!({"status": "deactivated"})).await
             }
-            CaRequest::Finalize { url, record, guard } => call.finalize(url, &record, &guard).await,
-            CaRequest::Download { url, record, guard } => call.download(url, &record, &guard).await,
-            CaRequest::Revoke(stored) => call.revoke(&stored).await,
-            CaRequest::OpenAccount { .. } | CaRequest::ReadWindow { .. } => Ok(Reply::Done),
+            CaRequest::Finalize { url, record, guard } => call().await?.finalize(url, &record, &guard).await,
+            CaRequest::Download { url, record, guard } => call().await?.download(url, &record, &guard).await,
+            CaRequest::Revoke(stored) => call().await?.revoke(&stored).await,
         }
     }
 
     fn known<T>(&self, issuer: &Issuer, pick: impl FnOnce(&Connection) -> Option<T>) -> Option<T> {
-        let connections = locked(&self.connections);
+        let connections = self.connections.lock();
         let current = |known: &&Connection| {
             known.revision == issuer.revision && known.transport.opened.elapsed() < TRANSPORT_LIFE
         };
@@ -114,7 +99,7 @@ impl Acme {
     }
 
     fn remember(&self, issuer: &Issuer, transport: Arc<Transport>, session: Option<Arc<Session>>) {
-        let mut connections = locked(&self.connections);
+        let mut connections = self.connections.lock();
         connections.retain(|_, known| known.transport.opened.elapsed() < TRANSPORT_LIFE);
         connections.insert(issuer.key.clone(), Connection { revision: issuer.revision.clone(), transport, session });
     }
@@ -153,7 +138,7 @@ struct Call<'a> {
     acme: &'a Acme,
     issuer: &'a Issuer,
     spec: &'a IssuerSpec,
-    session: &'a Session,
+    session: Arc<Session>,
 }
 
 impl Call<'_> {
@@ -179,6 +164,18 @@ impl Call<'_> {
         self.describe(order, true, None).await.or(Ok(Reply::Order(bare)))
     }
 
+    async fn read(&self, url: String, with_authorizations: bool) -> Outcome {
+        let (order, retry_after) = self.session.call(self.session.library.order(url)).await?;
+        self.describe(order, with_authorizations, retry_after).await
+    }
+
+    async fn post_each(&self, urls: impl IntoIterator<Item = String>, payload: Value) -> Outcome {
+        for url in urls {
+            self.session.signed.post(&url, Some(&payload)).await?;
+        }
+        Ok(Reply::Done)
+    }
+
     async fn describe(&self, mut order: Order, with_authorizations: bool, retry_after: Option<Duration>) -> Outcome {
         let mut view = view::order(&mut order, retry_after);
         let urls: Vec<String> =
@@ -190,10 +187,7 @@ impl Call<'_> {
             view.authorizations = Some(self.authorizations(urls, view.status == OrderStatus::Invalid).await?);
         }
         if matches!(view.status, OrderStatus::Ready | OrderStatus::Valid) {
-            let mut live = locked(&self.acme.live);
-            live.retain(|(_, other)| other.url() != view.url);
-            live.truncate(LIVE_ORDERS - 1);
-            live.push_front((self.issuer.key.clone(), order));
+            self.acme.live.keep((self.issuer.key.clone(), view.url.clone()), order);
         }
         Ok(Reply::Order(view))
     }
@@ -213,13 +207,8 @@ impl Call<'_> {
     }
 
     async fn live_order(&self, url: String) -> Result<Order, Failure> {
-        let kept = {
-            let mut live = locked(&self.acme.live);
-            let position = live.iter().position(|(issuer, order)| *issuer == self.issuer.key && order.url() == url);
-            position.and_then(|position| live.remove(position))
-        };
-        match kept {
-            Some((_, order)) => Ok(order),
+        match self.acme.live.take(&(self.issuer.key.clone(), url.clone())) {
+            Some(order) => Ok(order),
             None => Ok(self.session.call(self.session.library.order(url)).await?.0),
         }
     }

@@ -13,7 +13,8 @@ use instant_acme::{BodyWrapper, BytesResponse, Error, HttpClient};
 use serde_json::Value;
 
 use super::signer::{AccountKey, base64url};
-use super::transport::{Answer, Transport, retry_after};
+use super::transport::{Answer, Transport};
+use super::view::retry_after;
 use crate::api::text;
 use crate::model::{Account, Duration, Failure};
 

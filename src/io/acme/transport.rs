@@ -1,20 +1,22 @@
 //! HTTP to one CA: the directory, a pool of nonces, and what each kind of bad answer means.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, DATE, RETRY_AFTER};
-use http::{HeaderMap, Method, Request, Response};
+use http::header::CONTENT_TYPE;
+use http::{Method, Request, Response};
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::signer::AccountKey;
-use crate::api::{items, text};
+use super::view::{ca_error, date, header, retry_after};
+use crate::api::text;
 use crate::io::metrics::Metrics;
 use crate::io::net::{ChosenBy, Http, Net, NetError};
 use crate::io::now;
 use crate::model::text::printable;
-use crate::model::{CaError, Duration, Failure, Issuer, IssuerSpec, Problem, Reason, Time, millis, minutes, seconds};
+use crate::model::{Duration, Failure, Issuer, IssuerSpec, Problem, Reason, millis, minutes, seconds};
 
 /// Half of all nonces refused still leaves one failure in a thousand.
 const NONCE_TRIES: usize = 10;
@@ -36,30 +38,6 @@ pub struct Transport {
     pub directory: Value,
     pub clock_skew: Duration,
     pub opened: Instant,
-}
-
-pub fn header(headers: &HeaderMap, name: impl http::header::AsHeaderName) -> Option<&str> {
-    headers.get(name)?.to_str().ok().map(str::trim)
-}
-
-fn http_date(text: &str) -> Option<Time> {
-    jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok().map(Time::from)
-}
-
-pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let value = header(headers, RETRY_AFTER)?;
-    let their_now = header(headers, DATE).and_then(http_date).unwrap_or_else(now);
-    value.parse().map(seconds).ok().or_else(|| Some(http_date(value)?.since(their_now)))
-}
-
-pub fn ca_error(document: &Value) -> CaError {
-    let one = |document: &Value| CaError {
-        kind: printable(text(&document["type"]).rsplit(':').next().unwrap_or_default(), 60),
-        detail: printable(text(&document["detail"]), 900),
-        name: document["identifier"]["value"].as_str().map(|name| printable(name, 253)),
-        subproblems: Vec::new(),
-    };
-    CaError { subproblems: items(&document["subproblems"]).iter().take(100).map(one).collect(), ..one(document) }
 }
 
 impl Transport {
@@ -92,7 +70,7 @@ impl Transport {
         if !["newNonce", "newAccount", "newOrder"].iter().all(|name| transport.directory[name].is_string()) {
             return Err(not_acme(&transport.host));
         }
-        if let Some(theirs) = header(answer.headers(), DATE).and_then(http_date) {
+        if let Some(theirs) = date(answer.headers()) {
             transport.clock_skew = theirs.since(now()).max(now().since(theirs));
         }
         Ok(transport)
@@ -129,7 +107,7 @@ impl Transport {
     }
 
     async fn nonce(&self) -> Result<String, Failure> {
-        let newest = || self.nonces.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let newest = || self.nonces.lock().pop();
         if let Some((nonce, _)) = newest().filter(|(_, received)| received.elapsed() < NONCE_LIFE) {
             return Ok(nonce);
         }
@@ -160,7 +138,7 @@ impl Transport {
     async fn send(&self, method: Method, url: &str, body: String) -> Result<Answer, Failure> {
         let answer = self.exchange(method, url, body).await?;
         if let Some(nonce) = header(answer.headers(), "replay-nonce").filter(|nonce| nonce.len() <= 512) {
-            let mut nonces = self.nonces.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut nonces = self.nonces.lock();
             let surplus = nonces.len().saturating_sub(NONCES_KEPT);
             nonces.drain(..surplus);
             nonces.push((nonce.to_owned(), Instant::now()));

@@ -1,12 +1,59 @@
-//! The CA's orders and authorizations in the model's terms.
+//! What a CA's replies say, in the model's terms. A tenant may run the CA, so none of it is trusted.
 
+use http::HeaderMap;
+use http::header::{DATE, LINK, RETRY_AFTER};
 use instant_acme as library;
 use serde_json::{Value, json};
 
-use super::transport::ca_error;
 use crate::api::{items, text};
+use crate::io::now;
 use crate::model::text::printable;
-use crate::model::{Authorization, AuthorizationStatus, CaError, Challenge, Duration, OrderStatus, OrderView};
+use crate::model::{
+    Authorization, AuthorizationStatus, CaError, Challenge, Duration, OrderStatus, OrderView, Time, Window, seconds,
+};
+
+const MAX_ALTERNATES: usize = 5;
+
+pub fn header(headers: &HeaderMap, name: impl http::header::AsHeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok().map(str::trim)
+}
+
+fn http_date(text: &str) -> Option<Time> {
+    jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok().map(Time::from)
+}
+
+pub fn date(headers: &HeaderMap) -> Option<Time> {
+    http_date(header(headers, DATE)?)
+}
+
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = header(headers, RETRY_AFTER)?;
+    let their_now = date(headers).unwrap_or_else(now);
+    value.parse().map(seconds).ok().or_else(|| Some(http_date(value)?.since(their_now)))
+}
+
+pub fn ca_error(document: &Value) -> CaError {
+    let one = |document: &Value| CaError {
+        kind: printable(text(&document["type"]).rsplit(':').next().unwrap_or_default(), 60),
+        detail: printable(text(&document["detail"]), 900),
+        name: document["identifier"]["value"].as_str().map(|name| printable(name, 253)),
+        subproblems: Vec::new(),
+    };
+    CaError { subproblems: items(&document["subproblems"]).iter().take(100).map(one).collect(), ..one(document) }
+}
+
+/// The URLs of a certificate's other chains: RFC 8555 section 7.4.2.
+pub fn alternates(headers: &HeaderMap) -> Vec<String> {
+    let values = headers.get_all(LINK).iter().filter_map(|value| value.to_str().ok());
+    let links = values.flat_map(|value| value.split('<')).filter_map(|link| link.split_once('>'));
+    let alternates = links.filter(|(_, parameters)| parameters.contains("alternate"));
+    alternates.map(|(url, _)| url.to_owned()).take(MAX_ALTERNATES).collect()
+}
+
+pub fn window(document: &Value) -> Option<Window> {
+    let time = |end: &str| text(&document["suggestedWindow"][end]).parse::<Time>().ok();
+    time("start").zip(time("end")).filter(|(start, end)| start <= end).map(|(start, end)| Window { start, end })
+}
 
 /// Without its authorizations.
 pub fn order(order: &mut library::Order, retry_after: Option<Duration>) -> OrderView {

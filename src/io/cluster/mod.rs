@@ -2,6 +2,7 @@
 
 mod backend;
 mod error;
+mod exposers;
 mod records;
 mod targets;
 pub mod watch;

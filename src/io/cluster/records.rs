@@ -1,7 +1,6 @@
 //! Writing records, and fetching the keys in them.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use super::Writer;
 use crate::api::pem::KeyPairPem;
@@ -9,29 +8,6 @@ use crate::api::record::{self, Keys};
 use crate::api::{Manifest, route, secret};
 use crate::io::keys;
 use crate::model::{Failure, Guard, KeyChange, Kind, ObjectKey, Outcome, Problem, Reason, Record, Stored};
-
-/// The records that were written last. An order in flight reads its own several times.
-#[derive(Default)]
-pub struct RecentRecords(Mutex<VecDeque<Arc<Manifest>>>);
-
-impl RecentRecords {
-    const MOST: usize = 128;
-
-    fn keep(&self, manifest: Manifest) {
-        let mut recent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        recent.retain(|other| other.metadata.uid != manifest.metadata.uid);
-        recent.truncate(Self::MOST - 1);
-        recent.push_front(Arc::new(manifest));
-    }
-
-    fn find(&self, guard: &Guard) -> Option<Arc<Manifest>> {
-        let recent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        recent
-            .iter()
-            .find(|manifest| manifest.version() == guard.version && manifest.metadata.uid == *guard.uid)
-            .cloned()
-    }
-}
 
 fn damaged(key: &ObjectKey, what: &str) -> Failure {
     let cause = format!("The record {key} {what}");
@@ -41,7 +17,9 @@ fn damaged(key: &ObjectKey, what: &str) -> Failure {
 impl Writer {
     /// The record's Secret in exactly the state that was planned from.
     async fn record_secret(&self, key: &ObjectKey, guard: &Guard) -> Result<Arc<Manifest>, Failure> {
-        if let Some(manifest) = self.recent.find(guard) {
+        if let Some(manifest) =
+            self.recent_records.find(&guard.uid).filter(|manifest| manifest.version() == guard.version)
+        {
             return Ok(manifest);
         }
         match self.at(key).find(&key.name).await? {
@@ -90,7 +68,7 @@ impl Writer {
         };
         let written = self.create_or_patch(key, guard, &record::write(key, guard, content, keys)).await;
         if let Ok(manifest) = &written {
-            self.recent.keep(manifest.clone());
+            self.recent_records.keep(manifest.guard().uid, Arc::new(manifest.clone()));
         }
         self.wrote(key, written, Reason::ClusterError).await
     }

@@ -2,28 +2,26 @@
 
 use std::sync::Arc;
 
-use kube::api::ListParams;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::records::RecentRecords;
-use super::targets::EarlierTls;
 use super::{ApiResult, Cluster, Collection};
-use crate::api::{
-    LEASE_NAME, Manifest, Reader, Resource, TEMPORARY_LABEL, TLS_LABEL, event, exposer, issuer, lock, secret, text,
-};
+use crate::api::{LEASE_NAME, Manifest, Reader, Resource, TLS_LABEL, event, issuer, lock, secret, text};
 use crate::io::now;
+use crate::io::recent::Recent;
 use crate::io::turns::Turns;
 use crate::model::{
-    Announcement, Change, ClusterEffect, ExposerPlan, Failure, Guard, Kind, Maker, NamespaceView, ObjectKey, Outcome,
-    Problem, Reason, Reply, Time, TlsChange, seconds,
+    Announcement, Change, ClusterEffect, Failure, Guard, Kind, NamespaceView, ObjectKey, Outcome, Problem, Reason,
+    Reply, Time, TlsChange, seconds,
 };
 
 pub struct Writer {
     pub(super) cluster: Cluster,
     pub(super) reader: Arc<Reader>,
-    pub(super) recent: RecentRecords,
-    pub(super) earlier: EarlierTls,
+    /// The records that were written last, by UID. An order in flight reads its own several times.
+    pub(super) recent_records: Recent<Arc<str>, Arc<Manifest>, 128>,
+    /// What the latest Routes had in `spec.tls` before we wrote to it, by UID. A router objects within seconds.
+    pub(super) earlier_tls: Recent<Arc<str>, Value, 1000>,
     /// The image for responder pods, and the pod to learn it from if it was not given.
     pub(super) image: OnceCell<String>,
     pub(super) pod_name: Option<String>,
@@ -44,8 +42,8 @@ impl Writer {
         Self {
             cluster,
             reader,
-            recent: RecentRecords::default(),
-            earlier: EarlierTls::default(),
+            recent_records: Recent::default(),
+            earlier_tls: Recent::default(),
             image: OnceCell::new_with(image),
             pod_name,
             turns: Turns::new(18, 6),
@@ -76,7 +74,9 @@ impl Writer {
             ClusterEffect::WriteRecord { key, guard, record, keys } => {
                 Box::pin(self.write_record(&key, guard.as_ref(), &record, keys)).await
             }
-            ClusterEffect::CreateExposer(plan) => Box::pin(self.create_exposer(&plan)).await,
+            ClusterEffect::CreateExposer { plan, path_is_clear } => {
+                Box::pin(self.create_exposer(&plan, path_is_clear)).await
+            }
             ClusterEffect::EnsureBackend { key, form } => Box::pin(self.ensure_backend(&key, &form)).await,
             ClusterEffect::WriteSecret { key, guard, from, owner } => {
                 let body = secret::write(&key, guard.as_ref(), &self.key_pair(&from).await?, owner.as_ref());
@@ -156,42 +156,6 @@ impl Writer {
             Err(error) if error.is_forbidden() => Ok(Reply::InstallAlive(None)),
             Err(error) => Err(error.into()),
         }
-    }
-
-    /// A live list comes first: the watch may not have shown an exposer that is already on the path.
-    async fn create_exposer(&self, plan: &ExposerPlan) -> Outcome {
-        let (key, collection) = (&plan.key, self.at(&plan.key));
-        let on_the_path = |manifest: Manifest| {
-            let there = exposer::read(&self.reader, key.kind, &manifest);
-            (there.host == plan.host && there.path == plan.path).then_some((manifest.metadata.name, there))
-        };
-        let temporary = ListParams::default().labels(&format!("{TEMPORARY_LABEL}=true"));
-        for (name, there) in &collection.list_with(&temporary, on_the_path).await? {
-            if **name == *key.name {
-                return self.wrote(key, collection.get(name).await, Reason::ExposerRejected).await;
-            } else if there.maker == Maker::Other {
-                let cause = format!("{name} is already on the challenge's path, and this install did not make it");
-                return Err(Problem::new(Reason::Conflict, cause, "Delete it if nothing else needs it").into());
-            }
-            match collection.delete(name, &there.guard).await {
-                Err(error) if error.is_conflict() => return Err(Failure::Stale(None)),
-                Err(error) if !error.is_not_found() => return Err(error.into()),
-                _ => {}
-            }
-        }
-        let created = match collection.create(&exposer::manifest(&self.reader.install, plan)).await {
-            Err(error) if error.is_conflict() => collection.get(&key.name).await,
-            created => created,
-        };
-        if created.as_ref().is_ok_and(|manifest| manifest.label(TEMPORARY_LABEL) != Some("true")) {
-            return Err(Problem::new(
-                Reason::Conflict,
-                format!("Something else has the name {key}"),
-                "Delete that object",
-            )
-            .into());
-        }
-        self.wrote(key, created, Reason::ExposerRejected).await
     }
 
     async fn grant_router(&self, secret: &ObjectKey, uid: &Arc<str>) -> Outcome {

@@ -6,7 +6,7 @@ mod unverified;
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use futures::future::{Either, join_all, select};
 use futures::stream::FuturesUnordered;
@@ -50,10 +50,15 @@ impl Prober {
 
     pub async fn look(&self, namespace: &Arc<str>, look: &Look) -> Sighting {
         let _turn = self.turns.take(namespace).await;
-        let public = self.public(look);
+        let has_passed = AtomicBool::new(false);
+        let public = self.public(look, &has_passed);
         tokio::pin!(public);
-        // The router is asked only once the public address has failed, or is slow to answer.
-        let ((addresses, public), router) = match tokio::time::timeout(HEAD_START * 2, &mut public).await {
+        // The router is asked only once the public address has failed, or is slow to give a first answer.
+        let seen = match tokio::time::timeout(HEAD_START * 2, &mut public).await {
+            Err(_) if has_passed.load(Ordering::Relaxed) => Ok((&mut public).await),
+            seen => seen,
+        };
+        let ((addresses, public), router) = match seen {
             Ok((addresses, Sight::Pass)) => return Sighting { addresses, public: Sight::Pass, router: None },
             Ok(seen) => (seen, self.at_routers(look).await),
             Err(_) => {
@@ -69,7 +74,7 @@ impl Prober {
         Sighting { addresses, public, router }
     }
 
-    async fn public(&self, look: &Look) -> (Vec<IpAddr>, Sight) {
+    async fn public(&self, look: &Look, has_passed: &AtomicBool) -> (Vec<IpAddr>, Sight) {
         let found = self.fetcher.net.addresses(&format!("{}.", look.host), ChosenBy::Tenant).await;
         // Behind a proxy, the cluster's own DNS may know no public name.
         if self.fetcher.is_proxied(&look.host) && !self.fetcher.net.has_denied_address(&format!("{}.", look.host)).await
@@ -95,7 +100,11 @@ impl Prober {
             addresses.drain(MAX_ADDRESSES / 2..addresses.len() - MAX_ADDRESSES / 2);
         }
         let each = STREAK.div_ceil(addresses.len());
-        let at = |address: &IpAddr| self.at(look, Via::Public(SocketAddr::new(*address, self.fetcher.port)), each);
+        let at = |address: &IpAddr| {
+            self.at(look, Via::Public(SocketAddr::new(*address, self.fetcher.port)), each, || {
+                has_passed.store(true, Ordering::Relaxed)
+            })
+        };
         let sights = join_all(addresses.iter().map(at)).await;
         let sight = combine(addresses.iter().copied().zip(sights).collect());
         (addresses, sight)
@@ -105,7 +114,7 @@ impl Prober {
     async fn at_routers(&self, look: &Look) -> Option<Sight> {
         let sights = join_all(self.router_hosts(look).into_iter().map(|(host, port, chosen_by)| async move {
             match self.fetcher.net.addresses(&host, chosen_by).await {
-                Ok(found) => self.at(look, Via::Router(SocketAddr::new(found[0], port)), STREAK).await,
+                Ok(found) => self.at(look, Via::Router(SocketAddr::new(found[0], port)), STREAK, || ()).await,
                 Err(error) => Sight::Blind(error.to_string()),
             }
         }));
@@ -137,7 +146,7 @@ impl Prober {
     }
 
     /// One address, bare and with each PROXY header. They overlap, so one that hangs delays no other.
-    async fn at(&self, look: &Look, via: Via, streak: usize) -> Sight {
+    async fn at(&self, look: &Look, via: Via, streak: usize, on_first_pass: impl FnOnce()) -> Sight {
         let worked = &self.worked[usize::from(matches!(via, Via::Router(_)))];
         let favourite = worked.load(Ordering::Relaxed);
         let attempt = |index: usize| async move { (index, self.fetcher.fetch(look, via, PREAMBLES[index]).await) };
@@ -152,6 +161,7 @@ impl Prober {
             match next {
                 Some((index, Sight::Pass)) => {
                     worked.store(index, Ordering::Relaxed);
+                    on_first_pass();
                     return self.streak(look, via, PREAMBLES[index], streak - 1).await;
                 }
                 // A server that wants another preamble hangs up, or answers 400.

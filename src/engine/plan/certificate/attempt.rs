@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::backoff::{Cost, Verdict};
+use super::backoff::Verdict;
 use super::live_order::LiveOrder;
 use super::lookout::Lookout;
 use crate::engine::board::{NameProgress, Tally};
@@ -11,8 +11,8 @@ use crate::engine::lanes::Finished;
 use crate::engine::step::{Pause, Step};
 use crate::model::{
     AuthorizationStatus, CaRequest, CertificateKey, ClusterEffect, DnsAccess, DnsEffect, Duration, Effect, Failure,
-    Issuer, KeyChange, NamespaceView, ObjectKey, Order, OrderStatus, OrderView, Outcome, Proof, RateLimit, Reason,
-    Reply, Scope, Sighting, Time, TxtPlace, Window, doubling, hours, millis, minutes, seconds,
+    Issuer, KeyChange, NamespaceView, ObjectKey, Order, OrderStatus, OrderView, Outcome, Proof, Reason, Reply,
+    Sighting, Time, TxtPlace, Window, doubling, hours, millis, minutes, seconds,
 };
 
 /// With the pauses between them, about two minutes.
@@ -113,7 +113,7 @@ impl Attempt {
             (Effect::Cluster(ClusterEffect::WriteRecord { keys: KeyChange::Promote(_), record, .. }), Ok(_)) => {
                 let Some(choice) = record.choice else { return };
                 if !choice.rank.tenant_owned {
-                    step.board.unfruitful.bore_fruit(&key.namespace);
+                    step.board.unfruitful.discount(&key.namespace);
                 }
                 step.board.tallies.push(Tally::Issued(choice.issuer, now.since(record.last_attempt)));
             }
@@ -176,14 +176,19 @@ impl Attempt {
         let now = step.now;
         let finalizing = matches!(request, CaRequest::Finalize { .. });
         let forgotten = outcome.as_ref().is_err_and(|failure| failure.is_ca_error("accountDoesNotExist"));
+        if matches!(request, CaRequest::PlaceOrder { .. }) && outcome.is_err() && issuer.is_shared() {
+            step.board.unfruitful.discount(&key.namespace);
+        }
         match (request, outcome) {
             _ if forgotten => self.live.stale = true,
-            (CaRequest::PlaceOrder { .. }, Ok(Reply::Order(view))) => {
-                if issuer.is_shared() {
-                    step.board.unfruitful.placed(&key.namespace, now);
-                }
-                self.placed = Some(view);
+            (request, Err(failure)) if is_lasting_limit(&failure) && !matches!(request, CaRequest::Revoke(_)) => {
+                // A recorded order is kept: it may already have cost a certificate.
+                let order = Some(self.live.url.clone()).filter(|url| !url.is_empty());
+                let verdict = Verdict::of_refusal(&failure, key, &self.placing, order, now);
+                self.verdict = verdict.map(|verdict| Verdict { keeps_order: verdict.order.is_some(), ..verdict });
+                self.live.stale = true;
             }
+            (CaRequest::PlaceOrder { .. }, Ok(Reply::Order(view))) => self.placed = Some(view),
             (CaRequest::PlaceOrder { replaces, .. }, Err(failure @ (Failure::Ca { .. } | Failure::Refused(_)))) => {
                 if replaces.is_some() && !failure.is_ca_error("rateLimited") {
                     self.without_replaces = true;
@@ -191,14 +196,6 @@ impl Attempt {
                 } else {
                     self.verdict = Verdict::of_refusal(&failure, key, &self.placing, None, now);
                 }
-            }
-            // A bare 429 names no limit, so it is the whole account's.
-            (CaRequest::PlaceOrder { .. }, Err(Failure::Unavailable { problem, retry_after: Some(asked) }))
-                if problem.reason == Reason::RateLimited && asked > minutes(1) =>
-            {
-                let cost =
-                    Cost::Limit(RateLimit { account: self.placing.1.clone(), scope: Scope::Account }, Some(asked));
-                self.verdict = Some(Verdict::before_order(self.placing.0.clone(), problem, cost, now));
             }
             (CaRequest::Deactivate { .. }, Ok(_) | Err(Failure::Ca { .. })) => {
                 self.deactivated.extend(self.deactivating.drain(..));
@@ -255,6 +252,11 @@ impl Attempt {
             _ => {}
         }
     }
+}
+
+/// A shorter wait is over before a restart is, and is not worth a write.
+fn is_lasting_limit(failure: &Failure) -> bool {
+    failure.is_rate_limit() && failure.retry_after().is_some_and(|asked| asked > seconds(5))
 }
 
 /// RFC 9773 section 4.3.2 suggests these bounds, but a test CA may well ask for seconds.

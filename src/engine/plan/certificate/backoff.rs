@@ -8,7 +8,7 @@ use crate::engine::budget;
 use crate::engine::step::{Flow, Step};
 use crate::model::{
     AuthorizationStatus, Backoff, CertificateKey, Dropped, Duration, Failure, KeyChange, Leftover, Method, Order,
-    Problem, RateLimit, Scope, Time, days, doubling, hours, seconds, wording,
+    Problem, RateLimit, Record, Scope, Time, days, doubling, hours, seconds, wording,
 };
 
 /// A few for each name, since a CA may offer any authorization that is still valid.
@@ -19,8 +19,10 @@ const LONGEST_RETRY_AFTER: Duration = days(8);
 /// A failure on its way into the record.
 pub struct Verdict {
     pub at: Time,
-    /// The recorded order that it ends; None if placing one failed.
+    /// The recorded order that it is about; None if placing one failed.
     pub order: Option<String>,
+    /// Whether the order only has to wait.
+    pub keeps_order: bool,
     pub request: String,
     pub problem: Problem,
     pub names: Vec<(String, Problem)>,
@@ -38,7 +40,16 @@ pub enum Cost {
 
 impl Verdict {
     pub fn before_order(request: String, problem: Problem, cost: Cost, now: Time) -> Self {
-        Self { at: now, order: None, request, problem, names: Vec::new(), cost, check_failed: false }
+        Self {
+            at: now,
+            order: None,
+            keeps_order: false,
+            request,
+            problem,
+            names: Vec::new(),
+            cost,
+            check_failed: false,
+        }
     }
 
     pub fn on(order: &Order, problem: Problem, cost: Cost, now: Time) -> Self {
@@ -53,27 +64,24 @@ impl Verdict {
         order: Option<String>,
         now: Time,
     ) -> Option<Self> {
-        let (mut cost, mut names) = (Cost::Order, Vec::new());
+        // A bare 429 names no limit, so it is the whole account's.
+        let (mut scope, mut names) = (Scope::Account, Vec::new());
         if let Failure::Ca { error, retry_after, .. } = failure {
             let own = error.subproblems.iter().filter_map(|sub| Some((sub.name.clone()?, wording::ca_refused(sub))));
             names.extend(own.filter(|(name, _)| key.names.contains(name)).take(key.names.len()));
-            if error.kind == "rateLimited" {
-                // With no Retry-After it is a pause of these names, which a person must lift.
-                let scope =
-                    if retry_after.is_some() { budget::scope_of(error, &key.names) } else { Scope::Certificate };
-                cost = Cost::Limit(RateLimit { account: placing.1.clone(), scope }, *retry_after);
-            }
+            // With no Retry-After it is a pause of these names, which a person must lift.
+            scope = if retry_after.is_some() { budget::scope_of(error, &key.names) } else { Scope::Certificate };
         }
-        Some(Self {
-            at: now,
-            order,
-            request: placing.0.clone(),
-            problem: failure.problem()?,
-            names,
-            cost,
-            check_failed: false,
-        })
+        let limit = RateLimit { account: placing.1.clone(), scope };
+        let cost = if failure.is_rate_limit() { Cost::Limit(limit, failure.retry_after()) } else { Cost::Order };
+        Some(Self { order, names, ..Self::before_order(placing.0.clone(), failure.problem()?, cost, now) })
     }
+}
+
+/// The rate limit that the record's order has met, if it has.
+pub fn limit_on_order(record: &Record) -> Option<&Backoff> {
+    let (order, backoff) = (record.order.as_deref()?, record.backoff.as_deref()?);
+    backoff.limit.as_ref().is_some_and(|limit| limit.account == order.account).then_some(backoff)
 }
 
 /// Takes the order out of the working copy. Its key stays, since the CA may hand the order back.
@@ -116,6 +124,10 @@ pub fn store_verdict(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Attem
         let tally = if matches!(verdict.cost, Cost::Limit(..)) { Tally::RateLimited } else { Tally::Failed };
         step.board.tallies.push(tally(chosen.issuer.key.clone()));
     }
+    if stored && verdict.keeps_order {
+        attempt.verdict = None;
+        return Ok(());
+    }
     if stored || verdict.order.as_ref() != order.map(|order| &order.url) {
         (attempt.verdict, attempt.placed, attempt.live, attempt.lookout) =
             (None, None, LiveOrder::default(), Default::default());
@@ -137,7 +149,10 @@ pub fn store_verdict(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Attem
             (usual, None)
         }
         Cost::Limit(limit, asked) => {
-            (asked.map_or(usual, |asked| asked.clamp(seconds(1), LONGEST_RETRY_AFTER)), Some(limit.clone()))
+            // After a restart only the order knows its account.
+            let account = order.map_or(&limit.account, |order| &order.account).clone();
+            let pause = asked.map_or(usual, |asked| asked.clamp(seconds(1), LONGEST_RETRY_AFTER));
+            (pause, Some(RateLimit { account, scope: limit.scope.clone() }))
         }
     };
     let backoff = Backoff {
@@ -154,7 +169,9 @@ pub fn store_verdict(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Attem
     if order.is_none() {
         job.record.last_attempt = verdict.at;
     }
-    end_order(job, attempt, step.now);
+    if !verdict.keeps_order {
+        end_order(job, attempt, step.now);
+    }
     job.record.backoff = Some(Box::new(backoff));
     Err(job.write(step, KeyChange::Keep))
 }

@@ -27,7 +27,7 @@ use crate::engine::board::{BackendUse, Progress};
 use crate::engine::lanes::Lane;
 use crate::engine::queue::Work;
 use crate::engine::step::{Flow, Pause, Step};
-use crate::model::{CertificateKey, Kind, ObjectKey, Time, backend_name};
+use crate::model::{CertificateKey, Kind, ObjectKey, Time, backend_name, minutes};
 
 #[derive(Default)]
 pub struct Scratch {
@@ -78,6 +78,7 @@ fn advance(
     // Neither a DNS provider nor a revocation that fails may hold up a certificate.
     let cleaning = upkeep::remove_leftovers(step, job, attempt)?;
     let revoking = upkeep::revoke(step, job, attempt)?;
+    give_way(step, job)?;
     if job.record.order.is_some() {
         return ordering::drive(step, job, attempt);
     }
@@ -90,10 +91,23 @@ fn advance(
     placing::order_if_needed(step, job, attempt).and(revoking).and(cleaning)
 }
 
+/// See `race`. A status that names this install has settled the matter.
+fn give_way(step: &mut Step<'_>, job: &Job<'_>) -> Flow {
+    let Some(until) = step.board.giving_way.get(job.key).copied() else { return Ok(()) };
+    let settled = job.targets.iter().all(|target| target.status.install.as_ref() == Some(&step.world.config.install));
+    let asked_the_ca = job.record.proofs().iter().any(|proof| proof.accepted);
+    if settled || asked_the_ca || step.reached(until) { Ok(()) } else { Err(Pause::Queued) }
+}
+
 /// Tells the board which slot, claim, exposers and backend this certificate holds now.
 fn hold_resources(step: &mut Step<'_>, job: &Job<'_>, attempt: &mut Attempt) {
     let (key, world) = (job.key, step.world);
-    let order = world.record(key).and_then(|record| record.order.as_deref());
+    let record = world.record(key);
+    // An order that waits out a rate limit, perhaps for days, keeps only its claim once the CA has had time to come.
+    let parked = record
+        .and_then(backoff::limit_on_order)
+        .is_some_and(|limit| step.now < limit.until && step.reached(limit.at + minutes(1)));
+    let order = record.and_then(|record| record.order.as_deref()).filter(|_| !parked);
     let placing = step.lanes.is_busy(&Lane::Place)
         || step.lanes.is_busy(&Lane::Deactivate)
         || attempt.placed.is_some()

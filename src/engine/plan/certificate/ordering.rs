@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::attempt::Attempt;
-use super::backoff::{Cost, Verdict, drop_order, end_order};
+use super::backoff::{Cost, Verdict, drop_order, end_order, limit_on_order};
 use super::job::{Job, push_recent};
 use super::live_order::LiveOrder;
 use super::membership::replace_current;
@@ -64,6 +64,9 @@ fn drive_at(
 ) -> Flow {
     if step.account(issuer, Duration::MAX)?.id != order.account {
         return drop_order(step, job, attempt);
+    }
+    if let Some(limit) = limit_on_order(&job.record) {
+        step.wait_until(limit.until, || limit.problem.clone())?;
     }
     let Some(view) = attempt.live.view.clone().filter(|_| !attempt.live.stale) else {
         let authorizations = attempt.live.view.is_none();

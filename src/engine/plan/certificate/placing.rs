@@ -15,7 +15,7 @@ use crate::engine::step::{Flow, Pause, Step};
 use crate::engine::{budget, claims};
 use crate::model::{
     Account, Backoff, CaRequest, DnsEffect, Duration, Problem, Reason, SelfCheck, Time, days, doubling, hours, millis,
-    seconds, wording,
+    minutes, seconds, wording,
 };
 
 /// How soon a changed account Secret or namespace label takes effect.
@@ -133,6 +133,10 @@ fn wait_for_budgets(step: &mut Step<'_>, job: &Job<'_>, account: &Account, need:
     }
     if rationed {
         let next_order = step.board.unfruitful.next_order(&job.key.namespace);
+        if step.now < next_order {
+            // An order that is under way may yet bring its certificate, and make room.
+            step.reached(step.now + minutes(1));
+        }
         step.wait_until(next_order, || {
             let cause =
                 "This namespace has used up its share of the shared account on orders that brought no certificate";
@@ -191,7 +195,7 @@ fn check_first_if_in_doubt(
         claims::held_elsewhere(step.world, job.key, &account.id).filter(|name| ways.get(*name) == Some(&Way::Http01));
     let failed_before = job.record.backoff.as_ref().is_some_and(|backoff| backoff.check_failed);
     let required = job.settings().self_check == SelfCheck::Required && failed_before;
-    let wasteful = rationed && step.board.unfruitful.must_check_first(step.world, &job.key.namespace, step.now);
+    let wasteful = rationed && step.board.unfruitful.must_check_first(&job.key.namespace, step.now);
     if contested.is_none() && !required && !wasteful {
         return Ok(());
     }
@@ -241,6 +245,9 @@ fn place(step: &mut Step<'_>, job: &Job<'_>, attempt: &mut Attempt, request: &Re
         job.record.current.as_ref().filter(|current| current.directory.as_deref() == request.issuer.directory());
     let replaces = same_ca.and_then(|current| current.certificate.ari_id.clone()).filter(|_| !attempt.without_replaces);
     step.board.placing.insert(job.key.clone(), account.id.clone());
+    if request.issuer.is_shared() {
+        step.board.unfruitful.placed(&job.key.namespace, step.now);
+    }
     attempt.placing = (request.digest.clone(), account.id);
     let order = CaRequest::PlaceOrder { names: job.key.names.clone(), profile: request.profile.clone(), replaces };
     step.ask_ca(&request.issuer, Lane::Place, order)

@@ -185,7 +185,8 @@ fn admitted_exposer(
     let lane = Lane::Publish(proof.token.clone());
     let Some(exposer) = world.exposer(&key) else {
         check.created = None;
-        return Err(step.cluster(lane, ClusterEffect::CreateExposer(Box::new(plan))));
+        let path_is_clear = is_clear(step, &plan);
+        return Err(step.cluster(lane, ClusterEffect::CreateExposer { plan: Box::new(plan), path_is_clear }));
     };
     if exposer.maker != Maker::ThisInstall {
         let cause = format!("Something else has the name {key}, which the challenge needs");
@@ -208,6 +209,13 @@ fn admitted_exposer(
         Admission::Pending if !step.reached(created + ADMISSION) => Err(Pause::Busy),
         refused => Err(wording::exposer_not_admitted(host, &refused).into()),
     }
+}
+
+/// A live list makes the API server read every Route of the namespace. In a burst the watch says as much.
+fn is_clear(step: &Step<'_>, plan: &ExposerPlan) -> bool {
+    let mut exposers = step.world.exposers(Some(&plan.key.namespace));
+    step.board.echoes.is_current(&step.world.store, &plan.key, step.now)
+        && !exposers.any(|(_, there)| there.host == plan.host && there.path == plan.path)
 }
 
 /// Looks again and again until the answer is seen.

@@ -205,7 +205,7 @@ fn inline(step: &mut Step<'_>, target: &Target, scratch: &mut Scratch, offer: &O
     wait_after_rejection(step, scratch, &offer.stored.fingerprint)?;
     if should_replace(step, offer, there) {
         scratch.added_tls = !target.tls.present;
-        part.tls = TlsChange::Inline(offer.stored.clone());
+        part.tls = if target.tls.present { TlsChange::Inline } else { TlsChange::First }(offer.stored.clone());
         part.delivers = Some(delivery_of(target, scratch, offer));
         part.then_serving = Some(offer.current.certificate.clone());
     }

@@ -146,6 +146,10 @@ impl Orders {
         let Some(url) = &record.order else {
             return Ok(());
         };
+        let holder = self.orders.get(url).and_then(|order| order.recorded.as_ref()).map(|(holder, _)| holder);
+        if let Some(holder) = holder.filter(|holder| *holder != id && self.holds(holder, url)) {
+            return Promise::NeverWasteful.broken(format!("both {holder} and {id} hold the order {url}"));
+        }
         let certificate = self.certificates.entry(certificate_id(&record.namespace, &record.names)).or_default();
         if certificate.last_order.replace(url.clone()).as_ref() != Some(url) {
             certificate.delivered = false;
@@ -155,11 +159,7 @@ impl Orders {
         let Some((holder, earlier)) = order.recorded.replace((id.clone(), record.clone())) else {
             return Ok(());
         };
-        let finalized = order.finalized;
-        if holder != *id && self.holds(&holder, url) {
-            return Promise::NeverWasteful.broken(format!("both {holder} and {id} hold the order {url}"));
-        }
-        if holder == *id && finalized && record.next_key.is_some() && record.next_key != earlier.next_key {
+        if holder == *id && order.finalized && record.next_key.is_some() && record.next_key != earlier.next_key {
             return Promise::NeverWasteful.broken(format!("{id} changed the key of the finalized order {url}"));
         }
         Ok(())

@@ -1,0 +1,51 @@
+//! Making an exposer, with nothing else on its path.
+
+use kube::api::ListParams;
+
+use super::Writer;
+use crate::api::{Manifest, TEMPORARY_LABEL, exposer};
+use crate::model::{ExposerPlan, Failure, Maker, Outcome, Problem, Reason};
+
+impl Writer {
+    pub(super) async fn create_exposer(&self, plan: &ExposerPlan, path_is_clear: bool) -> Outcome {
+        let (key, collection) = (&plan.key, self.at(&plan.key));
+        let exists = !path_is_clear && self.clear_path(plan).await?;
+        let created = if exists {
+            collection.get(&key.name).await
+        } else {
+            match collection.create(&exposer::manifest(&self.reader.install, plan)).await {
+                Err(error) if error.is_conflict() => collection.get(&key.name).await,
+                created => created,
+            }
+        };
+        if created.as_ref().is_ok_and(|manifest| manifest.label(TEMPORARY_LABEL) != Some("true")) {
+            let cause = format!("Something else has the name {key}");
+            return Err(Problem::new(Reason::Conflict, cause, "Delete that object").into());
+        }
+        self.wrote(key, created, Reason::ExposerRejected).await
+    }
+
+    /// Deletes what a live list shows on the path. Returns whether the planned exposer is already there.
+    async fn clear_path(&self, plan: &ExposerPlan) -> Result<bool, Failure> {
+        let (key, collection) = (&plan.key, self.at(&plan.key));
+        let on_the_path = |manifest: Manifest| {
+            let there = exposer::read(&self.reader, key.kind, &manifest);
+            (there.host == plan.host && there.path == plan.path).then_some((manifest.metadata.name, there))
+        };
+        let temporary = ListParams::default().labels(&format!("{TEMPORARY_LABEL}=true"));
+        for (name, there) in &collection.list_with(&temporary, on_the_path).await? {
+            if **name == *key.name {
+                return Ok(true);
+            } else if !matches!(there.maker, Maker::ThisInstall | Maker::Predecessor) {
+                let cause = format!("{name} is already on the challenge's path, and this install did not make it");
+                return Err(Problem::new(Reason::Conflict, cause, "Delete it if nothing else needs it").into());
+            }
+            match collection.delete(name, &there.guard).await {
+                Err(error) if error.is_conflict() => return Err(Failure::Stale(None)),
+                Err(error) if !error.is_not_found() => return Err(error.into()),
+                _ => {}
+            }
+        }
+        Ok(false)
+    }
+}

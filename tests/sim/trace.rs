@@ -1,0 +1,53 @@
+//! Effects and their outcomes, as lines of a trace.
+
+use route_acme::model::*;
+
+pub fn describe(effect: &Effect) -> String {
+    match effect {
+        Effect::Cluster(ClusterEffect::WriteRecord { record, keys, .. }) => {
+            let accepted: Vec<bool> = record.proofs().iter().map(|proof| proof.accepted).collect();
+            let (order, backoff) = (
+                record.order.as_ref().map(|order| &order.url),
+                record.backoff.as_ref().map(|backoff| &backoff.problem.cause),
+            );
+            format!("record of {}: {keys:?} order {order:?} accepted {accepted:?} back-off {backoff:?}", record.names)
+        }
+        Effect::Cluster(ClusterEffect::PatchTarget { key, tls, status, .. }) => {
+            format!(
+                "patch {key}: {} {:?}",
+                if *tls == TlsChange::Keep { "status" } else { "certificate" },
+                status.as_ref().map(|status| (status.state, status.reason))
+            )
+        }
+        Effect::Cluster(ClusterEffect::CreateExposer { plan, .. }) => {
+            format!("create {:.14} on {}{}", plan.key.name, plan.host, plan.path)
+        }
+        Effect::Cluster(ClusterEffect::Delete { key, .. }) => format!("delete {:?} {:.14}", key.kind, key.name),
+        Effect::Cluster(ClusterEffect::Announce(announcement)) => {
+            format!("event {} on {}", announcement.problem.reason, announcement.subject)
+        }
+        Effect::Cluster(effect) => format!("{effect:?}").chars().take(100).collect(),
+        Effect::Ca { request, .. } => format!("{request:?}").chars().take(80).collect(),
+        Effect::Dns(effect) => match &**effect {
+            DnsEffect::Locate { name, .. } => format!("locate {name}"),
+            DnsEffect::Add(txt) => format!("add TXT {:.8}", txt.value),
+            DnsEffect::Check(txt) => format!("look for TXT {:.8}", txt.value),
+            DnsEffect::Remove(txt) => format!("remove TXT {:.8}", txt.value),
+        },
+        Effect::Look(look) => format!("look at {}{}", look.host, look.path),
+    }
+}
+
+pub fn summary(outcome: &Outcome) -> String {
+    match outcome {
+        Ok(Reply::Order(view)) => format!(
+            "{} {:?} {:?}",
+            view.url,
+            view.status,
+            view.authorizations.iter().flatten().map(|given| (&given.url[11..], given.status)).collect::<Vec<_>>()
+        ),
+        Ok(Reply::Sighting(sighting)) => format!("{:?}", sighting.public),
+        Ok(_) => "ok".to_owned(),
+        Err(failure) => failure.problem().map_or_else(|| "stale".to_owned(), |problem| problem.cause),
+    }
+}
