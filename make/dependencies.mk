@@ -10,7 +10,7 @@ lint-dependencies: tools
 # With no sanitizer it runs on stable Rust; the product has no unsafe code.
 fuzz: ## Fuzz what we parse ourselves, each target for FUZZ_SECONDS
 	command -v cargo-fuzz >/dev/null || cargo install --locked --debug --root target/tools cargo-fuzz
-	for target in manifests values; do \
+	for target in $(notdir $(wildcard fuzz/seeds/*)); do \
 		mkdir -p fuzz/corpus/$$target && \
 		cargo fuzz run --dev --sanitizer none $$target fuzz/corpus/$$target fuzz/seeds/$$target \
 			-- -max_total_time=$(FUZZ_SECONDS) -timeout=10 || exit 1; \
