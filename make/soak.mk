@@ -1,10 +1,14 @@
-.PHONY: soak soak-sim
+.PHONY: soak soak-sim soak-kills
 
-# Only the product and the simulation are optimised, so that no dependency is built again.
-SIM = cargo test --locked --workspace --config 'profile.test.package.route-acme.opt-level=3' --test sim
+# Only our own two crates are optimised, so that no dependency is built again.
+SIM = cargo test --locked --workspace --test sim \
+	$(foreach crate,route-acme lab,--config 'profile.test.package.$(crate).opt-level=3')
 SEEDS ?= 100000
 
-soak: soak-sim soak-kills ## Run the long simulations and every kill point; takes about an hour
+soak: soak-sim soak-kills ## Run the long simulations and every kill point
 
 soak-sim: ## Simulate SEEDS random histories, and two years of 1,000 certificates
 	SEEDS=$(SEEDS) $(SIM) -- --include-ignored --nocapture
+
+soak-kills: tools ## Kill the controller at every write of every kind of order
+	LAB_SOAK=1 cargo test --locked --workspace --test e2e -- kill_points::

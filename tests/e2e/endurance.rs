@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 /// A cut validation is tried again at once, and not after the test's deadline.
 pub const QUICK_RETRY: &str = "--cert-order-backoff-initial=1s";
 
-/// `make soak-kills` sets this, for the tests and sizes that are too slow for every run.
+/// `make soak-kills` sets this, for the tests that are too slow for every run.
 pub fn is_soak() -> bool {
     std::env::var_os("LAB_SOAK").is_some()
 }

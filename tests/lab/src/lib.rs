@@ -28,6 +28,7 @@ pub mod internet;
 mod issuer;
 pub mod kubelet;
 mod lab;
+pub mod noise;
 pub mod outside;
 pub mod promises;
 mod report;

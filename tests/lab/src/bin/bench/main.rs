@@ -3,6 +3,7 @@
 mod burst;
 mod floor;
 mod measure;
+mod neighbour;
 mod plot;
 mod scale;
 mod shares;
@@ -16,10 +17,16 @@ use lab::{Cluster, Lab};
 
 fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
-    let product: PathBuf = arguments.next().context("usage: bench PATH-TO-ROUTE-ACME [single|burst|scale]…")?.into();
+    let product: PathBuf =
+        arguments.next().context("usage: bench PATH-TO-ROUTE-ACME [single|burst|neighbour|scale]…")?.into();
     let chosen: Vec<String> = arguments.collect();
     // On a shared machine one burst can differ from the next by a fifth.
-    let parts = [("single", single::run as fn(&Lab), 1), ("burst", burst::run, 3), ("scale", scale::run, 1)];
+    let parts = [
+        ("single", single::run as fn(&Lab), 1),
+        ("burst", burst::run, 3),
+        ("neighbour", neighbour::run, 1),
+        ("scale", scale::run, 1),
+    ];
     println!("| work | measured | goal |\n|---|---|---|");
     for (_, run, rounds) in
         parts.iter().filter(|(name, ..)| chosen.is_empty() || chosen.iter().any(|word| word == name))

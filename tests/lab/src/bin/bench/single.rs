@@ -34,15 +34,15 @@ pub fn run(lab: &Lab) {
     );
 }
 
-/// Each in a namespace that has no backend at the time, as for a user's first Route.
 pub fn median_for_new_routes(lab: &Lab, prefix: &str) -> Duration {
-    let one = |number| {
-        let route = lab.route(&format!("{prefix}{number}")).unmanaged().create();
-        route.wait_admitted();
-        sleep(secs(2));
-        annotate_and_wait(lab, &route.name)
-    };
-    median((0..RUNS).map(one).collect())
+    median((0..RUNS).map(|number| time_a_new_route(lab, &format!("{prefix}{number}"))).collect())
+}
+
+/// In a namespace that has no backend at the time, as for a user's first Route.
+pub fn time_a_new_route(lab: &Lab, name: &str) -> Duration {
+    lab.route(name).unmanaged().create().wait_admitted();
+    sleep(secs(2));
+    annotate_and_wait(lab, name)
 }
 
 fn annotate_and_wait(lab: &Lab, name: &str) -> Duration {

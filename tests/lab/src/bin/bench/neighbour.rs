@@ -1,0 +1,41 @@
+//! New Routes in one namespace, while another does its worst.
+
+use std::thread::{scope, sleep};
+use std::time::Instant;
+
+use lab::noise::{Noise, SHORT_CHECK};
+use lab::{Lab, secs};
+
+use crate::measure::{median, row};
+use crate::single::{median_for_new_routes, time_a_new_route};
+
+const FAILING: usize = 1000;
+
+pub fn run(lab: &Lab) {
+    let noisy = lab.namespace("noisy");
+    lab.install().serving(&[]).default_lease().arg(SHORT_CHECK).start();
+    let alone = median_for_new_routes(lab, "alone");
+
+    let (start, mut times) = (Instant::now(), Vec::new());
+    let wasted = scope(|scope| {
+        let noise = scope.spawn(|| {
+            let noise = Noise::make(lab, &noisy, FAILING);
+            while !noise.has_played_out() {
+                assert!(start.elapsed() < secs(400), "gave up waiting for the failures");
+                sleep(secs(1));
+            }
+            noise.wasted_orders()
+        });
+        while !noise.is_finished() {
+            times.push(time_a_new_route(lab, &format!("beside{}", times.len())));
+        }
+        noise.join().expect("the noise")
+    });
+
+    let (count, worst) = (times.len(), times.iter().max().copied().unwrap_or_default());
+    let measured = format!(
+        "median {:.0?} and at worst {worst:.2?}, of {count}; {alone:.0?} alone; the failing Routes spent {wasted} orders",
+        median(times)
+    );
+    row("a new Route while another namespace brings 1,000 failing ones", measured, "delayed by less than 5 s");
+}
