@@ -68,7 +68,7 @@ pub fn limits<'a>(
 
 /// Just after a limit on the whole account there is likely room for one order only.
 pub fn is_near_limit(world: &World, account: &str, now: Time) -> bool {
-    limits(world, account, now - minutes(10)).any(|(_, _, scope)| *scope == Scope::Account)
+    limits(world, account, now - minutes(10)).any(|(_, _, scope)| scope.is_whole_account())
 }
 
 /// The longest of the limits that hold these names back, and whose record has it.
@@ -79,11 +79,23 @@ pub fn limit_on<'a>(
     now: Time,
 ) -> Option<(&'a CertificateKey, &'a Backoff)> {
     let applying = limits(world, account, now).filter(|(key, _, scope)| match scope {
-        Scope::Account => true,
+        Scope::Requests | Scope::Account => true,
         Scope::Domain(domain) => names.iter().any(|name| registered_domain(name) == domain),
         Scope::Name(name) => names.contains(name),
         Scope::Certificate => key.names == *names,
     });
+    applying.map(|(key, backoff, _)| (key, backoff)).max_by_key(|(_, backoff)| backoff.until)
+}
+
+/// The longest of the limits that hold a recorded order back: one that it met itself, or one on all requests.
+pub fn limit_on_order<'a>(
+    world: &'a World,
+    key: &CertificateKey,
+    now: Time,
+) -> Option<(&'a CertificateKey, &'a Backoff)> {
+    let account = &world.record(key)?.order.as_ref()?.account;
+    let applying =
+        limits(world, account, now).filter(|(holder, _, scope)| *holder == key || **scope == Scope::Requests);
     applying.map(|(key, backoff, _)| (key, backoff)).max_by_key(|(_, backoff)| backoff.until)
 }
 

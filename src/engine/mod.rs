@@ -236,7 +236,8 @@ impl Engine {
 
     fn give_way(&mut self, certificates: Vec<CertificateKey>, now: Time) {
         self.board.giving_way.retain(|_, until| now < *until);
-        self.board.giving_way.extend(certificates.into_iter().map(|key| (key, now + race::GIVE_WAY)));
+        self.board.giving_way.extend(certificates.iter().map(|key| (key.clone(), now + race::GIVE_WAY)));
+        self.wake(certificates.into_iter().map(Work::Certificate).collect());
     }
 
     fn set_available(&mut self, source: Source, readable: bool, api_exists: bool) {

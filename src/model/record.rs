@@ -242,9 +242,18 @@ pub struct RateLimit {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Scope {
+    /// Every request of the account, and so orders that are under way too.
+    Requests,
+    /// All its new orders.
     Account,
     Domain(String),
     Name(String),
     /// This exact set of names.
     Certificate,
+}
+
+impl Scope {
+    pub fn is_whole_account(&self) -> bool {
+        matches!(self, Self::Requests | Self::Account)
+    }
 }

@@ -43,6 +43,8 @@ pub struct Ca {
     pub limited_until: Time,
     /// Until then it refuses every request about an order that exists.
     pub throttled_until: Time,
+    /// It does so with a bare 429.
+    pub throttles_tersely: bool,
     pub throttled: usize,
     pub grants: Vec<Grant>,
     orders: Vec<CaOrder>,
@@ -83,7 +85,14 @@ impl Ca {
             return Ok(());
         }
         self.throttled += 1;
-        Err(refusal(429, "rateLimited", "too many certificates already issued", Some(self.throttled_until.since(now))))
+        let retry_after = Some(self.throttled_until.since(now));
+        if self.throttles_tersely {
+            return Err(Failure::Unavailable {
+                problem: Problem::new(Reason::RateLimited, "Status 429", "Wait"),
+                retry_after,
+            });
+        }
+        Err(refusal(429, "rateLimited", "too many certificates already issued", retry_after))
     }
 
     pub fn place(&mut self, names: &Names, now: Time) -> Result<OrderView, Failure> {

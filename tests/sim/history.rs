@@ -194,6 +194,7 @@ fn upset(world: &mut World) {
         }
         10 => {
             world.ca.throttled_until = world.now + world.up_to(minutes(10));
+            world.ca.throttles_tersely = world.rng.bool();
             "the CA limits requests about orders"
         }
         _ => {

@@ -175,21 +175,51 @@ fn add_crowd(world: &mut World, count: usize) -> Vec<ObjectKey> {
 }
 
 #[test]
-fn a_limit_met_at_any_step_of_an_order_is_waited_out_across_restarts_and_costs_no_other_order() {
-    for met_after in (0..400).step_by(20).map(millis) {
+fn a_limit_met_at_any_step_of_an_order_is_waited_out_and_fails_nothing() {
+    for (step, restarts, tersely) in (0..80).map(|case| (case / 4, case % 2 == 0, case % 4 < 2)) {
         let (mut world, route) = world_with_route();
-        world.ca.habits.issuing_takes = millis(200);
-        world.run_for(met_after);
-        world.ca.throttled_until = world.now + minutes(20);
+        (world.ca.habits.issuing_takes, world.ca.throttles_tersely) = (millis(200), tersely);
+        world.run_for(millis(20) * step);
+        world.ca.throttled_until = world.now + hours(1);
         for _ in 0..3 {
-            world.run_for(minutes(6));
+            world.run_for(minutes(19));
             assert_eq!(world.cluster.site(&route).unwrap().status.unwrap().reason, Some(Reason::RateLimited));
             assert_eq!(world.cluster.of_kind(Kind::Backend).count(), 0);
-            world.restart(0);
+            if restarts {
+                world.restart(0);
+            }
         }
-        assert!(world.run_until(minutes(3), |world| world.has_good_certificate(&route)), "{met_after:?}");
-        assert_eq!((world.ca.throttled, world.ca.orders()), (1, 1), "{met_after:?}");
+        let case = format!("step {step}, restarts {restarts}, tersely {tersely}");
+        assert!(world.run_until(minutes(4), |world| world.has_good_certificate(&route)), "{case}");
+        assert_eq!((world.ca.throttled, world.ca.orders()), (1, 1), "{case}");
     }
+}
+
+#[test]
+fn a_bare_429_holds_back_the_accounts_other_orders_across_a_restart() {
+    let mut world = World::new(1, 1);
+    world.ca.habits.validation_takes = seconds(30);
+    let mut routes = add_crowd(&mut world, 1);
+    world.run_for(millis(700));
+    routes.push(world.add_site(Kind::Route, "shop", "shop", &["www.shop.test"]));
+    world.run_for(seconds(10));
+    (world.ca.throttled_until, world.ca.throttles_tersely) = (world.now + hours(1), true);
+    world.run_for(minutes(40));
+    world.restart(0);
+    assert!(world.run_until(minutes(21), |world| routes.iter().all(|route| world.has_good_certificate(route))));
+    assert_eq!((world.ca.throttled, world.ca.orders()), (1, 2));
+}
+
+#[test]
+fn a_ca_that_goes_away_for_hours_while_it_validates_costs_no_order() {
+    let (mut world, route) = world_with_route();
+    world.ca.habits.validation_takes = seconds(30);
+    world.run_for(seconds(10));
+    world.ca.down = true;
+    world.run_for(hours(3));
+    world.ca.down = false;
+    assert!(world.run_until(minutes(2), |world| world.has_good_certificate(&route)));
+    assert_eq!(world.ca.orders(), 1);
 }
 
 #[test]

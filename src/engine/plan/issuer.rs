@@ -8,7 +8,7 @@ use crate::engine::lanes::Lane;
 use crate::engine::step::{Pause, Step};
 use crate::model::{
     Announcement, CaRequest, ClusterEffect, Effect, Issuer, IssuerCondition, Kind, ObjectKey, Problem, Reason, Reply,
-    Scope, Time, minutes,
+    Time, minutes,
 };
 
 #[derive(Default, PartialEq)]
@@ -94,10 +94,10 @@ fn held_back(step: &mut Step<'_>, issuer: &Issuer) -> Option<Problem> {
     }
     let account = state.account.as_ref()?.0.id.clone();
     let (_, backoff, scope) = budget::limits(step.world, &account, step.now)
-        .max_by_key(|(_, backoff, scope)| (**scope == Scope::Account, backoff.until))?;
+        .max_by_key(|(_, backoff, scope)| (scope.is_whole_account(), backoff.until))?;
     step.reached(backoff.until);
     // A shared issuer's status is no place for one tenant's names.
-    let what = if *scope == Scope::Account { "all orders" } else { "orders for some names" };
+    let what = if scope.is_whole_account() { "all orders" } else { "orders for some names" };
     let cause = format!("A rate limit of the CA holds back {what} until {}", backoff.until.whole_seconds());
     Some(Problem::new(Reason::RateLimited, cause, "They go on by themselves"))
 }

@@ -182,10 +182,11 @@ impl Attempt {
         match (request, outcome) {
             _ if forgotten => self.live.stale = true,
             (request, Err(failure)) if is_lasting_limit(&failure) && !matches!(request, CaRequest::Revoke(_)) => {
-                // A recorded order is kept: it may already have cost a certificate.
+                // An order that exists is kept: it may already have cost a certificate.
                 let order = Some(self.live.url.clone()).filter(|url| !url.is_empty());
                 let verdict = Verdict::of_refusal(&failure, key, &self.placing, order, now);
-                self.verdict = verdict.map(|verdict| Verdict { keeps_order: verdict.order.is_some(), ..verdict });
+                let keeps_order = !matches!(request, CaRequest::PlaceOrder { .. });
+                self.verdict = verdict.map(|verdict| Verdict { keeps_order, ..verdict });
                 self.live.stale = true;
             }
             (CaRequest::PlaceOrder { .. }, Ok(Reply::Order(view))) => self.placed = Some(view),

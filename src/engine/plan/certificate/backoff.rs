@@ -8,7 +8,7 @@ use crate::engine::budget;
 use crate::engine::step::{Flow, Step};
 use crate::model::{
     AuthorizationStatus, Backoff, CertificateKey, Dropped, Duration, Failure, KeyChange, Leftover, Method, Order,
-    Problem, RateLimit, Record, Scope, Time, days, doubling, hours, seconds, wording,
+    Problem, RateLimit, Reason, Scope, Time, days, doubling, hours, seconds, wording,
 };
 
 /// A few for each name, since a CA may offer any authorization that is still valid.
@@ -21,7 +21,7 @@ pub struct Verdict {
     pub at: Time,
     /// The recorded order that it is about; None if placing one failed.
     pub order: Option<String>,
-    /// Whether the order only has to wait.
+    /// Whether the order, recorded or not, only has to wait.
     pub keeps_order: bool,
     pub request: String,
     pub problem: Problem,
@@ -64,8 +64,8 @@ impl Verdict {
         order: Option<String>,
         now: Time,
     ) -> Option<Self> {
-        // A bare 429 names no limit, so it is the whole account's.
-        let (mut scope, mut names) = (Scope::Account, Vec::new());
+        // A bare 429 names no limit, so it is about all requests.
+        let (mut scope, mut names) = (Scope::Requests, Vec::new());
         if let Failure::Ca { error, retry_after, .. } = failure {
             let own = error.subproblems.iter().filter_map(|sub| Some((sub.name.clone()?, wording::ca_refused(sub))));
             names.extend(own.filter(|(name, _)| key.names.contains(name)).take(key.names.len()));
@@ -78,10 +78,15 @@ impl Verdict {
     }
 }
 
-/// The rate limit that the record's order has met, if it has.
-pub fn limit_on_order(record: &Record) -> Option<&Backoff> {
-    let (order, backoff) = (record.order.as_deref()?, record.backoff.as_deref()?);
-    backoff.limit.as_ref().is_some_and(|limit| limit.account == order.account).then_some(backoff)
+/// Waits for the end of a limit that is stored in the record of `holder`.
+pub fn wait_out_limit(step: &mut Step<'_>, job: &Job<'_>, (holder, limit): (&CertificateKey, &Backoff)) -> Flow {
+    // The CA's words may name another tenant's hosts.
+    let shared =
+        || Problem::new(Reason::RateLimited, "A rate limit of the CA holds this order back", &limit.problem.fix);
+    step.wait_until(
+        limit.until,
+        || if holder.namespace == job.key.namespace { limit.problem.clone() } else { shared() },
+    )
 }
 
 /// Takes the order out of the working copy. Its key stays, since the CA may hand the order back.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::model::{
-    Authorization, AuthorizationStatus, Chain, Duration, OrderStatus, OrderView, Proof, Time, doubling, millis,
+    Authorization, AuthorizationStatus, Chain, Duration, Order, OrderStatus, OrderView, Proof, Time, doubling, millis,
     minutes, seconds,
 };
 
@@ -17,6 +17,8 @@ pub struct LiveOrder {
     pub finalized: bool,
     pub refusals: u32,
     pub first_seen: Option<Time>,
+    /// Until when the CA was last out of reach, or had us wait.
+    pub held_up_until: Time,
     /// Whether the watch has shown the record with this order.
     pub echoed: bool,
     /// The challenges that this process has told the CA to validate.
@@ -69,6 +71,11 @@ impl LiveOrder {
             .max(doubling(seconds(1), self.polls.saturating_sub(15), minutes(1)) - seconds(1));
         self.next_poll = now + retry_after.filter(|asked| *asked <= minutes(1)).map_or(own, |asked| asked.max(own));
         self.polls += 1;
+    }
+
+    /// The time from which the deadlines for its proofs run.
+    pub fn resumed(&self, order: &Order) -> Time {
+        order.started.max(self.held_up_until)
     }
 
     /// Whether validation has lasted long enough to ask how each name is doing.

@@ -24,6 +24,7 @@ use std::mem::discriminant;
 use self::attempt::Attempt;
 use self::job::Job;
 use crate::engine::board::{BackendUse, Progress};
+use crate::engine::budget;
 use crate::engine::lanes::Lane;
 use crate::engine::queue::Work;
 use crate::engine::step::{Flow, Pause, Step};
@@ -102,12 +103,10 @@ fn give_way(step: &mut Step<'_>, job: &Job<'_>) -> Flow {
 /// Tells the board which slot, claim, exposers and backend this certificate holds now.
 fn hold_resources(step: &mut Step<'_>, job: &Job<'_>, attempt: &mut Attempt) {
     let (key, world) = (job.key, step.world);
-    let record = world.record(key);
     // An order that waits out a rate limit, perhaps for days, keeps only its claim once the CA has had time to come.
-    let parked = record
-        .and_then(backoff::limit_on_order)
-        .is_some_and(|limit| step.now < limit.until && step.reached(limit.at + minutes(1)));
-    let order = record.and_then(|record| record.order.as_deref()).filter(|_| !parked);
+    let parked =
+        budget::limit_on_order(world, key, step.now).is_some_and(|(_, limit)| step.reached(limit.at + minutes(1)));
+    let order = world.record(key).and_then(|record| record.order.as_deref()).filter(|_| !parked);
     let placing = step.lanes.is_busy(&Lane::Place)
         || step.lanes.is_busy(&Lane::Deactivate)
         || attempt.placed.is_some()

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::attempt::Attempt;
-use super::backoff::{Cost, Verdict, drop_order, end_order, limit_on_order};
+use super::backoff::{Cost, Verdict, drop_order, end_order, wait_out_limit};
 use super::job::{Job, push_recent};
 use super::live_order::LiveOrder;
 use super::membership::replace_current;
@@ -65,8 +65,13 @@ fn drive_at(
     if step.account(issuer, Duration::MAX)?.id != order.account {
         return drop_order(step, job, attempt);
     }
-    if let Some(limit) = limit_on_order(&job.record) {
-        step.wait_until(limit.until, || limit.problem.clone())?;
+    if let Some(limit) = budget::limit_on_order(step.world, job.key, step.now) {
+        // Turning to another issuer is a way round a limit.
+        if job.request().is_ok_and(|request| request.issuer.key != order.issuer) {
+            return drop_order(step, job, attempt);
+        }
+        attempt.live.held_up_until = limit.1.until;
+        wait_out_limit(step, job, limit)?;
     }
     let Some(view) = attempt.live.view.clone().filter(|_| !attempt.live.stale) else {
         let authorizations = attempt.live.view.is_none();
@@ -156,8 +161,12 @@ fn validate(
     } else {
         Pause::Busy
     };
+    if polling.problem().is_some() {
+        attempt.live.held_up_until = step.now;
+    }
     let looked_for_a_minute = attempt.live.first_seen.unwrap_or(step.now) + minutes(1);
-    if attempt.verdict.is_none() && step.reached((order.started + longest_validation(step)).max(looked_for_a_minute)) {
+    let deadline = (attempt.live.resumed(order) + longest_validation(step)).max(looked_for_a_minute);
+    if attempt.verdict.is_none() && step.reached(deadline) {
         let problem = Problem::new(
             Reason::ValidationFailed,
             "The CA has not finished validating in time",

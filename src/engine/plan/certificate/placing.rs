@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::attempt::Attempt;
+use super::backoff::wait_out_limit;
 use super::job::{Job, Request};
 use super::live_order::LiveOrder;
 use super::renewal::{self, Need};
@@ -114,13 +115,8 @@ fn ways(step: &mut Step<'_>, job: &Job<'_>, attempt: &mut Attempt, request: &Req
 }
 
 fn wait_for_budgets(step: &mut Step<'_>, job: &Job<'_>, account: &Account, need: Need, rationed: bool) -> Flow {
-    if let Some((holder, backoff)) = budget::limit_on(step.world, &account.id, &job.key.names, step.now) {
-        // The CA's words may name another tenant's hosts.
-        let shared =
-            || Problem::new(Reason::RateLimited, "A rate limit of the CA holds this order back", &backoff.problem.fix);
-        step.wait_until(backoff.until, || {
-            if holder.namespace == job.key.namespace { backoff.problem.clone() } else { shared() }
-        })?;
+    if let Some(limit) = budget::limit_on(step.world, &account.id, &job.key.names, step.now) {
+        wait_out_limit(step, job, limit)?;
     }
     if need.is_early() {
         step.wait_until(budget::next_early_certificate(&job.record.issued), || {

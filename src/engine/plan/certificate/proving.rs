@@ -96,12 +96,12 @@ fn http_readiness(
     let config = &step.world.config;
     let contested = claims::held_elsewhere(step.world, job.key, &order.account).is_some();
     let mode = if contested { SelfCheck::Required } else { job.settings().self_check };
-    let told_the_ca = attempt.live.posted.contains(&proof.challenge);
+    let (started, told_the_ca) = (attempt.live.resumed(order), attempt.live.posted.contains(&proof.challenge));
     let check = attempt.check(&http.token, step.now);
     let routers = match expose(step, job, check, &proof.name, http, &order.thumbprint) {
         Ok(routers) => routers,
         Err(pause) => {
-            let deadline = (order.started + config.self_check_timeout.max(minutes(2))).max(check.since + seconds(30));
+            let deadline = (started + config.self_check_timeout.max(minutes(2))).max(check.since + seconds(30));
             return give_up_at(step, deadline, pause);
         }
     };
@@ -116,7 +116,7 @@ fn http_readiness(
     let learning =
         step.world.exposer_kind() == Kind::Ingress && matches!(sighting.public, Sight::Status(_) | Sight::WrongBody);
     let patience = if learning { slow_balancer_patience(config) } else { config.self_check_timeout };
-    let deadline = (order.started + patience).max(published + patience.min(ROUTERS_RELOADED));
+    let deadline = (started + patience).max(published + patience.min(ROUTERS_RELOADED));
     let problem = wording::self_check(&proof.name, sighting);
     match (step.reached(deadline), mode) {
         (true, SelfCheck::Required) => Readiness::GiveUp(problem),
@@ -242,7 +242,8 @@ fn dns_readiness(
     proof: &Proof,
     txt: &TxtValue,
 ) -> Readiness {
-    let deadline = order.started + step.world.config.dns_timeout;
+    let started = attempt.live.resumed(order);
+    let deadline = started + step.world.config.dns_timeout;
     let check = attempt.check(&txt.value, step.now);
     let Some(published) = check.published else {
         if step.lanes.is_busy(&Lane::Withdraw(txt.value.clone())) {
@@ -251,7 +252,7 @@ fn dns_readiness(
         // From here on it may be published, whatever comes back.
         attempt.withdrawn.remove(&txt.value);
         let pause = step.dns(Lane::Publish(txt.value.clone()), DnsEffect::Add(txt.clone()));
-        return give_up_at(step, deadline.max(order.started + minutes(2)), pause);
+        return give_up_at(step, deadline.max(started + minutes(2)), pause);
     };
     if check.passed {
         return Readiness::Go(None);
