@@ -7,7 +7,9 @@ use serde_json::Value;
 use super::annotations::{DELIVERY, ROUTER_NAME, SECRET_NAME};
 use super::{Manifest, Reader, annotations, is_object_name, items, text};
 use crate::model::text::quoted;
-use crate::model::{Delivery, Kind, Names, Problem, Reason, Target, Want, normal_host, wildcard_over, wording};
+use crate::model::{
+    Delivery, Kind, MAX_NAMES, Names, Problem, Reason, Target, Want, normal_host, wildcard_over, wording,
+};
 
 const CERT_MANAGER: [&str; 2] = ["cert-manager.io/issuer", "cert-manager.io/cluster-issuer"];
 const MAX_ENTRIES: usize = 50;
@@ -94,6 +96,10 @@ fn want(entry: &Value, position: usize) -> Result<Want, Problem> {
             format!("spec.tls[{position}] has no hosts"),
             "List the hosts that the certificate is for",
         ));
+    }
+    if names.len() > MAX_NAMES {
+        let cause = format!("spec.tls[{position}] has {} names, and the limit is {MAX_NAMES}", names.len());
+        return Err(incomplete(cause, "Split the hosts among several Secrets"));
     }
     Ok(Want { names, secret: Some(secret.into()), delivery: Delivery::SecretOnly })
 }

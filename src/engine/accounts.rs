@@ -58,6 +58,12 @@ impl Accounts {
         self.0.get(issuer)
     }
 
+    /// The account of this revision of the issuer, if it is open.
+    pub fn id_at(&self, issuer: &Issuer) -> Option<String> {
+        let state = self.0.get(&issuer.key).filter(|state| state.revision == issuer.revision)?;
+        state.account.as_ref().map(|(account, _)| account.id.clone())
+    }
+
     pub fn remove(&mut self, issuer: &ObjectKey) {
         self.0.remove(issuer);
     }

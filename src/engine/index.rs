@@ -89,7 +89,13 @@ impl Index {
     /// The certificates, of any namespace, that hold this name.
     pub fn with_name<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a CertificateKey> {
         let candidates = self.by_name.get(&name_hash(name)).into_iter().flatten();
-        candidates.filter(move |key| key.names.iter().any(|own| own == name))
+        candidates.filter(move |key| key.names.binary_search_by(|own| own.as_str().cmp(name)).is_ok())
+    }
+
+    /// How many targets it has, and how often other certificates have one of its names.
+    pub fn crowd_around(&self, key: &CertificateKey) -> usize {
+        let sharing = key.names.iter().filter_map(|name| self.by_name.get(&name_hash(name)));
+        sharing.map(Vec::len).sum::<usize>() + self.targets_of(key).len()
     }
 
     pub fn secret_users(&self, secret: &ObjectKey) -> &[ObjectKey] {

@@ -95,6 +95,11 @@ impl Lanes {
         self.setbacks.clear();
     }
 
+    pub fn clear_setbacks_at_ca(&mut self) {
+        use Lane::{Accept, Deactivate, Download, Finalize, Place, Poll};
+        self.setbacks.retain(|lane, _| !matches!(lane, Place | Deactivate | Poll | Accept(_) | Finalize | Download));
+    }
+
     pub fn forget_old_setbacks(&mut self, now: Time) {
         self.setbacks.retain(|lane, setback| self.busy.contains(lane) || now < setback.until + minutes(2));
     }

@@ -10,6 +10,7 @@ mod budget;
 mod claims;
 mod config;
 mod echoes;
+mod effort;
 mod index;
 mod lanes;
 mod overview;
@@ -27,6 +28,7 @@ use self::board::Board;
 pub use self::board::Tally;
 use self::budget::UnfruitfulOrders;
 pub use self::config::Config;
+use self::effort::Effort;
 use self::lanes::{Finished, Lane, Lanes};
 pub use self::overview::{Forecast, Gauges, HostGauge, Intent, IssuerGauge};
 use self::plan::Scratch;
@@ -147,16 +149,21 @@ impl Engine {
         }
     }
 
-    /// Plans all that is due, and returns what to do.
+    /// Plans what is due, and returns what to do. What is beyond a namespace's `Effort` is left for the next call.
     pub fn poll(&mut self, now: Time) -> Vec<Task> {
         self.start_or_stop(now);
-        let mut tasks = Vec::new();
+        let (mut tasks, mut effort, mut put_off) = (Vec::new(), Effort::default(), Vec::new());
         loop {
             while let Some(work) = self.queue.pop(now) {
-                self.step(work, now, &mut tasks);
+                if effort.allows(&self.world, &work) {
+                    self.step(work, now, &mut tasks);
+                } else {
+                    put_off.push(work);
+                }
             }
             let granted = self.board.slots.grant(self.world.config.max_orders, now);
             if granted.is_empty() {
+                self.wake(put_off);
                 return tasks;
             }
             self.wake(granted.into_iter().map(Work::Certificate).collect());
@@ -164,7 +171,11 @@ impl Engine {
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        [self.queue.next_timer(), self.board.slots.next_opening(), self.held_up_until].into_iter().flatten().min()
+        let at_once = (!self.queue.is_empty()).then_some(self.clock);
+        [at_once, self.queue.next_timer(), self.board.slots.next_opening(), self.held_up_until]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn step(&mut self, work: Work, now: Time, tasks: &mut Vec<Task>) {

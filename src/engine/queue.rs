@@ -73,6 +73,10 @@ impl Queue {
         Some(Arc::unwrap_or_clone(work))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
     pub fn next_timer(&self) -> Option<Time> {
         self.timers.first().map(|(time, _)| *time)
     }

@@ -1,5 +1,6 @@
 //! All that the watches have shown, and which work each change concerns.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Config;
@@ -7,8 +8,8 @@ use super::index::{Age, Index};
 use super::queue::Work;
 use super::store::Store;
 use crate::model::{
-    CertificateKey, Change, Exposer, Issuer, Kind, Names, Object, ObjectKey, Record, Replicas, StoredRecord, Target,
-    Time, Want,
+    CertificateKey, Change, Exposer, Issuer, Kind, MAX_NAMES, Names, Object, ObjectKey, Record, Replicas, StoredRecord,
+    Target, Time, Want,
 };
 
 pub const TARGET_KINDS: [Kind; 2] = [Kind::Route, Kind::Ingress];
@@ -67,6 +68,10 @@ impl World {
             Object::Issuer(issuer) => Some(issuer),
             _ => None,
         }
+    }
+
+    pub fn is_shared(&self, issuer: &ObjectKey) -> bool {
+        issuer.namespace.is_empty() || issuer.namespace == self.config.install
     }
 
     /// The issuers that a namespace may use: its own first, then the shared ones.
@@ -143,8 +148,8 @@ impl World {
                     _ => None,
                 };
                 if substance(&before) != substance(&after) {
-                    let shared = key.namespace.is_empty() || key.namespace == self.config.install;
-                    certificates.extend(self.index.certificates((!shared).then_some(&key.namespace)).cloned());
+                    certificates
+                        .extend(self.index.certificates((!self.is_shared(&key)).then_some(&key.namespace)).cloned());
                 }
             }
             Kind::Record => {
@@ -206,30 +211,35 @@ impl World {
         }
         affected.sort();
         affected.dedup();
-        let mut certificates = Vec::new();
-        for key in affected {
-            let wanted: Vec<_> = self.target(&key).map_or_else(Vec::new, |target| {
-                target.wants.iter().map(|want| self.certificate_for(target, want)).collect()
+        let (mut certificates, mut by_secret) = (BTreeSet::new(), BTreeMap::new());
+        for other in affected {
+            let wanted: Vec<_> = self.target(&other).map_or_else(Vec::new, |target| {
+                let certificate = |want: &Want| match secret_key(target, want).filter(|_| other.kind == Kind::Ingress) {
+                    Some(secret) => {
+                        by_secret.entry(secret).or_insert_with_key(|secret| self.certificate_in(secret)).clone()
+                    }
+                    None => CertificateKey::new(other.namespace.clone(), want.names.clone()),
+                };
+                target.wants.iter().map(certificate).collect()
             });
-            certificates.extend_from_slice(&wanted);
-            certificates.extend(self.index.set_wants(&key, wanted, &age_in(&self.store)));
-            woken.extend(self.target(&key).map(|_| Work::Target(key.clone())));
+            certificates.extend(wanted.iter().cloned());
+            if other == *key || wanted != self.index.wanted_by(&other) {
+                certificates.extend(self.index.set_wants(&other, wanted, &age_in(&self.store)));
+            }
+            woken.extend(self.target(&other).map(|_| Work::Target(other.clone())));
         }
-        certificates
+        certificates.into_iter().collect()
     }
 
     /// Ingress entries that name one Secret share one certificate, for all their hosts.
-    fn certificate_for(&self, target: &Target, want: &Want) -> CertificateKey {
-        let names = match secret_key(target, want) {
-            Some(secret) if target.key.kind == Kind::Ingress => {
-                let users = self.index.secret_users(&secret).iter().filter(|user| user.kind == Kind::Ingress);
-                let wants = users.filter_map(|user| self.target(user)).flat_map(|user| &user.wants);
-                let shared = wants.filter(|other| other.secret == want.secret);
-                Names::new(shared.flat_map(|other| other.names.iter().cloned()))
-            }
-            _ => want.names.clone(),
-        };
-        CertificateKey::new(target.key.namespace.clone(), names)
+    fn certificate_in(&self, secret: &ObjectKey) -> CertificateKey {
+        let users = self.index.secret_users(secret).iter().filter(|user| user.kind == Kind::Ingress);
+        let wants = users.filter_map(|user| self.target(user)).flat_map(|user| &user.wants);
+        let shared = wants.filter(|want| want.secret.as_ref() == Some(&secret.name));
+        let hosts: BTreeSet<&String> = shared.flat_map(|want| want.names.iter()).collect();
+        // One name too many is enough to have it refused.
+        let names = Names::new(Names::new(hosts.into_iter().cloned()).iter().take(MAX_NAMES + 1).cloned());
+        CertificateKey::new(secret.namespace.clone(), names)
     }
 }
 

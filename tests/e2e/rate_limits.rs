@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use lab::base::json::documents;
 use lab::base::process::repository;
-use lab::{Controller, Fault, Json, Lab, Reply, Route, Step, eventually, secs, throughout};
+use lab::{CaOptions, Controller, Fault, Json, Lab, Reply, Route, Step, eventually, secs, throughout};
 use serde_json::json;
 
 use crate::harness::Test;
@@ -14,6 +14,8 @@ pub fn tests() -> Vec<Test> {
         a_limit_on_a_name_or_a_domain_spares_the_rest_across_a_restart,
         a_limit_on_the_account_shows_in_the_issuer_and_the_metrics_until_it_ends: alone,
         a_limit_on_an_order_under_way_is_waited_out_across_a_restart,
+        another_ca_is_a_way_round_a_limit,
+        a_late_429_from_a_tenants_own_ca_holds_nobody_back,
         orders_in_flight_are_capped_and_namespaces_take_turns,
     ]
 }
@@ -114,6 +116,44 @@ fn a_limit_on_an_order_under_way_is_waited_out_across_a_restart(lab: &Lab) {
         assert!(next.request.at >= log[refused].request.at + wait, "it asked again too soon after {step:?}");
         assert_eq!((lab.ca.orders(), lab.ca.issued()), (number + 1, number + 1));
     }
+}
+
+fn another_ca_is_a_way_round_a_limit(lab: &Lab) {
+    let other = lab.add_ca(CaOptions::default());
+    lab.issuer("other").priority(-1).ca(&other).apply();
+    lab.start();
+    for (name, step) in [("placing", Step::NewOrder), ("finalizing", Step::Finalize)] {
+        lab.ca.once(step, Fault::rate_limited(secs(86_400), "too many certificates for this exact set of names"));
+        let route = lab.route(name).create();
+        route.wait_warning("RateLimited", &[]);
+
+        route.annotate("cert-issuer-name", "other");
+
+        route.wait_served();
+    }
+    assert_eq!((lab.ca.issued(), other.issued()), (0, 2));
+}
+
+fn a_late_429_from_a_tenants_own_ca_holds_nobody_back(lab: &Lab) {
+    let (blog, own_ca) = (lab.namespace("blog"), lab.add_ca(CaOptions::default()));
+    lab.issuer("own").namespace(&blog).ca(&own_ca).apply();
+    let poll = own_ca.always(Step::Order, Fault::Hold);
+    own_ca.rewrite(|request, reply| {
+        if request.step == Step::Order {
+            *reply = Reply::new(429, "").with_header("retry-after", 86_400);
+        }
+    });
+    lab.start();
+    let route = lab.route("blog").namespace(&blog).create();
+    poll.wait_for_hit();
+
+    route.annotate("cert-issuer-name", "pebble");
+    lab.kube.delete("configmaps", &blog, "own");
+    eventually("an order on the shared account", || lab.ca.orders() == 1);
+    poll.lift();
+
+    route.wait_served();
+    lab.route("shop").create().wait_served();
 }
 
 fn orders_in_flight_are_capped_and_namespaces_take_turns(lab: &Lab) {

@@ -73,7 +73,12 @@ fn a_certificate_takes_a_hundred_names_and_no_more(lab: &Lab) {
 
     let names = lab.ingress("names", &hosts).create();
     let secrets = lab.ingress("secrets", &hosts[..51]).spec(json!({"tls": entries})).create();
+    let halves = [("first", &hosts[..50]), ("second", &hosts[50..])].map(|(name, hosts)| {
+        let tls = json!({"tls": [{"hosts": hosts, "secretName": "shared"}]});
+        lab.ingress(name, hosts).annotation("cert-issuer-name", "none").spec(tls).create()
+    });
 
+    halves.iter().for_each(|half| _ = half.wait_event("InvalidHost", &["share its Secret", "limit of 100"]));
     names.wait_event("InvalidHost", &["101 names", "the limit is 100"]);
     secrets.wait_event("InvalidHost", &["limit of 50 entries"]);
     assert_eq!(lab.ca.orders(), 0);

@@ -6,6 +6,7 @@ mod ca;
 mod cluster;
 mod effects;
 mod history;
+mod limits;
 mod scenarios;
 mod trace;
 mod world;

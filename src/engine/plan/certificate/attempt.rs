@@ -23,6 +23,8 @@ pub struct Attempt {
     /// The Namespace as read, the targets that were known before that read, and its time.
     pub namespace: Option<(Option<NamespaceView>, Vec<Arc<str>>, Time)>,
     pub namespace_asked_for: Vec<Arc<str>>,
+    /// The issuer that was last turned to, and its revision.
+    turned_to: Option<(ObjectKey, String)>,
     /// What the order being placed is for: its request's digest and its account.
     pub placing: (String, String),
     /// An order that is not yet recorded.
@@ -79,6 +81,18 @@ impl Attempt {
         if !self.lookout.tended {
             self.lookout.rehearsal = None;
         }
+    }
+
+    /// A pause that one issuer's CA asked for does not hold for the next.
+    pub fn turn_to(&mut self, step: &mut Step<'_>, issuer: &Issuer) {
+        if !self.has_turned_to(issuer) {
+            self.turned_to = Some((issuer.key.clone(), issuer.revision.clone()));
+            step.lanes.clear_setbacks_at_ca();
+        }
+    }
+
+    fn has_turned_to(&self, issuer: &Issuer) -> bool {
+        self.turned_to.as_ref().is_some_and(|(key, revision)| *key == issuer.key && *revision == issuer.revision)
     }
 
     /// Keeps a name's own problem for the status.
@@ -174,6 +188,13 @@ impl Attempt {
         took: Duration,
     ) {
         let now = step.now;
+        // A reply can come after the certificate has moved on to another issuer, which it must not be held against.
+        if !self.has_turned_to(issuer) {
+            step.lanes.clear_setbacks_at_ca();
+        }
+        let (asked, account) = (self.placing.0.clone(), step.board.accounts.id_at(issuer));
+        let refusal =
+            |failure: &Failure, order| Verdict::of_refusal(failure, key, &asked, account.as_deref(), order, now);
         let finalizing = matches!(request, CaRequest::Finalize { .. });
         let forgotten = outcome.as_ref().is_err_and(|failure| failure.is_ca_error("accountDoesNotExist"));
         if matches!(request, CaRequest::PlaceOrder { .. }) && outcome.is_err() && issuer.is_shared() {
@@ -181,10 +202,12 @@ impl Attempt {
         }
         match (request, outcome) {
             _ if forgotten => self.live.stale = true,
-            (request, Err(failure)) if is_lasting_limit(&failure) && !matches!(request, CaRequest::Revoke(_)) => {
+            (request, Err(failure))
+                if is_lasting_limit(&failure) && account.is_some() && !matches!(request, CaRequest::Revoke(_)) =>
+            {
                 // An order that exists is kept: it may already have cost a certificate.
                 let order = Some(self.live.url.clone()).filter(|url| !url.is_empty());
-                let verdict = Verdict::of_refusal(&failure, key, &self.placing, order, now);
+                let verdict = refusal(&failure, order);
                 let keeps_order = !matches!(request, CaRequest::PlaceOrder { .. });
                 self.verdict = verdict.map(|verdict| Verdict { keeps_order, ..verdict });
                 self.live.stale = true;
@@ -195,7 +218,7 @@ impl Attempt {
                     self.without_replaces = true;
                     step.lanes.clear_setbacks();
                 } else {
-                    self.verdict = Verdict::of_refusal(&failure, key, &self.placing, None, now);
+                    self.verdict = refusal(&failure, None);
                 }
             }
             (CaRequest::Deactivate { .. }, Ok(_) | Err(Failure::Ca { .. })) => {
@@ -208,7 +231,7 @@ impl Attempt {
                 match outcome {
                     Ok(Reply::Order(view)) => self.placed = Some(view),
                     Err(failure @ (Failure::Ca { .. } | Failure::Refused(_))) => {
-                        self.verdict = Verdict::of_refusal(&failure, key, &self.placing, None, now);
+                        self.verdict = refusal(&failure, None);
                     }
                     _ => {}
                 }
@@ -245,7 +268,7 @@ impl Attempt {
                     _ => false,
                 };
                 if final_word {
-                    self.verdict = Verdict::of_refusal(&failure, key, &self.placing, Some(url), now);
+                    self.verdict = refusal(&failure, Some(url));
                 }
                 // A finalize may have happened although it failed, so the order is read again.
                 self.live.stale = true;

@@ -56,11 +56,12 @@ impl Verdict {
         Self { order: Some(order.url.clone()), ..Self::before_order(order.request.clone(), problem, cost, now) }
     }
 
-    /// `placing` is the request's digest and the account.
+    /// `account` is the one that was refused.
     pub fn of_refusal(
         failure: &Failure,
         key: &CertificateKey,
-        placing: &(String, String),
+        request: &str,
+        account: Option<&str>,
         order: Option<String>,
         now: Time,
     ) -> Option<Self> {
@@ -72,9 +73,10 @@ impl Verdict {
             // With no Retry-After it is a pause of these names, which a person must lift.
             scope = if retry_after.is_some() { budget::scope_of(error, &key.names) } else { Scope::Certificate };
         }
-        let limit = RateLimit { account: placing.1.clone(), scope };
-        let cost = if failure.is_rate_limit() { Cost::Limit(limit, failure.retry_after()) } else { Cost::Order };
-        Some(Self { order, names, ..Self::before_order(placing.0.clone(), failure.problem()?, cost, now) })
+        let cost = account.filter(|_| failure.is_rate_limit()).map_or(Cost::Order, |account| {
+            Cost::Limit(RateLimit { account: account.to_owned(), scope }, failure.retry_after())
+        });
+        Some(Self { order, names, ..Self::before_order(request.to_owned(), failure.problem()?, cost, now) })
     }
 }
 
@@ -93,9 +95,11 @@ pub fn wait_out_limit(step: &mut Step<'_>, job: &Job<'_>, (holder, limit): (&Cer
 pub fn end_order(job: &mut Job<'_>, attempt: &Attempt, now: Time) {
     let Some(order) = job.record.order.take() else { return };
     let seen = Some(&attempt.live).filter(|live| live.url == order.url);
+    // A tenant's own CA could call any URL valid.
+    let at_shared_issuer = job.world.is_shared(&order.issuer);
     for proof in &order.proofs {
         let valid = seen.is_some_and(|live| live.is_proved(proof));
-        if valid && proof.accepted && !job.record.earned.contains(&proof.authorization) {
+        if valid && proof.accepted && at_shared_issuer && !job.record.earned.contains(&proof.authorization) {
             push_recent(&mut job.record.earned, [proof.authorization.clone()], EARNED_PER_NAME * job.key.names.len());
         }
         match &proof.method {
@@ -154,10 +158,7 @@ pub fn store_verdict(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Attem
             (usual, None)
         }
         Cost::Limit(limit, asked) => {
-            // After a restart only the order knows its account.
-            let account = order.map_or(&limit.account, |order| &order.account).clone();
-            let pause = asked.map_or(usual, |asked| asked.clamp(seconds(1), LONGEST_RETRY_AFTER));
-            (pause, Some(RateLimit { account, scope: limit.scope.clone() }))
+            (asked.map_or(usual, |asked| asked.clamp(seconds(1), LONGEST_RETRY_AFTER)), Some(limit.clone()))
         }
     };
     let backoff = Backoff {

@@ -103,8 +103,7 @@ impl<'a> Job<'a> {
             return Err(Problem::new(Reason::Conflict, cause, fix).into());
         }
         if self.key.names.len() > MAX_NAMES {
-            let cause =
-                format!("One certificate would need {} names, and the limit is {MAX_NAMES}", self.key.names.len());
+            let cause = format!("The hosts that share its Secret come to more than the limit of {MAX_NAMES} names");
             return Err(Problem::new(Reason::InvalidHost, cause, "Split the hosts among several Secrets").into());
         }
         Ok(())

@@ -17,8 +17,10 @@ pub struct LiveOrder {
     pub finalized: bool,
     pub refusals: u32,
     pub first_seen: Option<Time>,
-    /// Until when the CA was last out of reach, or had us wait.
-    pub held_up_until: Time,
+    /// The end of the last rate limit that held it back.
+    pub limited_until: Time,
+    /// When a poll last failed, or could not be sent.
+    pub last_out_of_reach: Time,
     /// Whether the watch has shown the record with this order.
     pub echoed: bool,
     /// The challenges that this process has told the CA to validate.
@@ -75,7 +77,7 @@ impl LiveOrder {
 
     /// The time from which the deadlines for its proofs run.
     pub fn resumed(&self, order: &Order) -> Time {
-        order.started.max(self.held_up_until)
+        order.started.max(self.limited_until).max(self.last_out_of_reach)
     }
 
     /// Whether validation has lasted long enough to ask how each name is doing.

@@ -14,7 +14,7 @@ use crate::engine::step::{Flow, Pause, Step};
 use crate::engine::{budget, claims};
 use crate::model::{
     AuthorizationStatus, CaRequest, Chain, Current, Duration, Issuer, KeyChange, Order, OrderStatus, OrderView,
-    Problem, Proof, Reason, hours, minutes, seconds, wording,
+    Problem, Proof, Reason, Time, hours, minutes, seconds, wording,
 };
 
 /// How long a CA may take to issue, or stay out of reach, before its order is given up.
@@ -28,10 +28,15 @@ pub fn drive(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Attempt) -> F
     if attempt.live.url != order.url {
         attempt.live = LiveOrder::of(&order.url);
     }
+    let own_limit = job.record.backoff.as_deref().filter(|backoff| backoff.limit.is_some());
+    let limits =
+        own_limit.into_iter().chain(budget::limit_on_order(step.world, job.key, step.now).map(|(_, limit)| limit));
+    attempt.live.limited_until = limits.map(|limit| limit.until).fold(attempt.live.limited_until, Time::max);
     // Once the CA has been asked about every name, the order may already have cost a certificate.
     let committed = order.proofs.iter().all(|proof| proof.accepted);
     let superseded = job.orderable.is_empty() || job.request().is_ok_and(|request| request.digest != order.request);
-    let overdue = step.reached(order.started + if committed { LONGEST_ORDER } else { longest_validation(step) });
+    let overdue =
+        step.reached(if committed { last_moment(attempt, &order) } else { order.started + longest_validation(step) });
     if !committed && (superseded || overdue) {
         return drop_order(step, job, attempt);
     }
@@ -47,6 +52,11 @@ pub fn drive(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Attempt) -> F
         return drop_order(step, job, attempt);
     }
     flow
+}
+
+/// A certificate that may have been issued is worth the wait for a limit, however long.
+fn last_moment(attempt: &Attempt, order: &Order) -> Time {
+    (order.started + LONGEST_ORDER).max(attempt.live.limited_until + hours(1))
 }
 
 /// The most that proving all names may take.
@@ -65,12 +75,14 @@ fn drive_at(
     if step.account(issuer, Duration::MAX)?.id != order.account {
         return drop_order(step, job, attempt);
     }
-    if let Some(limit) = budget::limit_on_order(step.world, job.key, step.now) {
-        // Turning to another issuer is a way round a limit.
-        if job.request().is_ok_and(|request| request.issuer.key != order.issuer) {
+    attempt.turn_to(step, issuer);
+    if let Some(limit) = budget::limit_on_order(step.world, job.key, step.now).filter(|_| attempt.live.chain.is_none())
+    {
+        // Another CA is a way round a limit, and needs a certificate of its own in any case.
+        if job.request().is_ok_and(|request| request.issuer.directory() != issuer.directory()) {
             return drop_order(step, job, attempt);
         }
-        attempt.live.held_up_until = limit.1.until;
+        attempt.live.stale = true;
         wait_out_limit(step, job, limit)?;
     }
     let Some(view) = attempt.live.view.clone().filter(|_| !attempt.live.stale) else {
@@ -99,7 +111,7 @@ fn drive_at(
     let url = order.url.clone();
     match view.status {
         OrderStatus::Pending => validate(step, job, attempt, order, issuer),
-        OrderStatus::Ready if !step.reached(order.started + LONGEST_ORDER) || !attempt.live.finalized => {
+        OrderStatus::Ready if !step.reached(last_moment(attempt, order)) || !attempt.live.finalized => {
             hold_claim(step, job, attempt, order)?;
             if attempt.live.finalized && !step.reached(attempt.live.next_poll) {
                 return Err(Pause::Busy);
@@ -112,7 +124,7 @@ fn drive_at(
             Some(_) if withdrawing.iter().any(|txt| is_first_try(step, &txt.value)) => Err(Pause::Busy),
             Some(chain) => promote(step, job, attempt, order, issuer, *chain),
         },
-        _ if step.reached(order.started + LONGEST_ORDER) => {
+        _ if step.reached(last_moment(attempt, order)) => {
             let problem = Problem::new(
                 Reason::OrderRejected,
                 "The CA has not issued the certificate within two days",
@@ -162,7 +174,7 @@ fn validate(
         Pause::Busy
     };
     if polling.problem().is_some() {
-        attempt.live.held_up_until = step.now;
+        attempt.live.last_out_of_reach = step.now;
     }
     let looked_for_a_minute = attempt.live.first_seen.unwrap_or(step.now) + minutes(1);
     let deadline = (attempt.live.resumed(order) + longest_validation(step)).max(looked_for_a_minute);

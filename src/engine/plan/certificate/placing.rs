@@ -49,6 +49,7 @@ pub fn order_if_needed(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Att
     };
     let request = request?;
     attempt.issuer = Some(request.issuer.key.clone());
+    attempt.turn_to(step, &request.issuer);
     if let Some(view) = placed.filter(|_| attempt.placing.0 == request.digest) {
         attempt.placed = Some(view);
         let ways = ways(step, job, attempt, &request, Duration::MAX)?;
