@@ -66,8 +66,8 @@ impl Io {
             // Boxed, so that a task is as large as its own kind of effect and not as the largest.
             match task.effect {
                 Effect::Cluster(effect) => Box::pin(self.writer.perform(&task.namespace, effect)).await,
-                Effect::Ca { issuer, request } => Box::pin(self.acme.perform(&issuer, request)).await,
-                Effect::Dns(effect) => Box::pin(self.dns.perform(*effect)).await,
+                Effect::Ca { issuer, request } => Box::pin(self.acme.perform(&task.namespace, &issuer, request)).await,
+                Effect::Dns(effect) => Box::pin(self.dns.perform(&task.namespace, *effect)).await,
                 Effect::Look(look) => {
                     let sighting = Box::pin(self.prober.look(&task.namespace, &look)).await;
                     self.metrics.count_self_check(&sighting);

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use lab::base::json::documents;
 use lab::base::process::repository;
-use lab::{CaOptions, Controller, Fault, Json, Lab, Reply, Route, Step, eventually, secs, throughout};
+use lab::{
+    CaOptions, Controller, DOMAIN, Fault, Json, Lab, Reply, Route, Step, eventually, router_service, secs, throughout,
+};
 use serde_json::json;
 
 use crate::harness::Test;
@@ -121,9 +123,12 @@ fn a_limit_on_an_order_under_way_is_waited_out_across_a_restart(lab: &Lab) {
 fn another_ca_is_a_way_round_a_limit(lab: &Lab) {
     let other = lab.add_ca(CaOptions::default());
     lab.issuer("other").priority(-1).ca(&other).apply();
-    lab.start();
+    // The self check cannot pass, so each order also needs its deadlines to be in force.
+    lab.dns.cluster.point(&router_service("default"), lab.black_hole());
+    lab.install().arg("--self-check-timeout=2s").start();
     for (name, step) in [("placing", Step::NewOrder), ("finalizing", Step::Finalize)] {
         lab.ca.once(step, Fault::rate_limited(secs(86_400), "too many certificates for this exact set of names"));
+        lab.dns.cluster.point(&format!("{name}.{DOMAIN}"), lab.black_hole());
         let route = lab.route(name).create();
         route.wait_warning("RateLimited", &[]);
 

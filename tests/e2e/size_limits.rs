@@ -8,12 +8,14 @@ use lab::base::process::allow_many_open_files;
 use lab::{Lab, Step, assert_says, secs};
 use serde_json::json;
 
+use crate::endurance::QUICK_RETRY;
 use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
     tests![
         oversized_issuers_annotations_and_filters_are_refused,
         an_oversized_reply_from_the_ca_is_refused,
+        what_is_kept_of_a_cas_replies_has_lower_limits,
         a_certificate_takes_a_hundred_names_and_no_more,
         the_responder_bounds_headers_connections_and_idle_time,
     ]
@@ -64,6 +66,25 @@ fn an_oversized_reply_from_the_ca_is_refused(lab: &Lab) {
     too_large.lift();
     route.wait_served();
     assert_eq!(lab.ca.issued(), 1);
+}
+
+fn what_is_kept_of_a_cas_replies_has_lower_limits(lab: &Lab) {
+    let fill = |step: Step, kib: usize| {
+        lab.ca.rewrite(move |request, reply| {
+            if request.step == step {
+                reply.edit_json(|body| body["filler"] = "x".repeat(kib * 1024).into());
+            }
+        })
+    };
+    let (directory, order) = (fill(Step::Directory, 16), fill(Step::NewOrder, 128));
+    lab.install().arg(QUICK_RETRY).start();
+    let route = lab.route("shop").create();
+
+    route.wait_warning("InvalidIssuer", &["no ACME directory of at most 16 KiB"]);
+    directory.lift();
+    route.wait_warning("OrderRejected", &["larger than 128 KiB"]);
+    order.lift();
+    route.wait_served();
 }
 
 fn a_certificate_takes_a_hundred_names_and_no_more(lab: &Lab) {

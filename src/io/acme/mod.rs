@@ -23,6 +23,7 @@ use super::keys;
 use super::metrics::Metrics;
 use super::net::Net;
 use super::recent::Recent;
+use super::turns::Turns;
 use crate::api::pem;
 use crate::model::text::suggestion;
 use crate::model::{
@@ -40,7 +41,9 @@ pub struct Acme {
     metrics: Arc<Metrics>,
     connections: Mutex<HashMap<ObjectKey, Connection>>,
     /// Orders as last read, by issuer and URL, so that finalizing and downloading need not read them again.
-    live: Recent<(ObjectKey, String), Order, 256>,
+    live: Recent<(ObjectKey, String), Order, 128>,
+    /// Each request can hold a large reply. A shared CA needs no cap, and a wait here would look like its outage.
+    turns_at_own_cas: Turns,
 }
 
 struct Connection {
@@ -51,11 +54,20 @@ struct Connection {
 
 impl Acme {
     pub fn new(net: Net, cluster: Cluster, records: Arc<Writer>, metrics: Arc<Metrics>) -> Self {
-        Self { net, cluster, records, metrics, connections: Mutex::default(), live: Recent::default() }
+        Self {
+            net,
+            cluster,
+            records,
+            metrics,
+            connections: Mutex::default(),
+            live: Recent::default(),
+            turns_at_own_cas: Turns::new(256, 8),
+        }
     }
 
-    pub async fn perform(&self, issuer: &Issuer, request: CaRequest) -> Outcome {
+    pub async fn perform(&self, namespace: &Arc<str>, issuer: &Issuer, request: CaRequest) -> Outcome {
         let spec = issuer.spec.as_ref().map_err(Clone::clone)?;
+        let _turn = if issuer.is_shared() { None } else { Some(self.turns_at_own_cas.take(namespace).await) };
         let result = self.dispatch(issuer, spec, request).await;
         // A CA that cannot be reached may have moved, or be waiting for a root that has just been added.
         if let Err(Failure::Unavailable { .. }) = &result {

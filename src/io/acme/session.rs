@@ -18,6 +18,9 @@ use super::view::retry_after;
 use crate::api::text;
 use crate::model::{Account, Duration, Failure};
 
+/// Orders are kept. One for 100 of the longest names is a third of this.
+const MAX_ORDER: usize = 128 * 1024;
+
 tokio::task_local! {
     /// From the last answer to the current call. instant-acme does not pass it on.
     static RETRY_AFTER: Cell<Option<Duration>>;
@@ -111,6 +114,9 @@ impl HttpClient for Bridge {
             let jws: Value = serde_json::from_slice(&body.to_bytes())?;
             let answer =
                 signed.transport.post(&signed.key, Some(&signed.account.url), &url, text(&jws["payload"])).await;
+            let too_large = || signed.transport.odd(&format!("sends an order larger than {} KiB", MAX_ORDER / 1024));
+            let answer =
+                answer.and_then(|answer| if answer.body().len() > MAX_ORDER { Err(too_large()) } else { Ok(answer) });
             let mut answer = answer.map_err(|failure| Error::Other(Box::new(Carried(failure))))?;
             let asked = retry_after(answer.headers());
             // The library adds it to the time unchecked, and a huge one would panic.

@@ -22,6 +22,8 @@ use crate::model::{Duration, Failure, Issuer, IssuerSpec, Problem, Reason, milli
 const NONCE_TRIES: usize = 10;
 /// Let's Encrypt reads from replicas, which may not have what was just made.
 const NOT_FOUND_PAUSES: [Duration; 3] = [millis(200), seconds(1), seconds(3)];
+/// It is kept, and real ones are a twentieth of this.
+const MAX_DIRECTORY: usize = 16 * 1024;
 const NONCES_KEPT: usize = 64;
 /// A CA forgets its nonces after a while.
 const NONCE_LIFE: Duration = minutes(1);
@@ -56,7 +58,10 @@ impl Transport {
             opened: Instant::now(),
         };
         let not_acme = |host: &str| {
-            let cause = format!("What {host} serves at the issuer's directoryURL is no ACME directory");
+            let cause = format!(
+                "What {host} serves at the issuer's directoryURL is no ACME directory of at most {} KiB",
+                MAX_DIRECTORY / 1024
+            );
             Failure::from(Problem::new(Reason::InvalidIssuer, cause, "Check the URL; it often ends in /directory"))
         };
         let answer = match transport.get(&spec.directory_url).await {
@@ -66,7 +71,10 @@ impl Transport {
             }
             answer => answer?,
         };
-        transport.directory = serde_json::from_slice(answer.body()).unwrap_or_default();
+        let directory = answer.body().trim_ascii();
+        if directory.len() <= MAX_DIRECTORY {
+            transport.directory = serde_json::from_slice(directory).unwrap_or_default();
+        }
         if !["newNonce", "newAccount", "newOrder"].iter().all(|name| transport.directory[name].is_string()) {
             return Err(not_acme(&transport.host));
         }

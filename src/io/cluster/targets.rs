@@ -7,6 +7,17 @@ use crate::api::annotations::{DELIVERY, invalid};
 use crate::api::{FIELD_MANAGER, route};
 use crate::model::{Failure, Guard, ObjectKey, Outcome, Reason, Status, TlsChange};
 
+/// Several times the size of any real chain with its key.
+const MAX_KEPT: usize = 32 * 1024;
+
+/// Our own fields of a `spec.tls`. Huge ones count as empty, since a tenant could fill our memory with them.
+fn worth_keeping(tls: &Value) -> Value {
+    if !tls.is_object() {
+        return Value::Null;
+    }
+    Some(route::tls_patch(tls, tls)).filter(|own| own.to_string().len() <= MAX_KEPT).unwrap_or_else(|| json!({}))
+}
+
 impl Writer {
     pub(super) async fn patch_target(
         &self,
@@ -43,9 +54,8 @@ impl Writer {
                 });
             }
         };
-        let patch = route::tls_patch(&had, &wanted);
-        self.earlier_tls.keep(guard.uid.clone(), had);
-        Ok(patch)
+        self.earlier_tls.keep(guard.uid.clone(), worth_keeping(&had));
+        Ok(route::tls_patch(&had, &wanted))
     }
 
     async fn read_tls(&self, key: &ObjectKey, guard: &Guard) -> Result<Value, Failure> {
@@ -64,5 +74,19 @@ impl Writer {
         }
         let fix = "It needs OpenShift 4.19, or the feature gate RouteExternalCertificate. Until then use \"inline\"";
         Err(invalid(DELIVERY, "is \"secret\", but this cluster drops spec.tls.externalCertificate", fix).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_fields_are_kept_and_only_if_small() {
+        let huge = "x".repeat(MAX_KEPT);
+        let kept = worth_keeping(&json!({"certificate": "old", "destinationCACertificate": huge}));
+        assert_eq!((&kept["certificate"], kept.get("destinationCACertificate")), (&json!("old"), None));
+        assert_eq!(worth_keeping(&json!({"caCertificate": huge})), json!({}));
+        assert_eq!(worth_keeping(&Value::Null), Value::Null);
     }
 }

@@ -15,6 +15,7 @@ pub const DNS_PORT: u16 = 53;
 const MAX_DELEGATIONS: usize = 8;
 /// A tenant's zone could list any number of servers, and of addresses for each.
 const MAX_SERVERS: usize = 16;
+const MAX_ADDRESSES: usize = 4;
 /// Every private zone in Route 53 lists this server, which answers for none of them.
 const PRIVATE_ZONE_SERVER: &str = "ns-0.awsdns-00.com";
 
@@ -146,7 +147,7 @@ impl<'a> Lookup<'a> {
         for host in name_servers(records).take(MAX_SERVERS) {
             lookups.push(async move {
                 let found = self.server_addresses(host, reply).await;
-                (shown(host), found.map(|found| found.into_iter().take(MAX_SERVERS).map(socket).collect()))
+                (shown(host), found.map(|found| found.into_iter().take(MAX_ADDRESSES).map(socket).collect()))
             });
         }
         join_all(lookups).await

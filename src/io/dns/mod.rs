@@ -10,14 +10,17 @@ mod rfc2136;
 mod route53;
 mod wire;
 
+use std::sync::Arc;
+
 use self::aws::WebIdentities;
 use self::cloudflare::CloudflareApi;
 use self::lookup::Lookup;
-use self::pace::Turns;
+use self::pace::Queues;
 use self::rfc2136::Primary;
 use self::route53::Route53Api;
 use crate::io::cluster::Cluster;
 use crate::io::net::{ChosenBy, Net, NetError};
+use crate::io::turns::Turns;
 use crate::model::{DnsAccess, DnsEffect, Failure, Outcome, Problem, Reason, Reply, SecretRef, TxtPlace};
 
 /// The least that Cloudflare takes.
@@ -54,32 +57,44 @@ pub struct Dns {
     net: Net,
     secrets: Cluster,
     authoritative_port: Option<u16>,
-    turns: Turns,
+    queues: Queues,
+    /// One lookup can open a socket to each address of each name server.
+    lookups: Turns,
     web_identities: WebIdentities,
 }
 
 impl Dns {
     pub fn new(net: Net, secrets: Cluster, authoritative_port: Option<u16>) -> Self {
-        Self { net, secrets, authoritative_port, turns: Turns::default(), web_identities: WebIdentities::default() }
+        Self {
+            net,
+            secrets,
+            authoritative_port,
+            queues: Queues::default(),
+            lookups: Turns::new(256, 16),
+            web_identities: WebIdentities::default(),
+        }
     }
 
-    pub async fn perform(&self, effect: DnsEffect) -> Outcome {
+    pub async fn perform(&self, namespace: &Arc<str>, effect: DnsEffect) -> Outcome {
         match effect {
             DnsEffect::Locate { access, name } => {
+                let turn = self.lookups.take(namespace).await;
                 let place = Lookup::new(&self.net, &access).await?.locate(&name).await?;
-                self.run(Job::Confirm, &access, &place).await
+                drop(turn);
+                self.run(namespace, Job::Confirm, &access, &place).await
             }
-            DnsEffect::Add(txt) => self.run(Job::Add(&txt.value), &txt.access, &txt.place).await,
-            DnsEffect::Remove(txt) => self.run(Job::Remove(&txt.value), &txt.access, &txt.place).await,
+            DnsEffect::Add(txt) => self.run(namespace, Job::Add(&txt.value), &txt.access, &txt.place).await,
+            DnsEffect::Remove(txt) => self.run(namespace, Job::Remove(&txt.value), &txt.access, &txt.place).await,
             DnsEffect::Check(txt) => {
+                let _turn = self.lookups.take(namespace).await;
                 let lookup = Lookup::new(&self.net, &txt.access).await?;
                 lookup.missing_on(&txt.place, &txt.value, self.authoritative_port).await.map(Reply::TxtMissingOn)
             }
         }
     }
 
-    async fn run(&self, job: Job<'_>, access: &DnsAccess, place: &TxtPlace) -> Outcome {
-        let _turn = self.turns.take(access).await;
+    async fn run(&self, namespace: &str, job: Job<'_>, access: &DnsAccess, place: &TxtPlace) -> Outcome {
+        let _turn = self.queues.take(namespace, access).await;
         let reach = Reach { net: &self.net, secrets: &self.secrets, access };
         if let Some(settings) = &access.provider.rfc2136 {
             job.run(Primary::open(&reach, settings).await?, place).await

@@ -16,14 +16,19 @@ const REQUEST_GAP: Duration = millis(250);
 
 /// One job at a time for each solver, so that a provider that hangs holds up no other.
 #[derive(Default)]
-pub struct Turns(Mutex<HashMap<String, Weak<Mutex<()>>>>);
+pub struct Queues(Mutex<HashMap<String, Weak<Mutex<()>>>>);
 
-impl Turns {
-    pub async fn take(&self, access: &DnsAccess) -> OwnedMutexGuard<()> {
+impl Queues {
+    /// A namespace has one job in the solver's queue at a time, so namespaces take turns.
+    pub async fn take(&self, namespace: &str, access: &DnsAccess) -> [OwnedMutexGuard<()>; 2] {
+        [self.wait_in(format!("{namespace} {access:?}")).await, self.wait_in(format!("{access:?}")).await]
+    }
+
+    async fn wait_in(&self, name: String) -> OwnedMutexGuard<()> {
         let queue = {
             let mut queues = self.0.lock().await;
             queues.retain(|_, queue| queue.strong_count() > 0);
-            let entry = queues.entry(format!("{access:?}")).or_default();
+            let entry = queues.entry(name).or_default();
             let queue = entry.upgrade().unwrap_or_default();
             *entry = Arc::downgrade(&queue);
             queue
@@ -75,5 +80,24 @@ impl PacedApi {
         let cause =
             format!("The endpoint for {} answered HTTP {}, but not as its API does", self.service, status.as_u16());
         refused(cause, "Check the issuer's endpoint, and any proxy on the way")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Dns01;
+
+    #[tokio::test]
+    async fn namespaces_take_turns_at_a_shared_solver() {
+        let access = DnsAccess { provider: Dns01::default(), secret_namespace: "acme".into(), shared: true };
+        let (queues, served) = (Queues::default(), parking_lot::Mutex::new(Vec::new()));
+        let job = async |namespace| {
+            let _turn = queues.take(namespace, &access).await;
+            tokio::task::yield_now().await;
+            served.lock().push(namespace);
+        };
+        futures::future::join_all(["crowd", "crowd", "crowd", "shop"].map(job)).await;
+        assert_eq!(served.into_inner(), ["crowd", "shop", "crowd", "crowd"]);
     }
 }

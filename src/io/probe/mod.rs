@@ -152,7 +152,7 @@ impl Prober {
         let attempt = |index: usize| async move { (index, self.fetcher.fetch(look, via, PREAMBLES[index]).await) };
         let mut tries: FuturesUnordered<_> = [attempt(favourite)].into_iter().collect();
         let mut others = Some((0..PREAMBLES.len()).filter(|index| *index != favourite));
-        let mut bare = None;
+        let (mut bare, mut behind_header) = (None, None);
         loop {
             let next = tokio::select! {
                 next = tries.next() => next,
@@ -168,9 +168,14 @@ impl Prober {
                 Some((index, sight)) if matches!(sight, Sight::Blind(_) | Sight::Status(400)) => {
                     bare = bare.or((index == 0).then_some(sight))
                 }
-                Some((_, sight)) => return sight,
+                Some((0, sight)) => return sight,
+                // A server that expects no header may answer one with anything, so the bare request decides.
+                Some((_, sight)) => behind_header = Some(sight),
                 None if others.is_none() => return bare.unwrap_or_else(|| Sight::Blind("no answer".to_owned())),
                 None => {}
+            }
+            if let Some(sight) = behind_header.take_if(|_| bare.is_some()) {
+                return sight;
             }
             tries.extend(others.take().into_iter().flatten().map(attempt));
         }
@@ -204,4 +209,33 @@ fn combine(mut sights: Vec<(IpAddr, Sight)>) -> Sight {
         sight => sight,
     });
     seen.min_by_key(|sight| matches!(sight, Sight::Blind(_))).unwrap_or(Sight::Pass)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::io::net::AddressGuard;
+
+    #[tokio::test]
+    async fn a_header_that_another_host_needed_does_not_fail_one_that_dislikes_it() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let (mut stream, mut head) = (BufReader::new(stream), Vec::new());
+                while !head.ends_with(b"close\r\n") && stream.read_until(b'\n', &mut head).await.unwrap_or(0) > 0 {}
+                let status = if head.starts_with(b"GET") { 200 } else { 501 };
+                _ = stream.write_all(format!("HTTP/1.1 {status} \r\ncontent-length: 2\r\n\r\nok").as_bytes()).await;
+            }
+        });
+        let prober =
+            Prober::new(Net::new(&[address], AddressGuard::new(Vec::new()), None).unwrap(), address.port(), Vec::new());
+        prober.worked[0].store(1, Ordering::Relaxed);
+        let look = Look { host: "shop.test".into(), path: "/token".into(), answer: "ok".into(), routers: Vec::new() };
+
+        assert_eq!(prober.at(&look, Via::Public(address), 2, || ()).await, Sight::Pass);
+    }
 }

@@ -188,10 +188,9 @@ impl Attempt {
         took: Duration,
     ) {
         let now = step.now;
-        // A reply can come after the certificate has moved on to another issuer, which it must not be held against.
-        if !self.has_turned_to(issuer) {
-            step.lanes.clear_setbacks_at_ca();
-        }
+        // A failure can come after the certificate has moved on to another issuer, which it must not be held against.
+        let revoking = matches!(request, CaRequest::Revoke(_));
+        let is_late = outcome.is_err() && !revoking && !self.has_turned_to(issuer);
         let (asked, account) = (self.placing.0.clone(), step.board.accounts.id_at(issuer));
         let refusal =
             |failure: &Failure, order| Verdict::of_refusal(failure, key, &asked, account.as_deref(), order, now);
@@ -201,10 +200,12 @@ impl Attempt {
             step.board.unfruitful.discount(&key.namespace);
         }
         match (request, outcome) {
+            _ if is_late => {
+                step.lanes.clear_setbacks_at_ca();
+                self.live.stale = true;
+            }
             _ if forgotten => self.live.stale = true,
-            (request, Err(failure))
-                if is_lasting_limit(&failure) && account.is_some() && !matches!(request, CaRequest::Revoke(_)) =>
-            {
+            (request, Err(failure)) if is_lasting_limit(&failure) && account.is_some() && !revoking => {
                 // An order that exists is kept: it may already have cost a certificate.
                 let order = Some(self.live.url.clone()).filter(|url| !url.is_empty());
                 let verdict = refusal(&failure, order);

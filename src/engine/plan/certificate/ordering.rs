@@ -13,8 +13,8 @@ use crate::engine::lanes::Lane;
 use crate::engine::step::{Flow, Pause, Step};
 use crate::engine::{budget, claims};
 use crate::model::{
-    AuthorizationStatus, CaRequest, Chain, Current, Duration, Issuer, KeyChange, Order, OrderStatus, OrderView,
-    Problem, Proof, Reason, Time, hours, minutes, seconds, wording,
+    AuthorizationStatus, Backoff, CaRequest, Chain, Current, Duration, Issuer, KeyChange, Order, OrderStatus,
+    OrderView, Problem, Proof, Reason, Time, hours, minutes, seconds, wording,
 };
 
 /// How long a CA may take to issue, or stay out of reach, before its order is given up.
@@ -28,10 +28,12 @@ pub fn drive(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Attempt) -> F
     if attempt.live.url != order.url {
         attempt.live = LiveOrder::of(&order.url);
     }
-    let own_limit = job.record.backoff.as_deref().filter(|backoff| backoff.limit.is_some());
-    let limits =
-        own_limit.into_iter().chain(budget::limit_on_order(step.world, job.key, step.now).map(|(_, limit)| limit));
-    attempt.live.limited_until = limits.map(|limit| limit.until).fold(attempt.live.limited_until, Time::max);
+    let at_this_account =
+        |backoff: &&Backoff| backoff.limit.as_ref().is_some_and(|limit| limit.account == order.account);
+    let in_force = budget::limit_on_order(step.world, job.key, step.now).map(|(_, limit)| limit);
+    for limit in job.record.backoff.as_deref().filter(at_this_account).into_iter().chain(in_force) {
+        attempt.live.limited_until = attempt.live.limited_until.max(limit.until);
+    }
     // Once the CA has been asked about every name, the order may already have cost a certificate.
     let committed = order.proofs.iter().all(|proof| proof.accepted);
     let superseded = job.orderable.is_empty() || job.request().is_ok_and(|request| request.digest != order.request);
@@ -85,7 +87,7 @@ fn drive_at(
         attempt.live.stale = true;
         wait_out_limit(step, job, limit)?;
     }
-    let Some(view) = attempt.live.view.clone().filter(|_| !attempt.live.stale) else {
+    let Some(view) = attempt.live.view.clone().filter(|_| !attempt.live.stale || attempt.live.chain.is_some()) else {
         let authorizations = attempt.live.view.is_none();
         let failing = step.pause_of(&Lane::Finalize).or(step.pause_of(&Lane::Download));
         return Err(step
