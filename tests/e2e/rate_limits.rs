@@ -166,10 +166,10 @@ fn orders_in_flight_are_capped_and_namespaces_take_turns(lab: &Lab) {
     lab.install().arg("--max-orders=2").start();
     let finalizing = lab.ca.always(Step::Finalize, Fault::Hold);
     let mut routes = lab.routes(8);
+    eventually("the first orders", || lab.ca.orders() >= 2);
     routes.push(lab.route("late").namespace(&blog).create());
     routes[8].wait_admitted();
 
-    eventually("the first orders", || lab.ca.orders() >= 2);
     throughout(secs(2), "two orders are in flight", || lab.ca.orders() == 2);
     finalizing.lift();
 
