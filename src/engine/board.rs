@@ -23,6 +23,8 @@ pub struct Board {
     pub progress: BTreeMap<CertificateKey, Progress>,
     /// The accounts of orders that are being placed and are not yet recorded.
     pub placing: BTreeMap<CertificateKey, String>,
+    /// When this process saw each recent dropping of an order.
+    pub drops_seen: BTreeMap<CertificateKey, Time>,
     pub rehearsing: BTreeSet<CertificateKey>,
     /// The exposers that are wanted, and by whom.
     pub exposed: BTreeMap<ObjectKey, CertificateKey>,
@@ -52,6 +54,8 @@ pub struct Progress {
     pub pause: Pause,
     /// Since when it has had this kind of pause.
     pub since: Time,
+    /// Since when it has been busy or queued, one after the other.
+    pub began: Time,
     pub issuer: Option<ObjectKey>,
     pub names: BTreeMap<String, NameProgress>,
 }

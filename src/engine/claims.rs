@@ -6,10 +6,10 @@
 
 use super::board::Board;
 use super::world::World;
-use crate::model::{CertificateKey, Duration, Maker, ObjectKey, Record, Time, minutes};
+use crate::model::{CertificateKey, Change, Dropped, Duration, Maker, Object, ObjectKey, Record, Time, minutes};
 
 /// Routers go on serving a deleted exposer until they reload.
-pub const LINGER: Duration = minutes(1);
+const LINGER: Duration = minutes(1);
 
 fn others<'a>(world: &'a World, key: &'a CertificateKey) -> impl Iterator<Item = (&'a String, &'a CertificateKey)> {
     let pairs = key.names.iter().flat_map(|name| world.index.with_name(name).map(move |other| (name, other)));
@@ -33,15 +33,31 @@ pub fn taken<'a>(
     let in_use = |other: &CertificateKey| {
         let placing = board.placing.get(other).is_some_and(|theirs| theirs == account);
         let lingering = other.namespace != key.namespace
-            && world.record(other).is_some_and(|record| lingers(world, record, account, now));
+            && world.record(other).is_some_and(|record| lingers(world, board, other, record, account, now));
         placing || lingering
     };
     recorded_rival(world, key, account)
         .or_else(|| others(world, key).find(|(_, other)| in_use(other)).map(|(name, _)| name))
 }
 
+/// For a change that is about to be taken in.
+pub fn note_drop(world: &World, board: &mut Board, change: &Change, now: Time) {
+    let Some(Object::Record(stored)) = &change.object else { return };
+    let Some(record) = stored.content.as_ref().ok().filter(|record| record.dropped.is_some()) else { return };
+    let key = record.key();
+    if world.record(&key).is_none_or(|before| before.dropped != record.dropped) {
+        board.drops_seen.retain(|_, seen| now < *seen + LINGER);
+        board.drops_seen.insert(key, now);
+    }
+}
+
+/// Counted from when this process learnt of it too, since the writer's clock may have been behind.
+pub fn lingers_until(board: &Board, key: &CertificateKey, dropped: &Dropped) -> Time {
+    dropped.at.max(board.drops_seen.get(key).copied().unwrap_or(board.working_since)) + LINGER
+}
+
 /// Whether the challenges of a dropped order may still be answered.
-fn lingers(world: &World, record: &Record, account: &str, now: Time) -> bool {
+fn lingers(world: &World, board: &Board, key: &CertificateKey, record: &Record, account: &str, now: Time) -> bool {
     let Some(dropped) = record.dropped.as_ref().filter(|dropped| dropped.account == account) else {
         return false;
     };
@@ -49,7 +65,7 @@ fn lingers(world: &World, record: &Record, account: &str, now: Time) -> bool {
         let key = ObjectKey::new(world.exposer_kind(), record.namespace.clone(), exposer);
         world.exposer(&key).is_some_and(|exposer| exposer.maker == Maker::ThisInstall)
     };
-    now < dropped.at + LINGER || record.pins.iter().any(|pin| still_there(&pin.exposer))
+    now < lingers_until(board, key, dropped) || record.pins.iter().any(|pin| still_there(&pin.exposer))
 }
 
 /// A name that another namespace has proved and still uses, while this one has not.

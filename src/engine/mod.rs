@@ -37,7 +37,7 @@ use self::step::Step;
 use self::world::World;
 use crate::model::{
     CaRequest, CertificateKey, Change, ClusterEffect, Effect, Failure, Guard, Input, Kind, Outcome, Reply, Source,
-    Task, Time, seconds,
+    Task, Time,
 };
 
 #[derive(Default)]
@@ -102,24 +102,25 @@ impl Engine {
                 }
                 if admitted {
                     self.give_way(race::lost_by(&self.world, &change), now);
-                    self.apply(change);
+                    self.apply(change, now);
                 }
             }
             Input::Listed(source) => {
                 for gone in self.world.store.end_list(&source) {
-                    self.apply(gone);
+                    self.apply(gone, now);
                 }
                 self.set_available(source, true, true);
             }
             Input::Unavailable { source, api_missing } => {
                 if api_missing {
                     for gone in self.world.store.all_gone(&source) {
-                        self.apply(gone);
+                        self.apply(gone, now);
                     }
                 }
                 self.set_available(source, false, !api_missing);
             }
             Input::Leading(leading) => self.leading = leading,
+            Input::ClockJumped => self.start_afresh(now),
             Input::Finished { task, outcome } => self.finish(task, outcome, now),
         }
         self.start_or_stop(now);
@@ -138,15 +139,19 @@ impl Engine {
     fn start_or_stop(&mut self, now: Time) {
         self.held_up_until = self.world.predecessor_leads_until().filter(|until| now < *until);
         let working = self.leading && self.is_synced() && self.held_up_until.is_none();
-        // Every timer and pause would wait for the clock to catch up, so they are dropped as in a restart.
-        let clock_set_back = now + seconds(1) < std::mem::replace(&mut self.clock, now);
-        if working != self.working || clock_set_back {
+        self.clock = now;
+        if working != self.working {
             self.working = working;
-            (self.desks, self.running, self.queue, self.board) = Default::default();
-            self.board.working_since = now;
-            self.board.unfruitful = UnfruitfulOrders::on_record(&self.world);
-            self.wake(self.world.all_work());
+            self.start_afresh(now);
         }
+    }
+
+    /// Drops every timer and pause, as in a restart.
+    fn start_afresh(&mut self, now: Time) {
+        (self.desks, self.running, self.queue, self.board) = Default::default();
+        self.board.working_since = now;
+        self.board.unfruitful = UnfruitfulOrders::on_record(&self.world);
+        self.wake(self.world.all_work());
     }
 
     /// Plans what is due, and returns what to do. What is beyond a namespace's `Effort` is left for the next call.
@@ -213,7 +218,7 @@ impl Engine {
             ) => {
                 let is_news = self.world.store.admit_written(change, guard_of(&effect));
                 if is_news {
-                    self.apply(change.clone());
+                    self.apply(change.clone(), now);
                 }
             }
             // Renewal advice can fail while orders work.
@@ -235,7 +240,8 @@ impl Engine {
         self.queue.push(work);
     }
 
-    fn apply(&mut self, change: Change) {
+    fn apply(&mut self, change: Change, now: Time) {
+        claims::note_drop(&self.world, &mut self.board, &change, now);
         if change.key.kind == Kind::TlsSecret {
             self.board.secrets.remove(&change.key);
         }

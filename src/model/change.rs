@@ -122,6 +122,8 @@ pub enum Input {
         api_missing: bool,
     },
     Leading(bool),
+    /// The clock has been set, so no wait that is under way means what it did.
+    ClockJumped,
     Finished {
         task: u64,
         outcome: Outcome,

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use tokio::sync::mpsc;
 use tokio::task::{Id, JoinError, JoinSet};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::lease::Tenure;
 use super::metrics::{self, Scrape};
@@ -14,12 +14,13 @@ use crate::engine::Engine;
 use crate::io::metrics::Metrics;
 use crate::io::responder::Responder;
 use crate::io::{Io, now};
-use crate::model::{Duration, Failure, Input, Outcome, Problem, Reason, millis, minutes};
+use crate::model::{Duration, Failure, Input, Outcome, Problem, Reason, Time, millis, minutes, seconds};
 
 /// Timers are set by the wall clock, which can jump.
 const LONGEST_SLEEP: Duration = minutes(1);
 /// Cutting an effect off is safe, but finishing it is cheaper.
 const LAST_EFFECTS: Duration = millis(500);
+const CLOCK_JUMP: Duration = seconds(2);
 const INPUTS_AT_ONCE: usize = 256;
 
 pub struct Driver {
@@ -32,6 +33,8 @@ pub struct Driver {
     scrapes: mpsc::Receiver<Scrape>,
     effects: JoinSet<Outcome>,
     tasks: HashMap<Id, u64>,
+    /// The wall clock, and a steady one, at the last look.
+    clocks: (Time, Instant),
     answers_revision: u64,
     leading: bool,
     held_up: bool,
@@ -58,6 +61,7 @@ impl Driver {
             scrapes,
             effects: JoinSet::new(),
             tasks: HashMap::new(),
+            clocks: (now(), Instant::now()),
             answers_revision: 0,
             leading: false,
             held_up: false,
@@ -97,6 +101,7 @@ impl Driver {
     }
 
     fn act(&mut self) {
+        self.follow_clock();
         self.follow_tenure();
         if self.answers_revision != self.engine.answers_revision() {
             self.answers_revision = self.engine.answers_revision();
@@ -115,6 +120,15 @@ impl Driver {
                 "{}",
                 if self.held_up { "waiting: openshift-acme holds its lock" } else { "openshift-acme's lock is free" }
             );
+        }
+    }
+
+    fn follow_clock(&mut self) {
+        let (expected, wall) = (self.clocks.0 + self.clocks.1.elapsed(), now());
+        self.clocks = (wall, Instant::now());
+        if wall.since(expected).max(expected.since(wall)) > CLOCK_JUMP {
+            tracing::warn!("the clock has jumped from {expected} to {wall}");
+            self.engine.handle(Input::ClockJumped, wall);
         }
     }
 

@@ -186,6 +186,7 @@ fn upset(world: &mut World) {
         }
         8 => {
             world.replicas[replica].skew = world.up_to(minutes(10));
+            world.tell(replica, Input::ClockJumped);
             "a clock jumps"
         }
         9 => {

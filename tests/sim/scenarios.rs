@@ -146,3 +146,29 @@ fn adoptions_reach_the_routers_in_waves() {
     });
     assert_eq!((written, world.ca.orders()), ([200, 400, 450], 0));
 }
+
+#[test]
+fn a_txt_value_whose_write_lands_after_its_removal_goes_too() {
+    let mut world = World::new(1, 1);
+    let route = world.add_site(Kind::Route, "shop", "shop", &["*.dns.shop.test"]);
+    assert!(world.run_until(minutes(1), |world| !world.txt.is_empty()));
+    let published = world.txt.clone();
+    assert!(world.run_until(minutes(1), |world| world.has_good_certificate(&route) && world.txt.is_empty()));
+    world.run_for(seconds(10));
+    world.txt = published;
+    assert!(world.run_until(minutes(1), |world| world.txt.is_empty()));
+}
+
+#[test]
+fn a_clock_that_jumps_ahead_does_not_hand_a_dropped_order_to_another_namespace() {
+    let (mut world, route) = world_with_route();
+    (world.reload, world.ca.habits.reuses_orders) = (seconds(5), true);
+    world.run_for(seconds(4));
+    world.cluster.delete(Actor::Other, &route, world.now);
+    world.run_for(seconds(1));
+    let thief = world.add_site(Kind::Route, "thief", "shop", &["www.shop.test"]);
+    world.replicas[0].skew = minutes(10);
+    world.tell(0, Input::ClockJumped);
+    assert!(!world.run_until(minutes(5), |world| world.has_good_certificate(&thief)));
+    assert_eq!(world.violation, None);
+}

@@ -223,7 +223,7 @@ impl World {
         percent > 0 && self.rng.u8(0..100) < percent
     }
 
-    fn tell(&mut self, index: usize, input: Input) {
+    pub fn tell(&mut self, index: usize, input: Input) {
         let replica = &mut self.replicas[index];
         replica.engine.handle(input, self.now + replica.skew);
     }

@@ -41,7 +41,8 @@ pub struct Attempt {
     pub lookout: Lookout,
     /// By token, or by TXT value.
     pub checks: BTreeMap<String, Check>,
-    pub withdrawn: BTreeSet<String>,
+    /// When each TXT value was first removed, and when last.
+    pub withdrawn: BTreeMap<String, (Time, Time)>,
     /// The fingerprint of a certificate that the CA has revoked.
     pub revoked: Option<String>,
     /// The window that the CA gave for this ARI id.
@@ -167,7 +168,7 @@ impl Attempt {
             (DnsEffect::Add(txt), _) => self.check(&txt.value, now).published = Some(now),
             (DnsEffect::Remove(txt), _) => {
                 self.checks.remove(&txt.value);
-                self.withdrawn.insert(txt.value);
+                self.withdrawn.entry(txt.value).or_insert((now, now)).1 = now;
             }
             (DnsEffect::Check(txt), Reply::TxtMissingOn(servers)) => {
                 let check = self.check(&txt.value, now);
@@ -205,11 +206,12 @@ impl Attempt {
                 self.live.stale = true;
             }
             _ if forgotten => self.live.stale = true,
-            (request, Err(failure)) if is_lasting_limit(&failure) && account.is_some() && !revoking => {
-                // An order that exists is kept: it may already have cost a certificate.
+            (_, Err(failure)) if is_lasting_limit(&failure) && account.is_some() && !revoking => {
+                // A recorded order may already have cost a certificate. One that is not holds others up while it waits.
                 let order = Some(self.live.url.clone()).filter(|url| !url.is_empty());
                 let verdict = refusal(&failure, order);
-                let keeps_order = !matches!(request, CaRequest::PlaceOrder { .. });
+                let is_brief = failure.retry_after() <= Some(minutes(1));
+                let keeps_order = !self.live.url.is_empty() || (self.placed.is_some() && is_brief);
                 self.verdict = verdict.map(|verdict| Verdict { keeps_order, ..verdict });
                 self.live.stale = true;
             }

@@ -103,7 +103,7 @@ pub fn end_order(job: &mut Job<'_>, attempt: &Attempt, now: Time) {
             push_recent(&mut job.record.earned, [proof.authorization.clone()], EARNED_PER_NAME * job.key.names.len());
         }
         match &proof.method {
-            Method::Dns01(txt) if !attempt.withdrawn.contains(&txt.value) => {
+            Method::Dns01(txt) => {
                 job.record.leftovers.push(Leftover { txt: (**txt).clone(), since: now });
             }
             Method::Http01(_)

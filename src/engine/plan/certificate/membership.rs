@@ -127,7 +127,7 @@ pub fn retire(step: &mut Step<'_>, job: &mut Job<'_>) -> Flow {
     };
     let record = &job.record;
     let end = if record.current.is_none() && record.backoff.is_none() {
-        record.dropped.as_ref().map_or(step.now, |dropped| dropped.at + claims::LINGER)
+        record.dropped.as_ref().map_or(step.now, |dropped| claims::lingers_until(step.board, job.key, dropped))
     } else if let Some(since) = record.unused_since {
         since + KEPT_UNUSED
     } else {

@@ -59,7 +59,7 @@ pub fn plan(step: &mut Step<'_>, key: &CertificateKey, scratch: &mut Scratch) {
         Some(flow)
     };
     hold_resources(step, &job, &mut attempt);
-    let at_rest = flow == Some(Ok(())) && attempt.exposed.is_empty();
+    let at_rest = flow == Some(Ok(())) && attempt.exposed.is_empty() && job.record.leftovers.is_empty();
     if let Some(flow) = flow {
         report(step, &job, &attempt, flow);
     }
@@ -182,9 +182,11 @@ fn report(step: &mut Step<'_>, job: &Job<'_>, attempt: &Attempt, flow: Flow) {
     let before = step.board.progress.remove(job.key);
     let after = flow.err().map(|pause| {
         let unbroken = before.as_ref().filter(|before| discriminant(&before.pause) == discriminant(&pause));
+        let unblocked = before.as_ref().filter(|before| before.pause.problem().is_none());
         let names = attempt.names.clone();
         Progress {
             since: unbroken.map_or(step.now, |before| before.since),
+            began: unblocked.map_or(step.now, |before| before.began),
             pause,
             issuer: attempt.issuer.clone(),
             names,

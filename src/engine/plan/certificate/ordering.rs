@@ -106,8 +106,7 @@ fn drive_at(
         return drop_order(step, job, attempt);
     }
     let closed = order.proofs.iter().filter(|proof| !attempt.is_open(order, proof));
-    let withdrawing: Vec<_> =
-        closed.filter_map(|proof| proof.txt()).filter(|txt| !upkeep::withdraw(step, attempt, txt)).collect();
+    closed.filter_map(|proof| proof.txt()).for_each(|txt| upkeep::withdraw(step, attempt, txt));
 
     let (record, guard) = (step.world.record_key(job.key), job.guard.clone().ok_or(Pause::Busy)?);
     let url = order.url.clone();
@@ -122,8 +121,6 @@ fn drive_at(
         }
         OrderStatus::Valid => match attempt.live.chain.clone() {
             None => Err(step.ask_ca(issuer, Lane::Download, CaRequest::Download { url, record, guard })),
-            // Waiting a moment for the removals saves writing them down as leftovers.
-            Some(_) if withdrawing.iter().any(|txt| is_first_try(step, &txt.value)) => Err(Pause::Busy),
             Some(chain) => promote(step, job, attempt, order, issuer, *chain),
         },
         _ if step.reached(last_moment(attempt, order)) => {
@@ -136,10 +133,6 @@ fn drive_at(
         }
         _ => Err(poll(step, attempt, issuer, false)),
     }
-}
-
-fn is_first_try(step: &Step<'_>, value: &str) -> bool {
-    step.lanes.setback(&Lane::Withdraw(value.to_owned())).is_none()
 }
 
 /// See `claims` for why nothing is done before the echo.

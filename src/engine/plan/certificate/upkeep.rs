@@ -5,20 +5,39 @@
 use super::attempt::Attempt;
 use super::job::{Job, push_recent};
 use crate::engine::lanes::Lane;
-use crate::engine::step::{Flow, Pause, Step};
-use crate::model::{CaRequest, DnsEffect, Duration, KeyChange, Time, TxtValue, days, hours, seconds, spread};
+use crate::engine::step::{Flow, Step};
+use crate::model::{CaRequest, DnsEffect, Duration, KeyChange, Leftover, Time, TxtValue, days, hours, seconds, spread};
 
 /// After this the provider's credentials are taken to be gone for good.
 const LEFTOVER_PATIENCE: Duration = days(1);
 const REVOKED_KEPT: usize = 8;
+/// A write that timed out, or that a replaced leader sent, can land after the removal. So there is a second.
+const SECOND_REMOVAL: Duration = seconds(30);
 
-/// Starts to remove the value, once no write of it is in flight. Returns whether it is gone.
-pub fn withdraw(step: &mut Step<'_>, attempt: &Attempt, txt: &TxtValue) -> bool {
-    let gone = attempt.withdrawn.contains(&txt.value);
-    if !gone && !step.lanes.is_busy(&Lane::Publish(txt.value.clone())) {
+fn remove(step: &mut Step<'_>, txt: &TxtValue) {
+    if !step.lanes.is_busy(&Lane::Publish(txt.value.clone())) {
         step.dns(Lane::Withdraw(txt.value.clone()), DnsEffect::Remove(txt.clone()));
     }
-    gone
+}
+
+/// Sees to the value's first removal.
+pub fn withdraw(step: &mut Step<'_>, attempt: &Attempt, txt: &TxtValue) {
+    if !attempt.withdrawn.contains_key(&txt.value) {
+        remove(step, txt);
+    }
+}
+
+/// Sees to both removals, and returns whether they are done.
+fn is_gone_for_good(step: &mut Step<'_>, attempt: &Attempt, leftover: &Leftover) -> bool {
+    let Some((first, last)) = attempt.withdrawn.get(&leftover.txt.value) else {
+        remove(step, &leftover.txt);
+        return false;
+    };
+    let settled = leftover.since.max(*first) + SECOND_REMOVAL;
+    if *last < settled && step.reached(settled) {
+        remove(step, &leftover.txt);
+    }
+    *last >= settled
 }
 
 pub fn remove_leftovers(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Attempt) -> Flow<Flow> {
@@ -26,13 +45,14 @@ pub fn remove_leftovers(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut At
     let in_use: Vec<String> = job.record.proofs().iter().filter_map(|proof| Some(proof.txt()?.value.clone())).collect();
     job.record.leftovers.retain(|leftover| {
         let reused = in_use.contains(&leftover.txt.value);
-        !(reused || withdraw(step, attempt, &leftover.txt) || step.reached(leftover.since + LEFTOVER_PATIENCE))
+        !(reused || is_gone_for_good(step, attempt, leftover) || step.reached(leftover.since + LEFTOVER_PATIENCE))
     });
     if job.record.leftovers.len() < before {
         return Err(job.write(step, KeyChange::Keep));
     }
-    let pauses = job.record.leftovers.iter().map(|leftover| step.pause_of(&Lane::Withdraw(leftover.txt.value.clone())));
-    Ok(pauses.reduce(Pause::or).map_or(Ok(()), Err))
+    let mut pauses =
+        job.record.leftovers.iter().map(|leftover| step.pause_of(&Lane::Withdraw(leftover.txt.value.clone())));
+    Ok(pauses.find(|pause| pause.problem().is_some()).map_or(Ok(()), Err))
 }
 
 /// Goes by the record and never by what a Route holds, which could be anyone's certificate.

@@ -14,6 +14,7 @@ use crate::model::{
 /// Most orders are done sooner, and are spared a status that reloads the routers.
 const ISSUING_SHOWN_AFTER: Duration = seconds(5);
 const QUEUED_SHOWN_AFTER: Duration = seconds(30);
+const LONGEST_SILENCE: Duration = seconds(35);
 const ADMISSION: Duration = seconds(5);
 const SKEW_WORTH_TELLING: Duration = minutes(5);
 
@@ -77,10 +78,9 @@ pub fn compose(
         }
         (pause, _) => {
             let queued = *pause == Some(Pause::Queued);
-            let since = progress.iter().flatten().map(|progress| progress.since).min();
-            premature = since.is_none_or(|since| {
-                !step.reached(since + if queued { QUEUED_SHOWN_AFTER } else { ISSUING_SHOWN_AFTER })
-            });
+            let delay = if queued { QUEUED_SHOWN_AFTER } else { ISSUING_SHOWN_AFTER };
+            let shown_from = |progress: &Progress| (progress.since + delay).min(progress.began + LONGEST_SILENCE);
+            premature = progress.iter().flatten().map(shown_from).min().is_none_or(|time| !step.reached(time));
             (
                 wording::notice(
                     Reason::Issuing,
