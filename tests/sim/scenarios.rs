@@ -155,7 +155,7 @@ fn a_txt_value_whose_write_lands_after_its_removal_goes_too() {
     let published = world.txt.clone();
     assert!(world.run_until(minutes(1), |world| world.has_good_certificate(&route) && world.txt.is_empty()));
     world.run_for(seconds(10));
-    world.txt = published;
+    (world.txt, world.checker) = (published, None);
     assert!(world.run_until(minutes(1), |world| world.txt.is_empty()));
 }
 
