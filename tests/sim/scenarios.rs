@@ -172,3 +172,16 @@ fn a_clock_that_jumps_ahead_does_not_hand_a_dropped_order_to_another_namespace()
     assert!(!world.run_until(minutes(5), |world| world.has_good_certificate(&thief)));
     assert_eq!(world.violation, None);
 }
+
+#[test]
+fn a_pin_outlives_its_order_and_goes_with_the_next_renewal() {
+    let (mut world, route) = world_with_route();
+    let tokens = |world: &World| -> Vec<String> {
+        let (key, _) = world.cluster.of_kind(Kind::Record).next().unwrap();
+        world.cluster.record(key).unwrap().record.pins.iter().map(|pin| pin.token.clone()).collect()
+    };
+    assert!(world.run_until(seconds(2), |world| world.has_good_certificate(&route)));
+    assert_eq!(tokens(&world), ["token0"]);
+    world.run_for(days(70));
+    assert_eq!(tokens(&world), ["token1"]);
+}

@@ -391,7 +391,8 @@ impl World {
                 summary(&outcome)
             )
         });
-        if self.chance(self.weather.crashes) {
+        // A dead process's requests still arrive, but do not kill its successor.
+        if self.chance(self.weather.crashes) && self.replicas[replica].life == life {
             return self.restart(replica);
         }
         let outcome = if fallible && self.chance(self.weather.lost_replies) { Err(failed) } else { outcome };

@@ -265,6 +265,5 @@ fn promote(
     let record = &mut job.record;
     push_recent(&mut record.issued, [step.now], budget::ISSUES_KEPT);
     (record.next_key, record.backoff, record.dropped) = (None, None, None);
-    record.pins.clear();
     Err(job.write(step, KeyChange::Promote(chain.pem)))
 }

@@ -12,8 +12,8 @@ use crate::engine::queue::Work;
 use crate::engine::step::{Flow, Pause, Step};
 use crate::model::{
     Account, Authorization, AuthorizationStatus, CaRequest, Challenge, Duration, HttpProof, KeyChange, Method, Order,
-    OrderStatus, OrderView, Pin, Problem, Proof, Reason, TxtValue, challenge_path, exposer_name, is_token, txt_value,
-    wording,
+    OrderStatus, OrderView, Pin, Problem, Proof, Reason, TxtValue, challenge_path, days, exposer_name, is_token,
+    txt_value, wording,
 };
 
 const PINS_PER_NAME: usize = 3;
@@ -51,6 +51,11 @@ pub fn record_order(
         let authorizations = unearned.iter().map(|given| given.url.clone()).collect();
         attempt.deactivating = unearned.iter().map(|given| given.name.clone()).collect();
         return Err(step.ask_ca(&request.issuer, Lane::Deactivate, CaRequest::Deactivate { authorizations }));
+    }
+    // Pins outlive their certificate, since a create that timed out can still land. By now none can.
+    let record = &job.record;
+    if record.dropped.is_none() && record.backoff.is_none() && step.now > record.last_attempt + days(1) {
+        job.record.pins.clear();
     }
     let proofs = match proofs_for(job, attempt, &view, &account, ways, request) {
         Ok(proofs) => proofs,
