@@ -44,6 +44,8 @@ impl<'lab> Scene<'lab> {
 
     /// With the check off, so that only the CA and the rules on names are in its way.
     fn claim(&self) -> NewRoute<'lab> {
+        // Of two Routes made within one second, a router may take either for the older.
+        std::thread::sleep(secs(1));
         self.lab.route("claim").namespace(&self.other).host(HOST).annotation("self-check", "off")
     }
 
