@@ -39,19 +39,19 @@ fn a_record_at_rest() {
     assert_eq!((&*record.namespace, record.names.to_string().as_str()), ("shop", "shop.apps.example.com"));
     assert_eq!(record.namespace_uid.as_deref(), Some("5065dfd3-4ed2-4ee6-b378-1f3065ac00cd"));
     assert!(record.member("b0ed6f7a-e1fe-4b2a-accc-64c51ac4cdea").is_some());
-    assert_eq!(record.replaced, ["c9965bee51ba14e"]);
-    assert_eq!((record.earned.len(), record.issued.len()), (2, 2));
+    assert_eq!(record.replaced.iter().collect::<Vec<_>>(), ["c9965bee51ba14e"]);
+    assert_eq!((record.earned.iter().count(), record.issued.len()), (2, 2));
     assert_eq!(record.last_attempt, time("2026-12-25T12:34:25.741Z"));
     assert!(record.order.is_none() && record.backoff.is_none() && record::next_key(&manifest).is_none());
     let choice = record.choice.unwrap();
-    assert_eq!((choice.issuer, choice.directory), (issuer(), format!("{CA}/dir")));
+    assert_eq!((&choice.issuer, &choice.directory), (&issuer(), &format!("{CA}/dir")));
 
     let current = record.current.unwrap();
     assert_eq!((current.certificate.serial.as_str(), current.account.as_deref()), (SERIAL, Some(ACCOUNT)));
     assert_eq!(current.certificate.not_after, time("2027-03-25T12:34:24Z"));
     assert_eq!(current.window.unwrap().start, time("2027-02-22T14:58:25Z"));
     // A fingerprint worked out in another way would make every certificate look new.
-    assert_eq!(secret::key_pair(&manifest).unwrap().inspect(), Ok(current.certificate));
+    assert_eq!(secret::key_pair(&manifest).unwrap().inspect().unwrap(), *current.certificate);
 }
 
 #[test]

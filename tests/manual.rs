@@ -63,16 +63,15 @@ fn each_metric_is_described() {
     metrics.count_issued("ca", Duration::ZERO);
     metrics.count_acme_request("ca", None);
     metrics.count_self_check(&Sighting { addresses: Vec::new(), public: Sight::Pass, router: None });
-    gauges.hosts.insert(
-        ("shop".into(), "host".into()),
-        HostGauge { ready: true, expiry: Some(Time::default()), renewal: Some(Time::default()) },
-    );
+    let (namespace, host, time) = ("shop".into(), "shop.example.com".into(), Some(Time::default()));
+    gauges.hosts.push(HostGauge { namespace, host, ready: true, expiry: time, renewal: time });
     gauges.issuers.push(IssuerGauge {
         issuer: ObjectKey::new(Kind::ConfigMap, "acme", "ca"),
         ready: true,
         held_until: None,
     });
-    let (text, page) = (route_acme::run::metrics::render(&metrics, &gauges), read("docs/monitoring.md"));
+    let (text, page) =
+        (route_acme::run::metrics::render(&metrics, gauges).collect::<String>(), read("docs/monitoring.md"));
     let names: Vec<&str> =
         text.lines().filter_map(|line| line.strip_prefix("# TYPE route_acme_")?.split(' ').next()).collect();
     assert_eq!(names.len(), 12);

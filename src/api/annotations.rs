@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use strum::VariantNames;
 
-use super::shared_text::shared;
+use super::pool::shared;
 use super::{FIELD_MANAGER, Manifest, Reader, exposer_style, is_object_name, status};
 use crate::model::text::{nearest, printable, quoted, suggestion, trimmed};
 use crate::model::{
@@ -122,7 +122,7 @@ pub fn target(reader: &Reader, kind: Kind, manifest: &Manifest) -> Option<Target
         settings: DEFAULT_SETTINGS.clone(),
         fault: None,
         warnings,
-        admission: Admission::Admitted(Vec::new()),
+        admission: Admission::Admitted(Arc::default()),
         tls: RouteTls::default(),
         exposer_style: ExposerStyle::default(),
         status: status::hint(manifest),

@@ -16,7 +16,7 @@ pub fn read(reader: &Reader, kind: Kind, manifest: &Manifest) -> Exposer {
     } else {
         let rule = &spec["rules"][0];
         let path = &rule["http"]["paths"][0];
-        (&rule["host"], &path["path"], &path["backend"]["service"]["name"], Admission::Admitted(Vec::new()))
+        (&rule["host"], &path["path"], &path["backend"]["service"]["name"], Admission::Admitted(Default::default()))
     };
     // A label alone does not make someone's Route ours to delete.
     let has_our_shape = manifest.metadata.name.starts_with("exposer-") && text(path).starts_with(CHALLENGE_PATH);

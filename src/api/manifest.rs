@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-use super::shared_text::shared;
+use super::pool::shared;
 use crate::model::{Guard, Kind, Labels, ObjectKey, Time};
 
 /// No `Debug`: it may be a Secret.

@@ -12,11 +12,12 @@ pub mod lock;
 mod manifest;
 pub mod offline;
 pub mod pem;
+mod pool;
 pub mod record;
 mod resource;
 pub mod route;
+mod rsa;
 pub mod secret;
-mod shared_text;
 pub mod status;
 mod strict;
 pub mod yaml;
@@ -65,7 +66,9 @@ impl Reader {
             }
             Kind::Record => Some(Object::Record(Arc::new(record::read(manifest)))),
             Kind::TlsSecret => Some(Object::TlsSecret(Arc::new(secret::read(manifest)))),
-            Kind::Backend => backend::is_ours(&self.install, manifest).then(|| Object::Backend(manifest.guard())),
+            Kind::Backend => {
+                backend::is_ours(&self.install, manifest).then(|| Object::Backend(manifest.guard().into()))
+            }
             Kind::Replicas => Some(Object::Replicas(Arc::new(backend::read_replicas(manifest)))),
             Kind::PredecessorLock => lock::held_until(manifest).map(Object::PredecessorLock),
         };

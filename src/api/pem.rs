@@ -1,11 +1,13 @@
 //! Certificates and keys as text.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use rustls::crypto::aws_lc_rs::sign::{any_ecdsa_type, any_supported_type};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509Certificate};
 use x509_parser::public_key::PublicKey;
 
+use super::rsa;
 use crate::model::{Certificate, KeyAlgorithm, Names, Time, normal_host, short_digest};
 
 /// Far more than any chain with its key.
@@ -39,12 +41,11 @@ pub fn inspect(chain: &str, key: &str) -> Result<Certificate, &'static str> {
     let chain = certificates(chain).ok_or("is not a chain of PEM certificates")?;
     let (_, leaf) = X509Certificate::from_der(&chain[0]).map_err(|_| "cannot be parsed")?;
     let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(|_| "has no private key")?;
-    let signer =
-        rustls::crypto::aws_lc_rs::sign::any_supported_type(&key).map_err(|_| "has a key of an unknown kind")?;
-    if signer.public_key().is_none_or(|public| public.as_ref() != leaf.public_key().raw) {
+    let public_key = leaf.public_key().parsed();
+    if !is_key_for(&key, leaf.public_key().raw, public_key.as_ref().ok())? {
         return Err("does not match the key");
     }
-    let key_algorithm = match leaf.public_key().parsed() {
+    let key_algorithm = match public_key {
         Ok(PublicKey::RSA(key)) => {
             [(2048, KeyAlgorithm::Rsa2048), (3072, KeyAlgorithm::Rsa3072), (4096, KeyAlgorithm::Rsa4096)]
                 .into_iter()
@@ -85,6 +86,21 @@ pub fn inspect(chain: &str, key: &str) -> Result<Certificate, &'static str> {
         ari_id: ari_id.filter(|id| id.len() <= 200),
         self_signed: leaf.issuer().as_raw() == leaf.subject().as_raw(),
     })
+}
+
+/// The likely kind of key comes first: each try checks the whole key, and a start does this for every Route.
+fn is_key_for(
+    key: &PrivateKeyDer<'_>,
+    public_der: &[u8],
+    public: Option<&PublicKey<'_>>,
+) -> Result<bool, &'static str> {
+    let likely = match public {
+        Some(PublicKey::RSA(public)) if rsa::is_surely_key_for(key, public) => return Ok(true),
+        Some(PublicKey::EC(_)) => any_ecdsa_type(key).ok(),
+        _ => None,
+    };
+    let signer = likely.or_else(|| any_supported_type(key).ok()).ok_or("has a key of an unknown kind")?;
+    Ok(signer.public_key().is_some_and(|own| own.as_ref() == public_der))
 }
 
 impl KeyPairPem {

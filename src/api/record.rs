@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::pem::KeyPairPem;
-use super::shared_text::shared;
+use super::pool::{CERTIFICATES, CHOICES, shared};
 use super::{Manifest, RECORD_LABEL, Resource, preconditions, secret, secret_value};
 use crate::model::text::quoted;
 use crate::model::{Guard, ObjectKey, Record, StoredRecord};
@@ -30,15 +30,20 @@ pub fn read(manifest: &Manifest) -> StoredRecord {
 
 /// Thousands of these are held at once.
 fn compact(mut record: Record) -> Record {
-    let issuer = record.choice.iter_mut().flat_map(|choice| [&mut choice.issuer.namespace, &mut choice.issuer.name]);
-    for text in issuer.chain(&mut record.namespace_uid).chain([&mut record.namespace]) {
+    let origin = record.current.iter_mut().flat_map(|current| [&mut current.account, &mut current.directory]).flatten();
+    for text in origin.chain(&mut record.namespace_uid).chain([&mut record.namespace]) {
         *text = shared(text);
     }
-    if let Some(current) = record.current.as_mut().filter(|current| current.certificate.names == record.names) {
-        current.certificate.names = record.names.clone();
+    record.choice = record.choice.map(|choice| CHOICES.share(choice));
+    if let Some(current) = &mut record.current {
+        current.certificate = CERTIFICATES.share(current.certificate.clone());
+        if current.certificate.names == record.names {
+            record.names = current.certificate.names.clone();
+        }
     }
     record.targets.shrink_to_fit();
-    record.earned.shrink_to_fit();
+    record.pins.shrink_to_fit();
+    record.issued.shrink_to_fit();
     record
 }
 

@@ -5,6 +5,7 @@ use strum::{EnumString, VariantNames};
 
 use super::annotations::{self, DELIVERY, SECRET_NAME, STATUS, invalid};
 use super::pem::{self, KeyPairPem};
+use super::pool::{CERTIFICATES, ROUTERS};
 use super::{Manifest, Reader, condition, items, preconditions, status, text};
 use crate::model::text::printable;
 use crate::model::{
@@ -37,7 +38,9 @@ pub fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
     target.exposer_style.plain_http = text(&tls["termination"]).eq_ignore_ascii_case("passthrough");
     target.tls = RouteTls {
         present: tls.is_object(),
-        certificate: pem::inspect(text(&tls["certificate"]), text(&tls["key"])).ok(),
+        certificate: pem::inspect(text(&tls["certificate"]), text(&tls["key"]))
+            .ok()
+            .map(|found| CERTIFICATES.share(found)),
         external: tls["externalCertificate"]["name"].as_str().map(Into::into),
     };
     match names(manifest, &routers) {
@@ -47,9 +50,9 @@ pub fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
                 target.fault.get_or_insert(Box::new(fault));
                 (Delivery::Inline, None)
             });
-            if let Some(served) = target.tls.certificate.as_mut().filter(|served| served.names == names) {
-                served.names = names.clone();
-            }
+            // Where the certificate has the same names, its copy serves for both.
+            let served = target.tls.certificate.as_ref().map(|served| &served.names);
+            let names = served.filter(|served| **served == names).cloned().unwrap_or(names);
             target.wants = vec![Want { names, secret: secret.map(Into::into), delivery }];
         }
         Err(fault) => target.fault = Some(Box::new(fault)),
@@ -88,9 +91,8 @@ pub fn admission(manifest: &Manifest, routers: &[String]) -> Admission {
     if !admitting.is_empty() {
         // A Route's owner can write its status, and a router's name becomes part of an address.
         let names = admitting.iter().map(|(entry, _)| text(&entry["routerName"])).filter(|name| is_dns_label(name));
-        let mut names: Vec<String> = names.take(MAX_ROUTERS).map(str::to_owned).collect();
-        names.shrink_to_fit();
-        return Admission::Admitted(names);
+        let names: Vec<String> = names.take(MAX_ROUTERS).map(str::to_owned).collect();
+        return Admission::Admitted(ROUTERS.share(names));
     }
     refusing.iter().find(|(_, verdict)| verdict["status"] == "False").map_or(Admission::Pending, |(entry, verdict)| {
         Admission::Refused(Box::new(Refusal {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::pem::{self, KeyPairPem};
+use super::pool::CERTIFICATES;
 use super::{Manifest, Resource, TLS_LABEL, owned_by, preconditions, secret_value};
 use crate::model::text::printable;
 use crate::model::{Guard, Keeper, ObjectKey, TlsSecret, short_digest};
@@ -27,7 +28,7 @@ pub fn read(manifest: &Manifest) -> TlsSecret {
         guard: manifest.guard(),
         keeper: keeper(manifest),
         owner: manifest.owner("Route").map(|owner| owner.uid.as_str().into()),
-        certificate: key_pair(manifest).and_then(|pair| pair.inspect().ok()),
+        certificate: key_pair(manifest).and_then(|pair| pair.inspect().ok()).map(|found| CERTIFICATES.share(found)),
     }
 }
 

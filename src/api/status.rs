@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::annotations::STATUS;
-use super::shared_text::shared;
+use super::pool::shared;
 use super::{Manifest, yaml};
 use crate::model::{Status, StatusHint, is_dns_label};
 

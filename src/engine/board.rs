@@ -1,6 +1,6 @@
 //! The scratch that works leave for each other. A new leader starts with an empty board.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::accounts::Accounts;
@@ -37,6 +37,8 @@ pub struct Board {
     pub taken_over: BTreeSet<ObjectKey>,
     /// Certificates that another install has begun on first, and until when it is left to it.
     pub giving_way: BTreeMap<CertificateKey, Time>,
+    /// When to ask the CA for each renewal window next, by the record's name. Nearly every certificate has one.
+    pub window_checks: HashMap<Arc<str>, Time>,
     pub tallies: Vec<Tally>,
 }
 
@@ -74,6 +76,10 @@ pub struct BackendUse {
 }
 
 impl Board {
+    pub fn check_window_at(&mut self, key: &CertificateKey, time: Time) {
+        self.window_checks.insert(key.record_name.clone(), time);
+    }
+
     pub fn exposed_for(&self, exposer: &ObjectKey) -> Option<&CertificateKey> {
         self.exposed.get(exposer)
     }

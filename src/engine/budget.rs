@@ -78,13 +78,12 @@ pub fn limit_on<'a>(
     names: &Names,
     now: Time,
 ) -> Option<(&'a CertificateKey, &'a Backoff)> {
-    let applying = limits(world, account, now).filter(|(key, _, scope)| match scope {
+    longest_limit(world, account, now, |key, scope| match scope {
         Scope::Requests | Scope::Account => true,
         Scope::Domain(domain) => names.iter().any(|name| registered_domain(name) == domain),
         Scope::Name(name) => names.contains(name),
         Scope::Certificate => key.names == *names,
-    });
-    applying.map(|(key, backoff, _)| (key, backoff)).max_by_key(|(_, backoff)| backoff.until)
+    })
 }
 
 /// The longest of the limits that hold a recorded order back: one that it met itself, or one on all requests.
@@ -94,9 +93,17 @@ pub fn limit_on_order<'a>(
     now: Time,
 ) -> Option<(&'a CertificateKey, &'a Backoff)> {
     let account = &world.record(key)?.order.as_ref()?.account;
-    let applying =
-        limits(world, account, now).filter(|(holder, _, scope)| *holder == key || **scope == Scope::Requests);
-    applying.map(|(key, backoff, _)| (key, backoff)).max_by_key(|(_, backoff)| backoff.until)
+    longest_limit(world, account, now, |holder, scope| holder == key || *scope == Scope::Requests)
+}
+
+fn longest_limit<'a>(
+    world: &'a World,
+    account: &'a str,
+    now: Time,
+    applies: impl Fn(&CertificateKey, &Scope) -> bool,
+) -> Option<(&'a CertificateKey, &'a Backoff)> {
+    let applying = limits(world, account, now).filter(|(holder, _, scope)| applies(holder, scope));
+    applying.map(|(holder, backoff, _)| (holder, backoff)).max_by_key(|(_, backoff)| backoff.until)
 }
 
 /// Each namespace's recent orders at shared issuers that have brought no certificate. Let's Encrypt

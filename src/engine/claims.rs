@@ -87,5 +87,5 @@ pub fn is_earned(world: &World, record: &Record, name: &str, authorization: &str
     // A record of an earlier namespace of the same name is no sibling.
     let same_namespace = |other: &&Record| other.namespace_uid.is_some() && other.namespace_uid == record.namespace_uid;
     let mut records = siblings.filter_map(|other| world.record(other)).filter(same_namespace).chain([record]);
-    records.any(|record| record.earned.iter().any(|earned| earned == authorization))
+    records.any(|record| record.earned.contains(authorization))
 }

@@ -122,7 +122,10 @@ impl Index {
             self.edit(key, |links| place(&mut links.targets, target, wanted.contains(key), age));
         }
         if !wanted.is_empty() {
-            self.wanted_by.insert(target.clone(), wanted.into());
+            // Equal keys, whose text is held already.
+            let held = wanted.iter().filter_map(|key| self.certificates.get_key_value(key));
+            let keys: Vec<_> = held.map(|(key, _)| key.clone()).collect();
+            self.wanted_by.insert(target.clone(), keys.as_slice().into());
         }
         before
     }

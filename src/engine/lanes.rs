@@ -107,7 +107,7 @@ impl Lanes {
 
 fn pause_after(effect: &Effect, failure: &Failure, failures_before: u32) -> Duration {
     let outside = !matches!(effect, Effect::Cluster(_));
-    let asked = |retry_after: &Option<Duration>| retry_after.unwrap_or_default().min(hours(24));
+    let asked = failure.retry_after().unwrap_or_default().min(hours(24));
     // Quick at first, for a user who is watching; then slow enough to be left for days.
     let patient = |quick: Duration, slow: Duration| {
         let early = doubling(seconds(1), failures_before, quick);
@@ -116,14 +116,10 @@ fn pause_after(effect: &Effect, failure: &Failure, failures_before: u32) -> Dura
     match failure {
         Failure::Stale(_) if failures_before == 0 => Duration::ZERO,
         Failure::Stale(_) => doubling(millis(10), failures_before, seconds(5)),
-        Failure::Unavailable { retry_after, .. } if outside => {
-            doubling(seconds(1), failures_before, minutes(1)).max(asked(retry_after))
-        }
-        Failure::Unavailable { retry_after, .. } => {
-            doubling(millis(250), failures_before, seconds(10)).max(asked(retry_after))
-        }
+        Failure::Unavailable { .. } if outside => doubling(seconds(1), failures_before, minutes(1)).max(asked),
+        Failure::Unavailable { .. } => doubling(millis(250), failures_before, seconds(10)).max(asked),
         Failure::Refused(_) if outside => patient(seconds(10), minutes(2)),
         Failure::Refused(_) => patient(seconds(5), minutes(1)),
-        Failure::Ca { retry_after, .. } => doubling(seconds(1), failures_before, minutes(5)).max(asked(retry_after)),
+        Failure::Ca { .. } => doubling(seconds(1), failures_before, minutes(5)).max(asked),
     }
 }

@@ -252,6 +252,9 @@ impl Engine {
     }
 
     fn give_way(&mut self, certificates: Vec<CertificateKey>, now: Time) {
+        if certificates.is_empty() {
+            return;
+        }
         self.board.giving_way.retain(|_, until| now < *until);
         self.board.giving_way.extend(certificates.iter().map(|key| (key.clone(), now + race::GIVE_WAY)));
         self.wake(certificates.into_iter().map(Work::Certificate).collect());

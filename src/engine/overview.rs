@@ -1,6 +1,5 @@
 //! What the engine shows of itself: the challenges to answer, the gauges, and the forecast for `plan`.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::plan::certificate::job::Job;
@@ -12,8 +11,7 @@ use crate::model::{Admission, Maker, Names, Object, ObjectKey, Problem, Reason, 
 
 #[derive(Debug, Default)]
 pub struct Gauges {
-    /// By namespace and host.
-    pub hosts: BTreeMap<(Arc<str>, String), HostGauge>,
+    pub hosts: Vec<HostGauge>,
     pub issuers: Vec<IssuerGauge>,
     pub exposers: usize,
     pub queue_depth: usize,
@@ -22,6 +20,8 @@ pub struct Gauges {
 
 #[derive(Debug)]
 pub struct HostGauge {
+    pub namespace: Arc<str>,
+    pub host: String,
     pub ready: bool,
     pub expiry: Option<Time>,
     pub renewal: Option<Time>,
@@ -84,28 +84,33 @@ impl Engine {
         }
         gauges.exposers = world.exposers(None).filter(|(_, exposer)| exposer.maker == Maker::ThisInstall).count();
         gauges.queue_depth = board.slots.waiting();
+        gauges.hosts.reserve(world.index.count());
         for target in self.targets().filter(|target| board.serves(world, target)) {
             for (want, key) in target.wants.iter().zip(world.index.wanted_by(&target.key)) {
                 let served = serving(world, board, target, want).filter(|served| served.names.cover(&want.names));
                 let current = world.record(key).and_then(|record| record.current.as_ref());
                 for name in want.names.iter() {
-                    let gauge = HostGauge {
+                    gauges.hosts.push(HostGauge {
+                        namespace: key.namespace.clone(),
+                        host: name.clone(),
                         ready: served.as_ref().is_some_and(|served| served.is_good_for(&want.names, now)),
                         expiry: served.as_ref().map(|served| served.not_after),
                         renewal: current.map(|current| renewal::renew_at(key, current, target.settings.renew_before)),
-                    };
-                    // Of several Routes on one host, the worst counts.
-                    let id = (key.namespace.clone(), name.clone());
-                    if gauges
-                        .hosts
-                        .get(&id)
-                        .is_none_or(|other| (gauge.ready, gauge.expiry) < (other.ready, other.expiry))
-                    {
-                        gauges.hosts.insert(id, gauge);
-                    }
+                    });
                 }
             }
         }
+        // Of several Routes on one host, the worst counts.
+        gauges.hosts.sort_unstable_by(|a, b| {
+            (&a.namespace, &a.host, a.ready, a.expiry, a.renewal).cmp(&(
+                &b.namespace,
+                &b.host,
+                b.ready,
+                b.expiry,
+                b.renewal,
+            ))
+        });
+        gauges.hosts.dedup_by(|a, b| (&a.namespace, &a.host) == (&b.namespace, &b.host));
         for (key, _) in ISSUER_KINDS.into_iter().flat_map(|kind| world.store.range(kind, None)) {
             let state = board.accounts.get(key);
             let account = state.and_then(|state| state.account.as_ref());

@@ -34,11 +34,14 @@ impl Store {
 
     /// All objects of a kind, or those in one namespace.
     pub fn range(&self, kind: Kind, namespace: Option<&Arc<str>>) -> impl Iterator<Item = (&ObjectKey, &Object)> {
+        self.entries_of(kind, namespace).map(|(key, entry)| (key, &entry.object))
+    }
+
+    fn entries_of(&self, kind: Kind, namespace: Option<&Arc<str>>) -> impl Iterator<Item = (&ObjectKey, &Entry)> {
         let first = ObjectKey::new(kind, namespace.cloned().unwrap_or_default(), Arc::<str>::default());
         self.entries
             .range(first..)
             .take_while(move |(key, _)| key.kind == kind && namespace.is_none_or(|only| *only == key.namespace))
-            .map(|(key, entry)| (key, &entry.object))
     }
 
     /// Returns what was there.
@@ -101,17 +104,16 @@ impl Store {
             return Vec::new();
         };
         let rewound = version < std::mem::replace(&mut watch.reached, version);
-        let mut gone = self.all_gone(source);
-        gone.retain(|change| {
-            let entry = &self.entries[&change.key];
-            entry.list < number && (rewound || entry.version <= version)
-        });
-        gone
+        self.removals(source, |entry| entry.list < number && (rewound || entry.version <= version))
     }
 
     pub fn all_gone(&self, source: &Source) -> Vec<Change> {
-        let keys = self.range(source.kind, source.namespace.as_ref());
-        keys.map(|(key, _)| Change { key: key.clone(), version: 0, object: None }).collect()
+        self.removals(source, |_| true)
+    }
+
+    fn removals(&self, source: &Source, is_gone: impl Fn(&Entry) -> bool) -> Vec<Change> {
+        let gone = self.entries_of(source.kind, source.namespace.as_ref()).filter(|(_, entry)| is_gone(entry));
+        gone.map(|(key, _)| Change { key: key.clone(), version: 0, object: None }).collect()
     }
 
     fn source_of(&self, key: &ObjectKey) -> Source {
@@ -131,7 +133,7 @@ mod tests {
     const SOURCE: Source = Source { kind: Kind::Backend, namespace: None };
 
     fn change(name: &str, version: u64, exists: bool) -> Change {
-        let object = exists.then(|| Object::Backend(Guard { uid: "uid".into(), version }));
+        let object = exists.then(|| Object::Backend(Guard { uid: "uid".into(), version }.into()));
         Change { key: ObjectKey::new(Kind::Backend, "shop", name), version, object }
     }
 

@@ -78,12 +78,15 @@ impl World {
     pub fn issuers_for(&self, namespace: &Arc<str>) -> Vec<&Arc<Issuer>> {
         let cluster = Arc::default();
         let own = (*namespace != self.config.install).then_some(namespace);
-        let keys: Vec<ObjectKey> = (own.into_iter().chain([&cluster, &self.config.install]))
-            .flat_map(|namespace| ISSUER_KINDS.map(|kind| self.store.range(kind, Some(namespace))))
-            .flatten()
-            .map(|(key, _)| key.clone())
-            .collect();
-        keys.iter().filter_map(|key| self.issuer(key)).collect()
+        let mut issuers = Vec::new();
+        for namespace in own.into_iter().chain([&cluster, &self.config.install]) {
+            let objects = ISSUER_KINDS.into_iter().flat_map(|kind| self.store.range(kind, Some(namespace)));
+            issuers.extend(objects.filter_map(|(_, object)| match object {
+                Object::Issuer(issuer) => Some(issuer),
+                _ => None,
+            }));
+        }
+        issuers
     }
 
     pub fn record_key(&self, key: &CertificateKey) -> ObjectKey {

@@ -28,7 +28,7 @@ pub enum KeyAlgorithm {
 }
 
 /// A leaf whose chain parses and whose key matches it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Certificate {
     pub fingerprint: String,

@@ -60,7 +60,7 @@ pub enum Object {
     Issuer(Arc<Issuer>),
     Record(Arc<StoredRecord>),
     TlsSecret(Arc<TlsSecret>),
-    Backend(Guard),
+    Backend(Arc<Guard>),
     Replicas(Arc<Replicas>),
     /// openshift-acme leads until this time, unless it renews its lock.
     PredecessorLock(Time),
@@ -72,7 +72,7 @@ pub struct TlsSecret {
     pub keeper: Keeper,
     /// The UID of the Route that owns it.
     pub owner: Option<Arc<str>>,
-    pub certificate: Option<Certificate>,
+    pub certificate: Option<Arc<Certificate>>,
 }
 
 /// Who looks after a Secret.

@@ -33,7 +33,7 @@ impl Issuer {
 }
 
 /// Greater is better: a namespace's own, then the highest priority, then the newest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Rank {
     pub tenant_owned: bool,

@@ -16,6 +16,7 @@ mod sighting;
 mod status;
 mod target;
 pub mod text;
+mod text_list;
 mod time;
 pub mod wording;
 
@@ -34,4 +35,5 @@ pub use record::*;
 pub use sighting::*;
 pub use status::*;
 pub use target::*;
+pub use text_list::*;
 pub use time::*;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Certificate, CertificateKey, Guard, KeyAlgorithm, Names, ObjectKey, Problem, Rank, Time, TxtValue, Window,
-    challenge_path,
+    Certificate, CertificateKey, Guard, KeyAlgorithm, Names, ObjectKey, Problem, Rank, TextList, Time, TxtValue,
+    Window, challenge_path,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,14 +28,14 @@ pub struct Record {
     pub targets: Vec<Member>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unused_since: Option<Time>,
-    pub choice: Option<Choice>,
+    pub choice: Option<Arc<Choice>>,
     pub current: Option<Current>,
     /// Serial numbers of the latest certificates that were replaced. None of them is adopted again.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub replaced: Vec<String>,
+    #[serde(skip_serializing_if = "TextList::is_empty")]
+    pub replaced: TextList,
     /// Serial numbers of the latest certificates that were revoked.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub revoked: Vec<String>,
+    #[serde(skip_serializing_if = "TextList::is_empty")]
+    pub revoked: TextList,
     /// The kind of the key that waits in the Secret for the next certificate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_key: Option<KeyAlgorithm>,
@@ -48,8 +48,8 @@ pub struct Record {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub leftovers: Vec<Leftover>,
     /// URLs of the latest authorizations that this namespace proved.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub earned: Vec<String>,
+    #[serde(skip_serializing_if = "TextList::is_empty")]
+    pub earned: TextList,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dropped: Option<Box<Dropped>>,
     pub last_attempt: Time,
@@ -96,7 +96,7 @@ pub struct Dropped {
 }
 
 /// Which issuer was taken, and why it stays.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Choice {
     pub issuer: ObjectKey,
@@ -114,11 +114,11 @@ pub struct Choice {
 #[serde(rename_all = "camelCase")]
 pub struct Current {
     #[serde(flatten)]
-    pub certificate: Certificate,
+    pub certificate: Arc<Certificate>,
     pub obtained: Time,
     /// The account that ordered it; None if it was adopted.
-    pub account: Option<String>,
-    pub directory: Option<String>,
+    pub account: Option<Arc<str>>,
+    pub directory: Option<Arc<str>>,
     pub order_url: Option<String>,
     pub profile: Option<String>,
     pub window: Option<Window>,

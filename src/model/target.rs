@@ -98,7 +98,7 @@ pub enum Admission {
     #[default]
     Pending,
     /// By these routers. An Ingress has none and always counts as admitted.
-    Admitted(Vec<String>),
+    Admitted(Arc<[String]>),
     Refused(Box<Refusal>),
 }
 
@@ -120,7 +120,7 @@ impl Admission {
 pub struct RouteTls {
     /// Whether there is a `spec.tls` at all.
     pub present: bool,
-    pub certificate: Option<Certificate>,
+    pub certificate: Option<Arc<Certificate>>,
     pub external: Option<Arc<str>>,
 }
 

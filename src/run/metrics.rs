@@ -4,8 +4,12 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 
+use bytes::Bytes;
+use futures::stream;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
+use http_body_util::{Either, StreamBody};
+use hyper::body::Frame;
 use prometheus_client::encoding::text::{encode, encode_registry};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -17,6 +21,18 @@ use crate::engine::{Gauges, HostGauge, IssuerGauge, Tally};
 use crate::io::metrics::Metrics;
 use crate::io::responder::{self, plain};
 use crate::model::Time;
+
+const HOSTS_IN_A_PIECE: usize = 250;
+const HOST_FAMILIES: [HostFamily; 3] = [
+    ("certificate_ready", "1 if the host is served a good certificate", |host| Some(host.ready.into())),
+    ("certificate_expiry_timestamp_seconds", "When the served certificate expires", |host| {
+        host.expiry.map(Time::unix_seconds)
+    }),
+    ("certificate_renewal_timestamp_seconds", "When its renewal is due", |host| host.renewal.map(Time::unix_seconds)),
+];
+
+/// Its name, its help and a host's value.
+type HostFamily = (&'static str, &'static str, fn(&HostGauge) -> Option<i64>);
 
 pub type Scrape = oneshot::Sender<Gauges>;
 
@@ -33,13 +49,15 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, scrapes: mpsc::
     let respond = move |request: http::Request<_>| {
         let (metrics, scrapes, wanted) = (metrics.clone(), scrapes.clone(), request.uri().path() == "/metrics");
         async move {
+            let refuse = |status, text: &'static str| plain(status, text).map(Either::Left);
             if !wanted {
-                return plain(StatusCode::NOT_FOUND, "not found; try /metrics\n");
+                return refuse(StatusCode::NOT_FOUND, "not found; try /metrics\n");
             }
             let (scrape, gauges) = oneshot::channel();
             _ = scrapes.send(scrape).await;
-            let Ok(gauges) = gauges.await else { return plain(StatusCode::SERVICE_UNAVAILABLE, "shutting down\n") };
-            let mut response = plain(StatusCode::OK, render(&metrics, &gauges));
+            let Ok(gauges) = gauges.await else { return refuse(StatusCode::SERVICE_UNAVAILABLE, "shutting down\n") };
+            let frames = render(&metrics, gauges).map(|piece| Ok::<_, Infallible>(Frame::data(Bytes::from(piece))));
+            let mut response = plain(StatusCode::OK, "").map(|_| Either::Right(StreamBody::new(stream::iter(frames))));
             let open_metrics = HeaderValue::from_static("application/openmetrics-text; version=1.0.0; charset=utf-8");
             response.headers_mut().insert(CONTENT_TYPE, open_metrics);
             response
@@ -48,7 +66,28 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, scrapes: mpsc::
     responder::serve(listener, respond).await
 }
 
-pub fn render(metrics: &Metrics, gauges: &Gauges) -> String {
+/// The reply in pieces, each made when it is asked for: with many Routes the whole would be megabytes.
+pub fn render(metrics: &Metrics, gauges: Gauges) -> impl Iterator<Item = String> + use<> {
+    let end = all_but_hosts(metrics, &gauges);
+    let hosts = Arc::new(gauges.hosts);
+    HOST_FAMILIES.into_iter().flat_map(move |family| host_family(hosts.clone(), family)).chain([end])
+}
+
+fn host_family(hosts: Arc<Vec<HostGauge>>, (name, help, value): HostFamily) -> impl Iterator<Item = String> {
+    let pieces = (0..hosts.len()).step_by(HOSTS_IN_A_PIECE).map(move |first| {
+        let series = hosts[first..].iter().take(HOSTS_IN_A_PIECE).filter_map(|gauge| {
+            Some((vec![("namespace", gauge.namespace.to_string()), ("host", gauge.host.clone())], value(gauge)?))
+        });
+        family(name, help, series)
+    });
+    // A family may be described only once.
+    pieces.filter(|piece| !piece.is_empty()).enumerate().map(|(number, piece)| {
+        piece.split_inclusive('\n').filter(|line| number == 0 || !line.starts_with('#')).collect()
+    })
+}
+
+/// With the closing line.
+fn all_but_hosts(metrics: &Metrics, gauges: &Gauges) -> String {
     let mut registry = Registry::with_prefix("route_acme");
     registry.register("orders", "Orders that ended", metrics.orders.clone());
     registry.register("acme_requests", "Requests to CAs", metrics.acme_requests.clone());
@@ -67,44 +106,57 @@ pub fn render(metrics: &Metrics, gauges: &Gauges) -> String {
         gauge.set(value as i64);
         registry.register(name, help, gauge);
     }
-    let mut text = String::new();
-    // One family at a time, since with many Routes each is large. The last brings the closing line.
-    let hosts = |value: fn(&HostGauge) -> Option<i64>| {
-        gauges.hosts.iter().filter_map(move |((namespace, host), gauge)| {
-            Some((vec![("namespace", namespace.to_string()), ("host", host.clone())], value(gauge)?))
-        })
-    };
     let issuers = |value: fn(&IssuerGauge) -> i64| {
         gauges.issuers.iter().map(move |gauge| (vec![("issuer", gauge.issuer.to_string())], value(gauge)))
     };
-    family(
-        &mut text,
-        "certificate_ready",
-        "1 if the host is served a good certificate",
-        hosts(|host| Some(host.ready.into())),
-    );
-    let expiry = hosts(|host| host.expiry.map(Time::unix_seconds));
-    family(&mut text, "certificate_expiry_timestamp_seconds", "When the served certificate expires", expiry);
-    let renewal = hosts(|host| host.renewal.map(Time::unix_seconds));
-    family(&mut text, "certificate_renewal_timestamp_seconds", "When its renewal is due", renewal);
-    family(
-        &mut text,
-        "issuer_ready",
-        "0 if the issuer is broken or its CA is down",
-        issuers(|issuer| issuer.ready.into()),
-    );
+    let ready = issuers(|issuer| issuer.ready.into());
+    let mut text = family("issuer_ready", "0 if the issuer is broken or its CA is down", ready);
     let held = issuers(|issuer| issuer.held_until.map_or(0, Time::unix_seconds));
-    family(&mut text, "issuer_held_until_timestamp_seconds", "When its last rate limit ends, or 0", held);
+    text += &family("issuer_held_until_timestamp_seconds", "When its last rate limit ends, or 0", held);
     _ = encode(&mut text, &registry);
     text
 }
 
-fn family(text: &mut String, name: &str, help: &str, series: impl Iterator<Item = (Vec<(&'static str, String)>, i64)>) {
+/// Empty if it has no series.
+fn family(name: &str, help: &str, series: impl Iterator<Item = (Vec<(&'static str, String)>, i64)>) -> String {
     let family = Family::<_, Gauge>::default();
     for (labels, value) in series {
         family.get_or_create(&labels).set(value);
     }
-    let mut registry = Registry::with_prefix("route_acme");
+    let (mut registry, mut text) = (Registry::with_prefix("route_acme"), String::new());
     registry.register(name, help, family);
-    _ = encode_registry(text, &registry);
+    _ = encode_registry(&mut text, &registry);
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_hosts_come_in_small_pieces_with_each_family_described_once() {
+        // The first pieces have no expiry, and none has a renewal.
+        let host = |number: i64| HostGauge {
+            namespace: "shop".into(),
+            host: format!("h{number}.example.com"),
+            ready: true,
+            expiry: (number >= 600).then(|| Time::from_unix_seconds(number)),
+            renewal: None,
+        };
+        let gauges = Gauges { hosts: (0..1001).map(host).collect(), ..Gauges::default() };
+        let pieces: Vec<String> = render(&Metrics::default(), gauges).collect();
+        assert!(pieces.iter().all(|piece| piece.len() < 32 * 1024));
+
+        let text = pieces.concat();
+        let about = |family: &str| text.lines().filter(|line| line.contains(family)).collect::<Vec<_>>();
+        for (family, hosts) in [("certificate_ready", 1001), ("certificate_expiry_timestamp_seconds", 401)] {
+            let lines = about(family);
+            assert!(lines[0].starts_with("# HELP") && lines[1].starts_with("# TYPE"), "{family}");
+            assert!(lines[2..].iter().all(|line| line.starts_with("route_acme_")), "{family}");
+            assert_eq!(lines.len(), 2 + hosts, "{family}");
+        }
+        assert!(about("certificate_renewal").is_empty());
+        assert!(text.contains("_expiry_timestamp_seconds{namespace=\"shop\",host=\"h1000.example.com\"} 1000\n"));
+        assert_eq!(text.find("# EOF\n"), Some(text.len() - 6));
+    }
 }

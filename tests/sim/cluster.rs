@@ -195,7 +195,7 @@ impl Cluster {
                 host: plan.host.clone(),
                 path: plan.path.clone(),
                 service: plan.service.to_string(),
-                admission: Admission::Admitted(vec!["default".into()]),
+                admission: Admission::Admitted(["default".into()].into()),
                 revision: plan.revision(),
             }))),
             Body::Record(secret) => {
@@ -205,9 +205,9 @@ impl Cluster {
                 guard,
                 keeper: Keeper::Us,
                 owner: None,
-                certificate: Some(certificate.clone()),
+                certificate: Some(certificate.clone().into()),
             }))),
-            Body::Backend => Some(Object::Backend(guard)),
+            Body::Backend => Some(Object::Backend(guard.into())),
             Body::Issuer(issuer) => Some(Object::Issuer(issuer.clone())),
         };
         Change { key: key.clone(), version, object }
@@ -233,8 +233,8 @@ fn target(key: &ObjectKey, guard: Guard, site: &Site) -> Target {
         settings: Arc::new(site.settings.clone()),
         fault: None,
         warnings: Vec::new(),
-        admission: Admission::Admitted(vec!["default".into()]),
-        tls: RouteTls { present: site.has_tls, certificate: site.certificate.clone(), external: None },
+        admission: Admission::Admitted(["default".into()].into()),
+        tls: RouteTls { present: site.has_tls, certificate: site.certificate.clone().map(Arc::new), external: None },
         exposer_style: ExposerStyle::default(),
         status: site.status.as_ref().map(Status::hint).unwrap_or_default(),
         last_editor: None,

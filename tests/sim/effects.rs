@@ -76,7 +76,7 @@ impl World {
                 self.guarded(&key, guard.as_ref())?;
                 let mut secret =
                     RecordSecret { record: *record, ..self.cluster.record(&key).cloned().unwrap_or_default() };
-                let described = secret.record.current.as_ref().map(|current| current.certificate.clone());
+                let described = secret.record.current.as_ref().map(|current| (*current.certificate).clone());
                 let before = self.cluster.record(&key).and_then(|before| before.record.namespace_uid.clone());
                 // An order may have been placed for a namespace that had already been replaced.
                 if before.is_some_and(|uid| secret.record.namespace_uid.as_ref() != Some(&uid)) {

@@ -21,7 +21,7 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn is_empty(&self) -> bool {
-        self.certificate.is_empty() && self.target.is_none() && self.issuer.is_none() && self.backend.is_none()
+        self.certificate.is_none() && self.target.is_none() && self.issuer.is_none() && self.backend.is_none()
     }
 }
 

@@ -3,6 +3,7 @@
 mod backend;
 mod error;
 mod exposers;
+mod pages;
 mod records;
 mod targets;
 pub mod watch;
@@ -12,26 +13,27 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
+use bytes::BufMut;
 use http::Request;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use kube::api::{
     DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy,
 };
 use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::request::Error as RequestError;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use self::error::ApiError;
+use self::pages::Pages;
 pub use self::writer::Writer;
-use crate::api::{FIELD_MANAGER, List, Manifest, Resource};
+use crate::api::{FIELD_MANAGER, Manifest, Resource};
 use crate::model::text::{quoted, trimmed, with_causes};
 use crate::model::{Duration, Failure, Guard, Problem, Reason, SecretRef, seconds};
 
 const DEADLINE: Duration = seconds(30);
-/// Small enough that a page of Routes with their certificates takes little memory.
-const PAGE: u32 = 250;
 /// A page that is larger is asked for again in parts, so that huge objects cannot exhaust our memory.
 const MAX_REPLY: usize = 8 << 20;
 const TOO_LARGE: u16 = 413;
@@ -143,25 +145,39 @@ impl Collection<'_> {
         Err(ApiError { retry_after: retry_after.map(seconds), ..self.error(verb, head.status.as_u16(), message) })
     }
 
+    /// Returns the body's length.
+    async fn read(&self, verb: &'static str, mut body: Body, mut into: impl BufMut) -> ApiResult<usize> {
+        let mut length = 0;
+        while let Some(frame) = body.frame().await {
+            let data = frame.map_err(|error| self.error(verb, 0, with_causes(&error)))?.into_data().unwrap_or_default();
+            length += data.len();
+            if length > MAX_REPLY {
+                return Err(self.error(verb, TOO_LARGE, format!("the reply is larger than {} MiB", MAX_REPLY >> 20)));
+            }
+            into.put(data);
+        }
+        Ok(length)
+    }
+
+    async fn in_time<T>(&self, verb: &'static str, exchange: impl Future<Output = ApiResult<T>>) -> ApiResult<T> {
+        let late = |_| Err(self.error(verb, 0, "no answer in time".to_owned()));
+        tokio::time::timeout(DEADLINE, exchange).await.unwrap_or_else(late)
+    }
+
     /// Not through kube's own decoding, which logs a body that it cannot parse.
+    fn decode<'body, T: Deserialize<'body>>(&self, verb: &'static str, body: &'body [u8]) -> ApiResult<T> {
+        serde_json::from_slice(body)
+            .map_err(|error| self.error(verb, 0, format!("unreadable reply, at column {}", error.column())))
+    }
+
     async fn send<T: DeserializeOwned>(
         &self,
         verb: &'static str,
         request: Result<Request<Vec<u8>>, RequestError>,
     ) -> ApiResult<T> {
-        let exchange = async {
-            let body = Limited::new(self.open(verb, request).await?, MAX_REPLY).collect().await;
-            let body = body
-                .map_err(|error| {
-                    self.error(verb, if error.is::<LengthLimitError>() { TOO_LARGE } else { 0 }, with_causes(&*error))
-                })?
-                .to_bytes();
-            serde_json::from_slice(&body)
-                .map_err(|error| self.error(verb, 0, format!("unreadable reply, at column {}", error.column())))
-        };
-        tokio::time::timeout(DEADLINE, exchange)
-            .await
-            .unwrap_or_else(|_| Err(self.error(verb, 0, "no answer in time".to_owned())))
+        let mut text = Vec::new();
+        self.in_time(verb, async { self.read(verb, self.open(verb, request).await?, &mut text).await }).await?;
+        self.decode(verb, &text)
     }
 
     pub async fn get<T: DeserializeOwned>(&self, name: &str) -> ApiResult<T> {
@@ -175,40 +191,19 @@ impl Collection<'_> {
         }
     }
 
-    async fn page<T: DeserializeOwned>(
-        &self,
-        parameters: &ListParams,
-        metadata_only: bool,
-        token: &str,
-    ) -> ApiResult<List<T>> {
-        let continue_token = (!token.is_empty()).then(|| token.to_owned());
-        let (requests, mut limit) = (self.requests(), PAGE);
-        loop {
-            let parameters =
-                ListParams { limit: Some(limit), continue_token: continue_token.clone(), ..parameters.clone() };
-            let request = if metadata_only { requests.list_metadata(&parameters) } else { requests.list(&parameters) };
-            match self.send("list", request).await {
-                Err(error) if error.code == TOO_LARGE && limit > 1 => limit = limit.div_ceil(8),
-                page => return page,
-            }
-        }
-    }
-
-    /// Each object is cut down by `keep` before the next page is fetched.
+    /// Each object is cut down by `keep` before the next is decoded.
     pub async fn list_with<T: DeserializeOwned, U>(
         &self,
         parameters: &ListParams,
         mut keep: impl FnMut(T) -> Option<U>,
     ) -> ApiResult<Vec<U>> {
-        let (mut all, mut token) = (Vec::new(), String::new());
-        loop {
-            let page = self.page(parameters, false, &token).await?;
-            all.extend(page.items.into_iter().filter_map(&mut keep));
-            token = page.metadata.next_page;
-            if token.is_empty() {
-                return Ok(all);
+        let (mut all, mut pages) = (Vec::new(), Pages::new(*self, parameters.clone(), false)?);
+        while let Some(page) = pages.next().await? {
+            for item in page.items {
+                all.extend(keep(self.decode("list", item.get().as_bytes())?));
             }
         }
+        Ok(all)
     }
 
     pub async fn list<T: DeserializeOwned>(&self, parameters: &ListParams) -> ApiResult<Vec<T>> {

@@ -10,8 +10,10 @@ use http_body_util::BodyExt;
 use kube::api::{ListParams, WatchParams};
 use serde::Deserialize;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::task::yield_now;
+use tokio::time::{Instant, sleep};
 
+use super::pages::Pages;
 use super::{ApiResult, Cluster, Collection, DEADLINE};
 use crate::api::{INSTALL_LABEL, Manifest, RECORD_LABEL, Reader, Resource, TEMPORARY_LABEL, TLS_LABEL, issuer, lock};
 use crate::model::text::with_causes;
@@ -28,7 +30,6 @@ pub struct Scope {
     pub excluded: Vec<Arc<str>>,
 }
 
-#[derive(Clone)]
 pub struct Watch {
     pub source: Source,
     parameters: ListParams,
@@ -100,7 +101,7 @@ impl Watch {
     }
 
     pub async fn run(self, inputs: mpsc::Sender<Input>) -> Infallible {
-        let mut version = None;
+        let (mut version, mut first) = (None, Some(self.first_parameters()));
         let mut failures = 0;
         let mut unavailable = false;
         loop {
@@ -108,7 +109,10 @@ impl Watch {
             let result = match version {
                 // Asking by a watch keeps an idle controller to watches and its Lease.
                 None if unavailable => self.open("", 1).await.map(|_| unavailable = false),
-                None => self.list(&inputs).await.map(|listed| version = Some(listed)),
+                None => {
+                    let parameters = first.take().unwrap_or_else(|| self.parameters.clone());
+                    self.list_by(parameters, &inputs).await.map(|listed| version = Some(listed))
+                }
                 Some(_) => self.follow(&mut version, &inputs).await,
             };
             if began.elapsed() > seconds(5) {
@@ -148,27 +152,33 @@ impl Watch {
 
     /// Returns the list's version.
     pub async fn list(&self, inputs: &mpsc::Sender<Input>) -> ApiResult<String> {
+        self.list_by(self.parameters.clone(), inputs).await
+    }
+
+    /// To find our TLS Secrets, an API server before 1.31 reads every Secret from etcd, unless its cache will do.
+    /// It does at first, as a lagging watch would. Later, an older version would pass for a restored cluster.
+    fn first_parameters(&self) -> ListParams {
+        let parameters = self.parameters.clone();
+        if self.source.kind == Kind::TlsSecret { parameters.match_any() } else { parameters }
+    }
+
+    async fn list_by(&self, parameters: ListParams, inputs: &mpsc::Sender<Input>) -> ApiResult<String> {
         let collection = self.collection();
-        let mut page = collection.page::<Manifest>(&self.parameters, self.metadata_only(), "").await?;
-        let version = page.metadata.resource_version.clone();
-        _ = inputs.send(Input::Listing { source: self.source.clone(), version: version.parse().unwrap_or(0) }).await;
-        loop {
-            // The server works on the next page while this one is cut down.
-            let token = page.metadata.next_page;
-            let this = self.clone();
-            let next = (!token.is_empty()).then(|| {
-                tokio::spawn(
-                    async move { this.collection().page(&this.parameters, this.metadata_only(), &token).await },
-                )
-            });
-            for manifest in page.items {
-                _ = inputs.send(Input::Changed(self.reader.read(self.source.kind, &manifest))).await;
+        let (mut pages, mut version) = (Pages::new(collection, parameters, self.metadata_only())?, None);
+        while let Some(page) = pages.next().await? {
+            if version.is_none() {
+                let number = version.insert(page.metadata.resource_version).parse().unwrap_or(0);
+                _ = inputs.send(Input::Listing { source: self.source.clone(), version: number }).await;
             }
-            let Some(next) = next else { break };
-            page = next.await.map_err(|error| collection.error("list", 0, error.to_string()))??;
+            for item in page.items {
+                // A whole page in one go would hold up all that waits on this thread, the next page's request too.
+                yield_now().await;
+                let change = self.reader.read(self.source.kind, &collection.decode("list", item.get().as_bytes())?);
+                _ = inputs.send(Input::Changed(change)).await;
+            }
         }
         _ = inputs.send(Input::Listed(self.source.clone())).await;
-        Ok(version)
+        Ok(version.unwrap_or_default())
     }
 
     async fn open(&self, version: &str, for_seconds: u32) -> ApiResult<kube::client::Body> {
@@ -182,8 +192,7 @@ impl Watch {
         } else {
             requests.watch(&parameters, version)
         };
-        let opened = timeout(DEADLINE, collection.open("watch", request)).await;
-        opened.unwrap_or_else(|_| Err(collection.error("watch", 0, "no answer in time".to_owned())))
+        collection.in_time("watch", collection.open("watch", request)).await
     }
 
     /// Passes events on until the server ends the watch, keeping `version` at the last one.

@@ -1,39 +1,30 @@
 //! Staying within a provider's rate limit.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
-
 use bytes::Bytes;
-use tokio::sync::{Mutex, OwnedMutexGuard};
 use url::Url;
 
 use super::{Reach, out_of_reach, refused};
 use crate::io::net::Http;
+use crate::io::turns::{Lines, Turn};
 use crate::model::{DnsAccess, Duration, Failure, millis};
 
 /// Route 53 allows five requests a second, and Cloudflare four on average.
 const REQUEST_GAP: Duration = millis(250);
 
 /// One job at a time for each solver, so that a provider that hangs holds up no other.
-#[derive(Default)]
-pub struct Queues(Mutex<HashMap<String, Weak<Mutex<()>>>>);
+pub struct Queues(Lines);
+
+impl Default for Queues {
+    fn default() -> Self {
+        Self(Lines::new(1))
+    }
+}
 
 impl Queues {
     /// A namespace has one job in the solver's queue at a time, so namespaces take turns.
-    pub async fn take(&self, namespace: &str, access: &DnsAccess) -> [OwnedMutexGuard<()>; 2] {
-        [self.wait_in(format!("{namespace} {access:?}")).await, self.wait_in(format!("{access:?}")).await]
-    }
-
-    async fn wait_in(&self, name: String) -> OwnedMutexGuard<()> {
-        let queue = {
-            let mut queues = self.0.lock().await;
-            queues.retain(|_, queue| queue.strong_count() > 0);
-            let entry = queues.entry(name).or_default();
-            let queue = entry.upgrade().unwrap_or_default();
-            *entry = Arc::downgrade(&queue);
-            queue
-        };
-        queue.lock_owned().await
+    pub async fn take(&self, namespace: &str, access: &DnsAccess) -> Turn {
+        let solver = format!("{access:?}");
+        [self.0.wait_in(&format!("{namespace} {solver}")).await, self.0.wait_in(&solver).await]
     }
 }
 

@@ -113,13 +113,7 @@ impl Attempt {
         view.status == OrderStatus::Pending && self.live.status_of(proof) != Some(AuthorizationStatus::Valid)
     }
 
-    pub fn absorb(
-        &mut self,
-        step: &mut Step<'_>,
-        key: &CertificateKey,
-        finished: Finished,
-        next_window_check: &mut Option<Time>,
-    ) {
+    pub fn absorb(&mut self, step: &mut Step<'_>, key: &CertificateKey, finished: Finished) {
         let now = step.now;
         match (finished.effect, finished.outcome) {
             (Effect::Cluster(ClusterEffect::ReadNamespace(_)), Ok(Reply::Namespace(view))) => {
@@ -130,17 +124,17 @@ impl Attempt {
                 if !choice.rank.tenant_owned {
                     step.board.unfruitful.discount(&key.namespace);
                 }
-                step.board.tallies.push(Tally::Issued(choice.issuer, now.since(record.last_attempt)));
+                step.board.tallies.push(Tally::Issued(choice.issuer.clone(), now.since(record.last_attempt)));
             }
             (Effect::Ca { request: CaRequest::ReadWindow { ari_id }, .. }, outcome) => {
                 let advice = if let Ok(Reply::Window(advice)) = outcome { Some(advice) } else { None };
-                *next_window_check =
-                    Some(now + advice.as_ref().map_or(minutes(10), |advice| window_pause(advice.retry_after)));
+                let pause = advice.as_ref().map_or(minutes(10), |advice| window_pause(advice.retry_after));
+                step.board.check_window_at(key, now + pause);
                 self.window = advice.and_then(|advice| advice.window).map(|window| (ari_id, window));
             }
             (Effect::Ca { issuer, request }, outcome) => {
                 if let Ok(Reply::Chain(chain)) = &outcome {
-                    *next_window_check = Some(now + window_pause(chain.advice.retry_after));
+                    step.board.check_window_at(key, now + window_pause(chain.advice.retry_after));
                 }
                 self.absorb_ca(step, key, &issuer, request, outcome, finished.took);
             }

@@ -99,8 +99,8 @@ pub fn end_order(job: &mut Job<'_>, attempt: &Attempt, now: Time) {
     let at_shared_issuer = job.world.is_shared(&order.issuer);
     for proof in &order.proofs {
         let valid = seen.is_some_and(|live| live.is_proved(proof));
-        if valid && proof.accepted && at_shared_issuer && !job.record.earned.contains(&proof.authorization) {
-            push_recent(&mut job.record.earned, [proof.authorization.clone()], EARNED_PER_NAME * job.key.names.len());
+        if valid && proof.accepted && at_shared_issuer {
+            job.record.earned.remember(&proof.authorization, EARNED_PER_NAME * job.key.names.len());
         }
         match &proof.method {
             Method::Dns01(txt) => {

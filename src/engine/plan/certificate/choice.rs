@@ -14,14 +14,14 @@ pub struct Chosen {
 
 impl Chosen {
     /// None for a broken issuer, which is waited for but not remembered.
-    pub fn to_remember(&self) -> Option<Choice> {
-        Some(Choice {
+    pub fn to_remember(&self) -> Option<Arc<Choice>> {
+        Some(Arc::new(Choice {
             issuer: self.issuer.key.clone(),
             rank: self.issuer.rank,
             directory: self.issuer.directory()?.to_owned(),
             named: self.named,
             passed_over: self.passed_over,
-        })
+        }))
     }
 }
 

@@ -21,7 +21,7 @@ pub struct Job<'a> {
     /// Those for which a certificate can be ordered.
     pub orderable: Vec<&'a Arc<Target>>,
     /// Certificates that the targets hold, and where.
-    pub found: Vec<(ObjectKey, Certificate)>,
+    pub found: Vec<(ObjectKey, Arc<Certificate>)>,
     /// A working copy, which `write` stores. Empty if there is none yet.
     pub record: Record,
     pub guard: Option<Guard>,
@@ -129,7 +129,7 @@ impl<'a> Job<'a> {
         let hint = self.targets.iter().find_map(|target| target.status.order_url.as_deref());
         // A hint matters only for a certificate that we are about to adopt.
         let hint = hint.filter(|_| self.record.current.is_some());
-        choose(self.world, &self.key.namespace, self.settings().issuer.as_deref(), self.record.choice.as_ref(), hint)
+        choose(self.world, &self.key.namespace, self.settings().issuer.as_deref(), self.record.choice.as_deref(), hint)
     }
 
     pub fn request(&self) -> Result<Request, Problem> {

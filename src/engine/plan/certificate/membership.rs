@@ -1,10 +1,11 @@
 //! Which targets a record serves: letting new ones in, adopting what they hold, and the end.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::attempt::Attempt;
 use super::backoff::end_order;
-use super::job::{Job, push_recent};
+use super::job::Job;
 use crate::engine::claims;
 use crate::engine::lanes::Lane;
 use crate::engine::step::{Flow, Pause, Step};
@@ -75,12 +76,11 @@ pub fn enrol(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Attempt) -> F
 fn forget_secrets(record: &mut Record) {
     (record.current, record.next_key, record.choice, record.namespace_uid) = (None, None, None, None);
     record.targets.clear();
-    record.earned.clear();
-    record.replaced.clear();
+    (record.earned, record.replaced) = Default::default();
 }
 
 /// The newest certificate on a target that is better than the record's.
-pub fn adoptable(job: &Job<'_>, now: Time) -> Option<(ObjectKey, Certificate)> {
+pub fn adoptable(job: &Job<'_>, now: Time) -> Option<(ObjectKey, Arc<Certificate>)> {
     let better = job.found.iter().filter(|(_, certificate)| job.record.would_adopt(certificate, now));
     better.max_by_key(|(_, certificate)| certificate.not_before).cloned()
 }
@@ -93,14 +93,14 @@ pub fn adopt(step: &mut Step<'_>, job: &mut Job<'_>) -> Flow {
     Err(job.write(step, KeyChange::Adopt(from)))
 }
 
-pub fn take_as_adopted(job: &mut Job<'_>, certificate: Certificate, now: Time) {
+pub fn take_as_adopted(job: &mut Job<'_>, certificate: Arc<Certificate>, now: Time) {
     let order_url = job.targets.iter().find_map(|target| target.status.order_url.as_deref().map(str::to_owned));
     replace_current(job, Current { certificate, obtained: now, order_url, ..Current::default() });
     // It counts as what is asked for now, so that adopting it orders nothing.
     if let Ok(request) = job.request()
         && let Some(current) = &mut job.record.current
     {
-        (current.directory, current.profile) = (request.issuer.directory().map(str::to_owned), request.profile);
+        (current.directory, current.profile) = (request.issuer.directory().map(Into::into), request.profile);
         job.record.choice = request.chosen.to_remember();
     }
     // An old `renew` annotation has been served.
@@ -109,12 +109,12 @@ pub fn take_as_adopted(job: &mut Job<'_>, certificate: Certificate, now: Time) {
 
 /// What it replaces is remembered, since a CA's backdating can make an old certificate look newer.
 pub fn replace_current(job: &mut Job<'_>, current: Current) {
-    let held = job.record.current.take().map(|old| old.certificate.serial);
+    let held = job.record.current.take().map(|old| old.certificate.serial.clone());
     let served =
         job.found.iter().map(|(_, found)| found).filter(|found| found.not_before >= current.certificate.not_before);
     for serial in held.into_iter().chain(served.map(|found| found.serial.clone())) {
-        if serial != current.certificate.serial && !job.record.replaced.contains(&serial) {
-            push_recent(&mut job.record.replaced, [serial], REPLACED_KEPT.max(job.found.len() + 1));
+        if serial != current.certificate.serial {
+            job.record.replaced.remember(&serial, REPLACED_KEPT.max(job.found.len() + 1));
         }
     }
     job.record.current = Some(current);

@@ -28,25 +28,15 @@ use crate::engine::budget;
 use crate::engine::lanes::Lane;
 use crate::engine::queue::Work;
 use crate::engine::step::{Flow, Pause, Step};
-use crate::model::{CertificateKey, Kind, ObjectKey, Time, backend_name, minutes};
+use crate::model::{CertificateKey, Kind, ObjectKey, backend_name, minutes};
 
-#[derive(Default)]
-pub struct Scratch {
-    next_window_check: Option<Time>,
-    /// None at rest.
-    attempt: Option<Box<Attempt>>,
-}
-
-impl Scratch {
-    pub fn is_empty(&self) -> bool {
-        self.next_window_check.is_none() && self.attempt.is_none()
-    }
-}
+/// None at rest.
+pub type Scratch = Option<Box<Attempt>>;
 
 pub fn plan(step: &mut Step<'_>, key: &CertificateKey, scratch: &mut Scratch) {
-    let mut attempt = scratch.attempt.take().unwrap_or_default();
+    let mut attempt = scratch.take().unwrap_or_default();
     for finished in step.lanes.take_finished() {
-        attempt.absorb(step, key, finished, &mut scratch.next_window_check);
+        attempt.absorb(step, key, finished);
     }
     let mut job = Job::gather(step.world, step.board, key);
     // The record is about to change, so nothing can be decided from it.
@@ -54,7 +44,7 @@ pub fn plan(step: &mut Step<'_>, key: &CertificateKey, scratch: &mut Scratch) {
         None
     } else {
         attempt.begin_step();
-        let flow = advance(step, &mut job, &mut attempt, &mut scratch.next_window_check);
+        let flow = advance(step, &mut job, &mut attempt);
         attempt.end_step(flow.is_ok());
         Some(flow)
     };
@@ -63,15 +53,10 @@ pub fn plan(step: &mut Step<'_>, key: &CertificateKey, scratch: &mut Scratch) {
     if let Some(flow) = flow {
         report(step, &job, &attempt, flow);
     }
-    scratch.attempt = (!at_rest).then_some(attempt);
+    *scratch = (!at_rest).then_some(attempt);
 }
 
-fn advance(
-    step: &mut Step<'_>,
-    job: &mut Job<'_>,
-    attempt: &mut Attempt,
-    next_window_check: &mut Option<Time>,
-) -> Flow {
+fn advance(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Attempt) -> Flow {
     job.readable()?;
     membership::enrol(step, job, attempt)?;
     backoff::store_verdict(step, job, attempt)?;
@@ -84,11 +69,11 @@ fn advance(
         return ordering::drive(step, job, attempt);
     }
     if job.targets.is_empty() {
-        *next_window_check = None;
+        step.board.window_checks.remove(&job.key.record_name);
         return membership::retire(step, job).and(cleaning);
     }
     upkeep::remember_choice(step, job)?;
-    upkeep::follow_window(step, job, attempt, next_window_check)?;
+    upkeep::follow_window(step, job, attempt)?;
     placing::order_if_needed(step, job, attempt).and(revoking).and(cleaning)
 }
 

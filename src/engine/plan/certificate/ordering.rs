@@ -245,15 +245,15 @@ fn promote(
     }
     // Allows for a CA whose clock is a little ahead.
     let slack = certificate.lifetime() / 100;
-    let (directory, window) = (issuer.directory().map(str::to_owned), chain.advice.window);
+    let (directory, window) = (issuer.directory().map(Into::into), chain.advice.window);
     if job.record.current.as_ref().is_some_and(|old| old.directory != directory) {
         job.record.issued.clear();
     }
     end_order(job, attempt, step.now);
     let current = Current {
-        certificate,
+        certificate: certificate.into(),
         obtained: step.now,
-        account: Some(order.account.clone()),
+        account: Some(order.account.as_str().into()),
         directory,
         order_url: Some(order.url.clone()),
         profile: order.profile.clone(),

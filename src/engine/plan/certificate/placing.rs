@@ -59,7 +59,7 @@ pub fn order_if_needed(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Att
     let ways = ways(step, job, attempt, &request, Duration::MAX)?;
     let account = step.account(&request.issuer, Duration::MAX)?;
     // Only what this account once issued counts as a renewal: anyone can paste a certificate that is due.
-    let ours = job.record.current.as_ref().is_some_and(|current| current.account.as_ref() == Some(&account.id));
+    let ours = job.record.current.as_ref().is_some_and(|current| current.account.as_deref() == Some(&account.id));
     let renewal = ours && matches!(need, Need::Due | Need::Advised);
     let rationed = request.issuer.is_shared() && !renewal;
     wait_for_budgets(step, job, &account, need, rationed)?;

@@ -200,12 +200,12 @@ fn admitted_exposer(
     let admission = match &exposer.admission {
         Admission::Admitted(routers) if !counting.is_empty() && !routers.is_empty() => {
             let shared: Vec<String> = routers.iter().filter(|router| counting.contains(router)).cloned().collect();
-            if shared.is_empty() { Admission::Pending } else { Admission::Admitted(shared) }
+            if shared.is_empty() { Admission::Pending } else { Admission::Admitted(shared.into()) }
         }
         other => other.clone(),
     };
     match admission {
-        Admission::Admitted(routers) => Ok(routers),
+        Admission::Admitted(routers) => Ok(routers.to_vec()),
         Admission::Pending if !step.reached(created + ADMISSION) => Err(Pause::Busy),
         refused => Err(wording::exposer_not_admitted(host, &refused).into()),
     }

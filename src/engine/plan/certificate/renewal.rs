@@ -100,7 +100,7 @@ mod tests {
     }
 
     fn current(lifetime: f64, obtained: f64, window: Option<(f64, f64)>) -> Current {
-        let certificate = Certificate { not_after: day(lifetime), ..Certificate::default() };
+        let certificate = Certificate { not_after: day(lifetime), ..Certificate::default() }.into();
         let window = window.map(|(start, end)| Window { start: day(start), end: day(end) });
         let born_due = window.is_some_and(|window| window.start <= day(obtained));
         Current {

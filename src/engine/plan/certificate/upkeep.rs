@@ -3,10 +3,10 @@
 //! The outer pause of these stages is a write to the record. The inner one holds nothing up.
 
 use super::attempt::Attempt;
-use super::job::{Job, push_recent};
+use super::job::Job;
 use crate::engine::lanes::Lane;
 use crate::engine::step::{Flow, Step};
-use crate::model::{CaRequest, DnsEffect, Duration, KeyChange, Leftover, Time, TxtValue, days, hours, seconds, spread};
+use crate::model::{CaRequest, DnsEffect, Duration, KeyChange, Leftover, TxtValue, days, hours, seconds, spread};
 
 /// After this the provider's credentials are taken to be gone for good.
 const LEFTOVER_PATIENCE: Duration = days(1);
@@ -66,7 +66,7 @@ pub fn revoke(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &Attempt) -> Flow
     }
     if attempt.revoked.as_ref() == Some(&stored.fingerprint) {
         current.revoked = true;
-        push_recent(&mut job.record.revoked, [current.certificate.serial.clone()], REVOKED_KEPT);
+        job.record.revoked.remember(&current.certificate.serial, REVOKED_KEPT);
         return Err(job.write(step, KeyChange::Keep));
     }
     let pause = match job.issuer_of_current() {
@@ -85,7 +85,7 @@ pub fn remember_choice(step: &mut Step<'_>, job: &mut Job<'_>) -> Flow {
     let (choice, directory) = (request.chosen.to_remember(), request.issuer.directory());
     let Some(current) = job.record.current.as_mut().filter(|_| job.record.choice != choice) else { return Ok(()) };
     if current.directory.is_none() {
-        (current.directory, current.profile) = (directory.map(str::to_owned), request.profile);
+        (current.directory, current.profile) = (directory.map(Into::into), request.profile);
     } else if current.directory.as_deref() != directory {
         // That choice is stored with the order that it leads to.
         return Ok(());
@@ -94,12 +94,7 @@ pub fn remember_choice(step: &mut Step<'_>, job: &mut Job<'_>) -> Flow {
     Err(job.write(step, KeyChange::Keep))
 }
 
-pub fn follow_window(
-    step: &mut Step<'_>,
-    job: &mut Job<'_>,
-    attempt: &mut Attempt,
-    next_check: &mut Option<Time>,
-) -> Flow {
+pub fn follow_window(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &Attempt) -> Flow {
     let Some(current) = job.record.current.as_mut().filter(|current| step.now < current.certificate.not_after) else {
         return Ok(());
     };
@@ -114,11 +109,15 @@ pub fn follow_window(
     }
     // After a start, about one check a second.
     let all_checked_within = seconds(10 + step.world.index.count() as u64).min(hours(6));
-    let due = *next_check.get_or_insert_with(|| step.now + all_checked_within.mul_f64(spread(&ari_id)));
+    let first = || step.now + all_checked_within.mul_f64(spread(&ari_id));
+    let due = *step.board.window_checks.entry(job.key.record_name.clone()).or_insert_with(first);
     if step.reached(due) {
         match job.issuer_of_current() {
             Ok(issuer) => _ = step.ask_ca(&issuer, Lane::Window, CaRequest::ReadWindow { ari_id }),
-            Err(_) => _ = step.reached(*next_check.insert(step.now + hours(1))),
+            Err(_) => {
+                step.board.check_window_at(job.key, step.now + hours(1));
+                step.reached(step.now + hours(1));
+            }
         }
     }
     Ok(())

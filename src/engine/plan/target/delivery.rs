@@ -21,8 +21,8 @@ pub(super) struct Part<'a> {
     pub key: &'a CertificateKey,
     pub record: Option<&'a Record>,
     /// What is served now, and what will be once `tls` is written.
-    pub serving: Option<Certificate>,
-    pub then_serving: Option<Certificate>,
+    pub serving: Option<Arc<Certificate>>,
+    pub then_serving: Option<Arc<Certificate>>,
     pub tls: TlsChange,
     pub delivers: Option<Delivered>,
     /// What keeps the certificate from the target.
@@ -42,7 +42,7 @@ fn repeats(scratch: &Scratch, fingerprint: &str) -> bool {
 }
 
 /// The certificate that clients get, as far as it is ours to know.
-pub fn serving(world: &World, board: &Board, target: &Target, want: &Want) -> Option<Certificate> {
+pub fn serving(world: &World, board: &Board, target: &Target, want: &Want) -> Option<Arc<Certificate>> {
     let in_secret = || board.secret(world, &secret_key(target, want)?)??.certificate.clone();
     match want.delivery {
         Delivery::Inline => target.tls.certificate.clone(),
@@ -178,7 +178,7 @@ fn fill_secret(
         user.key.kind == Kind::Ingress || user.wants.iter().any(|want| want.delivery == Delivery::External)
     };
     let owner = (!users.iter().any(outlives)).then(|| (writer.key.clone(), writer.guard.uid.clone()));
-    let there = secret.as_ref().and_then(|secret| secret.certificate.as_ref());
+    let there = secret.as_ref().and_then(|secret| secret.certificate.as_deref());
     let holds_offer = there.is_some_and(|there| there.fingerprint == offer.stored.fingerprint);
     let marked = |secret: &Arc<TlsSecret>| secret.keeper == Keeper::Us && (owner.is_some() || secret.owner.is_none());
     if holds_offer && secret.as_ref().is_some_and(marked) {
@@ -198,7 +198,7 @@ fn fill_secret(
 }
 
 fn inline(step: &mut Step<'_>, target: &Target, scratch: &mut Scratch, offer: &Offer<'_>, part: &mut Part<'_>) -> Flow {
-    let there = target.tls.certificate.as_ref();
+    let there = target.tls.certificate.as_deref();
     if there.is_some_and(|there| there.fingerprint == offer.stored.fingerprint) {
         return undo_if_refused(step, target, scratch, offer.current, part);
     }

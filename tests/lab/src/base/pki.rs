@@ -45,6 +45,10 @@ impl Authority {
 
     /// The same, valid over a range of days from now.
     pub fn issue_valid(&self, name: &str, days: Range<i64>) -> Identity {
+        self.issue_for_key(name, days, &KeyPair::generate().expect("a key"))
+    }
+
+    pub fn issue_for_key(&self, name: &str, days: Range<i64>, key: &KeyPair) -> Identity {
         let day = |days: i64| {
             let seconds = Timestamp::now().as_second() + days * 86_400;
             rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(seconds.unsigned_abs())
@@ -54,8 +58,7 @@ impl Authority {
         params.distinguished_name.push(DnType::OrganizationName, "Lab");
         params.use_authority_key_identifier_extension = true;
         (params.not_before, params.not_after) = (day(days.start), day(days.end));
-        let key = KeyPair::generate().expect("a key");
-        let leaf = params.signed_by(&key, &self.0).expect("a certificate");
+        let leaf = params.signed_by(key, &self.0).expect("a certificate");
         Identity { chain: leaf.pem() + &self.root(), key: key.serialize_pem() }
     }
 }

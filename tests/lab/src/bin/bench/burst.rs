@@ -16,7 +16,7 @@ use lab::{ApiRequest, Controller, Json, Lab, Step, secs, within};
 use serde_json::{Value, json};
 
 use crate::floor::{Floor, SELF_CHECK_REQUESTS};
-use crate::measure::{Write, admitted, annotation, install, memory, poll, ratio, row, timed, write_all};
+use crate::measure::{Write, admitted, annotation, install, memory, poll, ratio, row, write_all};
 use crate::shares::Shares;
 
 const ROUTES: usize = 500;
@@ -37,7 +37,7 @@ pub fn run(lab: &Lab) {
     let peak = memory(controller.leader().process_id().expect("a process"), "VmHWM");
 
     let floor = Floor::new(lab);
-    let (floor, floor_shares) = profiled(|| floor.issue(0..ROUTES, SELF_CHECK_REQUESTS));
+    let (floor, floor_shares) = Shares::timed(|| floor.issue(0..ROUTES, SELF_CHECK_REQUESTS));
     under_load(lab, &controller, &namespaces);
     controller.stop();
     let (replay, replay_shares) = replay(lab, &namespaces, &writes);
@@ -59,10 +59,6 @@ pub fn run(lab: &Lab) {
         exchange.request.step != Step::RenewalInfo && !exchange.json["type"].text().ends_with("badNonce")
     });
     row("CA requests for one certificate", format!("{:.2}", each(counted.count())), "at most 10");
-}
-
-fn profiled(work: impl FnOnce()) -> (Duration, Shares) {
-    Shares::of(|| timed(work))
 }
 
 fn create_routes(lab: &Lab, namespaces: &[String], numbers: Range<usize>) -> Vec<Write> {
@@ -91,7 +87,7 @@ fn burst(lab: &Lab, namespaces: &[String], numbers: Range<usize>) -> (Duration, 
     });
     // A list of all the Routes would take a share of the time that is measured.
     let delivered = || lab.api.writes().iter().filter(|write| write.status == 200 && is_delivery(write)).count();
-    let measured = profiled(|| {
+    let measured = Shares::timed(|| {
         write_all(&lab.kube, annotations.into_iter().map(|write| vec![write]));
         poll(secs(180), "the certificates", || {
             sent.load(Ordering::Relaxed) >= numbers.len() && delivered() >= numbers.end
@@ -158,5 +154,5 @@ fn replay(lab: &Lab, namespaces: &[String], writes: &[ApiRequest]) -> (Duration,
         chain.extend(admission);
     }
     sleep(secs(3));
-    profiled(|| assert_eq!(write_all(&lab.kube, chains.into_values()), 0, "the replay was refused in part"))
+    Shares::timed(|| assert_eq!(write_all(&lab.kube, chains.into_values()), 0, "the replay was refused in part"))
 }

@@ -5,6 +5,7 @@ mod floor;
 mod measure;
 mod neighbour;
 mod plot;
+mod population;
 mod scale;
 mod shares;
 mod single;

@@ -1,52 +1,51 @@
 //! A cluster that grows to 10,000 managed Routes, among as many others and twice as many Secrets.
 
-use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use http::Method;
 use lab::base::runtime::block_on;
 use lab::base::server::client;
 use lab::cluster::path;
 use lab::kubelet::LISTEN_PORT;
-use lab::{Authority, Controller, Lab, Pod, STATUS, Step, User, secs};
-use serde_json::json;
+use lab::{Controller, Lab, Pod, Step, User, secs};
 
-use crate::measure::{admitted, install, median, memory, poll, processor_time, ratio, row, timed, write_all};
+use crate::measure::{install, memory, poll, processor_time, ratio, row};
 use crate::plot::{self, Point};
+use crate::population::Population;
+use crate::shares::Shares;
 use crate::single::median_for_new_routes;
 
 const SIZES: [usize; 4] = [10, 1000, 5000, 10_000];
-const NAMESPACES: usize = 100;
+const RESTARTS: usize = 5;
+const RELISTS: usize = 4;
 const REST: Duration = secs(30);
 
 pub fn run(lab: &Lab) {
-    for number in 0..NAMESPACES {
-        lab.kube.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace(number)}}));
-    }
+    let population = Population::new(lab);
     let controller = install(lab, 1);
     let in_empty = median_for_new_routes(lab, "early");
     let (mut points, mut size_before) = (Vec::new(), 9);
     for size in SIZES {
-        grow(lab, size_before..size);
+        population.grow(&controller, size_before..size);
+        let grown = memory(process(&controller), "VmHWM");
         let (mut starts, mut lists) = (Vec::new(), Vec::new());
         let activity = || (lab.api.writes().len(), lab.ca.orders());
         let before = activity();
-        for _ in 0..3 {
+        for _ in 0..RESTARTS {
             lists.push(bare_list(lab));
             starts.push(restart(&controller.leader()));
             sleep(secs(3));
         }
+        let slowest = starts.iter().map(|(time, _)| *time).max().unwrap_or_default();
+        let [(start, start_shares), (list, list_shares)] = [starts, lists].map(|mut runs| {
+            runs.sort_by_key(|(time, _)| *time);
+            runs.swap_remove(RESTARTS / 2)
+        });
         let (process, after) = (process(&controller), activity());
-        let point =
-            Point { routes: size, start: median(starts), list: median(lists), memory: memory(process, "VmHWM") };
+        let point = Point { routes: size, start, list, memory: memory(process, "VmHWM") };
         let times = format!(
-            "ready in {:.2?}; a bare list takes {:.2?}: {:.2}×",
-            point.start,
-            point.list,
-            ratio(point.start, point.list)
+            "ready in {start:.2?}, at worst {slowest:.2?}; a bare list takes {list:.2?}: {:.2}×",
+            ratio(start, list)
         );
         let measured = format!(
             "{times}; {} writes, {} orders; peak {:.1} MiB",
@@ -59,7 +58,12 @@ pub fn run(lab: &Lab) {
             10_000 => "at most 1.5×, no write, no order",
             _ => "no faster growth than the count",
         };
-        row(&format!("a restart with {size} Routes (median of 3)"), measured, goal);
+        row(&format!("a restart with {size} Routes (median of {RESTARTS})"), measured, goal);
+        if size == 10_000 {
+            row("processor seconds in that restart", start_shares.to_string(), "");
+            row("processor seconds in its bare list", list_shares.to_string(), "");
+            row("the replica that adopted the last 5,000 at once", format!("peak {grown:.1} MiB"), "");
+        }
         points.push(point);
         size_before = size;
     }
@@ -72,61 +76,16 @@ pub fn run(lab: &Lab) {
         .expect("room for the plot");
 }
 
-/// Outside the lab's own namespaces: the router stand-in looks at every Route on each change.
-fn namespace(number: usize) -> String {
-    format!("bulk{}", number % NAMESPACES)
-}
-
 fn process(controller: &Controller<'_>) -> u32 {
     controller.leader().process_id().expect("a process")
 }
 
-/// The managed Routes come with certificates, which the controller adopts.
-fn grow(lab: &Lab, numbers: Range<usize>) {
-    let adopted = Arc::new(AtomicUsize::new(0));
-    let counter = adopted.clone();
-    let rule = lab.api.hook(move |request| {
-        let is_adoption = request.resource == "events" && request.body.windows(9).any(|text| text == b"\"Adopted\"");
-        counter.fetch_add(is_adoption.into(), Ordering::Relaxed);
-        None
-    });
-    let (authority, filler) = (Authority::new("An earlier CA"), "x".repeat(10 * 1024));
-    let writes = |number: usize| {
-        let (namespace, name) = (namespace(number), format!("managed{number}"));
-        let host = format!("{name}.{}", lab::DOMAIN);
-        let route = |name: &str| {
-            lab.route(name)
-                .namespace(&namespace)
-                .label("app", name)
-                .holding(&authority.issue_valid(&host, -1..89))
-                .unmanaged()
-        };
-        // With a status that is out of date, the adoption's write is not held back to spare the routers.
-        let ask = json!({"metadata": {"annotations": {lab::TLS_ACME: "true", STATUS: "state: Issuing"}}});
-        let secret = |name: String| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {"filler": filler}});
-        let (routes, secrets, own) =
-            (path("routes", &namespace, ""), path("secrets", &namespace, ""), path("routes", &namespace, &name));
-        vec![
-            (Method::POST, routes.clone(), Some(route(&name).manifest)),
-            (Method::PATCH, format!("{own}/status"), Some(admitted(&host))),
-            (Method::PATCH, own, Some(ask)),
-            (Method::POST, routes, Some(route(&format!("other{number}")).manifest)),
-            (Method::POST, secrets.clone(), Some(secret(format!("a{number}")))),
-            (Method::POST, secrets, Some(secret(format!("b{number}")))),
-        ]
-    };
-    assert_eq!(write_all(&lab.kube, numbers.clone().map(writes)), 0);
-    poll(secs(900), "the adoptions", || adopted.load(Ordering::Relaxed) >= numbers.len());
-    rule.lift();
-    sleep(secs(3));
-}
-
 /// From the start of the new process until it is ready.
-fn restart(pod: &Pod) -> Duration {
+fn restart(pod: &Pod) -> (Duration, Shares) {
     let before = pod.process_id();
     pod.kill();
     poll(secs(120), "a new process", || pod.process_id().is_some_and(|id| Some(id) != before));
-    timed(|| {
+    Shares::timed(|| {
         poll(secs(120), "readiness", || {
             sleep(Duration::from_millis(5));
             pod.get(LISTEN_PORT, "/readyz").is_some_and(|reply| reply.status == 200)
@@ -135,7 +94,7 @@ fn restart(pod: &Pod) -> Duration {
 }
 
 /// The two large lists, side by side, by the same way and in the same pages as the controller's.
-fn bare_list(lab: &Lab) -> Duration {
+fn bare_list(lab: &Lab) -> (Duration, Shares) {
     let (http, token) =
         (client(&lab.cluster.authority.root()).build().expect("an HTTP client"), lab.cluster.token(User::ClusterAdmin));
     let list = async |path: String, selector: &str, accept: &str| {
@@ -164,24 +123,35 @@ fn bare_list(lab: &Lab) -> Duration {
     let metadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
     let routes = list(path("routes", "", ""), "", "application/json");
     let records = list(path("secrets", &lab.home, ""), "acme.openshift.io/record=true", metadata);
-    timed(|| _ = block_on(futures::future::join(routes, records)))
+    Shares::timed(|| _ = block_on(futures::future::join(routes, records)))
 }
 
 fn at_rest(lab: &Lab, controller: &Controller<'_>) {
     let process = process(controller);
     let others =
         || lab.api.requests().iter().filter(|request| request.verb != "watch" && request.resource != "leases").count();
-    let (requests, used) = (others(), processor_time(process));
+    let scrape = |leader: &Pod| leader.metrics().lines().filter(|line| line.contains("certificate_ready{")).count();
+    let (leader, requests, used) = (controller.leader(), others(), processor_time(process));
+    assert_eq!(scrape(&leader), 10_000);
     sleep(REST);
     let (requests, share) = (others() - requests, 100.0 * ratio(processor_time(process) - used, REST));
     let resident = memory(process, "VmRSS");
-    lab.api.expire_watches();
-    sleep(secs(20));
+    // An allocator's waste shows only after several.
+    for _ in 0..RELISTS {
+        lab.api.expire_watches();
+        sleep(secs(5));
+        scrape(&leader);
+        sleep(secs(10));
+    }
     let peak = memory(process, "VmHWM");
     let measured = format!(
-        "{resident:.1} MiB, and a peak of {peak:.1} MiB after a relist; {share:.2}% of a core; {requests} other API requests"
+        "{resident:.1} MiB, and a peak of {peak:.1} MiB after {RELISTS} relists; {share:.2}% of a core; {requests} other API requests"
     );
-    row("10,000 Routes at rest", measured, "at most 64 MiB; under 1%; only watches and the Lease");
+    row(
+        "10,000 Routes at rest, with their metrics scraped",
+        measured,
+        "at most 64 MiB; under 1%; only watches and the Lease",
+    );
 }
 
 fn renewal_checks(lab: &Lab, controller: &Controller<'_>) {

@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 use std::fs::{read_dir, read_to_string};
 use std::time::Duration;
 
-use crate::measure::processor_time;
+use crate::measure::{processor_time, timed};
 
 pub struct Shares(BTreeMap<String, Duration>);
 
 impl Shares {
-    /// What each program spends while `work` runs.
-    pub fn of<T>(work: impl FnOnce() -> T) -> (T, Self) {
+    /// How long `work` takes, and what each program spends meanwhile.
+    pub fn timed(work: impl FnOnce()) -> (Duration, Self) {
         let before = Self::so_far();
-        let result = work();
+        let took = timed(work);
         let mut spent = Self::so_far();
         for (program, time) in &mut spent.0 {
             *time = time.saturating_sub(before.0.get(program).copied().unwrap_or_default());
         }
-        (result, spent)
+        (took, spent)
     }
 
     fn so_far() -> Self {

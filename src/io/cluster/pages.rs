@@ -1,0 +1,69 @@
+//! A list, page by page. Only the text of one page is held, while the server works on the next.
+
+use kube::api::ListParams;
+use kube::client::Body;
+use memmap2::MmapMut;
+use serde_json::value::RawValue;
+use tokio::task::JoinHandle;
+
+use super::{ApiResult, Collection, MAX_REPLY, TOO_LARGE};
+use crate::api::List;
+
+/// Smaller pages cost etcd more, since it counts what remains for each; larger ones cost memory here.
+const PAGE: u32 = 250;
+
+pub struct Pages<'a> {
+    collection: Collection<'a>,
+    /// For the page that is asked for.
+    parameters: ListParams,
+    metadata_only: bool,
+    /// None after the last page.
+    reply: Option<JoinHandle<ApiResult<Body>>>,
+    /// Apart from the heap, which would keep its megabytes after the list. Only the part in use is resident.
+    text: MmapMut,
+}
+
+impl<'a> Pages<'a> {
+    /// With a resourceVersion, the server's cache is asked for all at once. If that is too much, it is paged.
+    pub fn new(collection: Collection<'a>, mut parameters: ListParams, metadata_only: bool) -> ApiResult<Self> {
+        let text = MmapMut::map_anon(MAX_REPLY)
+            .map_err(|error| collection.error("list", 0, format!("no memory for a page: {error}")))?;
+        parameters.limit = parameters.resource_version.is_none().then_some(PAGE);
+        let reply = Some(ask(collection, &parameters, metadata_only));
+        Ok(Self { collection, parameters, metadata_only, reply, text })
+    }
+
+    /// The objects are still to be decoded: all at once they would take several times the room of their text.
+    pub async fn next(&mut self) -> ApiResult<Option<List<&RawValue>>> {
+        let Self { collection, parameters, metadata_only, reply, text } = self;
+        let length = loop {
+            let Some(asked) = reply.take() else { return Ok(None) };
+            let body = asked.await.map_err(|error| collection.error("list", 0, error.to_string()))??;
+            match collection.in_time("list", collection.read("list", body, &mut text[..])).await {
+                Err(error) if error.code == TOO_LARGE && parameters.limit != Some(1) => {
+                    parameters.limit = Some(parameters.limit.map_or(PAGE, |limit| limit.div_ceil(8)));
+                    (parameters.resource_version, parameters.version_match) = (None, None);
+                    *reply = Some(ask(*collection, parameters, *metadata_only));
+                }
+                result => break result?,
+            }
+        };
+        let page: List<&RawValue> = collection.decode("list", &text[..length])?;
+        if !page.metadata.next_page.is_empty() {
+            (parameters.limit, parameters.continue_token) = (Some(PAGE), Some(page.metadata.next_page.clone()));
+            *reply = Some(ask(*collection, parameters, *metadata_only));
+        }
+        Ok(Some(page))
+    }
+}
+
+fn ask(collection: Collection<'_>, parameters: &ListParams, metadata_only: bool) -> JoinHandle<ApiResult<Body>> {
+    let requests = collection.requests();
+    let request = if metadata_only { requests.list_metadata(parameters) } else { requests.list(parameters) };
+    let Collection { cluster, resource, namespace } = collection;
+    let (cluster, namespace) = (cluster.clone(), namespace.to_owned());
+    tokio::spawn(async move {
+        let collection = cluster.at(resource, &namespace);
+        collection.in_time("list", collection.open("list", request)).await
+    })
+}

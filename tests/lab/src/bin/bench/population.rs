@@ -1,0 +1,122 @@
+//! The Routes, records and Secrets of a large cluster that has run for years.
+//!
+//! Ordering and renewing that many would take hours. So the controller adopts each certificate, and
+//! its record is then given the history that renewals at Let's Encrypt leave.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::sleep;
+
+use http::Method;
+use lab::base::json::merge;
+use lab::cluster::path;
+use lab::{Authority, Controller, Json, Lab, STATUS, secs};
+use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256, PKCS_RSA_SHA256, RsaKeySize};
+use serde_json::{Value, json};
+
+use crate::measure::{Write, admitted, poll, write_all};
+
+const NAMESPACES: usize = 100;
+const RECORD: &str = "acme.openshift.io/record";
+const ACCOUNT_AT_CA: &str = "2718281828";
+
+pub struct Population<'lab> {
+    lab: &'lab Lab,
+    authority: Authority,
+    /// Every other Route has the kind that openshift-acme made. A key for each would take an hour to make.
+    large_key: KeyPair,
+}
+
+impl<'lab> Population<'lab> {
+    pub fn new(lab: &'lab Lab) -> Self {
+        for number in 0..NAMESPACES {
+            lab.kube.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace(number)}}));
+        }
+        let large_key = KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_4096).expect("a key");
+        Self { lab, authority: Authority::new("An earlier CA"), large_key }
+    }
+
+    /// For each number: a managed Route, another Route and two unrelated Secrets.
+    pub fn grow(&self, controller: &Controller<'_>, numbers: Range<usize>) {
+        let adopted = Arc::new(AtomicUsize::new(0));
+        let counter = adopted.clone();
+        let rule = self.lab.api.hook(move |request| {
+            let is_adoption =
+                request.resource == "events" && request.body.windows(9).any(|text| text == b"\"Adopted\"");
+            counter.fetch_add(is_adoption.into(), Ordering::Relaxed);
+            None
+        });
+        assert_eq!(write_all(&self.lab.kube, numbers.clone().map(|number| self.objects(number))), 0);
+        poll(secs(900), "the adoptions", || adopted.load(Ordering::Relaxed) >= numbers.len());
+        rule.lift();
+
+        let histories: Vec<Write> = controller.records().iter().filter_map(with_history).collect();
+        assert_eq!(histories.len(), numbers.len(), "one new record for each new Route");
+        assert_eq!(write_all(&self.lab.kube, histories.into_iter().map(|write| vec![write])), 0);
+        sleep(secs(3));
+    }
+
+    fn objects(&self, number: usize) -> Vec<Write> {
+        let (namespace, name) = (namespace(number), format!("managed{number}"));
+        let host = format!("{name}.{}", lab::DOMAIN);
+        let route = |name: &str| {
+            let usual_key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).expect("a key");
+            let key = if number.is_multiple_of(2) { &usual_key } else { &self.large_key };
+            let identity = self.authority.issue_for_key(&host, -1..89, key);
+            let route = self.lab.route(name).namespace(&namespace).holding(&identity).unmanaged();
+            route.label("app", name).label("app.kubernetes.io/managed-by", "Helm").manifest
+        };
+        // With a status that is out of date, the adoption's write is not held back to spare the routers.
+        let status = json!({"state": "Issuing", "provisioningStatus": {"orderURI": url_at_ca("order")}});
+        let ask = json!({"metadata": {"annotations": {lab::TLS_ACME: "true", STATUS: status.to_string()}}});
+        let secret = |name: String| {
+            let data = json!({"filler": "x".repeat(10 * 1024)});
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
+        };
+        let (routes, secrets, own) =
+            (path("routes", &namespace, ""), path("secrets", &namespace, ""), path("routes", &namespace, &name));
+        vec![
+            (Method::POST, routes.clone(), Some(route(&name))),
+            (Method::PATCH, format!("{own}/status"), Some(admitted(&host))),
+            (Method::PATCH, own, Some(ask)),
+            (Method::POST, routes, Some(route(&format!("other{number}")))),
+            (Method::POST, secrets.clone(), Some(secret(format!("a{number}")))),
+            (Method::POST, secrets, Some(secret(format!("b{number}")))),
+        ]
+    }
+}
+
+/// Outside the lab's own namespaces: the router stand-in looks at every Route on each change.
+fn namespace(number: usize) -> String {
+    format!("bulk{}", number % NAMESPACES)
+}
+
+fn url_at_ca(kind: &str) -> String {
+    let id = fastrand::u64(100_000_000_000..1_000_000_000_000);
+    format!("https://acme-v02.api.acme-ca.example/acme/{kind}/{ACCOUNT_AT_CA}/{id}")
+}
+
+fn random(length: usize, radix: u32) -> String {
+    (0..length).map(|_| fastrand::digit(radix)).collect()
+}
+
+/// Fills each list of an adopted certificate's record to the most that the controller keeps.
+fn with_history(secret: &Value) -> Option<Write> {
+    let mut record: Value = serde_json::from_str(secret.annotation(RECORD)).expect("a record");
+    if !record["current"]["account"].is_null() {
+        return None;
+    }
+    let list = |count: usize, item: &dyn Fn() -> Value| (0..count).map(|_| item()).collect::<Vec<_>>();
+    let exposer = format!("exposer-{}", random(52, 32));
+    let history = json!({
+        "current": {"account": "0123456789abcdefghij"},
+        "replaced": list(8, &|| random(35, 16).into()),
+        "earned": list(4, &|| url_at_ca("authz").into()),
+        "issued": list(5, &|| record["current"]["notBefore"].clone()),
+        "pins": [{"host": record["names"][0], "token": random(43, 36), "exposer": exposer}],
+    });
+    merge(&mut record, history);
+    let patch = json!({"metadata": {"annotations": {RECORD: record.to_string()}}});
+    Some((Method::PATCH, path("secrets", secret.namespace(), secret.name()), Some(patch)))
+}
