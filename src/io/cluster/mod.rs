@@ -27,7 +27,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use self::error::ApiError;
-use self::pages::Pages;
+use self::pages::{Manner, Pages};
 pub use self::writer::Writer;
 use crate::api::{FIELD_MANAGER, Manifest, Resource};
 use crate::model::text::{quoted, trimmed, with_causes};
@@ -197,7 +197,7 @@ impl Collection<'_> {
         parameters: &ListParams,
         mut keep: impl FnMut(T) -> Option<U>,
     ) -> ApiResult<Vec<U>> {
-        let (mut all, mut pages) = (Vec::new(), Pages::new(*self, parameters.clone(), false)?);
+        let (mut all, mut pages) = (Vec::new(), Pages::new(*self, parameters.clone(), Manner::default())?);
         while let Some(page) = pages.next().await? {
             for item in page.items {
                 all.extend(keep(self.decode("list", item.get().as_bytes())?));

@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep};
 
-use super::pages::Pages;
+use super::pages::{Manner, Pages};
 use super::{ApiResult, Cluster, Collection, DEADLINE};
 use crate::api::{INSTALL_LABEL, Manifest, RECORD_LABEL, Reader, Resource, TEMPORARY_LABEL, TLS_LABEL, issuer, lock};
 use crate::model::text::with_causes;
@@ -164,7 +164,8 @@ impl Watch {
 
     async fn list_by(&self, parameters: ListParams, inputs: &mpsc::Sender<Input>) -> ApiResult<String> {
         let collection = self.collection();
-        let (mut pages, mut version) = (Pages::new(collection, parameters, self.metadata_only())?, None);
+        let manner = Manner { metadata_only: self.metadata_only(), close_connections: true };
+        let (mut pages, mut version) = (Pages::new(collection, parameters, manner)?, None);
         while let Some(page) = pages.next().await? {
             if version.is_none() {
                 let number = version.insert(page.metadata.resource_version).parse().unwrap_or(0);
