@@ -95,7 +95,7 @@ fn is_key_for(
     public: Option<&PublicKey<'_>>,
 ) -> Result<bool, &'static str> {
     let likely = match public {
-        Some(PublicKey::RSA(public)) if rsa::is_surely_key_for(key, public) => return Ok(true),
+        Some(PublicKey::RSA(_)) if rsa::is_surely_key_for(key, public_der) => return Ok(true),
         Some(PublicKey::EC(_)) => any_ecdsa_type(key).ok(),
         _ => None,
     };

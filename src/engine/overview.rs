@@ -101,15 +101,10 @@ impl Engine {
             }
         }
         // Of several Routes on one host, the worst counts.
-        gauges.hosts.sort_unstable_by(|a, b| {
-            (&a.namespace, &a.host, a.ready, a.expiry, a.renewal).cmp(&(
-                &b.namespace,
-                &b.host,
-                b.ready,
-                b.expiry,
-                b.renewal,
-            ))
-        });
+        let health = |gauge: &HostGauge| (gauge.ready, gauge.expiry, gauge.renewal.is_none(), gauge.renewal);
+        gauges
+            .hosts
+            .sort_unstable_by(|a, b| (&a.namespace, &a.host, health(a)).cmp(&(&b.namespace, &b.host, health(b))));
         gauges.hosts.dedup_by(|a, b| (&a.namespace, &a.host) == (&b.namespace, &b.host));
         for (key, _) in ISSUER_KINDS.into_iter().flat_map(|kind| world.store.range(kind, None)) {
             let state = board.accounts.get(key);
