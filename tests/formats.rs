@@ -106,6 +106,15 @@ fn a_record_under_a_rate_limit() {
 }
 
 #[test]
+fn each_scope_of_a_rate_limit() {
+    let stored = r#"["requests", "account", {"domain": "example.com"}, {"name": "a.example.com"}, "certificate"]"#;
+    let (domain, name) = (Scope::Domain("example.com".into()), Scope::Name("a.example.com".into()));
+
+    let scopes: Vec<Scope> = serde_json::from_str(stored).unwrap();
+    assert_eq!(scopes, [Scope::Requests, Scope::Account, domain, name, Scope::Certificate]);
+}
+
+#[test]
 fn a_later_format_is_not_read_as_this_one() {
     let mut manifest = stored("record-at-rest");
     manifest.metadata.annotations.insert("acme.openshift.io/format".into(), "2".into());

@@ -17,6 +17,7 @@ mod issuer_choice;
 mod issuer_crds;
 mod kill_points;
 mod leadership;
+mod lists;
 mod lost_records;
 mod monitoring;
 mod noisy_neighbour;
@@ -50,6 +51,7 @@ fn main() -> std::process::ExitCode {
         issuer_crds::tests,
         kill_points::tests,
         leadership::tests,
+        lists::tests,
         lost_records::tests,
         monitoring::tests,
         noisy_neighbour::tests,

@@ -12,6 +12,8 @@ use crate::world::{Weather, World};
 const HOSTS: [&str; 3] = ["a.shop.test", "b.shop.test", "a.blog.test"];
 const INGRESS_HOSTS: [&[&str]; 3] =
     [&["a.shop.test", "c.shop.test"], &["*.dns.shop.test", "dns.shop.test"], &["b.shop.test", "x.dns.shop.test"]];
+/// Few histories have a CA give two orders one token. These do, so they always run.
+const SHARING_A_TOKEN: [u64; 3] = [306, 2664, 2712];
 const TRACE_SHOWN: usize = 60;
 
 fn number_from(variable: &str) -> Option<u64> {
@@ -46,6 +48,13 @@ fn any_history_keeps_the_promises_and_converges() {
         );
     }
     println!("{count} seeds from {first} kept the promises");
+}
+
+#[test]
+fn histories_that_need_a_pin_keep_the_promises() {
+    for seed in SHARING_A_TOKEN {
+        assert_eq!(run(seed, false).0, None, "replay with SEED={seed}");
+    }
 }
 
 fn run(seed: u64, traced: bool) -> (Option<String>, Vec<String>) {

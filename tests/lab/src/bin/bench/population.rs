@@ -101,7 +101,7 @@ fn random(length: usize, radix: u32) -> String {
     (0..length).map(|_| fastrand::digit(radix)).collect()
 }
 
-/// Fills each list of an adopted certificate's record to the most that the controller keeps.
+/// Gives an adopted certificate's record what it would hold after eight renewals or more.
 fn with_history(secret: &Value) -> Option<Write> {
     let mut record: Value = serde_json::from_str(secret.annotation(RECORD)).expect("a record");
     if !record["current"]["account"].is_null() {

@@ -7,9 +7,9 @@ use lab::base::runtime::block_on;
 use lab::base::server::client;
 use lab::cluster::path;
 use lab::kubelet::LISTEN_PORT;
-use lab::{Controller, Lab, Pod, Step, User, secs};
+use lab::{ApiRequest, Controller, Lab, Pod, Step, User, secs};
 
-use crate::measure::{install, memory, poll, processor_time, ratio, row};
+use crate::measure::{install, memory, poll, processor_time, ratio, row, timed};
 use crate::plot::{self, Point};
 use crate::population::Population;
 use crate::shares::Shares;
@@ -84,13 +84,17 @@ fn process(controller: &Controller<'_>) -> u32 {
 fn restart(pod: &Pod) -> (Duration, Shares) {
     let before = pod.process_id();
     pod.kill();
-    poll(secs(120), "a new process", || pod.process_id().is_some_and(|id| Some(id) != before));
-    Shares::timed(|| {
-        poll(secs(120), "readiness", || {
-            sleep(Duration::from_millis(5));
-            pod.get(LISTEN_PORT, "/readyz").is_some_and(|reply| reply.status == 200)
+    let mut took = Duration::ZERO;
+    let (_, shares) = Shares::timed(|| {
+        poll(secs(120), "a new process", || pod.process_id().is_some_and(|id| Some(id) != before));
+        took = timed(|| {
+            poll(secs(120), "readiness", || {
+                sleep(Duration::from_millis(5));
+                pod.get(LISTEN_PORT, "/readyz").is_some_and(|reply| reply.status == 200)
+            });
         });
-    })
+    });
+    (took, shares)
 }
 
 /// The two large lists, side by side, by the same way and in the same pages as the controller's.
@@ -136,12 +140,21 @@ fn at_rest(lab: &Lab, controller: &Controller<'_>) {
     sleep(REST);
     let (requests, share) = (others() - requests, 100.0 * ratio(processor_time(process) - used, REST));
     let resident = memory(process, "VmRSS");
+    let watches = || {
+        let large = |request: &&ApiRequest| {
+            request.resource == "routes" || request.namespace == lab.home && request.resource == "secrets"
+        };
+        lab.api.requests().iter().filter(large).filter(|request| request.verb == "watch").count()
+    };
     // An allocator's waste shows only after several.
     for _ in 0..RELISTS {
+        let before = watches();
         lab.api.expire_watches();
-        sleep(secs(5));
-        scrape(&leader);
-        sleep(secs(10));
+        poll(secs(120), "the watches that follow a new list", || {
+            scrape(&leader);
+            sleep(secs(3));
+            watches() >= before + 2
+        });
     }
     let peak = memory(process, "VmHWM");
     let measured = format!(
