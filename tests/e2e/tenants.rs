@@ -33,6 +33,11 @@ struct Scene<'lab> {
     other: String,
 }
 
+/// Of two Routes made within one second, a router may take either for the older.
+fn let_a_second_pass() {
+    std::thread::sleep(secs(1));
+}
+
 impl<'lab> Scene<'lab> {
     fn new(lab: &'lab Lab) -> Self {
         let other = lab.namespace("other");
@@ -44,8 +49,7 @@ impl<'lab> Scene<'lab> {
 
     /// With the check off, so that only the CA and the rules on names are in its way.
     fn claim(&self) -> NewRoute<'lab> {
-        // Of two Routes made within one second, a router may take either for the older.
-        std::thread::sleep(secs(1));
+        let_a_second_pass();
         self.lab.route("claim").namespace(&self.other).host(HOST).annotation("self-check", "off")
     }
 
@@ -118,6 +122,7 @@ fn a_forged_exposer_does_not_share_in_an_open_order_across_a_crash(lab: &Lab) {
     });
     let copy =
         json!({"apiVersion": "route.openshift.io/v1", "kind": "Route", "metadata": metadata, "spec": exposer["spec"]});
+    let_a_second_pass();
     lab.cluster.client(User::Predecessor).create(&copy);
     let claim = scene.claim().annotation(STATUS, &status.to_string()).create();
     scene.forge_until(&claim, "Conflict", &["Another order for", HOST]);
