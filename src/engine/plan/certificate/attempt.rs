@@ -173,6 +173,36 @@ impl Attempt {
         }
     }
 
+    /// Returns whether it was a failure that says nothing about the request itself.
+    fn absorb_general_failure(
+        &mut self,
+        step: &mut Step<'_>,
+        key: &CertificateKey,
+        issuer: &Issuer,
+        request: &CaRequest,
+        failure: &Failure,
+    ) -> bool {
+        let revoking = matches!(request, CaRequest::Revoke(_));
+        // A failure can come after the certificate has moved on to another issuer, which it must not be held against.
+        if !revoking && !self.has_turned_to(issuer) {
+            step.lanes.clear_setbacks_at_ca();
+            return true;
+        }
+        if failure.is_ca_error("accountDoesNotExist") {
+            return true;
+        }
+        let Some(account) = step.board.accounts.id_at(issuer).filter(|_| is_lasting_limit(failure) && !revoking) else {
+            return false;
+        };
+        // A recorded order may already have cost a certificate. One that is not holds others up while it waits.
+        let order = Some(self.live.url.clone()).filter(|url| !url.is_empty());
+        let is_brief = failure.retry_after() <= Some(minutes(1));
+        let keeps_order = order.is_some() || (self.placed.is_some() && is_brief);
+        let verdict = Verdict::of_refusal(failure, key, &self.placing.0, Some(&account), order, step.now);
+        self.verdict = verdict.map(|verdict| Verdict { keeps_order, ..verdict });
+        true
+    }
+
     fn absorb_ca(
         &mut self,
         step: &mut Step<'_>,
@@ -183,32 +213,20 @@ impl Attempt {
         took: Duration,
     ) {
         let now = step.now;
-        // A failure can come after the certificate has moved on to another issuer, which it must not be held against.
-        let revoking = matches!(request, CaRequest::Revoke(_));
-        let is_late = outcome.is_err() && !revoking && !self.has_turned_to(issuer);
+        if let Err(failure) = &outcome {
+            if matches!(request, CaRequest::PlaceOrder { .. }) && issuer.is_shared() {
+                step.board.unfruitful.discount(&key.namespace);
+            }
+            if self.absorb_general_failure(step, key, issuer, &request, failure) {
+                self.live.stale = true;
+                return;
+            }
+        }
         let (asked, account) = (self.placing.0.clone(), step.board.accounts.id_at(issuer));
         let refusal =
             |failure: &Failure, order| Verdict::of_refusal(failure, key, &asked, account.as_deref(), order, now);
         let finalizing = matches!(request, CaRequest::Finalize { .. });
-        let forgotten = outcome.as_ref().is_err_and(|failure| failure.is_ca_error("accountDoesNotExist"));
-        if matches!(request, CaRequest::PlaceOrder { .. }) && outcome.is_err() && issuer.is_shared() {
-            step.board.unfruitful.discount(&key.namespace);
-        }
         match (request, outcome) {
-            _ if is_late => {
-                step.lanes.clear_setbacks_at_ca();
-                self.live.stale = true;
-            }
-            _ if forgotten => self.live.stale = true,
-            (_, Err(failure)) if is_lasting_limit(&failure) && account.is_some() && !revoking => {
-                // A recorded order may already have cost a certificate. One that is not holds others up while it waits.
-                let order = Some(self.live.url.clone()).filter(|url| !url.is_empty());
-                let verdict = refusal(&failure, order);
-                let is_brief = failure.retry_after() <= Some(minutes(1));
-                let keeps_order = !self.live.url.is_empty() || (self.placed.is_some() && is_brief);
-                self.verdict = verdict.map(|verdict| Verdict { keeps_order, ..verdict });
-                self.live.stale = true;
-            }
             (CaRequest::PlaceOrder { .. }, Ok(Reply::Order(view))) => self.placed = Some(view),
             (CaRequest::PlaceOrder { replaces, .. }, Err(failure @ (Failure::Ca { .. } | Failure::Refused(_)))) => {
                 if replaces.is_some() && !failure.is_ca_error("rateLimited") {
