@@ -1,5 +1,6 @@
 //! A cluster that grows to 10,000 managed Routes, among as many others and twice as many Secrets.
 
+use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -7,15 +8,18 @@ use lab::base::runtime::block_on;
 use lab::base::server::client;
 use lab::cluster::path;
 use lab::kubelet::LISTEN_PORT;
-use lab::{ApiRequest, Controller, Lab, Pod, Step, User, secs};
+use lab::{ApiRequest, Cluster, Controller, Lab, Pod, Step, User, secs};
 
-use crate::measure::{install, memory, poll, processor_time, ratio, row, timed};
+use crate::measure::{install, median, memory, poll, processor_time, ratio, row, timed};
 use crate::plot::{self, Point};
 use crate::population::Population;
 use crate::shares::Shares;
-use crate::single::median_for_new_routes;
+use crate::single::time_a_new_route;
 
 const SIZES: [usize; 4] = [10, 1000, 5000, 10_000];
+/// Of the first ten Routes; the rest are the population's.
+const ORDERED: usize = 9;
+const NEW_ROUTES: usize = 21;
 const RESTARTS: usize = 5;
 const RELISTS: usize = 4;
 const REST: Duration = secs(30);
@@ -23,8 +27,8 @@ const REST: Duration = secs(30);
 pub fn run(lab: &Lab) {
     let population = Population::new(lab);
     let controller = install(lab, 1);
-    let in_empty = median_for_new_routes(lab, "early");
-    let (mut points, mut size_before) = (Vec::new(), 9);
+    lab.routes(ORDERED).iter().for_each(|route| _ = route.wait_served());
+    let (mut points, mut size_before) = (Vec::new(), ORDERED);
     for size in SIZES {
         population.grow(&controller, size_before..size);
         let grown = memory(process(&controller), "VmHWM");
@@ -68,9 +72,7 @@ pub fn run(lab: &Lab) {
         size_before = size;
     }
     at_rest(lab, &controller);
-    let in_full = median_for_new_routes(lab, "late");
-    let measured = format!("{in_full:.0?}; in the empty cluster {in_empty:.0?}: {:.2}×", ratio(in_full, in_empty));
-    row("a new Route among 10,000 (median of 9)", measured, "at most 1.2×");
+    new_routes(lab, &controller);
     renewal_checks(lab, &controller);
     std::fs::write(lab::base::process::repository().join("target/scale.svg"), plot::svg(&points))
         .expect("room for the plot");
@@ -164,6 +166,27 @@ fn at_rest(lab: &Lab, controller: &Controller<'_>) {
         "10,000 Routes at rest, with their metrics scraped",
         measured,
         "at most 64 MiB; under 1%; only watches and the Lease",
+    );
+}
+
+/// By turns with an empty cluster, since the machine's speed drifts by as much as the goal allows.
+fn new_routes(full: &Lab, controller: &Controller<'_>) {
+    let empty = Lab::sharing(&Arc::new(Cluster::start()), &full.product);
+    let processes = [process(controller), process(&install(&empty, 1))];
+    let (mut times, before) = ([Vec::new(), Vec::new()], processes.map(processor_time));
+    for number in 0..NEW_ROUTES {
+        for (lab, times) in [full, &empty].into_iter().zip(&mut times) {
+            times.push(time_a_new_route(lab, &format!("new{number}")));
+        }
+    }
+    let [in_full, in_empty] = times.map(median);
+    let measured = format!("{in_full:.0?}; in an empty cluster {in_empty:.0?}: {:.2}×", ratio(in_full, in_empty));
+    row(&format!("a new Route among 10,000 (median of {NEW_ROUTES})"), measured, "at most 1.2×");
+    let each = |side: usize| (processor_time(processes[side]) - before[side]) / NEW_ROUTES as u32;
+    row(
+        "the controller's processor time for each",
+        format!("{:.0?}; in an empty cluster {:.0?}", each(0), each(1)),
+        "",
     );
 }
 
