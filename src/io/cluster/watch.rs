@@ -155,7 +155,7 @@ impl Watch {
         self.list_by(self.parameters.clone(), inputs).await
     }
 
-    /// To find our TLS Secrets, an API server before 1.31 reads every Secret from etcd, unless its cache will do.
+    /// To find our TLS Secrets, an API server may read every Secret from etcd, unless its cache will do.
     /// It does at first, as a lagging watch would. Later, an older version would pass for a restored cluster.
     fn first_parameters(&self) -> ListParams {
         let parameters = self.parameters.clone();
