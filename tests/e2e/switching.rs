@@ -35,17 +35,19 @@ fn converges_as_planned(lab: &Lab, apply: &str) {
     for digit in ['a', 'b'] {
         predecessor::leave_exposer(lab, &stuck, &format!("{CHALLENGE_PATH}one-token"), digit);
     }
+    // `plan` lists a Route that no router has admitted as one to wait for.
+    due.wait_admitted();
+    stuck.wait_admitted();
     let certificates: Vec<_> = valid.iter().map(lab::Route::certificate).collect();
-    let history = lab.history().len();
 
     let plan = |options: &str| lab.cli().user(User::ClusterAdmin).words("plan -A").words(options).run();
     // The due certificate is adopted too, and served until its renewal.
-    assert_says(&plan("").success(), &["21 to adopt", "2 to order", "2 to delete"]);
+    assert_says(&plan("").success(), &[": 21 to adopt, 2 to order, 2 to delete,"]);
     let rows = plan("-o json").json();
     let planned = |action: &str| json!(rows.items().iter().filter(|row| row["action"] == action).collect::<Vec<_>>());
     assert_says(&planned("order").to_string(), &["route/due", "route/stuck", "letsencrypt-live"]);
     assert_says(&planned("delete").to_string(), &["route/exposer-aaa", "route/exposer-bbb"]);
-    assert_eq!(lab.history().len(), history, "plan writes nothing");
+    assert_eq!(lab.changes_by_the_product(), [""; 0], "plan writes nothing");
 
     switch(lab, &lab.install().arg("--loglevel=4"), User::ClusterAdmin, apply);
 
@@ -56,6 +58,7 @@ fn converges_as_planned(lab: &Lab, apply: &str) {
         assert_eq!(route.certificate(), certificate);
     }
     lab.wait_tidy();
+    assert_says(&lab.changes_by_the_product().join("\n"), &["patch ", "/routes/due", "delete ", "/routes/exposer-aaa"]);
     let accounts: Vec<_> = lab.ca.accepted(Step::NewOrder).into_iter().map(|order| order.request.account).collect();
     assert_eq!(accounts, [account.url.as_str(); 2]);
     let secret = lab.kube.get("secrets", &lab.home, "letsencrypt-live").unwrap();

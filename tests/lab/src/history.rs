@@ -62,6 +62,14 @@ impl Lab {
         facts
     }
 
+    /// What the product has changed in the cluster, from a pod or from a terminal, as `verb path`.
+    /// Told by the user agent, since routers and Kubernetes itself write at times of their own.
+    pub fn changes_by_the_product(&self) -> Vec<String> {
+        let events = self.audit_entries().into_iter().map(|entry| entry.event);
+        let ours = events.filter(|event| event["userAgent"].text().starts_with("route-acme/"));
+        ours.map(|event| format!("{} {}", event["verb"].text(), event["requestURI"].text())).collect()
+    }
+
     fn audit_entries(&self) -> Vec<Entry> {
         let mut log = File::open(self.cluster.audit_log()).expect("open the audit log");
         log.seek(SeekFrom::Start(self.audit_start)).expect("seek in the audit log");
