@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use route_acme::api::{Manifest, Reader, offline, status};
+use route_acme::api::{FIELD_MANAGER, Manifest, Reader, offline, status};
 use route_acme::model::*;
 use serde_json::{Value, json};
 
@@ -42,6 +42,22 @@ fn target(key: &str, value: &str) -> Target {
     match Reader::new("acme").read(Kind::Route, &route(annotations)).object {
         Some(Object::Target(target)) => (*target).clone(),
         other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn all_who_edited_a_route_in_the_last_second_are_named() {
+    let edit = |manager, second| json!({"manager": manager, "time": format!("2026-01-01T00:00:0{second}Z")});
+    let by_router = json!({"manager": "router", "subresource": "status", "time": "2026-01-01T00:00:09Z"});
+    for (edits, named) in [
+        (json!([edit("oc", 1), edit("argocd", 2), edit(FIELD_MANAGER, 3), by_router]), Some(r#""argocd""#)),
+        (json!([edit("helm", 1), edit("argocd", 2), edit("oc", 2), edit("oc", 2)]), Some(r#""argocd" or "oc""#)),
+        (json!([edit(FIELD_MANAGER, 1)]), None),
+    ] {
+        let mut route = route(json!({"kubernetes.io/tls-acme": "true"}));
+        route.metadata.managed_fields = serde_json::from_value(edits).unwrap();
+        let Some(Object::Target(target)) = Reader::new("acme").read(Kind::Route, &route).object else { panic!() };
+        assert_eq!(target.last_editors.as_deref(), named);
     }
 }
 

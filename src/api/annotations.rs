@@ -1,5 +1,6 @@
 //! Our annotations on a Route or Ingress, read strictly.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 use std::sync::{Arc, LazyLock};
 
@@ -7,7 +8,7 @@ use strum::VariantNames;
 
 use super::pool::shared;
 use super::{FIELD_MANAGER, Manifest, Reader, exposer_style, is_object_name, status};
-use crate::model::text::{nearest, printable, quoted, suggestion, trimmed};
+use crate::model::text::{nearest, quoted, suggestion, trimmed};
 use crate::model::{
     Admission, ExposerStyle, KeyAlgorithm, Kind, Problem, Reason, RenewBefore, RouteTls, SelfCheck, Settings, Target,
     normal_serial, parse_duration,
@@ -97,6 +98,16 @@ pub fn routers(reader: &Reader, manifest: &Manifest) -> Vec<String> {
     own.map_or_else(|| reader.routers.clone(), |list| list.split(',').map(|name| name.trim().to_lowercase()).collect())
 }
 
+/// Times of edits are whole seconds, so several can be the last.
+fn last_editors(manifest: &Manifest) -> Option<Arc<str>> {
+    let editors = manifest.metadata.managed_fields.iter();
+    let others = editors.filter(|editor| editor.manager != FIELD_MANAGER && editor.subresource.is_empty());
+    let latest = others.clone().map(|editor| &editor.time).max()?;
+    let names: BTreeSet<_> =
+        others.filter(|editor| editor.time == *latest).map(|editor| quoted(&editor.manager)).collect();
+    Some(shared(&names.into_iter().take(3).collect::<Vec<_>>().join(" or ")))
+}
+
 /// What Routes and Ingresses have in common. None if the object is nothing to us.
 pub fn target(reader: &Reader, kind: Kind, manifest: &Manifest) -> Option<Target> {
     let mut warnings = Vec::new();
@@ -108,11 +119,6 @@ pub fn target(reader: &Reader, kind: Kind, manifest: &Manifest) -> Option<Target
     if !managed && warnings.is_empty() && manifest.annotation(STATUS).is_none() {
         return None;
     }
-    let editors = manifest
-        .metadata
-        .managed_fields
-        .iter()
-        .filter(|editor| editor.manager != FIELD_MANAGER && editor.subresource.is_empty());
     let mut target = Target {
         key: manifest.key(kind),
         guard: manifest.guard(),
@@ -126,7 +132,7 @@ pub fn target(reader: &Reader, kind: Kind, manifest: &Manifest) -> Option<Target
         tls: RouteTls::default(),
         exposer_style: ExposerStyle::default(),
         status: status::hint(manifest),
-        last_editor: editors.max_by_key(|editor| &editor.time).map(|editor| shared(&printable(&editor.manager, 80))),
+        last_editors: last_editors(manifest),
     };
     if managed {
         match settings(manifest, &mut target.warnings)

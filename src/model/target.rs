@@ -26,8 +26,8 @@ pub struct Target {
     pub tls: RouteTls,
     pub exposer_style: ExposerStyle,
     pub status: StatusHint,
-    /// The field manager, other than us, that wrote to it last.
-    pub last_editor: Option<Arc<str>>,
+    /// The field managers, other than us, that set a field last, quoted for a sentence.
+    pub last_editors: Option<Arc<str>>,
 }
 
 /// One certificate that a target needs.

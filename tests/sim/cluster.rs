@@ -237,7 +237,7 @@ fn target(key: &ObjectKey, guard: Guard, site: &Site) -> Target {
         tls: RouteTls { present: site.has_tls, certificate: site.certificate.clone().map(Arc::new), external: None },
         exposer_style: ExposerStyle::default(),
         status: site.status.as_ref().map(Status::hint).unwrap_or_default(),
-        last_editor: None,
+        last_editors: None,
     }
 }
 

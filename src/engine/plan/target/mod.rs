@@ -11,7 +11,6 @@ use self::events::Told;
 use crate::engine::lanes::{Finished, Lane};
 use crate::engine::queue::Work;
 use crate::engine::step::Step;
-use crate::model::text::quoted;
 use crate::model::{
     Admission, ClusterEffect, Duration, Effect, Failure, ObjectKey, Problem, Reason, Reply, State, Status, Target,
     Time, TlsChange, doubling, millis, minutes, seconds,
@@ -254,16 +253,16 @@ fn may_write(step: &mut Step<'_>, target: &Target, scratch: &mut Scratch, restor
 
 fn fight(target: &Target, scratch: &Scratch) -> Option<Problem> {
     (scratch.redone >= RESTORES_AT_ONCE).then(|| {
-        let who = target
-            .last_editor
-            .as_deref()
-            .map_or_else(|| "Something".to_owned(), |name| format!("Field manager {}", quoted(name)));
-        let cause =
-            format!("{who} keeps undoing what route-acme writes, so the certificate is restored ever more slowly");
+        // Only a lead: a write that does nothing but remove fields leaves no trace of its manager.
+        let lead = target.last_editors.as_ref().map(|names| format!("; the last field manager on record is {names}"));
+        let cause = format!(
+            "Something keeps undoing what route-acme writes, so the certificate is restored ever more slowly{}",
+            lead.unwrap_or_default()
+        );
         Problem::new(
             Reason::Conflict,
             cause,
-            "Have it ignore spec.tls and the annotation acme.openshift.io/status: see docs/gitops.md",
+            "Have the tool that does so ignore spec.tls and the annotation acme.openshift.io/status: see docs/gitops.md",
         )
     })
 }
