@@ -25,7 +25,7 @@ pub async fn forecast(
     let mut unread = Vec::new();
     for watch in watches {
         let (kind, (sender, mut inputs)) = (watch.source.kind, mpsc::channel(256));
-        let listing = tokio::spawn(async move { watch.list(&sender).await });
+        let listing = tokio::spawn(async move { watch.list(false, &sender).await });
         while let Some(input) = inputs.recv().await {
             engine.handle(input, now());
         }

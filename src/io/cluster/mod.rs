@@ -198,9 +198,9 @@ impl Collection<'_> {
         mut keep: impl FnMut(T) -> Option<U>,
     ) -> ApiResult<Vec<U>> {
         let (mut all, mut pages) = (Vec::new(), Pages::new(*self, parameters.clone(), Manner::default())?);
-        while let Some(page) = pages.next().await? {
-            for item in page.items {
-                all.extend(keep(self.decode("list", item.get().as_bytes())?));
+        while let Some((_, objects)) = pages.next().await? {
+            for object in objects {
+                all.extend(keep(object?));
             }
         }
         Ok(all)

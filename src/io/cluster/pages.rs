@@ -5,7 +5,7 @@ use http::header::CONNECTION;
 use kube::api::ListParams;
 use kube::client::Body;
 use memmap2::MmapMut;
-use serde_json::value::RawValue;
+use serde::de::DeserializeOwned;
 use tokio::task::JoinHandle;
 
 use super::{ApiResult, Collection, MAX_REPLY, TOO_LARGE};
@@ -42,8 +42,11 @@ impl<'a> Pages<'a> {
         Ok(Self { collection, parameters, manner, reply, text })
     }
 
-    /// The objects are still to be decoded: all at once they would take several times the room of their text.
-    pub async fn next(&mut self) -> ApiResult<Option<List<&RawValue>>> {
+    /// The list's version and the page's objects. They are decoded as they are taken, since all at once
+    /// they would need several times the room of their text.
+    pub async fn next<T: DeserializeOwned>(
+        &mut self,
+    ) -> ApiResult<Option<(String, impl Iterator<Item = ApiResult<T>>)>> {
         let Self { collection, parameters, manner, reply, text } = self;
         let length = loop {
             let Some(asked) = reply.take() else { return Ok(None) };
@@ -57,12 +60,13 @@ impl<'a> Pages<'a> {
                 result => break result?,
             }
         };
-        let page: List<&RawValue> = collection.decode("list", &text[..length])?;
+        let page: List<'_> = collection.decode("list", &text[..length])?;
         if !page.metadata.next_page.is_empty() {
             (parameters.limit, parameters.continue_token) = (Some(PAGE), Some(page.metadata.next_page.clone()));
             *reply = Some(ask(*collection, parameters, *manner));
         }
-        Ok(Some(page))
+        let objects = page.items.into_iter().map(|item| collection.decode("list", item.get().as_bytes()));
+        Ok(Some((page.metadata.resource_version, objects)))
     }
 }
 

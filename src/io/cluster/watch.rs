@@ -101,7 +101,10 @@ impl Watch {
     }
 
     pub async fn run(self, inputs: mpsc::Sender<Input>) -> Infallible {
-        let (mut version, mut first) = (None, Some(self.first_parameters()));
+        let mut version = None;
+        // To find our TLS Secrets, an API server may read every Secret from etcd, unless its cache will do.
+        // It does at first, as a lagging watch would. Later, an older version would pass for a restored cluster.
+        let mut cache_will_do = self.source.kind == Kind::TlsSecret;
         let mut failures = 0;
         let mut unavailable = false;
         loop {
@@ -110,8 +113,7 @@ impl Watch {
                 // Asking by a watch keeps an idle controller to watches and its Lease.
                 None if unavailable => self.open("", 1).await.map(|_| unavailable = false),
                 None => {
-                    let parameters = first.take().unwrap_or_else(|| self.parameters.clone());
-                    self.list_by(parameters, &inputs).await.map(|listed| version = Some(listed))
+                    self.list(std::mem::take(&mut cache_will_do), &inputs).await.map(|listed| version = Some(listed))
                 }
                 Some(_) => self.follow(&mut version, &inputs).await,
             };
@@ -151,31 +153,20 @@ impl Watch {
     }
 
     /// Returns the list's version.
-    pub async fn list(&self, inputs: &mpsc::Sender<Input>) -> ApiResult<String> {
-        self.list_by(self.parameters.clone(), inputs).await
-    }
-
-    /// To find our TLS Secrets, an API server may read every Secret from etcd, unless its cache will do.
-    /// It does at first, as a lagging watch would. Later, an older version would pass for a restored cluster.
-    fn first_parameters(&self) -> ListParams {
-        let parameters = self.parameters.clone();
-        if self.source.kind == Kind::TlsSecret { parameters.match_any() } else { parameters }
-    }
-
-    async fn list_by(&self, parameters: ListParams, inputs: &mpsc::Sender<Input>) -> ApiResult<String> {
-        let collection = self.collection();
+    pub async fn list(&self, from_cache: bool, inputs: &mpsc::Sender<Input>) -> ApiResult<String> {
+        let parameters = if from_cache { self.parameters.clone().match_any() } else { self.parameters.clone() };
         let manner = Manner { metadata_only: self.metadata_only(), close_connections: true };
-        let (mut pages, mut version) = (Pages::new(collection, parameters, manner)?, None);
-        while let Some(page) = pages.next().await? {
+        let (mut pages, mut version) = (Pages::new(self.collection(), parameters, manner)?, None);
+        while let Some((listed, objects)) = pages.next().await? {
             if version.is_none() {
-                let number = version.insert(page.metadata.resource_version).parse().unwrap_or(0);
+                let number = version.insert(listed).parse().unwrap_or(0);
                 _ = inputs.send(Input::Listing { source: self.source.clone(), version: number }).await;
             }
-            for item in page.items {
+            for object in objects {
+                let change = self.reader.read(self.source.kind, &object?);
+                _ = inputs.send(Input::Changed(change)).await;
                 // A whole page in one go would hold up all that waits on this thread, the next page's request too.
                 yield_now().await;
-                let change = self.reader.read(self.source.kind, &collection.decode("list", item.get().as_bytes())?);
-                _ = inputs.send(Input::Changed(change)).await;
             }
         }
         _ = inputs.send(Input::Listed(self.source.clone())).await;
