@@ -8,19 +8,19 @@ use tokio::sync::mpsc;
 use tokio::task::{Id, JoinError, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::clocks::Clocks;
 use super::lease::Tenure;
 use super::metrics::{self, Scrape};
 use crate::engine::Engine;
 use crate::io::metrics::Metrics;
 use crate::io::responder::Responder;
 use crate::io::{Io, now};
-use crate::model::{Duration, Failure, Input, Outcome, Problem, Reason, Time, millis, minutes, seconds};
+use crate::model::{Duration, Failure, Input, Outcome, Problem, Reason, millis, minutes};
 
 /// Timers are set by the wall clock, which can jump.
 const LONGEST_SLEEP: Duration = minutes(1);
 /// Cutting an effect off is safe, but finishing it is cheaper.
 const LAST_EFFECTS: Duration = millis(500);
-const CLOCK_JUMP: Duration = seconds(2);
 const INPUTS_AT_ONCE: usize = 256;
 
 pub struct Driver {
@@ -33,8 +33,7 @@ pub struct Driver {
     scrapes: mpsc::Receiver<Scrape>,
     effects: JoinSet<Outcome>,
     tasks: HashMap<Id, u64>,
-    /// The wall clock, and a steady one, at the last look.
-    clocks: (Time, Instant),
+    clocks: Clocks,
     answers_revision: u64,
     leading: bool,
     held_up: bool,
@@ -61,7 +60,7 @@ impl Driver {
             scrapes,
             effects: JoinSet::new(),
             tasks: HashMap::new(),
-            clocks: (now(), Instant::now()),
+            clocks: Clocks::new(now(), Instant::now()),
             answers_revision: 0,
             leading: false,
             held_up: false,
@@ -124,9 +123,8 @@ impl Driver {
     }
 
     fn follow_clock(&mut self) {
-        let (expected, wall) = (self.clocks.0 + self.clocks.1.elapsed(), now());
-        self.clocks = (wall, Instant::now());
-        if wall.since(expected).max(expected.since(wall)) > CLOCK_JUMP {
+        let wall = now();
+        if let Some(expected) = self.clocks.jumped_from(wall, Instant::now()) {
             tracing::warn!("the clock has jumped from {expected} to {wall}");
             self.engine.handle(Input::ClockJumped, wall);
         }

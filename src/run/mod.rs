@@ -1,5 +1,6 @@
 //! The running controller: it starts the servers, the watches and the election, and ends them cleanly.
 
+mod clocks;
 mod driver;
 pub mod forecast;
 pub mod lease;
