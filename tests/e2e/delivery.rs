@@ -90,8 +90,10 @@ fn a_cluster_that_drops_external_certificates_is_explained(lab: &Lab) {
     lab.install().component("secret-delivery").start();
     let route = lab.route("shop").annotation("delivery", "secret").create();
 
-    let warning = eventually("a warning", || route.warnings().pop());
-    assert_says(&warning.message, &["externalCertificate", "delivery"]);
+    let warning = eventually("a warning", || {
+        route.warnings().into_iter().find(|event| event.message.contains("externalCertificate"))
+    });
+    assert_says(&warning.message, &["delivery"]);
     let patches = || lab.api.writes().iter().filter(|write| write.resource == "routes" && write.name == "shop").count();
     throughout(secs(3), "it does not write in a loop", || patches() < 10);
 

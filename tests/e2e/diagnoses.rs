@@ -4,7 +4,10 @@ use std::net::Ipv6Addr;
 
 use lab::base::addresses::HTTP_PORT;
 use lab::dns::address_record;
-use lab::{CaOptions, Fault, Json, Lab, Reply, Route, Step, TLS_ACME, eventually, promptly, router_service, secs};
+use lab::{
+    CaOptions, Fault, Json, Lab, Reply, Route, Step, TLS_ACME, eventually, let_a_second_pass, promptly, router_service,
+    secs,
+};
 use serde_json::{Value, json};
 
 use crate::harness::Test;
@@ -153,8 +156,7 @@ fn no_router_admits_the_exposer(lab: &Lab) {
 
 fn another_namespace_has_claimed_the_host(lab: &Lab) {
     let squatter = lab.route("shop").namespace(&lab.namespace("blog")).unmanaged().create();
-    // Creation times are whole seconds.
-    std::thread::sleep(secs(1));
+    let_a_second_pass();
     lab.start();
     let route = lab.route("shop").create();
 

@@ -238,8 +238,8 @@ fn a_namespace_outside_the_policy_gets_no_order_and_no_write(lab: &Lab) {
 
 fn a_tenants_issuer_cannot_read_another_namespaces_secret(lab: &Lab) {
     let knot = lab.knot(&[(ZONE, "")]);
-    start(lab, &knot);
     own_issuer(lab, &lab.shop, rfc2136(&knot, Knot::KEY));
+    start(lab, &knot);
     let route = route(lab, "shop").create();
 
     eventually("a warning about the Secret", || route.warnings().iter().any(|event| event.message.contains("tsig")));
@@ -256,10 +256,10 @@ fn a_tenants_solver_is_kept_from_denied_addresses(lab: &Lab) {
     denied.extend([format!("{}/32", knot.address.ip()), format!("{}/32", endpoint.host_str().expect("a host"))]);
     use_knot(lab, &knot);
     put_secret(lab, &lab.shop, "tsig", json!({"secret": Knot::SECRET, "token": Cloudflare::TOKEN}));
+    own_issuer(lab, &lab.shop, rfc2136(&knot, Knot::KEY));
     install(lab).env("ROUTE_ACME_DENY_CIDR", &denied.join(",")).apply();
 
     let by_api = json!({"endpoint": endpoint.as_str(), "apiTokenSecretRef": {"name": "tsig", "key": "token"}});
-    own_issuer(lab, &lab.shop, rfc2136(&knot, Knot::KEY));
     let route = route(lab, "shop").create();
     route.wait_warning("DNSUpdateFailed", &["the name server", "--deny-cidr"]);
     own_issuer(lab, &lab.shop, json!({"cloudflare": by_api}));

@@ -2,7 +2,7 @@
 
 use lab::kubelet::LISTEN_PORT;
 use lab::promises::{Fact, Temporary};
-use lab::{Fault, Json, Lab, Route, Step, TLS_ACME, eventually, secs};
+use lab::{Fault, Json, Lab, Route, Step, TLS_ACME, eventually, secs, throughout};
 use serde_json::json;
 
 use crate::harness::Test;
@@ -34,6 +34,12 @@ fn stall(lab: &Lab) {
 
 fn release(lab: &Lab) {
     lab.router.set(|router| router.backends_blocked = false);
+}
+
+fn assert_the_order_goes_no_further(lab: &Lab) {
+    release(lab);
+    throughout(secs(2), "the CA is not asked to validate", || lab.ca.accepted(Step::Validate).is_empty());
+    assert_eq!((lab.ca.orders(), lab.ca.issued(), lab.exposers()), (1, 0, Vec::new()));
 }
 
 fn stalled_route(lab: &Lab) -> Route<'_> {
@@ -104,6 +110,8 @@ fn the_predecessors_exposer_makes_way(lab: &Lab) {
 
 fn the_leader_killed_as_the_ca_validates_costs_no_order(lab: &Lab) {
     let leader = lab.start().leader();
+    // It must stay away: until its watches have caught up, a new process answers 404.
+    lab.kubelet.fail_pulls(true);
     let crash = lab.ca.once(Step::Validate, Fault::crash(move || leader.kill()));
 
     let route = lab.route("shop").create();
@@ -149,7 +157,7 @@ fn deleting_the_route_mid_order_leaves_nothing(lab: &Lab) {
     route.delete();
 
     lab.wait_tidy();
-    assert_eq!(lab.ca.issued(), 0);
+    assert_the_order_goes_no_further(lab);
 }
 
 fn removing_the_annotation_mid_order_leaves_nothing(lab: &Lab) {
@@ -161,6 +169,7 @@ fn removing_the_annotation_mid_order_leaves_nothing(lab: &Lab) {
 
     lab.wait_tidy();
     eventually("the status to go", || route.status().is_null());
+    assert_the_order_goes_no_further(lab);
     assert!(route.spec()["tls"].is_null());
 }
 

@@ -58,13 +58,16 @@ fn deleting_the_live_issuer_yields_no_staging_certificate(lab: &Lab) {
     let staging = add_staging(lab);
     let live = lab.issuer("live").priority(100);
     live.apply();
-    lab.install().apply();
+    let controller = lab.install().apply();
     let route = lab.route("shop").create();
     let first = route.wait_served();
+    let knows_live = || {
+        controller.metrics().lines().any(|line| line.starts_with("route_acme_issuer_ready{") && line.contains("live"))
+    };
+    assert!(knows_live());
 
     lab.kube.delete("configmaps", &lab.home, "live");
-    // Requests for renewal are in whole seconds, and must be later than the last attempt.
-    std::thread::sleep(secs(1));
+    eventually("the deletion to be seen", || !knows_live());
     lab.route_acme("renew shop").success();
 
     route.wait_warning("NoIssuer", &["live", "staging"]);

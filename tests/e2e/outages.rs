@@ -93,10 +93,14 @@ fn half_of_all_nonces_are_refused(lab: &Lab) {
 fn watches_expire_and_miss_a_deletion(lab: &Lab) {
     let controller = lab.install().replicas(1).start();
     let processes = process_ids(&controller);
-    let lists = || {
+    let reads_of_routes = || {
         let is_routes = |seen: &lab::ApiRequest| seen.resource == "routes" && seen.namespace == lab.home;
-        lab.api.requests().iter().filter(|seen| seen.verb == "list" && is_routes(seen)).count()
+        lab.api.requests().into_iter().filter(is_routes).map(|seen| seen.verb).collect::<Vec<_>>()
     };
+    let lists = || reads_of_routes().iter().filter(|verb| **verb == "list").count();
+    // Only an open watch can expire.
+    let is_watching = || reads_of_routes().last() == Some(&"watch");
+    eventually("the first watch", is_watching);
     lab.router.set(|router| router.backends_blocked = true);
     let doomed = lab.route("doomed").create();
     lab.wait_exposer();
@@ -106,11 +110,16 @@ fn watches_expire_and_miss_a_deletion(lab: &Lab) {
     lab.api.expire_watches();
     blind.wait_for_hit();
     doomed.delete();
-    lab.router.set(|router| router.backends_blocked = false);
     let routes = lab.routes(5);
     blind.lift();
+    // Any sooner, and the deleted Route's challenge could still be answered.
+    eventually("exposers for the new Routes alone", || {
+        let exposers = lab.exposers();
+        exposers.len() == 5 && exposers.iter().all(|exposer| exposer["spec"]["host"] != "doomed.apps.example.com")
+    });
+    lab.router.set(|router| router.backends_blocked = false);
     for expiries in 1..=3 {
-        eventually("a new list", || lists() > expiries);
+        eventually("a new list and watch", || lists() > expiries && is_watching());
         sleep(secs(1));
         lab.api.expire_watches();
     }

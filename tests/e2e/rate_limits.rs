@@ -19,6 +19,7 @@ pub fn tests() -> Vec<Test> {
         another_ca_is_a_way_round_a_limit,
         a_late_429_from_a_tenants_own_ca_holds_nobody_back,
         orders_in_flight_are_capped_and_namespaces_take_turns,
+        a_tenants_own_ca_gets_eight_requests_at_once,
     ]
 }
 
@@ -163,9 +164,10 @@ fn a_late_429_from_a_tenants_own_ca_holds_nobody_back(lab: &Lab) {
 
 fn orders_in_flight_are_capped_and_namespaces_take_turns(lab: &Lab) {
     let blog = lab.namespace("blog");
-    lab.install().arg("--max-orders=2").start();
     let finalizing = lab.ca.always(Step::Finalize, Fault::Hold);
+    // Before the start, since an order that is held for 15 s no longer counts against the cap.
     let mut routes = lab.routes(8);
+    lab.install().replicas(1).arg("--max-orders=2").start();
     eventually("the first orders", || lab.ca.orders() >= 2);
     routes.push(lab.route("late").namespace(&blog).create());
     routes[8].wait_admitted();
@@ -177,4 +179,20 @@ fn orders_in_flight_are_capped_and_namespaces_take_turns(lab: &Lab) {
     let orders = lab.ca.accepted(Step::NewOrder);
     let turn = orders.iter().position(|order| order.request.names() == [routes[8].host()]);
     assert!(matches!(turn, Some(2..=3)), "the other namespace's turn was {turn:?}");
+}
+
+fn a_tenants_own_ca_gets_eight_requests_at_once(lab: &Lab) {
+    let own_ca = lab.add_ca(CaOptions::default());
+    lab.issuer("own").namespace(&lab.shop).ca(&own_ca).apply();
+    let placing = own_ca.always(Step::NewOrder, Fault::Hold);
+    let routes = lab.routes(12);
+    routes.iter().for_each(Route::wait_admitted);
+    lab.install().replicas(1).start();
+
+    eventually("the first requests", || placing.hits() >= 8);
+    throughout(secs(2), "the others wait their turn", || placing.hits() == 8);
+    placing.lift();
+
+    routes.iter().for_each(|route| _ = route.wait_served());
+    assert_eq!(own_ca.orders(), 12);
 }

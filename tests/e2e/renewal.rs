@@ -88,7 +88,7 @@ fn the_old_certificate_is_served_with_a_warning_while_renewal_fails(lab: &Lab) {
     route.wait_warning("Expiring", &["expires"]);
 
     assert_eq!(lab.fetch_trusting(&old_ca.root(), host, "/").unwrap().1, old.certificate());
-    assert_eq!(route.status()["state"], "Ready");
+    route.wait_status("state", "Ready");
     lab.ca.heal();
     route.wait_served();
 }

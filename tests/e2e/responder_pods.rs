@@ -90,7 +90,9 @@ fn the_predecessors_role_is_enough(lab: &Lab) {
     route.wait_served();
     route.wait_status("state", "Ready");
     lab.wait_tidy();
-    assert_eq!(route.events(), [], "that Role has no right to events");
+    eventually("an event to be refused, since that Role has no right to them", || {
+        lab.api.writes().iter().any(|write| write.resource == "events" && write.status == 403)
+    });
 }
 
 fn a_namespace_that_it_may_not_read_stops_no_other(lab: &Lab) {

@@ -1,7 +1,9 @@
 //! Every kind of Route gets its certificate. The router and the API server enforce what makes each hard.
 
 use lab::app::PAGE;
-use lab::{Authority, Certificate, Json, Lab, NewRoute, Route, RouterOptions, eventually, secs, throughout};
+use lab::{
+    Authority, Certificate, Json, Lab, NewRoute, Route, RouterOptions, eventually, let_a_second_pass, secs, throughout,
+};
 use serde_json::json;
 
 use crate::harness::Test;
@@ -148,8 +150,7 @@ fn one_admitting_router_is_enough(lab: &Lab) {
     lab.router.set(|router| router.selector = Some(("shard".into(), "public".into())));
     let all_seeing = lab.add_router(RouterOptions { selector: None, ..RouterOptions::shard("internal") });
     lab.route("older").host(HOST).unmanaged().create();
-    // Creation times are whole seconds.
-    std::thread::sleep(secs(1));
+    let_a_second_pass();
     let route = lab.route("shop").label("shard", "public").create();
     wait_for_both_routers(&route);
 

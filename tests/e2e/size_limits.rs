@@ -148,8 +148,9 @@ fn the_responder_bounds_headers_connections_and_idle_time(lab: &Lab) {
     let began = Instant::now();
     let (silent, mut halting) = (connect(address), connect(address));
     halting.write_all(b"GET / HTTP/1.1\r\n").expect("begin a request");
-    for stream in [silent, halting] {
-        assert!(!read_to_close(stream).contains("200 OK"));
-        assert!(began.elapsed() >= secs(10), "an idle connection was closed after {:?}", began.elapsed());
+    let readers = [silent, halting].map(|stream| std::thread::spawn(move || (read_to_close(stream), began.elapsed())));
+    for reader in readers {
+        let (answer, lasted) = reader.join().expect("the connection is closed");
+        assert!(!answer.contains("200 OK") && lasted >= secs(10), "closed after {lasted:?} with {answer:?}");
     }
 }

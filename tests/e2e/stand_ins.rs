@@ -2,8 +2,10 @@
 
 use lab::app::PAGE;
 use lab::promises::Promise;
-use lab::{Authority, Identity, Json, Lab, ProxyProtocol, Route, RouterOptions, User, assert_says, eventually, secs};
-use serde_json::json;
+use lab::{
+    Authority, Identity, Json, Lab, ProxyProtocol, Route, RouterOptions, User, eventually, let_a_second_pass, secs,
+};
+use serde_json::{Value, json};
 
 use crate::harness::Test;
 
@@ -32,8 +34,7 @@ fn wait_plain_status(lab: &Lab, host: &str, path: &str, status: u16) {
 fn the_router_refuses_younger_claims_and_bad_certificates(lab: &Lab) {
     let blog = lab.namespace("blog");
     let host = lab.route("shop").passthrough().create().host();
-    // Creation times are whole seconds.
-    std::thread::sleep(secs(1));
+    let_a_second_pass();
 
     let on_host = |name| lab.route(name).host(&host);
     wait_refused(lab, &on_host("same-path").create(), "HostAlreadyClaimed");
@@ -97,23 +98,31 @@ fn the_router_demands_the_proxy_header_and_reloads_late(lab: &Lab) {
 }
 
 fn the_api_server_keeps_openshifts_rules(lab: &Lab) {
-    let refusal = |user, object| lab.cluster.client(user).try_create(&object).unwrap_err().to_string();
+    // New rights and labels reach the API server's checks a little late, so a refusal is waited for.
+    let refused = |user: User, mut object: Value, words: &[&str]| {
+        eventually(&format!("a refusal that says {words:?}"), || {
+            let answer = lab
+                .cluster
+                .client(user)
+                .try_create(&object)
+                .map_or_else(|error| error.to_string(), |_| "created".into());
+            object["metadata"]["name"] = json!(format!("{}x", object.name()));
+            words.iter().all(|word| answer.contains(word)).then_some(()).ok_or(answer)
+        });
+    };
     lab.oc("create role editor --verb=create --resource=routes").success();
     lab.oc("create rolebinding editor --role=editor --user=visitor").success();
-    assert_says(&refusal(User::Visitor, lab.route("chosen").manifest), &["422", "spec.host"]);
+    refused(User::Visitor, lab.route("chosen").manifest, &["422", "spec.host"]);
     let generated =
         lab.cluster.client(User::Visitor).create(&lab.route("generated").spec(json!({"host": null})).manifest);
     assert_eq!(generated["spec"]["host"], format!("generated-{}.apps.example.com", lab.shop));
 
     let edge = |tls| lab.route("edge").spec(json!({"tls": {"termination": "edge"}})).spec(json!({"tls": tls})).manifest;
-    assert_says(
-        &refusal(User::Developer, edge(json!({"externalCertificate": {"name": "tls"}}))),
-        &["422", "router serviceaccount"],
-    );
+    refused(User::Developer, edge(json!({"externalCertificate": {"name": "tls"}})), &["422", "router serviceaccount"]);
     lab.require_hsts(&lab.shop);
     let mut slice = lab.kube.get("endpointslices", &lab.shop, "app").unwrap();
     slice["metadata"] = json!({"name": "copy", "namespace": lab.shop});
-    assert_says(&refusal(User::Developer, slice.clone()), &["403", "cannot create"]);
+    refused(User::Developer, slice.clone(), &["403", "cannot create"]);
 
     lab.tool("oc")
         .user(User::ClusterAdmin)
@@ -125,8 +134,8 @@ fn the_api_server_keeps_openshifts_rules(lab: &Lab) {
         .words("create rolebinding slicer --role=slicer --user=visitor")
         .run()
         .success();
-    assert_says(&refusal(User::Visitor, slice), &["403", "address is not allowed"]);
-    assert_says(&refusal(User::Developer, edge(json!({}))), &["403", "HSTS"]);
+    refused(User::Visitor, slice, &["403", "address is not allowed"]);
+    refused(User::Developer, edge(json!({})), &["403", "HSTS"]);
 }
 
 fn the_checker_sees_a_broken_promise_in_the_audit_log(outer: &Lab) {
@@ -140,7 +149,8 @@ fn the_checker_sees_a_broken_promise_in_the_audit_log(outer: &Lab) {
     let token = lab.oc("create token openshift-acme").success();
     assert!(lab.check_promises().is_ok());
 
-    lab.oc(&format!("--token={} label route shop touched=yes", token.trim())).success();
+    let label = format!("--token={} label route shop touched=yes", token.trim());
+    eventually("the new rights to count", || lab.oc(&label).code == 0);
 
     assert_eq!(route.get().label("touched"), "yes");
     let violation = eventually("the write in the audit log", || lab.check_promises().err());

@@ -6,7 +6,7 @@ use http::Method;
 use lab::base::runtime::block_on;
 use lab::cluster::path;
 use lab::{Ca, CaOptions, Controller, Identity, Json, Lab, NewRoute, Route, STATUS, Step, TLS_ACME, User};
-use lab::{eventually, secs, throughout};
+use lab::{eventually, let_a_second_pass, secs, throughout};
 use serde_json::{Value, json};
 
 use crate::endurance::QUICK_RETRY;
@@ -31,11 +31,6 @@ struct Scene<'lab> {
     controller: Controller<'lab>,
     /// The namespace that wants the host of `lab.shop`.
     other: String,
-}
-
-/// Of two Routes made within one second, a router may take either for the older.
-fn let_a_second_pass() {
-    std::thread::sleep(secs(1));
 }
 
 impl<'lab> Scene<'lab> {

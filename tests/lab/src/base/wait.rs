@@ -84,6 +84,11 @@ pub fn throughout(period: Duration, what: &str, mut holds: impl FnMut() -> bool)
     }
 }
 
+/// Creation times are whole seconds: of two Routes made within one, a router may take either for the older.
+pub fn let_a_second_pass() {
+    sleep(secs(1));
+}
+
 /// Panics unless `text` contains every one of `parts`.
 #[track_caller]
 pub fn assert_says(text: &str, parts: &[&str]) {
