@@ -1,6 +1,6 @@
 //! Getting an issued certificate to where it is wanted, and keeping it there.
 
-use lab::{Authority, Certificate, Json, Lab, assert_says, eventually, secs, throughout};
+use lab::{Authority, Certificate, Json, Lab, eventually, secs, throughout};
 use serde_json::{Value, json};
 
 use crate::harness::Test;
@@ -90,10 +90,7 @@ fn a_cluster_that_drops_external_certificates_is_explained(lab: &Lab) {
     lab.install().component("secret-delivery").start();
     let route = lab.route("shop").annotation("delivery", "secret").create();
 
-    let warning = eventually("a warning", || {
-        route.warnings().into_iter().find(|event| event.message.contains("externalCertificate"))
-    });
-    assert_says(&warning.message, &["delivery"]);
+    route.wait_warning("InvalidAnnotation", &["externalCertificate", "delivery"]);
     let patches = || lab.api.writes().iter().filter(|write| write.resource == "routes" && write.name == "shop").count();
     throughout(secs(3), "it does not write in a loop", || patches() < 10);
 

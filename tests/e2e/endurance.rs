@@ -19,10 +19,14 @@ pub fn is_ca_write(step: Step) -> bool {
     matches!(step, Step::NewAccount | Step::NewOrder | Step::Validate | Step::Finalize | Step::Revoke)
 }
 
-/// The writes that the API server and the CAs have been sent so far, Leases aside.
+/// The writes that the CAs have been sent so far.
+pub fn ca_writes(lab: &Lab) -> usize {
+    lab.cas().into_iter().flat_map(|ca| ca.log()).filter(|seen| is_ca_write(seen.request.step)).count()
+}
+
+/// Those and the API server's, Leases aside.
 pub fn writes(lab: &Lab) -> usize {
-    let to_cas = lab.cas().into_iter().flat_map(|ca| ca.log()).filter(|seen| is_ca_write(seen.request.step));
-    lab.api.writes().len() + to_cas.count()
+    lab.api.writes().len() + ca_writes(lab)
 }
 
 /// Waits until nothing temporary is left and a second passes with no write.

@@ -12,12 +12,11 @@ pub fn tests() -> Vec<Test> {
 /// The most that one namespace may waste of the 300 orders that Let's Encrypt allows an account.
 const SHARE_OF_ORDERS: usize = 100;
 
-fn assert_served_with_no_warning(lab: &Lab, name: &str) {
+fn assert_served_with_no_warning(lab: &Lab, name: &str, excused: &[&str]) {
     let route = lab.route(name).create();
     route.wait_served();
-    // In a rush the router itself can take over 5 s to admit a Route, and it is right to say so.
     let mut warnings = route.warnings();
-    warnings.retain(|event| !["NotAdmitted", "ExposerRejected"].contains(&event.reason.as_str()));
+    warnings.retain(|event| !excused.contains(&event.reason.as_str()));
     assert_eq!(warnings, []);
 }
 
@@ -27,8 +26,9 @@ fn failing_routes_a_hanging_ca_and_oversized_input_hold_up_nobody_else(lab: &Lab
 
     let noise = Noise::make(lab, &noisy, 120);
 
-    assert_served_with_no_warning(lab, "in-the-rush");
+    // In a rush the router itself can take over 5 s to admit a Route, and it is right to say so.
+    assert_served_with_no_warning(lab, "in-the-rush", &["NotAdmitted", "ExposerRejected"]);
     within(secs(400), "the failures", || noise.has_played_out());
-    assert_served_with_no_warning(lab, "afterwards");
+    assert_served_with_no_warning(lab, "afterwards", &[]);
     assert!(noise.wasted_orders() <= SHARE_OF_ORDERS, "they spent {} orders", noise.wasted_orders());
 }

@@ -98,16 +98,11 @@ fn the_router_demands_the_proxy_header_and_reloads_late(lab: &Lab) {
 }
 
 fn the_api_server_keeps_openshifts_rules(lab: &Lab) {
-    // New rights and labels reach the API server's checks a little late, so a refusal is waited for.
-    let refused = |user: User, mut object: Value, words: &[&str]| {
+    // New rights count a little late, so the first refusals may be for the want of them.
+    let refused = |user: User, object: Value, words: &[&str]| {
         eventually(&format!("a refusal that says {words:?}"), || {
-            let answer = lab
-                .cluster
-                .client(user)
-                .try_create(&object)
-                .map_or_else(|error| error.to_string(), |_| "created".into());
-            object["metadata"]["name"] = json!(format!("{}x", object.name()));
-            words.iter().all(|word| answer.contains(word)).then_some(()).ok_or(answer)
+            let refusal = lab.cluster.client(user).try_create(&object).unwrap_err().to_string();
+            words.iter().all(|word| refusal.contains(word)).then_some(()).ok_or(refusal)
         });
     };
     lab.oc("create role editor --verb=create --resource=routes").success();

@@ -3,7 +3,7 @@
 use lab::promises::{Actor, Fact};
 use lab::{Controller, Json, Lab, eventually, secs, throughout};
 
-use crate::endurance::wait_settled;
+use crate::endurance::{ca_writes, wait_settled};
 use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
@@ -82,9 +82,9 @@ fn two_that_see_a_new_route_together_settle_on_one(lab: &Lab) {
     let served = route.wait_served();
     wait_settled(lab);
     // The warning is repeated for as long as the conflict lasts.
-    let work = || (lab.api.writes().iter().filter(|write| write.resource != "events").count(), lab.ca.orders());
+    let work = || (lab.api.writes().iter().filter(|write| write.resource != "events").count(), ca_writes(lab));
     let (before, install) = (work(), route.status()["install"].take());
-    throughout(secs(5), "neither writes nor orders", || work() == before);
+    throughout(secs(5), "neither writes", || work() == before);
     assert_eq!((route.wait_served(), route.status()["install"].take()), (served, install));
     assert_eq!((lab.ca.issued(), lab.router.rejections()), (1, Vec::new()));
 
