@@ -14,20 +14,30 @@ use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use parking_lot::RwLock;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::timeout;
 
 use crate::model::{CHALLENGE_PATH, Duration, is_token, made_up_answer, millis, seconds};
 
 const MAX_CONNECTIONS: usize = 1000;
 const MAX_HEADERS: usize = 16 * 1024;
 const MAX_IDLE: Duration = seconds(10);
+/// A router gives up after 30 s.
+const LONGEST_HOLD: Duration = seconds(20);
+
+#[derive(Default)]
+struct Answers {
+    /// Each host and its answer.
+    by_token: HashMap<String, Vec<(String, String)>>,
+    /// False while a new process is still reading the records.
+    complete: bool,
+}
 
 #[derive(Default)]
 pub struct Responder {
-    /// By token, each host and its answer.
-    answers: RwLock<HashMap<String, Vec<(String, String)>>>,
+    answers: watch::Sender<Answers>,
     /// The stand-alone responder knows no tokens, and answers any for this account.
     thumbprint: Option<String>,
     pub ready: AtomicBool,
@@ -43,28 +53,33 @@ pub fn plain(status: StatusCode, body: impl Into<Bytes>) -> Response<Full<Bytes>
 
 impl Responder {
     pub fn for_account(thumbprint: Option<String>) -> Self {
-        Self { thumbprint, ready: true.into(), ..Self::default() }
+        let answers = watch::Sender::new(Answers { complete: true, ..Answers::default() });
+        Self { answers, thumbprint, ready: true.into() }
     }
 
-    pub fn set_answers<'a>(&self, all: impl Iterator<Item = (&'a str, &'a str, &'a str)>) {
-        let mut answers = HashMap::<String, Vec<_>>::new();
+    pub fn set_answers<'a>(&self, all: impl Iterator<Item = (&'a str, &'a str, &'a str)>, complete: bool) {
+        let mut by_token = HashMap::<String, Vec<_>>::new();
         for (host, token, answer) in all {
-            answers.entry(token.to_owned()).or_default().push((host.to_owned(), answer.to_owned()));
+            by_token.entry(token.to_owned()).or_default().push((host.to_owned(), answer.to_owned()));
         }
-        *self.answers.write() = answers;
+        self.answers.send_replace(Answers { by_token, complete });
     }
 
-    fn answer(&self, host: &str, token: &str) -> Option<String> {
-        let answers = self.answers.read();
-        // The host decides only if a tenant's own CA hands out a token that is already in use.
-        let known = answers
-            .get(token)
-            .and_then(|all| all.iter().find(|(own, _)| own.eq_ignore_ascii_case(host)).or(all.first()));
+    async fn answer(&self, host: &str, token: &str) -> Option<String> {
         let for_account = || self.thumbprint.as_ref().map(|thumbprint| format!("{token}.{thumbprint}"));
-        known.map(|(_, answer)| answer.clone()).or_else(|| made_up_answer(token)).or_else(for_account)
+        if let Some(answer) = made_up_answer(token).or_else(for_account) {
+            return Some(answer);
+        }
+        // Routers still send to a container that has just restarted, and a 404 would fail the order.
+        let mut answers = self.answers.subscribe();
+        let decided = answers.wait_for(|answers| answers.complete || answers.by_token.contains_key(token));
+        let answers = timeout(LONGEST_HOLD, decided).await.ok()?.ok()?;
+        let all = answers.by_token.get(token)?;
+        // The host decides only if a tenant's own CA hands out a token that is already in use.
+        all.iter().find(|(own, _)| own.eq_ignore_ascii_case(host)).or(all.first()).map(|(_, answer)| answer.clone())
     }
 
-    pub fn respond<B>(&self, request: &Request<B>) -> Response<Full<Bytes>> {
+    async fn respond(self: Arc<Self>, request: Request<Incoming>) -> Response<Full<Bytes>> {
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
             return plain(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD\n");
         }
@@ -75,19 +90,18 @@ impl Responder {
             "/" | "/healthz" => plain(StatusCode::OK, "ok\n"),
             "/readyz" if self.ready.load(Ordering::Relaxed) => plain(StatusCode::OK, "ok\n"),
             "/readyz" => plain(StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
-            path => match path
-                .strip_prefix(CHALLENGE_PATH)
-                .filter(|token| is_token(token))
-                .and_then(|token| self.answer(host, token))
-            {
-                Some(answer) => plain(StatusCode::OK, answer),
-                None => plain(StatusCode::NOT_FOUND, "not found\n"),
-            },
+            path => {
+                let answer = match path.strip_prefix(CHALLENGE_PATH).filter(|token| is_token(token)) {
+                    Some(token) => self.answer(host, token).await,
+                    None => None,
+                };
+                answer.map_or_else(|| plain(StatusCode::NOT_FOUND, "not found\n"), |body| plain(StatusCode::OK, body))
+            }
         }
     }
 
     pub async fn serve(self: Arc<Self>, listener: TcpListener) -> Infallible {
-        serve(listener, move |request| std::future::ready(self.respond(&request))).await
+        serve(listener, move |request| self.clone().respond(request)).await
     }
 }
 

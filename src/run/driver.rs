@@ -34,7 +34,8 @@ pub struct Driver {
     effects: JoinSet<Outcome>,
     tasks: HashMap<Id, u64>,
     clocks: Clocks,
-    answers_revision: u64,
+    /// What the responder was last given: the revision, and whether all had been read.
+    answers_given: (u64, bool),
     leading: bool,
     held_up: bool,
     stopping: bool,
@@ -61,7 +62,7 @@ impl Driver {
             effects: JoinSet::new(),
             tasks: HashMap::new(),
             clocks: Clocks::new(now(), Instant::now()),
-            answers_revision: 0,
+            answers_given: (0, false),
             leading: false,
             held_up: false,
             stopping: false,
@@ -102,11 +103,12 @@ impl Driver {
     fn act(&mut self) {
         self.follow_clock();
         self.follow_tenure();
-        if self.answers_revision != self.engine.answers_revision() {
-            self.answers_revision = self.engine.answers_revision();
-            self.responder.set_answers(self.engine.answers());
+        let (revision, synced) = (self.engine.answers_revision(), self.engine.is_synced());
+        if self.answers_given != (revision, synced) {
+            self.answers_given = (revision, synced);
+            self.responder.set_answers(self.engine.answers(), synced);
         }
-        self.responder.ready.store(self.engine.is_synced() && !self.stopping, Ordering::Relaxed);
+        self.responder.ready.store(synced && !self.stopping, Ordering::Relaxed);
         for task in self.engine.poll(now()) {
             let (io, id) = (self.io.clone(), task.id);
             let handle = self.effects.spawn(async move { io.perform(task).await });

@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         the_predecessors_exposer_makes_way,
         the_leader_killed_as_the_ca_validates_costs_no_order,
         every_replica_killed_before_the_ca_validates_costs_no_order,
+        a_restarted_replica_holds_a_challenge_until_it_knows_the_answer,
         a_load_balancer_that_checks_the_root_path_finds_the_responder_healthy,
         deleting_the_route_mid_order_leaves_nothing,
         removing_the_annotation_mid_order_leaves_nothing,
@@ -110,8 +111,6 @@ fn the_predecessors_exposer_makes_way(lab: &Lab) {
 
 fn the_leader_killed_as_the_ca_validates_costs_no_order(lab: &Lab) {
     let leader = lab.start().leader();
-    // It must stay away: until its watches have caught up, a new process answers 404.
-    lab.kubelet.fail_pulls(true);
     let crash = lab.ca.once(Step::Validate, Fault::crash(move || leader.kill()));
 
     let route = lab.route("shop").create();
@@ -130,6 +129,27 @@ fn every_replica_killed_before_the_ca_validates_costs_no_order(lab: &Lab) {
 
     assert_served_with_no_refusal(lab, &route);
     assert_eq!(lab.ca.orders(), 1);
+}
+
+fn a_restarted_replica_holds_a_challenge_until_it_knows_the_answer(lab: &Lab) {
+    let path = lab.share_token(HOST);
+    let pod = lab.install().replicas(1).start().leader();
+    stalled_route(lab);
+    let get = |path: &str| pod.get(LISTEN_PORT, path).map(|reply| (reply.status.as_u16(), reply.text()));
+    let answer = get(&path).unwrap();
+    let blind = lab.api.always("list", "secrets", Fault::Hold);
+
+    pod.kill();
+    blind.wait_for_hit();
+
+    std::thread::scope(|scope| {
+        let known = scope.spawn(|| get(&path));
+        let unknown = scope.spawn(|| get(&format!("{path}x")));
+        throughout(secs(2), "both are held", || !known.is_finished() && !unknown.is_finished());
+        blind.lift();
+        assert_eq!(known.join().unwrap(), Some((200, answer.1)));
+        assert_eq!(unknown.join().unwrap().unwrap().0, 404);
+    });
 }
 
 fn a_load_balancer_that_checks_the_root_path_finds_the_responder_healthy(lab: &Lab) {
