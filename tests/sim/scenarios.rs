@@ -185,3 +185,22 @@ fn a_pin_outlives_its_order_and_goes_with_the_next_renewal() {
     world.run_for(days(70));
     assert_eq!(tokens(&world), ["token1"]);
 }
+
+#[test]
+fn routes_beyond_a_namespaces_share_of_orders_say_that_they_wait() {
+    let mut world = World::new(1, 1);
+    world.ca.habits.issuing_takes = minutes(2);
+    let add =
+        |number| world.add_site(Kind::Route, "shop", &format!("route{number}"), &[&format!("{number}.shop.test")]);
+    let routes: Vec<_> = (0..30).map(add).collect();
+    let told = [20, 15].map(|span| {
+        world.run_for(seconds(span));
+        ["being ordered", "Waiting for its turn"].map(|words| {
+            let statuses = world.cluster.sites().filter_map(|(_, site)| site.status.clone());
+            statuses.filter(|status| status.message.contains(words)).count()
+        })
+    });
+    assert_eq!(told, [[25, 0], [25, 5]]);
+    assert!(world.run_until(minutes(5), |world| routes.iter().all(|route| world.has_good_certificate(route))));
+    assert_eq!((world.ca.orders(), &world.violation), (30, &None));
+}
