@@ -1,6 +1,6 @@
 .PHONY: soak soak-sim soak-kills
 
-# Only our own two crates are optimised, so that no dependency is built again.
+# Only our own two crates are optimised fully, so that no dependency is built again.
 SIM = cargo test --locked --workspace --test sim \
 	$(foreach crate,route-acme lab,--config 'profile.test.package.$(crate).opt-level=3')
 SEEDS ?= 100000
