@@ -40,7 +40,7 @@ fn a_record_at_rest() {
     assert_eq!(record.namespace_uid.as_deref(), Some("5065dfd3-4ed2-4ee6-b378-1f3065ac00cd"));
     assert!(record.member("b0ed6f7a-e1fe-4b2a-accc-64c51ac4cdea").is_some());
     assert_eq!(record.replaced.iter().collect::<Vec<_>>(), ["c9965bee51ba14e"]);
-    assert_eq!((record.earned.iter().count(), record.issued.len()), (2, 2));
+    assert_eq!((record.own_authorizations.iter().count(), record.issued.len()), (2, 2));
     assert_eq!(record.last_attempt, time("2026-12-25T12:34:25.741Z"));
     assert!(record.order.is_none() && record.backoff.is_none() && record::next_key(&manifest).is_none());
     let choice = record.choice.unwrap();
@@ -64,11 +64,11 @@ fn a_record_in_an_http01_order() {
     assert_eq!(order.url, format!("{CA}/my-order/YpSsXUXK0OREEHlo8VM80SjKxvDKpNNw1jv3o4W5oFQ"));
     assert_eq!((order.issuer, &*order.account, &*order.thumbprint), (issuer(), ACCOUNT, THUMBPRINT));
 
-    let [proof] = &order.proofs[..] else { panic!("one proof") };
-    let http = proof.http().unwrap();
-    assert_eq!((&*proof.name, proof.accepted), ("blog.apps.example.com", true));
+    let [challenge] = &order.challenges[..] else { panic!("one proof") };
+    let http = challenge.http().unwrap();
+    assert_eq!((&*challenge.name, challenge.accepted), ("blog.apps.example.com", true));
     assert_eq!(http.answer, format!("MlbzcXCOkschqyrS4UBPwUN_WUPOcZuXueWAlEZUS0o.{THUMBPRINT}"));
-    assert_eq!(http.exposer, exposer_name(&order.url, &proof.authorization, &proof.challenge, &http.path()));
+    assert_eq!(http.exposer, exposer_name(&order.url, &challenge.authorization, &challenge.url, &http.path()));
     assert_eq!((&record.pins[0].token, &record.pins[0].exposer), (&http.token, &http.exposer));
 }
 
@@ -76,7 +76,7 @@ fn a_record_in_an_http01_order() {
 fn a_record_in_a_dns01_order() {
     let (_, record) = stored_record("record-dns01");
 
-    let txt = record.proofs()[0].txt().unwrap();
+    let txt = record.challenges()[0].txt().unwrap();
     assert_eq!(txt.value, "jxxw1gxm_iDA6n1XiJtcA1inK5-Ns4akN7IoS04rOPU");
     assert_eq!((&*txt.place.name, &*txt.place.zone), ("_acme-challenge.shop.example.org", "example.org"));
     assert_eq!((&*txt.access.secret_namespace, txt.access.shared), ("route-acme", true));

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use route_acme::api::{annotations, crd};
 use route_acme::engine::Gauges;
 use route_acme::io::metrics::Metrics;
-use route_acme::model::{Duration, Reason, Sight, Sighting};
+use route_acme::model::{Duration, Observation, ProbeResult, Reason};
 use strum::IntoEnumIterator;
 
 fn path(relative: &str) -> PathBuf {
@@ -62,7 +62,7 @@ fn each_metric_is_described() {
     let (metrics, mut gauges) = (Metrics::default(), Gauges::default());
     metrics.count_issued("ca", Duration::ZERO);
     metrics.count_acme_request("ca", None);
-    metrics.count_self_check(&Sighting { addresses: Vec::new(), public: Sight::Pass, router: None });
+    metrics.count_self_check(&ProbeResult { addresses: Vec::new(), public: Observation::Pass, router: None });
     let (namespace, host, time) = ("shop".into(), "shop.example.com".into(), Some(Time::default()));
     gauges.hosts.push(HostGauge { namespace, host, ready: true, expiry: time, renewal: time });
     gauges.issuers.push(IssuerGauge {

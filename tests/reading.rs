@@ -153,13 +153,13 @@ fn a_credential_in_the_wrong_place_is_not_quoted() {
 
 #[test]
 fn check_passes_over_nothing_that_is_meant_for_us() {
-    let verdict = |file: &str| offline::check(file.as_bytes()).unwrap().remove(0);
-    let misspelt = verdict("kind: Rout\nmetadata: {annotations: {kubernetes.io/tls-acme: 'true'}}");
+    let finding = |file: &str| offline::check(file.as_bytes()).unwrap().remove(0);
+    let misspelt = finding("kind: Rout\nmetadata: {annotations: {kubernetes.io/tls-acme: 'true'}}");
     assert!(misspelt.problems[0].fix.starts_with("Did you mean \"Route\"?"));
     let issuer =
         "apiVersion: acme.openshift.io/v1alpha1\nkind: AcmeIssuer\nspec: {directoryURL: 'https://ca/', priority: '5'}";
-    assert_eq!(verdict(issuer).summary, "https://ca/, priority 5");
-    assert!(verdict(&format!("{issuer}\nmetadata: {{name: My CA}}")).problems[0].cause.contains("refuse the name"));
+    assert_eq!(finding(issuer).summary, "https://ca/, priority 5");
+    assert!(finding(&format!("{issuer}\nmetadata: {{name: My CA}}")).problems[0].cause.contains("refuse the name"));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
-    for verdict in route_acme::api::offline::check(file).unwrap_or_default() {
-        assert!(verdict.problems.iter().all(|problem| !problem.to_string().contains(char::is_control)));
+    for finding in route_acme::api::offline::check(file).unwrap_or_default() {
+        assert!(finding.problems.iter().all(|problem| !problem.to_string().contains(char::is_control)));
     }
 });

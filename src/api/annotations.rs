@@ -121,7 +121,7 @@ pub fn target(reader: &Reader, kind: Kind, manifest: &Manifest) -> Option<Target
     }
     let mut target = Target {
         key: manifest.key(kind),
-        guard: manifest.guard(),
+        preconditions: manifest.preconditions(),
         created: manifest.metadata.creation_timestamp.unwrap_or_default(),
         managed,
         wants: Vec::new(),

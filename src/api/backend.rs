@@ -39,7 +39,7 @@ pub fn part_name(service: &Manifest) -> String {
 }
 
 fn part_metadata(install: &str, service: &Manifest) -> Value {
-    let owner = owned_by(&service.key(Kind::Backend), &service.guard().uid);
+    let owner = owned_by(&service.key(Kind::Backend), &service.preconditions().uid);
     json!({"name": part_name(service), "labels": temporary_labels(install), "ownerReferences": owner})
 }
 

@@ -3,47 +3,47 @@
 use serde_json::{Value, json};
 
 use super::{FIELD_MANAGER, Resource};
-use crate::model::{Announcement, Time, short_digest};
+use crate::model::{Event, Time, short_digest};
 
-pub fn name(announcement: &Announcement) -> String {
-    let (subject, problem) = (&announcement.subject.name, &announcement.problem);
-    let hash = short_digest(&[&*announcement.uid, &problem.reason.to_string(), &problem.to_string()]);
+pub fn name(event: &Event) -> String {
+    let (subject, problem) = (&event.subject.name, &event.problem);
+    let hash = short_digest(&[&*event.uid, &problem.reason.to_string(), &problem.to_string()]);
     format!("{}.{hash}", subject[..subject.len().min(200)].trim_end_matches(['.', '-']))
 }
 
 /// The events of a cluster-scoped object live in `default`.
-pub fn namespace(announcement: &Announcement) -> &str {
-    Some(&*announcement.subject.namespace).filter(|namespace| !namespace.is_empty()).unwrap_or("default")
+pub fn namespace(event: &Event) -> &str {
+    Some(&*event.subject.namespace).filter(|namespace| !namespace.is_empty()).unwrap_or("default")
 }
 
-pub fn message(announcement: &Announcement) -> String {
-    match announcement.next_try {
-        Some(time) => format!("{} Next try at {time}.", announcement.problem),
-        None => announcement.problem.to_string(),
+pub fn message(event: &Event) -> String {
+    match event.next_try {
+        Some(time) => format!("{} Next try at {time}.", event.problem),
+        None => event.problem.to_string(),
     }
 }
 
 /// The fields that a repeat changes.
-pub fn occurrence(announcement: &Announcement, count: u64, now: Time) -> Value {
-    json!({"count": count, "lastTimestamp": now.whole_seconds(), "message": message(announcement)})
+pub fn occurrence(event: &Event, count: u64, now: Time) -> Value {
+    json!({"count": count, "lastTimestamp": now.whole_seconds(), "message": message(event)})
 }
 
-pub fn first(announcement: &Announcement, now: Time) -> Value {
-    let (subject, reason) = (&announcement.subject, announcement.problem.reason);
+pub fn first(event: &Event, now: Time) -> Value {
+    let (subject, reason) = (&event.subject, event.problem.reason);
     let resource = Resource::of(subject.kind);
-    let mut event = occurrence(announcement, 1, now);
-    event["metadata"] = json!({"name": name(announcement)});
-    event["involvedObject"] = json!({
+    let mut object = occurrence(event, 1, now);
+    object["metadata"] = json!({"name": name(event)});
+    object["involvedObject"] = json!({
         "apiVersion": resource.api_version,
         "kind": resource.kind,
         "namespace": subject.namespace,
         "name": subject.name,
-        "uid": announcement.uid,
+        "uid": event.uid,
     });
-    event["reason"] = reason.to_string().into();
-    event["type"] = if reason.is_warning() { "Warning" } else { "Normal" }.into();
-    event["firstTimestamp"] = event["lastTimestamp"].clone();
-    event["source"] = json!({"component": FIELD_MANAGER});
-    event["reportingComponent"] = FIELD_MANAGER.into();
-    Resource::EVENT.object(event)
+    object["reason"] = reason.to_string().into();
+    object["type"] = if reason.is_warning() { "Warning" } else { "Normal" }.into();
+    object["firstTimestamp"] = object["lastTimestamp"].clone();
+    object["source"] = json!({"component": FIELD_MANAGER});
+    object["reportingComponent"] = FIELD_MANAGER.into();
+    Resource::EVENT.object(object)
 }

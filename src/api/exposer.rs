@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{INSTALL_LABEL, Manifest, Reader, Resource, TEMPORARY_LABEL, owned_by, route, text};
-use crate::model::{Admission, CHALLENGE_PATH, Exposer, ExposerPlan, Kind, Labels, Maker};
+use crate::model::{Admission, CHALLENGE_PATH, Exposer, ExposerManager, ExposerPlan, Kind, Labels};
 
 const REVISION: &str = "acme.openshift.io/exposer-revision";
 const PREDECESSOR_LABEL: &str = "acme.openshift.io/exposer-uid";
@@ -20,15 +20,15 @@ pub fn read(reader: &Reader, kind: Kind, manifest: &Manifest) -> Exposer {
     };
     // A label alone does not make someone's Route ours to delete.
     let has_our_shape = manifest.metadata.name.starts_with("exposer-") && text(path).starts_with(CHALLENGE_PATH);
-    let maker = match manifest.label(INSTALL_LABEL) {
-        Some(install) if has_our_shape && *install == *reader.install => Maker::ThisInstall,
-        Some(_) if has_our_shape => Maker::OtherInstall,
-        None if has_our_shape && manifest.label(PREDECESSOR_LABEL).is_some() => Maker::Predecessor,
-        _ => Maker::Other,
+    let manager = match manifest.label(INSTALL_LABEL) {
+        Some(install) if has_our_shape && *install == *reader.install => ExposerManager::ThisInstall,
+        Some(_) if has_our_shape => ExposerManager::OtherInstall,
+        None if has_our_shape && manifest.label(PREDECESSOR_LABEL).is_some() => ExposerManager::Predecessor,
+        _ => ExposerManager::Other,
     };
     Exposer {
-        guard: manifest.guard(),
-        maker,
+        preconditions: manifest.preconditions(),
+        manager,
         host: text(host).to_ascii_lowercase(),
         path: text(path).to_owned(),
         service: text(service).to_owned(),

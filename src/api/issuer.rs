@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::strict::{Fault, conform};
-use super::{Manifest, Reader, condition, is_object_name, pem, preconditions, text, yaml};
+use super::{Manifest, Reader, condition, is_object_name, pem, precondition_fields, text, yaml};
 use crate::model::text::{quoted, trimmed};
 use crate::model::{
-    Dns01, Guard, Issuer, IssuerCondition, IssuerSpec, Kind, Problem, Rank, Reason, Solver, is_dns_label, normal_host,
-    short_digest,
+    Dns01, Issuer, IssuerCondition, IssuerSpec, Kind, Preconditions, Problem, Rank, Reason, Solver, is_dns_label,
+    normal_host, short_digest,
 };
 
 pub const CONFIG_MAP_SELECTOR: &str = "managed-by=openshift-acme,type=CertIssuer";
@@ -49,7 +49,7 @@ pub fn read(reader: &Reader, kind: Kind, manifest: &Manifest) -> Issuer {
     let spec = spec.map_err(|(cause, fix)| Problem::new(Reason::InvalidIssuer, cause, fix));
     let status = &manifest.status;
     Issuer {
-        guard: manifest.guard(),
+        preconditions: manifest.preconditions(),
         rank: Rank {
             tenant_owned: !shared,
             // An unreadable priority may be meant as the highest. Guessing low would send Routes to another CA.
@@ -72,7 +72,7 @@ pub fn read(reader: &Reader, kind: Kind, manifest: &Manifest) -> Issuer {
     }
 }
 
-pub fn status_patch(guard: &Guard, condition: &IssuerCondition) -> Value {
+pub fn status_patch(preconditions: &Preconditions, condition: &IssuerCondition) -> Value {
     let ready = json!({
         "type": "Ready",
         "status": if condition.ready { "True" } else { "False" },
@@ -81,7 +81,7 @@ pub fn status_patch(guard: &Guard, condition: &IssuerCondition) -> Value {
         "observedGeneration": condition.generation,
         "lastTransitionTime": condition.since,
     });
-    json!({"metadata": preconditions(guard), "status": {"accountURL": condition.account_url, "conditions": [ready]}})
+    json!({"metadata": precondition_fields(preconditions), "status": {"accountURL": condition.account_url, "conditions": [ready]}})
 }
 
 fn fault(cause: String, fix: &str) -> Fault {

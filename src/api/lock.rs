@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{LEASE_NAME, Manifest, Resource, preconditions, text};
+use super::{LEASE_NAME, Manifest, Resource, precondition_fields, text};
 use crate::model::{Duration, Time, seconds};
 
 pub const PREDECESSOR: &str = "acme-controller-locks";
@@ -24,7 +24,7 @@ pub fn lease(before: Option<&Manifest>, holder: &str, lasts: Duration, now: Time
     let now = format!("{:.6}", now.timestamp());
     let earlier = before.map_or(&Value::Null, |lease| &lease.spec);
     let kept = holder.is_empty() || earlier["holderIdentity"] == holder;
-    let mut metadata = before.map_or_else(|| json!({}), |lease| preconditions(&lease.guard()));
+    let mut metadata = before.map_or_else(|| json!({}), |lease| precondition_fields(&lease.preconditions()));
     metadata["name"] = LEASE_NAME.into();
     let spec = json!({
         "holderIdentity": holder,

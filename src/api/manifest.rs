@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::pool::shared;
-use crate::model::{Guard, Kind, Labels, ObjectKey, Time};
+use crate::model::{Kind, Labels, ObjectKey, Preconditions, Time};
 
 /// No `Debug`: it may be a Secret.
 #[derive(Clone, Default, Deserialize)]
@@ -89,8 +89,8 @@ impl Manifest {
         self.metadata.resource_version.parse().unwrap_or(0)
     }
 
-    pub fn guard(&self) -> Guard {
-        Guard { uid: self.metadata.uid.as_str().into(), version: self.version() }
+    pub fn preconditions(&self) -> Preconditions {
+        Preconditions { uid: self.metadata.uid.as_str().into(), version: self.version() }
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
@@ -131,6 +131,6 @@ pub fn condition<'a>(status: &'a Value, kind: &str) -> Option<&'a Value> {
 }
 
 /// What makes a write fail against any other state of the object.
-pub fn preconditions(guard: &Guard) -> Value {
-    json!({"uid": guard.uid, "resourceVersion": guard.version.to_string()})
+pub fn precondition_fields(preconditions: &Preconditions) -> Value {
+    json!({"uid": preconditions.uid, "resourceVersion": preconditions.version.to_string()})
 }

@@ -67,7 +67,7 @@ impl Reader {
             Kind::Record => Some(Object::Record(Arc::new(record::read(manifest)))),
             Kind::TlsSecret => Some(Object::TlsSecret(Arc::new(secret::read(manifest)))),
             Kind::Backend => {
-                backend::is_ours(&self.install, manifest).then(|| Object::Backend(manifest.guard().into()))
+                backend::is_ours(&self.install, manifest).then(|| Object::Backend(manifest.preconditions().into()))
             }
             Kind::Replicas => Some(Object::Replicas(Arc::new(backend::read_replicas(manifest)))),
             Kind::PredecessorLock => lock::held_until(manifest).map(Object::PredecessorLock),

@@ -11,15 +11,15 @@ use crate::model::{Issuer, Kind, Object, Problem, Reason, Target};
 pub const MAX_FILE: usize = 16 << 20;
 const KINDS: [Kind; 5] = [Kind::Route, Kind::Ingress, Kind::AcmeIssuer, Kind::ClusterAcmeIssuer, Kind::ConfigMap];
 
-pub struct Verdict {
+pub struct Finding {
     pub object: String,
     /// What it was understood to say.
     pub summary: String,
     pub problems: Vec<Problem>,
 }
 
-/// One verdict for each object that concerns us.
-pub fn check(file: &[u8]) -> Result<Vec<Verdict>, String> {
+/// One finding for each object that concerns us.
+pub fn check(file: &[u8]) -> Result<Vec<Finding>, String> {
     if file.len() > MAX_FILE {
         return Err(format!("it is larger than the limit of {} MiB; split it", MAX_FILE >> 20));
     }
@@ -53,7 +53,7 @@ fn decode(file: &[u8]) -> Result<String, String> {
     text.ok_or_else(|| "it is not text in UTF-8 or UTF-16; save it as UTF-8".to_owned())
 }
 
-fn judge(object: &Value) -> Result<Option<Verdict>, String> {
+fn judge(object: &Value) -> Result<Option<Finding>, String> {
     if object.get("acmeCertIssuer").is_some() {
         let labels = json!({"managed-by": "openshift-acme", "type": "CertIssuer"});
         let metadata = json!({"name": "content", "labels": labels});
@@ -66,13 +66,13 @@ fn judge(object: &Value) -> Result<Option<Verdict>, String> {
         return Err("it holds something that is no Kubernetes object, since it has no kind".to_owned());
     }
     let title = format!("{typed} {}", text(&object["metadata"]["name"]));
-    let verdict = |summary, problems| Ok(Some(Verdict { object: title.clone(), summary, problems }));
+    let finding = |summary, problems| Ok(Some(Finding { object: title.clone(), summary, problems }));
     let own_marks = object["metadata"]["annotations"].get(TLS_ACME).or(object["data"].get(CONFIG_MAP_KEY));
     let ours = version.starts_with("acme.openshift.io") || own_marks.is_some();
     let Some(kind) = KINDS.into_iter().find(|kind| Resource::of(*kind).kind.eq_ignore_ascii_case(typed.trim())) else {
         let fix = suggestion(typed, &KINDS.map(|kind| Resource::of(kind).kind));
         let unknown = Problem::new(Reason::InvalidIssuer, format!("route-acme reads no kind {}", quoted(typed)), fix);
-        return if ours { verdict(String::new(), vec![unknown]) } else { Ok(None) };
+        return if ours { finding(String::new(), vec![unknown]) } else { Ok(None) };
     };
     let (object, mut problems) = with_text_values(object, kind);
     let manifest: Manifest = serde_json::from_value(object).map_err(|_| {
@@ -110,7 +110,7 @@ fn judge(object: &Value) -> Result<Option<Verdict>, String> {
         _ => return Ok(None),
     };
     problems.extend(own);
-    verdict(summary, problems)
+    finding(summary, problems)
 }
 
 fn reason_for(kind: Kind) -> Reason {

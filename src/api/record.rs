@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::pem::KeyPairPem;
 use super::pool::{CERTIFICATES, CHOICES, shared};
-use super::{Manifest, RECORD_LABEL, Resource, preconditions, secret, secret_value};
+use super::{Manifest, RECORD_LABEL, Resource, precondition_fields, secret, secret_value};
 use crate::model::text::quoted;
-use crate::model::{Guard, ObjectKey, Record, StoredRecord};
+use crate::model::{ObjectKey, Preconditions, Record, StoredRecord};
 
 const FORMAT: &str = "acme.openshift.io/format";
 const CONTENT: &str = "acme.openshift.io/record";
@@ -25,7 +25,7 @@ pub fn read(manifest: &Manifest) -> StoredRecord {
             quoted(other.unwrap_or_default())
         )),
     };
-    StoredRecord { guard: manifest.guard(), content }
+    StoredRecord { preconditions: manifest.preconditions(), content }
 }
 
 /// Thousands of these are held at once.
@@ -58,16 +58,16 @@ pub struct Keys {
     pub next: Option<Option<String>>,
 }
 
-/// The whole Secret if there is no guard; otherwise a merge patch.
-pub fn write(key: &ObjectKey, guard: Option<&Guard>, record: &Record, keys: Keys) -> Value {
+/// The whole Secret if there is no preconditions; otherwise a merge patch.
+pub fn write(key: &ObjectKey, preconditions: Option<&Preconditions>, record: &Record, keys: Keys) -> Value {
     let mut data = keys.current.map_or_else(|| json!({}), |pair| secret::data(pair.as_ref()));
     if let Some(next) = keys.next {
         data[NEXT_KEY] = next.map_or(Value::Null, |key| secret_value(&key));
     }
     let annotations = json!({FORMAT: THIS_FORMAT, CONTENT: serde_json::to_string(record).unwrap_or_default()});
-    let mut metadata = guard.map_or_else(|| json!({"name": key.name}), preconditions);
+    let mut metadata = preconditions.map_or_else(|| json!({"name": key.name}), precondition_fields);
     metadata["annotations"] = annotations;
     metadata["labels"] = json!({RECORD_LABEL: "true"});
     let fields = json!({"metadata": metadata, "data": data});
-    if guard.is_some() { fields } else { Resource::SECRET.object(fields) }
+    if preconditions.is_some() { fields } else { Resource::SECRET.object(fields) }
 }

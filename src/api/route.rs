@@ -6,11 +6,11 @@ use strum::{EnumString, VariantNames};
 use super::annotations::{self, DELIVERY, SECRET_NAME, STATUS, invalid};
 use super::pem::{self, KeyPairPem};
 use super::pool::{CERTIFICATES, ROUTERS};
-use super::{Manifest, Reader, condition, items, preconditions, status, text};
+use super::{Manifest, Reader, condition, items, precondition_fields, status, text};
 use crate::model::text::printable;
 use crate::model::{
-    Admission, Delivery, Guard, Kind, Names, Problem, Reason, Refusal, RouteTls, Status, Target, Want, is_dns_label,
-    normal_host, wildcard_over, wording,
+    Admission, Delivery, Kind, Names, Preconditions, Problem, Reason, Refusal, RouteTls, Status, Target, Want,
+    is_dns_label, normal_host, wildcard_over, wording,
 };
 
 /// The fields of `spec.tls` that are ours.
@@ -73,7 +73,7 @@ fn generated(reader: &Reader, mut target: Target, ingress: &str) -> Option<Targe
 }
 
 /// Each counting router's entry for the present host, with its `Admitted` condition.
-fn verdicts<'a>(manifest: &'a Manifest, routers: &'a [String]) -> impl Iterator<Item = (&'a Value, &'a Value)> {
+fn router_entries<'a>(manifest: &'a Manifest, routers: &'a [String]) -> impl Iterator<Item = (&'a Value, &'a Value)> {
     let host = text(&manifest.spec["host"]);
     items(&manifest.status["ingress"])
         .iter()
@@ -87,20 +87,23 @@ fn verdicts<'a>(manifest: &'a Manifest, routers: &'a [String]) -> impl Iterator<
 /// One router that admits it is enough.
 pub fn admission(manifest: &Manifest, routers: &[String]) -> Admission {
     let (admitting, refusing): (Vec<_>, Vec<_>) =
-        verdicts(manifest, routers).partition(|(_, verdict)| verdict["status"] == "True");
+        router_entries(manifest, routers).partition(|(_, admitted)| admitted["status"] == "True");
     if !admitting.is_empty() {
         // A Route's owner can write its status, and a router's name becomes part of an address.
         let names = admitting.iter().map(|(entry, _)| text(&entry["routerName"])).filter(|name| is_dns_label(name));
         let names: Vec<String> = names.take(MAX_ROUTERS).map(str::to_owned).collect();
         return Admission::Admitted(ROUTERS.share(names));
     }
-    refusing.iter().find(|(_, verdict)| verdict["status"] == "False").map_or(Admission::Pending, |(entry, verdict)| {
-        Admission::Refused(Box::new(Refusal {
-            router: printable(text(&entry["routerName"]), 80),
-            reason: printable(text(&verdict["reason"]), 80),
-            message: printable(text(&verdict["message"]), 300),
-        }))
-    })
+    refusing.iter().find(|(_, admitted)| admitted["status"] == "False").map_or(
+        Admission::Pending,
+        |(entry, admitted)| {
+            Admission::Refused(Box::new(Refusal {
+                router: printable(text(&entry["routerName"]), 80),
+                reason: printable(text(&admitted["reason"]), 80),
+                message: printable(text(&admitted["message"]), 300),
+            }))
+        },
+    )
 }
 
 /// `spec.host`, or with `spec.subdomain` the hosts that routers gave it.
@@ -108,9 +111,9 @@ pub fn hosts<'a>(manifest: &'a Manifest, routers: &'a [String]) -> Vec<&'a str> 
     match text(&manifest.spec["host"]) {
         "" => {
             let serving =
-                |verdict: &Value| verdict["status"] == "True" || verdict["reason"] == "ExtendedValidationFailed";
-            verdicts(manifest, routers)
-                .filter(|(_, verdict)| serving(verdict))
+                |admitted: &Value| admitted["status"] == "True" || admitted["reason"] == "ExtendedValidationFailed";
+            router_entries(manifest, routers)
+                .filter(|(_, admitted)| serving(admitted))
                 .map(|(entry, _)| text(&entry["host"]))
                 .collect()
         }
@@ -171,8 +174,8 @@ pub fn tls_patch(had: &Value, wanted: &Value) -> Value {
 }
 
 /// One merge patch for a Route or Ingress. With no status, it removes ours.
-pub fn patch(guard: &Guard, tls: Option<Value>, status: Option<&Status>) -> Value {
-    let mut patch = json!({"metadata": preconditions(guard)});
+pub fn patch(preconditions: &Preconditions, tls: Option<Value>, status: Option<&Status>) -> Value {
+    let mut patch = json!({"metadata": precondition_fields(preconditions)});
     patch["metadata"]["annotations"] = json!({STATUS: status.map(status::write)});
     if let Some(tls) = tls {
         patch["spec"] = json!({"tls": tls});

@@ -6,16 +6,16 @@ use serde_json::{Value, json};
 
 use super::pem::{self, KeyPairPem};
 use super::pool::CERTIFICATES;
-use super::{Manifest, Resource, TLS_LABEL, owned_by, preconditions, secret_value};
+use super::{Manifest, Resource, TLS_LABEL, owned_by, precondition_fields, secret_value};
 use crate::model::text::printable;
-use crate::model::{Guard, Keeper, ObjectKey, TlsSecret, short_digest};
+use crate::model::{ObjectKey, Preconditions, SecretManager, TlsSecret, short_digest};
 
 const TLS_TYPE: &str = "kubernetes.io/tls";
 pub const CERTIFICATE: &str = "tls.crt";
 pub const KEY: &str = "tls.key";
 
 /// The annotations by which other controllers mark the Secrets that they keep.
-const OTHER_KEEPERS: [(&str, &str); 5] = [
+const OTHER_MANAGERS: [(&str, &str); 5] = [
     ("cert-manager.io/certificate-name", "cert-manager"),
     ("service.beta.openshift.io/originating-service-name", "OpenShift's service CA"),
     ("meta.helm.sh/release-name", "Helm"),
@@ -25,32 +25,32 @@ const OTHER_KEEPERS: [(&str, &str); 5] = [
 
 pub fn read(manifest: &Manifest) -> TlsSecret {
     TlsSecret {
-        guard: manifest.guard(),
-        keeper: keeper(manifest),
+        preconditions: manifest.preconditions(),
+        manager: manager(manifest),
         owner: manifest.owner("Route").map(|owner| owner.uid.as_str().into()),
         certificate: key_pair(manifest).and_then(|pair| pair.inspect().ok()).map(|found| CERTIFICATES.share(found)),
     }
 }
 
-fn keeper(manifest: &Manifest) -> Keeper {
+fn manager(manifest: &Manifest) -> SecretManager {
     let by_annotation =
-        OTHER_KEEPERS.iter().find(|(key, _)| manifest.annotation(key).is_some()).map(|(_, keeper)| *keeper);
+        OTHER_MANAGERS.iter().find(|(key, _)| manifest.annotation(key).is_some()).map(|(_, manager)| *manager);
     let by_owner =
         manifest.metadata.owner_references.iter().find(|owner| owner.kind != "Route").map(|owner| owner.kind.as_str());
     let by_label = manifest
         .label("app.kubernetes.io/managed-by")
         .or(manifest.label("kustomize.toolkit.fluxcd.io/name").and(Some("Flux")));
     if manifest.secret_type != TLS_TYPE {
-        Keeper::Other(format!("its type is not {TLS_TYPE}"))
+        SecretManager::Other(format!("its type is not {TLS_TYPE}"))
     } else if manifest.immutable == true {
-        Keeper::Other("it is immutable".to_owned())
+        SecretManager::Other("it is immutable".to_owned())
     } else if manifest.label(TLS_LABEL) == Some("true") {
-        Keeper::Us
+        SecretManager::Us
     } else {
         by_annotation
             .or(by_owner)
             .or(by_label)
-            .map_or(Keeper::Nobody, |other| Keeper::Other(format!("{} manages it", printable(other, 80))))
+            .map_or(SecretManager::Nobody, |other| SecretManager::Other(format!("{} manages it", printable(other, 80))))
     }
 }
 
@@ -63,17 +63,17 @@ pub fn data(pair: Option<&KeyPairPem>) -> Value {
     json!({CERTIFICATE: pair.map(|pair| secret_value(&pair.chain)), KEY: pair.map(|pair| secret_value(&pair.key))})
 }
 
-/// The whole Secret if there is no guard; otherwise a merge patch.
+/// The whole Secret if there is no preconditions; otherwise a merge patch.
 pub fn write(
     key: &ObjectKey,
-    guard: Option<&Guard>,
+    preconditions: Option<&Preconditions>,
     pair: &KeyPairPem,
     owner: Option<&(ObjectKey, Arc<str>)>,
 ) -> Value {
-    let mut metadata = guard.map_or_else(|| json!({"name": key.name}), preconditions);
+    let mut metadata = preconditions.map_or_else(|| json!({"name": key.name}), precondition_fields);
     metadata["labels"] = json!({TLS_LABEL: "true"});
     // Changing a Secret's owners takes the right to delete it, so an owner that it has is left as it is.
-    if guard.is_none() || owner.is_none() {
+    if preconditions.is_none() || owner.is_none() {
         metadata["ownerReferences"] = owner.map_or(Value::Null, |(owner, uid)| owned_by(owner, uid));
     }
     Resource::SECRET.object(json!({"metadata": metadata, "type": TLS_TYPE, "data": data(Some(pair))}))

@@ -26,15 +26,15 @@ impl Check {
         let mut sound = true;
         for path in &self.files {
             let file = safe(&path.to_string_lossy());
-            let verdicts = read(path).and_then(|bytes| offline::check(&bytes));
-            match &verdicts {
+            let findings = read(path).and_then(|bytes| offline::check(&bytes));
+            match &findings {
                 Err(why) => say(&format!("{file}: {} {}", output::bad("cannot be read:"), safe(why)))?,
-                Ok(verdicts) if verdicts.is_empty() => {
+                Ok(findings) if findings.is_empty() => {
                     say(&format!("{file}: holds no issuer, and nothing that asks for a certificate"))?
                 }
-                Ok(verdicts) => verdicts.iter().try_for_each(|verdict| print(&file, verdict))?,
+                Ok(findings) => findings.iter().try_for_each(|finding| print(&file, finding))?,
             }
-            sound &= verdicts.is_ok_and(|verdicts| verdicts.iter().all(|verdict| verdict.problems.is_empty()));
+            sound &= findings.is_ok_and(|findings| findings.iter().all(|finding| finding.problems.is_empty()));
         }
         Ok(if sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
@@ -51,12 +51,12 @@ fn read(path: &Path) -> Result<Vec<u8>, String> {
     Ok(bytes)
 }
 
-fn print(file: &str, verdict: &offline::Verdict) -> anyhow::Result<()> {
-    let object = safe(&verdict.object);
-    if verdict.problems.is_empty() {
-        return say(&format!("{file}: {object}: {} ({})", output::good("ok"), safe(&verdict.summary)));
+fn print(file: &str, finding: &offline::Finding) -> anyhow::Result<()> {
+    let object = safe(&finding.object);
+    if finding.problems.is_empty() {
+        return say(&format!("{file}: {object}: {} ({})", output::good("ok"), safe(&finding.summary)));
     }
-    verdict.problems.iter().try_for_each(|problem| {
+    finding.problems.iter().try_for_each(|problem| {
         say(&format!("{file}: {object}: {}: {problem}", output::bad(&problem.reason.to_string())))
     })
 }

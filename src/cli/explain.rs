@@ -261,12 +261,12 @@ fn chain(
 }
 
 fn print(explanation: &Explanation, events: &[Event]) -> anyhow::Result<()> {
-    let verdict = if explanation.has_certificate {
+    let summary = if explanation.has_certificate {
         output::good("has a good certificate")
     } else {
         output::bad("has no good certificate")
     };
-    say(&format!("{} {verdict}\n", output::strong(&explanation.object)))?;
+    say(&format!("{} {summary}\n", output::strong(&explanation.object)))?;
     output::table(explanation.chain.iter().map(|link| {
         let mark = match link.mark {
             Mark::Ok => output::good("✓"),

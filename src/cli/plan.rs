@@ -10,10 +10,10 @@ use super::client::Connection;
 use super::flags::Selection;
 use super::output::{self, Format, safe, say};
 use crate::api::{Manifest, Resource};
-use crate::engine::{Config, Forecast, Intent};
+use crate::engine::{Config, Intent, PlannedAction};
 use crate::io::cluster::Cluster;
 use crate::model::Kind;
-use crate::run::forecast::forecast;
+use crate::run::dry_run::dry_run;
 
 /// Show the controller's first steps as a dry run: adoptions, orders and deletions
 #[derive(Args)]
@@ -56,18 +56,16 @@ impl Plan {
             Some(install) => install,
             None => find_install(&cluster, scope.namespaces.first().map(|name| &**name)).await,
         };
-        let (mut forecasts, unread) =
-            forecast(&cluster, Config::new(&install), self.selection.reader(&install), &scope).await?;
-        forecasts.retain(|forecast| {
-            scope.namespaces.is_empty() || scope.namespaces.contains(&forecast.objects[0].namespace)
-        });
-        forecasts.sort_by(|a, b| a.objects.cmp(&b.objects));
+        let (mut actions, unread) =
+            dry_run(&cluster, Config::new(&install), self.selection.reader(&install), &scope).await?;
+        actions.retain(|action| scope.namespaces.is_empty() || scope.namespaces.contains(&action.objects[0].namespace));
+        actions.sort_by(|a, b| a.objects.cmp(&b.objects));
         unread.iter().for_each(|error| {
             anstream::eprintln!("{} this plan may be wrong, since {error}", output::pending("warning:"))
         });
         match self.output {
-            Some(format) => format.print(&forecasts.iter().map(row).collect::<Vec<_>>())?,
-            None => print(&forecasts, &install)?,
+            Some(format) => format.print(&actions.iter().map(row).collect::<Vec<_>>())?,
+            None => print(&actions, &install)?,
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -84,41 +82,40 @@ async fn find_install(cluster: &Cluster, planned: Option<&str>) -> String {
     cluster.default_namespace().to_owned()
 }
 
-fn row(forecast: &Forecast) -> Row {
-    let objects = forecast
+fn row(action: &PlannedAction) -> Row {
+    let objects = action
         .objects
         .iter()
         .map(|key| format!("{}/{}", if key.kind == Kind::Route { "route" } else { "ingress" }, key.name));
     Row {
-        action: forecast.intent.to_string(),
-        namespace: forecast.objects[0].namespace.to_string(),
+        action: action.intent.to_string(),
+        namespace: action.objects[0].namespace.to_string(),
         objects: objects.collect(),
-        hosts: forecast.names.to_vec(),
-        issuer: forecast.issuer.as_ref().map(ToString::to_string),
-        why: forecast.why.clone(),
+        hosts: action.names.to_vec(),
+        issuer: action.issuer.as_ref().map(ToString::to_string),
+        why: action.why.clone(),
     }
 }
 
-fn print(forecasts: &[Forecast], install: &str) -> anyhow::Result<()> {
-    let lines = forecasts.iter().map(|forecast| {
-        let row = row(forecast);
-        let paint =
-            if matches!(forecast.intent, Intent::Keep | Intent::Adopt) { output::good } else { output::pending };
+fn print(actions: &[PlannedAction], install: &str) -> anyhow::Result<()> {
+    let lines = actions.iter().map(|action| {
+        let row = row(action);
+        let paint = if matches!(action.intent, Intent::Keep | Intent::Adopt) { output::good } else { output::pending };
         let rest = [
             row.namespace,
             row.objects.join(","),
-            forecast.names.to_string(),
+            action.names.to_string(),
             row.issuer.unwrap_or_else(|| "-".to_owned()),
             row.why,
         ];
         [paint(&row.action)].into_iter().chain(rest.map(|cell| safe(&cell))).collect()
     });
-    if !forecasts.is_empty() {
+    if !actions.is_empty() {
         output::table(
             [output::heading(&["ACTION", "NAMESPACE", "OBJECT", "HOST", "ISSUER", "WHY"])].into_iter().chain(lines),
         )?;
     }
     let counts = [Intent::Adopt, Intent::Order, Intent::Delete, Intent::Keep, Intent::Wait]
-        .map(|intent| format!("{} to {intent}", forecasts.iter().filter(|forecast| forecast.intent == intent).count()));
+        .map(|intent| format!("{} to {intent}", actions.iter().filter(|action| action.intent == intent).count()));
     say(&format!("\nFor a controller in namespace {install}: {}.", counts.join(", ")))
 }

@@ -39,11 +39,11 @@ pub struct Board {
     pub giving_way: BTreeMap<CertificateKey, Time>,
     /// When to ask the CA for each renewal window next, by the record's name. Nearly every certificate has one.
     pub window_checks: HashMap<Arc<str>, Time>,
-    pub tallies: Vec<Tally>,
+    pub tallies: Vec<Metric>,
 }
 
 /// Something to count, by issuer.
-pub enum Tally {
+pub enum Metric {
     Issued(ObjectKey, Duration),
     Failed(ObjectKey),
     RateLimited(ObjectKey),

@@ -6,7 +6,9 @@
 
 use super::board::Board;
 use super::world::World;
-use crate::model::{CertificateKey, Change, Dropped, Duration, Maker, Object, ObjectKey, Record, Time, minutes};
+use crate::model::{
+    CertificateKey, Change, Dropped, Duration, ExposerManager, Object, ObjectKey, Record, Time, minutes,
+};
 
 /// Routers go on serving a deleted exposer until they reload.
 const LINGER: Duration = minutes(1);
@@ -63,7 +65,7 @@ fn lingers(world: &World, board: &Board, key: &CertificateKey, record: &Record, 
     };
     let still_there = |exposer: &str| {
         let key = ObjectKey::new(world.exposer_kind(), record.namespace.clone(), exposer);
-        world.exposer(&key).is_some_and(|exposer| exposer.maker == Maker::ThisInstall)
+        world.exposer(&key).is_some_and(|exposer| exposer.manager == ExposerManager::ThisInstall)
     };
     now < lingers_until(board, key, dropped) || record.pins.iter().any(|pin| still_there(&pin.exposer))
 }
@@ -87,5 +89,5 @@ pub fn is_earned(world: &World, record: &Record, name: &str, authorization: &str
     // A record of an earlier namespace of the same name is no sibling.
     let same_namespace = |other: &&Record| other.namespace_uid.is_some() && other.namespace_uid == record.namespace_uid;
     let mut records = siblings.filter_map(|other| world.record(other)).filter(same_namespace).chain([record]);
-    records.any(|record| record.earned.contains(authorization))
+    records.any(|record| record.own_authorizations.contains(authorization))
 }

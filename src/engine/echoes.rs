@@ -20,8 +20,8 @@ impl Echoes {
     pub fn note_outcome(&mut self, effect: &Effect, outcome: &Outcome, sent: Time, now: Time) {
         match (effect, outcome) {
             // A patch that changes nothing returns the old version, which proves nothing.
-            (Effect::Cluster(ClusterEffect::PatchTarget { guard, .. }), Ok(Reply::Wrote(change)))
-                if change.version > guard.version =>
+            (Effect::Cluster(ClusterEffect::PatchTarget { preconditions, .. }), Ok(Reply::Wrote(change)))
+                if change.version > preconditions.version =>
             {
                 self.writes.truncate(KEPT - 1);
                 self.writes.push_front((sent, change.key.kind, change.version));

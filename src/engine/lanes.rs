@@ -28,7 +28,7 @@ pub enum Lane {
     WriteSecret(String),
     Locate(String),
     Publish(String),
-    Look(String),
+    Probe(String),
     Accept(String),
     Withdraw(String),
 }

@@ -25,19 +25,19 @@ mod world;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use self::board::Board;
-pub use self::board::Tally;
+pub use self::board::Metric;
 use self::budget::UnfruitfulOrders;
 pub use self::config::Config;
 use self::effort::Effort;
 use self::lanes::{Finished, Lane, Lanes};
-pub use self::overview::{Forecast, Gauges, HostGauge, Intent, IssuerGauge};
+pub use self::overview::{Gauges, HostGauge, Intent, IssuerGauge, PlannedAction};
 use self::plan::Scratch;
 use self::queue::{Queue, Work};
 use self::step::Step;
 use self::world::World;
 use crate::model::{
-    CaRequest, CertificateKey, Change, ClusterEffect, Effect, Failure, Guard, Input, Kind, Outcome, Reply, Source,
-    Task, Time,
+    CaRequest, CertificateKey, Change, ClusterEffect, Effect, Failure, Input, Kind, Outcome, Preconditions, Reply,
+    Source, Task, Time,
 };
 
 #[derive(Default)]
@@ -132,7 +132,7 @@ impl Engine {
     }
 
     /// What has been finished since the last call, for the metrics.
-    pub fn take_tallies(&mut self) -> Vec<Tally> {
+    pub fn take_metrics(&mut self) -> Vec<Metric> {
         std::mem::take(&mut self.board.tallies)
     }
 
@@ -216,7 +216,7 @@ impl Engine {
                 _,
                 Ok(Reply::Wrote(change) | Reply::Backend { service: change, .. }) | Err(Failure::Stale(Some(change))),
             ) => {
-                let is_news = self.world.store.admit_written(change, guard_of(&effect));
+                let is_news = self.world.store.admit_written(change, preconditions_of(&effect));
                 if is_news {
                     self.apply(change.clone(), now);
                 }
@@ -279,13 +279,15 @@ impl Engine {
     }
 }
 
-fn guard_of(effect: &Effect) -> Option<&Guard> {
+fn preconditions_of(effect: &Effect) -> Option<&Preconditions> {
     use ClusterEffect::{Delete, PatchTarget, WriteIssuerStatus, WriteRecord, WriteSecret};
     match effect {
-        Effect::Cluster(Delete { guard, .. } | PatchTarget { guard, .. } | WriteIssuerStatus { guard, .. }) => {
-            Some(guard)
+        Effect::Cluster(
+            Delete { preconditions, .. } | PatchTarget { preconditions, .. } | WriteIssuerStatus { preconditions, .. },
+        ) => Some(preconditions),
+        Effect::Cluster(WriteRecord { preconditions, .. } | WriteSecret { preconditions, .. }) => {
+            preconditions.as_ref()
         }
-        Effect::Cluster(WriteRecord { guard, .. } | WriteSecret { guard, .. }) => guard.as_ref(),
         _ => None,
     }
 }

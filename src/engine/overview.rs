@@ -7,7 +7,7 @@ use super::plan::certificate::{membership, renewal};
 use super::plan::target::delivery::serving;
 use super::world::{ISSUER_KINDS, TARGET_KINDS, secret_key};
 use super::{Engine, budget};
-use crate::model::{Admission, Maker, Names, Object, ObjectKey, Problem, Reason, Target, Time, wording};
+use crate::model::{Admission, ExposerManager, Names, Object, ObjectKey, Problem, Reason, Target, Time, wording};
 
 #[derive(Debug, Default)]
 pub struct Gauges {
@@ -36,7 +36,7 @@ pub struct IssuerGauge {
 
 /// What the controller would do for some objects.
 #[derive(Debug)]
-pub struct Forecast {
+pub struct PlannedAction {
     pub intent: Intent,
     pub objects: Vec<ObjectKey>,
     pub names: Names,
@@ -63,8 +63,8 @@ impl Engine {
     /// The host, token and answer of every recorded HTTP-01 proof. Followers know them too.
     pub fn answers(&self) -> impl Iterator<Item = (&str, &str, &str)> {
         let records = self.world.index.ordering.iter().filter_map(|key| self.world.record(key));
-        let proofs = records.flat_map(|record| record.proofs());
-        proofs.filter_map(|proof| proof.http().map(|http| (&*proof.name, &*http.token, &*http.answer)))
+        let challenges = records.flat_map(|record| record.challenges());
+        challenges.filter_map(|proof| proof.http().map(|http| (&*proof.name, &*http.token, &*http.answer)))
     }
 
     fn targets(&self) -> impl Iterator<Item = &Target> {
@@ -82,7 +82,8 @@ impl Engine {
         if !self.working {
             return gauges;
         }
-        gauges.exposers = world.exposers(None).filter(|(_, exposer)| exposer.maker == Maker::ThisInstall).count();
+        gauges.exposers =
+            world.exposers(None).filter(|(_, exposer)| exposer.manager == ExposerManager::ThisInstall).count();
         gauges.queue_depth = board.slots.waiting();
         gauges.hosts.reserve(world.index.count());
         for target in self.targets().filter(|target| board.serves(world, target)) {
@@ -127,7 +128,7 @@ impl Engine {
     }
 
     /// What would be done first, by the same decisions. A Secret that was not shown is taken as missing.
-    pub fn forecast(&mut self, now: Time) -> Vec<Forecast> {
+    pub fn dry_run(&mut self, now: Time) -> Vec<PlannedAction> {
         self.board.secrets = self.wanted_secrets().into_iter().map(|key| (key, (None, now))).collect();
         let mut forecasts = Vec::new();
         for key in self.world.index.certificates(None) {
@@ -136,7 +137,7 @@ impl Engine {
                 forecasts.extend(forecast_for(job, now));
             }
         }
-        let lone = |intent, key: &ObjectKey, names, why| Forecast {
+        let lone = |intent, key: &ObjectKey, names, why| PlannedAction {
             intent,
             objects: vec![key.clone()],
             names,
@@ -155,7 +156,9 @@ impl Engine {
                 forecasts.push(lone(Intent::Wait, &target.key, Names::default(), obstacle(target).to_string()));
             }
         }
-        for (key, exposer) in self.world.exposers(None).filter(|(_, exposer)| exposer.maker == Maker::Predecessor) {
+        for (key, exposer) in
+            self.world.exposers(None).filter(|(_, exposer)| exposer.manager == ExposerManager::Predecessor)
+        {
             let why = "openshift-acme left this exposer; its Service, Secret and pods go with it".to_owned();
             forecasts.push(lone(Intent::Delete, key, Names::new([exposer.host.clone()]), why));
         }
@@ -163,7 +166,7 @@ impl Engine {
     }
 }
 
-fn forecast_for(mut job: Job<'_>, now: Time) -> Vec<Forecast> {
+fn forecast_for(mut job: Job<'_>, now: Time) -> Vec<PlannedAction> {
     let mut steps = Vec::new();
     if let Some((_, certificate)) = membership::adoptable(&job, now) {
         steps.push((Intent::Adopt, format!("its certificate is valid until {}", certificate.not_after)));
@@ -180,7 +183,7 @@ fn forecast_for(mut job: Job<'_>, now: Time) -> Vec<Forecast> {
     }
     let objects: Vec<_> = job.targets.iter().map(|target| target.key.clone()).collect();
     let issuer = request.ok().map(|request| request.issuer.key.clone());
-    let forecast = |(intent, why)| Forecast {
+    let forecast = |(intent, why)| PlannedAction {
         intent,
         objects: objects.clone(),
         names: job.key.names.clone(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::{Change, Guard, Kind, Object, ObjectKey, Source};
+use crate::model::{Change, Kind, Object, ObjectKey, Preconditions, Source};
 
 struct Entry {
     version: u64,
@@ -83,10 +83,12 @@ impl Store {
     }
 
     /// Whether to take what a write returned: not if the watch has already shown it, or its end.
-    pub fn admit_written(&self, change: &Change, planned_from: Option<&Guard>) -> bool {
+    pub fn admit_written(&self, change: &Change, planned_from: Option<&Preconditions>) -> bool {
         let held = self.entries.get(&change.key).map(|entry| entry.version);
         if change.object.is_none() {
-            return held.is_some_and(|held| held <= change.version.max(planned_from.map_or(0, |guard| guard.version)));
+            return held.is_some_and(|held| {
+                held <= change.version.max(planned_from.map_or(0, |preconditions| preconditions.version))
+            });
         }
         let reached = self.watch(&change.key).map_or(0, |watch| watch.reached);
         change.version > reached && held.is_none_or(|held| change.version > held)
@@ -133,7 +135,7 @@ mod tests {
     const SOURCE: Source = Source { kind: Kind::Backend, namespace: None };
 
     fn change(name: &str, version: u64, exists: bool) -> Change {
-        let object = exists.then(|| Object::Backend(Guard { uid: "uid".into(), version }.into()));
+        let object = exists.then(|| Object::Backend(Preconditions { uid: "uid".into(), version }.into()));
         Change { key: ObjectKey::new(Kind::Backend, "shop", name), version, object }
     }
 

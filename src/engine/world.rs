@@ -248,8 +248,8 @@ impl World {
 
 fn same_to_siblings(before: Option<&Object>, after: Option<&Object>) -> bool {
     let (Some(Object::Target(a)), Some(Object::Target(b))) = (before, after) else { return false };
-    (&a.guard.uid, a.managed, &a.wants, &a.settings, &a.fault)
-        == (&b.guard.uid, b.managed, &b.wants, &b.settings, &b.fault)
+    (&a.preconditions.uid, a.managed, &a.wants, &a.settings, &a.fault)
+        == (&b.preconditions.uid, b.managed, &b.wants, &b.settings, &b.fault)
         && (a.status.install == b.status.install || a.status.install.is_none())
 }
 

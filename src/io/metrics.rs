@@ -4,7 +4,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 
-use crate::model::{Duration, Sighting};
+use crate::model::{Duration, ProbeResult};
 
 type ByIssuerAndResult = Family<[(&'static str, String); 2], Counter>;
 
@@ -64,10 +64,10 @@ impl Metrics {
         count(&self.acme_requests, issuer, result);
     }
 
-    pub fn count_self_check(&self, sighting: &Sighting) {
-        let result = match sighting {
-            _ if sighting.passes() => "pass",
-            _ if sighting.is_blind() => "blind",
+    pub fn count_self_check(&self, result: &ProbeResult) {
+        let result = match result {
+            _ if result.passes() => "pass",
+            _ if result.is_unreachable() => "blind",
             _ => "wrong",
         };
         self.self_checks.get_or_create(&[("result", result)]).inc();

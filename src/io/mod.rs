@@ -2,6 +2,7 @@
 
 pub mod acme;
 pub mod cluster;
+mod concurrency;
 mod dns;
 mod keys;
 pub mod metrics;
@@ -9,7 +10,6 @@ pub mod net;
 pub mod probe;
 mod recent;
 pub mod responder;
-mod turns;
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -60,7 +60,7 @@ impl Io {
             Effect::Cluster(_) => (Reason::ClusterError, "The API server"),
             Effect::Ca { .. } => (Reason::CAUnavailable, "The CA"),
             Effect::Dns(_) => (Reason::DNSUpdateFailed, "The DNS provider"),
-            Effect::Look(_) => (Reason::SelfCheckFailed, "The host"),
+            Effect::Probe(_) => (Reason::SelfCheckFailed, "The host"),
         };
         let work = async {
             // Boxed, so that a task is as large as its own kind of effect and not as the largest.
@@ -68,10 +68,10 @@ impl Io {
                 Effect::Cluster(effect) => Box::pin(self.writer.perform(&task.namespace, effect)).await,
                 Effect::Ca { issuer, request } => Box::pin(self.acme.perform(&task.namespace, &issuer, request)).await,
                 Effect::Dns(effect) => Box::pin(self.dns.perform(&task.namespace, *effect)).await,
-                Effect::Look(look) => {
-                    let sighting = Box::pin(self.prober.look(&task.namespace, &look)).await;
-                    self.metrics.count_self_check(&sighting);
-                    Ok(Reply::Sighting(sighting))
+                Effect::Probe(probe) => {
+                    let result = Box::pin(self.prober.probe(&task.namespace, &probe)).await;
+                    self.metrics.count_self_check(&result);
+                    Ok(Reply::ProbeResult(result))
                 }
             }
         };

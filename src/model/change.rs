@@ -47,7 +47,7 @@ impl fmt::Display for ObjectKey {
 
 /// The state of an object that a write was planned from. The write fails against any other.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Guard {
+pub struct Preconditions {
     pub uid: Arc<str>,
     /// The resourceVersion, which grows with every write to objects of one kind.
     pub version: u64,
@@ -60,7 +60,7 @@ pub enum Object {
     Issuer(Arc<Issuer>),
     Record(Arc<StoredRecord>),
     TlsSecret(Arc<TlsSecret>),
-    Backend(Arc<Guard>),
+    Backend(Arc<Preconditions>),
     Replicas(Arc<Replicas>),
     /// openshift-acme leads until this time, unless it renews its lock.
     PredecessorLock(Time),
@@ -68,16 +68,16 @@ pub enum Object {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct TlsSecret {
-    pub guard: Guard,
-    pub keeper: Keeper,
+    pub preconditions: Preconditions,
+    pub manager: SecretManager,
     /// The UID of the Route that owns it.
     pub owner: Option<Arc<str>>,
     pub certificate: Option<Arc<Certificate>>,
 }
 
-/// Who looks after a Secret.
+/// Who manages a Secret.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Keeper {
+pub enum SecretManager {
     Us,
     Nobody,
     /// Says why it is not ours to write.

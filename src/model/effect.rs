@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    DnsAccess, ExposerPlan, Guard, Issuer, IssuerCondition, KeyAlgorithm, Look, Names, ObjectKey, Problem, Record,
-    Replicas, Status, Time, TxtValue,
+    DnsAccess, ExposerPlan, Issuer, IssuerCondition, KeyAlgorithm, Names, ObjectKey, Preconditions, Probe, Problem,
+    Record, Replicas, Status, Time, TxtValue,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +20,7 @@ pub enum Effect {
     Cluster(ClusterEffect),
     Ca { issuer: Arc<Issuer>, request: CaRequest },
     Dns(Box<DnsEffect>),
-    Look(Look),
+    Probe(Probe),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,10 +29,10 @@ pub enum ClusterEffect {
     /// Is the install in this namespace running?
     ReadInstall(Arc<str>),
     ReadSecret(ObjectKey),
-    /// With no guard, creates it.
+    /// With no preconditions, creates it.
     WriteRecord {
         key: ObjectKey,
-        guard: Option<Guard>,
+        preconditions: Option<Preconditions>,
         record: Box<Record>,
         keys: KeyChange,
     },
@@ -47,7 +47,7 @@ pub enum ClusterEffect {
     },
     WriteSecret {
         key: ObjectKey,
-        guard: Option<Guard>,
+        preconditions: Option<Preconditions>,
         from: Stored,
         owner: Option<(ObjectKey, Arc<str>)>,
     },
@@ -59,19 +59,19 @@ pub enum ClusterEffect {
     /// With no status, removes it.
     PatchTarget {
         key: ObjectKey,
-        guard: Guard,
+        preconditions: Preconditions,
         tls: TlsChange,
         status: Option<Box<Status>>,
     },
     WriteIssuerStatus {
         key: ObjectKey,
-        guard: Guard,
+        preconditions: Preconditions,
         condition: IssuerCondition,
     },
-    Announce(Announcement),
+    WriteEvent(Event),
     Delete {
         key: ObjectKey,
-        guard: Guard,
+        preconditions: Preconditions,
     },
 }
 
@@ -91,7 +91,7 @@ pub enum KeyChange {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stored {
     pub record: ObjectKey,
-    pub guard: Guard,
+    pub preconditions: Preconditions,
     pub fingerprint: String,
 }
 
@@ -113,7 +113,7 @@ pub enum BackendForm {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Announcement {
+pub struct Event {
     pub subject: ObjectKey,
     pub uid: Arc<str>,
     pub problem: Problem,
@@ -144,12 +144,12 @@ pub enum CaRequest {
     Finalize {
         url: String,
         record: ObjectKey,
-        guard: Guard,
+        preconditions: Preconditions,
     },
     Download {
         url: String,
         record: ObjectKey,
-        guard: Guard,
+        preconditions: Preconditions,
     },
     Revoke(Stored),
     ReadWindow {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Admission, CertificateKey, ExposerStyle, Guard, ObjectKey, digest, short_digest};
+use super::{Admission, CertificateKey, ExposerStyle, ObjectKey, Preconditions, digest, short_digest};
 
 pub const CHALLENGE_PATH: &str = "/.well-known/acme-challenge/";
 const MADE_UP_PREFIX: &str = "route-acme-check-";
@@ -39,8 +39,8 @@ pub fn made_up_answer(token: &str) -> Option<String> {
 /// An exposer that exists.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Exposer {
-    pub guard: Guard,
-    pub maker: Maker,
+    pub preconditions: Preconditions,
+    pub manager: ExposerManager,
     pub host: String,
     pub path: String,
     pub service: String,
@@ -50,7 +50,7 @@ pub struct Exposer {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Maker {
+pub enum ExposerManager {
     ThisInstall,
     Predecessor,
     OtherInstall,

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dns01, Duration, Guard, IssuerSpec, ObjectKey, Problem, Time};
+use super::{Dns01, Duration, IssuerSpec, ObjectKey, Preconditions, Problem, Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Issuer {
     pub key: ObjectKey,
-    pub guard: Guard,
+    pub preconditions: Preconditions,
     pub rank: Rank,
     /// Where its Secrets are.
     pub secret_namespace: Arc<str>,

@@ -38,13 +38,13 @@ pub struct Authorization {
     /// With `*.` in front for a wildcard.
     pub name: String,
     pub status: AuthorizationStatus,
-    pub http01: Option<Challenge>,
-    pub dns01: Option<Challenge>,
+    pub http01: Option<OfferedChallenge>,
+    pub dns01: Option<OfferedChallenge>,
     pub error: Option<CaError>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Challenge {
+pub struct OfferedChallenge {
     pub url: String,
     pub token: String,
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Account, CaError, Certificate, Change, Duration, Labels, OrderView, Problem, Reason, Sighting, TlsSecret, TxtPlace,
-    Window,
+    Account, CaError, Certificate, Change, Duration, Labels, OrderView, ProbeResult, Problem, Reason, TlsSecret,
+    TxtPlace, Window,
 };
 
 pub type Outcome = Result<Reply, Failure>;
@@ -32,7 +32,7 @@ pub enum Reply {
     Located(TxtPlace),
     /// The name servers that do not show the value yet.
     TxtMissingOn(Vec<String>),
-    Sighting(Sighting),
+    ProbeResult(ProbeResult),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Certificate, CertificateKey, Guard, KeyAlgorithm, Names, ObjectKey, Problem, Rank, TextList, Time, TxtValue,
-    Window, challenge_path,
+    Certificate, CertificateKey, KeyAlgorithm, Names, ObjectKey, Preconditions, Problem, Rank, TextList, Time,
+    TxtValue, Window, challenge_path,
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredRecord {
-    pub guard: Guard,
+    pub preconditions: Preconditions,
     /// The error says why this release cannot read it.
     pub content: Result<Record, String>,
 }
@@ -47,9 +47,9 @@ pub struct Record {
     /// TXT values of ended orders that may still be published.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub leftovers: Vec<Leftover>,
-    /// URLs of the latest authorizations that this namespace proved.
-    #[serde(skip_serializing_if = "TextList::is_empty")]
-    pub earned: TextList,
+    /// URLs of the latest authorizations that this namespace validated itself.
+    #[serde(rename = "earned", skip_serializing_if = "TextList::is_empty")]
+    pub own_authorizations: TextList,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dropped: Option<Box<Dropped>>,
     pub last_attempt: Time,
@@ -69,8 +69,8 @@ impl Record {
         self.targets.iter().find(|member| &*member.uid == uid)
     }
 
-    pub fn proofs(&self) -> &[Proof] {
-        self.order.as_ref().map_or(&[], |order| &order.proofs)
+    pub fn challenges(&self) -> &[Challenge] {
+        self.order.as_ref().map_or(&[], |order| &order.challenges)
     }
 
     /// Whether a certificate found on a target should take the place of the record's.
@@ -143,46 +143,48 @@ pub struct Order {
     /// How many seconds the CA's clock was from ours.
     #[serde(default)]
     pub clock_skew: u64,
-    /// One for each name that needs proving.
-    pub proofs: Vec<Proof>,
+    /// One for each name that needs validating.
+    #[serde(rename = "proofs")]
+    pub challenges: Vec<Challenge>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Proof {
+pub struct Challenge {
     pub name: String,
     pub authorization: String,
-    pub challenge: String,
+    #[serde(rename = "challenge")]
+    pub url: String,
     pub method: Method,
     /// Set before the CA is asked to validate.
     pub accepted: bool,
     /// What the self check saw, if the CA was asked all the same.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub doubt: Option<Problem>,
+    #[serde(rename = "doubt", default, skip_serializing_if = "Option::is_none")]
+    pub self_check_failure: Option<Problem>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Method {
-    Http01(HttpProof),
+    Http01(Http01Challenge),
     Dns01(Box<TxtValue>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct HttpProof {
+pub struct Http01Challenge {
     pub token: String,
     pub answer: String,
     pub exposer: String,
 }
 
-impl HttpProof {
+impl Http01Challenge {
     pub fn path(&self) -> String {
         challenge_path(&self.token)
     }
 }
 
-impl Proof {
-    pub fn http(&self) -> Option<&HttpProof> {
+impl Challenge {
+    pub fn http(&self) -> Option<&Http01Challenge> {
         match &self.method {
             Method::Http01(http) => Some(http),
             Method::Dns01(_) => None,

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use strum::{EnumString, VariantNames};
 
-use super::{Certificate, Duration, Guard, KeyAlgorithm, Names, ObjectKey, Problem, StatusHint, Time};
+use super::{Certificate, Duration, KeyAlgorithm, Names, ObjectKey, Preconditions, Problem, StatusHint, Time};
 
 pub type Labels = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
     pub key: ObjectKey,
-    pub guard: Guard,
+    pub preconditions: Preconditions,
     pub created: Time,
     /// False for one that only needs a warning, or our status removed.
     pub managed: bool,

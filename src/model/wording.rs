@@ -2,7 +2,7 @@
 
 use super::Reason::*;
 use super::text::{printable, quoted};
-use super::{Admission, CaError, Certificate, Duration, Problem, Reason, Sight, Sighting, Time, roughly};
+use super::{Admission, CaError, Certificate, Duration, Observation, ProbeResult, Problem, Reason, Time, roughly};
 
 const MAX_DETAIL: usize = 700;
 
@@ -43,59 +43,59 @@ pub fn exposer_not_admitted(host: &str, admission: &Admission) -> Problem {
     }
 }
 
-/// Why a look did not pass.
-pub fn self_check(host: &str, sighting: &Sighting) -> Problem {
-    let addresses: Vec<String> = sighting.addresses.iter().take(4).map(ToString::to_string).collect();
+/// Why a probe did not pass.
+pub fn self_check(host: &str, result: &ProbeResult) -> Problem {
+    let addresses: Vec<String> = result.addresses.iter().take(4).map(ToString::to_string).collect();
     let at = if addresses.is_empty() { String::new() } else { format!(" ({})", addresses.join(", ")) };
-    let router_serves = sighting.router == Some(Sight::Pass);
-    let seen = match (&sighting.public, &sighting.router) {
-        (Sight::Blind(_), Some(by_router)) if !sighting.is_blind() => by_router,
+    let router_serves = result.router == Some(Observation::Pass);
+    let seen = match (&result.public, &result.router) {
+        (Observation::Unreachable(_), Some(by_router)) if !result.is_unreachable() => by_router,
         (public, _) => public,
     };
     let answer = match seen {
-        Sight::Status(code) => format!("status {code}"),
+        Observation::Status(code) => format!("status {code}"),
         _ => "the wrong body".to_owned(),
     };
     let (cause, fix) = match seen {
-        Sight::NoSuchName => (
+        Observation::NoSuchName => (
             format!("There is no such name in DNS: {host} has no A or AAAA record"),
             "Add a DNS record that points it at the router",
         ),
-        Sight::PortClosed => (
+        Observation::PortClosed => (
             format!("Port 80 is closed: {host}{at} refuses connections"),
             "Check that DNS points at the router, and open port 80 on the firewall and load balancer: the CA always starts there",
         ),
-        Sight::SilentIpv6(address) => (
+        Observation::SilentIpv6(address) => (
             format!("The AAAA record of {host} ({address}) does not answer, though its A record does"),
             "CAs try IPv6 first: make that address reach the router, or remove the AAAA record",
         ),
-        Sight::RedirectDropsPath => (
+        Observation::RedirectDropsPath => (
             format!("{host}{at} answers the challenge with a redirect that drops the path"),
             "Make the redirect keep the path, or exempt /.well-known/acme-challenge/ from it",
         ),
-        Sight::BadRedirect(why) => (
+        Observation::BadRedirect(why) => (
             format!("{host}{at} answers the challenge with a redirect that a CA will not follow: {why}"),
             "Exempt /.well-known/acme-challenge/ from the redirect",
         ),
-        Sight::Status(_) | Sight::WrongBody if router_serves => (
+        Observation::Status(_) | Observation::WrongBody if router_serves => (
             format!(
                 "DNS points elsewhere: the router serves the challenge, but at {host}{at} another server answers, with {answer}"
             ),
             "Point the name at the router, or have that server pass /.well-known/acme-challenge/ on to it",
         ),
-        Sight::Status(code @ 502..=504) => (
+        Observation::Status(code @ 502..=504) => (
             format!("The router answers {code} for {host}{at}: it cannot reach the pods that answer challenges"),
             "Check that no NetworkPolicy keeps the router from port 8080 of the route-acme pods, and that they are ready",
         ),
-        Sight::Status(_) | Sight::WrongBody => (
+        Observation::Status(_) | Observation::WrongBody => (
             format!("Another server answers the challenge for {host}{at}, with {answer}"),
             "Check that DNS points at the router, and that nothing in front of it takes /.well-known/acme-challenge/",
         ),
-        Sight::Blind(why) => (
+        Observation::Unreachable(why) => (
             format!("Neither {host}{at} nor the router can be reached from inside the cluster ({why})"),
             "The CA may still get through. To check before it tries, let the controller reach the router: see --router-address",
         ),
-        Sight::Pass | Sight::Unsteady => {
+        Observation::Pass | Observation::Unsteady => {
             (format!("{host} answers the challenge only some of the time"), "Check that every router serves it")
         }
     };
@@ -138,14 +138,16 @@ pub fn ca_refused(error: &CaError) -> Problem {
     Problem::new(reason, format!("The CA refused: {}", ca_words(error)), fix)
 }
 
-/// The CA's verdict on one name, with what our own check had seen.
-pub fn validation_failed(name: &str, error: Option<&CaError>, doubt: Option<&Problem>) -> Problem {
+/// Why the CA could not validate one name, with what our own check had seen.
+pub fn validation_failed(name: &str, error: Option<&CaError>, self_check_failure: Option<&Problem>) -> Problem {
     let words = error.map_or_else(|| "it gave no reason".to_owned(), ca_words);
     let cause = format!("The CA could not validate {name}: {words}");
-    match doubt {
-        Some(doubt) if error.is_none_or(|error| error.kind != "caa") => {
-            Problem::new(ValidationFailed, format!("{cause}. Our own check: {}", doubt.cause), &doubt.fix)
-        }
+    match self_check_failure {
+        Some(self_check_failure) if error.is_none_or(|error| error.kind != "caa") => Problem::new(
+            ValidationFailed,
+            format!("{cause}. Our own check: {}", self_check_failure.cause),
+            &self_check_failure.fix,
+        ),
         _ => {
             let fix = "The CA sees something else than the cluster does: check public DNS and firewalls";
             Problem::new(ValidationFailed, cause, error.and_then(ca_fix).unwrap_or(fix))
@@ -189,7 +191,7 @@ pub fn not_granted(name: &str, namespace: &str, issuer: &str) -> Problem {
     )
 }
 
-pub fn not_earned(name: &str) -> Problem {
+pub fn not_validated_here(name: &str) -> Problem {
     Problem::new(
         NotAllowed,
         format!("The CA takes {name} as proved, but this namespace has not proved it"),

@@ -9,7 +9,7 @@ use tokio::task::{Id, JoinError, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::clocks::Clocks;
-use super::lease::Tenure;
+use super::lease::Leadership;
 use super::metrics::{self, Scrape};
 use crate::engine::Engine;
 use crate::io::metrics::Metrics;
@@ -26,7 +26,7 @@ const INPUTS_AT_ONCE: usize = 256;
 pub struct Driver {
     engine: Engine,
     io: Arc<Io>,
-    tenure: Tenure,
+    leadership: Leadership,
     responder: Arc<Responder>,
     metrics: Arc<Metrics>,
     inputs: mpsc::Receiver<Input>,
@@ -45,7 +45,7 @@ impl Driver {
     pub fn new(
         engine: Engine,
         io: Io,
-        tenure: Tenure,
+        leadership: Leadership,
         responder: Arc<Responder>,
         metrics: Arc<Metrics>,
         inputs: mpsc::Receiver<Input>,
@@ -54,7 +54,7 @@ impl Driver {
         Self {
             engine,
             io: Arc::new(io),
-            tenure,
+            leadership,
             responder,
             metrics,
             inputs,
@@ -80,7 +80,7 @@ impl Driver {
                 _ = self.inputs.recv_many(&mut batch, INPUTS_AT_ONCE) => batch.drain(..).for_each(|input| self.engine.handle(input, now())),
                 Some(ended) = self.effects.join_next_with_id() => self.finish(ended),
                 Some(scrape) = self.scrapes.recv() => drop(scrape.send(self.engine.gauges(now()))),
-                Ok(()) = self.tenure.0.changed() => {}
+                Ok(()) = self.leadership.0.changed() => {}
                 () = sleep(pause) => {}
             }
             while let Some(ended) = self.effects.try_join_next_with_id() {
@@ -102,7 +102,7 @@ impl Driver {
 
     fn act(&mut self) {
         self.follow_clock();
-        self.follow_tenure();
+        self.follow_leadership();
         let (revision, synced) = (self.engine.answers_revision(), self.engine.is_synced());
         if self.answers_given != (revision, synced) {
             self.answers_given = (revision, synced);
@@ -114,7 +114,7 @@ impl Driver {
             let handle = self.effects.spawn(async move { io.perform(task).await });
             self.tasks.insert(handle.id(), id);
         }
-        self.engine.take_tallies().into_iter().for_each(|tally| metrics::count(&self.metrics, tally));
+        self.engine.take_metrics().into_iter().for_each(|metric| metrics::count(&self.metrics, metric));
         if self.held_up != self.engine.is_held_up() {
             self.held_up = !self.held_up;
             tracing::info!(
@@ -132,8 +132,8 @@ impl Driver {
         }
     }
 
-    fn follow_tenure(&mut self) {
-        let leading = self.tenure.holds() && !self.stopping;
+    fn follow_leadership(&mut self) {
+        let leading = self.leadership.holds() && !self.stopping;
         if leading != self.leading {
             self.leading = leading;
             tracing::info!("{}", if leading { "leading" } else { "no longer leading" });

@@ -21,9 +21,9 @@ pub struct Timing {
 
 /// Until when this process may act. A paused process finds that time gone when it wakes.
 #[derive(Clone)]
-pub struct Tenure(pub watch::Receiver<Option<Instant>>);
+pub struct Leadership(pub watch::Receiver<Option<Instant>>);
 
-impl Tenure {
+impl Leadership {
     pub fn holds(&self) -> bool {
         self.0.borrow().is_some_and(|until| Instant::now() < until)
     }
@@ -34,15 +34,15 @@ pub struct Candidate {
     namespace: Arc<str>,
     identity: String,
     timing: Timing,
-    tenure: watch::Sender<Option<Instant>>,
+    leadership: watch::Sender<Option<Instant>>,
     /// The Lease as last seen, and since when it has been so.
     seen: Option<(Manifest, Instant)>,
 }
 
 impl Candidate {
-    pub fn new(cluster: Cluster, namespace: Arc<str>, identity: String, timing: Timing) -> (Self, Tenure) {
-        let (tenure, receiver) = watch::channel(None);
-        (Self { cluster, namespace, identity, timing, tenure, seen: None }, Tenure(receiver))
+    pub fn new(cluster: Cluster, namespace: Arc<str>, identity: String, timing: Timing) -> (Self, Leadership) {
+        let (leadership, receiver) = watch::channel(None);
+        (Self { cluster, namespace, identity, timing, leadership, seen: None }, Leadership(receiver))
     }
 
     /// Stands until `stop`, then lets the Lease go so that a follower need not wait it out.
@@ -51,7 +51,7 @@ impl Candidate {
             () = stop => {}
             () = self.stand() => {}
         }
-        self.tenure.send_replace(None);
+        self.leadership.send_replace(None);
         if timeout(seconds(2), self.release()).await.is_ok_and(|released| released.is_err()) {
             tracing::warn!("cannot release the Lease; it will run out");
         }
@@ -64,10 +64,10 @@ impl Candidate {
             let mut pause = self.timing.retry_period;
             match timeout(self.timing.renew_deadline / 2, self.try_to_hold()).await {
                 Ok(Ok(true)) => {
-                    self.tenure.send_replace(Some(began + self.timing.renew_deadline));
+                    self.leadership.send_replace(Some(began + self.timing.renew_deadline));
                     pause = pause.max(self.timing.renew_deadline / 4).min(self.timing.renew_deadline / 2);
                 }
-                Ok(Ok(false)) => _ = self.tenure.send_replace(None),
+                Ok(Ok(false)) => _ = self.leadership.send_replace(None),
                 failure => {
                     if complained.is_none_or(|time| time.elapsed() > seconds(30)) {
                         complained = Some(began);
@@ -78,7 +78,7 @@ impl Candidate {
                         tracing::warn!(error, "cannot read or write the Lease");
                     }
                     // Wakes the main loop, which sees whether the time is up.
-                    self.tenure.send_modify(|_| ());
+                    self.leadership.send_modify(|_| ());
                 }
             }
             sleep(pause).await;
@@ -104,8 +104,10 @@ impl Candidate {
 
     async fn read(&mut self) -> ApiResult<()> {
         let lease = self.cluster.at(Resource::LEASE, &self.namespace).find(LEASE_NAME).await?;
-        let unchanged =
-            self.seen.take().filter(|(seen, _)| lease.as_ref().is_some_and(|lease| lease.guard() == seen.guard()));
+        let unchanged = self
+            .seen
+            .take()
+            .filter(|(seen, _)| lease.as_ref().is_some_and(|lease| lease.preconditions() == seen.preconditions()));
         self.seen = unchanged.or_else(|| Some((lease?, Instant::now())));
         Ok(())
     }

@@ -17,7 +17,7 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::engine::{Gauges, HostGauge, IssuerGauge, Tally};
+use crate::engine::{Gauges, HostGauge, IssuerGauge, Metric};
 use crate::io::metrics::Metrics;
 use crate::io::responder::{self, plain};
 use crate::model::Time;
@@ -36,12 +36,12 @@ type HostFamily = (&'static str, &'static str, fn(&HostGauge) -> Option<i64>);
 
 pub type Scrape = oneshot::Sender<Gauges>;
 
-pub fn count(metrics: &Metrics, tally: Tally) {
-    match tally {
-        Tally::Issued(issuer, took) => metrics.count_issued(&issuer.to_string(), took),
-        Tally::Failed(issuer) => metrics.count_failed_order(&issuer.to_string(), false),
-        Tally::RateLimited(issuer) => metrics.count_failed_order(&issuer.to_string(), true),
-        Tally::IssuerGone(issuer) => metrics.forget_issuer(&issuer.to_string()),
+pub fn count(metrics: &Metrics, metric: Metric) {
+    match metric {
+        Metric::Issued(issuer, took) => metrics.count_issued(&issuer.to_string(), took),
+        Metric::Failed(issuer) => metrics.count_failed_order(&issuer.to_string(), false),
+        Metric::RateLimited(issuer) => metrics.count_failed_order(&issuer.to_string(), true),
+        Metric::IssuerGone(issuer) => metrics.forget_issuer(&issuer.to_string()),
     }
 }
 
@@ -91,7 +91,7 @@ fn all_but_hosts(metrics: &Metrics, gauges: &Gauges) -> String {
     let mut registry = Registry::with_prefix("route_acme");
     registry.register("orders", "Orders that ended", metrics.orders.clone());
     registry.register("acme_requests", "Requests to CAs", metrics.acme_requests.clone());
-    registry.register("self_checks", "Looks at a challenge", metrics.self_checks.clone());
+    registry.register("self_checks", "Probes of a challenge", metrics.self_checks.clone());
     registry.register(
         "issuance_duration_seconds",
         "From order to stored certificate",

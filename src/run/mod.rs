@@ -2,7 +2,7 @@
 
 mod clocks;
 mod driver;
-pub mod forecast;
+pub mod dry_run;
 pub mod lease;
 pub mod metrics;
 
@@ -65,7 +65,7 @@ impl Controller {
             .clone()
             .unwrap_or_else(|| format!("process-{}-{}", std::process::id(), crate::io::now().unix_seconds()));
         tracing::info!(version = env!("CARGO_PKG_VERSION"), %install, identity, "starting");
-        let (candidate, tenure) = Candidate::new(self.cluster.clone(), install, identity, self.timing);
+        let (candidate, leadership) = Candidate::new(self.cluster.clone(), install, identity, self.timing);
         let (resign, resigned) = oneshot::channel::<()>();
         let election = tokio::spawn(candidate.run(async { _ = resigned.await }));
 
@@ -73,11 +73,11 @@ impl Controller {
         let watches = watch::all(&self.cluster, &reader, &self.scope, &self.config.service);
         let engine = Engine::new(self.config, watches.iter().map(|watch| watch.source.clone()));
         let mut watching: JoinSet<_> = watches.into_iter().map(|watch| watch.run(input_sender.clone())).collect();
-        let fence = tenure.clone();
+        let fence = leadership.clone();
         let writer =
             Writer::new(self.cluster.clone(), reader, self.responder_image, self.pod_name, move || fence.holds());
         let io = Io::new(self.cluster, writer, self.net, self.prober, self.authoritative_dns_port, counters.clone());
-        let mut driver = Driver::new(engine, io, tenure, responder, counters, inputs, scrapes);
+        let mut driver = Driver::new(engine, io, leadership, responder, counters, inputs, scrapes);
 
         tokio::select! {
             () = driver.run_until(stop) => {}

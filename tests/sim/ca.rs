@@ -160,8 +160,9 @@ impl Ca {
         let status = self.status(index, now);
         let authorization = |index: &usize| {
             let grant = &self.grants[*index];
-            let challenge =
-                |kind: &str| Some(Challenge { url: format!("https://ca/{kind}/{index}"), token: grant.token.clone() });
+            let challenge = |kind: &str| {
+                Some(OfferedChallenge { url: format!("https://ca/{kind}/{index}"), token: grant.token.clone() })
+            };
             let error = CaError { kind: "connection".into(), detail: "no answer".into(), ..CaError::default() };
             Authorization {
                 url: format!("https://ca/authz/{index}"),

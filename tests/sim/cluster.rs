@@ -39,7 +39,7 @@ pub struct RecordSecret {
 
 #[derive(Clone)]
 pub struct Entry {
-    pub guard: Guard,
+    pub preconditions: Preconditions,
     pub body: Body,
 }
 
@@ -142,13 +142,13 @@ impl Cluster {
         let uid = self
             .objects
             .get(key)
-            .map_or_else(|| format!("uid-{}", self.version).into(), |entry| entry.guard.uid.clone());
+            .map_or_else(|| format!("uid-{}", self.version).into(), |entry| entry.preconditions.uid.clone());
         if let Body::Exposer(plan) = &body {
             let routed = Routed { exposer: key.clone(), service: plan.service.clone(), from: now, until: None };
             self.routes.entry((plan.host.clone(), plan.path.clone())).or_default().push(routed);
         }
         self.facts.extend(fact(by, key, &body));
-        self.objects.insert(key.clone(), Entry { guard: Guard { uid, version: self.version }, body });
+        self.objects.insert(key.clone(), Entry { preconditions: Preconditions { uid, version: self.version }, body });
         let change = self.view(key);
         self.changes.push(change.clone());
         change
@@ -168,7 +168,8 @@ impl Cluster {
             !routes.is_empty()
         });
         if matches!(entry.body, Body::Site(_)) {
-            let owned = |other: &Entry| matches!(&other.body, Body::Exposer(plan) if plan.owner_uid == entry.guard.uid);
+            let owned =
+                |other: &Entry| matches!(&other.body, Body::Exposer(plan) if plan.owner_uid == entry.preconditions.uid);
             let orphans: Vec<_> = self
                 .of_kind(Kind::Route)
                 .chain(self.of_kind(Kind::Ingress))
@@ -181,17 +182,17 @@ impl Cluster {
 
     /// The object as a watch or a read would show it.
     pub fn view(&self, key: &ObjectKey) -> Change {
-        let Some(Entry { guard, body }) = self.objects.get(key) else {
+        let Some(Entry { preconditions, body }) = self.objects.get(key) else {
             return Change { key: key.clone(), version: 0, object: None };
         };
-        let guard = guard.clone();
-        let version = guard.version;
+        let preconditions = preconditions.clone();
+        let version = preconditions.version;
         let object = match body {
             Body::Site(site) if !site.managed && site.status.is_none() => None,
-            Body::Site(site) => Some(Object::Target(Arc::new(target(key, guard, site)))),
+            Body::Site(site) => Some(Object::Target(Arc::new(target(key, preconditions, site)))),
             Body::Exposer(plan) => Some(Object::Exposer(Arc::new(Exposer {
-                guard,
-                maker: Maker::ThisInstall,
+                preconditions,
+                manager: ExposerManager::ThisInstall,
                 host: plan.host.clone(),
                 path: plan.path.clone(),
                 service: plan.service.to_string(),
@@ -199,22 +200,22 @@ impl Cluster {
                 revision: plan.revision(),
             }))),
             Body::Record(secret) => {
-                Some(Object::Record(Arc::new(StoredRecord { guard, content: Ok(secret.record.clone()) })))
+                Some(Object::Record(Arc::new(StoredRecord { preconditions, content: Ok(secret.record.clone()) })))
             }
             Body::Secret(certificate) => Some(Object::TlsSecret(Arc::new(TlsSecret {
-                guard,
-                keeper: Keeper::Us,
+                preconditions,
+                manager: SecretManager::Us,
                 owner: None,
                 certificate: Some(certificate.clone().into()),
             }))),
-            Body::Backend => Some(Object::Backend(guard.into())),
+            Body::Backend => Some(Object::Backend(preconditions.into())),
             Body::Issuer(issuer) => Some(Object::Issuer(issuer.clone())),
         };
         Change { key: key.clone(), version, object }
     }
 }
 
-fn target(key: &ObjectKey, guard: Guard, site: &Site) -> Target {
+fn target(key: &ObjectKey, preconditions: Preconditions, site: &Site) -> Target {
     let (secret, delivery) = if key.kind == Kind::Ingress {
         (Some(key.name.clone()), Delivery::SecretOnly)
     } else {
@@ -222,7 +223,7 @@ fn target(key: &ObjectKey, guard: Guard, site: &Site) -> Target {
     };
     Target {
         key: key.clone(),
-        guard,
+        preconditions,
         created: site.created,
         managed: site.managed,
         wants: site

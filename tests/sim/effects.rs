@@ -26,23 +26,25 @@ impl World {
             }
             Effect::Dns(_) if self.dns_refuses => Err(Problem::new(Reason::DNSUpdateFailed, "It refuses", "").into()),
             Effect::Dns(effect) => Ok(self.on_dns(*effect)),
-            Effect::Look(look) => Ok(Reply::Sighting(self.look(&look))),
+            Effect::Probe(probe) => Ok(Reply::ProbeResult(self.probe(&probe))),
         }
     }
 
-    fn guarded(&self, key: &ObjectKey, guard: Option<&Guard>) -> Result<(), Failure> {
-        let holds = self.cluster.objects.get(key).map(|entry| &entry.guard) == guard;
+    fn check_preconditions(&self, key: &ObjectKey, preconditions: Option<&Preconditions>) -> Result<(), Failure> {
+        let holds = self.cluster.objects.get(key).map(|entry| &entry.preconditions) == preconditions;
         if holds { Ok(()) } else { Err(Failure::Stale(Some(self.cluster.view(key)))) }
     }
 
-    fn record_secret(&self, key: &ObjectKey, guard: &Guard) -> Result<RecordSecret, Failure> {
-        self.guarded(key, Some(guard))?;
+    fn record_secret(&self, key: &ObjectKey, preconditions: &Preconditions) -> Result<RecordSecret, Failure> {
+        self.check_preconditions(key, Some(preconditions))?;
         Ok(self.cluster.record(key).unwrap().clone())
     }
 
     fn stored(&self, from: &Stored) -> Result<Certificate, Failure> {
-        let certificate =
-            self.record_secret(&from.record, &from.guard)?.certificate.expect("a record holds what it describes");
+        let certificate = self
+            .record_secret(&from.record, &from.preconditions)?
+            .certificate
+            .expect("a record holds what it describes");
         assert_eq!(certificate.fingerprint, from.fingerprint);
         Ok(certificate)
     }
@@ -72,8 +74,8 @@ impl World {
                 Some(Object::TlsSecret(secret)) => Some(secret),
                 _ => None,
             })),
-            ClusterEffect::WriteRecord { key, guard, record, keys } => {
-                self.guarded(&key, guard.as_ref())?;
+            ClusterEffect::WriteRecord { key, preconditions, record, keys } => {
+                self.check_preconditions(&key, preconditions.as_ref())?;
                 let mut secret =
                     RecordSecret { record: *record, ..self.cluster.record(&key).cloned().unwrap_or_default() };
                 let described = secret.record.current.as_ref().map(|current| (*current.certificate).clone());
@@ -102,7 +104,7 @@ impl World {
             ClusterEffect::CreateExposer { plan, .. } => {
                 let (key, orphaned) = (
                     plan.key.clone(),
-                    self.cluster.objects.get(&plan.owner).is_none_or(|owner| owner.guard.uid != plan.owner_uid),
+                    self.cluster.objects.get(&plan.owner).is_none_or(|owner| owner.preconditions.uid != plan.owner_uid),
                 );
                 let written = self.write(&key, Body::Exposer(plan));
                 if orphaned {
@@ -116,13 +118,13 @@ impl World {
                 }
                 Ok(Reply::Backend { service: self.cluster.view(&key), waiting: None })
             }
-            ClusterEffect::WriteSecret { key, guard, from, .. } => {
+            ClusterEffect::WriteSecret { key, preconditions, from, .. } => {
                 let certificate = self.stored(&from)?;
-                self.guarded(&key, guard.as_ref())?;
+                self.check_preconditions(&key, preconditions.as_ref())?;
                 self.write(&key, Body::Secret(certificate))
             }
-            ClusterEffect::PatchTarget { key, guard, tls, status } => {
-                self.guarded(&key, Some(&guard))?;
+            ClusterEffect::PatchTarget { key, preconditions, tls, status } => {
+                self.check_preconditions(&key, Some(&preconditions))?;
                 let mut site = self.cluster.site(&key).unwrap();
                 assert!(!(site.has_tls && matches!(tls, TlsChange::First(_))), "it would overwrite the termination");
                 if let TlsChange::Inline(from) | TlsChange::First(from) = tls {
@@ -133,14 +135,14 @@ impl World {
                 site.status = status.map(|status| *status);
                 self.write(&key, Body::Site(Box::new(site)))
             }
-            ClusterEffect::Delete { key, guard } => {
-                self.guarded(&key, Some(&guard))?;
+            ClusterEffect::Delete { key, preconditions } => {
+                self.check_preconditions(&key, Some(&preconditions))?;
                 self.writes += 1;
                 self.cluster.delete(controller(), &key, self.now);
                 Ok(Reply::Wrote(self.cluster.view(&key)))
             }
-            ClusterEffect::Announce(announcement) => {
-                self.events.push((announcement.subject, announcement.problem.reason));
+            ClusterEffect::WriteEvent(event) => {
+                self.events.push((event.subject, event.problem.reason));
                 Ok(Reply::Done)
             }
             other => panic!("the model has no reason for {other:?}"),
@@ -178,8 +180,8 @@ impl World {
                 authorizations.iter().for_each(|url| self.ca.grants[number(url)].status = AuthorizationStatus::Ended);
                 Ok(Reply::Done)
             }
-            CaRequest::Finalize { url, record, guard } => {
-                let secret = self.record_secret(&record, &guard)?;
+            CaRequest::Finalize { url, record, preconditions } => {
+                let secret = self.record_secret(&record, &preconditions)?;
                 let view =
                     self.ca.finalize(&url, secret.next_key.unwrap_or_default(), secret.record.next_key, self.now)?;
                 if let Some(name) = secret.record.names.iter().find(|name| rightful_namespace(name) != namespace) {
@@ -187,8 +189,8 @@ impl World {
                 }
                 Ok(Reply::Order(view))
             }
-            CaRequest::Download { url, record, guard } => {
-                let held = self.record_secret(&record, &guard)?.next_key;
+            CaRequest::Download { url, record, preconditions } => {
+                let held = self.record_secret(&record, &preconditions)?.next_key;
                 let (_, certificate) =
                     self.ca.certificate(&url).filter(|(key, _)| Some(*key) == held).ok_or_else(lost)?;
                 Ok(Reply::Chain(Box::new(Chain { pem: "".into(), certificate, advice: WindowAdvice::default() })))
@@ -216,23 +218,23 @@ impl World {
     }
 
     /// What a request from outside for this token gets.
-    fn fetch(&self, host: &str, token: &str) -> Result<String, Sight> {
+    fn fetch(&self, host: &str, token: &str) -> Result<String, Observation> {
         if self.unresolvable.contains(host) {
-            return Err(Sight::NoSuchName);
+            return Err(Observation::NoSuchName);
         } else if !self.cluster.routes_to_controller(host, &challenge_path(token), self.reload, self.now) {
-            return Err(Sight::Status(503));
+            return Err(Observation::Status(503));
         }
-        made_up_answer(token).or_else(|| self.answer(token)).ok_or(Sight::Status(404))
+        made_up_answer(token).or_else(|| self.answer(token)).ok_or(Observation::Status(404))
     }
 
-    fn look(&self, look: &Look) -> Sighting {
-        let public = match self.fetch(&look.host, look.path.rsplit('/').next().unwrap()) {
-            Err(Sight::NoSuchName) => Sight::NoSuchName,
-            _ if self.blind => Sight::Blind("timed out".into()),
-            Ok(answer) if answer == look.answer => Sight::Pass,
-            other => other.err().unwrap_or(Sight::WrongBody),
+    fn probe(&self, probe: &Probe) -> ProbeResult {
+        let public = match self.fetch(&probe.host, probe.path.rsplit('/').next().unwrap()) {
+            Err(Observation::NoSuchName) => Observation::NoSuchName,
+            _ if self.unreachable => Observation::Unreachable("timed out".into()),
+            Ok(answer) if answer == probe.answer => Observation::Pass,
+            other => other.err().unwrap_or(Observation::WrongBody),
         };
-        Sighting { addresses: Vec::new(), public, router: None }
+        ProbeResult { addresses: Vec::new(), public, router: None }
     }
 
     pub fn validate(&mut self, index: usize) {

@@ -87,7 +87,7 @@ fn live(world: &mut World) {
     calm_down(world);
     world.run_for(minutes(3));
     check_never_silent(world);
-    (world.ca.down, world.blind) = (false, world.blind && world.rng.bool());
+    (world.ca.down, world.unreachable) = (false, world.unreachable && world.rng.bool());
     world.unresolvable.clear();
     check_convergence(world);
 }
@@ -102,7 +102,7 @@ fn set_the_scene(world: &mut World) {
         backdates: hours(world.rng.u64(0..2)),
     };
     world.reload = *world.rng.choice(&[Duration::ZERO, seconds(1), seconds(5)]).unwrap();
-    world.blind = world.chance(10);
+    world.unreachable = world.chance(10);
     let mut rate = |most: u8| if world.rng.bool() { world.rng.u8(0..=most) } else { 0 };
     let (lost_requests, lost_replies, late_writes, crashes, lag) = (rate(10), rate(15), rate(50), rate(8), rate(200));
     world.weather = Weather { lost_requests, lost_replies, late_writes, crashes, watch_lag: millis(20) * lag.into() };

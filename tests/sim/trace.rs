@@ -5,7 +5,7 @@ use route_acme::model::*;
 pub fn describe(effect: &Effect) -> String {
     match effect {
         Effect::Cluster(ClusterEffect::WriteRecord { record, keys, .. }) => {
-            let accepted: Vec<bool> = record.proofs().iter().map(|proof| proof.accepted).collect();
+            let accepted: Vec<bool> = record.challenges().iter().map(|challenge| challenge.accepted).collect();
             let (order, backoff) = (
                 record.order.as_ref().map(|order| &order.url),
                 record.backoff.as_ref().map(|backoff| &backoff.problem.cause),
@@ -23,8 +23,8 @@ pub fn describe(effect: &Effect) -> String {
             format!("create {:.14} on {}{}", plan.key.name, plan.host, plan.path)
         }
         Effect::Cluster(ClusterEffect::Delete { key, .. }) => format!("delete {:?} {:.14}", key.kind, key.name),
-        Effect::Cluster(ClusterEffect::Announce(announcement)) => {
-            format!("event {} on {}", announcement.problem.reason, announcement.subject)
+        Effect::Cluster(ClusterEffect::WriteEvent(event)) => {
+            format!("event {} on {}", event.problem.reason, event.subject)
         }
         Effect::Cluster(effect) => format!("{effect:?}").chars().take(100).collect(),
         Effect::Ca { request, .. } => format!("{request:?}").chars().take(80).collect(),
@@ -34,7 +34,7 @@ pub fn describe(effect: &Effect) -> String {
             DnsEffect::Check(txt) => format!("look for TXT {:.8}", txt.value),
             DnsEffect::Remove(txt) => format!("remove TXT {:.8}", txt.value),
         },
-        Effect::Look(look) => format!("look at {}{}", look.host, look.path),
+        Effect::Probe(probe) => format!("look at {}{}", probe.host, probe.path),
     }
 }
 
@@ -46,7 +46,7 @@ pub fn summary(outcome: &Outcome) -> String {
             view.status,
             view.authorizations.iter().flatten().map(|given| (&given.url[11..], given.status)).collect::<Vec<_>>()
         ),
-        Ok(Reply::Sighting(sighting)) => format!("{:?}", sighting.public),
+        Ok(Reply::ProbeResult(result)) => format!("{:?}", result.public),
         Ok(_) => "ok".to_owned(),
         Err(failure) => failure.problem().map_or_else(|| "stale".to_owned(), |problem| problem.cause),
     }

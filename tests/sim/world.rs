@@ -71,7 +71,7 @@ pub struct World {
     pub weather: Weather,
     pub api_down: bool,
     /// Nothing can be reached from inside the cluster.
-    pub blind: bool,
+    pub unreachable: bool,
     /// Nothing can be reached from outside it.
     pub firewalled: bool,
     /// Plain Kubernetes: every site and exposer is an Ingress.
@@ -112,7 +112,7 @@ fn issuer() -> Issuer {
     let solvers = vec![Solver { http01: Some(Empty {}), ..Solver::default() }, by_dns];
     Issuer {
         key: ObjectKey::new(Kind::ConfigMap, INSTALL, "ca"),
-        guard: Guard { uid: "issuer".into(), version: 1 },
+        preconditions: Preconditions { uid: "issuer".into(), version: 1 },
         rank: Rank { tenant_owned: false, priority: 0, created: Time::default() },
         secret_namespace: INSTALL.into(),
         spec: Ok(IssuerSpec { directory_url: "https://ca/directory".into(), solvers, ..IssuerSpec::default() }),
@@ -140,7 +140,7 @@ impl World {
             replicas: (0..replicas).map(replica).collect(),
             weather: Weather::default(),
             api_down: false,
-            blind: false,
+            unreachable: false,
             firewalled: false,
             without_routes: false,
             dns_lags: false,
@@ -299,7 +299,7 @@ impl World {
                     let delay = millis(self.rng.u64(1..20));
                     self.schedule(delay, Happening::Request { replica: index, life, task, cleared: false });
                 }
-                self.replicas[index].engine.take_tallies();
+                self.replicas[index].engine.take_metrics();
             }
             if self.violation.is_some() || done(self) {
                 return self.violation.is_none();
@@ -349,11 +349,11 @@ impl World {
         let recorders = self.recorders.entry(order.url.clone()).or_default();
         recorders.retain(|other, _| holds(other));
         let own = *recorders.entry(key.clone()).or_insert(process);
-        !order.proofs.iter().any(|proof| proof.accepted) && recorders.values().any(|other| *other != own)
+        !order.challenges.iter().any(|challenge| challenge.accepted) && recorders.values().any(|other| *other != own)
     }
 
     fn request(&mut self, replica: usize, life: u32, task: Task, cleared: bool) {
-        let (id, fallible) = (task.id, !matches!(task.effect, Effect::Look(_)));
+        let (id, fallible) = (task.id, !matches!(task.effect, Effect::Probe(_)));
         let failed = unavailable(if matches!(task.effect, Effect::Cluster(_)) {
             Reason::ClusterError
         } else {

@@ -4,8 +4,8 @@ use crate::engine::lanes::Lane;
 use crate::engine::queue::Work;
 use crate::engine::step::{Flow, Step};
 use crate::model::{
-    BackendForm, ClusterEffect, Duration, Effect, Failure, Guard, Object, ObjectKey, Problem, Reply, Time, millis,
-    seconds,
+    BackendForm, ClusterEffect, Duration, Effect, Failure, Object, ObjectKey, Preconditions, Problem, Reply, Time,
+    millis, seconds,
 };
 
 /// Spares a burst of orders from making it again for each.
@@ -78,7 +78,7 @@ fn ensure(step: &mut Step<'_>, key: &ObjectKey, thumbprint: String, scratch: &mu
 }
 
 fn remove_when_idle(step: &mut Step<'_>, key: &ObjectKey, scratch: &mut Scratch) {
-    let Some(Object::Backend(guard)) = step.world.store.get(key) else {
+    let Some(Object::Backend(preconditions)) = step.world.store.get(key) else {
         *scratch = Scratch::default();
         return;
     };
@@ -94,6 +94,9 @@ fn remove_when_idle(step: &mut Step<'_>, key: &ObjectKey, scratch: &mut Scratch)
         && !step.world.exposers(Some(&key.namespace)).any(|(_, exposer)| exposer.service == *key.name)
     {
         scratch.ensured = None;
-        step.cluster(Lane::Write, ClusterEffect::Delete { key: key.clone(), guard: Guard::clone(guard) });
+        step.cluster(
+            Lane::Write,
+            ClusterEffect::Delete { key: key.clone(), preconditions: Preconditions::clone(preconditions) },
+        );
     }
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::engine::board::Tally;
+use crate::engine::board::Metric;
 use crate::engine::budget;
 use crate::engine::lanes::Lane;
 use crate::engine::step::{Pause, Step};
 use crate::model::{
-    Announcement, CaRequest, ClusterEffect, Effect, Issuer, IssuerCondition, Kind, ObjectKey, Problem, Reason, Reply,
-    Time, minutes,
+    CaRequest, ClusterEffect, Effect, Event, Issuer, IssuerCondition, Kind, ObjectKey, Problem, Reason, Reply, Time,
+    minutes,
 };
 
 #[derive(Default, PartialEq)]
@@ -21,7 +21,7 @@ pub fn plan(step: &mut Step<'_>, key: &ObjectKey, scratch: &mut Scratch) {
     let finished = step.lanes.take_finished();
     let Some(issuer) = step.world.issuer(key) else {
         *scratch = Scratch::default();
-        step.board.tallies.push(Tally::IssuerGone(key.clone()));
+        step.board.tallies.push(Metric::IssuerGone(key.clone()));
         return step.board.accounts.remove(key);
     };
     if scratch.revision != issuer.revision {
@@ -35,7 +35,7 @@ pub fn plan(step: &mut Step<'_>, key: &ObjectKey, scratch: &mut Scratch) {
                 (state.account, state.forgotten, state.trouble) = (Some((account, step.now)), false, None);
                 std::mem::take(&mut state.waiting).into_iter().for_each(|work| step.queue.push(work));
             }
-            (Effect::Cluster(ClusterEffect::Announce(told)), Ok(_)) => scratch.told = Some((told.problem, step.now)),
+            (Effect::Cluster(ClusterEffect::WriteEvent(told)), Ok(_)) => scratch.told = Some((told.problem, step.now)),
             _ => {}
         }
     }
@@ -50,8 +50,8 @@ pub fn plan(step: &mut Step<'_>, key: &ObjectKey, scratch: &mut Scratch) {
         let repeat_at = scratch.told.as_ref().filter(|(told, _)| *told == problem).map(|(_, at)| *at + minutes(30));
         if repeat_at.is_none_or(|time| step.reached(time)) {
             let announcement =
-                Announcement { subject: key.clone(), uid: issuer.guard.uid.clone(), problem, next_try: None };
-            step.cluster(Lane::Event, ClusterEffect::Announce(announcement));
+                Event { subject: key.clone(), uid: issuer.preconditions.uid.clone(), problem, next_try: None };
+            step.cluster(Lane::Event, ClusterEffect::WriteEvent(announcement));
         }
     }
 }
@@ -120,7 +120,7 @@ fn write_status(step: &mut Step<'_>, issuer: &Issuer, problem: Option<&Problem>)
         since: said.filter(|said| said.ready == ready).map_or(step.now.whole_seconds(), |said| said.since),
     };
     if said != Some(&condition) {
-        let (key, guard) = (issuer.key.clone(), issuer.guard.clone());
-        step.cluster(Lane::Write, ClusterEffect::WriteIssuerStatus { key, guard, condition });
+        let (key, preconditions) = (issuer.key.clone(), issuer.preconditions.clone());
+        step.cluster(Lane::Write, ClusterEffect::WriteIssuerStatus { key, preconditions, condition });
     }
 }

@@ -9,7 +9,7 @@ use super::signer::{AccountKey, base64url};
 use super::transport::Transport;
 use super::view::header;
 use crate::api::secret::KEY;
-use crate::api::{Manifest, Resource, preconditions, secret_value};
+use crate::api::{Manifest, Resource, precondition_fields, secret_value};
 use crate::io::cluster::Cluster;
 use crate::io::keys;
 use crate::model::{Account, Failure, Issuer, IssuerSpec, KeyAlgorithm, Problem, Reason, short_digest};
@@ -54,7 +54,7 @@ impl Opener<'_> {
             self.transport.post(&key, Some(&url), &url, &update).await?;
         }
         if known.is_none() || !same_contacts {
-            let mut patch = json!({"metadata": preconditions(&secret.guard())});
+            let mut patch = json!({"metadata": precondition_fields(&secret.preconditions())});
             patch["metadata"]["annotations"] = json!({ACCOUNT_URL: url, ACCOUNT_ID: id, CONTACTS: contacts});
             // Without the note the CA is only asked again next time.
             if let Err(error) =

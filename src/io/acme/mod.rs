@@ -19,16 +19,16 @@ use self::account::Opener;
 use self::session::{Session, Signed};
 use self::transport::Transport;
 use super::cluster::{Cluster, Writer};
+use super::concurrency::ConcurrencyLimit;
 use super::keys;
 use super::metrics::Metrics;
 use super::net::Net;
 use super::recent::Recent;
-use super::turns::Turns;
 use crate::api::pem;
 use crate::model::text::suggestion;
 use crate::model::{
-    Authorization, CaRequest, Duration, Failure, Guard, Issuer, IssuerSpec, MAX_NAMES, Names, ObjectKey, OrderStatus,
-    Outcome, Problem, Reason, Reply, Stored, hours, minutes,
+    Authorization, CaRequest, Duration, Failure, Issuer, IssuerSpec, MAX_NAMES, Names, ObjectKey, OrderStatus, Outcome,
+    Preconditions, Problem, Reason, Reply, Stored, hours, minutes,
 };
 
 /// A directory and the trusted roots are read again after this.
@@ -43,7 +43,7 @@ pub struct Acme {
     /// Orders as last read, by issuer and URL, so that finalizing and downloading need not read them again.
     live: Recent<(ObjectKey, String), Order, 128>,
     /// Each request can hold a large reply. A shared CA needs no cap, and a wait here would look like its outage.
-    turns_at_own_cas: Turns,
+    concurrency_at_own_cas: ConcurrencyLimit,
 }
 
 struct Connection {
@@ -61,13 +61,13 @@ impl Acme {
             metrics,
             connections: Mutex::default(),
             live: Recent::default(),
-            turns_at_own_cas: Turns::new(256, 8),
+            concurrency_at_own_cas: ConcurrencyLimit::new(256, 8),
         }
     }
 
     pub async fn perform(&self, namespace: &Arc<str>, issuer: &Issuer, request: CaRequest) -> Outcome {
         let spec = issuer.spec.as_ref().map_err(Clone::clone)?;
-        let _turn = if issuer.is_shared() { None } else { Some(self.turns_at_own_cas.take(namespace).await) };
+        let _permit = if issuer.is_shared() { None } else { Some(self.concurrency_at_own_cas.take(namespace).await) };
         let result = self.dispatch(issuer, spec, request).await;
         // A CA that cannot be reached may have moved, or be waiting for a root that has just been added.
         if let Err(Failure::Unavailable { .. }) = &result {
@@ -96,8 +96,12 @@ impl Acme {
             CaRequest::Deactivate { authorizations } => {
                 call().await?.post_each(authorizations, json!({"status": "deactivated"})).await
             }
-            CaRequest::Finalize { url, record, guard } => call().await?.finalize(url, &record, &guard).await,
-            CaRequest::Download { url, record, guard } => call().await?.download(url, &record, &guard).await,
+            CaRequest::Finalize { url, record, preconditions } => {
+                call().await?.finalize(url, &record, &preconditions).await
+            }
+            CaRequest::Download { url, record, preconditions } => {
+                call().await?.download(url, &record, &preconditions).await
+            }
             CaRequest::Revoke(stored) => call().await?.revoke(&stored).await,
         }
     }
@@ -225,16 +229,16 @@ impl Call<'_> {
         }
     }
 
-    async fn finalize(&self, url: String, record: &ObjectKey, guard: &Guard) -> Outcome {
-        let (content, key) = self.acme.records.next_key(record, guard).await?;
+    async fn finalize(&self, url: String, record: &ObjectKey, preconditions: &Preconditions) -> Outcome {
+        let (content, key) = self.acme.records.next_key(record, preconditions).await?;
         let request = keys::request(&key, &content.names)?;
         let mut order = self.live_order(url).await?;
         let ((), retry_after) = self.session.call(order.finalize_csr(&request)).await?;
         self.describe(order, false, retry_after).await
     }
 
-    async fn download(&self, url: String, record: &ObjectKey, guard: &Guard) -> Outcome {
-        let (_, key) = self.acme.records.next_key(record, guard).await?;
+    async fn download(&self, url: String, record: &ObjectKey, preconditions: &Preconditions) -> Outcome {
+        let (_, key) = self.acme.records.next_key(record, preconditions).await?;
         let signed = &self.session.signed;
         let (_, state) = self.live_order(url).await?.into_parts();
         let url =

@@ -9,7 +9,8 @@ use crate::api::{items, text};
 use crate::io::now;
 use crate::model::text::printable;
 use crate::model::{
-    Authorization, AuthorizationStatus, CaError, Challenge, Duration, OrderStatus, OrderView, Time, Window, seconds,
+    Authorization, AuthorizationStatus, CaError, Duration, OfferedChallenge, OrderStatus, OrderView, Time, Window,
+    seconds,
 };
 
 const MAX_ALTERNATES: usize = 5;
@@ -96,7 +97,7 @@ pub fn authorization(url: &str, document: &Value) -> Authorization {
     let offered = |kind: &str| {
         let challenge = challenges.iter().find(|challenge| challenge["type"] == kind)?;
         let url = challenge["url"].as_str().filter(|url| url.len() <= 2048)?;
-        Some(Challenge { url: url.to_owned(), token: printable(text(&challenge["token"]), 300) })
+        Some(OfferedChallenge { url: url.to_owned(), token: printable(text(&challenge["token"]), 300) })
     };
     let prefix = if document["wildcard"] == true { "*." } else { "" };
     let name = printable(text(&document["identifier"]["value"]), 253).to_ascii_lowercase();

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Writer;
-use crate::api::{Manifest, Resource, backend, condition, items, preconditions, text};
+use crate::api::{Manifest, Resource, backend, condition, items, precondition_fields, text};
 use crate::model::{BackendForm, Failure, ObjectKey, Outcome, Problem, Reason, Replicas, Reply};
 
 fn rejected(error: super::ApiError) -> Failure {
@@ -124,9 +124,9 @@ impl Writer {
 }
 
 fn replacing(mut wanted: Value, existing: &Manifest) -> Value {
-    let guard = preconditions(&existing.guard());
+    let preconditions = precondition_fields(&existing.preconditions());
     for field in ["uid", "resourceVersion"] {
-        wanted["metadata"][field] = guard[field].clone();
+        wanted["metadata"][field] = preconditions[field].clone();
     }
     wanted
 }

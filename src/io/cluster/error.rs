@@ -22,7 +22,7 @@ impl ApiError {
         self.code == 404
     }
 
-    /// A create of what exists, or a write whose guard no longer holds.
+    /// A create of what exists, or a write whose preconditions no longer hold.
     pub fn is_conflict(&self) -> bool {
         self.code == 409 || (self.code == 422 && self.message.contains("metadata.uid"))
     }

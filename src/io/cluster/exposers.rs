@@ -4,7 +4,7 @@ use kube::api::ListParams;
 
 use super::Writer;
 use crate::api::{Manifest, TEMPORARY_LABEL, exposer};
-use crate::model::{ExposerPlan, Failure, Maker, Outcome, Problem, Reason};
+use crate::model::{ExposerManager, ExposerPlan, Failure, Outcome, Problem, Reason};
 
 impl Writer {
     pub(super) async fn create_exposer(&self, plan: &ExposerPlan, path_is_clear: bool) -> Outcome {
@@ -36,11 +36,11 @@ impl Writer {
         for (name, there) in &collection.list_with(&temporary, on_the_path).await? {
             if **name == *key.name {
                 return Ok(true);
-            } else if !matches!(there.maker, Maker::ThisInstall | Maker::Predecessor) {
+            } else if !matches!(there.manager, ExposerManager::ThisInstall | ExposerManager::Predecessor) {
                 let cause = format!("{name} is already on the challenge's path, and this install did not make it");
                 return Err(Problem::new(Reason::Conflict, cause, "Delete it if nothing else needs it").into());
             }
-            match collection.delete(name, &there.guard).await {
+            match collection.delete(name, &there.preconditions).await {
                 Err(error) if error.is_conflict() => return Err(Failure::Stale(None)),
                 Err(error) if !error.is_not_found() => return Err(error.into()),
                 _ => {}

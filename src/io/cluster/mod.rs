@@ -16,9 +16,7 @@ use anyhow::Context;
 use bytes::BufMut;
 use http::Request;
 use http_body_util::BodyExt;
-use kube::api::{
-    DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy,
-};
+use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, PropagationPolicy};
 use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::request::Error as RequestError;
@@ -31,7 +29,7 @@ use self::pages::{Manner, Pages};
 pub use self::writer::Writer;
 use crate::api::{FIELD_MANAGER, Manifest, Resource};
 use crate::model::text::{quoted, trimmed, with_causes};
-use crate::model::{Duration, Failure, Guard, Problem, Reason, SecretRef, seconds};
+use crate::model::{Duration, Failure, Preconditions, Problem, Reason, SecretRef, seconds};
 
 const DEADLINE: Duration = seconds(30);
 /// A page that is larger is asked for again in parts, so that huge objects cannot exhaust our memory.
@@ -242,11 +240,11 @@ impl Collection<'_> {
     }
 
     /// What it owns is collected in the background.
-    pub async fn delete(&self, name: &str, guard: &Guard) -> ApiResult<()> {
+    pub async fn delete(&self, name: &str, preconditions: &Preconditions) -> ApiResult<()> {
         let parameters = DeleteParams {
-            preconditions: Some(Preconditions {
-                uid: Some(guard.uid.to_string()),
-                resource_version: Some(guard.version.to_string()),
+            preconditions: Some(kube::api::Preconditions {
+                uid: Some(preconditions.uid.to_string()),
+                resource_version: Some(preconditions.version.to_string()),
             }),
             propagation_policy: Some(PropagationPolicy::Background),
             ..DeleteParams::default()

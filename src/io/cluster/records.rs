@@ -7,7 +7,7 @@ use crate::api::pem::KeyPairPem;
 use crate::api::record::{self, Keys};
 use crate::api::{Manifest, route, secret};
 use crate::io::keys;
-use crate::model::{Failure, Guard, KeyChange, Kind, ObjectKey, Outcome, Problem, Reason, Record, Stored};
+use crate::model::{Failure, KeyChange, Kind, ObjectKey, Outcome, Preconditions, Problem, Reason, Record, Stored};
 
 fn damaged(key: &ObjectKey, what: &str) -> Failure {
     let cause = format!("The record {key} {what}");
@@ -16,27 +16,27 @@ fn damaged(key: &ObjectKey, what: &str) -> Failure {
 
 impl Writer {
     /// The record's Secret in exactly the state that was planned from.
-    async fn record_secret(&self, key: &ObjectKey, guard: &Guard) -> Result<Arc<Manifest>, Failure> {
+    async fn record_secret(&self, key: &ObjectKey, preconditions: &Preconditions) -> Result<Arc<Manifest>, Failure> {
         if let Some(manifest) =
-            self.recent_records.find(&guard.uid).filter(|manifest| manifest.version() == guard.version)
+            self.recent_records.find(&preconditions.uid).filter(|manifest| manifest.version() == preconditions.version)
         {
             return Ok(manifest);
         }
         match self.at(key).find(&key.name).await? {
-            Some(manifest) if manifest.guard() == *guard => Ok(Arc::new(manifest)),
+            Some(manifest) if manifest.preconditions() == *preconditions => Ok(Arc::new(manifest)),
             found => Err(self.stale_from(key, found.as_ref())),
         }
     }
 
     pub async fn key_pair(&self, from: &Stored) -> Result<KeyPairPem, Failure> {
-        let pair = secret::key_pair(&*self.record_secret(&from.record, &from.guard).await?);
+        let pair = secret::key_pair(&*self.record_secret(&from.record, &from.preconditions).await?);
         let is_the_one = |pair: &KeyPairPem| pair.inspect().is_ok_and(|leaf| leaf.fingerprint == from.fingerprint);
         pair.filter(is_the_one).ok_or_else(|| damaged(&from.record, "does not hold the certificate that it describes"))
     }
 
     /// The record, and the key for its order.
-    pub async fn next_key(&self, key: &ObjectKey, guard: &Guard) -> Result<(Record, String), Failure> {
-        let manifest = self.record_secret(key, guard).await?;
+    pub async fn next_key(&self, key: &ObjectKey, preconditions: &Preconditions) -> Result<(Record, String), Failure> {
+        let manifest = self.record_secret(key, preconditions).await?;
         record::read(&manifest)
             .content
             .ok()
@@ -47,16 +47,16 @@ impl Writer {
     pub(super) async fn write_record(
         &self,
         key: &ObjectKey,
-        guard: Option<&Guard>,
+        preconditions: Option<&Preconditions>,
         content: &Record,
         change: KeyChange,
     ) -> Outcome {
-        let keys = match (change, guard) {
+        let keys = match (change, preconditions) {
             (KeyChange::MakeNext(algorithm), _) => {
                 Keys { next: Some(Some(keys::generate(algorithm).await?)), current: None }
             }
-            (KeyChange::Promote(chain), Some(guard)) => {
-                let pair = KeyPairPem { chain: chain.to_string(), key: self.next_key(key, guard).await?.1 };
+            (KeyChange::Promote(chain), Some(preconditions)) => {
+                let pair = KeyPairPem { chain: chain.to_string(), key: self.next_key(key, preconditions).await?.1 };
                 pair.inspect().map_err(|why| damaged(key, &format!("was given a certificate that {why}")))?;
                 Keys { current: Some(Some(pair)), next: Some(None) }
             }
@@ -66,9 +66,9 @@ impl Writer {
             (KeyChange::Erase, _) => Keys { current: Some(None), next: Some(None) },
             (KeyChange::Keep | KeyChange::Promote(_), _) => Keys::default(),
         };
-        let written = self.create_or_patch(key, guard, &record::write(key, guard, content, keys)).await;
+        let written = self.create_or_patch(key, preconditions, &record::write(key, preconditions, content, keys)).await;
         if let Ok(manifest) = &written {
-            self.recent_records.keep(manifest.guard().uid, Arc::new(manifest.clone()));
+            self.recent_records.keep(manifest.preconditions().uid, Arc::new(manifest.clone()));
         }
         self.wrote(key, written, Reason::ClusterError).await
     }

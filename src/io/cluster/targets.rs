@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Writer;
 use crate::api::annotations::{DELIVERY, invalid};
 use crate::api::{FIELD_MANAGER, route};
-use crate::model::{Failure, Guard, ObjectKey, Outcome, Reason, Status, TlsChange};
+use crate::model::{Failure, ObjectKey, Outcome, Preconditions, Reason, Status, TlsChange};
 
 /// Several times the size of any real chain with its key.
 const MAX_KEPT: usize = 32 * 1024;
@@ -22,20 +22,26 @@ impl Writer {
     pub(super) async fn patch_target(
         &self,
         key: &ObjectKey,
-        guard: &Guard,
+        preconditions: &Preconditions,
         change: TlsChange,
         status: Option<&Status>,
     ) -> Outcome {
         let tls = match change {
             TlsChange::Keep => None,
-            change => Some(self.tls_patch(key, guard, change).await?),
+            change => Some(self.tls_patch(key, preconditions, change).await?),
         };
-        let written = self.at(key).patch(&key.name, &route::patch(guard, tls, status)).await;
+        let written = self.at(key).patch(&key.name, &route::patch(preconditions, tls, status)).await;
         self.wrote(key, written, Reason::ClusterError).await
     }
 
-    async fn tls_patch(&self, key: &ObjectKey, guard: &Guard, change: TlsChange) -> Result<Value, Failure> {
-        let had = if matches!(change, TlsChange::First(_)) { Value::Null } else { self.read_tls(key, guard).await? };
+    async fn tls_patch(
+        &self,
+        key: &ObjectKey,
+        preconditions: &Preconditions,
+        change: TlsChange,
+    ) -> Result<Value, Failure> {
+        let had =
+            if matches!(change, TlsChange::First(_)) { Value::Null } else { self.read_tls(key, preconditions).await? };
         let wanted = match change {
             TlsChange::Inline(from) | TlsChange::First(from) => {
                 let pair = self.key_pair(&from).await?;
@@ -48,19 +54,19 @@ impl Writer {
             }
             // After a restart nothing is known of it. With no certificate the router's own is served.
             TlsChange::Undo | TlsChange::Keep => {
-                return Ok(match self.earlier_tls.find(&guard.uid) {
+                return Ok(match self.earlier_tls.find(&preconditions.uid) {
                     Some(Value::Null) => Value::Null,
                     earlier => route::tls_patch(&had, &earlier.unwrap_or_default()),
                 });
             }
         };
-        self.earlier_tls.keep(guard.uid.clone(), worth_keeping(&had));
+        self.earlier_tls.keep(preconditions.uid.clone(), worth_keeping(&had));
         Ok(route::tls_patch(&had, &wanted))
     }
 
-    async fn read_tls(&self, key: &ObjectKey, guard: &Guard) -> Result<Value, Failure> {
+    async fn read_tls(&self, key: &ObjectKey, preconditions: &Preconditions) -> Result<Value, Failure> {
         match self.at(key).find(&key.name).await? {
-            Some(route) if route.guard() == *guard => Ok(route.spec["tls"].clone()),
+            Some(route) if route.preconditions() == *preconditions => Ok(route.spec["tls"].clone()),
             found => Err(self.stale_from(key, found.as_ref())),
         }
     }

@@ -7,11 +7,11 @@ use tokio::sync::OnceCell;
 
 use super::{ApiResult, Cluster, Collection};
 use crate::api::{LEASE_NAME, Manifest, Reader, Resource, TLS_LABEL, event, issuer, lock, secret, text};
+use crate::io::concurrency::ConcurrencyLimit;
 use crate::io::now;
 use crate::io::recent::Recent;
-use crate::io::turns::Turns;
 use crate::model::{
-    Announcement, Change, ClusterEffect, Failure, Guard, Kind, NamespaceView, ObjectKey, Outcome, Problem, Reason,
+    Change, ClusterEffect, Event, Failure, Kind, NamespaceView, ObjectKey, Outcome, Preconditions, Problem, Reason,
     Reply, Time, TlsChange, seconds,
 };
 
@@ -25,9 +25,9 @@ pub struct Writer {
     /// The image for responder pods, and the pod to learn it from if it was not given.
     pub(super) image: OnceCell<String>,
     pub(super) pod_name: Option<String>,
-    turns: Turns,
+    concurrency: ConcurrencyLimit,
     /// Events and statuses queue apart, so that a flood of them delays no order.
-    report_turns: Turns,
+    report_concurrency: ConcurrencyLimit,
     still_leading: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
@@ -46,8 +46,8 @@ impl Writer {
             earlier_tls: Recent::default(),
             image: OnceCell::new_with(image),
             pod_name,
-            turns: Turns::new(18, 6),
-            report_turns: Turns::new(6, 2),
+            concurrency: ConcurrencyLimit::new(18, 6),
+            report_concurrency: ConcurrencyLimit::new(6, 2),
             still_leading: Box::new(still_leading),
         }
     }
@@ -58,9 +58,9 @@ impl Writer {
 
     pub async fn perform(&self, namespace: &Arc<str>, effect: ClusterEffect) -> Outcome {
         let is_report =
-            matches!(effect, ClusterEffect::Announce(_) | ClusterEffect::PatchTarget { tls: TlsChange::Keep, .. });
-        let _turn = if is_report { &self.report_turns } else { &self.turns }.take(namespace).await;
-        // The wait for a turn may have outlasted the Lease.
+            matches!(effect, ClusterEffect::WriteEvent(_) | ClusterEffect::PatchTarget { tls: TlsChange::Keep, .. });
+        let _permit = if is_report { &self.report_concurrency } else { &self.concurrency }.take(namespace).await;
+        // The wait for a permit may have outlasted the Lease.
         if !(self.still_leading)() {
             return Err(Failure::Stale(None));
         }
@@ -71,36 +71,46 @@ impl Writer {
                 let found = self.at(&key).find(&key.name).await?;
                 Ok(Reply::Secret(found.map(|manifest| Arc::new(secret::read(&manifest)))))
             }
-            ClusterEffect::WriteRecord { key, guard, record, keys } => {
-                Box::pin(self.write_record(&key, guard.as_ref(), &record, keys)).await
+            ClusterEffect::WriteRecord { key, preconditions, record, keys } => {
+                Box::pin(self.write_record(&key, preconditions.as_ref(), &record, keys)).await
             }
             ClusterEffect::CreateExposer { plan, path_is_clear } => {
                 Box::pin(self.create_exposer(&plan, path_is_clear)).await
             }
             ClusterEffect::EnsureBackend { key, form } => Box::pin(self.ensure_backend(&key, &form)).await,
-            ClusterEffect::WriteSecret { key, guard, from, owner } => {
-                let body = secret::write(&key, guard.as_ref(), &self.key_pair(&from).await?, owner.as_ref());
-                let written = self.create_or_patch(&key, guard.as_ref(), &body).await;
+            ClusterEffect::WriteSecret { key, preconditions, from, owner } => {
+                let body = secret::write(&key, preconditions.as_ref(), &self.key_pair(&from).await?, owner.as_ref());
+                let written = self.create_or_patch(&key, preconditions.as_ref(), &body).await;
                 self.wrote(&key, written, Reason::ClusterError).await
             }
             ClusterEffect::GrantRouter { secret, uid } => self.grant_router(&secret, &uid).await,
-            ClusterEffect::PatchTarget { key, guard, tls, status } => {
-                Box::pin(self.patch_target(&key, &guard, tls, status.as_deref())).await
+            ClusterEffect::PatchTarget { key, preconditions, tls, status } => {
+                Box::pin(self.patch_target(&key, &preconditions, tls, status.as_deref())).await
             }
-            ClusterEffect::WriteIssuerStatus { key, guard, condition } => {
-                let written = self.at(&key).patch_status(&key.name, &issuer::status_patch(&guard, &condition)).await;
+            ClusterEffect::WriteIssuerStatus { key, preconditions, condition } => {
+                let written =
+                    self.at(&key).patch_status(&key.name, &issuer::status_patch(&preconditions, &condition)).await;
                 self.wrote(&key, written, Reason::ClusterError).await
             }
-            ClusterEffect::Announce(announcement) => Box::pin(self.announce(&announcement)).await,
-            ClusterEffect::Delete { key, guard } => self.delete(&key, &guard).await,
+            ClusterEffect::WriteEvent(event) => Box::pin(self.write_event(&event)).await,
+            ClusterEffect::Delete { key, preconditions } => self.delete(&key, &preconditions).await,
         }
     }
 
-    pub(super) async fn create_or_patch(&self, key: &ObjectKey, guard: Option<&Guard>, body: &Value) -> ApiResult {
-        if guard.is_some() { self.at(key).patch(&key.name, body).await } else { self.at(key).create(body).await }
+    pub(super) async fn create_or_patch(
+        &self,
+        key: &ObjectKey,
+        preconditions: Option<&Preconditions>,
+        body: &Value,
+    ) -> ApiResult {
+        if preconditions.is_some() {
+            self.at(key).patch(&key.name, body).await
+        } else {
+            self.at(key).create(body).await
+        }
     }
 
-    /// What a write left. If its guard failed, what is there instead, since the watch may be far behind.
+    /// What a write left. If its preconditions failed, what is there instead, since the watch may be far behind.
     pub(super) async fn wrote(&self, key: &ObjectKey, result: ApiResult, if_refused: Reason) -> Outcome {
         match result {
             Ok(manifest) => Ok(Reply::Wrote(self.reader.read(key.kind, &manifest))),
@@ -126,8 +136,8 @@ impl Writer {
         ))
     }
 
-    async fn delete(&self, key: &ObjectKey, guard: &Guard) -> Outcome {
-        match self.at(key).delete(&key.name, guard).await {
+    async fn delete(&self, key: &ObjectKey, preconditions: &Preconditions) -> Outcome {
+        match self.at(key).delete(&key.name, preconditions).await {
             Err(error) if error.is_conflict() => Err(self.stale(key).await),
             Err(error) if !error.is_not_found() => Err(error.into()),
             _ => Ok(Reply::Wrote(gone(key))),
@@ -137,7 +147,7 @@ impl Writer {
     async fn read_namespace(&self, name: &str) -> Outcome {
         match self.cluster.at(Resource::NAMESPACE, "").get::<Manifest>(name).await {
             Ok(manifest) => Ok(Reply::Namespace(Some(NamespaceView {
-                uid: manifest.guard().uid,
+                uid: manifest.preconditions().uid,
                 labels: manifest.metadata.labels,
             }))),
             Err(error) if error.is_forbidden() => Ok(Reply::Namespace(None)),
@@ -177,20 +187,19 @@ impl Writer {
         Ok(Reply::Done)
     }
 
-    async fn announce(&self, announcement: &Announcement) -> Outcome {
-        let (object, reason, message) =
-            (announcement.subject.to_string(), announcement.problem.reason, event::message(announcement));
+    async fn write_event(&self, event: &Event) -> Outcome {
+        let (object, reason, message) = (event.subject.to_string(), event.problem.reason, event::message(event));
         if reason.is_warning() {
-            tracing::warn!(kind = ?announcement.subject.kind, object, %reason, "{message}");
+            tracing::warn!(kind = ?event.subject.kind, object, %reason, "{message}");
         } else {
-            tracing::info!(kind = ?announcement.subject.kind, object, %reason, "{message}");
+            tracing::info!(kind = ?event.subject.kind, object, %reason, "{message}");
         }
-        let events = self.cluster.at(Resource::EVENT, event::namespace(announcement));
-        let result = match events.create(&event::first(announcement, now())).await {
+        let events = self.cluster.at(Resource::EVENT, event::namespace(event));
+        let result = match events.create(&event::first(event, now())).await {
             Err(error) if error.is_conflict() => {
-                let name = event::name(announcement);
+                let name = event::name(event);
                 let earlier: Value = events.get(&name).await?;
-                let mut patch = event::occurrence(announcement, earlier["count"].as_u64().unwrap_or(1) + 1, now());
+                let mut patch = event::occurrence(event, earlier["count"].as_u64().unwrap_or(1) + 1, now());
                 patch["metadata"] = json!({"uid": earlier["metadata"]["uid"], "resourceVersion": earlier["metadata"]["resourceVersion"]});
                 events.patch(&name, &patch).await
             }

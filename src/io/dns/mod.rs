@@ -19,8 +19,8 @@ use self::pace::Queues;
 use self::rfc2136::Primary;
 use self::route53::Route53Api;
 use crate::io::cluster::Cluster;
+use crate::io::concurrency::ConcurrencyLimit;
 use crate::io::net::{ChosenBy, Net, NetError};
-use crate::io::turns::Turns;
 use crate::model::{DnsAccess, DnsEffect, Failure, Outcome, Problem, Reason, Reply, SecretRef, TxtPlace};
 
 /// The least that Cloudflare takes.
@@ -59,7 +59,7 @@ pub struct Dns {
     authoritative_port: Option<u16>,
     queues: Queues,
     /// One lookup can open a socket to each address of each name server.
-    lookups: Turns,
+    lookups: ConcurrencyLimit,
     web_identities: WebIdentities,
 }
 
@@ -70,7 +70,7 @@ impl Dns {
             secrets,
             authoritative_port,
             queues: Queues::default(),
-            lookups: Turns::new(256, 16),
+            lookups: ConcurrencyLimit::new(256, 16),
             web_identities: WebIdentities::default(),
         }
     }
@@ -78,15 +78,15 @@ impl Dns {
     pub async fn perform(&self, namespace: &Arc<str>, effect: DnsEffect) -> Outcome {
         match effect {
             DnsEffect::Locate { access, name } => {
-                let turn = self.lookups.take(namespace).await;
+                let permit = self.lookups.take(namespace).await;
                 let place = Lookup::new(&self.net, &access).await?.locate(&name).await?;
-                drop(turn);
+                drop(permit);
                 self.run(namespace, Job::Confirm, &access, &place).await
             }
             DnsEffect::Add(txt) => self.run(namespace, Job::Add(&txt.value), &txt.access, &txt.place).await,
             DnsEffect::Remove(txt) => self.run(namespace, Job::Remove(&txt.value), &txt.access, &txt.place).await,
             DnsEffect::Check(txt) => {
-                let _turn = self.lookups.take(namespace).await;
+                let _permit = self.lookups.take(namespace).await;
                 let lookup = Lookup::new(&self.net, &txt.access).await?;
                 lookup.missing_on(&txt.place, &txt.value, self.authoritative_port).await.map(Reply::TxtMissingOn)
             }
@@ -94,7 +94,7 @@ impl Dns {
     }
 
     async fn run(&self, namespace: &str, job: Job<'_>, access: &DnsAccess, place: &TxtPlace) -> Outcome {
-        let _turn = self.queues.take(namespace, access).await;
+        let _permit = self.queues.take(namespace, access).await;
         let reach = Reach { net: &self.net, secrets: &self.secrets, access };
         if let Some(settings) = &access.provider.rfc2136 {
             job.run(Primary::open(&reach, settings).await?, place).await

@@ -4,27 +4,27 @@ use bytes::Bytes;
 use url::Url;
 
 use super::{Reach, out_of_reach, refused};
+use crate::io::concurrency::{Permit, Semaphores};
 use crate::io::net::Http;
-use crate::io::turns::{Lines, Turn};
 use crate::model::{DnsAccess, Duration, Failure, millis};
 
 /// Route 53 allows five requests a second, and Cloudflare four on average.
 const REQUEST_GAP: Duration = millis(250);
 
 /// One job at a time for each solver, so that a provider that hangs holds up no other.
-pub struct Queues(Lines);
+pub struct Queues(Semaphores);
 
 impl Default for Queues {
     fn default() -> Self {
-        Self(Lines::new(1))
+        Self(Semaphores::new(1))
     }
 }
 
 impl Queues {
     /// A namespace has one job in the solver's queue at a time, so namespaces take turns.
-    pub async fn take(&self, namespace: &str, access: &DnsAccess) -> Turn {
+    pub async fn take(&self, namespace: &str, access: &DnsAccess) -> Permit {
         let solver = format!("{access:?}");
-        [self.0.wait_in(&format!("{namespace} {solver}")).await, self.0.wait_in(&solver).await]
+        [self.0.acquire(&format!("{namespace} {solver}")).await, self.0.acquire(&solver).await]
     }
 }
 
@@ -84,7 +84,7 @@ mod tests {
         let access = DnsAccess { provider: Dns01::default(), secret_namespace: "acme".into(), shared: true };
         let (queues, served) = (Queues::default(), parking_lot::Mutex::new(Vec::new()));
         let job = async |namespace| {
-            let _turn = queues.take(namespace, &access).await;
+            let _permit = queues.take(namespace, &access).await;
             tokio::task::yield_now().await;
             served.lock().push(namespace);
         };

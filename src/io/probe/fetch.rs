@@ -18,7 +18,7 @@ use url::{Position, Url};
 
 use super::unverified;
 use crate::io::net::{self, ChosenBy, Net, NetError};
-use crate::model::{Duration, Look, Sight, seconds};
+use crate::model::{Duration, Observation, Probe, seconds};
 
 const DEADLINE: Duration = seconds(3);
 const MAX_REDIRECTS: usize = 10;
@@ -40,16 +40,16 @@ pub enum Via {
 }
 
 enum Answer {
-    Final(Sight),
+    Final(Observation),
     Redirect(String),
 }
 
-pub fn no_route() -> Sight {
-    Sight::Blind("no route to it".to_owned())
+pub fn no_route() -> Observation {
+    Observation::Unreachable("no route to it".to_owned())
 }
 
-fn blind(why: impl ToString) -> Sight {
-    Sight::Blind(why.to_string())
+fn unreachable(why: impl ToString) -> Observation {
+    Observation::Unreachable(why.to_string())
 }
 
 pub struct Fetcher {
@@ -67,45 +67,51 @@ impl Fetcher {
         self.net.proxy_for(&format!("http://{host}/")).is_some()
     }
 
-    pub async fn fetch(&self, look: &Look, via: Via, preamble: Preamble) -> Sight {
-        let Ok(mut url) = Url::parse(&format!("http://{}:{}{}", look.host, self.port, look.path)) else {
-            return blind("it is no valid URL");
+    pub async fn fetch(&self, probe: &Probe, via: Via, preamble: Preamble) -> Observation {
+        let Ok(mut url) = Url::parse(&format!("http://{}:{}{}", probe.host, self.port, probe.path)) else {
+            return unreachable("it is no valid URL");
         };
         for _ in 0..=MAX_REDIRECTS {
-            let answer = timeout(DEADLINE, self.ask(look, &url, via, preamble)).await;
-            let location = match answer.unwrap_or_else(|_| Err(blind("timed out"))) {
+            let answer = timeout(DEADLINE, self.ask(probe, &url, via, preamble)).await;
+            let location = match answer.unwrap_or_else(|_| Err(unreachable("timed out"))) {
                 Ok(Answer::Redirect(location)) => location,
                 // Wherever it led, the path was lost on the way.
-                Ok(Answer::Final(sight)) | Err(sight) if sight != Sight::Pass && url.path() != look.path => {
-                    return Sight::RedirectDropsPath;
+                Ok(Answer::Final(observation)) | Err(observation)
+                    if observation != Observation::Pass && url.path() != probe.path =>
+                {
+                    return Observation::RedirectDropsPath;
                 }
-                Ok(Answer::Final(sight)) | Err(sight) => return sight,
+                Ok(Answer::Final(observation)) | Err(observation) => return observation,
             };
             url = match url.join(&location) {
                 Ok(next) if !matches!(next.scheme(), "http" | "https") => {
-                    return Sight::BadRedirect("it is neither http nor https");
+                    return Observation::BadRedirect("it is neither http nor https");
                 }
                 Ok(next) if !next.port().is_none_or(|port| [80, 443, self.port].contains(&port)) => {
-                    return if next.path() == look.path {
-                        Sight::BadRedirect("its port is neither 80 nor 443")
+                    return if next.path() == probe.path {
+                        Observation::BadRedirect("its port is neither 80 nor 443")
                     } else {
-                        Sight::RedirectDropsPath
+                        Observation::RedirectDropsPath
                     };
                 }
                 Ok(next) => next,
-                Err(_) => return Sight::BadRedirect("it is no valid URL"),
+                Err(_) => return Observation::BadRedirect("it is no valid URL"),
             };
         }
-        if url.path() == look.path { Sight::BadRedirect("it goes round in a loop") } else { Sight::RedirectDropsPath }
+        if url.path() == probe.path {
+            Observation::BadRedirect("it goes round in a loop")
+        } else {
+            Observation::RedirectDropsPath
+        }
     }
 
-    async fn ask(&self, look: &Look, url: &Url, via: Via, preamble: Preamble) -> Result<Answer, Sight> {
+    async fn ask(&self, probe: &Probe, url: &Url, via: Via, preamble: Preamble) -> Result<Answer, Observation> {
         let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(80));
-        let first_hop = host == look.host && port == self.port;
+        let first_hop = host == probe.host && port == self.port;
         let proxy = self.net.proxy_for(url.as_str()).filter(|_| via == Via::Proxy);
         let address = match (via, &proxy) {
             (Via::Public(address) | Via::Router(address), _) if first_hop => address,
-            (Via::Public(address) | Via::Router(address), _) if host == look.host => {
+            (Via::Public(address) | Via::Router(address), _) if host == probe.host => {
                 SocketAddr::new(address.ip(), port)
             }
             (_, Some(proxy)) => {
@@ -114,56 +120,56 @@ impl Fetcher {
                 }
                 let found = self.net.addresses(proxy.uri().host().unwrap_or_default(), ChosenBy::Operator).await;
                 SocketAddr::new(
-                    found.map_err(|error| blind(format!("the proxy: {error}")))?[0],
+                    found.map_err(|error| unreachable(format!("the proxy: {error}")))?[0],
                     proxy.uri().port_u16().unwrap_or(80),
                 )
             }
             _ => match self.net.addresses(host, ChosenBy::Tenant).await {
                 Ok(found) => SocketAddr::new(found[0], port),
                 Err(NetError::Denied) => return Err(DENIED_REDIRECT),
-                Err(NetError::NoSuchName) => return Err(Sight::BadRedirect("its host is not in DNS")),
-                Err(error) => return Err(blind(error)),
+                Err(NetError::NoSuchName) => return Err(Observation::BadRedirect("its host is not in DNS")),
+                Err(error) => return Err(unreachable(error)),
             },
         };
         let mut stream = TcpStream::connect(address).await.map_err(|error| match error.kind() {
-            ErrorKind::ConnectionRefused if first_hop && matches!(via, Via::Public(_)) => Sight::PortClosed,
+            ErrorKind::ConnectionRefused if first_hop && matches!(via, Via::Public(_)) => Observation::PortClosed,
             ErrorKind::NetworkUnreachable | ErrorKind::AddrNotAvailable => no_route(),
             // EAFNOSUPPORT has no kind of its own.
             _ if error.raw_os_error() == Some(97) => no_route(),
-            kind => blind(kind),
+            kind => unreachable(kind),
         })?;
         _ = stream.set_nodelay(true);
-        if host == look.host {
-            send_preamble(&mut stream, preamble).await.map_err(|error| blind(error.kind()))?;
+        if host == probe.host {
+            send_preamble(&mut stream, preamble).await.map_err(|error| unreachable(error.kind()))?;
         }
         let credentials = proxy.as_ref().and_then(|proxy| proxy.basic_auth());
         if url.scheme() == "https" {
             if proxy.is_some() {
                 stream = tunnel(stream, &format!("{host}:{port}"), credentials)
                     .await
-                    .ok_or_else(|| blind("the proxy refused a tunnel"))?;
+                    .ok_or_else(|| unreachable("the proxy refused a tunnel"))?;
             }
             let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned())
-                .map_err(|_| Sight::BadRedirect("it is no valid URL"))?;
-            let stream = self.tls.connect(name, stream).await.map_err(|_| blind("the TLS handshake failed"))?;
-            return get(stream, look, url, &url[Position::BeforePath..Position::AfterQuery], None).await;
+                .map_err(|_| Observation::BadRedirect("it is no valid URL"))?;
+            let stream = self.tls.connect(name, stream).await.map_err(|_| unreachable("the TLS handshake failed"))?;
+            return get(stream, probe, url, &url[Position::BeforePath..Position::AfterQuery], None).await;
         }
         let target = if proxy.is_some() {
             &url[..Position::AfterQuery]
         } else {
             &url[Position::BeforePath..Position::AfterQuery]
         };
-        match get(stream, look, url, target, credentials).await {
+        match get(stream, probe, url, target, credentials).await {
             // A proxy's own error page cannot be told from the server's.
-            Ok(Answer::Final(Sight::Status(code @ (403 | 407 | 500..)))) if proxy.is_some() => {
-                Err(blind(format!("status {code} through the proxy")))
+            Ok(Answer::Final(Observation::Status(code @ (403 | 407 | 500..)))) if proxy.is_some() => {
+                Err(unreachable(format!("status {code} through the proxy")))
             }
             answer => answer,
         }
     }
 }
 
-const DENIED_REDIRECT: Sight = Sight::BadRedirect("it leads to an address within --deny-cidr");
+const DENIED_REDIRECT: Observation = Observation::BadRedirect("it leads to an address within --deny-cidr");
 
 async fn send_preamble(stream: &mut TcpStream, preamble: Preamble) -> std::io::Result<()> {
     let ends = (stream.local_addr()?, stream.peer_addr()?);
@@ -198,33 +204,34 @@ async fn tunnel(stream: TcpStream, authority: &str, credentials: Option<&HeaderV
 
 async fn get<S>(
     stream: S,
-    look: &Look,
+    probe: &Probe,
     url: &Url,
     target: &str,
     credentials: Option<&HeaderValue>,
-) -> Result<Answer, Sight>
+) -> Result<Answer, Observation>
 where
     S: AsyncRead + AsyncWrite + Unpin,
 {
-    let hung_up = |_| blind("the connection was closed with no answer");
+    let hung_up = |_| unreachable("the connection was closed with no answer");
     let (mut sender, connection) =
         hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(hung_up)?;
     let builder = Request::get(target).header(CONNECTION, "close");
     let request = request(builder, &url[Position::BeforeHost..Position::AfterPort], credentials)
-        .ok_or(Sight::BadRedirect("it is no valid URL"))?;
+        .ok_or(Observation::BadRedirect("it is no valid URL"))?;
     let exchange = async {
         let response = sender.send_request(request).await.map_err(hung_up)?;
         let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
         Ok(match (response.status().as_u16(), location) {
             (301 | 302 | 307 | 308, Some(location)) => Answer::Redirect(location.to_owned()),
-            (303, Some(location)) if !location.contains(&look.path) => Answer::Final(Sight::RedirectDropsPath),
-            (303, _) => Answer::Final(Sight::BadRedirect("its status is 303")),
+            (303, Some(location)) if !location.contains(&probe.path) => Answer::Final(Observation::RedirectDropsPath),
+            (303, _) => Answer::Final(Observation::BadRedirect("its status is 303")),
             (200, _) => {
                 let body = Limited::new(response.into_body(), MAX_BODY).collect().await.map(|body| body.to_bytes());
-                let right = !look.is_glance() && body.is_ok_and(|body| body.trim_ascii_end() == look.answer.as_bytes());
-                Answer::Final(if right { Sight::Pass } else { Sight::WrongBody })
+                let right =
+                    !probe.is_reachability() && body.is_ok_and(|body| body.trim_ascii_end() == probe.answer.as_bytes());
+                Answer::Final(if right { Observation::Pass } else { Observation::WrongBody })
             }
-            (status, _) => Answer::Final(Sight::Status(status)),
+            (status, _) => Answer::Final(Observation::Status(status)),
         })
     };
     let drive = async {

@@ -14,9 +14,9 @@ use futures::{StreamExt, stream};
 use tokio::time::sleep;
 
 use self::fetch::{Fetcher, Preamble, Via};
+use super::concurrency::ConcurrencyLimit;
 use super::net::{ChosenBy, Net, NetError};
-use super::turns::Turns;
-use crate::model::{Duration, Look, Sight, Sighting, millis};
+use crate::model::{Duration, Observation, Probe, ProbeResult, millis};
 
 /// Router replicas reload apart, so one right answer says little.
 const STREAK: usize = 30;
@@ -40,18 +40,23 @@ pub struct Prober {
     routers: Vec<RouterAddress>,
     /// Which of `PREAMBLES` last worked, at the public address and at the router.
     worked: [AtomicUsize; 2],
-    turns: Turns,
+    concurrency: ConcurrencyLimit,
 }
 
 impl Prober {
     pub fn new(net: Net, port: u16, routers: Vec<RouterAddress>) -> Self {
-        Self { fetcher: Fetcher::new(net, port), routers, worked: Default::default(), turns: Turns::new(128, 32) }
+        Self {
+            fetcher: Fetcher::new(net, port),
+            routers,
+            worked: Default::default(),
+            concurrency: ConcurrencyLimit::new(128, 32),
+        }
     }
 
-    pub async fn look(&self, namespace: &Arc<str>, look: &Look) -> Sighting {
-        let _turn = self.turns.take(namespace).await;
+    pub async fn probe(&self, namespace: &Arc<str>, probe: &Probe) -> ProbeResult {
+        let _permit = self.concurrency.take(namespace).await;
         let has_passed = AtomicBool::new(false);
-        let public = self.public(look, &has_passed);
+        let public = self.public(probe, &has_passed);
         tokio::pin!(public);
         // The router is asked only once the public address has failed, or is slow to give a first answer.
         let seen = match tokio::time::timeout(HEAD_START * 2, &mut public).await {
@@ -59,41 +64,44 @@ impl Prober {
             seen => seen,
         };
         let ((addresses, public), router) = match seen {
-            Ok((addresses, Sight::Pass)) => return Sighting { addresses, public: Sight::Pass, router: None },
-            Ok(seen) => (seen, self.at_routers(look).await),
+            Ok((addresses, Observation::Pass)) => {
+                return ProbeResult { addresses, public: Observation::Pass, router: None };
+            }
+            Ok(seen) => (seen, self.at_routers(probe).await),
             Err(_) => {
-                let routers = self.at_routers(look);
+                let routers = self.at_routers(probe);
                 tokio::pin!(routers);
                 match select(public, routers).await {
-                    Either::Left((seen @ (_, Sight::Pass), _)) => (seen, None),
+                    Either::Left((seen @ (_, Observation::Pass), _)) => (seen, None),
                     Either::Left((seen, routers)) => (seen, routers.await),
                     Either::Right((router, public)) => (public.await, router),
                 }
             }
         };
-        Sighting { addresses, public, router }
+        ProbeResult { addresses, public, router }
     }
 
-    async fn public(&self, look: &Look, has_passed: &AtomicBool) -> (Vec<IpAddr>, Sight) {
-        let found = self.fetcher.net.addresses(&format!("{}.", look.host), ChosenBy::Tenant).await;
+    async fn public(&self, probe: &Probe, has_passed: &AtomicBool) -> (Vec<IpAddr>, Observation) {
+        let found = self.fetcher.net.addresses(&format!("{}.", probe.host), ChosenBy::Tenant).await;
         // Behind a proxy, the cluster's own DNS may know no public name.
-        if self.fetcher.is_proxied(&look.host) && !self.fetcher.net.has_denied_address(&format!("{}.", look.host)).await
+        if self.fetcher.is_proxied(&probe.host)
+            && !self.fetcher.net.has_denied_address(&format!("{}.", probe.host)).await
         {
-            let sight = self.streak(look, Via::Proxy, Preamble::None, STREAK).await;
-            let unknown = found == Err(NetError::NoSuchName) && matches!(sight, Sight::Blind(_));
+            let observation = self.streak(probe, Via::Proxy, Preamble::None, STREAK).await;
+            let unknown = found == Err(NetError::NoSuchName) && matches!(observation, Observation::Unreachable(_));
             return (
                 found.unwrap_or_default(),
                 if unknown {
-                    Sight::Blind("the proxy cannot reach it, and it is not in the cluster's DNS".into())
+                    Observation::Unreachable("the proxy cannot reach it, and it is not in the cluster's DNS".into())
                 } else {
-                    sight
+                    observation
                 },
             );
         }
         let mut addresses = match found {
             Ok(addresses) => addresses,
-            Err(NetError::NoSuchName) => return (Vec::new(), Sight::NoSuchName),
-            Err(error) => return (Vec::new(), Sight::Blind(error.to_string())),
+            Err(NetError::NoSuchName) => return (Vec::new(), Observation::NoSuchName),
+            Err(error) => return (Vec::new(), Observation::Unreachable(error.to_string())),
         };
         // Sorted with IPv4 first; keep some of each family.
         if addresses.len() > MAX_ADDRESSES {
@@ -101,39 +109,39 @@ impl Prober {
         }
         let each = STREAK.div_ceil(addresses.len());
         let at = |address: &IpAddr| {
-            self.at(look, Via::Public(SocketAddr::new(*address, self.fetcher.port)), each, || {
+            self.at(probe, Via::Public(SocketAddr::new(*address, self.fetcher.port)), each, || {
                 has_passed.store(true, Ordering::Relaxed)
             })
         };
-        let sights = join_all(addresses.iter().map(at)).await;
-        let sight = combine(addresses.iter().copied().zip(sights).collect());
-        (addresses, sight)
+        let observations = join_all(addresses.iter().map(at)).await;
+        let observation = combine(addresses.iter().copied().zip(observations).collect());
+        (addresses, observation)
     }
 
     /// None if no router's address is known.
-    async fn at_routers(&self, look: &Look) -> Option<Sight> {
-        let sights = join_all(self.router_hosts(look).into_iter().map(|(host, port, chosen_by)| async move {
+    async fn at_routers(&self, probe: &Probe) -> Option<Observation> {
+        let observations = join_all(self.router_hosts(probe).into_iter().map(|(host, port, chosen_by)| async move {
             match self.fetcher.net.addresses(&host, chosen_by).await {
-                Ok(found) => self.at(look, Via::Router(SocketAddr::new(found[0], port)), STREAK, || ()).await,
-                Err(error) => Sight::Blind(error.to_string()),
+                Ok(found) => self.at(probe, Via::Router(SocketAddr::new(found[0], port)), STREAK, || ()).await,
+                Err(error) => Observation::Unreachable(error.to_string()),
             }
         }));
         // A router that we cannot see does not outvote one that we can.
-        sights.await.into_iter().min_by_key(|sight| match sight {
-            Sight::Blind(_) => 2,
-            Sight::Pass => 1,
+        observations.await.into_iter().min_by_key(|observation| match observation {
+            Observation::Unreachable(_) => 2,
+            Observation::Pass => 1,
             _ => 0,
         })
     }
 
-    fn router_hosts(&self, look: &Look) -> Vec<(String, u16, ChosenBy)> {
+    fn router_hosts(&self, probe: &Probe) -> Vec<(String, u16, ChosenBy)> {
         let given = |router: Option<&String>| {
             let own = self.routers.iter().filter(|address| address.router.as_ref() == router);
             own.map(|address| (address.host.clone(), address.port.unwrap_or(self.fetcher.port), ChosenBy::Operator))
                 .collect::<Vec<_>>()
         };
-        let mut hosts = if look.routers.is_empty() && !look.is_glance() { given(None) } else { Vec::new() };
-        for router in &look.routers {
+        let mut hosts = if probe.routers.is_empty() && !probe.is_reachability() { given(None) } else { Vec::new() };
+        for router in &probe.routers {
             let usual = || {
                 vec![(format!("router-internal-{router}.openshift-ingress.svc"), self.fetcher.port, ChosenBy::Tenant)]
             };
@@ -146,10 +154,10 @@ impl Prober {
     }
 
     /// One address, bare and with each PROXY header. They overlap, so one that hangs delays no other.
-    async fn at(&self, look: &Look, via: Via, streak: usize, on_first_pass: impl FnOnce()) -> Sight {
+    async fn at(&self, probe: &Probe, via: Via, streak: usize, on_first_pass: impl FnOnce()) -> Observation {
         let worked = &self.worked[usize::from(matches!(via, Via::Router(_)))];
         let favourite = worked.load(Ordering::Relaxed);
-        let attempt = |index: usize| async move { (index, self.fetcher.fetch(look, via, PREAMBLES[index]).await) };
+        let attempt = |index: usize| async move { (index, self.fetcher.fetch(probe, via, PREAMBLES[index]).await) };
         let mut tries: FuturesUnordered<_> = [attempt(favourite)].into_iter().collect();
         let mut others = Some((0..PREAMBLES.len()).filter(|index| *index != favourite));
         let (mut bare, mut behind_header) = (None, None);
@@ -159,56 +167,63 @@ impl Prober {
                 () = sleep(HEAD_START), if others.is_some() => None,
             };
             match next {
-                Some((index, Sight::Pass)) => {
+                Some((index, Observation::Pass)) => {
                     worked.store(index, Ordering::Relaxed);
                     on_first_pass();
-                    return self.streak(look, via, PREAMBLES[index], streak - 1).await;
+                    return self.streak(probe, via, PREAMBLES[index], streak - 1).await;
                 }
                 // A server that wants another preamble hangs up, or answers 400.
-                Some((index, sight)) if matches!(sight, Sight::Blind(_) | Sight::Status(400)) => {
-                    bare = bare.or((index == 0).then_some(sight))
+                Some((index, observation))
+                    if matches!(observation, Observation::Unreachable(_) | Observation::Status(400)) =>
+                {
+                    bare = bare.or((index == 0).then_some(observation))
                 }
-                Some((0, sight)) => return sight,
+                Some((0, observation)) => return observation,
                 // A server that expects no header may answer one with anything, so the bare request decides.
-                Some((_, sight)) => behind_header = Some(sight),
-                None if others.is_none() => return bare.unwrap_or_else(|| Sight::Blind("no answer".to_owned())),
+                Some((_, observation)) => behind_header = Some(observation),
+                None if others.is_none() => {
+                    return bare.unwrap_or_else(|| Observation::Unreachable("no answer".to_owned()));
+                }
                 None => {}
             }
-            if let Some(sight) = behind_header.take_if(|_| bare.is_some()) {
-                return sight;
+            if let Some(observation) = behind_header.take_if(|_| bare.is_some()) {
+                return observation;
             }
             tries.extend(others.take().into_iter().flatten().map(attempt));
         }
     }
 
-    async fn streak(&self, look: &Look, via: Via, preamble: Preamble, length: usize) -> Sight {
-        let mut sights =
-            stream::iter(0..length).map(|_| self.fetcher.fetch(look, via, preamble)).buffer_unordered(STREAK_AT_ONCE);
-        while let Some(sight) = sights.next().await {
-            match sight {
-                Sight::Pass => {}
-                // It has answered before, so this is no blindness that a router's word could make up for.
-                Sight::Blind(_) if via != Via::Proxy => return Sight::Unsteady,
+    async fn streak(&self, probe: &Probe, via: Via, preamble: Preamble, length: usize) -> Observation {
+        let mut observations =
+            stream::iter(0..length).map(|_| self.fetcher.fetch(probe, via, preamble)).buffer_unordered(STREAK_AT_ONCE);
+        while let Some(observation) = observations.next().await {
+            match observation {
+                Observation::Pass => {}
+                // It has answered before, so it is reachable, and a router's answer cannot make up for this.
+                Observation::Unreachable(_) if via != Via::Proxy => return Observation::Unsteady,
                 other => return other,
             }
         }
-        Sight::Pass
+        Observation::Pass
     }
 }
 
 /// The CA may pick any address, and prefers IPv6.
-fn combine(mut sights: Vec<(IpAddr, Sight)>) -> Sight {
+fn combine(mut observations: Vec<(IpAddr, Observation)>) -> Observation {
     // A cluster with no IPv6 of its own can say nothing about an AAAA record.
-    if sights.iter().any(|(address, _)| address.is_ipv4()) {
-        sights.retain(|(address, sight)| address.is_ipv4() || *sight != fetch::no_route());
+    if observations.iter().any(|(address, _)| address.is_ipv4()) {
+        observations.retain(|(address, observation)| address.is_ipv4() || *observation != fetch::no_route());
     }
-    let ipv4_passes = sights.iter().any(|(address, sight)| address.is_ipv4() && *sight == Sight::Pass);
-    let failing = sights.into_iter().filter(|(_, sight)| *sight != Sight::Pass);
-    let seen = failing.map(|(address, sight)| match sight {
-        Sight::Blind(_) | Sight::PortClosed if address.is_ipv6() && ipv4_passes => Sight::SilentIpv6(address),
-        sight => sight,
+    let ipv4_passes =
+        observations.iter().any(|(address, observation)| address.is_ipv4() && *observation == Observation::Pass);
+    let failing = observations.into_iter().filter(|(_, observation)| *observation != Observation::Pass);
+    let seen = failing.map(|(address, observation)| match observation {
+        Observation::Unreachable(_) | Observation::PortClosed if address.is_ipv6() && ipv4_passes => {
+            Observation::SilentIpv6(address)
+        }
+        observation => observation,
     });
-    seen.min_by_key(|sight| matches!(sight, Sight::Blind(_))).unwrap_or(Sight::Pass)
+    seen.min_by_key(|observation| matches!(observation, Observation::Unreachable(_))).unwrap_or(Observation::Pass)
 }
 
 #[cfg(test)]
@@ -234,8 +249,8 @@ mod tests {
         let prober =
             Prober::new(Net::new(&[address], AddressGuard::new(Vec::new()), None).unwrap(), address.port(), Vec::new());
         prober.worked[0].store(1, Ordering::Relaxed);
-        let look = Look { host: "shop.test".into(), path: "/token".into(), answer: "ok".into(), routers: Vec::new() };
+        let probe = Probe { host: "shop.test".into(), path: "/token".into(), answer: "ok".into(), routers: Vec::new() };
 
-        assert_eq!(prober.at(&look, Via::Public(address), 2, || ()).await, Sight::Pass);
+        assert_eq!(prober.at(&probe, Via::Public(address), 2, || ()).await, Observation::Pass);
     }
 }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use super::backoff::Verdict;
 use super::live_order::LiveOrder;
 use super::lookout::Lookout;
-use crate::engine::board::{NameProgress, Tally};
+use crate::engine::board::{Metric, NameProgress};
 use crate::engine::lanes::Finished;
 use crate::engine::step::{Pause, Step};
 use crate::model::{
-    AuthorizationStatus, CaRequest, CertificateKey, ClusterEffect, DnsAccess, DnsEffect, Duration, Effect, Failure,
-    Issuer, KeyChange, NamespaceView, ObjectKey, Order, OrderStatus, OrderView, Outcome, Proof, Reason, Reply,
-    Sighting, Time, TxtPlace, Window, doubling, hours, millis, minutes, seconds,
+    AuthorizationStatus, CaRequest, CertificateKey, Challenge, ClusterEffect, DnsAccess, DnsEffect, Duration, Effect,
+    Failure, Issuer, KeyChange, NamespaceView, ObjectKey, Order, OrderStatus, OrderView, Outcome, ProbeResult, Reason,
+    Reply, Time, TxtPlace, Window, doubling, hours, millis, minutes, seconds,
 };
 
 /// With the pauses between them, about two minutes.
@@ -66,7 +66,7 @@ pub struct Check {
     pub looks: u32,
     pub next_look: Time,
     pub passed: bool,
-    pub sighting: Option<Sighting>,
+    pub sighting: Option<ProbeResult>,
     pub missing_on: Vec<String>,
 }
 
@@ -106,7 +106,7 @@ impl Attempt {
     }
 
     /// Whether the CA may still come for this proof. Until the order has been read, it may.
-    pub fn is_open(&self, order: &Order, proof: &Proof) -> bool {
+    pub fn is_open(&self, order: &Order, proof: &Challenge) -> bool {
         let Some(view) = self.live.view.as_ref().filter(|view| view.url == order.url) else {
             return true;
         };
@@ -124,7 +124,7 @@ impl Attempt {
                 if !choice.rank.tenant_owned {
                     step.board.unfruitful.discount(&key.namespace);
                 }
-                step.board.tallies.push(Tally::Issued(choice.issuer.clone(), now.since(record.last_attempt)));
+                step.board.tallies.push(Metric::Issued(choice.issuer.clone(), now.since(record.last_attempt)));
             }
             (Effect::Ca { request: CaRequest::ReadWindow { ari_id }, .. }, outcome) => {
                 let advice = if let Ok(Reply::Window(advice)) = outcome { Some(advice) } else { None };
@@ -139,14 +139,14 @@ impl Attempt {
                 self.absorb_ca(step, key, &issuer, request, outcome, finished.took);
             }
             (Effect::Dns(effect), Ok(reply)) => self.absorb_dns(*effect, reply, now),
-            (Effect::Look(look), Ok(Reply::Sighting(sighting))) => {
+            (Effect::Probe(look), Ok(Reply::ProbeResult(sighting))) => {
                 let token = look.path.rsplit('/').next().unwrap_or_default();
                 match self.checks.get_mut(token) {
                     Some(check) => {
                         check.looked(sighting.passes(), millis(25), now);
                         check.sighting = Some(sighting);
                     }
-                    None if look.is_glance() => self.lookout.glanced(look.host, sighting, now),
+                    None if look.is_reachability() => self.lookout.glanced(look.host, sighting, now),
                     None => {}
                 }
             }

@@ -3,7 +3,7 @@
 use super::attempt::Attempt;
 use super::job::{Job, push_recent};
 use super::live_order::LiveOrder;
-use crate::engine::board::Tally;
+use crate::engine::board::Metric;
 use crate::engine::budget;
 use crate::engine::step::{Flow, Step};
 use crate::model::{
@@ -97,10 +97,10 @@ pub fn end_order(job: &mut Job<'_>, attempt: &Attempt, now: Time) {
     let seen = Some(&attempt.live).filter(|live| live.url == order.url);
     // A tenant's own CA could call any URL valid.
     let at_shared_issuer = job.world.is_shared(&order.issuer);
-    for proof in &order.proofs {
+    for proof in &order.challenges {
         let valid = seen.is_some_and(|live| live.is_proved(proof));
         if valid && proof.accepted && at_shared_issuer {
-            job.record.earned.remember(&proof.authorization, EARNED_PER_NAME * job.key.names.len());
+            job.record.own_authorizations.remember(&proof.authorization, EARNED_PER_NAME * job.key.names.len());
         }
         match &proof.method {
             Method::Dns01(txt) => {
@@ -130,8 +130,8 @@ pub fn store_verdict(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Attem
     let order = job.record.order.as_deref();
     let stored = before.is_some_and(|backoff| backoff.at == verdict.at);
     if let (true, Ok(chosen)) = (stored, job.choose_issuer()) {
-        let tally = if matches!(verdict.cost, Cost::Limit(..)) { Tally::RateLimited } else { Tally::Failed };
-        step.board.tallies.push(tally(chosen.issuer.key.clone()));
+        let metric = if matches!(verdict.cost, Cost::Limit(..)) { Metric::RateLimited } else { Metric::Failed };
+        step.board.tallies.push(metric(chosen.issuer.key.clone()));
     }
     if stored && verdict.keeps_order {
         attempt.verdict = None;

@@ -8,9 +8,9 @@ use crate::engine::lanes::Lane;
 use crate::engine::step::{Flow, Pause, Step};
 use crate::engine::world::{World, secret_key};
 use crate::model::{
-    Admission, Certificate, CertificateKey, ClusterEffect, Delivery, Guard, Issuer, Keeper, KeyAlgorithm, KeyChange,
-    Kind, MAX_NAMES, ObjectKey, Problem, Reason, Record, Settings, Stored, Target, Time, TlsSecret, Want, short_digest,
-    wording,
+    Admission, Certificate, CertificateKey, ClusterEffect, Delivery, Issuer, KeyAlgorithm, KeyChange, Kind, MAX_NAMES,
+    ObjectKey, Preconditions, Problem, Reason, Record, SecretManager, Settings, Stored, Target, Time, TlsSecret, Want,
+    short_digest, wording,
 };
 
 pub struct Job<'a> {
@@ -24,7 +24,7 @@ pub struct Job<'a> {
     pub found: Vec<(ObjectKey, Arc<Certificate>)>,
     /// A working copy, which `write` stores. Empty if there is none yet.
     pub record: Record,
-    pub guard: Option<Guard>,
+    pub preconditions: Option<Preconditions>,
 }
 
 /// What is asked of a CA.
@@ -39,13 +39,13 @@ pub struct Request {
 
 /// Why a Secret is not this target's to write.
 pub fn foreign_secret(secret: &TlsSecret, target: &Target) -> Option<String> {
-    match &secret.keeper {
-        Keeper::Us => None,
-        Keeper::Other(why) => Some(why.clone()),
+    match &secret.manager {
+        SecretManager::Us => None,
+        SecretManager::Other(why) => Some(why.clone()),
         // openshift-acme marked its Secrets only by making the Route their owner.
-        Keeper::Nobody if secret.owner.as_ref() == Some(&target.guard.uid) => None,
-        Keeper::Nobody if target.key.kind == Kind::Ingress && secret.owner.is_none() => None,
-        Keeper::Nobody => Some("route-acme did not make it".to_owned()),
+        SecretManager::Nobody if secret.owner.as_ref() == Some(&target.preconditions.uid) => None,
+        SecretManager::Nobody if target.key.kind == Kind::Ingress && secret.owner.is_none() => None,
+        SecretManager::Nobody => Some("route-acme did not make it".to_owned()),
     }
 }
 
@@ -60,7 +60,7 @@ impl<'a> Job<'a> {
             orderable: Vec::new(),
             found: Vec::new(),
             record: world.record(key).cloned().unwrap_or_else(empty),
-            guard: world.stored_record(key).map(|stored| stored.guard.clone()),
+            preconditions: world.stored_record(key).map(|stored| stored.preconditions.clone()),
         };
         for target in targets {
             let wants = target.wants.iter().zip(world.index.wanted_by(&target.key));
@@ -115,7 +115,7 @@ impl<'a> Job<'a> {
     }
 
     /// Why the oldest target's settings are unknown. Going by another's could mean another CA.
-    pub fn doubt(&self) -> Option<Problem> {
+    pub fn self_check_failure(&self) -> Option<Problem> {
         let oldest = self.targets.first()?;
         Some(oldest.fault.as_ref()?.within(&format!("It shares its certificate with the older {}", oldest.key.name)))
     }
@@ -133,7 +133,7 @@ impl<'a> Job<'a> {
     }
 
     pub fn request(&self) -> Result<Request, Problem> {
-        self.doubt().map_or(Ok(()), Err)?;
+        self.self_check_failure().map_or(Ok(()), Err)?;
         let chosen = self.choose_issuer()?;
         let (issuer, settings) = (chosen.issuer.clone(), self.settings());
         let spec =
@@ -164,15 +164,19 @@ impl<'a> Job<'a> {
 
     pub fn stored(&self) -> Option<Stored> {
         let fingerprint = self.record.current.as_ref()?.certificate.fingerprint.clone();
-        Some(Stored { record: self.world.record_key(self.key), guard: self.guard.clone()?, fingerprint })
+        Some(Stored {
+            record: self.world.record_key(self.key),
+            preconditions: self.preconditions.clone()?,
+            fingerprint,
+        })
     }
 
     /// Stores the working copy.
     pub fn write(&self, step: &mut Step<'_>, keys: KeyChange) -> Pause {
-        let (key, guard) = (self.world.record_key(self.key), self.guard.clone());
+        let (key, preconditions) = (self.world.record_key(self.key), self.preconditions.clone());
         step.cluster(
             Lane::Write,
-            ClusterEffect::WriteRecord { key, guard, record: Box::new(self.record.clone()), keys },
+            ClusterEffect::WriteRecord { key, preconditions, record: Box::new(self.record.clone()), keys },
         )
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::model::{
-    Authorization, AuthorizationStatus, Chain, Duration, Order, OrderStatus, OrderView, Proof, Time, doubling, millis,
-    minutes, seconds,
+    Authorization, AuthorizationStatus, Chain, Challenge, Duration, Order, OrderStatus, OrderView, Time, doubling,
+    millis, minutes, seconds,
 };
 
 #[derive(Default)]
@@ -85,12 +85,12 @@ impl LiveOrder {
         self.polls > 6
     }
 
-    pub fn is_proved(&self, proof: &Proof) -> bool {
+    pub fn is_proved(&self, proof: &Challenge) -> bool {
         let past_validation = |view: &OrderView| !matches!(view.status, OrderStatus::Pending | OrderStatus::Invalid);
         self.view.as_ref().is_some_and(past_validation) || self.status_of(proof) == Some(AuthorizationStatus::Valid)
     }
 
-    pub fn status_of(&self, proof: &Proof) -> Option<AuthorizationStatus> {
+    pub fn status_of(&self, proof: &Challenge) -> Option<AuthorizationStatus> {
         let authorizations = self.view.as_ref()?.authorizations.as_ref()?;
         authorizations
             .iter()

@@ -14,8 +14,8 @@ use crate::engine::index::in_namespace;
 use crate::engine::lanes::Lane;
 use crate::engine::step::{Flow, Pause, Step};
 use crate::model::{
-    Account, Duration, Effect, HttpProof, Kind, Look, Problem, Sight, Sighting, Time, challenge_path, doubling,
-    exposer_name, made_up_answer, made_up_token, minutes, seconds, wording,
+    Account, Duration, Effect, Http01Challenge, Kind, Observation, Probe, ProbeResult, Problem, Time, challenge_path,
+    doubling, exposer_name, made_up_answer, made_up_token, minutes, seconds, wording,
 };
 
 const REHEARSAL: Duration = seconds(30);
@@ -36,7 +36,7 @@ pub struct Lookout {
 }
 
 struct Glance {
-    sighting: Sighting,
+    sighting: ProbeResult,
     count: u32,
     next: Time,
 }
@@ -44,15 +44,15 @@ struct Glance {
 pub struct Rehearsal {
     since: Time,
     pub thumbprint: String,
-    pub proofs: Vec<(String, HttpProof)>,
+    pub challenges: Vec<(String, Http01Challenge)>,
 }
 
 impl Lookout {
-    pub fn glanced(&mut self, host: String, sighting: Sighting, now: Time) {
+    pub fn glanced(&mut self, host: String, sighting: ProbeResult, now: Time) {
         let before = self.glances.get(&host);
         // Addresses are left out: those of a cloud's load balancer change all the time.
-        let outline = |sighting: &Sighting| match &sighting.public {
-            Sight::Blind(_) => Sight::Blind(String::new()),
+        let outline = |sighting: &ProbeResult| match &sighting.public {
+            Observation::Unreachable(_) => Observation::Unreachable(String::new()),
             seen => seen.clone(),
         };
         if before.is_some_and(|before| outline(&before.sighting) != outline(&sighting)) {
@@ -76,8 +76,8 @@ pub fn glance(step: &mut Step<'_>, job: &Job<'_>, attempt: &mut Attempt, ways: &
         let last = attempt.lookout.glances.get(name);
         if last.is_none_or(|last| step.reached(last.next)) {
             let token = made_up_token(&step.world.config.install, job.key, "glance");
-            let look = Look::glance(name, &token);
-            step.start(Lane::Look(name.clone()), Effect::Look(look));
+            let look = Probe::reachability(name, &token);
+            step.start(Lane::Probe(name.clone()), Effect::Probe(look));
         }
         let pause = match last {
             None => Pause::Busy,
@@ -103,7 +103,7 @@ pub fn rehearse(step: &mut Step<'_>, job: &Job<'_>, attempt: &mut Attempt, accou
     }
     let rehearsal = attempt.lookout.rehearsal.take().ok_or(Pause::Busy)?;
     let mut pauses = Vec::new();
-    for (name, proof) in &rehearsal.proofs {
+    for (name, proof) in &rehearsal.challenges {
         let check = attempt.check(&proof.token, step.now);
         let exposed = proving::expose(step, job, check, name, proof, &rehearsal.thumbprint);
         if let Err(pause) = exposed.and_then(|routers| proving::look(step, check, name, proof, routers)) {
@@ -137,13 +137,13 @@ fn begin(step: &mut Step<'_>, job: &Job<'_>, attempt: &mut Attempt, account: &Ac
         let blocked = |problem| Pause::Blocked { problem, next_try: (!crowded).then_some(lookout.next_rehearsal) };
         return Err(lookout.last_seen.clone().map_or(Pause::Queued, blocked));
     }
-    let proofs = http_names(ways).map(|name| {
+    let challenges = http_names(ways).map(|name| {
         let token = made_up_token(&step.world.config.install, job.key, name);
         let exposer = exposer_name("", "", "", &challenge_path(&token));
-        (name.clone(), HttpProof { answer: made_up_answer(&token).unwrap_or_default(), token, exposer })
+        (name.clone(), Http01Challenge { answer: made_up_answer(&token).unwrap_or_default(), token, exposer })
     });
     lookout.rehearsal =
-        Some(Rehearsal { since: step.now, thumbprint: account.thumbprint.clone(), proofs: proofs.collect() });
+        Some(Rehearsal { since: step.now, thumbprint: account.thumbprint.clone(), challenges: challenges.collect() });
     attempt.checks.clear();
     step.board.rehearsing.insert(job.key.clone());
     Ok(())

@@ -26,13 +26,13 @@ pub fn namespace(
     max_age: Duration,
 ) -> Flow<Option<NamespaceView>> {
     if let Some((view, vouches_for, read)) = &attempt.namespace
-        && job.targets.iter().all(|target| vouches_for.contains(&target.guard.uid))
+        && job.targets.iter().all(|target| vouches_for.contains(&target.preconditions.uid))
         && step.now.since(*read) < max_age
     {
         return Ok(view.clone());
     }
     if step.can_start(&Lane::Namespace) {
-        attempt.namespace_asked_for = job.targets.iter().map(|target| target.guard.uid.clone()).collect();
+        attempt.namespace_asked_for = job.targets.iter().map(|target| target.preconditions.uid.clone()).collect();
     }
     Err(step.cluster(Lane::Namespace, ClusterEffect::ReadNamespace(job.key.namespace.clone())))
 }
@@ -40,7 +40,7 @@ pub fn namespace(
 /// Lets new targets in, once it is sure that the namespace is not a namesake of a deleted one.
 pub fn enrol(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Attempt) -> Flow {
     let known: HashSet<_> = job.record.targets.iter().map(|member| &member.uid).collect();
-    let strangers = job.targets.iter().any(|target| !known.contains(&target.guard.uid));
+    let strangers = job.targets.iter().any(|target| !known.contains(&target.preconditions.uid));
     if job.targets.is_empty() || (!strangers && job.record.unused_since.is_none()) {
         return Ok(());
     }
@@ -54,7 +54,7 @@ pub fn enrol(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Attempt) -> F
                 step.reached(step.now + seconds(1));
                 return Err(Pause::Busy);
             }
-            _ => job.targets.iter().any(|target| job.record.member(&target.guard.uid).is_some()),
+            _ => job.targets.iter().any(|target| job.record.member(&target.preconditions.uid).is_some()),
         };
         if !same_namespace {
             end_order(job, attempt, step.now);
@@ -64,19 +64,19 @@ pub fn enrol(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Attempt) -> F
         job.record.namespace_uid = uid.or(job.record.namespace_uid.take());
     }
     let members = job.targets.iter().map(|target| {
-        let new = || Member { uid: target.guard.uid.clone(), since: step.now };
-        job.record.member(&target.guard.uid).cloned().unwrap_or_else(new)
+        let new = || Member { uid: target.preconditions.uid.clone(), since: step.now };
+        job.record.member(&target.preconditions.uid).cloned().unwrap_or_else(new)
     });
     (job.record.targets, job.record.unused_since) = (members.collect(), None);
     // A new record is first written when it has something to hold.
-    if job.guard.is_some() { Err(job.write(step, keys)) } else { Ok(()) }
+    if job.preconditions.is_some() { Err(job.write(step, keys)) } else { Ok(()) }
 }
 
 /// The budgets stay: the CA counts them by name, whoever asks.
 fn forget_secrets(record: &mut Record) {
     (record.current, record.next_key, record.choice, record.namespace_uid) = (None, None, None, None);
     record.targets.clear();
-    (record.earned, record.replaced) = Default::default();
+    (record.own_authorizations, record.replaced) = Default::default();
 }
 
 /// The newest certificate on a target that is better than the record's.
@@ -122,7 +122,7 @@ pub fn replace_current(job: &mut Job<'_>, current: Current) {
 
 /// For a record with no target and no order.
 pub fn retire(step: &mut Step<'_>, job: &mut Job<'_>) -> Flow {
-    let (Some(guard), true) = (job.guard.clone(), job.record.leftovers.is_empty()) else {
+    let (Some(preconditions), true) = (job.preconditions.clone(), job.record.leftovers.is_empty()) else {
         return Ok(());
     };
     let record = &job.record;
@@ -135,7 +135,9 @@ pub fn retire(step: &mut Step<'_>, job: &mut Job<'_>) -> Flow {
         return Err(job.write(step, KeyChange::Keep));
     };
     if step.reached(end) {
-        return Err(step.cluster(Lane::Write, ClusterEffect::Delete { key: step.world.record_key(job.key), guard }));
+        return Err(
+            step.cluster(Lane::Write, ClusterEffect::Delete { key: step.world.record_key(job.key), preconditions })
+        );
     }
     Ok(())
 }

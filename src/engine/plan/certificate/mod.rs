@@ -81,7 +81,7 @@ fn advance(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Attempt) -> Flo
 fn give_way(step: &mut Step<'_>, job: &Job<'_>) -> Flow {
     let Some(until) = step.board.giving_way.get(job.key).copied() else { return Ok(()) };
     let settled = job.targets.iter().all(|target| target.status.install.as_ref() == Some(&step.world.config.install));
-    let asked_the_ca = job.record.proofs().iter().any(|proof| proof.accepted);
+    let asked_the_ca = job.record.challenges().iter().any(|proof| proof.accepted);
     if settled || asked_the_ca || step.reached(until) { Ok(()) } else { Err(Pause::Queued) }
 }
 
@@ -109,18 +109,20 @@ fn hold_resources(step: &mut Step<'_>, job: &Job<'_>, attempt: &mut Attempt) {
         step.board.rehearsing.remove(key);
     }
 
-    let proofs = match (order, rehearsal) {
+    let challenges = match (order, rehearsal) {
         _ if job.orderable.is_empty() => Vec::new(),
         (Some(order), _) => {
-            let open = order.proofs.iter().filter(|proof| attempt.is_open(order, proof));
+            let open = order.challenges.iter().filter(|proof| attempt.is_open(order, proof));
             open.filter_map(|proof| Some((proof.http()?, &order.thumbprint))).collect()
         }
-        (None, Some(rehearsal)) => rehearsal.proofs.iter().map(|(_, proof)| (proof, &rehearsal.thumbprint)).collect(),
+        (None, Some(rehearsal)) => {
+            rehearsal.challenges.iter().map(|(_, proof)| (proof, &rehearsal.thumbprint)).collect()
+        }
         (None, None) => Vec::new(),
     };
     let exposer_key = |name: &str| ObjectKey::new(world.exposer_kind(), key.namespace.clone(), name);
-    let exposed: BTreeSet<_> = proofs.iter().map(|(proof, _)| exposer_key(&proof.exposer)).collect();
-    let backend = proofs.first().filter(|_| key.namespace != world.config.install).map(|(_, thumbprint)| {
+    let exposed: BTreeSet<_> = challenges.iter().map(|(proof, _)| exposer_key(&proof.exposer)).collect();
+    let backend = challenges.first().filter(|_| key.namespace != world.config.install).map(|(_, thumbprint)| {
         let name = backend_name(&world.config.install, thumbprint);
         (ObjectKey::new(Kind::Backend, key.namespace.clone(), name), (*thumbprint).clone())
     });

@@ -13,8 +13,8 @@ use crate::engine::lanes::Lane;
 use crate::engine::step::{Flow, Pause, Step};
 use crate::engine::{budget, claims};
 use crate::model::{
-    AuthorizationStatus, Backoff, CaRequest, Chain, Current, Duration, Issuer, KeyChange, Order, OrderStatus,
-    OrderView, Problem, Proof, Reason, Time, hours, minutes, seconds, wording,
+    AuthorizationStatus, Backoff, CaRequest, Chain, Challenge, Current, Duration, Issuer, KeyChange, Order,
+    OrderStatus, OrderView, Problem, Reason, Time, hours, minutes, seconds, wording,
 };
 
 /// How long a CA may take to issue, or stay out of reach, before its order is given up.
@@ -35,7 +35,7 @@ pub fn drive(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Attempt) -> F
         attempt.live.limited_until = attempt.live.limited_until.max(limit.until);
     }
     // Once the CA has been asked about every name, the order may already have cost a certificate.
-    let committed = order.proofs.iter().all(|proof| proof.accepted);
+    let committed = order.challenges.iter().all(|proof| proof.accepted);
     let superseded = job.orderable.is_empty() || job.request().is_ok_and(|request| request.digest != order.request);
     let overdue =
         step.reached(if committed { last_moment(attempt, &order) } else { order.started + longest_validation(step) });
@@ -98,17 +98,20 @@ fn drive_at(
         return fail(step, job, attempt, verdict_on_invalid(step, order, &view));
     }
     // Whoever had it validated, it was not us.
-    let taken = |proof: &Proof| {
+    let taken = |proof: &Challenge| {
         attempt.live.is_proved(proof) || attempt.live.status_of(proof) == Some(AuthorizationStatus::Validating)
     };
-    if order.proofs.iter().any(|proof| !proof.accepted && taken(proof) && proof.http().is_some() && issuer.is_shared())
+    if order
+        .challenges
+        .iter()
+        .any(|proof| !proof.accepted && taken(proof) && proof.http().is_some() && issuer.is_shared())
     {
         return drop_order(step, job, attempt);
     }
-    let closed = order.proofs.iter().filter(|proof| !attempt.is_open(order, proof));
+    let closed = order.challenges.iter().filter(|proof| !attempt.is_open(order, proof));
     closed.filter_map(|proof| proof.txt()).for_each(|txt| upkeep::withdraw(step, attempt, txt));
 
-    let (record, guard) = (step.world.record_key(job.key), job.guard.clone().ok_or(Pause::Busy)?);
+    let (record, preconditions) = (step.world.record_key(job.key), job.preconditions.clone().ok_or(Pause::Busy)?);
     let url = order.url.clone();
     match view.status {
         OrderStatus::Pending => validate(step, job, attempt, order, issuer),
@@ -117,10 +120,10 @@ fn drive_at(
             if attempt.live.finalized && !step.reached(attempt.live.next_poll) {
                 return Err(Pause::Busy);
             }
-            Err(step.ask_ca(issuer, Lane::Finalize, CaRequest::Finalize { url, record, guard }))
+            Err(step.ask_ca(issuer, Lane::Finalize, CaRequest::Finalize { url, record, preconditions }))
         }
         OrderStatus::Valid => match attempt.live.chain.clone() {
-            None => Err(step.ask_ca(issuer, Lane::Download, CaRequest::Download { url, record, guard })),
+            None => Err(step.ask_ca(issuer, Lane::Download, CaRequest::Download { url, record, preconditions })),
             Some(chain) => promote(step, job, attempt, order, issuer, *chain),
         },
         _ if step.reached(last_moment(attempt, order)) => {
@@ -140,12 +143,12 @@ fn hold_claim(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Attempt, ord
     if attempt.live.echoed {
         return Ok(());
     }
-    let version = job.guard.as_ref().map_or(u64::MAX, |guard| guard.version);
+    let version = job.preconditions.as_ref().map_or(u64::MAX, |preconditions| preconditions.version);
     if !step.world.store.has_watched(&step.world.record_key(job.key), version) {
         step.reached(step.now + seconds(1));
         return Err(Pause::Busy);
     }
-    let untouched = !order.proofs.is_empty() && order.proofs.iter().all(|proof| !proof.accepted);
+    let untouched = !order.challenges.is_empty() && order.challenges.iter().all(|proof| !proof.accepted);
     if untouched && claims::taken(step.world, step.board, job.key, &order.account, step.now).is_some() {
         return drop_order(step, job, attempt);
     }
@@ -162,9 +165,9 @@ fn validate(
 ) -> Flow {
     hold_claim(step, job, attempt, order)?;
     let proving = proving::prove(step, job, attempt, order, issuer);
-    let any_asked = order.proofs.is_empty() || order.proofs.iter().any(|proof| proof.accepted);
+    let any_asked = order.challenges.is_empty() || order.challenges.iter().any(|proof| proof.accepted);
     let polling = if any_asked {
-        poll(step, attempt, issuer, order.proofs.len() > 1 || attempt.live.is_slow())
+        poll(step, attempt, issuer, order.challenges.len() > 1 || attempt.live.is_slow())
     } else {
         Pause::Busy
     };
@@ -193,7 +196,7 @@ fn poll(step: &mut Step<'_>, attempt: &Attempt, issuer: &Arc<Issuer>, authorizat
 }
 
 fn verdict_on_invalid(step: &Step<'_>, order: &Order, view: &OrderView) -> Verdict {
-    let failed = order.proofs.iter().filter(|proof| proof.accepted).filter_map(|proof| {
+    let failed = order.challenges.iter().filter(|proof| proof.accepted).filter_map(|proof| {
         let Some(authorizations) = &view.authorizations else { return Some((proof, view.error.as_ref())) };
         let own = authorizations.iter().find(|given| given.url == proof.authorization)?;
         (own.status == AuthorizationStatus::Invalid).then_some((proof, own.error.as_ref().or(view.error.as_ref())))
@@ -201,7 +204,7 @@ fn verdict_on_invalid(step: &Step<'_>, order: &Order, view: &OrderView) -> Verdi
     let failed: Vec<_> = failed.collect();
     let names: Vec<_> = (failed.iter())
         .map(|(proof, error)| {
-            (proof.name.clone(), wording::validation_failed(&proof.name, *error, proof.doubt.as_ref()))
+            (proof.name.clone(), wording::validation_failed(&proof.name, *error, proof.self_check_failure.as_ref()))
         })
         .collect();
     let Some((_, first)) = names.first() else {
@@ -210,7 +213,7 @@ fn verdict_on_invalid(step: &Step<'_>, order: &Order, view: &OrderView) -> Verdi
         let cost = if view.error.is_some() { Cost::Order } else { Cost::Nothing };
         return Verdict::on(order, view.error.as_ref().map_or_else(lapsed, wording::ca_refused), cost, step.now);
     };
-    let check_failed = failed.iter().any(|(proof, _)| proof.doubt.is_some() && proof.http().is_some());
+    let check_failed = failed.iter().any(|(proof, _)| proof.self_check_failure.is_some() && proof.http().is_some());
     Verdict { check_failed, names: names.clone(), ..Verdict::on(order, first.clone(), Cost::Validation, step.now) }
 }
 

@@ -13,9 +13,9 @@ use crate::engine::lanes::Lane;
 use crate::engine::step::{Flow, Pause, Step};
 use crate::engine::{Config, claims};
 use crate::model::{
-    Admission, AuthorizationStatus, CaRequest, ClusterEffect, DnsEffect, Duration, Effect, ExposerPlan, HttpProof,
-    Issuer, KeyChange, Kind, Look, Maker, Method, ObjectKey, Order, Problem, Proof, Reason, SelfCheck, Sight, Time,
-    TxtValue, backend_name, minutes, seconds, wording,
+    Admission, AuthorizationStatus, CaRequest, Challenge, ClusterEffect, DnsEffect, Duration, Effect, ExposerManager,
+    ExposerPlan, Http01Challenge, Issuer, KeyChange, Kind, Method, ObjectKey, Observation, Order, Probe, Problem,
+    Reason, SelfCheck, Time, TxtValue, backend_name, minutes, seconds, wording,
 };
 
 /// Routers reload at most every 5 s, so a wrong answer means nothing before this.
@@ -43,15 +43,15 @@ pub fn prove(
     issuer: &Arc<Issuer>,
 ) -> Pause {
     let mut pause = Pause::Busy;
-    let mut proofs = order.proofs.clone();
+    let mut challenges = order.challenges.clone();
     let mut hopeless = Vec::new();
-    for proof in &mut proofs {
+    for proof in &mut challenges {
         let status = attempt.live.status_of(proof);
         if status == Some(AuthorizationStatus::Valid) {
             attempt.names.insert(proof.name.clone(), NameProgress::Proved);
             continue;
         }
-        let asked = attempt.live.posted.contains(&proof.challenge) || status == Some(AuthorizationStatus::Validating);
+        let asked = attempt.live.posted.contains(&proof.url) || status == Some(AuthorizationStatus::Validating);
         let readiness = match &proof.method {
             Method::Http01(http) => http_readiness(step, job, attempt, order, proof, http),
             Method::Dns01(txt) => dns_readiness(step, attempt, order, proof, txt),
@@ -59,10 +59,12 @@ pub fn prove(
         match readiness {
             _ if asked && proof.accepted => {}
             Readiness::Go(_) if proof.accepted => {
-                let accept = CaRequest::Accept { challenge: proof.challenge.clone() };
+                let accept = CaRequest::Accept { challenge: proof.url.clone() };
                 pause = pause.or(step.ask_ca(issuer, Lane::Accept(proof.name.clone()), accept));
             }
-            Readiness::Go(doubt) => (proof.accepted, proof.doubt) = (true, doubt),
+            Readiness::Go(self_check_failure) => {
+                (proof.accepted, proof.self_check_failure) = (true, self_check_failure)
+            }
             Readiness::Wait(own) => {
                 attempt.note(&proof.name, &own);
                 pause = pause.or(own);
@@ -74,12 +76,12 @@ pub fn prove(
         let verdict = Verdict::on(order, first.clone(), Cost::Nothing, step.now);
         let check_failed = hopeless
             .iter()
-            .any(|(name, _)| order.proofs.iter().any(|proof| proof.name == *name && proof.http().is_some()));
+            .any(|(name, _)| order.challenges.iter().any(|proof| proof.name == *name && proof.http().is_some()));
         attempt.verdict = Some(Verdict { names: hopeless, check_failed, ..verdict });
         return plan_again(step, job);
     }
-    if let Some(working) = job.record.order.as_mut().filter(|working| working.proofs != proofs) {
-        working.proofs = proofs;
+    if let Some(working) = job.record.order.as_mut().filter(|working| working.challenges != challenges) {
+        working.challenges = challenges;
         return job.write(step, KeyChange::Keep).or(pause);
     }
     pause
@@ -90,13 +92,13 @@ fn http_readiness(
     job: &Job<'_>,
     attempt: &mut Attempt,
     order: &Order,
-    proof: &Proof,
-    http: &HttpProof,
+    proof: &Challenge,
+    http: &Http01Challenge,
 ) -> Readiness {
     let config = &step.world.config;
     let contested = claims::held_elsewhere(step.world, job.key, &order.account).is_some();
     let mode = if contested { SelfCheck::Required } else { job.settings().self_check };
-    let (started, told_the_ca) = (attempt.live.resumed(order), attempt.live.posted.contains(&proof.challenge));
+    let (started, told_the_ca) = (attempt.live.resumed(order), attempt.live.posted.contains(&proof.url));
     let check = attempt.check(&http.token, step.now);
     let routers = match expose(step, job, check, &proof.name, http, &order.thumbprint) {
         Ok(routers) => routers,
@@ -113,8 +115,8 @@ fn http_readiness(
     }
     let Err(pause) = look(step, check, &proof.name, http, routers) else { return Readiness::Go(None) };
     let Some(sighting) = &check.sighting else { return Readiness::Wait(pause) };
-    let learning =
-        step.world.exposer_kind() == Kind::Ingress && matches!(sighting.public, Sight::Status(_) | Sight::WrongBody);
+    let learning = step.world.exposer_kind() == Kind::Ingress
+        && matches!(sighting.public, Observation::Status(_) | Observation::WrongBody);
     let patience = if learning { slow_balancer_patience(config) } else { config.self_check_timeout };
     let deadline = (started + patience).max(published + patience.min(ROUTERS_RELOADED));
     let problem = wording::self_check(&proof.name, sighting);
@@ -141,7 +143,7 @@ pub fn expose(
     job: &Job<'_>,
     check: &mut Check,
     host: &str,
-    proof: &HttpProof,
+    proof: &Http01Challenge,
     thumbprint: &str,
 ) -> Flow<Vec<String>> {
     let flow = admitted_exposer(step, job, check, host, proof, thumbprint);
@@ -158,7 +160,7 @@ fn admitted_exposer(
     job: &Job<'_>,
     check: &mut Check,
     host: &str,
-    proof: &HttpProof,
+    proof: &Http01Challenge,
     thumbprint: &str,
 ) -> Flow<Vec<String>> {
     let (world, namespace) = (step.world, &job.key.namespace);
@@ -179,7 +181,7 @@ fn admitted_exposer(
         Admission::Admitted(routers) => &routers[..],
         _ => &[],
     };
-    let (owner_uid, owner) = (owner.guard.uid.clone(), owner.key.clone());
+    let (owner_uid, owner) = (owner.preconditions.uid.clone(), owner.key.clone());
     let plan =
         ExposerPlan { key: key.clone(), host: host.to_owned(), path: proof.path(), service, owner, owner_uid, style };
     let lane = Lane::Publish(proof.token.clone());
@@ -188,12 +190,12 @@ fn admitted_exposer(
         let path_is_clear = is_clear(step, &plan);
         return Err(step.cluster(lane, ClusterEffect::CreateExposer { plan: Box::new(plan), path_is_clear }));
     };
-    if exposer.maker != Maker::ThisInstall {
+    if exposer.manager != ExposerManager::ThisInstall {
         let cause = format!("Something else has the name {key}, which the challenge needs");
         return Err(Problem::new(Reason::Conflict, cause, "Delete that object").into());
     }
     if exposer.revision != plan.revision() {
-        return Err(step.cluster(lane, ClusterEffect::Delete { key, guard: exposer.guard.clone() }));
+        return Err(step.cluster(lane, ClusterEffect::Delete { key, preconditions: exposer.preconditions.clone() }));
     }
     let created = *check.created.get_or_insert(step.now);
     // A router that does not serve the Route itself, or that `router-name` rules out, proves nothing.
@@ -219,13 +221,13 @@ fn is_clear(step: &Step<'_>, plan: &ExposerPlan) -> bool {
 }
 
 /// Looks again and again until the answer is seen.
-pub fn look(step: &mut Step<'_>, check: &Check, host: &str, proof: &HttpProof, routers: Vec<String>) -> Flow {
+pub fn look(step: &mut Step<'_>, check: &Check, host: &str, proof: &Http01Challenge, routers: Vec<String>) -> Flow {
     if check.passed {
         return Ok(());
     }
     if step.reached(check.next_look) {
-        let look = Look { host: host.to_owned(), path: proof.path(), answer: proof.answer.clone(), routers };
-        step.start(Lane::Look(proof.token.clone()), Effect::Look(look));
+        let look = Probe { host: host.to_owned(), path: proof.path(), answer: proof.answer.clone(), routers };
+        step.start(Lane::Probe(proof.token.clone()), Effect::Probe(look));
     }
     let sighting = check.sighting.as_ref().ok_or(Pause::Busy)?;
     let grace = if sighting.public.is_before_any_router() { seconds(2) } else { ROUTERS_RELOADED };
@@ -239,7 +241,7 @@ fn dns_readiness(
     step: &mut Step<'_>,
     attempt: &mut Attempt,
     order: &Order,
-    proof: &Proof,
+    proof: &Challenge,
     txt: &TxtValue,
 ) -> Readiness {
     let started = attempt.live.resumed(order);
@@ -257,7 +259,7 @@ fn dns_readiness(
     if check.passed {
         return Readiness::Go(None);
     }
-    let lane = Lane::Look(txt.value.clone());
+    let lane = Lane::Probe(txt.value.clone());
     if step.reached(check.next_look) {
         step.dns(lane.clone(), DnsEffect::Check(txt.clone()));
     }

@@ -11,9 +11,9 @@ use crate::engine::lanes::Lane;
 use crate::engine::queue::Work;
 use crate::engine::step::{Flow, Pause, Step};
 use crate::model::{
-    Account, Authorization, AuthorizationStatus, CaRequest, Challenge, Duration, HttpProof, KeyChange, Method, Order,
-    OrderStatus, OrderView, Pin, Problem, Proof, Reason, TxtValue, challenge_path, days, exposer_name, is_token,
-    txt_value, wording,
+    Account, Authorization, AuthorizationStatus, CaRequest, Challenge, Duration, Http01Challenge, KeyChange, Method,
+    OfferedChallenge, Order, OrderStatus, OrderView, Pin, Problem, Reason, TxtValue, challenge_path, days,
+    exposer_name, is_token, txt_value, wording,
 };
 
 const PINS_PER_NAME: usize = 3;
@@ -45,7 +45,7 @@ pub fn record_order(
     let unearned: Vec<&Authorization> =
         authorizations.iter().filter(|given| is_unearned(step, job, request, ways, given)).collect();
     if let Some(again) = unearned.iter().find(|given| attempt.deactivated.contains(&given.name)) {
-        return refuse(step, job, attempt, wording::not_earned(&again.name));
+        return refuse(step, job, attempt, wording::not_validated_here(&again.name));
     }
     if !unearned.is_empty() {
         let authorizations = unearned.iter().map(|given| given.url.clone()).collect();
@@ -57,8 +57,8 @@ pub fn record_order(
     if record.dropped.is_none() && record.backoff.is_none() && step.now > record.last_attempt + days(1) {
         job.record.pins.clear();
     }
-    let proofs = match proofs_for(job, attempt, &view, &account, ways, request) {
-        Ok(proofs) => proofs,
+    let challenges = match proofs_for(job, attempt, &view, &account, ways, request) {
+        Ok(challenges) => challenges,
         Err(problem) => return refuse(step, job, attempt, problem),
     };
 
@@ -72,7 +72,7 @@ pub fn record_order(
         request: request.digest.clone(),
         started: step.now,
         clock_skew: account.clock_skew.as_secs(),
-        proofs,
+        challenges,
     }));
     (record.choice, record.last_attempt) = (request.chosen.to_remember(), step.now);
     let has_key = record.next_key.replace(request.key_algorithm) == Some(request.key_algorithm);
@@ -98,7 +98,7 @@ fn proofs_for(
     account: &Account,
     ways: &Ways,
     request: &Request,
-) -> Result<Vec<Proof>, Problem> {
+) -> Result<Vec<Challenge>, Problem> {
     let authorizations = view.authorizations.as_deref().unwrap_or_default();
     let odd = |cause: String, fix: &str| Problem::new(Reason::OrderRejected, cause, fix);
     if view.status == OrderStatus::Invalid {
@@ -106,12 +106,12 @@ fn proofs_for(
             || odd("The CA made an order that was invalid from the start".to_owned(), "Ask the CA's operator");
         return Err(view.error.as_ref().map_or_else(no_reason, wording::ca_refused));
     }
-    let mut proofs = Vec::new();
+    let mut challenges = Vec::new();
     for (name, way) in ways {
         let given = authorizations.iter().find(|given| given.name == *name);
         let Some(given) = given.filter(|given| given.status != AuthorizationStatus::Valid) else {
             if given.is_none() && *way == Way::Http01 && request.issuer.is_shared() {
-                return Err(wording::not_earned(name));
+                return Err(wording::not_validated_here(name));
             }
             continue;
         };
@@ -120,7 +120,7 @@ fn proofs_for(
                 let challenge = offered(given.http01.as_ref(), name, "http-01")?;
                 let exposer = pinned_name(job, name, view, given, challenge);
                 let answer = format!("{}.{}", challenge.token, account.thumbprint);
-                (challenge, Method::Http01(HttpProof { token: challenge.token.clone(), answer, exposer }))
+                (challenge, Method::Http01(Http01Challenge { token: challenge.token.clone(), answer, exposer }))
             }
             Way::Dns01(_) => {
                 let challenge = offered(given.dns01.as_ref(), name, "dns-01")?;
@@ -135,13 +135,24 @@ fn proofs_for(
                 return Err(odd(cause, "Authorize it at the CA, or give the issuer an http01 or dns01 solver for it"));
             }
         };
-        let (authorization, challenge) = (given.url.clone(), challenge.url.clone());
-        proofs.push(Proof { name: name.clone(), authorization, challenge, method, accepted: false, doubt: None });
+        let (authorization, url) = (given.url.clone(), challenge.url.clone());
+        challenges.push(Challenge {
+            name: name.clone(),
+            authorization,
+            url,
+            method,
+            accepted: false,
+            self_check_failure: None,
+        });
     }
-    Ok(proofs)
+    Ok(challenges)
 }
 
-fn offered<'a>(challenge: Option<&'a Challenge>, name: &str, kind: &str) -> Result<&'a Challenge, Problem> {
+fn offered<'a>(
+    challenge: Option<&'a OfferedChallenge>,
+    name: &str,
+    kind: &str,
+) -> Result<&'a OfferedChallenge, Problem> {
     challenge.filter(|challenge| is_token(&challenge.token)).ok_or_else(|| {
         let cause = format!("The CA offers no usable {kind} challenge for {name}");
         Problem::new(Reason::OrderRejected, cause, "Give the issuer a solver of a kind that this CA offers")
@@ -154,7 +165,7 @@ fn pinned_name(
     host: &str,
     view: &OrderView,
     given: &Authorization,
-    challenge: &Challenge,
+    challenge: &OfferedChallenge,
 ) -> String {
     let siblings = job.world.index.with_name(host).filter(|other| other.namespace == job.key.namespace);
     let pinned = siblings

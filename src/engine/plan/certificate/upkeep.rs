@@ -42,7 +42,8 @@ fn is_gone_for_good(step: &mut Step<'_>, attempt: &Attempt, leftover: &Leftover)
 
 pub fn remove_leftovers(step: &mut Step<'_>, job: &mut Job<'_>, attempt: &mut Attempt) -> Flow<Flow> {
     let before = job.record.leftovers.len();
-    let in_use: Vec<String> = job.record.proofs().iter().filter_map(|proof| Some(proof.txt()?.value.clone())).collect();
+    let in_use: Vec<String> =
+        job.record.challenges().iter().filter_map(|proof| Some(proof.txt()?.value.clone())).collect();
     job.record.leftovers.retain(|leftover| {
         let reused = in_use.contains(&leftover.txt.value);
         !(reused || is_gone_for_good(step, attempt, leftover) || step.reached(leftover.since + LEFTOVER_PATIENCE))

@@ -9,8 +9,8 @@ use crate::engine::plan::certificate::job::foreign_secret;
 use crate::engine::step::{Flow, Pause, Step};
 use crate::engine::world::{World, secret_key};
 use crate::model::{
-    Admission, Certificate, CertificateKey, ClusterEffect, Current, Delivery, Duration, Keeper, Kind, ObjectKey,
-    Problem, Reason, Record, Stored, Target, TlsChange, TlsSecret, Want, doubling, hours, seconds, wording,
+    Admission, Certificate, CertificateKey, ClusterEffect, Current, Delivery, Duration, Kind, ObjectKey, Problem,
+    Reason, Record, SecretManager, Stored, Target, TlsChange, TlsSecret, Want, doubling, hours, seconds, wording,
 };
 
 /// Nothing watches a Secret that is not ours.
@@ -67,7 +67,7 @@ pub(super) fn deliver<'a>(
 ) -> Part<'a> {
     let world = step.world;
     let serving = serving(world, step.board, target, want);
-    let record = world.record(key).filter(|record| record.member(&target.guard.uid).is_some());
+    let record = world.record(key).filter(|record| record.member(&target.preconditions.uid).is_some());
     let mut part = Part {
         key,
         record,
@@ -90,7 +90,7 @@ pub(super) fn deliver<'a>(
         Some(Offer {
             record,
             current,
-            stored: Stored { record: world.record_key(key), guard: stored.guard.clone(), fingerprint },
+            stored: Stored { record: world.record_key(key), preconditions: stored.preconditions.clone(), fingerprint },
         })
     });
     let in_secret =
@@ -117,7 +117,8 @@ fn should_replace(step: &Step<'_>, offer: &Offer<'_>, there: Option<&Certificate
 
 fn delivery_of(target: &Target, scratch: &Scratch, offer: &Offer<'_>) -> Delivered {
     let certificate = &offer.current.certificate;
-    let came_later = offer.record.member(&target.guard.uid).is_some_and(|member| member.since > offer.current.obtained);
+    let came_later =
+        offer.record.member(&target.preconditions.uid).is_some_and(|member| member.since > offer.current.obtained);
     let had_it =
         target.status.serial.as_deref() == Some(&certificate.serial) || repeats(scratch, &certificate.fingerprint);
     let (reason, verb) = if came_later || had_it || offer.current.account.is_none() {
@@ -177,10 +178,11 @@ fn fill_secret(
     let outlives = |user: &&Arc<Target>| {
         user.key.kind == Kind::Ingress || user.wants.iter().any(|want| want.delivery == Delivery::External)
     };
-    let owner = (!users.iter().any(outlives)).then(|| (writer.key.clone(), writer.guard.uid.clone()));
+    let owner = (!users.iter().any(outlives)).then(|| (writer.key.clone(), writer.preconditions.uid.clone()));
     let there = secret.as_ref().and_then(|secret| secret.certificate.as_deref());
     let holds_offer = there.is_some_and(|there| there.fingerprint == offer.stored.fingerprint);
-    let marked = |secret: &Arc<TlsSecret>| secret.keeper == Keeper::Us && (owner.is_some() || secret.owner.is_none());
+    let marked =
+        |secret: &Arc<TlsSecret>| secret.manager == SecretManager::Us && (owner.is_some() || secret.owner.is_none());
     if holds_offer && secret.as_ref().is_some_and(marked) {
         return Ok(secret);
     }
@@ -191,8 +193,11 @@ fn fill_secret(
     let ours_to_write = writer.key == target.key && (holds_offer || should_replace(step, offer, there));
     if ours_to_write && step.can_start(&lane) && may_write(step, target, scratch, restores) {
         scratch.delivering.extend(delivers.map(|delivers| (key.clone(), delivers)));
-        let guard = secret.map(|secret| secret.guard.clone());
-        step.cluster(lane.clone(), ClusterEffect::WriteSecret { key, guard, from: offer.stored.clone(), owner });
+        let preconditions = secret.map(|secret| secret.preconditions.clone());
+        step.cluster(
+            lane.clone(),
+            ClusterEffect::WriteSecret { key, preconditions, from: offer.stored.clone(), owner },
+        );
     }
     Err(step.pause_of(&lane))
 }
@@ -225,10 +230,9 @@ fn external(
     let linked = target.tls.external.as_ref() == Some(&key.name);
     // The grant goes with the Secret that owns it, so a Secret made anew needs it again.
     let rewritten = repeats(scratch, &certificate.fingerprint);
-    if (!linked || rewritten) && scratch.granted.as_ref() != Some(&secret.guard.uid) {
-        return Err(
-            step.cluster(Lane::Grant, ClusterEffect::GrantRouter { secret: key, uid: secret.guard.uid.clone() })
-        );
+    if (!linked || rewritten) && scratch.granted.as_ref() != Some(&secret.preconditions.uid) {
+        return Err(step
+            .cluster(Lane::Grant, ClusterEffect::GrantRouter { secret: key, uid: secret.preconditions.uid.clone() }));
     }
     if linked {
         return undo_if_refused(step, target, scratch, offer.current, part);

@@ -4,7 +4,7 @@ use super::Scratch;
 use crate::engine::lanes::Lane;
 use crate::engine::step::Step;
 use crate::model::{
-    Announcement, ClusterEffect, Duration, Failure, Outcome, Problem, Target, Time, doubling, minutes, seconds,
+    ClusterEffect, Duration, Event, Failure, Outcome, Problem, Target, Time, doubling, minutes, seconds,
 };
 
 /// The API server forgets an event after an hour.
@@ -44,8 +44,8 @@ pub fn send(step: &mut Step<'_>, target: &Target, scratch: &mut Scratch, standin
     }
     if let Some((problem, next_try)) = due {
         let announcement =
-            Announcement { subject: target.key.clone(), uid: target.guard.uid.clone(), problem, next_try };
-        step.cluster(Lane::Event, ClusterEffect::Announce(announcement));
+            Event { subject: target.key.clone(), uid: target.preconditions.uid.clone(), problem, next_try };
+        step.cluster(Lane::Event, ClusterEffect::WriteEvent(announcement));
     }
 }
 

@@ -67,7 +67,7 @@ struct Rejected {
 pub fn plan(step: &mut Step<'_>, key: &ObjectKey, scratch: &mut Scratch) {
     let finished = step.lanes.take_finished();
     let target = step.world.target(key);
-    if scratch.uid.is_some() && scratch.uid.as_ref() != target.map(|target| &target.guard.uid) {
+    if scratch.uid.is_some() && scratch.uid.as_ref() != target.map(|target| &target.preconditions.uid) {
         *scratch = Scratch::default();
         step.lanes.clear_setbacks();
     }
@@ -97,7 +97,7 @@ pub fn plan(step: &mut Step<'_>, key: &ObjectKey, scratch: &mut Scratch) {
     };
     events::send(step, target, scratch, standing);
     if *scratch != Scratch::default() {
-        scratch.uid = Some(target.guard.uid.clone());
+        scratch.uid = Some(target.preconditions.uid.clone());
     }
 }
 
@@ -139,7 +139,7 @@ fn absorb(step: &mut Step<'_>, target: &Target, scratch: &mut Scratch, finished:
         (ClusterEffect::ReadInstall(_), Ok(Reply::InstallAlive(alive))) => {
             rival::heard(&mut scratch.rival, alive, step.now)
         }
-        (ClusterEffect::Announce(announcement), outcome) if announcement.uid == target.guard.uid => {
+        (ClusterEffect::WriteEvent(announcement), outcome) if announcement.uid == target.preconditions.uid => {
             events::sent(scratch, &announcement.problem, &outcome, step.now);
         }
         _ => {}
@@ -233,9 +233,9 @@ fn write_status(
 }
 
 fn patch(step: &mut Step<'_>, target: &Target, tls: TlsChange, status: Option<Status>) {
-    let (key, guard) = (target.key.clone(), target.guard.clone());
+    let (key, preconditions) = (target.key.clone(), target.preconditions.clone());
     let lane = if tls == TlsChange::Keep { Lane::Write } else { Lane::Deliver };
-    step.cluster(lane, ClusterEffect::PatchTarget { key, guard, tls, status: status.map(Box::new) });
+    step.cluster(lane, ClusterEffect::PatchTarget { key, preconditions, tls, status: status.map(Box::new) });
 }
 
 /// Slows a fight with a tool that keeps undoing our writes.

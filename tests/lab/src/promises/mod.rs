@@ -23,7 +23,7 @@ pub enum Promise {
 }
 
 impl Promise {
-    fn broken(self, detail: String) -> Verdict {
+    fn broken(self, detail: String) -> Checked {
         Err(Violation { promise: self, detail })
     }
 }
@@ -42,7 +42,7 @@ impl fmt::Display for Violation {
 
 impl std::error::Error for Violation {}
 
-pub type Verdict = Result<(), Violation>;
+pub type Checked = Result<(), Violation>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Checker {
@@ -53,7 +53,7 @@ pub struct Checker {
 
 impl Checker {
     /// Takes in a fact that happened at `now`, in Unix seconds. It counts even if it breaks a promise.
-    pub fn observe(&mut self, now: i64, fact: &Fact) -> Verdict {
+    pub fn observe(&mut self, now: i64, fact: &Fact) -> Checked {
         // The orders go first, since they compare a target with what it was before this fact.
         let orders = self.orders.observe(now, fact, &self.targets);
         let targets = self.targets.observe(now, fact);
@@ -61,7 +61,7 @@ impl Checker {
     }
 
     /// Fails if an exposer, backend or TXT value exists that no unfinished work accounts for.
-    pub fn nothing_left(&self) -> Verdict {
+    pub fn nothing_left(&self) -> Checked {
         self.temporaries.nothing_left(|namespace, host| {
             self.targets.managed().any(|(id, target)| {
                 namespace.is_none_or(|namespace| namespace == id.namespace)

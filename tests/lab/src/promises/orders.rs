@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::targets::Targets;
-use super::{Fact, KeyPair, ObjectId, Promise, Record, Target, Verdict};
+use super::{Checked, Fact, KeyPair, ObjectId, Promise, Record, Target};
 
 /// No schedule renews before half of the lifetime; the margin is for its spread.
 const EARLIEST_RENEWAL_PERCENT: i64 = 40;
@@ -46,7 +46,7 @@ fn certificate_id(namespace: &str, names: &[String]) -> CertificateId {
 }
 
 impl Orders {
-    pub fn observe(&mut self, now: i64, fact: &Fact, targets: &Targets) -> Verdict {
+    pub fn observe(&mut self, now: i64, fact: &Fact, targets: &Targets) -> Checked {
         match fact {
             Fact::OrderPlaced { url, account, names, authorizations } => {
                 let order = self.orders.entry(url.clone()).or_default();
@@ -141,7 +141,7 @@ impl Orders {
         }
     }
 
-    fn record(&mut self, id: &ObjectId, record: &Record) -> Verdict {
+    fn record(&mut self, id: &ObjectId, record: &Record) -> Checked {
         self.records.insert(id.clone(), record.clone());
         let Some(url) = &record.order else {
             return Ok(());
@@ -173,7 +173,7 @@ impl Orders {
         self.orders[url].recorded.as_ref().is_some_and(|(record, _)| self.holds(record, url))
     }
 
-    fn validate(&mut self, authorization: &String) -> Verdict {
+    fn validate(&mut self, authorization: &String) -> Checked {
         let recorded = self
             .orders
             .iter()
@@ -187,9 +187,9 @@ impl Orders {
         self.check_turn(&url)
     }
 
-    fn check_turn(&self, url: &str) -> Verdict {
+    fn check_turn(&self, url: &str) -> Checked {
         let order = &self.orders[url];
-        let rival = self.orders.iter().find(|(other_url, other)| {
+        let competing = self.orders.iter().find(|(other_url, other)| {
             other.validating
                 && !other.finalized
                 && *other_url != url
@@ -197,13 +197,15 @@ impl Orders {
                 && other.names.iter().any(|name| order.names.contains(name))
                 && self.is_held(other_url)
         });
-        match rival {
-            Some((rival, _)) => Promise::NeverWasteful.broken(format!("{url} and {rival} are under way for one name")),
+        match competing {
+            Some((competing, _)) => {
+                Promise::NeverWasteful.broken(format!("{url} and {competing} are under way for one name"))
+            }
             None => Ok(()),
         }
     }
 
-    fn finalize(&mut self, now: i64, url: &str, lifetime: i64, targets: &Targets) -> Verdict {
+    fn finalize(&mut self, now: i64, url: &str, lifetime: i64, targets: &Targets) -> Checked {
         let order = self.orders.entry(url.into()).or_default();
         order.finalized = true;
         let Some((_, record)) = order.recorded.clone() else {

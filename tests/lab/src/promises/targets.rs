@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Fact, KeyPair, ObjectId, Promise, Target, Tls, Verdict, covers};
+use super::{Checked, Fact, KeyPair, ObjectId, Promise, Target, Tls, covers};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Targets {
@@ -21,7 +21,7 @@ impl Targets {
         self.current.iter().filter(|(_, target)| target.managed)
     }
 
-    pub fn observe(&mut self, now: i64, fact: &Fact) -> Verdict {
+    pub fn observe(&mut self, now: i64, fact: &Fact) -> Checked {
         let (id, result) = match fact {
             Fact::TargetWritten { by, id, target } => {
                 let before = self.current.insert(id.clone(), target.clone());

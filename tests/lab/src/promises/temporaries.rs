@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Actor, Fact, ObjectId, Promise, Temporary, Verdict};
+use super::{Actor, Checked, Fact, ObjectId, Promise, Temporary};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Temporaries {
@@ -13,7 +13,7 @@ pub(super) struct Temporaries {
 }
 
 impl Temporaries {
-    pub fn observe(&mut self, fact: &Fact) -> Verdict {
+    pub fn observe(&mut self, fact: &Fact) -> Checked {
         match fact {
             Fact::TemporaryWritten { by, id, temporary } => {
                 self.note_maker(id, by);
@@ -27,9 +27,9 @@ impl Temporaries {
             Fact::RecordWritten { id, .. } => self.note_maker(id, &Actor::controller(&id.namespace)),
             Fact::Deleted { by, id } => {
                 self.alive.remove(id);
-                let maker = self.makers.remove(id).unwrap_or(Actor::Other);
-                if by.is_controller() && maker != *by && maker != Actor::Predecessor {
-                    return Promise::NothingLeft.broken(format!("{by:?} deleted {id}, made by {maker:?}"));
+                let manager = self.makers.remove(id).unwrap_or(Actor::Other);
+                if by.is_controller() && manager != *by && manager != Actor::Predecessor {
+                    return Promise::NothingLeft.broken(format!("{by:?} deleted {id}, made by {manager:?}"));
                 }
             }
             Fact::TxtAdded { host, value } => {
@@ -47,27 +47,27 @@ impl Temporaries {
         self.makers.entry(id.clone()).or_insert_with(|| by.clone());
     }
 
-    fn check_exposer(&self, id: &ObjectId, temporary: &Temporary) -> Verdict {
+    fn check_exposer(&self, id: &ObjectId, temporary: &Temporary) -> Checked {
         let Temporary::Exposer { host, path, has_key } = temporary else {
             return Ok(());
         };
         if *has_key {
             return Promise::NeverWorse.broken(format!("the exposer {id} was given a key"));
         }
-        let rival = self.alive.iter().find(|(other_id, other)| {
+        let competing = self.alive.iter().find(|(other_id, other)| {
             *other_id != id
                 && other_id.namespace == id.namespace
                 && self.makers[*other_id] != Actor::Other
                 && matches!(other, Temporary::Exposer { host: h, path: p, .. } if h == host && p == path)
         });
-        match rival {
-            Some((rival, _)) => Promise::OneExposer.broken(format!("{id} and {rival} both claim {host}{path}")),
+        match competing {
+            Some((competing, _)) => Promise::OneExposer.broken(format!("{id} and {competing} both claim {host}{path}")),
             None => Ok(()),
         }
     }
 
     /// `has_work` says whether a host still awaits a certificate, in the given namespace or in any.
-    pub fn nothing_left(&self, has_work: impl Fn(Option<&str>, &str) -> bool) -> Verdict {
+    pub fn nothing_left(&self, has_work: impl Fn(Option<&str>, &str) -> bool) -> Checked {
         let is_needed_exposer = |id: &ObjectId, temporary: &Temporary| matches!(temporary, Temporary::Exposer { host, .. } if has_work(Some(&id.namespace), host));
         let busy: BTreeSet<&str> = self
             .alive

@@ -102,8 +102,8 @@ fn broken_by(history: &[Fact]) -> Option<Promise> {
 #[test]
 fn a_second_exposer_on_one_path_is_caught() {
     let second = exposer(us(), "b", "/token");
-    for maker in [us(), Actor::Predecessor, Actor::controller("another")] {
-        assert_eq!(broken_by(&[exposer(maker, "a", "/token"), second.clone()]), Some(OneExposer));
+    for manager in [us(), Actor::Predecessor, Actor::controller("another")] {
+        assert_eq!(broken_by(&[exposer(manager, "a", "/token"), second.clone()]), Some(OneExposer));
     }
     assert_eq!(broken_by(&[exposer(us(), "a", "/other"), second.clone()]), None);
     assert_eq!(broken_by(&[exposer(us(), "a", "/token"), deleted(us(), "a"), second]), None);
@@ -117,13 +117,13 @@ fn an_exposer_with_a_key_is_caught() {
 
 #[test]
 fn deleting_what_others_made_is_caught() {
-    for (maker, expected) in [
+    for (manager, expected) in [
         (us(), None),
         (Actor::Predecessor, None),
         (Actor::controller("another"), Some(NothingLeft)),
         (Actor::Other, Some(NothingLeft)),
     ] {
-        assert_eq!(broken_by(&[exposer(maker, "a", "/token"), deleted(us(), "a")]), expected);
+        assert_eq!(broken_by(&[exposer(manager, "a", "/token"), deleted(us(), "a")]), expected);
     }
     assert_eq!(broken_by(&[user_writes(route()), deleted(us(), "shop")]), Some(NothingLeft));
 

@@ -6,19 +6,19 @@ use anyhow::Context;
 use tokio::sync::mpsc;
 
 use crate::api::{Reader, Resource};
-use crate::engine::{Config, Engine, Forecast};
+use crate::engine::{Config, Engine, PlannedAction};
 use crate::io::cluster::Cluster;
 use crate::io::cluster::watch::{self, Scope};
 use crate::io::now;
 use crate::model::{Input, Kind};
 
-/// The forecast, and what could not be read for it.
-pub async fn forecast(
+/// The planned actions, and what could not be read for them.
+pub async fn dry_run(
     cluster: &Cluster,
     config: Config,
     reader: Reader,
     scope: &Scope,
-) -> anyhow::Result<(Vec<Forecast>, Vec<String>)> {
+) -> anyhow::Result<(Vec<PlannedAction>, Vec<String>)> {
     let reader = Arc::new(reader);
     let watches = watch::all(cluster, &reader, scope, &config.service);
     let mut engine = Engine::new(config, []);
@@ -48,5 +48,5 @@ pub async fn forecast(
             Err(error) => unread.push(error.to_string()),
         }
     }
-    Ok((engine.forecast(now()), unread))
+    Ok((engine.dry_run(now()), unread))
 }

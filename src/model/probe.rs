@@ -1,11 +1,11 @@
-//! What the self check looks for, and what it saw.
+//! The self check's probes and their results.
 
 use std::net::IpAddr;
 
 use super::challenge_path;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Look {
+pub struct Probe {
     pub host: String,
     pub path: String,
     pub answer: String,
@@ -13,31 +13,31 @@ pub struct Look {
     pub routers: Vec<String>,
 }
 
-impl Look {
-    /// A look with no exposer, and so with no answer to expect and no router to ask.
-    pub fn glance(host: &str, token: &str) -> Self {
+impl Probe {
+    /// A probe of DNS and the port alone. With no exposer, there is no answer to expect and no router to ask.
+    pub fn reachability(host: &str, token: &str) -> Self {
         Self { host: host.to_owned(), path: challenge_path(token), answer: String::new(), routers: Vec::new() }
     }
 
-    pub fn is_glance(&self) -> bool {
+    pub fn is_reachability(&self) -> bool {
         self.answer.is_empty()
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Sighting {
+pub struct ProbeResult {
     pub addresses: Vec<IpAddr>,
-    pub public: Sight,
+    pub public: Observation,
     /// None if the routers were not asked.
-    pub router: Option<Sight>,
+    pub router: Option<Observation>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Sight {
+pub enum Observation {
     /// The exact answer, on many fresh connections in a row.
     Pass,
-    /// We cannot see: a time-out, a reset, a proxy's error. Says which.
-    Blind(String),
+    /// No answer at all: a time-out, a reset or a proxy's error. The text says which.
+    Unreachable(String),
     NoSuchName,
     PortClosed,
     SilentIpv6(IpAddr),
@@ -50,24 +50,25 @@ pub enum Sight {
     Unsteady,
 }
 
-impl Sight {
+impl Observation {
     /// Whether it is a fault that no exposer, and no reload of a router, could change.
     pub fn is_before_any_router(&self) -> bool {
         matches!(self, Self::NoSuchName | Self::PortClosed)
     }
 }
 
-impl Sighting {
+impl ProbeResult {
     /// A router's word counts only when the public address shows nothing at all.
     pub fn passes(&self) -> bool {
         match self.public {
-            Sight::Pass => true,
-            Sight::Blind(_) => self.router == Some(Sight::Pass),
+            Observation::Pass => true,
+            Observation::Unreachable(_) => self.router == Some(Observation::Pass),
             _ => false,
         }
     }
 
-    pub fn is_blind(&self) -> bool {
-        matches!(self.public, Sight::Blind(_)) && matches!(self.router, None | Some(Sight::Blind(_)))
+    pub fn is_unreachable(&self) -> bool {
+        matches!(self.public, Observation::Unreachable(_))
+            && matches!(self.router, None | Some(Observation::Unreachable(_)))
     }
 }
