@@ -4,7 +4,7 @@
 
 use route_acme::api::{Manifest, record, secret, status};
 use route_acme::model::{
-    KeyAlgorithm, Kind, ObjectKey, Reason, Record, Scope, State, Time, exposer_name, minutes, short_digest,
+    KeyAlgorithm, ObjectKey, Reason, Record, Role, Scope, State, Time, exposer_name, minutes, short_digest,
 };
 
 const CA: &str = "https://127.19.114.5:28443";
@@ -29,7 +29,7 @@ fn time(text: &str) -> Time {
 }
 
 fn issuer() -> ObjectKey {
-    ObjectKey::new(Kind::ConfigMap, "route-acme", "pebble")
+    ObjectKey::new(Role::CONFIG_MAP_ISSUER, "route-acme", "pebble")
 }
 
 #[test]

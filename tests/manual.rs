@@ -58,7 +58,7 @@ fn each_reason_has_its_entry() {
 #[test]
 fn each_metric_is_described() {
     use route_acme::engine::{HostGauge, IssuerGauge};
-    use route_acme::model::{Kind, ObjectKey, Time};
+    use route_acme::model::{ObjectKey, Role, Time};
     let (metrics, mut gauges) = (Metrics::default(), Gauges::default());
     metrics.count_issued("ca", Duration::ZERO);
     metrics.count_acme_request("ca", None);
@@ -66,7 +66,7 @@ fn each_metric_is_described() {
     let (namespace, host, time) = ("shop".into(), "shop.example.com".into(), Some(Time::default()));
     gauges.hosts.push(HostGauge { namespace, host, ready: true, expiry: time, renewal: time });
     gauges.issuers.push(IssuerGauge {
-        issuer: ObjectKey::new(Kind::ConfigMap, "acme", "ca"),
+        issuer: ObjectKey::new(Role::CONFIG_MAP_ISSUER, "acme", "ca"),
         ready: true,
         held_until: None,
     });

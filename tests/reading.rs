@@ -39,7 +39,7 @@ fn route(annotations: Value) -> Manifest {
 
 fn target(key: &str, value: &str) -> Target {
     let annotations = json!({"kubernetes.io/tls-acme": " True\r\n", format!("acme.openshift.io/{key}"): value});
-    match Reader::new("acme").read(Kind::Route, &route(annotations)).object {
+    match Reader::new("acme").read(Role::ROUTE, &route(annotations)).object {
         Some(Object::Target(target)) => (*target).clone(),
         other => panic!("{other:?}"),
     }
@@ -56,7 +56,7 @@ fn all_who_edited_a_route_in_the_last_second_are_named() {
     ] {
         let mut route = route(json!({"kubernetes.io/tls-acme": "true"}));
         route.metadata.managed_fields = serde_json::from_value(edits).unwrap();
-        let Some(Object::Target(target)) = Reader::new("acme").read(Kind::Route, &route).object else { panic!() };
+        let Some(Object::Target(target)) = Reader::new("acme").read(Role::ROUTE, &route).object else { panic!() };
         assert_eq!(target.last_editors.as_deref(), named);
     }
 }
@@ -111,7 +111,7 @@ fn any_status_reads_back_as_it_was_written() {
         let names = vec![NameStatus { name: words(), state: State::Failed, reason: None, message: words() }];
         let written = Status {
             message: words(),
-            warnings: vec![words()],
+            warnings: vec![words().into(), format!("Conflict: {}", words()).into()],
             issuer: Some(words()),
             serial: Some(words()),
             names,
@@ -171,7 +171,7 @@ fn an_exposer_copies_the_hsts_header_unless_a_filter_says_not_to() {
             "haproxy.router.openshift.io/ip_whitelist": "192.0.2.1",
             "http.exposer.acme.openshift.io/filter-out-annotations": filter,
         });
-        let Some(Object::Target(target)) = Reader::new("acme").read(Kind::Route, &route(annotations)).object else {
+        let Some(Object::Target(target)) = Reader::new("acme").read(Role::ROUTE, &route(annotations)).object else {
             panic!()
         };
         target.exposer_style.annotations.iter().map(|(_, value)| value.clone()).collect::<Vec<_>>()

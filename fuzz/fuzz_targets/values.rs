@@ -2,7 +2,7 @@
 #![no_main]
 
 use route_acme::api::{Manifest, Reader, annotations, status};
-use route_acme::model::{Kind, Status, normal_host, text};
+use route_acme::model::{Role, Status, normal_host, text};
 use serde_json::json;
 
 fn route(key: &str, value: &str) -> Manifest {
@@ -13,7 +13,7 @@ fn route(key: &str, value: &str) -> Manifest {
 
 libfuzzer_sys::fuzz_target!(|value: &str| {
     for key in annotations::ALL.into_iter().chain([value]) {
-        Reader::new("acme").read(Kind::Route, &route(key, value));
+        Reader::new("acme").read(Role::ROUTE, &route(key, value));
     }
     if let Ok(host) = normal_host(value) {
         assert_eq!(normal_host(&host).as_ref(), Ok(&host));

@@ -4,9 +4,8 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
-use super::exposer::temporary_labels;
-use super::{FIELD_MANAGER, INSTALL_LABEL, Manifest, Resource, items, owned_by, text};
-use crate::model::{BackendForm, Kind, ObjectKey, Replicas};
+use super::{FIELD_MANAGER, INSTALL_LABEL, Manifest, Resource, items, owned_by, temporary_labels, text};
+use crate::model::{BackendForm, ObjectKey, Replicas, Role};
 
 const BACKEND_LABEL: &str = "acme.openshift.io/backend";
 const POD_PORT: u16 = 8080;
@@ -39,7 +38,7 @@ pub fn part_name(service: &Manifest) -> String {
 }
 
 fn part_metadata(install: &str, service: &Manifest) -> Value {
-    let owner = owned_by(&service.key(Kind::Backend), &service.preconditions().uid);
+    let owner = owned_by(&service.key(Role::Backend), &service.preconditions().uid);
     json!({"name": part_name(service), "labels": temporary_labels(install), "ownerReferences": owner})
 }
 

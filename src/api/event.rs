@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{FIELD_MANAGER, Resource};
+use super::{FIELD_MANAGER, Resource, resource_of};
 use crate::model::{Event, Time, short_digest};
 
 pub fn name(event: &Event) -> String {
@@ -30,7 +30,7 @@ pub fn occurrence(event: &Event, count: u64, now: Time) -> Value {
 
 pub fn first(event: &Event, now: Time) -> Value {
     let (subject, reason) = (&event.subject, event.problem.reason);
-    let resource = Resource::of(subject.kind);
+    let resource = resource_of(subject.role);
     let mut object = occurrence(event, 1, now);
     object["metadata"] = json!({"name": name(event)});
     object["involvedObject"] = json!({

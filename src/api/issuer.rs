@@ -11,8 +11,8 @@ use super::strict::{Fault, conform};
 use super::{Manifest, Reader, condition, is_object_name, pem, precondition_fields, text, yaml};
 use crate::model::text::{quoted, trimmed};
 use crate::model::{
-    Dns01, Issuer, IssuerCondition, IssuerSpec, Kind, Preconditions, Problem, Rank, Reason, Solver, is_dns_label,
-    normal_host, short_digest,
+    Dns01, DnsProvider, Issuer, IssuerCondition, IssuerKind, IssuerSpec, Preconditions, Problem, Rank, Reason, Solver,
+    is_dns_label, normal_host, short_digest,
 };
 
 pub const CONFIG_MAP_SELECTOR: &str = "managed-by=openshift-acme,type=CertIssuer";
@@ -41,9 +41,9 @@ static CONFIG_MAP_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     })
 });
 
-pub fn read(reader: &Reader, kind: Kind, manifest: &Manifest) -> Issuer {
-    let key = manifest.key(kind);
-    let shared = kind == Kind::ClusterAcmeIssuer || key.namespace == reader.install;
+pub fn read(reader: &Reader, kind: IssuerKind, manifest: &Manifest) -> Issuer {
+    let key = manifest.key(kind.into());
+    let shared = kind == IssuerKind::ClusterAcmeIssuer || key.namespace == reader.install;
     let priority = priority(kind, manifest);
     let spec = priority.clone().and_then(|_| spec(kind, manifest));
     let spec = spec.map_err(|(cause, fix)| Problem::new(Reason::InvalidIssuer, cause, fix));
@@ -88,9 +88,9 @@ fn fault(cause: String, fix: &str) -> Fault {
     (cause, fix.to_owned())
 }
 
-fn priority(kind: Kind, manifest: &Manifest) -> Result<i64, Fault> {
+fn priority(kind: IssuerKind, manifest: &Manifest) -> Result<i64, Fault> {
     match (kind, manifest.annotation(PRIORITY)) {
-        (Kind::ConfigMap, Some(typed)) => trimmed(typed)
+        (IssuerKind::ConfigMap, Some(typed)) => trimmed(typed)
             .parse()
             .map_err(|_| fault(format!("The annotation {PRIORITY} is {}", quoted(typed)), "Make it a whole number")),
         _ => {
@@ -100,8 +100,8 @@ fn priority(kind: Kind, manifest: &Manifest) -> Result<i64, Fault> {
     }
 }
 
-fn spec(kind: Kind, manifest: &Manifest) -> Result<IssuerSpec, Fault> {
-    let (value, root) = if kind == Kind::ConfigMap {
+fn spec(kind: IssuerKind, manifest: &Manifest) -> Result<IssuerSpec, Fault> {
+    let (value, root) = if kind == IssuerKind::ConfigMap {
         (from_config_map(manifest)?, "acmeCertIssuer")
     } else {
         let mut value = manifest.spec.clone();
@@ -137,7 +137,7 @@ fn from_config_map(manifest: &Manifest) -> Result<Value, Fault> {
 }
 
 /// What a schema cannot say. Also brings values into their normal form.
-fn check(spec: &mut IssuerSpec, root: &str, kind: Kind) -> Result<(), Fault> {
+fn check(spec: &mut IssuerSpec, root: &str, kind: IssuerKind) -> Result<(), Fault> {
     spec.directory_url = web_address(&spec.directory_url, &format!("{root}.directoryURL"), &["https"])?;
     for contact in &mut spec.contacts {
         let address =
@@ -171,9 +171,9 @@ fn check(spec: &mut IssuerSpec, root: &str, kind: Kind) -> Result<(), Fault> {
     Ok(())
 }
 
-fn check_solver(solver: &mut Solver, path: &str, kind: Kind) -> Result<(), Fault> {
+fn check_solver(solver: &mut Solver, path: &str, kind: IssuerKind) -> Result<(), Fault> {
     let methods = [solver.http01.is_some(), solver.dns01.is_some(), solver.preauthorized.is_some()];
-    exactly_one(&methods, path, "http01, dns01 and preauthorized")?;
+    exactly_one(methods.into_iter().filter(|given| *given).count(), path, "http01, dns01 and preauthorized")?;
     for zone in &mut solver.dns_zones {
         let normal = normal_host(zone.trim_start_matches(['*', '.']));
         *zone = normal.map_err(|why| {
@@ -191,7 +191,7 @@ fn check_solver(solver: &mut Solver, path: &str, kind: Kind) -> Result<(), Fault
         }
     }
     let grants_nobody = solver.namespaces.is_empty() && solver.namespace_selector.is_none();
-    if kind == Kind::ClusterAcmeIssuer && solver.http01.is_none() && grants_nobody {
+    if kind == IssuerKind::ClusterAcmeIssuer && solver.http01.is_none() && grants_nobody {
         let cause = format!("{path} proves nothing about who asks, so a shared issuer must say who may use it");
         return Err(fault(cause, "Add namespaces or namespaceSelector"));
     }
@@ -199,8 +199,7 @@ fn check_solver(solver: &mut Solver, path: &str, kind: Kind) -> Result<(), Fault
 }
 
 fn check_dns(dns: &mut Dns01, path: &str) -> Result<(), Fault> {
-    let providers = [dns.rfc2136.is_some(), dns.route53.is_some(), dns.cloudflare.is_some()];
-    exactly_one(&providers, path, "rfc2136, route53 and cloudflare")?;
+    exactly_one(dns.providers().count(), path, "rfc2136, route53 and cloudflare")?;
     if let Some(odd) =
         dns.resolvers.iter().find(|typed| typed.parse::<SocketAddr>().is_err() && typed.parse::<IpAddr>().is_err())
     {
@@ -208,18 +207,23 @@ fn check_dns(dns: &mut Dns01, path: &str) -> Result<(), Fault> {
     }
     let mut references = Vec::new();
     let mut endpoints = Vec::new();
-    references.extend(dns.rfc2136.as_ref().map(|server| &server.tsig_secret_ref));
-    if let Some(route53) = &dns.route53 {
-        if route53.access_key_id_secret_ref.is_some() != route53.secret_access_key_secret_ref.is_some() {
-            let cause = format!("{path}.route53 has only one of accessKeyIDSecretRef and secretAccessKeySecretRef");
-            return Err(fault(cause, "Give both, or neither for web identity"));
+    for provider in dns.providers() {
+        match provider {
+            DnsProvider::Rfc2136(server) => references.push(&server.tsig_secret_ref),
+            DnsProvider::Route53(route53) => {
+                if route53.access_key_id_secret_ref.is_some() != route53.secret_access_key_secret_ref.is_some() {
+                    let cause =
+                        format!("{path}.route53 has only one of accessKeyIDSecretRef and secretAccessKeySecretRef");
+                    return Err(fault(cause, "Give both, or neither for web identity"));
+                }
+                references.extend(route53.access_key_id_secret_ref.iter().chain(&route53.secret_access_key_secret_ref));
+                endpoints.extend(route53.endpoint.iter().chain(&route53.sts_endpoint));
+            }
+            DnsProvider::Cloudflare(cloudflare) => {
+                references.push(&cloudflare.api_token_secret_ref);
+                endpoints.extend(&cloudflare.endpoint);
+            }
         }
-        references.extend(route53.access_key_id_secret_ref.iter().chain(&route53.secret_access_key_secret_ref));
-        endpoints.extend(route53.endpoint.iter().chain(&route53.sts_endpoint));
-    }
-    if let Some(cloudflare) = &dns.cloudflare {
-        references.push(&cloudflare.api_token_secret_ref);
-        endpoints.extend(&cloudflare.endpoint);
     }
     references.into_iter().try_for_each(|reference| secret_name(&reference.name, &format!("A Secret in {path}")))?;
     endpoints
@@ -227,8 +231,8 @@ fn check_dns(dns: &mut Dns01, path: &str) -> Result<(), Fault> {
         .try_for_each(|url| web_address(url, &format!("An endpoint in {path}"), &["https", "http"]).map(drop))
 }
 
-fn exactly_one(given: &[bool], path: &str, choices: &str) -> Result<(), Fault> {
-    match given.iter().filter(|given| **given).count() {
+fn exactly_one(given: usize, path: &str, choices: &str) -> Result<(), Fault> {
+    match given {
         1 => Ok(()),
         0 => Err(fault(format!("{path} has none of {choices}"), "Add one")),
         _ => Err(fault(

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::pool::shared;
-use crate::model::{Kind, Labels, ObjectKey, Preconditions, Time};
+use crate::model::{Labels, ObjectKey, Preconditions, Role, Time};
 
 /// No `Debug`: it may be a Secret.
 #[derive(Clone, Default, Deserialize)]
@@ -81,8 +81,8 @@ fn null_as_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(des
 }
 
 impl Manifest {
-    pub fn key(&self, kind: Kind) -> ObjectKey {
-        ObjectKey::new(kind, shared(&self.metadata.namespace), &*self.metadata.name)
+    pub fn key(&self, role: Role) -> ObjectKey {
+        ObjectKey::new(role, shared(&self.metadata.namespace), &*self.metadata.name)
     }
 
     pub fn version(&self) -> u64 {

@@ -1,15 +1,15 @@
 //! Judging a file of manifests that no API server has seen.
 
 use serde_json::{Value, json};
+use strum::VariantArray;
 
 use super::annotations::TLS_ACME;
 use super::issuer::{CONFIG_MAP_KEY, CONFIG_MAP_SELECTOR};
-use super::{Manifest, Reader, Resource, is_object_name, items, text, yaml};
+use super::{Manifest, Reader, Resource, is_object_name, items, resource_of, text, yaml};
 use crate::model::text::{quoted, suggestion};
-use crate::model::{Issuer, Kind, Object, Problem, Reason, Target};
+use crate::model::{Issuer, Object, Problem, Reason, Role, Target, TargetKind};
 
 pub const MAX_FILE: usize = 16 << 20;
-const KINDS: [Kind; 5] = [Kind::Route, Kind::Ingress, Kind::AcmeIssuer, Kind::ClusterAcmeIssuer, Kind::ConfigMap];
 
 pub struct Finding {
     pub object: String,
@@ -69,12 +69,13 @@ fn judge(object: &Value) -> Result<Option<Finding>, String> {
     let finding = |summary, problems| Ok(Some(Finding { object: title.clone(), summary, problems }));
     let own_marks = object["metadata"]["annotations"].get(TLS_ACME).or(object["data"].get(CONFIG_MAP_KEY));
     let ours = version.starts_with("acme.openshift.io") || own_marks.is_some();
-    let Some(kind) = KINDS.into_iter().find(|kind| Resource::of(*kind).kind.eq_ignore_ascii_case(typed.trim())) else {
-        let fix = suggestion(typed, &KINDS.map(|kind| Resource::of(kind).kind));
+    let roles = || Role::targets().chain([Role::ACME_ISSUER, Role::CLUSTER_ISSUER, Role::CONFIG_MAP_ISSUER]);
+    let Some(role) = roles().find(|role| resource_of(*role).kind.eq_ignore_ascii_case(typed.trim())) else {
+        let fix = suggestion(typed, &roles().map(|role| resource_of(role).kind).collect::<Vec<_>>());
         let unknown = Problem::new(Reason::InvalidIssuer, format!("route-acme reads no kind {}", quoted(typed)), fix);
         return if ours { finding(String::new(), vec![unknown]) } else { Ok(None) };
     };
-    let (object, mut problems) = with_text_values(object, kind);
+    let (object, mut problems) = with_text_values(object, role);
     let manifest: Manifest = serde_json::from_value(object).map_err(|_| {
         format!("the metadata or data of a {typed} has a field of the wrong type, such as an empty name")
     })?;
@@ -82,7 +83,7 @@ fn judge(object: &Value) -> Result<Option<Finding>, String> {
         .split(',')
         .filter(|label| label.split_once('=').is_none_or(|(key, value)| manifest.label(key) != Some(value)))
         .collect();
-    if kind == Kind::ConfigMap && !missing_labels.is_empty() {
+    if role == Role::CONFIG_MAP_ISSUER && !missing_labels.is_empty() {
         if !manifest.data.contains_key(CONFIG_MAP_KEY) {
             return Ok(None);
         }
@@ -96,15 +97,15 @@ fn judge(object: &Value) -> Result<Option<Finding>, String> {
     let name = &manifest.metadata.name;
     if !name.is_empty() && !name.contains("${") && !is_object_name(name) {
         let cause = format!("The API server will refuse the name {}", quoted(name));
-        problems.push(Problem::new(reason_for(kind), cause, "Use lower-case letters, digits, hyphens and dots"));
+        problems.push(Problem::new(reason_for(role), cause, "Use lower-case letters, digits, hyphens and dots"));
     }
-    let resource = Resource::of(kind);
-    if typed != resource.kind || (version != resource.api_version && !(kind == Kind::Route && version == "v1")) {
+    let resource = resource_of(role);
+    if typed != resource.kind || (version != resource.api_version && !(role == Role::ROUTE && version == "v1")) {
         let fix = format!("Write apiVersion: {} and kind: {}", resource.api_version, resource.kind);
-        problems.push(Problem::new(reason_for(kind), "The API server will not know its apiVersion or kind", fix));
+        problems.push(Problem::new(reason_for(role), "The API server will not know its apiVersion or kind", fix));
     }
-    let reader = Reader { ingress: true, ..Reader::new("-") };
-    let (summary, own) = match reader.read(kind, &manifest).object {
+    let reader = Reader { kinds: TargetKind::VARIANTS.into(), ..Reader::new("-") };
+    let (summary, own) = match reader.read(role, &manifest).object {
         Some(Object::Issuer(issuer)) => of_issuer(&issuer),
         Some(Object::Target(target)) => of_target(&target),
         _ => return Ok(None),
@@ -113,19 +114,19 @@ fn judge(object: &Value) -> Result<Option<Finding>, String> {
     finding(summary, problems)
 }
 
-fn reason_for(kind: Kind) -> Reason {
-    if matches!(kind, Kind::Route | Kind::Ingress) { Reason::InvalidAnnotation } else { Reason::InvalidIssuer }
+fn reason_for(role: Role) -> Reason {
+    if matches!(role, Role::Target(_)) { Reason::InvalidAnnotation } else { Reason::InvalidIssuer }
 }
 
 /// `tls-acme: true` without quotes is no text, and the API server refuses it.
-fn with_text_values(object: &Value, kind: Kind) -> (Value, Vec<Problem>) {
+fn with_text_values(object: &Value, role: Role) -> (Value, Vec<Problem>) {
     let (mut object, mut problems) = (object.clone(), Vec::new());
     for place in ["/metadata/annotations", "/metadata/labels", "/data"] {
         let fields = object.pointer_mut(place).and_then(Value::as_object_mut).into_iter().flatten();
         for (key, value) in fields.filter(|(_, value)| !value.is_string()) {
             if !value.is_null() {
                 let fix = if value.is_object() { "Put | after the key" } else { "Put it in quotes" };
-                problems.push(Problem::new(reason_for(kind), format!("The value of {} is not text", quoted(key)), fix));
+                problems.push(Problem::new(reason_for(role), format!("The value of {} is not text", quoted(key)), fix));
             }
             *value = if value.is_null() { String::new() } else { value.to_string() }.into();
         }

@@ -4,10 +4,10 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use rustls::crypto::aws_lc_rs::sign::{any_ecdsa_type, any_supported_type};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use x509_parser::der_parser::parse_der;
 use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509Certificate};
-use x509_parser::public_key::PublicKey;
+use x509_parser::public_key::{PublicKey, RSAPublicKey};
 
-use super::rsa;
 use crate::model::{Certificate, KeyAlgorithm, Names, Time, normal_host, short_digest};
 
 /// Far more than any chain with its key.
@@ -18,6 +18,15 @@ const MAX_PEM: usize = 128 * 1024;
 pub struct KeyPairPem {
     pub chain: String,
     pub key: String,
+}
+
+/// How a private key is checked against its certificate.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum KeyCheck {
+    /// For lists. Checking the private part of thousands of RSA keys would add seconds to a start.
+    PublicKeysOnly,
+    /// aws-lc loads the key, as a router would. Every pair passes this before we adopt or write it.
+    Full,
 }
 
 /// None unless there is at least one and all of them parse.
@@ -34,7 +43,7 @@ pub fn root_name(chain: &str) -> Option<String> {
 }
 
 /// Describes the leaf, if a router would accept the pair; otherwise says why not.
-pub fn inspect(chain: &str, key: &str) -> Result<Certificate, &'static str> {
+pub fn inspect(chain: &str, key: &str, check: KeyCheck) -> Result<Certificate, &'static str> {
     if chain.len() + key.len() > MAX_PEM {
         return Err("is larger than 128 KiB");
     }
@@ -42,7 +51,7 @@ pub fn inspect(chain: &str, key: &str) -> Result<Certificate, &'static str> {
     let (_, leaf) = X509Certificate::from_der(&chain[0]).map_err(|_| "cannot be parsed")?;
     let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(|_| "has no private key")?;
     let public_key = leaf.public_key().parsed();
-    if !is_key_for(&key, leaf.public_key().raw, public_key.as_ref().ok())? {
+    if !is_key_for(&key, leaf.public_key().raw, public_key.as_ref().ok(), check)? {
         return Err("does not match the key");
     }
     let key_algorithm = match public_key {
@@ -88,14 +97,17 @@ pub fn inspect(chain: &str, key: &str) -> Result<Certificate, &'static str> {
     })
 }
 
-/// The likely kind of key comes first: each try checks the whole key, and a start does this for every Route.
 fn is_key_for(
     key: &PrivateKeyDer<'_>,
     public_der: &[u8],
     public: Option<&PublicKey<'_>>,
+    check: KeyCheck,
 ) -> Result<bool, &'static str> {
+    // The likely kind of key comes first, since each try checks the whole key.
     let likely = match public {
-        Some(PublicKey::RSA(_)) if rsa::is_surely_key_for(key, public_der) => return Ok(true),
+        Some(PublicKey::RSA(public)) if check == KeyCheck::PublicKeysOnly && has_public_key(key, public) => {
+            return Ok(true);
+        }
         Some(PublicKey::EC(_)) => any_ecdsa_type(key).ok(),
         _ => None,
     };
@@ -103,9 +115,21 @@ fn is_key_for(
     Ok(signer.public_key().is_some_and(|own| own.as_ref() == public_der))
 }
 
+/// An RSA private key begins with a version, the modulus and the public exponent (RFC 8017 appendix A.1.2).
+fn has_public_key(key: &PrivateKeyDer<'_>, public: &RSAPublicKey<'_>) -> bool {
+    fn field(sequence: &[u8], position: usize) -> Option<&[u8]> {
+        parse_der(sequence).ok()?.1.as_sequence().ok()?.get(position)?.as_slice().ok()
+    }
+    let pkcs1 = match key {
+        PrivateKeyDer::Pkcs8(wrapped) => field(wrapped.secret_pkcs8_der(), 2),
+        _ => Some(key.secret_der()),
+    };
+    pkcs1.is_some_and(|pkcs1| (field(pkcs1, 1), field(pkcs1, 2)) == (Some(public.modulus), Some(public.exponent)))
+}
+
 impl KeyPairPem {
     pub fn inspect(&self) -> Result<Certificate, &'static str> {
-        inspect(&self.chain, &self.key)
+        inspect(&self.chain, &self.key, KeyCheck::Full)
     }
 }
 
@@ -123,3 +147,35 @@ pub fn clean_chain(pem: &str) -> Option<String> {
 }
 
 const UNIX_LINES: ::pem::EncodeConfig = ::pem::EncodeConfig::new().set_line_ending(::pem::LineEnding::LF);
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{CertificateParams, KeyPair, PKCS_RSA_SHA256, RsaKeySize};
+
+    use super::*;
+
+    /// What PKCS#8 puts before an RSA key of the usual sizes.
+    const PKCS8_HEADER: usize = 26;
+
+    #[test]
+    fn a_list_compares_public_keys_and_only_the_full_check_finds_a_damaged_private_part() {
+        let generate = || KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_2048).unwrap();
+        let own = generate();
+        let chain = CertificateParams::new(["shop.test".to_owned()]).unwrap().self_signed(&own).unwrap().pem();
+        let mut damaged = own.serialize_der();
+        *damaged.last_mut().unwrap() ^= 1;
+        for (case, der, passes) in [
+            ("the certificate's own key passes both", own.serialize_der(), [true, true]),
+            ("another key passes neither", generate().serialize_der(), [false, false]),
+            ("a key that is cut short passes neither", own.serialize_der()[..600].to_vec(), [false, false]),
+            ("a damaged private part fails the full check", damaged, [true, false]),
+        ] {
+            for (label, der) in [("PRIVATE KEY", &der[..]), ("RSA PRIVATE KEY", &der[PKCS8_HEADER..])] {
+                let key = ::pem::encode(&::pem::Pem::new(label, der));
+                let passed =
+                    [KeyCheck::PublicKeysOnly, KeyCheck::Full].map(|check| inspect(&chain, &key, check).is_ok());
+                assert_eq!(passed, passes, "{case}, as {label}");
+            }
+        }
+    }
+}

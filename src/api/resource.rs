@@ -1,10 +1,8 @@
 //! Where each kind lives in the API, and the labels that mark our objects.
 
-use std::sync::Arc;
+use serde_json::Value;
 
-use serde_json::{Value, json};
-
-use crate::model::{Kind, ObjectKey};
+use crate::model::Labels;
 
 pub const FIELD_MANAGER: &str = "route-acme";
 pub const TEMPORARY_LABEL: &str = "acme.openshift.io/temporary";
@@ -43,19 +41,6 @@ impl Resource {
     pub const ROLE: Self = resource("rbac.authorization.k8s.io/v1", "Role", "roles");
     pub const ROLE_BINDING: Self = resource("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings");
 
-    pub fn of(kind: Kind) -> Self {
-        match kind {
-            Kind::Route => Self::ROUTE,
-            Kind::Ingress => Self::INGRESS,
-            Kind::AcmeIssuer => Self::ISSUER,
-            Kind::ClusterAcmeIssuer => Self::CLUSTER_ISSUER,
-            Kind::ConfigMap | Kind::PredecessorLock => Self::CONFIG_MAP,
-            Kind::Record | Kind::TlsSecret => Self::SECRET,
-            Kind::Backend => Self::SERVICE,
-            Kind::Replicas => Self::ENDPOINT_SLICE,
-        }
-    }
-
     /// The collection's path: in one namespace or, if that is empty, in the whole cluster.
     pub fn path(self, namespace: &str) -> String {
         let root = if self.api_version == "v1" { "api" } else { "apis" };
@@ -73,10 +58,8 @@ impl Resource {
     }
 }
 
-/// With no `blockOwnerDeletion`, which would need a right that project admins lack.
-pub fn owned_by(owner: &ObjectKey, uid: &Arc<str>) -> Value {
-    let resource = Resource::of(owner.kind);
-    json!([{"apiVersion": resource.api_version, "kind": resource.kind, "name": owner.name, "uid": uid}])
+pub fn temporary_labels(install: &str) -> Labels {
+    [(TEMPORARY_LABEL, "true"), (INSTALL_LABEL, install)].map(|(key, value)| (key.to_owned(), value.to_owned())).into()
 }
 
 /// Whether this can be an object's name, and so is safe in a URL's path.

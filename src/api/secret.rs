@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::pem::{self, KeyPairPem};
+use super::pem::{self, KeyCheck, KeyPairPem};
 use super::pool::CERTIFICATES;
 use super::{Manifest, Resource, TLS_LABEL, owned_by, precondition_fields, secret_value};
 use crate::model::text::printable;
@@ -23,12 +23,13 @@ const OTHER_MANAGERS: [(&str, &str); 5] = [
     ("reflector.v1.k8s.emberstack.com/reflects", "Reflector"),
 ];
 
-pub fn read(manifest: &Manifest) -> TlsSecret {
+pub fn read(manifest: &Manifest, key_check: KeyCheck) -> TlsSecret {
+    let certificate = key_pair(manifest).and_then(|pair| pem::inspect(&pair.chain, &pair.key, key_check).ok());
     TlsSecret {
         preconditions: manifest.preconditions(),
         manager: manager(manifest),
         owner: manifest.owner("Route").map(|owner| owner.uid.as_str().into()),
-        certificate: key_pair(manifest).and_then(|pair| pair.inspect().ok()).map(|found| CERTIFICATES.share(found)),
+        certificate: certificate.map(|found| CERTIFICATES.share(found)),
     }
 }
 

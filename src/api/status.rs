@@ -1,11 +1,11 @@
 //! The status annotation as YAML.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::annotations::STATUS;
 use super::pool::shared;
-use super::{Manifest, yaml};
-use crate::model::{Status, StatusHint, is_dns_label};
+use super::{Manifest, precondition_fields, yaml};
+use crate::model::{Preconditions, Status, StatusHint, is_dns_label};
 
 /// None if there is none, or it cannot be read.
 pub fn read(manifest: &Manifest) -> Option<Status> {
@@ -32,4 +32,10 @@ pub fn hint(manifest: &Manifest) -> StatusHint {
 
 pub fn write(status: &Status) -> String {
     serde_yaml::to_string(status).unwrap_or_default()
+}
+
+/// Adds the status and the preconditions to a merge patch for a target. With no status, it removes ours.
+pub fn add_to_patch(patch: &mut Value, preconditions: &Preconditions, status: Option<&Status>) {
+    patch["metadata"] = precondition_fields(preconditions);
+    patch["metadata"]["annotations"] = json!({STATUS: status.map(write)});
 }

@@ -2,16 +2,18 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use clap::Args;
 use kube::api::ListParams;
 use serde::Deserialize;
+use strum::VariantArray;
 
 use super::flags;
-use crate::api::{FIELD_MANAGER, Manifest, Metadata, Reader, Resource, is_object_name, items, route, status, text};
+use crate::api::targets::adapter;
+use crate::api::{FIELD_MANAGER, Manifest, Metadata, Reader, Resource, is_object_name, status};
 use crate::io::cluster::Cluster;
 use crate::model::text::quoted;
-use crate::model::{Kind, Object, Status, Target, Time};
+use crate::model::{Object, Role, Status, Target, TargetKind, Time};
 
 #[derive(Args)]
 pub struct Connection {
@@ -44,21 +46,26 @@ pub struct Named {
 impl Named {
     pub async fn find(&self) -> anyhow::Result<(Cluster, Subject)> {
         let typed = self.name.trim().to_lowercase();
-        let (kinds, name): (&[Kind], _) = match typed.split_once('/') {
-            None => (&[Kind::Route, Kind::Ingress], &*typed),
-            Some((kind, name)) if kind.starts_with("route") => (&[Kind::Route], name),
-            Some((kind, name)) if kind.starts_with("ing") => (&[Kind::Ingress], name),
-            Some((kind, _)) => bail!("{} is neither route nor ingress; give a namespace with -n", quoted(kind)),
-        };
-        ensure!(is_object_name(name), "{} cannot be the name of a Route or Ingress", quoted(name));
+        let (word, name) = typed.split_once('/').map_or((None, &*typed), |(word, name)| (Some(word), name));
+        let is_meant = |kind: &&TargetKind| word.is_none_or(|word| word.starts_with(adapter(**kind).short_name()));
+        let kinds: Vec<TargetKind> = TargetKind::VARIANTS.iter().filter(is_meant).copied().collect();
+        let all: Vec<String> = TargetKind::VARIANTS.iter().map(ToString::to_string).collect();
+        ensure!(
+            !kinds.is_empty(),
+            "{} is neither {}; give a namespace with -n",
+            quoted(word.unwrap_or_default()),
+            all.join(" nor ").to_lowercase()
+        );
+        let any_kind = all.join(" or ");
+        ensure!(is_object_name(name), "{} cannot be the name of a {any_kind}", quoted(name));
         let cluster = self.connection.open().await?;
         let namespace = self
             .namespace
             .clone()
             .filter(|name| !name.is_empty())
             .unwrap_or_else(|| cluster.default_namespace().to_owned());
-        for kind in kinds {
-            match cluster.at(Resource::of(*kind), &namespace).find(name).await {
+        for kind in &kinds {
+            match cluster.at(adapter(*kind).resource(), &namespace).find(name).await {
                 Ok(Some(manifest)) => {
                     return Subject::behind(&cluster, *kind, manifest).await.map(|subject| (cluster, subject));
                 }
@@ -66,14 +73,12 @@ impl Named {
                 _ => {}
             }
         }
-        Err(anyhow!(
-            "there is no Route or Ingress named {name} in namespace {namespace}; `route-acme status` lists them"
-        ))
+        Err(anyhow!("there is no {any_kind} named {name} in namespace {namespace}; `route-acme status` lists them"))
     }
 }
 
 pub struct Subject {
-    pub kind: Kind,
+    pub kind: TargetKind,
     pub manifest: Manifest,
     /// Only one that route-acme wrote.
     pub status: Option<Status>,
@@ -92,33 +97,32 @@ pub struct Event {
 }
 
 impl Subject {
-    pub fn new(kind: Kind, manifest: Manifest) -> Self {
+    pub fn new(kind: TargetKind, manifest: Manifest) -> Self {
         Self { kind, status: status::read(&manifest).filter(|status| status.install.is_some()), manifest }
     }
 
     /// A Route that was made from an Ingress stands for that Ingress.
-    async fn behind(cluster: &Cluster, kind: Kind, manifest: Manifest) -> anyhow::Result<Self> {
-        let Some(owner) = manifest.owner("Ingress").filter(|owner| kind == Kind::Route && is_object_name(&owner.name))
+    async fn behind(cluster: &Cluster, kind: TargetKind, manifest: Manifest) -> anyhow::Result<Self> {
+        let Some((owner_kind, name)) = adapter(kind).generated_from(&manifest).filter(|(_, name)| is_object_name(name))
         else {
             return Ok(Self::new(kind, manifest));
         };
-        let ingress =
-            cluster.at(Resource::INGRESS, &manifest.metadata.namespace).find(&owner.name).await.ok().flatten();
-        let managed =
-            ingress.map(|ingress| Self::new(Kind::Ingress, ingress)).filter(|ingress| ingress.status.is_some());
+        let owner =
+            cluster.at(adapter(owner_kind).resource(), &manifest.metadata.namespace).find(name).await.ok().flatten();
+        let managed = owner.map(|owner| Self::new(owner_kind, owner)).filter(|owner| owner.status.is_some());
         Ok(managed.unwrap_or_else(|| Self::new(kind, manifest)))
     }
 
     pub async fn refreshed(&self, cluster: &Cluster) -> anyhow::Result<Self> {
         let metadata = &self.manifest.metadata;
-        let found = cluster.at(Resource::of(self.kind), &metadata.namespace).find(&metadata.name).await?;
+        let found = cluster.at(adapter(self.kind).resource(), &metadata.namespace).find(&metadata.name).await?;
         found
             .map(|manifest| Self::new(self.kind, manifest))
             .with_context(|| format!("{} has been deleted", self.title()))
     }
 
     pub fn title(&self) -> String {
-        format!("{:?} {}", self.kind, self.manifest.key(self.kind))
+        format!("{} {}", self.kind, self.manifest.key(Role::Target(self.kind)))
     }
 
     /// As the controller would read it.
@@ -130,7 +134,7 @@ impl Subject {
                 self.manifest.metadata.annotations.iter().find(|(_, value)| value.trim().eq_ignore_ascii_case("true"));
             reader.annotation = asks.map_or(reader.annotation, |(key, _)| key.clone());
         }
-        match reader.read(self.kind, &self.manifest).object? {
+        match reader.read(Role::Target(self.kind), &self.manifest).object? {
             Object::Target(target) => Some((*target).clone()),
             _ => None,
         }
@@ -139,12 +143,7 @@ impl Subject {
     pub fn hosts(&self) -> Vec<String> {
         match &self.status {
             Some(status) if !status.names.is_empty() => status.names.iter().map(|name| name.name.clone()).collect(),
-            _ if self.kind == Kind::Route => route::hosts(&self.manifest, &[]).into_iter().map(str::to_owned).collect(),
-            _ => items(&self.manifest.spec["tls"])
-                .iter()
-                .flat_map(|entry| items(&entry["hosts"]))
-                .map(|host| text(host).to_owned())
-                .collect(),
+            _ => adapter(self.kind).hosts(&self.manifest).into_iter().map(str::to_owned).collect(),
         }
     }
 

@@ -4,14 +4,17 @@ use std::process::ExitCode;
 
 use clap::Args;
 use serde::Serialize;
+use strum::VariantArray;
 
 use super::client::{Event, Named, Subject};
 use super::output::{self, Format, relative, safe, say};
-use crate::api::{Resource, TEMPORARY_LABEL, annotations, secret};
+use crate::api::{Resource, TEMPORARY_LABEL, annotations, resource_of, secret};
 use crate::io::cluster::Cluster;
 use crate::io::now;
 use crate::model::text::printable;
-use crate::model::{Admission, Delivery, Kind, Reason, State, Status, Target, Time, wording};
+use crate::model::{
+    Admission, Delivery, ExposerKind, Reason, State, Status, Target, TargetKind, Time, Warning, wording,
+};
 
 /// Find what keeps a Route or Ingress from its certificate. Exits with 1 if it has none
 #[derive(Args)]
@@ -72,7 +75,7 @@ struct Explanation {
     has_certificate: bool,
     reason: Option<Reason>,
     message: String,
-    warnings: Vec<String>,
+    warnings: Vec<Warning>,
     next_attempt_at: Option<Time>,
     chain: Vec<Link>,
 }
@@ -106,12 +109,14 @@ async fn has_certificate(cluster: &Cluster, subject: &Subject, target: Option<&T
     let Some(target) = target.filter(|target| !target.wants.is_empty()) else { return false };
     for want in &target.wants {
         let served = match (&want.secret, want.delivery) {
-            (Some(name), Delivery::External) if target.tls.external.as_ref() != Some(name) => {
+            (Some(name), Delivery::External) if target.tls.external.as_ref() != Some(&name.name) => {
                 target.tls.certificate.clone()
             }
-            (Some(name), Delivery::External | Delivery::SecretOnly) => {
-                match cluster.at(Resource::SECRET, &target.key.namespace).find(name).await {
-                    Ok(found) => found.and_then(|found| secret::read(&found).certificate),
+            (Some(name), Delivery::External | Delivery::OwnSecret | Delivery::SharedSecret) => {
+                match cluster.at(Resource::SECRET, &target.key.namespace).find(&name.name).await {
+                    Ok(found) => {
+                        found.and_then(|found| secret::read(&found, crate::api::pem::KeyCheck::Full).certificate)
+                    }
                     Err(_) => {
                         let unexpired = |status: &Status| {
                             status.certificate_meta.as_ref().is_some_and(|meta| now() < meta.not_after)
@@ -135,7 +140,7 @@ async fn has_certificate(cluster: &Cluster, subject: &Subject, target: Option<&T
 async fn exposers(cluster: &Cluster, subject: &Subject) -> Vec<String> {
     let metadata = &subject.manifest.metadata;
     let mut names = Vec::new();
-    for resource in [Resource::ROUTE, Resource::INGRESS] {
+    for resource in ExposerKind::VARIANTS.iter().map(|kind| resource_of(kind.role())) {
         let all = cluster
             .at(resource, &metadata.namespace)
             .labelled(&format!("{TEMPORARY_LABEL}=true"))
@@ -153,7 +158,7 @@ async fn exposers(cluster: &Cluster, subject: &Subject) -> Vec<String> {
 fn without_status(subject: &Subject, target: Option<&Target>, events: &[Event]) -> Status {
     let own_fault =
         target.and_then(|target| target.fault.as_deref().or(target.warnings.first().filter(|_| !target.managed)));
-    let kind = format!("{:?}", subject.kind);
+    let kind = subject.kind.to_string();
     let (reason, message) = match (own_fault, events.last(), target.is_some_and(|target| target.managed)) {
         (Some(problem), _, _) => (Some(problem.reason), problem.to_string()),
         (_, _, false) => {
@@ -168,12 +173,15 @@ fn without_status(subject: &Subject, target: Option<&Target>, events: &[Event]) 
         }
         (_, Some(event), _) => (event.reason.parse().ok(), event.message.clone()),
         _ => {
-            let ingress = if subject.kind == Kind::Ingress { ", with --ingress" } else { "" };
+            let flag = match subject.kind {
+                TargetKind::Route => String::new(),
+                _ => format!(", with --{}", kind.to_lowercase()),
+            };
             let namespace = &subject.manifest.metadata.namespace;
             (
                 None,
                 format!(
-                    "No controller has seen this {kind}. Check that route-acme is running and serves namespace {namespace}{ingress}."
+                    "No controller has seen this {kind}. Check that route-acme is running and serves namespace {namespace}{flag}."
                 ),
             )
         }
@@ -199,7 +207,7 @@ fn chain(
         };
         Link { step: step.to_owned(), mark, detail }
     };
-    let mut object = link(Stage::Object, &format!("{:?}", subject.kind), "asks for a certificate".to_owned());
+    let mut object = link(Stage::Object, &subject.kind.to_string(), "asks for a certificate".to_owned());
     match target.map(|target| &target.admission) {
         Some(Admission::Admitted(routers)) if object.mark == Mark::Ok && !routers.is_empty() => {
             object.detail = format!("admitted by router {}", routers.join(", "));
@@ -282,7 +290,7 @@ fn print(explanation: &Explanation, events: &[Event]) -> anyhow::Result<()> {
     explanation
         .warnings
         .iter()
-        .try_for_each(|warning| say(&format!("{} {}", output::pending("Warning"), safe(warning))))?;
+        .try_for_each(|warning| say(&format!("{} {}", output::pending("Warning"), safe(&warning.to_string()))))?;
     if !events.is_empty() {
         say(&format!("\n{}", output::strong("Latest events")))?;
     }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use clap::Args;
 use ipnet::IpNet;
+use strum::VariantArray;
 
 use crate::api::{Reader, annotations};
 use crate::io::cluster::watch::Scope;
 use crate::io::probe::RouterAddress;
-use crate::model::is_dns_label;
+use crate::model::{TargetKind, is_dns_label};
 
 const PREFIX: &str = "ROUTE_ACME_";
 const PREDECESSOR_PREFIX: &str = "OPENSHIFT_ACME_CONTROLLER_";
@@ -79,7 +80,12 @@ pub struct Selection {
 impl Selection {
     pub fn reader(&self, install: &str) -> Reader {
         let routers = self.router_name.iter().filter(|name| !name.is_empty()).cloned().collect();
-        Reader { annotation: self.annotation.trim().to_owned(), routers, ingress: self.ingress, ..Reader::new(install) }
+        let is_managed = |kind: &TargetKind| match kind {
+            TargetKind::Route => true,
+            TargetKind::Ingress => self.ingress,
+        };
+        let kinds = TargetKind::VARIANTS.iter().copied().filter(is_managed).collect();
+        Reader { annotation: self.annotation.trim().to_owned(), routers, kinds, ..Reader::new(install) }
     }
 
     pub fn scope(&self) -> Scope {

@@ -12,7 +12,6 @@ use super::output::{self, Format, safe, say};
 use crate::api::{Manifest, Resource};
 use crate::engine::{Config, Intent, PlannedAction};
 use crate::io::cluster::Cluster;
-use crate::model::Kind;
 use crate::run::dry_run::dry_run;
 
 /// Show the controller's first steps as a dry run: adoptions, orders and deletions
@@ -83,10 +82,7 @@ async fn find_install(cluster: &Cluster, planned: Option<&str>) -> String {
 }
 
 fn row(action: &PlannedAction) -> Row {
-    let objects = action
-        .objects
-        .iter()
-        .map(|key| format!("{}/{}", if key.kind == Kind::Route { "route" } else { "ingress" }, key.name));
+    let objects = action.objects.iter().map(|key| format!("{}/{}", key.role.to_string().to_lowercase(), key.name));
     Row {
         action: action.intent.to_string(),
         namespace: action.objects[0].namespace.to_string(),

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::client::{Event, Named, Subject};
 use super::output::{self, safe, say};
-use crate::api::Resource;
 use crate::api::annotations::{RENEW, REVOKE};
+use crate::api::targets::adapter;
 use crate::io::cluster::Cluster;
 use crate::io::now;
 use crate::model::{Duration, Reason, State, Status, millis, parse_duration, roughly, seconds};
@@ -86,7 +86,7 @@ async fn ask(
     let shown = if patience.wait { subject.events(cluster).await } else { Vec::new() };
     let patch = json!({"metadata": {"uid": metadata.uid, "annotations": {key: value}}});
     cluster
-        .at(Resource::of(subject.kind), &metadata.namespace)
+        .at(adapter(subject.kind).resource(), &metadata.namespace)
         .patch_as("route-acme-cli", &metadata.name, &patch, false)
         .await?;
     say(&format!("Asked for {what} for {}.", subject.title()))?;
@@ -120,7 +120,7 @@ async fn wait(cluster: &Cluster, before: &Subject, mut shown: Vec<Event>, timeou
         let refused = status
             .warnings
             .iter()
-            .find(|warning| warning.contains("is not revoked") && !earlier.warnings.contains(warning));
+            .find(|warning| warning.reason == Some(Reason::NotAllowed) && !earlier.warnings.contains(warning));
         if let Some(warning) = refused {
             bail!("{warning}");
         }

@@ -5,13 +5,14 @@ use std::process::ExitCode;
 use clap::Args;
 use kube::api::ListParams;
 use serde::Serialize;
+use strum::VariantArray;
 
 use super::client::{Connection, Subject};
 use super::flags;
 use super::output::{self, Format, relative, safe};
-use crate::api::{Manifest, Reader, Resource, TEMPORARY_LABEL, annotations};
+use crate::api::{Manifest, Reader, TEMPORARY_LABEL, annotations, targets};
 use crate::io::now;
-use crate::model::{Kind, Names, Reason, State, Time};
+use crate::model::{Names, Reason, State, TargetKind, Time, Warning};
 
 /// List the Routes and Ingresses that ask for a certificate
 #[derive(Args)]
@@ -35,7 +36,7 @@ pub struct Status {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Row {
-    kind: Kind,
+    kind: TargetKind,
     namespace: String,
     name: String,
     hosts: Vec<String>,
@@ -43,7 +44,7 @@ struct Row {
     state: Option<State>,
     reason: Option<Reason>,
     message: String,
-    warnings: Vec<String>,
+    warnings: Vec<Warning>,
     issuer: Option<String>,
     expires_at: Option<Time>,
     renew_at: Option<Time>,
@@ -59,9 +60,12 @@ impl Status {
         let reader = Reader::new("");
         let mut rows = Vec::new();
         let mut has_routes = true;
-        for kind in [Kind::Route, Kind::Ingress] {
-            let manifests: Vec<Manifest> = match cluster.at(Resource::of(kind), namespace).list(&users_own).await {
-                Err(error) if error.is_not_found() || (error.is_forbidden() && kind == Kind::Ingress && has_routes) => {
+        for &kind in TargetKind::VARIANTS {
+            let adapter = targets::adapter(kind);
+            let manifests: Vec<Manifest> = match cluster.at(adapter.resource(), namespace).list(&users_own).await {
+                Err(error)
+                    if error.is_not_found() || (error.is_forbidden() && kind != TargetKind::Route && has_routes) =>
+                {
                     has_routes = false;
                     continue;
                 }
@@ -69,12 +73,12 @@ impl Status {
             };
             let subjects = manifests
                 .into_iter()
-                .filter(|manifest| manifest.owner("Ingress").is_none())
+                .filter(|manifest| adapter.generated_from(manifest).is_none())
                 .map(|manifest| Subject::new(kind, manifest));
             rows.extend(
                 subjects
                     .filter(|subject| {
-                        subject.status.is_some() || annotations::asks(&reader, &subject.manifest) != Ok(false)
+                        subject.status.is_some() || targets::asks(&reader, &subject.manifest) != Ok(false)
                     })
                     .map(row),
             );
@@ -119,7 +123,10 @@ fn row(subject: Subject) -> Row {
 }
 
 fn cells(row: &Row, now: Time) -> Vec<String> {
-    let name = if row.kind == Kind::Ingress { format!("ingress/{}", row.name) } else { row.name.clone() };
+    let name = match row.kind {
+        TargetKind::Route => row.name.clone(),
+        kind => format!("{}/{}", kind.to_string().to_lowercase(), row.name),
+    };
     let problem = row.reason.filter(|reason| reason.is_warning());
     // A status outlives a controller that has stopped.
     let expired = row.expires_at.is_some_and(|time| time <= now);

@@ -4,10 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::queue::Work;
 use super::step::Pause;
-use crate::model::{
-    Account, CaRequest, Duration, Failure, Issuer, ObjectKey, Outcome, Problem, Time, doubling, hours, millis, minutes,
-    seconds,
-};
+use crate::model::{Account, CaRequest, Duration, Failure, Issuer, ObjectKey, Outcome, Problem, Time, doubling, hours, millis, minutes, seconds, AcmeError};
 
 /// One failure may be the request's own; this many in a row are the CA's.
 const FAILURES_FOR_OUTAGE: u32 = 3;
@@ -95,7 +92,7 @@ impl Accounts {
         let Some(state) = self.0.get_mut(&issuer.key).filter(|state| state.revision == issuer.revision) else {
             return Vec::new();
         };
-        if outcome.as_ref().is_err_and(|failure| failure.is_ca_error("accountDoesNotExist")) {
+        if outcome.as_ref().is_err_and(|failure| failure.is_ca_error(&AcmeError::AccountDoesNotExist)) {
             (state.account, state.forgotten) = (None, true);
         }
         let mut woken = vec![Work::Issuer(issuer.key.clone())];

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::world::World;
 use crate::model::{
-    Backoff, CaError, CertificateKey, Duration, Names, Scope, Time, days, hours, minutes, registered_domain, seconds,
+    Backoff, CertificateKey, Duration, Names, Scope, Time, days, hours, minutes, registered_domain, seconds,
 };
 
 /// Enough history for every rule below.
@@ -30,27 +30,6 @@ pub fn next_validation(failed: &[Time], check_passes: bool) -> Time {
 /// Let's Encrypt issues 5 certificates a week for one set of names, and gives one back every 34 hours.
 pub fn next_early_certificate(issued: &[Time]) -> Time {
     room_from(issued, ISSUES_KEPT, days(7)).min(room_from(issued, 1, hours(34)))
-}
-
-/// Only its words tell which limit a CA means. One that names nothing of ours is the account's.
-pub fn scope_of(error: &CaError, names: &Names) -> Scope {
-    let detail = error.detail.to_lowercase();
-    let words: Vec<&str> = detail.split(|c: char| !c.is_alphanumeric() && !"*.-".contains(c)).collect();
-    let mentions = |name: &str| words.iter().any(|word| word.trim_end_matches('.') == name);
-    let name = names.iter().find(|name| mentions(name));
-    let mut domains = names.iter().map(|name| registered_domain(name));
-    let about_domain = detail.contains("too many certificates") || detail.contains("registered domain");
-    if detail.contains("exact set") {
-        Scope::Certificate
-    } else if about_domain && let Some(first) = domains.clone().next() {
-        Scope::Domain(domains.find(|domain| mentions(domain)).unwrap_or(first).to_owned())
-    } else if let Some(name) = name {
-        Scope::Name(name.clone())
-    } else if detail.contains("failed authorization") || !error.subproblems.is_empty() {
-        Scope::Certificate
-    } else {
-        Scope::Account
-    }
 }
 
 /// The stored rate limits on this account that have not run out.
@@ -188,22 +167,6 @@ impl StatusPacer {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_limit_is_scoped_by_its_words() {
-        let names = Names::new(["shop.example.co.uk".to_owned()]);
-        let (domain, name) = (Scope::Domain("example.co.uk".into()), Scope::Name("shop.example.co.uk".into()));
-        for (detail, want) in [
-            ("too many new orders (300) from this account in the last 3h0m0s", Scope::Account),
-            ("too many certificates (50) already issued for \"example.co.uk\" in the last 168h", domain),
-            ("too many certificates (5) already issued for this exact set of identifiers", Scope::Certificate),
-            ("too many failed authorizations (5) for \"shop.example.co.uk\" in the last 1h", name.clone()),
-            ("temporarily prevented from requesting certificates for shop.example.co.uk.", name),
-            ("slow down", Scope::Account),
-        ] {
-            assert_eq!(scope_of(&CaError { detail: detail.into(), ..CaError::default() }, &names), want, "{detail}");
-        }
-    }
 
     #[test]
     fn failures_are_allowed_four_an_hour_and_then_one_a_day() {

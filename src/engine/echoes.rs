@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::store::Store;
-use crate::model::{ClusterEffect, Duration, Effect, Kind, ObjectKey, Outcome, Reply, Time, seconds};
+use crate::model::{ClusterEffect, Duration, Effect, ObjectKey, Outcome, Reply, Role, Time, seconds};
 
 const KEPT: usize = 64;
 const CURRENT: Duration = seconds(5);
@@ -11,7 +11,7 @@ const CURRENT: Duration = seconds(5);
 #[derive(Default)]
 pub struct Echoes {
     /// Our latest writes to targets: when each was sent, and the version that it made.
-    writes: VecDeque<(Time, Kind, u64)>,
+    writes: VecDeque<(Time, Role, u64)>,
     /// When we last lost track of an exposer that may have been made.
     last_doubt: Time,
 }
@@ -24,7 +24,7 @@ impl Echoes {
                 if change.version > preconditions.version =>
             {
                 self.writes.truncate(KEPT - 1);
-                self.writes.push_front((sent, change.key.kind, change.version));
+                self.writes.push_front((sent, change.key.role, change.version));
             }
             (Effect::Cluster(ClusterEffect::CreateExposer { .. }), Err(_)) => self.last_doubt = now,
             _ => {}
@@ -34,7 +34,7 @@ impl Echoes {
     /// Whether the watch for this key has shown all that a list made a moment ago would have.
     pub fn is_current(&self, store: &Store, key: &ObjectKey, now: Time) -> bool {
         let since = self.last_doubt.max(now - CURRENT);
-        let mut recent = self.writes.iter().filter(|(sent, kind, _)| since < *sent && *kind == key.kind);
+        let mut recent = self.writes.iter().filter(|(sent, role, _)| since < *sent && *role == key.role);
         recent.any(|(.., version)| store.has_watched(key, *version))
     }
 }

@@ -36,7 +36,7 @@ use self::queue::{Queue, Work};
 use self::step::Step;
 use self::world::World;
 use crate::model::{
-    CaRequest, CertificateKey, Change, ClusterEffect, Effect, Failure, Input, Kind, Outcome, Preconditions, Reply,
+    CaRequest, CertificateKey, Change, ClusterEffect, Effect, Failure, Input, Outcome, Preconditions, Reply, Role,
     Source, Task, Time,
 };
 
@@ -95,7 +95,7 @@ impl Engine {
             Input::Listing { source, version } => self.world.store.begin_list(source, version),
             Input::Changed(change) => {
                 // Even an echo of our own write is news: see `claims`.
-                let is_record = change.key.kind == Kind::Record;
+                let is_record = change.key.role == Role::Record;
                 let admitted = self.world.store.admit_watched(&change);
                 if let (false, true, Some(key)) = (admitted, is_record, self.world.certificate_of(&change.key)) {
                     self.wake(vec![Work::Certificate(key)]);
@@ -242,7 +242,7 @@ impl Engine {
 
     fn apply(&mut self, change: Change, now: Time) {
         claims::note_drop(&self.world, &mut self.board, &change, now);
-        if change.key.kind == Kind::TlsSecret {
+        if change.key.role == Role::TlsSecret {
             self.board.secrets.remove(&change.key);
         }
         let exposed_for = self.board.exposed_for(&change.key).cloned();
@@ -262,9 +262,9 @@ impl Engine {
 
     fn set_available(&mut self, source: Source, readable: bool, api_exists: bool) {
         self.unlisted.remove(&source);
-        let flag = match source.kind {
-            Kind::Record => (&mut self.world.records_readable, readable),
-            Kind::Route => (&mut self.world.has_route_api, api_exists),
+        let flag = match source.role {
+            Role::Record => (&mut self.world.records_readable, readable),
+            Role::ROUTE => (&mut self.world.has_route_api, api_exists),
             _ => return,
         };
         if std::mem::replace(flag.0, flag.1) != flag.1 {

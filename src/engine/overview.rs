@@ -68,7 +68,7 @@ impl Engine {
     }
 
     fn targets(&self) -> impl Iterator<Item = &Target> {
-        let objects = TARGET_KINDS.into_iter().flat_map(|kind| self.world.store.range(kind, None));
+        let objects = TARGET_KINDS.into_iter().flat_map(|role| self.world.store.range(role, None));
         objects.filter_map(|(_, object)| match object {
             Object::Target(target) if target.managed => Some(&**target),
             _ => None,
@@ -107,7 +107,7 @@ impl Engine {
             .hosts
             .sort_unstable_by(|a, b| (&a.namespace, &a.host, health(a)).cmp(&(&b.namespace, &b.host, health(b))));
         gauges.hosts.dedup_by(|a, b| (&a.namespace, &a.host) == (&b.namespace, &b.host));
-        for (key, _) in ISSUER_KINDS.into_iter().flat_map(|kind| world.store.range(kind, None)) {
+        for (key, _) in ISSUER_KINDS.into_iter().flat_map(|role| world.store.range(role, None)) {
             let state = board.accounts.get(key);
             let account = state.and_then(|state| state.account.as_ref());
             gauges.issuers.push(IssuerGauge {

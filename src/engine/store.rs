@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::{Change, Kind, Object, ObjectKey, Preconditions, Source};
+use crate::model::{Change, Object, ObjectKey, Preconditions, Role, Source};
 
 struct Entry {
     version: u64,
@@ -33,15 +33,15 @@ impl Store {
     }
 
     /// All objects of a kind, or those in one namespace.
-    pub fn range(&self, kind: Kind, namespace: Option<&Arc<str>>) -> impl Iterator<Item = (&ObjectKey, &Object)> {
-        self.entries_of(kind, namespace).map(|(key, entry)| (key, &entry.object))
+    pub fn range(&self, role: Role, namespace: Option<&Arc<str>>) -> impl Iterator<Item = (&ObjectKey, &Object)> {
+        self.entries_of(role, namespace).map(|(key, entry)| (key, &entry.object))
     }
 
-    fn entries_of(&self, kind: Kind, namespace: Option<&Arc<str>>) -> impl Iterator<Item = (&ObjectKey, &Entry)> {
-        let first = ObjectKey::new(kind, namespace.cloned().unwrap_or_default(), Arc::<str>::default());
+    fn entries_of(&self, role: Role, namespace: Option<&Arc<str>>) -> impl Iterator<Item = (&ObjectKey, &Entry)> {
+        let first = ObjectKey::new(role, namespace.cloned().unwrap_or_default(), Arc::<str>::default());
         self.entries
             .range(first..)
-            .take_while(move |(key, _)| key.kind == kind && namespace.is_none_or(|only| *only == key.namespace))
+            .take_while(move |(key, _)| key.role == role && namespace.is_none_or(|only| *only == key.namespace))
     }
 
     /// Returns what was there.
@@ -90,6 +90,10 @@ impl Store {
                 held <= change.version.max(planned_from.map_or(0, |preconditions| preconditions.version))
             });
         }
+        // A list compares only public keys, so a read of the same version can know better.
+        if held == Some(change.version) {
+            return self.get(&change.key) != change.object.as_ref();
+        }
         let reached = self.watch(&change.key).map_or(0, |watch| watch.reached);
         change.version > reached && held.is_none_or(|held| change.version > held)
     }
@@ -114,13 +118,13 @@ impl Store {
     }
 
     fn removals(&self, source: &Source, is_gone: impl Fn(&Entry) -> bool) -> Vec<Change> {
-        let gone = self.entries_of(source.kind, source.namespace.as_ref()).filter(|(_, entry)| is_gone(entry));
+        let gone = self.entries_of(source.role, source.namespace.as_ref()).filter(|(_, entry)| is_gone(entry));
         gone.map(|(key, _)| Change { key: key.clone(), version: 0, object: None }).collect()
     }
 
     fn source_of(&self, key: &ObjectKey) -> Source {
-        let own = Source { kind: key.kind, namespace: Some(key.namespace.clone()) };
-        if self.watches.contains_key(&own) { own } else { Source { kind: key.kind, namespace: None } }
+        let own = Source { role: key.role, namespace: Some(key.namespace.clone()) };
+        if self.watches.contains_key(&own) { own } else { Source { role: key.role, namespace: None } }
     }
 
     fn watch(&self, key: &ObjectKey) -> Option<&Watch> {
@@ -132,11 +136,11 @@ impl Store {
 mod tests {
     use super::*;
 
-    const SOURCE: Source = Source { kind: Kind::Backend, namespace: None };
+    const SOURCE: Source = Source { role: Role::Backend, namespace: None };
 
     fn change(name: &str, version: u64, exists: bool) -> Change {
         let object = exists.then(|| Object::Backend(Preconditions { uid: "uid".into(), version }.into()));
-        Change { key: ObjectKey::new(Kind::Backend, "shop", name), version, object }
+        Change { key: ObjectKey::new(Role::Backend, "shop", name), version, object }
     }
 
     fn listed(version: u64, objects: &[Change], store: &mut Store) -> Vec<Change> {

@@ -8,13 +8,13 @@ use super::index::{Age, Index};
 use super::queue::Work;
 use super::store::Store;
 use crate::model::{
-    CertificateKey, Change, Exposer, Issuer, Kind, MAX_NAMES, Names, Object, ObjectKey, Record, Replicas, StoredRecord,
+    CertificateKey, Change, Exposer, Issuer, MAX_NAMES, Names, Object, ObjectKey, Record, Replicas, Role, StoredRecord,
     Target, Time, Want,
 };
 
-pub const TARGET_KINDS: [Kind; 2] = [Kind::Route, Kind::Ingress];
+pub const TARGET_KINDS: [Role; 2] = [Role::ROUTE, Role::INGRESS];
 /// Where two have one name, the earlier kind is meant.
-pub const ISSUER_KINDS: [Kind; 3] = [Kind::ClusterAcmeIssuer, Kind::AcmeIssuer, Kind::ConfigMap];
+pub const ISSUER_KINDS: [Role; 3] = [Role::CLUSTER_ISSUER, Role::ACME_ISSUER, Role::CONFIG_MAP_ISSUER];
 
 pub struct World {
     pub config: Config,
@@ -25,8 +25,8 @@ pub struct World {
 }
 
 pub fn secret_key(target: &Target, want: &Want) -> Option<ObjectKey> {
-    let name = want.secret.clone()?;
-    Some(ObjectKey::new(Kind::TlsSecret, target.key.namespace.clone(), name))
+    _ = target;
+    want.secret.clone()
 }
 
 impl World {
@@ -52,15 +52,15 @@ impl World {
         &'a self,
         namespace: Option<&'a Arc<str>>,
     ) -> impl Iterator<Item = (&'a ObjectKey, &'a Exposer)> {
-        let objects = TARGET_KINDS.into_iter().flat_map(move |kind| self.store.range(kind, namespace));
+        let objects = TARGET_KINDS.into_iter().flat_map(move |role| self.store.range(role, namespace));
         objects.filter_map(|(key, object)| match object {
             Object::Exposer(exposer) => Some((key, &**exposer)),
             _ => None,
         })
     }
 
-    pub fn exposer_kind(&self) -> Kind {
-        if self.has_route_api { Kind::Route } else { Kind::Ingress }
+    pub fn exposer_kind(&self) -> Role {
+        if self.has_route_api { Role::ROUTE } else { Role::INGRESS }
     }
 
     pub fn issuer(&self, key: &ObjectKey) -> Option<&Arc<Issuer>> {
@@ -80,7 +80,7 @@ impl World {
         let own = (*namespace != self.config.install).then_some(namespace);
         let mut issuers = Vec::new();
         for namespace in own.into_iter().chain([&cluster, &self.config.install]) {
-            let objects = ISSUER_KINDS.into_iter().flat_map(|kind| self.store.range(kind, Some(namespace)));
+            let objects = ISSUER_KINDS.into_iter().flat_map(|role| self.store.range(role, Some(namespace)));
             issuers.extend(objects.filter_map(|(_, object)| match object {
                 Object::Issuer(issuer) => Some(issuer),
                 _ => None,
@@ -90,7 +90,7 @@ impl World {
     }
 
     pub fn record_key(&self, key: &CertificateKey) -> ObjectKey {
-        ObjectKey::new(Kind::Record, self.config.install.clone(), key.record_name.clone())
+        ObjectKey::new(Role::Record, self.config.install.clone(), key.record_name.clone())
     }
 
     pub fn stored_record(&self, key: &CertificateKey) -> Option<&StoredRecord> {
@@ -109,7 +109,7 @@ impl World {
     }
 
     pub fn predecessor_leads_until(&self) -> Option<Time> {
-        self.store.range(Kind::PredecessorLock, None).find_map(|(_, object)| match object {
+        self.store.range(Role::PredecessorLock, None).find_map(|(_, object)| match object {
             Object::PredecessorLock(until) => Some(*until),
             _ => None,
         })
@@ -117,7 +117,7 @@ impl World {
 
     /// Where exposers in other namespaces should lead.
     pub fn replicas(&self) -> Option<Replicas> {
-        let slices = self.store.range(Kind::Replicas, None).filter_map(|(_, object)| match object {
+        let slices = self.store.range(Role::Replicas, None).filter_map(|(_, object)| match object {
             Object::Replicas(replicas) if !replicas.addresses.is_empty() => Some(&**replicas),
             _ => None,
         });
@@ -127,8 +127,8 @@ impl World {
     /// Certificates come before targets, which report on them.
     pub fn all_work(&self) -> Vec<Work> {
         let mut works: Vec<Work> = self.index.certificates(None).cloned().map(Work::Certificate).collect();
-        for kind in ISSUER_KINDS.into_iter().chain(TARGET_KINDS).chain([Kind::Backend]) {
-            works.extend(self.store.range(kind, None).filter_map(|(key, object)| work_of(key, object)));
+        for role in ISSUER_KINDS.into_iter().chain(TARGET_KINDS).chain([Role::Backend]) {
+            works.extend(self.store.range(role, None).filter_map(|(key, object)| work_of(key, object)));
         }
         works
     }
@@ -139,13 +139,13 @@ impl World {
         let before = self.store.put(change);
         let mut certificates = Vec::new();
         let mut others = Vec::new();
-        match key.kind {
+        match key.role {
             // Most changes are no concern of the targets that share its certificate.
-            Kind::Route | Kind::Ingress if same_to_siblings(before.as_ref(), after.as_ref()) => {
+            Role::ROUTE | Role::INGRESS if same_to_siblings(before.as_ref(), after.as_ref()) => {
                 others.extend(self.index.wanted_by(&key).iter().cloned().map(Work::Certificate));
             }
-            Kind::Route | Kind::Ingress => certificates = self.relink(&key, before.as_ref(), &mut others),
-            Kind::AcmeIssuer | Kind::ClusterAcmeIssuer | Kind::ConfigMap => {
+            Role::ROUTE | Role::INGRESS => certificates = self.relink(&key, before.as_ref(), &mut others),
+            Role::ACME_ISSUER | Role::CLUSTER_ISSUER | Role::CONFIG_MAP_ISSUER => {
                 let substance = |object: &Option<Object>| match object {
                     Some(Object::Issuer(issuer)) => Some((issuer.rank, issuer.revision.clone())),
                     _ => None,
@@ -155,7 +155,7 @@ impl World {
                         .extend(self.index.certificates((!self.is_shared(&key)).then_some(&key.namespace)).cloned());
                 }
             }
-            Kind::Record => {
+            Role::Record => {
                 let (was, is) = (readable(before.as_ref()), readable(after.as_ref()));
                 if let Some(record) = is.or(was) {
                     let certificate = record.key();
@@ -169,7 +169,7 @@ impl World {
                     // An issuer reports the limits on its account, and any of them may have this one.
                     let mut backoffs = [was, is].into_iter().flatten().flat_map(|record| &record.backoff);
                     if backoffs.any(|backoff| backoff.limit.is_some()) {
-                        let issuers = ISSUER_KINDS.into_iter().flat_map(|kind| self.store.range(kind, None));
+                        let issuers = ISSUER_KINDS.into_iter().flat_map(|role| self.store.range(role, None));
                         others.extend(issuers.map(|(key, _)| Work::Issuer(key.clone())));
                     }
                 } else if !self.store.is_listing(&key) {
@@ -177,19 +177,19 @@ impl World {
                     certificates.extend(owner.cloned());
                 }
             }
-            Kind::TlsSecret => {
+            Role::TlsSecret => {
                 let users = self.index.secret_users(&key).iter();
                 certificates.extend(users.flat_map(|user| self.index.wanted_by(user)).cloned());
             }
-            Kind::Replicas => {
-                others.extend(self.store.range(Kind::Backend, None).map(|(key, _)| Work::Backend(key.clone())))
+            Role::Replicas => {
+                others.extend(self.store.range(Role::Backend, None).map(|(key, _)| Work::Backend(key.clone())))
             }
-            Kind::Backend | Kind::PredecessorLock => {}
+            Role::Backend | Role::PredecessorLock => {}
         }
         for object in before.iter().chain(&after) {
             others.extend(work_of(&key, object));
             if let Object::Exposer(exposer) = object {
-                others.push(Work::Backend(ObjectKey::new(Kind::Backend, key.namespace.clone(), &*exposer.service)));
+                others.push(Work::Backend(ObjectKey::new(Role::Backend, key.namespace.clone(), &*exposer.service)));
             }
         }
         certificates.sort();
@@ -217,7 +217,7 @@ impl World {
         let (mut certificates, mut by_secret) = (BTreeSet::new(), BTreeMap::new());
         for other in affected {
             let wanted: Vec<_> = self.target(&other).map_or_else(Vec::new, |target| {
-                let certificate = |want: &Want| match secret_key(target, want).filter(|_| other.kind == Kind::Ingress) {
+                let certificate = |want: &Want| match secret_key(target, want).filter(|_| other.role == Role::INGRESS) {
                     Some(secret) => {
                         by_secret.entry(secret).or_insert_with_key(|secret| self.certificate_in(secret)).clone()
                     }
@@ -236,9 +236,9 @@ impl World {
 
     /// Ingress entries that name one Secret share one certificate, for all their hosts.
     fn certificate_in(&self, secret: &ObjectKey) -> CertificateKey {
-        let users = self.index.secret_users(secret).iter().filter(|user| user.kind == Kind::Ingress);
+        let users = self.index.secret_users(secret).iter().filter(|user| user.role == Role::INGRESS);
         let wants = users.filter_map(|user| self.target(user)).flat_map(|user| &user.wants);
-        let shared = wants.filter(|want| want.secret.as_ref() == Some(&secret.name));
+        let shared = wants.filter(|want| want.secret.as_ref() == Some(secret));
         let hosts: BTreeSet<&String> = shared.flat_map(|want| want.names.iter()).collect();
         // One name too many is enough to have it refused.
         let names = Names::new(Names::new(hosts.into_iter().cloned()).iter().take(MAX_NAMES + 1).cloned());

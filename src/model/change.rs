@@ -6,33 +6,25 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Certificate, Exposer, Issuer, Outcome, StoredRecord, Target, Time};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Kind {
-    Route,
-    Ingress,
-    AcmeIssuer,
-    ClusterAcmeIssuer,
-    ConfigMap,
-    Record,
-    TlsSecret,
-    Backend,
-    Replicas,
-    PredecessorLock,
-}
+use super::{Certificate, Exposer, Issuer, Outcome, Role, StoredRecord, Target, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ObjectKey {
-    pub kind: Kind,
+    #[serde(rename = "kind")]
+    pub role: Role,
     /// Empty for a ClusterAcmeIssuer.
     pub namespace: Arc<str>,
     pub name: Arc<str>,
 }
 
 impl ObjectKey {
-    pub fn new(kind: Kind, namespace: impl Into<Arc<str>>, name: impl Into<Arc<str>>) -> Self {
-        Self { kind, namespace: namespace.into(), name: name.into() }
+    pub fn new(role: Role, namespace: impl Into<Arc<str>>, name: impl Into<Arc<str>>) -> Self {
+        Self { role, namespace: namespace.into(), name: name.into() }
+    }
+
+    /// The TLS Secret of this name in the same namespace.
+    pub fn secret_beside(&self, name: &str) -> Self {
+        Self::new(Role::TlsSecret, self.namespace.clone(), name)
     }
 }
 
@@ -102,7 +94,7 @@ pub struct Change {
 /// One watch.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Source {
-    pub kind: Kind,
+    pub role: Role,
     /// None for the whole cluster.
     pub namespace: Option<Arc<str>>,
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Admission, CertificateKey, ExposerStyle, ObjectKey, Preconditions, digest, short_digest};
+use super::{Admission, CertificateKey, ExposerKind, ExposerStyle, ObjectKey, Preconditions, digest, short_digest};
 
 pub const CHALLENGE_PATH: &str = "/.well-known/acme-challenge/";
 const MADE_UP_PREFIX: &str = "route-acme-check-";
@@ -61,6 +61,7 @@ pub enum ExposerManager {
 #[derive(Clone, Debug, PartialEq)]
 pub struct ExposerPlan {
     pub key: ObjectKey,
+    pub kind: ExposerKind,
     pub host: String,
     pub path: String,
     pub service: Arc<str>,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dns01, Duration, IssuerSpec, ObjectKey, Preconditions, Problem, Time};
+use super::{Dns01, Duration, IssuerSpec, ObjectKey, Preconditions, Problem, Role, Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Issuer {
@@ -25,6 +25,11 @@ impl Issuer {
     /// Whether it is the operator's, and so serves every namespace.
     pub fn is_shared(&self) -> bool {
         !self.rank.tenant_owned
+    }
+
+    /// A ConfigMap has no status in which to say whether it is ready.
+    pub fn has_status(&self) -> bool {
+        self.key.role != Role::CONFIG_MAP_ISSUER
     }
 
     pub fn directory(&self) -> Option<&str> {

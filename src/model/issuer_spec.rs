@@ -131,6 +131,27 @@ pub struct Dns01 {
     pub resolvers: Vec<String>,
 }
 
+/// One of the providers in a [`Dns01`].
+#[derive(Clone, Copy)]
+pub enum DnsProvider<'a> {
+    Rfc2136(&'a Rfc2136),
+    Route53(&'a Route53),
+    Cloudflare(&'a Cloudflare),
+}
+
+impl Dns01 {
+    /// A valid solver has exactly one.
+    pub fn providers(&self) -> impl Iterator<Item = DnsProvider<'_>> {
+        let Self { rfc2136, route53, cloudflare, resolvers: _ } = self;
+        let given = [
+            rfc2136.as_ref().map(DnsProvider::Rfc2136),
+            route53.as_ref().map(DnsProvider::Route53),
+            cloudflare.as_ref().map(DnsProvider::Cloudflare),
+        ];
+        given.into_iter().flatten()
+    }
+}
+
 /// A name server that takes dynamic updates signed with TSIG.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -1,5 +1,6 @@
 //! The plain data that the engine decides on. Nothing here does I/O or reads a clock.
 
+mod ca_error;
 mod certificate;
 mod change;
 mod digest;
@@ -13,6 +14,7 @@ mod outcome;
 mod probe;
 mod problem;
 mod record;
+mod role;
 mod status;
 mod target;
 pub mod text;
@@ -20,6 +22,7 @@ mod text_list;
 mod time;
 pub mod wording;
 
+pub use ca_error::*;
 pub use certificate::*;
 pub use change::*;
 pub use digest::*;
@@ -33,6 +36,7 @@ pub use outcome::*;
 pub use probe::*;
 pub use problem::*;
 pub use record::*;
+pub use role::*;
 pub use status::*;
 pub use target::*;
 pub use text_list::*;

@@ -1,6 +1,6 @@
 //! An order as the CA last described it (RFC 8555 section 7.1).
 
-use super::Duration;
+use super::{CaError, Duration};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum OrderStatus {
@@ -47,15 +47,4 @@ pub struct Authorization {
 pub struct OfferedChallenge {
     pub url: String,
     pub token: String,
-}
-
-/// A problem document (RFC 8555 section 6.7).
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct CaError {
-    /// The last part of its type, such as `rateLimited`.
-    pub kind: String,
-    pub detail: String,
-    /// The name that a subproblem is about.
-    pub name: Option<String>,
-    pub subproblems: Vec<CaError>,
 }

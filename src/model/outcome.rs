@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Account, CaError, Certificate, Change, Duration, Labels, OrderView, ProbeResult, Problem, Reason, TlsSecret,
-    TxtPlace, Window,
+    Account, AcmeError, CaError, Certificate, Change, Duration, Labels, OrderView, ProbeResult, Problem, Reason,
+    TlsSecret, TxtPlace, Window,
 };
 
 pub type Outcome = Result<Reply, Failure>;
@@ -73,13 +73,13 @@ impl Failure {
         Self::Unavailable { problem, retry_after: None }
     }
 
-    pub fn is_ca_error(&self, kind: &str) -> bool {
-        matches!(self, Self::Ca { error, .. } if error.kind == kind)
+    pub fn is_ca_error(&self, kind: &AcmeError) -> bool {
+        matches!(self, Self::Ca { error, .. } if error.kind == *kind)
     }
 
     /// A 429, with a problem document or without.
     pub fn is_rate_limit(&self) -> bool {
-        self.is_ca_error("rateLimited")
+        self.is_ca_error(&AcmeError::RateLimited)
             || matches!(self, Self::Unavailable { problem, .. } if problem.reason == Reason::RateLimited)
     }
 

@@ -1,12 +1,13 @@
 //! The status annotation: output for people and scripts, and at most a hint for us.
 
+use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use super::{Reason, Time};
+use super::{Problem, Reason, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
 pub enum State {
@@ -28,7 +29,7 @@ pub struct Status {
     pub reason: Option<Reason>,
     pub message: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub install: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,6 +44,43 @@ pub struct Status {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificate_meta: Option<CertificateMeta>,
     pub provisioning_status: ProvisioningStatus,
+}
+
+/// A problem that stops nothing. It is stored as `Reason: text`.
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub struct Warning {
+    /// None if this release does not know it. It is then part of the text.
+    pub reason: Option<Reason>,
+    pub text: String,
+}
+
+impl From<&Problem> for Warning {
+    fn from(problem: &Problem) -> Self {
+        Self { reason: Some(problem.reason), text: problem.to_string() }
+    }
+}
+
+impl From<String> for Warning {
+    fn from(stored: String) -> Self {
+        let known = stored.split_once(": ").and_then(|(reason, text)| Some((reason.parse().ok()?, text.to_owned())));
+        known.map_or(Self { reason: None, text: stored }, |(reason, text)| Self { reason: Some(reason), text })
+    }
+}
+
+impl From<Warning> for String {
+    fn from(warning: Warning) -> Self {
+        warning.to_string()
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.reason {
+            Some(reason) => write!(out, "{reason}: {}", self.text),
+            None => out.write_str(&self.text),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]

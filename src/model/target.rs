@@ -1,11 +1,13 @@
-//! A Route or an Ingress, cut down to what decisions need.
+//! An object that can ask for a certificate, cut down to what decisions need.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use strum::{EnumString, VariantNames};
+use strum::{Display, EnumString, VariantNames};
 
-use super::{Certificate, Duration, KeyAlgorithm, Names, ObjectKey, Preconditions, Problem, StatusHint, Time};
+use super::{
+    Certificate, Duration, ExposerKind, KeyAlgorithm, Names, ObjectKey, Preconditions, Problem, StatusHint, Time,
+};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -24,6 +26,8 @@ pub struct Target {
     pub warnings: Vec<Problem>,
     pub admission: Admission,
     pub tls: RouteTls,
+    /// The kinds of exposer that can reach its hosts. The first whose API the cluster has is used.
+    pub exposer_kinds: &'static [ExposerKind],
     pub exposer_style: ExposerStyle,
     pub status: StatusHint,
     /// The field managers, other than us, that set a field last, quoted for a sentence.
@@ -34,7 +38,8 @@ pub struct Target {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Want {
     pub names: Names,
-    pub secret: Option<Arc<str>>,
+    /// It need not be in the target's namespace.
+    pub secret: Option<ObjectKey>,
     pub delivery: Delivery,
 }
 
@@ -44,8 +49,19 @@ pub enum Delivery {
     Inline,
     /// Into a Secret that `spec.tls.externalCertificate` names.
     External,
-    /// Into a Secret alone: a passthrough Route or an Ingress.
-    SecretOnly,
+    /// Into a Secret that we make for the target, as for a passthrough Route.
+    OwnSecret,
+    /// Into a Secret that the target's spec names, as an Ingress's does. Targets that name the same one share
+    /// a certificate for all their hosts.
+    SharedSecret,
+}
+
+impl Delivery {
+    /// Whether the Secret must stay when the target is deleted. The API server refuses a Route whose external
+    /// certificate is missing, so a Route could not be created again without it.
+    pub fn secret_outlives_target(self) -> bool {
+        matches!(self, Self::External | Self::SharedSecret)
+    }
 }
 
 /// What the user's annotations ask of a certificate.
@@ -105,14 +121,22 @@ pub enum Admission {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
     pub router: String,
-    pub reason: String,
+    pub reason: RefusalReason,
     pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Display, EnumString)]
+pub enum RefusalReason {
+    HostAlreadyClaimed,
+    ExtendedValidationFailed,
+    #[strum(default)]
+    Other(String),
 }
 
 impl Admission {
     /// Whether the router dropped the Route for its certificate, which a new one may mend.
     pub fn refused_for_tls(&self) -> bool {
-        matches!(self, Self::Refused(refusal) if refusal.reason == "ExtendedValidationFailed")
+        matches!(self, Self::Refused(refusal) if refusal.reason == RefusalReason::ExtendedValidationFailed)
     }
 }
 

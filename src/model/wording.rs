@@ -2,7 +2,10 @@
 
 use super::Reason::*;
 use super::text::{printable, quoted};
-use super::{Admission, CaError, Certificate, Duration, Observation, ProbeResult, Problem, Reason, Time, roughly};
+use super::{
+    AcmeError, Admission, CaError, Certificate, Duration, Observation, ProbeResult, Problem, Reason, RefusalReason,
+    Time, roughly,
+};
 
 const MAX_DETAIL: usize = 700;
 
@@ -19,13 +22,13 @@ pub fn not_admitted(admission: &Admission) -> Problem {
             "Check that a router's route and namespace selectors match it, and any router-name setting",
         );
     };
-    let fix = match refusal.reason.as_str() {
-        "HostAlreadyClaimed" => {
+    let fix = match refusal.reason {
+        RefusalReason::HostAlreadyClaimed => {
             "An older Route, perhaps in another namespace, has claimed this host. Remove that one or choose another host"
         }
         _ => "Mend the Route so that the router admits it",
     };
-    let (router, reason) = (quoted(&refusal.router), printable(&refusal.reason, 80));
+    let (router, reason) = (quoted(&refusal.router), &refusal.reason);
     let message = printable(&refusal.message, 300);
     Problem::new(NotAdmitted, format!("Router {router} refused the Route ({reason}): {message}"), fix)
 }
@@ -103,7 +106,7 @@ pub fn self_check(host: &str, result: &ProbeResult) -> Problem {
 }
 
 fn ca_words(error: &CaError) -> String {
-    let own = format!("{} ({})", printable(&error.detail, MAX_DETAIL), printable(&error.kind, 60));
+    let own = format!("{} ({})", printable(&error.detail, MAX_DETAIL), error.kind);
     let by_name = error.subproblems.iter().take(3).map(|sub| {
         format!("; {}: {}", printable(sub.name.as_deref().unwrap_or("also"), 253), printable(&sub.detail, 200))
     });
@@ -111,27 +114,29 @@ fn ca_words(error: &CaError) -> String {
 }
 
 fn ca_fix(error: &CaError) -> Option<&'static str> {
-    Some(match error.kind.as_str() {
-        "caa" => "A CAA record forbids this CA. Add the CA to the domain's CAA records, or use another issuer",
-        "dns" => "Check the name's records in public DNS",
-        "connection" | "tls" => "Check that the host can be reached on port 80 from the whole internet",
-        "rejectedIdentifier" | "unsupportedIdentifier" => {
+    Some(match error.kind {
+        AcmeError::Caa => "A CAA record forbids this CA. Add the CA to the domain's CAA records, or use another issuer",
+        AcmeError::Dns => "Check the name's records in public DNS",
+        AcmeError::Connection | AcmeError::Tls => {
+            "Check that the host can be reached on port 80 from the whole internet"
+        }
+        AcmeError::RejectedIdentifier | AcmeError::UnsupportedIdentifier => {
             "Use a public DNS name, or an issuer whose CA accepts this one"
         }
-        "invalidProfile" => "Use a profile that the CA offers",
-        "badCSR" | "badPublicKey" => "Choose another acme.openshift.io/key-algorithm",
-        "externalAccountRequired" => "Add externalAccountBinding to the issuer",
-        "invalidContact" | "unsupportedContact" => "Correct the issuer's contacts",
-        "rateLimited" => "Nothing is ordered until the limit allows it",
+        AcmeError::InvalidProfile => "Use a profile that the CA offers",
+        AcmeError::BadCsr | AcmeError::BadPublicKey => "Choose another acme.openshift.io/key-algorithm",
+        AcmeError::ExternalAccountRequired => "Add externalAccountBinding to the issuer",
+        AcmeError::InvalidContact | AcmeError::UnsupportedContact => "Correct the issuer's contacts",
+        AcmeError::RateLimited => "Nothing is ordered until the limit allows it",
         _ => return error.subproblems.iter().find_map(ca_fix),
     })
 }
 
 pub fn ca_refused(error: &CaError) -> Problem {
-    let reason = match error.kind.as_str() {
-        "rateLimited" => RateLimited,
-        "rejectedIdentifier" | "unsupportedIdentifier" => InvalidHost,
-        "externalAccountRequired" | "invalidContact" | "unsupportedContact" => InvalidIssuer,
+    let reason = match error.kind {
+        AcmeError::RateLimited => RateLimited,
+        AcmeError::RejectedIdentifier | AcmeError::UnsupportedIdentifier => InvalidHost,
+        AcmeError::ExternalAccountRequired | AcmeError::InvalidContact | AcmeError::UnsupportedContact => InvalidIssuer,
         _ => OrderRejected,
     };
     let fix = ca_fix(error).unwrap_or("Mend what the CA names, or use another issuer");
@@ -143,7 +148,7 @@ pub fn validation_failed(name: &str, error: Option<&CaError>, self_check_failure
     let words = error.map_or_else(|| "it gave no reason".to_owned(), ca_words);
     let cause = format!("The CA could not validate {name}: {words}");
     match self_check_failure {
-        Some(self_check_failure) if error.is_none_or(|error| error.kind != "caa") => Problem::new(
+        Some(self_check_failure) if error.is_none_or(|error| error.kind != AcmeError::Caa) => Problem::new(
             ValidationFailed,
             format!("{cause}. Our own check: {}", self_check_failure.cause),
             &self_check_failure.fix,

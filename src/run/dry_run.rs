@@ -10,7 +10,7 @@ use crate::engine::{Config, Engine, PlannedAction};
 use crate::io::cluster::Cluster;
 use crate::io::cluster::watch::{self, Scope};
 use crate::io::now;
-use crate::model::{Input, Kind};
+use crate::model::{Input, Role};
 
 /// The planned actions, and what could not be read for them.
 pub async fn dry_run(
@@ -24,17 +24,19 @@ pub async fn dry_run(
     let mut engine = Engine::new(config, []);
     let mut unread = Vec::new();
     for watch in watches {
-        let (kind, (sender, mut inputs)) = (watch.source.kind, mpsc::channel(256));
+        let (role, (sender, mut inputs)) = (watch.source.role, mpsc::channel(256));
         let listing = tokio::spawn(async move { watch.list(false, &sender).await });
         while let Some(input) = inputs.recv().await {
             engine.handle(input, now());
         }
         match listing.await? {
             Err(error) if error.is_not_found() => {}
-            Err(error) if error.is_forbidden() && matches!(kind, Kind::Route | Kind::Ingress) => {
+            Err(error) if error.is_forbidden() && matches!(role, Role::Target(_)) => {
                 return Err(error).context("cannot plan");
             }
-            Err(error) if error.is_forbidden() && matches!(kind, Kind::Record | Kind::ConfigMap | Kind::TlsSecret) => {
+            Err(error)
+                if error.is_forbidden() && matches!(role, Role::Record | Role::CONFIG_MAP_ISSUER | Role::TlsSecret) =>
+            {
                 unread.push(error.to_string())
             }
             Err(error) if !error.is_forbidden() => return Err(error.into()),
@@ -43,7 +45,7 @@ pub async fn dry_run(
     }
     for key in engine.wanted_secrets() {
         match cluster.at(Resource::SECRET, &key.namespace).find(&key.name).await {
-            Ok(Some(secret)) => engine.handle(Input::Changed(reader.read(Kind::TlsSecret, &secret)), now()),
+            Ok(Some(secret)) => engine.handle(Input::Changed(reader.read(Role::TlsSecret, &secret)), now()),
             Ok(None) => {}
             Err(error) => unread.push(error.to_string()),
         }

@@ -65,12 +65,8 @@ pub fn number(url: &str) -> usize {
     url.rsplit('/').next().unwrap().parse().unwrap()
 }
 
-pub fn refusal(status: u16, kind: &str, detail: &str, retry_after: Option<Duration>) -> Failure {
-    Failure::Ca {
-        status,
-        error: Box::new(CaError { kind: kind.into(), detail: detail.into(), ..CaError::default() }),
-        retry_after,
-    }
+pub fn refusal(status: u16, kind: AcmeError, detail: &str, retry_after: Option<Duration>) -> Failure {
+    Failure::Ca { status, error: Box::new(CaError::new(kind, detail)), retry_after }
 }
 
 impl Ca {
@@ -92,14 +88,14 @@ impl Ca {
                 retry_after,
             });
         }
-        Err(refusal(429, "rateLimited", "too many certificates already issued", retry_after))
+        Err(refusal(429, AcmeError::RateLimited, "too many certificates already issued", retry_after))
     }
 
     pub fn place(&mut self, names: &Names, now: Time) -> Result<OrderView, Failure> {
         if now < self.limited_until {
             return Err(refusal(
                 429,
-                "rateLimited",
+                AcmeError::RateLimited,
                 "too many new orders from this account",
                 Some(self.limited_until.since(now)),
             ));
@@ -163,7 +159,7 @@ impl Ca {
             let challenge = |kind: &str| {
                 Some(OfferedChallenge { url: format!("https://ca/{kind}/{index}"), token: grant.token.clone() })
             };
-            let error = CaError { kind: "connection".into(), detail: "no answer".into(), ..CaError::default() };
+            let error = CaError::new(AcmeError::Connection, "no answer");
             Authorization {
                 url: format!("https://ca/authz/{index}"),
                 name: grant.name.clone(),
@@ -207,7 +203,7 @@ impl Ca {
     ) -> Result<OrderView, Failure> {
         let index = number(url);
         if self.status(index, now) != OrderStatus::Ready {
-            return Err(refusal(403, "orderNotReady", "the order is not ready", None));
+            return Err(refusal(403, AcmeError::OrderNotReady, "the order is not ready", None));
         }
         let names = self.orders[index].names.clone();
         let (serial, lifetime) = (format!("{:x}", self.issued.len() + 1), lifetime(&names));

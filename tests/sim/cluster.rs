@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lab::promises::{self, Actor, Fact, KeyPair, ObjectId, Temporary, Tls};
-use route_acme::api::Resource;
+use route_acme::api::resource_of;
 use route_acme::model::*;
 
 /// A user's Route or Ingress.
@@ -74,7 +74,7 @@ pub fn key_pair(certificate: &Certificate) -> KeyPair {
 }
 
 fn id(key: &ObjectKey) -> ObjectId {
-    ObjectId::new(Resource::of(key.kind).plural, &key.namespace, &key.name)
+    ObjectId::new(resource_of(key.role).plural, &key.namespace, &key.name)
 }
 
 impl Cluster {
@@ -82,12 +82,12 @@ impl Cluster {
         format!("{namespace}#{}", self.namespace_births.get(namespace).unwrap_or(&0)).into()
     }
 
-    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&ObjectKey, &Entry)> {
-        self.objects.range(ObjectKey::new(kind, "", "")..).take_while(move |(key, _)| key.kind == kind)
+    pub fn with_role(&self, role: Role) -> impl Iterator<Item = (&ObjectKey, &Entry)> {
+        self.objects.range(ObjectKey::new(role, "", "")..).take_while(move |(key, _)| key.role == role)
     }
 
     pub fn sites(&self) -> impl Iterator<Item = (&ObjectKey, &Site)> {
-        self.of_kind(Kind::Route).chain(self.of_kind(Kind::Ingress)).filter_map(|(key, entry)| match &entry.body {
+        self.with_role(Role::ROUTE).chain(self.with_role(Role::INGRESS)).filter_map(|(key, entry)| match &entry.body {
             Body::Site(site) => Some((key, &**site)),
             _ => None,
         })
@@ -110,8 +110,8 @@ impl Cluster {
     /// What clients get from a site, or from a Secret.
     pub fn served(&self, key: &ObjectKey) -> Option<&Certificate> {
         match &self.objects.get(key)?.body {
-            Body::Site(_) if key.kind == Kind::Ingress => {
-                self.served(&ObjectKey { kind: Kind::TlsSecret, ..key.clone() })
+            Body::Site(_) if key.role == Role::INGRESS => {
+                self.served(&ObjectKey { role: Role::TlsSecret, ..key.clone() })
             }
             Body::Site(site) => site.certificate.as_ref(),
             Body::Secret(certificate) => Some(certificate),
@@ -130,7 +130,7 @@ impl Cluster {
     /// Whether a router that is `reload` behind leads this path to the controller.
     pub fn routes_to_controller(&self, host: &str, path: &str, reload: Duration, now: Time) -> bool {
         self.routes.get(&(host.to_owned(), path.to_owned())).into_iter().flatten().any(|routed| {
-            let backend = ObjectKey::new(Kind::Backend, routed.exposer.namespace.clone(), routed.service.clone());
+            let backend = ObjectKey::new(Role::Backend, routed.exposer.namespace.clone(), routed.service.clone());
             *routed.exposer.namespace == *rightful_namespace(host)
                 && routed.from + reload <= now
                 && routed.until.map_or(self.objects.contains_key(&backend), |until| now < until + reload)
@@ -171,8 +171,8 @@ impl Cluster {
             let owned =
                 |other: &Entry| matches!(&other.body, Body::Exposer(plan) if plan.owner_uid == entry.preconditions.uid);
             let orphans: Vec<_> = self
-                .of_kind(Kind::Route)
-                .chain(self.of_kind(Kind::Ingress))
+                .with_role(Role::ROUTE)
+                .chain(self.with_role(Role::INGRESS))
                 .filter(|(_, other)| owned(other))
                 .map(|(key, _)| key.clone())
                 .collect();
@@ -216,10 +216,10 @@ impl Cluster {
 }
 
 fn target(key: &ObjectKey, preconditions: Preconditions, site: &Site) -> Target {
-    let (secret, delivery) = if key.kind == Kind::Ingress {
-        (Some(key.name.clone()), Delivery::SecretOnly)
+    let (secret, delivery, exposer_kinds): (_, _, &[_]) = if key.role == Role::INGRESS {
+        (Some(key.secret_beside(&key.name)), Delivery::SharedSecret, &[ExposerKind::Route, ExposerKind::Ingress])
     } else {
-        (None, Delivery::Inline)
+        (None, Delivery::Inline, &[ExposerKind::Route])
     };
     Target {
         key: key.clone(),
@@ -236,6 +236,7 @@ fn target(key: &ObjectKey, preconditions: Preconditions, site: &Site) -> Target 
         warnings: Vec::new(),
         admission: Admission::Admitted(["default".into()].into()),
         tls: RouteTls { present: site.has_tls, certificate: site.certificate.clone().map(Arc::new), external: None },
+        exposer_kinds,
         exposer_style: ExposerStyle::default(),
         status: site.status.as_ref().map(Status::hint).unwrap_or_default(),
         last_editors: None,

@@ -62,7 +62,7 @@ fn run(seed: u64, traced: bool) -> (Option<String>, Vec<String>) {
     world.trace = traced.then(Vec::new);
     if seed % 8 == 7 {
         world.without_routes = true;
-        (0..2).for_each(|replica| world.relist(replica, Kind::Route));
+        (0..2).for_each(|replica| world.relist(replica, Role::ROUTE));
     }
     if catch_unwind(AssertUnwindSafe(|| live(&mut world))).is_err() {
         world.violate("a panic".into());
@@ -106,7 +106,7 @@ fn set_the_scene(world: &mut World) {
     let mut rate = |most: u8| if world.rng.bool() { world.rng.u8(0..=most) } else { 0 };
     let (lost_requests, lost_replies, late_writes, crashes, lag) = (rate(10), rate(15), rate(50), rate(8), rate(200));
     world.weather = Weather { lost_requests, lost_replies, late_writes, crashes, watch_lag: millis(20) * lag.into() };
-    world.add_site(Kind::Route, "shop", "first", &[HOSTS[0]]);
+    world.add_site(Role::ROUTE, "shop", "first", &[HOSTS[0]]);
 }
 
 fn any_of(world: &mut World, fits: impl Fn(&Body) -> bool) -> Option<ObjectKey> {
@@ -121,12 +121,12 @@ fn edit(world: &mut World) {
     let name = format!("site{}", world.cluster.version);
     let Some(key) = any_of(world, |body| matches!(body, Body::Site(_))).filter(|_| action > 3) else {
         let key = match action {
-            0 => world.add_site(Kind::Route, "thief", &name, &[host]),
+            0 => world.add_site(Role::ROUTE, "thief", &name, &[host]),
             1 => {
                 let hosts = *world.rng.choice(&INGRESS_HOSTS).unwrap();
-                world.add_site(Kind::Ingress, "shop", &name, hosts)
+                world.add_site(Role::INGRESS, "shop", &name, hosts)
             }
-            _ => world.add_site(Kind::Route, rightful_namespace(host), &name, &[host]),
+            _ => world.add_site(Role::ROUTE, rightful_namespace(host), &name, &[host]),
         };
         return world.note(|| format!("user adds {key}"));
     };
@@ -145,7 +145,7 @@ fn edit(world: &mut World) {
     match action {
         4 => return world.cluster.delete(Actor::Other, &key, world.now),
         6 | 7 => site.managed = !site.managed,
-        9 if key.kind == Kind::Route && rightful_namespace(host) == &*key.namespace => {
+        9 if key.role == Role::ROUTE && rightful_namespace(host) == &*key.namespace => {
             site.hosts = vec![host.to_owned()]
         }
         10 => site.settings.renew = Some(world.now),
@@ -177,8 +177,8 @@ fn upset(world: &mut World) {
         // The old leader does not know yet that it has been replaced.
         3 => return world.set_leading(replica, true),
         4 => {
-            let kind = *world.rng.choice(&[Kind::Route, Kind::Record]).unwrap();
-            world.relist(replica, kind);
+            let role = *world.rng.choice(&[Role::ROUTE, Role::Record]).unwrap();
+            world.relist(replica, role);
             "a watch expires"
         }
         5 => {

@@ -7,7 +7,7 @@ use crate::world::World;
 
 fn add_crowd(world: &mut World, count: usize) -> Vec<ObjectKey> {
     let add =
-        |number| world.add_site(Kind::Route, "crowd", &format!("route{number}"), &[&format!("{number}.crowd.test")]);
+        |number| world.add_site(Role::ROUTE, "crowd", &format!("route{number}"), &[&format!("{number}.crowd.test")]);
     (0..count).map(add).collect()
 }
 
@@ -21,7 +21,7 @@ fn a_limit_met_at_any_step_of_an_order_is_waited_out_and_fails_nothing() {
         for _ in 0..3 {
             world.run_for(minutes(19));
             assert_eq!(world.cluster.site(&route).unwrap().status.unwrap().reason, Some(Reason::RateLimited));
-            assert_eq!(world.cluster.of_kind(Kind::Backend).count(), 0);
+            assert_eq!(world.cluster.with_role(Role::Backend).count(), 0);
             if restarts {
                 world.restart(0);
             }
@@ -38,7 +38,7 @@ fn a_bare_429_holds_back_the_accounts_other_orders_across_a_restart() {
     world.ca.habits.validation_takes = seconds(30);
     let mut routes = add_crowd(&mut world, 1);
     world.run_for(millis(700));
-    routes.push(world.add_site(Kind::Route, "shop", "shop", &["www.shop.test"]));
+    routes.push(world.add_site(Role::ROUTE, "shop", "shop", &["www.shop.test"]));
     world.run_for(seconds(10));
     (world.ca.throttled_until, world.ca.throttles_tersely) = (world.now + hours(1), true);
     world.run_for(minutes(40));
@@ -66,7 +66,7 @@ fn orders_that_wait_out_a_limit_leave_their_slots_to_others() {
     add_crowd(&mut world, 25);
     world.run_for(minutes(2));
     world.ca.throttled_until = world.now;
-    let route = world.add_site(Kind::Route, "crowd", "other", &["www.crowd.example"]);
+    let route = world.add_site(Role::ROUTE, "crowd", "other", &["www.crowd.example"]);
     assert!(world.run_until(seconds(2), |world| world.has_good_certificate(&route)));
 }
 
@@ -100,11 +100,11 @@ fn a_thousand_failing_routes_neither_delay_another_namespace_nor_use_up_the_acco
     world.checker = None;
     for number in 0..1000 {
         let host = format!("{number}.crowd.test");
-        world.add_site(Kind::Route, "crowd", &format!("route{number}"), &[&host]);
+        world.add_site(Role::ROUTE, "crowd", &format!("route{number}"), &[&host]);
         world.unresolvable.insert(host);
     }
     world.run_for(millis(100));
-    let route = world.add_site(Kind::Route, "shop", "shop", &["www.shop.test"]);
+    let route = world.add_site(Role::ROUTE, "shop", "shop", &["www.shop.test"]);
     assert!(world.run_until(seconds(1), |world| world.has_good_certificate(&route)));
     world.run_for(minutes(8));
     assert!(world.ca.orders() <= 60, "{} orders", world.ca.orders());
@@ -137,7 +137,7 @@ fn a_namespace_whose_steps_are_costly_is_planned_a_little_at_a_time() {
     for number in 0..100 {
         let hosts: Vec<_> = (0..20).chain([100 + number]).map(|host| format!("{host}.crowd.test")).collect();
         let hosts: Vec<&str> = hosts.iter().map(String::as_str).collect();
-        world.add_site(Kind::Ingress, "crowd", &format!("ingress{number}"), &hosts);
+        world.add_site(Role::INGRESS, "crowd", &format!("ingress{number}"), &hosts);
     }
     world.restart(0);
     let engine = &mut world.replicas[0].engine;

@@ -8,7 +8,7 @@ use crate::world::World;
 
 pub fn world_with_route() -> (World, ObjectKey) {
     let mut world = World::new(1, 1);
-    let route = world.add_site(Kind::Route, "shop", "shop", &["www.shop.test"]);
+    let route = world.add_site(Role::ROUTE, "shop", "shop", &["www.shop.test"]);
     (world, route)
 }
 
@@ -71,8 +71,8 @@ fn a_route_made_again_is_restored_for_seven_days_and_then_its_record_goes() {
         world.run_for(minutes(1));
         world.cluster.delete(Actor::Other, &route, world.now);
         world.run_for(absence);
-        assert_eq!(world.cluster.of_kind(Kind::Record).count(), 2 - orders);
-        world.add_site(Kind::Route, "shop", "shop", &["www.shop.test"]);
+        assert_eq!(world.cluster.with_role(Role::Record).count(), 2 - orders);
+        world.add_site(Role::ROUTE, "shop", "shop", &["www.shop.test"]);
         assert!(world.run_until(minutes(1), |world| world.has_good_certificate(&route)));
         assert_eq!(world.ca.orders(), orders);
     }
@@ -81,7 +81,7 @@ fn a_route_made_again_is_restored_for_seven_days_and_then_its_record_goes() {
 #[test]
 fn renewals_that_keep_failing_warn_in_good_time_and_leave_the_certificate_in_place() {
     let mut world = World::new(1, 1);
-    let route = world.add_site(Kind::Route, "shop", "shop", &["day6-www.shop.test"]);
+    let route = world.add_site(Role::ROUTE, "shop", "shop", &["day6-www.shop.test"]);
     world.run_for(days(2));
     world.ca.down = true;
     assert!(world.run_until(days(4), |world| world.events.last() == Some(&(route.clone(), Reason::Expiring))));
@@ -106,7 +106,7 @@ fn asking_for_renewals_without_end_gets_five_certificates_and_then_one_in_34_hou
 fn a_txt_value_that_never_shows_is_reported_and_the_ca_tries_at_the_deadline() {
     let mut world = World::new(1, 1);
     world.dns_lags = true;
-    let route = world.add_site(Kind::Route, "shop", "shop", &["*.dns.shop.test"]);
+    let route = world.add_site(Role::ROUTE, "shop", "shop", &["*.dns.shop.test"]);
     assert!(!world.run_until(minutes(9), |world| world.has_good_certificate(&route)));
     assert!(world.events.contains(&(route.clone(), Reason::SelfCheckFailed)));
     assert!(world.run_until(minutes(2), |world| world.has_good_certificate(&route)));
@@ -116,7 +116,7 @@ fn a_txt_value_that_never_shows_is_reported_and_the_ca_tries_at_the_deadline() {
 fn a_txt_value_that_cannot_be_removed_is_tried_for_a_day() {
     for (refuses_for, left) in [(hours(23), 0), (hours(25), 1)] {
         let mut world = World::new(1, 1);
-        let route = world.add_site(Kind::Route, "shop", "shop", &["*.dns.shop.test"]);
+        let route = world.add_site(Role::ROUTE, "shop", "shop", &["*.dns.shop.test"]);
         assert!(world.run_until(minutes(1), |world| !world.txt.is_empty()));
         world.dns_refuses = true;
         world.cluster.delete(Actor::Other, &route, world.now);
@@ -132,7 +132,7 @@ fn adoptions_reach_the_routers_in_waves() {
     let mut world = World::new(1, 1);
     for number in 0..450 {
         let host = format!("{number}.shop.test");
-        let route = world.add_site(Kind::Route, "shop", &format!("route{number}"), &[&host]);
+        let route = world.add_site(Role::ROUTE, "shop", &format!("route{number}"), &[&host]);
         let (fingerprint, serial, names) = (host.clone(), host.clone(), Names::new([host]));
         let (not_before, not_after) = (world.now - days(1), world.now + days(89));
         let certificate =
@@ -150,7 +150,7 @@ fn adoptions_reach_the_routers_in_waves() {
 #[test]
 fn a_txt_value_whose_write_lands_after_its_removal_goes_too() {
     let mut world = World::new(1, 1);
-    let route = world.add_site(Kind::Route, "shop", "shop", &["*.dns.shop.test"]);
+    let route = world.add_site(Role::ROUTE, "shop", "shop", &["*.dns.shop.test"]);
     assert!(world.run_until(minutes(1), |world| !world.txt.is_empty()));
     let published = world.txt.clone();
     assert!(world.run_until(minutes(1), |world| world.has_good_certificate(&route) && world.txt.is_empty()));
@@ -166,7 +166,7 @@ fn a_clock_that_jumps_ahead_does_not_hand_a_dropped_order_to_another_namespace()
     world.run_for(seconds(4));
     world.cluster.delete(Actor::Other, &route, world.now);
     world.run_for(seconds(1));
-    let thief = world.add_site(Kind::Route, "thief", "shop", &["www.shop.test"]);
+    let thief = world.add_site(Role::ROUTE, "thief", "shop", &["www.shop.test"]);
     world.replicas[0].skew = minutes(10);
     world.tell(0, Input::ClockJumped);
     assert!(!world.run_until(minutes(5), |world| world.has_good_certificate(&thief)));
@@ -177,7 +177,7 @@ fn a_clock_that_jumps_ahead_does_not_hand_a_dropped_order_to_another_namespace()
 fn a_pin_outlives_its_order_and_goes_with_the_next_renewal() {
     let (mut world, route) = world_with_route();
     let tokens = |world: &World| -> Vec<String> {
-        let (key, _) = world.cluster.of_kind(Kind::Record).next().unwrap();
+        let (key, _) = world.cluster.with_role(Role::Record).next().unwrap();
         world.cluster.record(key).unwrap().record.pins.iter().map(|pin| pin.token.clone()).collect()
     };
     assert!(world.run_until(seconds(2), |world| world.has_good_certificate(&route)));
@@ -191,7 +191,7 @@ fn routes_beyond_a_namespaces_share_of_orders_say_that_they_wait() {
     let mut world = World::new(1, 1);
     world.ca.habits.issuing_takes = minutes(2);
     let add =
-        |number| world.add_site(Kind::Route, "shop", &format!("route{number}"), &[&format!("{number}.shop.test")]);
+        |number| world.add_site(Role::ROUTE, "shop", &format!("route{number}"), &[&format!("{number}.shop.test")]);
     let routes: Vec<_> = (0..30).map(add).collect();
     let told = [20, 15].map(|span| {
         world.run_for(seconds(span));

@@ -14,7 +14,8 @@ use crate::effects::unavailable;
 use crate::trace::{describe, summary};
 
 pub const INSTALL: &str = "acme";
-const WATCHED: [Kind; 6] = [Kind::Route, Kind::Ingress, Kind::ConfigMap, Kind::Record, Kind::TlsSecret, Kind::Backend];
+const WATCHED: [Role; 6] =
+    [Role::ROUTE, Role::INGRESS, Role::CONFIG_MAP_ISSUER, Role::Record, Role::TlsSecret, Role::Backend];
 /// More than this at one instant is a loop that would pin a core.
 const MOST_AT_ONE_INSTANT: u32 = 100_000;
 
@@ -59,7 +60,7 @@ pub struct Replica {
     pub skew: Duration,
     life: u32,
     /// Each watch's number, and when its last event arrives.
-    watches: BTreeMap<Kind, (u32, Time)>,
+    watches: BTreeMap<Role, (u32, Time)>,
 }
 
 pub struct World {
@@ -98,7 +99,7 @@ pub struct World {
 
 fn new_engine() -> Engine {
     let own_pod = Some(Replicas { addresses: vec![[192, 0, 2, 1].into()], port: 8080 });
-    Engine::new(Config { own_pod, ..Config::new(INSTALL) }, WATCHED.map(|kind| Source { kind, namespace: None }))
+    Engine::new(Config { own_pod, ..Config::new(INSTALL) }, WATCHED.map(|role| Source { role, namespace: None }))
 }
 
 /// HTTP-01 for all, and DNS-01 for the zone `dns.shop.test` in namespace `shop`.
@@ -111,7 +112,7 @@ fn issuer() -> Issuer {
     };
     let solvers = vec![Solver { http01: Some(Empty {}), ..Solver::default() }, by_dns];
     Issuer {
-        key: ObjectKey::new(Kind::ConfigMap, INSTALL, "ca"),
+        key: ObjectKey::new(Role::CONFIG_MAP_ISSUER, INSTALL, "ca"),
         preconditions: Preconditions { uid: "issuer".into(), version: 1 },
         rank: Rank { tenant_owned: false, priority: 0, created: Time::default() },
         secret_namespace: INSTALL.into(),
@@ -177,9 +178,9 @@ impl World {
         self.violation.get_or_insert(what);
     }
 
-    pub fn add_site(&mut self, kind: Kind, namespace: &str, name: &str, hosts: &[&str]) -> ObjectKey {
-        let kind = if self.without_routes { Kind::Ingress } else { kind };
-        let (key, hosts) = (ObjectKey::new(kind, namespace, name), hosts.iter().map(ToString::to_string).collect());
+    pub fn add_site(&mut self, role: Role, namespace: &str, name: &str, hosts: &[&str]) -> ObjectKey {
+        let role = if self.without_routes { Role::INGRESS } else { role };
+        let (key, hosts) = (ObjectKey::new(role, namespace, name), hosts.iter().map(ToString::to_string).collect());
         let site = Site {
             hosts,
             managed: true,
@@ -239,21 +240,21 @@ impl World {
         self.note(|| format!("replica {index} crashes"));
         self.replicas[index].engine = new_engine();
         self.replicas[index].life += 1;
-        WATCHED.into_iter().for_each(|kind| self.relist(index, kind));
+        WATCHED.into_iter().for_each(|role| self.relist(index, role));
         self.tell(index, Input::Leading(self.replicas[index].leading));
     }
 
     /// The events that were on their way are missed.
-    pub fn relist(&mut self, index: usize, kind: Kind) {
+    pub fn relist(&mut self, index: usize, role: Role) {
         self.publish();
-        let watch = self.replicas[index].watches.entry(kind).or_default();
+        let watch = self.replicas[index].watches.entry(role).or_default();
         *watch = (watch.0 + 1, self.now);
-        let source = Source { kind, namespace: None };
-        if kind == Kind::Route && self.without_routes {
+        let source = Source { role, namespace: None };
+        if role == Role::ROUTE && self.without_routes {
             return self.tell(index, Input::Unavailable { source, api_missing: true });
         }
         self.tell(index, Input::Listing { source: source.clone(), version: self.cluster.version });
-        for change in self.cluster.of_kind(kind).map(|(key, _)| self.cluster.view(key)).collect::<Vec<_>>() {
+        for change in self.cluster.with_role(role).map(|(key, _)| self.cluster.view(key)).collect::<Vec<_>>() {
             self.tell(index, Input::Changed(change));
         }
         self.tell(index, Input::Listed(source));
@@ -264,7 +265,7 @@ impl World {
         for change in std::mem::take(&mut self.cluster.changes) {
             for replica in 0..self.replicas.len() {
                 let arrival = self.now + self.up_to(self.weather.watch_lag);
-                let (watch, last) = self.replicas[replica].watches.entry(change.key.kind).or_default();
+                let (watch, last) = self.replicas[replica].watches.entry(change.key.role).or_default();
                 *last = arrival.max(*last);
                 let (watch, delay) = (*watch, last.since(self.now));
                 self.schedule(delay, Happening::Watched { replica, watch, change: change.clone() });
@@ -325,7 +326,7 @@ impl World {
         match happening {
             Happening::Validation(index) => self.validate(index),
             Happening::Watched { replica, watch, change }
-                if self.replicas[replica].watches[&change.key.kind].0 == watch =>
+                if self.replicas[replica].watches[&change.key.role].0 == watch =>
             {
                 self.tell(replica, Input::Changed(change));
             }

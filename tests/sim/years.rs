@@ -13,7 +13,7 @@ fn two_years(count: usize) {
     let route = |number: usize| {
         let namespace = format!("team{}", number % 20);
         let host = format!("day{}-{number}.{namespace}.test", [90, 45, 6][number % 3]);
-        world.add_site(Kind::Route, &namespace, &format!("route{number}"), &[&host])
+        world.add_site(Role::ROUTE, &namespace, &format!("route{number}"), &[&host])
     };
     let routes: Vec<_> = (0..count).map(route).collect();
     let start = world.now;

@@ -7,7 +7,7 @@ use crate::engine::budget;
 use crate::engine::lanes::Lane;
 use crate::engine::step::{Pause, Step};
 use crate::model::{
-    CaRequest, ClusterEffect, Effect, Event, Issuer, IssuerCondition, Kind, ObjectKey, Problem, Reason, Reply, Time,
+    CaRequest, ClusterEffect, Effect, Event, Issuer, IssuerCondition, ObjectKey, Problem, Reason, Reply, Role, Time,
     minutes,
 };
 
@@ -43,7 +43,7 @@ pub fn plan(step: &mut Step<'_>, key: &ObjectKey, scratch: &mut Scratch) {
         Err(problem) => Some(problem.clone()),
         Ok(_) => open_account(step, issuer).or_else(|| held_back(step, issuer)),
     };
-    if key.kind != Kind::ConfigMap {
+    if key.role != Role::CONFIG_MAP_ISSUER {
         write_status(step, issuer, problem.as_ref());
     }
     if let Some(problem) = problem {
@@ -61,7 +61,7 @@ fn open_account(step: &mut Step<'_>, issuer: &Arc<Issuer>) -> Option<Problem> {
     let known_ready =
         issuer.condition.as_ref().is_some_and(|said| said.generation == issuer.generation && said.reason == READY);
     let state = step.board.accounts.state(issuer);
-    let unproved = issuer.key.kind != Kind::ConfigMap && !known_ready && state.account.is_none();
+    let unproved = issuer.key.role != Role::CONFIG_MAP_ISSUER && !known_ready && state.account.is_none();
     if state.waiting.is_empty() && !unproved {
         return None;
     }

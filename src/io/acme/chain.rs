@@ -6,7 +6,7 @@ use tokio::time::timeout;
 use super::session::Signed;
 use super::transport::{Answer, Transport};
 use super::view;
-use crate::api::pem;
+use crate::api::pem::{self, KeyCheck};
 use crate::model::{Chain, Failure, Problem, Reason, WindowAdvice, seconds};
 
 pub async fn download(signed: &Signed, url: &str, preferred_root: Option<&str>, key: &str) -> Result<Chain, Failure> {
@@ -20,7 +20,9 @@ pub async fn download(signed: &Signed, url: &str, preferred_root: Option<&str>, 
         for alternate in view::alternates(first.headers()) {
             // It is only a preference, so a chain that cannot be had is passed over.
             let other = signed.post(&alternate, None).await.ok().as_ref().and_then(chain_in);
-            if let Some(other) = other.filter(|other| is_preferred(other) && pem::inspect(other, key).is_ok()) {
+            if let Some(other) =
+                other.filter(|other| is_preferred(other) && pem::inspect(other, key, KeyCheck::Full).is_ok())
+            {
                 chain = other;
                 break;
             }
@@ -33,7 +35,7 @@ pub async fn download(signed: &Signed, url: &str, preferred_root: Option<&str>, 
             "A new order follows",
         )
     };
-    let certificate = pem::inspect(&chain, key).map_err(rejected)?;
+    let certificate = pem::inspect(&chain, key, KeyCheck::Full).map_err(rejected)?;
     if certificate.self_signed {
         return Err(rejected("is self-signed").into());
     }

@@ -27,8 +27,8 @@ use super::recent::Recent;
 use crate::api::pem;
 use crate::model::text::suggestion;
 use crate::model::{
-    Authorization, CaRequest, Duration, Failure, Issuer, IssuerSpec, MAX_NAMES, Names, ObjectKey, OrderStatus, Outcome,
-    Preconditions, Problem, Reason, Reply, Stored, hours, minutes,
+    AcmeError, Authorization, CaRequest, Duration, Failure, Issuer, IssuerSpec, MAX_NAMES, Names, ObjectKey,
+    OrderStatus, Outcome, Preconditions, Problem, Reason, Reply, Stored, hours, minutes,
 };
 
 /// A directory and the trusted roots are read again after this.
@@ -140,7 +140,7 @@ impl Acme {
         let transport = self.transport(issuer, spec).await?;
         let opener = Opener { cluster: &self.cluster, transport: &transport, issuer, spec };
         let (key, account) = match opener.open(forgotten).await {
-            Err(failure) if failure.is_ca_error("accountDoesNotExist") => opener.open(true).await?,
+            Err(failure) if failure.is_ca_error(&AcmeError::AccountDoesNotExist) => opener.open(true).await?,
             opened => opened?,
         };
         let session = Arc::new(Session::new(Signed { transport: transport.clone(), key, account }).await?);

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::signer::{AccountKey, base64url};
 use super::transport::{Answer, Transport};
-use super::view::retry_after;
+use super::view::{header, retry_after};
 use crate::api::text;
 use crate::model::{Account, Duration, Failure};
 
@@ -87,9 +87,6 @@ fn failure_of(transport: &Transport, error: Error) -> Failure {
             .map_or_else(|other| transport.odd(&format!("misbehaves: {other}")), |carried| carried.0),
         // Such as a captive portal's page with status 200. The parser's words could quote it.
         Error::Json(_) => transport.garbled(),
-        Error::Str("no order URL found") => {
-            transport.odd("gave the order no URL (no Location header), so it cannot be recorded")
-        }
         other => transport.odd(&format!("misbehaves: {other}")),
     }
 }
@@ -114,19 +111,28 @@ impl HttpClient for Bridge {
             let jws: Value = serde_json::from_slice(&body.to_bytes())?;
             let answer =
                 signed.transport.post(&signed.key, Some(&signed.account.url), &url, text(&jws["payload"])).await;
-            let too_large = || signed.transport.odd(&format!("sends an order larger than {} KiB", MAX_ORDER / 1024));
-            let answer =
-                answer.and_then(|answer| if answer.body().len() > MAX_ORDER { Err(too_large()) } else { Ok(answer) });
+            let places_order = url == signed.transport.endpoint("newOrder");
+            let answer = answer.and_then(|answer| usable(&signed.transport, answer, places_order));
             let mut answer = answer.map_err(|failure| Error::Other(Box::new(Carried(failure))))?;
             let asked = retry_after(answer.headers());
             // The library adds it to the time unchecked, and a huge one would panic.
             answer.headers_mut().remove(http::header::RETRY_AFTER);
             _ = RETRY_AFTER.try_with(|last| last.set(asked));
-            if url == signed.transport.endpoint("newOrder") {
+            if places_order {
                 echo_replaces(&mut answer, text(&jws["payload"]));
             }
             Ok(answer.map(Full::new).into())
         })
+    }
+}
+
+fn usable(transport: &Transport, answer: Answer, is_new_order: bool) -> Result<Answer, Failure> {
+    if answer.body().len() > MAX_ORDER {
+        Err(transport.odd(&format!("sends an order larger than {} KiB", MAX_ORDER / 1024)))
+    } else if is_new_order && header(answer.headers(), http::header::LOCATION).is_none() {
+        Err(transport.odd("gave the order no URL (no Location header), so it cannot be recorded"))
+    } else {
+        Ok(answer)
     }
 }
 

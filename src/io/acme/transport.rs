@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{Method, Request, Response};
 use parking_lot::Mutex;
+use rustls::CertificateError;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -16,7 +17,9 @@ use crate::io::metrics::Metrics;
 use crate::io::net::{ChosenBy, Http, Net, NetError};
 use crate::io::now;
 use crate::model::text::printable;
-use crate::model::{Duration, Failure, Issuer, IssuerSpec, Problem, Reason, millis, minutes, seconds};
+use crate::model::{
+    AcmeError, CaError, Duration, Failure, Issuer, IssuerSpec, Problem, Reason, millis, minutes, seconds,
+};
 
 /// Half of all nonces refused still leaves one failure in a thousand.
 const NONCE_TRIES: usize = 10;
@@ -106,7 +109,7 @@ impl Transport {
                 .sign(account, url, &self.nonce().await?, payload)
                 .ok_or_else(|| self.odd("cannot be sent a signed request"))?;
             match self.send(Method::POST, url, body).await {
-                Err(failure) if failure.is_ca_error("badNonce") => {}
+                Err(failure) if failure.is_ca_error(&AcmeError::BadNonce) => {}
                 Err(failure @ Failure::Ca { status: 404, .. }) => tokio::time::sleep(lag.next().ok_or(failure)?).await,
                 result => return result,
             }
@@ -160,9 +163,9 @@ impl Transport {
         // Nothing but an ACME problem is ever quoted.
         let error = text(&document["type"]).contains("acme:error:").then(|| ca_error(&document));
         let words = error.as_ref().map_or_else(String::new, |error| format!(": {}", error.detail));
-        let overloaded = error.as_ref().is_some_and(|error| error.detail.to_lowercase().contains("service busy"));
+        let overloaded = error.as_ref().is_some_and(CaError::is_overload);
         match error {
-            Some(error) if status < 500 && !overloaded && (status != 429 || error.kind == "rateLimited") => {
+            Some(error) if status < 500 && !overloaded && (status != 429 || error.kind == AcmeError::RateLimited) => {
                 Failure::Ca { status, error: Box::new(error), retry_after }
             }
             _ if status == 429 => {
@@ -203,7 +206,7 @@ fn unreachable(host: &str, error: &NetError) -> Failure {
             )
             .into();
         }
-        NetError::Untrusted(why) if why.contains("expired") || why.contains("not valid yet") => {
+        NetError::Untrusted(why) if is_about_time(why) => {
             // Without the times, which would make each try a new event.
             let cause = format!(
                 "The TLS certificate of the CA at {host} has expired or is not yet valid by the controller's clock"
@@ -220,4 +223,9 @@ fn unreachable(host: &str, error: &NetError) -> Failure {
         _ => "Check the issuer's directoryURL, and the controller's egress and proxy settings",
     };
     Failure::unavailable(Problem::new(Reason::CAUnavailable, cause, fix))
+}
+
+fn is_about_time(error: &CertificateError) -> bool {
+    use CertificateError::{Expired, ExpiredContext, NotValidYet, NotValidYetContext};
+    matches!(error, Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. })
 }

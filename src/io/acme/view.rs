@@ -35,7 +35,7 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 
 pub fn ca_error(document: &Value) -> CaError {
     let one = |document: &Value| CaError {
-        kind: printable(text(&document["type"]).rsplit(':').next().unwrap_or_default(), 60),
+        kind: printable(text(&document["type"]).rsplit(':').next().unwrap_or_default(), 60).as_str().into(),
         detail: printable(text(&document["detail"]), 900),
         name: document["identifier"]["value"].as_str().map(|name| printable(name, 253)),
         subproblems: Vec::new(),

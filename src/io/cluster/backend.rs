@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::Writer;
+use super::error::Denial;
 use crate::api::{Manifest, Resource, backend, condition, items, precondition_fields, text};
 use crate::model::{BackendForm, Failure, ObjectKey, Outcome, Problem, Reason, Replicas, Reply};
 
@@ -15,7 +16,7 @@ impl Writer {
         let service = self.ensure_service(key, form).await?;
         let waiting = match form {
             BackendForm::Endpoints(replicas) => match self.ensure_slice(&service, replicas).await {
-                Err(error) if error.is_forbidden() || error.message.contains("endpointslices/restricted") => return Ok(Reply::EndpointsForbidden),
+                Err(error) if error.is_forbidden() || error.denial() == Some(Denial::RestrictedEndpoints) => return Ok(Reply::EndpointsForbidden),
                 result => result.map(|()| None).map_err(rejected)?,
             },
             BackendForm::Pod { thumbprint } => self.ensure_pod(&service, thumbprint).await.map_err(|failure| match failure {
@@ -25,7 +26,7 @@ impl Writer {
                 other => other,
             })?,
         };
-        Ok(Reply::Backend { service: self.reader.read(key.kind, &service), waiting })
+        Ok(Reply::Backend { service: self.reader.read(key.role, &service), waiting })
     }
 
     async fn ensure_service(&self, key: &ObjectKey, form: &BackendForm) -> Result<Manifest, Failure> {

@@ -17,14 +17,40 @@ pub struct ApiError {
     pub retry_after: Option<Duration>,
 }
 
+/// Why the API server refused, where the status code does not tell.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Denial {
+    /// By RBAC. Quotas, admission policies and terminating namespaces answer 403 too.
+    MissingRight,
+    CustomHost,
+    RestrictedEndpoints,
+    /// A Role would grant a right that we lack.
+    RbacEscalation,
+    /// The object has been deleted and created again.
+    OtherUid,
+}
+
 impl ApiError {
+    /// The API server gives these causes only in words. Nothing else reads those words.
+    pub fn denial(&self) -> Option<Denial> {
+        let says = |words: &str| self.message.contains(words);
+        Some(match self.code {
+            403 if says(&format!("cannot {} resource", self.verb)) => Denial::MissingRight,
+            403 | 422 if says("custom-host") || says("do not have permission to set") => Denial::CustomHost,
+            422 if says("metadata.uid") => Denial::OtherUid,
+            _ if says("endpointslices/restricted") => Denial::RestrictedEndpoints,
+            _ if says("attempting to grant RBAC") => Denial::RbacEscalation,
+            _ => return None,
+        })
+    }
+
     pub fn is_not_found(&self) -> bool {
         self.code == 404
     }
 
     /// A create of what exists, or a write whose preconditions no longer hold.
     pub fn is_conflict(&self) -> bool {
-        self.code == 409 || (self.code == 422 && self.message.contains("metadata.uid"))
+        self.code == 409 || self.denial() == Some(Denial::OtherUid)
     }
 
     pub fn is_forbidden(&self) -> bool {
@@ -34,14 +60,11 @@ impl ApiError {
     /// `reason` is for a refusal that is not about a missing right.
     pub fn into_failure(self, reason: Reason) -> Failure {
         let namespace = &self.namespace;
-        // Quotas, admission policies and ending namespaces answer 403 too.
-        let lacks_right = self.is_forbidden() && self.message.contains(&format!("cannot {} resource", self.verb));
-        let about_host = self.message.contains("custom-host") || self.message.contains("do not have permission to set");
-        match self.code {
-            403 if lacks_right => wording::forbidden(self.verb, self.resource, namespace).into(),
-            403 | 422 if about_host => wording::forbidden("create", "routes/custom-host", namespace).into(),
-            400..=499 if !matches!(self.code, 401 | 408 | 409 | 429) => {
-                let reason = if self.message.contains("attempting to grant RBAC") { Reason::Forbidden } else { reason };
+        match (self.code, self.denial()) {
+            (_, Some(Denial::MissingRight)) => wording::forbidden(self.verb, self.resource, namespace).into(),
+            (_, Some(Denial::CustomHost)) => wording::forbidden("create", "routes/custom-host", namespace).into(),
+            (400..=499, denial) if !matches!(self.code, 401 | 408 | 409 | 429) => {
+                let reason = if denial == Some(Denial::RbacEscalation) { Reason::Forbidden } else { reason };
                 Problem::new(reason, sentence_case(&self), "Mend what it names").into()
             }
             _ => {

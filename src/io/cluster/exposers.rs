@@ -3,7 +3,7 @@
 use kube::api::ListParams;
 
 use super::Writer;
-use crate::api::{Manifest, TEMPORARY_LABEL, exposer};
+use crate::api::{Manifest, TEMPORARY_LABEL, exposers};
 use crate::model::{ExposerManager, ExposerPlan, Failure, Outcome, Problem, Reason};
 
 impl Writer {
@@ -13,7 +13,7 @@ impl Writer {
         let created = if exists {
             collection.get(&key.name).await
         } else {
-            match collection.create(&exposer::manifest(&self.reader.install, plan)).await {
+            match collection.create(&exposers::manifest(&self.reader.install, plan)).await {
                 Err(error) if error.is_conflict() => collection.get(&key.name).await,
                 created => created,
             }
@@ -29,7 +29,7 @@ impl Writer {
     async fn clear_path(&self, plan: &ExposerPlan) -> Result<bool, Failure> {
         let (key, collection) = (&plan.key, self.at(&plan.key));
         let on_the_path = |manifest: Manifest| {
-            let there = exposer::read(&self.reader, key.kind, &manifest);
+            let there = exposers::read(&self.reader, plan.kind, &manifest);
             (there.host == plan.host && there.path == plan.path).then_some((manifest.metadata.name, there))
         };
         let temporary = ListParams::default().labels(&format!("{TEMPORARY_LABEL}=true"));

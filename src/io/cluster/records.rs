@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::Writer;
 use crate::api::pem::KeyPairPem;
 use crate::api::record::{self, Keys};
-use crate::api::{Manifest, route, secret};
+use crate::api::{Manifest, secret, targets};
 use crate::io::keys;
-use crate::model::{Failure, KeyChange, Kind, ObjectKey, Outcome, Preconditions, Problem, Reason, Record, Stored};
+use crate::model::{Failure, KeyChange, ObjectKey, Outcome, Preconditions, Problem, Reason, Record, Stored};
 
 fn damaged(key: &ObjectKey, what: &str) -> Failure {
     let cause = format!("The record {key} {what}");
@@ -75,7 +75,10 @@ impl Writer {
 
     async fn adopted(&self, from: &ObjectKey, content: &Record) -> Result<KeyPairPem, Failure> {
         let found = self.at(from).find(&from.name).await?;
-        let pair = found.as_ref().and_then(if from.kind == Kind::Route { route::key_pair } else { secret::key_pair });
+        let pair = found.as_ref().and_then(|found| match from.role.target_kind() {
+            Some(kind) => targets::adapter(kind).key_pair(found),
+            None => secret::key_pair(found),
+        });
         let wanted = content.current.as_ref().map(|current| &current.certificate.fingerprint);
         pair.filter(|pair| pair.inspect().is_ok_and(|leaf| Some(&leaf.fingerprint) == wanted))
             .ok_or_else(|| self.stale_from(from, found.as_ref()))

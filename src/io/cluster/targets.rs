@@ -1,21 +1,19 @@
-//! The checked write to a user's Route or Ingress.
+//! The checked write to a user's target.
 
 use serde_json::{Value, json};
 
 use super::Writer;
 use crate::api::annotations::{DELIVERY, invalid};
-use crate::api::{FIELD_MANAGER, route};
-use crate::model::{Failure, ObjectKey, Outcome, Preconditions, Reason, Status, TlsChange};
+use crate::api::targets::{self, TargetAdapter, TlsSource};
+use crate::api::{FIELD_MANAGER, status};
+use crate::model::{Failure, Object, ObjectKey, Outcome, Preconditions, Reason, Status, TlsChange};
 
 /// Several times the size of any real chain with its key.
 const MAX_KEPT: usize = 32 * 1024;
 
-/// Our own fields of a `spec.tls`. Huge ones count as empty, since a tenant could fill our memory with them.
+/// Huge TLS fields count as empty, since a tenant could fill our memory with them.
 fn worth_keeping(tls: &Value) -> Value {
-    if !tls.is_object() {
-        return Value::Null;
-    }
-    Some(route::tls_patch(tls, tls)).filter(|own| own.to_string().len() <= MAX_KEPT).unwrap_or_else(|| json!({}))
+    if tls.to_string().len() <= MAX_KEPT { tls.clone() } else { json!({}) }
 }
 
 impl Writer {
@@ -26,60 +24,59 @@ impl Writer {
         change: TlsChange,
         status: Option<&Status>,
     ) -> Outcome {
-        let tls = match change {
-            TlsChange::Keep => None,
-            change => Some(self.tls_patch(key, preconditions, change).await?),
+        let mut patch = match key.role.target_kind().filter(|_| change != TlsChange::Keep) {
+            Some(kind) => self.tls_patch(targets::adapter(kind), key, preconditions, change).await?,
+            None => json!({}),
         };
-        let written = self.at(key).patch(&key.name, &route::patch(preconditions, tls, status)).await;
+        status::add_to_patch(&mut patch, preconditions, status);
+        let written = self.at(key).patch(&key.name, &patch).await;
         self.wrote(key, written, Reason::ClusterError).await
     }
 
     async fn tls_patch(
         &self,
+        adapter: &dyn TargetAdapter,
         key: &ObjectKey,
         preconditions: &Preconditions,
         change: TlsChange,
     ) -> Result<Value, Failure> {
-        let had =
-            if matches!(change, TlsChange::First(_)) { Value::Null } else { self.read_tls(key, preconditions).await? };
-        let wanted = match change {
+        let had = match change {
+            TlsChange::First(_) => Value::Null,
+            _ => match self.at(key).find(&key.name).await? {
+                Some(manifest) if manifest.preconditions() == *preconditions => adapter.tls(&manifest),
+                found => return Err(self.stale_from(key, found.as_ref())),
+            },
+        };
+        let patch = match change {
             TlsChange::Inline(from) | TlsChange::First(from) => {
-                let pair = self.key_pair(&from).await?;
-                json!({"certificate": pair.chain, "key": pair.key})
+                adapter.tls_patch(&had, TlsSource::Inline(&self.key_pair(&from).await?))
             }
             TlsChange::External(name) => {
-                let wanted = json!({"externalCertificate": {"name": name}});
-                self.try_external(key, &had, &wanted).await?;
-                wanted
+                let patch = adapter.tls_patch(&had, TlsSource::External(&name));
+                self.try_external(key, &patch).await?;
+                patch
             }
             // After a restart nothing is known of it. With no certificate the router's own is served.
             TlsChange::Undo | TlsChange::Keep => {
-                return Ok(match self.earlier_tls.find(&preconditions.uid) {
-                    Some(Value::Null) => Value::Null,
-                    earlier => route::tls_patch(&had, &earlier.unwrap_or_default()),
-                });
+                let earlier = self.earlier_tls.find(&preconditions.uid).unwrap_or_else(|| json!({}));
+                return Ok(adapter.tls_patch(&had, TlsSource::Earlier(&earlier)));
             }
         };
         self.earlier_tls.keep(preconditions.uid.clone(), worth_keeping(&had));
-        Ok(route::tls_patch(&had, &wanted))
-    }
-
-    async fn read_tls(&self, key: &ObjectKey, preconditions: &Preconditions) -> Result<Value, Failure> {
-        match self.at(key).find(&key.name).await? {
-            Some(route) if route.preconditions() == *preconditions => Ok(route.spec["tls"].clone()),
-            found => Err(self.stale_from(key, found.as_ref())),
-        }
+        Ok(patch)
     }
 
     /// A cluster without the feature drops the field silently, and would leave the Route with no certificate.
-    async fn try_external(&self, key: &ObjectKey, had: &Value, wanted: &Value) -> Result<(), Failure> {
-        let patch = json!({"spec": {"tls": route::tls_patch(had, wanted)}});
-        let result = self.at(key).patch_as(FIELD_MANAGER, &key.name, &patch, true).await?;
-        if result.spec["tls"]["externalCertificate"].is_object() {
-            return Ok(());
+    async fn try_external(&self, key: &ObjectKey, patch: &Value) -> Result<(), Failure> {
+        let result = self.at(key).patch_as(FIELD_MANAGER, &key.name, patch, true).await?;
+        match self.reader.read(key.role, &result).object {
+            Some(Object::Target(target)) if target.managed && target.tls.external.is_none() => {
+                let fix =
+                    "It needs OpenShift 4.19, or the feature gate RouteExternalCertificate. Until then use \"inline\"";
+                Err(invalid(DELIVERY, "is \"secret\", but this cluster drops spec.tls.externalCertificate", fix).into())
+            }
+            _ => Ok(()),
         }
-        let fix = "It needs OpenShift 4.19, or the feature gate RouteExternalCertificate. Until then use \"inline\"";
-        Err(invalid(DELIVERY, "is \"secret\", but this cluster drops spec.tls.externalCertificate", fix).into())
     }
 }
 
@@ -88,11 +85,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_our_fields_are_kept_and_only_if_small() {
-        let huge = "x".repeat(MAX_KEPT);
-        let kept = worth_keeping(&json!({"certificate": "old", "destinationCACertificate": huge}));
-        assert_eq!((&kept["certificate"], kept.get("destinationCACertificate")), (&json!("old"), None));
-        assert_eq!(worth_keeping(&json!({"caCertificate": huge})), json!({}));
+    fn earlier_tls_fields_are_kept_only_if_small() {
+        assert_eq!(worth_keeping(&json!({"certificate": "old"})), json!({"certificate": "old"}));
+        assert_eq!(worth_keeping(&json!({"caCertificate": "x".repeat(MAX_KEPT)})), json!({}));
         assert_eq!(worth_keeping(&Value::Null), Value::Null);
     }
 }

@@ -15,9 +15,12 @@ use tokio::time::{Instant, sleep};
 
 use super::pages::{Manner, Pages};
 use super::{ApiResult, Cluster, Collection, DEADLINE};
-use crate::api::{INSTALL_LABEL, Manifest, RECORD_LABEL, Reader, Resource, TEMPORARY_LABEL, TLS_LABEL, issuer, lock};
+use crate::api::pem::KeyCheck;
+use crate::api::{
+    INSTALL_LABEL, Manifest, RECORD_LABEL, Reader, TEMPORARY_LABEL, TLS_LABEL, issuer, lock, resource_of,
+};
 use crate::model::text::with_causes;
-use crate::model::{Change, Duration, Input, Kind, Source, doubling, millis, seconds};
+use crate::model::{Change, Duration, Input, Role, Source, doubling, millis, seconds};
 
 const WATCH_SECONDS: u32 = 290;
 const WHILE_UNAVAILABLE: Duration = seconds(10);
@@ -47,28 +50,28 @@ struct Event {
 /// Every watch that an install needs. `service` is the controller's own.
 pub fn all(cluster: &Cluster, reader: &Arc<Reader>, scope: &Scope, service: &str) -> Vec<Watch> {
     let install = &reader.install;
-    let watch = |kind: Kind, namespace: Option<&Arc<str>>| {
-        let is_issuer = matches!(kind, Kind::ConfigMap | Kind::AcmeIssuer);
+    let watch = |role: Role, namespace: Option<&Arc<str>>| {
+        let is_issuer = matches!(role, Role::CONFIG_MAP_ISSUER | Role::ACME_ISSUER);
         let excluded = scope.excluded.iter().filter(|excluded| !(is_issuer && *excluded == install));
         let fields: Vec<_> = excluded.map(|excluded| format!("metadata.namespace!={excluded}")).collect();
         let field_selector =
-            (namespace.is_none() && kind != Kind::ClusterAcmeIssuer && !fields.is_empty()).then(|| fields.join(","));
-        let field_selector = if kind == Kind::PredecessorLock {
+            (namespace.is_none() && role != Role::CLUSTER_ISSUER && !fields.is_empty()).then(|| fields.join(","));
+        let field_selector = if role == Role::PredecessorLock {
             Some(format!("metadata.name={}", lock::PREDECESSOR))
         } else {
             field_selector
         };
-        let label_selector = match kind {
-            Kind::ConfigMap => Some(issuer::CONFIG_MAP_SELECTOR.to_owned()),
-            Kind::Record => Some(format!("{RECORD_LABEL}=true")),
-            Kind::TlsSecret => Some(format!("{TLS_LABEL}=true")),
-            Kind::Backend => Some(format!("{TEMPORARY_LABEL}=true,{INSTALL_LABEL}={install}")),
-            Kind::Replicas => Some(format!("kubernetes.io/service-name={service}")),
+        let label_selector = match role {
+            Role::CONFIG_MAP_ISSUER => Some(issuer::CONFIG_MAP_SELECTOR.to_owned()),
+            Role::Record => Some(format!("{RECORD_LABEL}=true")),
+            Role::TlsSecret => Some(format!("{TLS_LABEL}=true")),
+            Role::Backend => Some(format!("{TEMPORARY_LABEL}=true,{INSTALL_LABEL}={install}")),
+            Role::Replicas => Some(format!("kubernetes.io/service-name={service}")),
             _ => None,
         };
         let parameters = ListParams { label_selector, field_selector, ..ListParams::default() };
         Watch {
-            source: Source { kind, namespace: namespace.cloned() },
+            source: Source { role, namespace: namespace.cloned() },
             parameters,
             cluster: cluster.clone(),
             reader: reader.clone(),
@@ -77,34 +80,32 @@ pub fn all(cluster: &Cluster, reader: &Arc<Reader>, scope: &Scope, service: &str
     let mut served: Vec<_> =
         scope.namespaces.iter().filter(|namespace| !scope.excluded.contains(namespace)).map(Some).collect();
     served.extend(scope.namespaces.is_empty().then_some(None));
-    let mut watches = vec![watch(Kind::ClusterAcmeIssuer, None)];
-    watches.extend([Kind::Record, Kind::Replicas, Kind::PredecessorLock].map(|kind| watch(kind, Some(install))));
+    let mut watches = vec![watch(Role::CLUSTER_ISSUER, None)];
+    watches.extend([Role::Record, Role::Replicas, Role::PredecessorLock].map(|role| watch(role, Some(install))));
     if !served.contains(&None) && !served.contains(&Some(install)) {
-        watches.extend([Kind::ConfigMap, Kind::AcmeIssuer].map(|kind| watch(kind, Some(install))));
+        watches.extend([Role::CONFIG_MAP_ISSUER, Role::ACME_ISSUER].map(|role| watch(role, Some(install))));
     }
-    let kinds = [Kind::Route, Kind::ConfigMap, Kind::AcmeIssuer, Kind::TlsSecret, Kind::Backend];
+    let others = [Role::CONFIG_MAP_ISSUER, Role::ACME_ISSUER, Role::TlsSecret, Role::Backend];
     for namespace in served {
-        watches.extend(
-            kinds.into_iter().chain(reader.ingress.then_some(Kind::Ingress)).map(|kind| watch(kind, namespace)),
-        );
+        watches.extend(reader.kinds.iter().copied().map(Role::Target).chain(others).map(|role| watch(role, namespace)));
     }
     watches
 }
 
 impl Watch {
     fn collection(&self) -> Collection<'_> {
-        self.cluster.at(Resource::of(self.source.kind), self.source.namespace.as_deref().unwrap_or_default())
+        self.cluster.at(resource_of(self.source.role), self.source.namespace.as_deref().unwrap_or_default())
     }
 
     fn metadata_only(&self) -> bool {
-        matches!(self.source.kind, Kind::Record | Kind::Backend)
+        matches!(self.source.role, Role::Record | Role::Backend)
     }
 
     pub async fn run(self, inputs: mpsc::Sender<Input>) -> Infallible {
         let mut version = None;
         // To find our TLS Secrets, an API server may read every Secret from etcd, unless its cache will do.
         // It does at first, as a lagging watch would. Later, an older version would pass for a restored cluster.
-        let mut cache_will_do = self.source.kind == Kind::TlsSecret;
+        let mut cache_will_do = self.source.role == Role::TlsSecret;
         let mut failures = 0;
         let mut unavailable = false;
         loop {
@@ -145,7 +146,7 @@ impl Watch {
 
     fn report_unavailable(&self, error: &super::ApiError) {
         let namespace = self.source.namespace.as_deref().unwrap_or("(all)");
-        if matches!(self.source.kind, Kind::AcmeIssuer | Kind::ClusterAcmeIssuer) || error.is_not_found() {
+        if matches!(self.source.role, Role::ACME_ISSUER | Role::CLUSTER_ISSUER) || error.is_not_found() {
             tracing::info!(namespace, "going on without {} until they can be read", error.resource);
         } else {
             tracing::warn!(namespace, %error, "going on without {} until they can be read", error.resource);
@@ -157,13 +158,14 @@ impl Watch {
         let parameters = if from_cache { self.parameters.clone().match_any() } else { self.parameters.clone() };
         let manner = Manner { metadata_only: self.metadata_only(), close_connections: true };
         let (mut pages, mut version) = (Pages::new(self.collection(), parameters, manner)?, None);
+        let reader = Reader { key_check: KeyCheck::PublicKeysOnly, ..Reader::clone(&self.reader) };
         while let Some((listed, objects)) = pages.next().await? {
             if version.is_none() {
                 let number = version.insert(listed).parse().unwrap_or(0);
                 _ = inputs.send(Input::Listing { source: self.source.clone(), version: number }).await;
             }
             for object in objects {
-                let change = self.reader.read(self.source.kind, &object?);
+                let change = reader.read(self.source.role, &object?);
                 _ = inputs.send(Input::Changed(change)).await;
                 // A whole page in one go would hold up all that waits on this thread, the next page's request too.
                 yield_now().await;
@@ -209,9 +211,9 @@ impl Watch {
                 let change = match kind.as_str() {
                     "BOOKMARK" => None,
                     "DELETED" => {
-                        Some(Change { key: object.key(self.source.kind), version: object.version(), object: None })
+                        Some(Change { key: object.key(self.source.role), version: object.version(), object: None })
                     }
-                    _ => Some(self.reader.read(self.source.kind, &object)),
+                    _ => Some(self.reader.read(self.source.role, &object)),
                 };
                 if let Some(change) = change {
                     _ = inputs.send(Input::Changed(change)).await;

@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::{ApiResult, Cluster, Collection};
-use crate::api::{LEASE_NAME, Manifest, Reader, Resource, TLS_LABEL, event, issuer, lock, secret, text};
+use crate::api::{LEASE_NAME, Manifest, Reader, Resource, TLS_LABEL, event, issuer, lock, resource_of, secret, text};
 use crate::io::concurrency::ConcurrencyLimit;
 use crate::io::now;
 use crate::io::recent::Recent;
 use crate::model::{
-    Change, ClusterEffect, Event, Failure, Kind, NamespaceView, ObjectKey, Outcome, Preconditions, Problem, Reason,
-    Reply, Time, TlsChange, seconds,
+    Change, ClusterEffect, Event, Failure, NamespaceView, ObjectKey, Outcome, Preconditions, Problem, Reason, Reply,
+    Role, Time, TlsChange, seconds,
 };
 
 pub struct Writer {
@@ -53,7 +53,7 @@ impl Writer {
     }
 
     pub(super) fn at<'a>(&'a self, key: &'a ObjectKey) -> Collection<'a> {
-        self.cluster.at(Resource::of(key.kind), &key.namespace)
+        self.cluster.at(resource_of(key.role), &key.namespace)
     }
 
     pub async fn perform(&self, namespace: &Arc<str>, effect: ClusterEffect) -> Outcome {
@@ -69,7 +69,7 @@ impl Writer {
             ClusterEffect::ReadInstall(namespace) => self.read_install(&namespace).await,
             ClusterEffect::ReadSecret(key) => {
                 let found = self.at(&key).find(&key.name).await?;
-                Ok(Reply::Secret(found.map(|manifest| Arc::new(secret::read(&manifest)))))
+                Ok(Reply::Secret(found.map(|manifest| Arc::new(secret::read(&manifest, self.reader.key_check)))))
             }
             ClusterEffect::WriteRecord { key, preconditions, record, keys } => {
                 Box::pin(self.write_record(&key, preconditions.as_ref(), &record, keys)).await
@@ -113,7 +113,7 @@ impl Writer {
     /// What a write left. If its preconditions failed, what is there instead, since the watch may be far behind.
     pub(super) async fn wrote(&self, key: &ObjectKey, result: ApiResult, if_refused: Reason) -> Outcome {
         match result {
-            Ok(manifest) => Ok(Reply::Wrote(self.reader.read(key.kind, &manifest))),
+            Ok(manifest) => Ok(Reply::Wrote(self.reader.read(key.role, &manifest))),
             Err(error) if error.is_conflict() || (error.is_not_found() && error.verb != "create") => {
                 Err(self.stale(key).await)
             }
@@ -130,9 +130,9 @@ impl Writer {
 
     pub(super) fn stale_from(&self, key: &ObjectKey, found: Option<&Manifest>) -> Failure {
         // The watch would never tell of a change to a Secret that lacks our label.
-        let watched = |manifest: &&Manifest| key.kind != Kind::TlsSecret || manifest.label(TLS_LABEL).is_some();
+        let watched = |manifest: &&Manifest| key.role != Role::TlsSecret || manifest.label(TLS_LABEL).is_some();
         Failure::Stale(Some(
-            found.filter(watched).map_or_else(|| gone(key), |manifest| self.reader.read(key.kind, manifest)),
+            found.filter(watched).map_or_else(|| gone(key), |manifest| self.reader.read(key.role, manifest)),
         ))
     }
 
@@ -190,9 +190,9 @@ impl Writer {
     async fn write_event(&self, event: &Event) -> Outcome {
         let (object, reason, message) = (event.subject.to_string(), event.problem.reason, event::message(event));
         if reason.is_warning() {
-            tracing::warn!(kind = ?event.subject.kind, object, %reason, "{message}");
+            tracing::warn!(kind = %event.subject.role, object, %reason, "{message}");
         } else {
-            tracing::info!(kind = ?event.subject.kind, object, %reason, "{message}");
+            tracing::info!(kind = %event.subject.role, object, %reason, "{message}");
         }
         let events = self.cluster.at(Resource::EVENT, event::namespace(event));
         let result = match events.create(&event::first(event, now())).await {

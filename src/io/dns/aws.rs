@@ -11,7 +11,7 @@ use reqsign_core::crypto::CryptoProvider;
 use reqsign_core::{Context, Error, HttpSend, ProvideCredential, SignRequest, SigningCredential};
 use tokio::sync::Mutex;
 
-use super::{Reach, refused, unavailable};
+use super::provider::{ProviderContext, refused, unavailable};
 use crate::io::net::Http;
 use crate::model::{Failure, Problem, Reason, Route53};
 
@@ -75,18 +75,18 @@ pub struct Signer {
 
 impl Signer {
     pub async fn new(
-        reach: &Reach<'_>,
+        context: &ProviderContext<'_>,
         settings: &Route53,
         http: &Http,
         web_identities: &WebIdentities,
     ) -> Result<Self, Failure> {
         let credential = match (&settings.access_key_id_secret_ref, &settings.secret_access_key_secret_ref) {
             (Some(id), Some(secret)) => Credential {
-                access_key_id: reach.secret(id).await?,
-                secret_access_key: reach.secret(secret).await?,
+                access_key_id: context.secret(id).await?,
+                secret_access_key: context.secret(secret).await?,
                 ..Credential::default()
             },
-            (None, None) if reach.access.shared => web_identities.assume(settings, http).await?,
+            (None, None) if context.access.shared => web_identities.assume(settings, http).await?,
             (None, None) => {
                 return Err(Failure::Refused(Problem::new(
                     Reason::NotAllowed,

@@ -7,7 +7,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
 
 use super::pace::PacedApi;
-use super::{Provider, Reach, TTL, no_such_zone, path_segment, refused, unavailable};
+use super::provider::{Provider, ProviderContext, TTL, no_such_zone, path_segment, refused, unavailable};
 use crate::model::{Cloudflare, Failure, Problem, Reason, TxtPlace, minutes, seconds};
 
 const SERVICE: &str = "Cloudflare";
@@ -52,13 +52,13 @@ pub struct CloudflareApi<'a> {
 }
 
 impl<'a> CloudflareApi<'a> {
-    pub async fn open(reach: &Reach<'_>, settings: &'a Cloudflare) -> Result<Self, Failure> {
-        let token = reach.secret(&settings.api_token_secret_ref).await?;
+    pub async fn open(context: &ProviderContext<'_>, settings: &'a Cloudflare) -> Result<Self, Failure> {
+        let token = context.secret(&settings.api_token_secret_ref).await?;
         let mut bearer = HeaderValue::try_from(format!("Bearer {token}")).map_err(|_| {
             refused("The Cloudflare API token has a control character in it", "Store the token alone, on one line")
         })?;
         bearer.set_sensitive(true);
-        let api = PacedApi::new(reach, SERVICE, settings.endpoint.as_deref().unwrap_or(ENDPOINT))?;
+        let api = PacedApi::new(context, SERVICE, settings.endpoint.as_deref().unwrap_or(ENDPOINT))?;
         Ok(Self { settings, api, bearer })
     }
 

@@ -6,12 +6,13 @@ use futures::future::join_all;
 use hickory_proto::op::{Message, ResponseCode};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 
-use super::{out_of_reach, refused, rfc2136, unavailable, wire};
+use super::provider::{out_of_reach, refused, unavailable};
+use super::rfc2136;
+use super::wire::{self, DNS_PORT, absolute};
 use crate::io::net::{ChosenBy, Net, NetError};
 use crate::model::text::quoted;
 use crate::model::{DnsAccess, Failure, TxtPlace};
 
-pub const DNS_PORT: u16 = 53;
 const MAX_DELEGATIONS: usize = 8;
 /// A tenant's zone could list any number of servers, and of addresses for each.
 const MAX_SERVERS: usize = 16;
@@ -44,7 +45,7 @@ impl<'a> Lookup<'a> {
         Ok(Self { net, chosen_by, resolvers, primary })
     }
 
-    /// RFC 8555 section 8.4, and then any CNAMEs that delegate the proof.
+    /// RFC 8555 section 8.4, and then any CNAMEs that delegate the challenge.
     pub async fn locate(&self, host: &str) -> Result<TxtPlace, Failure> {
         let start = format!("_acme-challenge.{}", host.trim_start_matches("*."));
         let mut name = absolute(&start)?;
@@ -208,18 +209,18 @@ fn name_servers(records: &[Record]) -> impl Iterator<Item = &Name> {
 /// Every address that answers must agree. One may be silent: many clusters have no route for IPv6.
 async fn shows(addresses: Addresses, name: &Name, value: &str, recurse: bool) -> Result<bool, NetError> {
     let asked = addresses?.into_iter().map(|address| wire::query(address, name, RecordType::TXT, recurse));
-    let mut verdict = Err(NetError::NoSuchName);
+    let mut has_value = Err(NetError::NoSuchName);
     for reply in join_all(asked).await {
         match reply {
             Ok(reply) if !is_answer(&reply) => {
                 return Err(NetError::Other(reply.response_code.to_string()));
             }
-            Ok(reply) if has_text(&reply, name, value) => verdict = Ok(true),
+            Ok(reply) if has_text(&reply, name, value) => has_value = Ok(true),
             Ok(_) => return Ok(false),
-            Err(error) => verdict = verdict.or(Err(error)),
+            Err(error) => has_value = has_value.or(Err(error)),
         }
     }
-    verdict
+    has_value
 }
 
 fn is_answer(reply: &Message) -> bool {
@@ -247,12 +248,6 @@ fn parse_resolver(typed: &str) -> Option<SocketAddr> {
     typed.parse().ok().or_else(|| Some(SocketAddr::new(typed.parse().ok()?, DNS_PORT)))
 }
 
-pub fn absolute(name: &str) -> Result<Name, Failure> {
-    Name::from_ascii(format!("{}.", name.trim_end_matches('.'))).map_err(|_| {
-        refused(format!("{} is not a valid DNS name", quoted(name)), "Correct it; a name has at most 253 characters")
-    })
-}
-
 fn shown(name: &Name) -> String {
     name.to_lowercase().to_ascii().trim_end_matches('.').to_owned()
 }
@@ -263,7 +258,7 @@ fn plain(name: &Name) -> Result<String, Failure> {
     if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {
         Ok(text)
     } else {
-        let cause = format!("A CNAME delegates the proof to {}", quoted(&text));
+        let cause = format!("A CNAME delegates the challenge to {}", quoted(&text));
         Err(refused(cause, "Point it at a name of letters, digits, hyphens and underscores"))
     }
 }

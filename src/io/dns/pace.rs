@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use url::Url;
 
-use super::{Reach, out_of_reach, refused};
+use super::provider::{ProviderContext, out_of_reach, refused};
 use crate::io::concurrency::{Permit, Semaphores};
 use crate::io::net::Http;
 use crate::model::{DnsAccess, Duration, Failure, millis};
@@ -36,11 +36,11 @@ pub struct PacedApi {
 }
 
 impl PacedApi {
-    pub fn new(reach: &Reach, service: &'static str, endpoint: &str) -> Result<Self, Failure> {
+    pub fn new(context: &ProviderContext, service: &'static str, endpoint: &str) -> Result<Self, Failure> {
         let endpoint = Url::parse(endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let endpoint = endpoint
             .ok_or_else(|| refused(format!("The endpoint for {service} is not a URL"), "Begin it with https://"))?;
-        let http = reach.net.http(reach.chosen_by(), None).map_err(|error| out_of_reach(service, &error))?;
+        let http = context.net.http(context.chosen_by(), None).map_err(|error| out_of_reach(service, &error))?;
         Ok(Self { service, endpoint, http })
     }
 

@@ -9,9 +9,8 @@ use hickory_proto::rr::rdata::TXT;
 use hickory_proto::rr::rdata::tsig::{self, TsigError};
 use hickory_proto::rr::{Name, RData, Record, RecordSet, RecordType, TSigVerifier, TSigner};
 
-use super::lookup::{DNS_PORT, absolute};
-use super::wire::{self, Answer};
-use super::{Provider, Reach, TTL, out_of_reach, refused, unavailable};
+use super::provider::{Provider, ProviderContext, TTL, out_of_reach, refused, unavailable};
+use super::wire::{self, Answer, DNS_PORT, absolute};
 use crate::io::net::{ChosenBy, Net, NetError};
 use crate::model::text::quoted;
 use crate::model::{Failure, Rfc2136, TsigAlgorithm, TxtPlace};
@@ -26,9 +25,9 @@ pub struct Primary<'a> {
 }
 
 impl<'a> Primary<'a> {
-    pub async fn open(reach: &Reach<'_>, settings: &'a Rfc2136) -> Result<Self, Failure> {
+    pub async fn open(context: &ProviderContext<'_>, settings: &'a Rfc2136) -> Result<Self, Failure> {
         let reference = &settings.tsig_secret_ref;
-        let key = STANDARD.decode(reach.secret(reference).await?).map_err(|_| {
+        let key = STANDARD.decode(context.secret(reference).await?).map_err(|_| {
             refused(
                 format!("The TSIG secret in {} of the Secret {} is not base64", reference.key, reference.name),
                 "Store it as it stands in the name server's configuration",
@@ -41,7 +40,7 @@ impl<'a> Primary<'a> {
         };
         let signer = TSigner::new(key, algorithm, absolute(&settings.tsig_key_name)?, FUDGE_SECONDS)
             .map_err(|error| refused(format!("Cannot use the TSIG key: {error}"), "Check tsigAlgorithm"))?;
-        Ok(Self { settings, signer, addresses: addresses(reach.net, settings, reach.chosen_by()).await? })
+        Ok(Self { settings, signer, addresses: addresses(context.net, settings, context.chosen_by()).await? })
     }
 
     async fn send(&self, mut update: Message, zone: &str) -> Result<(), Failure> {

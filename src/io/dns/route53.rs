@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::aws::{Signer, WebIdentities};
 use super::pace::PacedApi;
-use super::{Provider, Reach, TTL, no_such_zone, path_segment, refused, unavailable};
+use super::provider::{Provider, ProviderContext, TTL, no_such_zone, path_segment, refused, unavailable};
 use crate::model::{Failure, Route53, TxtPlace, doubling, millis, seconds};
 
 const SERVICE: &str = "Route 53";
@@ -108,7 +108,7 @@ struct ErrorDetail {
 }
 
 /// The reply's body, or the code of the API's refusal.
-type Verdict = Result<String, String>;
+type ApiReply = Result<String, String>;
 
 pub struct Route53Api<'a> {
     settings: &'a Route53,
@@ -117,9 +117,13 @@ pub struct Route53Api<'a> {
 }
 
 impl<'a> Route53Api<'a> {
-    pub async fn open(reach: &Reach<'_>, settings: &'a Route53, identities: &WebIdentities) -> Result<Self, Failure> {
-        let api = PacedApi::new(reach, SERVICE, settings.endpoint.as_deref().unwrap_or(ENDPOINT))?;
-        let signer = Signer::new(reach, settings, &api.http, identities).await?;
+    pub async fn open(
+        context: &ProviderContext<'_>,
+        settings: &'a Route53,
+        identities: &WebIdentities,
+    ) -> Result<Self, Failure> {
+        let api = PacedApi::new(context, SERVICE, settings.endpoint.as_deref().unwrap_or(ENDPOINT))?;
+        let signer = Signer::new(context, settings, &api.http, identities).await?;
         Ok(Self { settings, api, signer })
     }
 
@@ -216,7 +220,13 @@ impl<'a> Route53Api<'a> {
         quick_xml::de::from_str(&body).map_err(|_| self.api.unintelligible(StatusCode::OK))
     }
 
-    async fn call(&self, method: Method, path: &str, query: &[(&str, &str)], body: String) -> Result<Verdict, Failure> {
+    async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        query: &[(&str, &str)],
+        body: String,
+    ) -> Result<ApiReply, Failure> {
         let path = format!("{VERSION}/{path}");
         for attempt in 0..ATTEMPTS {
             let mut request = self.api.request(method.clone(), &path, query, body.clone())?;

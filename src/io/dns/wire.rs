@@ -11,9 +11,12 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
 use tokio::time::timeout;
 
+use super::provider::refused;
 use crate::io::net::NetError;
-use crate::model::{Duration, seconds};
+use crate::model::text::quoted;
+use crate::model::{Duration, Failure, seconds};
 
+pub const DNS_PORT: u16 = 53;
 const UDP_DEADLINE: Duration = seconds(2);
 const TCP_DEADLINE: Duration = seconds(5);
 const MAX_DATAGRAM: usize = 4096;
@@ -22,6 +25,12 @@ pub struct Answer {
     pub message: Message,
     /// As received, since that is what TSIG signs.
     pub bytes: Vec<u8>,
+}
+
+pub fn absolute(name: &str) -> Result<Name, Failure> {
+    Name::from_ascii(format!("{}.", name.trim_end_matches('.'))).map_err(|_| {
+        refused(format!("{} is not a valid DNS name", quoted(name)), "Correct it; a name has at most 253 characters")
+    })
 }
 
 pub async fn query(server: SocketAddr, name: &Name, kind: RecordType, recurse: bool) -> Result<Message, NetError> {

@@ -50,7 +50,7 @@ impl ChosenBy {
 pub enum NetError {
     NoSuchName,
     Denied,
-    Untrusted(String),
+    Untrusted(rustls::CertificateError),
     TooLarge,
     Other(String),
 }
@@ -82,7 +82,7 @@ impl From<reqwest::Error> for NetError {
                 return ours.clone();
             }
             if let Some(rustls::Error::InvalidCertificate(why)) = current.downcast_ref() {
-                return Self::Untrusted(why.to_string());
+                return Self::Untrusted(why.clone());
             }
             deepest = current.to_string();
             // io::Error::source skips the error that it wraps.

@@ -10,9 +10,9 @@ use crate::engine::board::{Metric, NameProgress};
 use crate::engine::lanes::Finished;
 use crate::engine::step::{Pause, Step};
 use crate::model::{
-    AuthorizationStatus, CaRequest, CertificateKey, Challenge, ClusterEffect, DnsAccess, DnsEffect, Duration, Effect,
-    Failure, Issuer, KeyChange, NamespaceView, ObjectKey, Order, OrderStatus, OrderView, Outcome, ProbeResult, Reason,
-    Reply, Time, TxtPlace, Window, doubling, hours, millis, minutes, seconds,
+    AcmeError, AuthorizationStatus, CaRequest, CertificateKey, Challenge, ClusterEffect, DnsAccess, DnsEffect,
+    Duration, Effect, Failure, Issuer, KeyChange, NamespaceView, ObjectKey, Order, OrderStatus, OrderView, Outcome,
+    ProbeResult, Reason, Reply, Time, TxtPlace, Window, doubling, hours, millis, minutes, seconds,
 };
 
 /// With the pauses between them, about two minutes.
@@ -188,7 +188,7 @@ impl Attempt {
             step.lanes.clear_setbacks_at_ca();
             return true;
         }
-        if failure.is_ca_error("accountDoesNotExist") {
+        if failure.is_ca_error(&AcmeError::AccountDoesNotExist) {
             return true;
         }
         let Some(account) = step.board.accounts.id_at(issuer).filter(|_| is_lasting_limit(failure) && !revoking) else {
@@ -229,7 +229,7 @@ impl Attempt {
         match (request, outcome) {
             (CaRequest::PlaceOrder { .. }, Ok(Reply::Order(view))) => self.placed = Some(view),
             (CaRequest::PlaceOrder { replaces, .. }, Err(failure @ (Failure::Ca { .. } | Failure::Refused(_)))) => {
-                if replaces.is_some() && !failure.is_ca_error("rateLimited") {
+                if replaces.is_some() && !failure.is_ca_error(&AcmeError::RateLimited) {
                     self.without_replaces = true;
                     step.lanes.clear_setbacks();
                 } else {
@@ -263,7 +263,7 @@ impl Attempt {
                 self.live.accepted(challenge, took, now);
             }
             (CaRequest::Revoke(stored), outcome)
-                if outcome.as_ref().err().is_none_or(|failure| failure.is_ca_error("alreadyRevoked")) =>
+                if outcome.as_ref().err().is_none_or(|failure| failure.is_ca_error(&AcmeError::AlreadyRevoked)) =>
             {
                 self.revoked = Some(stored.fingerprint);
             }
@@ -273,7 +273,11 @@ impl Attempt {
             ) => {
                 // A CA's replicas lag, so "not found" is believed only once it has lasted.
                 let final_word = match &failure {
-                    Failure::Ca { error, .. } if matches!(&*error.kind, "orderNotReady" | "rateLimited") => false,
+                    Failure::Ca { error, .. }
+                        if matches!(error.kind, AcmeError::OrderNotReady | AcmeError::RateLimited) =>
+                    {
+                        false
+                    }
                     Failure::Ca { status, .. } if finalizing && *status != 404 => true,
                     Failure::Refused(problem) if problem.reason == Reason::CertificateRejected => true,
                     Failure::Ca { .. } | Failure::Refused(_) => {

@@ -71,7 +71,7 @@ impl Verdict {
             let own = error.subproblems.iter().filter_map(|sub| Some((sub.name.clone()?, wording::ca_refused(sub))));
             names.extend(own.filter(|(name, _)| key.names.contains(name)).take(key.names.len()));
             // With no Retry-After it is a pause of these names, which a person must lift.
-            scope = if retry_after.is_some() { budget::scope_of(error, &key.names) } else { Scope::Certificate };
+            scope = if retry_after.is_some() { error.limit_scope(&key.names) } else { Scope::Certificate };
         }
         let cost = account.filter(|_| failure.is_rate_limit()).map_or(Cost::Order, |account| {
             Cost::Limit(RateLimit { account: account.to_owned(), scope }, failure.retry_after())

@@ -8,9 +8,9 @@ use crate::engine::lanes::Lane;
 use crate::engine::step::{Flow, Pause, Step};
 use crate::engine::world::{World, secret_key};
 use crate::model::{
-    Admission, Certificate, CertificateKey, ClusterEffect, Delivery, Issuer, KeyAlgorithm, KeyChange, Kind, MAX_NAMES,
-    ObjectKey, Preconditions, Problem, Reason, Record, SecretManager, Settings, Stored, Target, Time, TlsSecret, Want,
-    short_digest, wording,
+    Admission, Certificate, CertificateKey, ClusterEffect, Delivery, Issuer, KeyAlgorithm, KeyChange, MAX_NAMES,
+    ObjectKey, Preconditions, Problem, Reason, Record, Role, SecretManager, Settings, Stored, Target, Time, TlsSecret,
+    Want, short_digest, wording,
 };
 
 pub struct Job<'a> {
@@ -44,7 +44,7 @@ pub fn foreign_secret(secret: &TlsSecret, target: &Target) -> Option<String> {
         SecretManager::Other(why) => Some(why.clone()),
         // openshift-acme marked its Secrets only by making the Route their owner.
         SecretManager::Nobody if secret.owner.as_ref() == Some(&target.preconditions.uid) => None,
-        SecretManager::Nobody if target.key.kind == Kind::Ingress && secret.owner.is_none() => None,
+        SecretManager::Nobody if target.key.role == Role::INGRESS && secret.owner.is_none() => None,
         SecretManager::Nobody => Some("route-acme did not make it".to_owned()),
     }
 }

@@ -14,7 +14,7 @@ use crate::engine::index::in_namespace;
 use crate::engine::lanes::Lane;
 use crate::engine::step::{Flow, Pause, Step};
 use crate::model::{
-    Account, Duration, Effect, Http01Challenge, Kind, Observation, Probe, ProbeResult, Problem, Time, challenge_path,
+    Account, Duration, Effect, Http01Challenge, Observation, Probe, ProbeResult, Problem, Role, Time, challenge_path,
     doubling, exposer_name, made_up_answer, made_up_token, minutes, seconds, wording,
 };
 
@@ -117,7 +117,7 @@ pub fn rehearse(step: &mut Step<'_>, job: &Job<'_>, attempt: &mut Attempt, accou
         return Ok(());
     };
     lookout.last_seen = pause.problem().cloned().or(lookout.last_seen.take());
-    let slow = step.world.exposer_kind() == Kind::Ingress;
+    let slow = step.world.exposer_kind() == Role::INGRESS;
     let length = if slow { proving::slow_balancer_patience(&step.world.config).max(REHEARSAL) } else { REHEARSAL };
     if step.reached(rehearsal.since + length) {
         lookout.next_rehearsal = step.now + doubling(seconds(5), lookout.rehearsals, minutes(30));

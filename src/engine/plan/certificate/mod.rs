@@ -28,7 +28,7 @@ use crate::engine::budget;
 use crate::engine::lanes::Lane;
 use crate::engine::queue::Work;
 use crate::engine::step::{Flow, Pause, Step};
-use crate::model::{CertificateKey, Kind, ObjectKey, backend_name, minutes};
+use crate::model::{CertificateKey, ObjectKey, Role, backend_name, minutes};
 
 /// None at rest.
 pub type Scratch = Option<Box<Attempt>>;
@@ -124,7 +124,7 @@ fn hold_resources(step: &mut Step<'_>, job: &Job<'_>, attempt: &mut Attempt) {
     let exposed: BTreeSet<_> = challenges.iter().map(|(proof, _)| exposer_key(&proof.exposer)).collect();
     let backend = challenges.first().filter(|_| key.namespace != world.config.install).map(|(_, thumbprint)| {
         let name = backend_name(&world.config.install, thumbprint);
-        (ObjectKey::new(Kind::Backend, key.namespace.clone(), name), (*thumbprint).clone())
+        (ObjectKey::new(Role::Backend, key.namespace.clone(), name), (*thumbprint).clone())
     });
 
     for let_go in attempt.exposed.difference(&exposed) {

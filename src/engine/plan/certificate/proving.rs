@@ -14,8 +14,8 @@ use crate::engine::step::{Flow, Pause, Step};
 use crate::engine::{Config, claims};
 use crate::model::{
     Admission, AuthorizationStatus, CaRequest, Challenge, ClusterEffect, DnsEffect, Duration, Effect, ExposerManager,
-    ExposerPlan, Http01Challenge, Issuer, KeyChange, Kind, Method, ObjectKey, Observation, Order, Probe, Problem,
-    Reason, SelfCheck, Time, TxtValue, backend_name, minutes, seconds, wording,
+    ExposerPlan, Http01Challenge, Issuer, KeyChange, Method, ObjectKey, Observation, Order, Probe, Problem, Reason,
+    Role, SelfCheck, Time, TxtValue, backend_name, minutes, seconds, wording,
 };
 
 /// Routers reload at most every 5 s, so a wrong answer means nothing before this.
@@ -115,7 +115,7 @@ fn http_readiness(
     }
     let Err(pause) = look(step, check, &proof.name, http, routers) else { return Readiness::Go(None) };
     let Some(sighting) = &check.sighting else { return Readiness::Wait(pause) };
-    let learning = step.world.exposer_kind() == Kind::Ingress
+    let learning = step.world.exposer_kind() == Role::INGRESS
         && matches!(sighting.public, Observation::Status(_) | Observation::WrongBody);
     let patience = if learning { slow_balancer_patience(config) } else { config.self_check_timeout };
     let deadline = (started + patience).max(published + patience.min(ROUTERS_RELOADED));
@@ -168,7 +168,7 @@ fn admitted_exposer(
     let mut service = world.config.service.clone();
     if *namespace != world.config.install {
         service = backend_name(&world.config.install, thumbprint).into();
-        let usage = step.board.backends.get(&ObjectKey::new(Kind::Backend, namespace.clone(), service.clone()));
+        let usage = step.board.backends.get(&ObjectKey::new(Role::Backend, namespace.clone(), service.clone()));
         // The backend comes first, so that one reload of the routers brings both.
         if let Some(pause) = usage.map_or(Some(Pause::Busy), |usage| usage.pause.clone()) {
             return Err(pause);
@@ -182,8 +182,16 @@ fn admitted_exposer(
         _ => &[],
     };
     let (owner_uid, owner) = (owner.preconditions.uid.clone(), owner.key.clone());
-    let plan =
-        ExposerPlan { key: key.clone(), host: host.to_owned(), path: proof.path(), service, owner, owner_uid, style };
+    let plan = ExposerPlan {
+        key: key.clone(),
+        kind: key.role.exposer_kind().unwrap_or(crate::model::ExposerKind::Route),
+        host: host.to_owned(),
+        path: proof.path(),
+        service,
+        owner,
+        owner_uid,
+        style,
+    };
     let lane = Lane::Publish(proof.token.clone());
     let Some(exposer) = world.exposer(&key) else {
         check.created = None;

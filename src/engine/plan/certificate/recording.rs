@@ -155,7 +155,7 @@ fn offered<'a>(
 ) -> Result<&'a OfferedChallenge, Problem> {
     challenge.filter(|challenge| is_token(&challenge.token)).ok_or_else(|| {
         let cause = format!("The CA offers no usable {kind} challenge for {name}");
-        Problem::new(Reason::OrderRejected, cause, "Give the issuer a solver of a kind that this CA offers")
+        Problem::new(Reason::OrderRejected, cause, "Give the issuer a solver of a role that this CA offers")
     })
 }
 

@@ -9,8 +9,8 @@ use crate::engine::plan::certificate::job::foreign_secret;
 use crate::engine::step::{Flow, Pause, Step};
 use crate::engine::world::{World, secret_key};
 use crate::model::{
-    Admission, Certificate, CertificateKey, ClusterEffect, Current, Delivery, Duration, Kind, ObjectKey, Problem,
-    Reason, Record, SecretManager, Stored, Target, TlsChange, TlsSecret, Want, doubling, hours, seconds, wording,
+    Admission, Certificate, CertificateKey, ClusterEffect, Current, Delivery, Duration, ObjectKey, Problem, Reason,
+    Record, Role, SecretManager, Stored, Target, TlsChange, TlsSecret, Want, doubling, hours, seconds, wording,
 };
 
 /// Nothing watches a Secret that is not ours.
@@ -46,8 +46,10 @@ pub fn serving(world: &World, board: &Board, target: &Target, want: &Want) -> Op
     let in_secret = || board.secret(world, &secret_key(target, want)?)??.certificate.clone();
     match want.delivery {
         Delivery::Inline => target.tls.certificate.clone(),
-        Delivery::External if target.tls.external != want.secret => target.tls.certificate.clone(),
-        Delivery::External | Delivery::SecretOnly => in_secret(),
+        Delivery::External if target.tls.external.as_ref() != want.secret.as_ref().map(|secret| &secret.name) => {
+            target.tls.certificate.clone()
+        }
+        Delivery::External | Delivery::OwnSecret | Delivery::SharedSecret => in_secret(),
     }
 }
 
@@ -176,7 +178,7 @@ fn fill_secret(
     let Some(offer) = offer else { return Ok(None) };
     // The API server refuses a Route whose external certificate is missing, so that Secret must outlive it.
     let outlives = |user: &&Arc<Target>| {
-        user.key.kind == Kind::Ingress || user.wants.iter().any(|want| want.delivery == Delivery::External)
+        user.key.role == Role::INGRESS || user.wants.iter().any(|want| want.delivery == Delivery::External)
     };
     let owner = (!users.iter().any(outlives)).then(|| (writer.key.clone(), writer.preconditions.uid.clone()));
     let there = secret.as_ref().and_then(|secret| secret.certificate.as_deref());

@@ -106,7 +106,7 @@ pub fn compose(
         state: Some(state),
         reason: Some(headline.reason),
         message: headline.to_string(),
-        warnings: warnings.iter().map(|warning| format!("{}: {warning}", warning.reason)).collect(),
+        warnings: warnings.iter().map(Into::into).collect(),
         install: Some(step.world.config.install.clone()),
         issuer: issuer
             .or(record.and_then(|record| Some(&record.choice.as_ref()?.issuer)))

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use regex_lite::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use super::annotations::{
+use crate::api::annotations::{
     EXPOSER_ANNOTATIONS, EXPOSER_LABELS, FILTER_ANNOTATIONS, FILTER_LABELS, PREFIX, TLS_ACME, invalid, value,
 };
-use super::{Manifest, Reader, yaml};
+use crate::api::{Manifest, Reader, yaml};
 use crate::model::{ExposerStyle, Labels, Problem};
 
 const MAX_FILTER: usize = 1024;

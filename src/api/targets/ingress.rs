@@ -4,18 +4,42 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::annotations::{DELIVERY, ROUTER_NAME, SECRET_NAME};
-use super::{Manifest, Reader, annotations, is_object_name, items, text};
+use super::{TargetAdapter, common};
+use crate::api::annotations::{DELIVERY, ROUTER_NAME, SECRET_NAME};
+use crate::api::{Manifest, Reader, Resource, annotations, is_object_name, items, text};
 use crate::model::text::quoted;
 use crate::model::{
-    Delivery, Kind, MAX_NAMES, Names, Problem, Reason, Target, Want, normal_host, wildcard_over, wording,
+    Delivery, ExposerKind, MAX_NAMES, Names, ObjectKey, Problem, Reason, Target, TargetKind, Want, normal_host,
+    wildcard_over, wording,
 };
 
 const CERT_MANAGER: [&str; 2] = ["cert-manager.io/issuer", "cert-manager.io/cluster-issuer"];
 const MAX_ENTRIES: usize = 50;
+/// On OpenShift an Ingress is served by way of a generated Route, so its exposer is a Route too.
+const EXPOSER_KINDS: &[ExposerKind] = &[ExposerKind::Route, ExposerKind::Ingress];
 
-pub fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
-    let mut target = annotations::target(reader, Kind::Ingress, manifest)?;
+pub struct Ingress;
+
+impl TargetAdapter for Ingress {
+    fn resource(&self) -> Resource {
+        Resource::INGRESS
+    }
+
+    fn short_name(&self) -> &'static str {
+        "ing"
+    }
+
+    fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target> {
+        read(reader, manifest)
+    }
+
+    fn hosts<'a>(&self, manifest: &'a Manifest) -> Vec<&'a str> {
+        items(&manifest.spec["tls"]).iter().flat_map(|entry| items(&entry["hosts"])).map(text).collect()
+    }
+}
+
+fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
+    let mut target = common::read(reader, TargetKind::Ingress, EXPOSER_KINDS, manifest)?;
     if CERT_MANAGER.iter().any(|key| manifest.annotation(key).is_some()) {
         (target.managed, target.warnings) = (false, Vec::new());
     }
@@ -43,7 +67,7 @@ pub fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
         ));
     }
     for (position, entry) in entries.iter().enumerate().take(MAX_ENTRIES) {
-        match want(entry, position) {
+        match want(&target.key, entry, position) {
             Ok(want) => {
                 let is_routed = |name: &String| {
                     let over = wildcard_over(name);
@@ -73,7 +97,7 @@ fn incomplete(cause: String, fix: &str) -> Problem {
     Problem::new(Reason::InvalidHost, cause, fix)
 }
 
-fn want(entry: &Value, position: usize) -> Result<Want, Problem> {
+fn want(ingress: &ObjectKey, entry: &Value, position: usize) -> Result<Want, Problem> {
     let secret = text(&entry["secretName"]);
     if secret.is_empty() {
         return Err(incomplete(
@@ -101,7 +125,7 @@ fn want(entry: &Value, position: usize) -> Result<Want, Problem> {
         let cause = format!("spec.tls[{position}] has {} names, and the limit is {MAX_NAMES}", names.len());
         return Err(incomplete(cause, "Split the hosts among several Secrets"));
     }
-    Ok(Want { names, secret: Some(secret.into()), delivery: Delivery::SecretOnly })
+    Ok(Want { names, secret: Some(ingress.secret_beside(secret)), delivery: Delivery::SharedSecret })
 }
 
 /// Entries that name one Secret become one want.

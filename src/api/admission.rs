@@ -1,0 +1,60 @@
+//! What the routers have written in a Route's status.
+
+use serde_json::Value;
+
+use super::pool::ROUTERS;
+use super::{Manifest, condition, items, text};
+use crate::model::text::printable;
+use crate::model::{Admission, Refusal, RefusalReason, is_dns_label};
+
+const MAX_ROUTERS: usize = 16;
+
+/// Each counting router's entry for the present host, with its `Admitted` condition.
+fn router_entries<'a>(manifest: &'a Manifest, routers: &'a [String]) -> impl Iterator<Item = (&'a Value, &'a Value)> {
+    let host = text(&manifest.spec["host"]);
+    items(&manifest.status["ingress"])
+        .iter()
+        .filter(move |entry| {
+            routers.is_empty() || routers.iter().any(|name| name.eq_ignore_ascii_case(text(&entry["routerName"])))
+        })
+        .filter(move |entry| host.is_empty() || host.eq_ignore_ascii_case(text(&entry["host"])))
+        .filter_map(|entry| Some((entry, condition(entry, "Admitted")?)))
+}
+
+fn refusal_reason(admitted: &Value) -> RefusalReason {
+    printable(text(&admitted["reason"]), 80).as_str().into()
+}
+
+/// One router that admits it is enough. Only `routers` count, or all if that is empty.
+pub fn read(manifest: &Manifest, routers: &[String]) -> Admission {
+    let (admitting, refusing): (Vec<_>, Vec<_>) =
+        router_entries(manifest, routers).partition(|(_, admitted)| admitted["status"] == "True");
+    if !admitting.is_empty() {
+        // A Route's owner can write its status, and a router's name becomes part of an address.
+        let names = admitting.iter().map(|(entry, _)| text(&entry["routerName"])).filter(|name| is_dns_label(name));
+        let names: Vec<String> = names.take(MAX_ROUTERS).map(str::to_owned).collect();
+        return Admission::Admitted(ROUTERS.share(names));
+    }
+    let refused = refusing.iter().find(|(_, admitted)| admitted["status"] == "False");
+    refused.map_or(Admission::Pending, |(entry, admitted)| {
+        Admission::Refused(Box::new(Refusal {
+            router: printable(text(&entry["routerName"]), 80),
+            reason: refusal_reason(admitted),
+            message: printable(text(&admitted["message"]), 300),
+        }))
+    })
+}
+
+/// `spec.host`, or with `spec.subdomain` the hosts that routers gave it.
+pub fn hosts<'a>(manifest: &'a Manifest, routers: &'a [String]) -> Vec<&'a str> {
+    let has_host = |admitted: &Value| {
+        admitted["status"] == "True" || refusal_reason(admitted) == RefusalReason::ExtendedValidationFailed
+    };
+    match text(&manifest.spec["host"]) {
+        "" => router_entries(manifest, routers)
+            .filter(|(_, admitted)| has_host(admitted))
+            .map(|(entry, _)| text(&entry["host"]))
+            .collect(),
+        host => vec![host],
+    }
+}

@@ -1,0 +1,57 @@
+//! The kinds of object that can route a challenge to us, with one adapter for each.
+
+mod adapter;
+mod ingress;
+mod route;
+
+use serde_json::{Value, json};
+
+use self::adapter::ExposerAdapter;
+use super::{INSTALL_LABEL, Manifest, Reader, owned_by, resource_of, temporary_labels};
+use crate::model::{CHALLENGE_PATH, Exposer, ExposerKind, ExposerManager, ExposerPlan, Labels};
+
+const REVISION: &str = "acme.openshift.io/exposer-revision";
+const PREDECESSOR_LABEL: &str = "acme.openshift.io/exposer-uid";
+
+fn adapter(kind: ExposerKind) -> &'static dyn ExposerAdapter {
+    match kind {
+        ExposerKind::Route => &route::Route,
+        ExposerKind::Ingress => &ingress::Ingress,
+    }
+}
+
+pub fn read(reader: &Reader, kind: ExposerKind, manifest: &Manifest) -> Exposer {
+    let routing = adapter(kind).read(manifest);
+    // A label alone does not make someone's Route ours to delete.
+    let has_our_shape = manifest.metadata.name.starts_with("exposer-") && routing.path.starts_with(CHALLENGE_PATH);
+    let manager = match manifest.label(INSTALL_LABEL) {
+        Some(install) if has_our_shape && *install == *reader.install => ExposerManager::ThisInstall,
+        Some(_) if has_our_shape => ExposerManager::OtherInstall,
+        None if has_our_shape && manifest.label(PREDECESSOR_LABEL).is_some() => ExposerManager::Predecessor,
+        _ => ExposerManager::Other,
+    };
+    Exposer {
+        preconditions: manifest.preconditions(),
+        manager,
+        host: routing.host.to_ascii_lowercase(),
+        path: routing.path.to_owned(),
+        service: routing.service.to_owned(),
+        admission: routing.admission,
+        revision: manifest.annotation(REVISION).unwrap_or_default().to_owned(),
+    }
+}
+
+pub fn manifest(install: &str, plan: &ExposerPlan) -> Value {
+    let adapter = adapter(plan.kind);
+    let labels: Labels = plan.style.labels.iter().cloned().chain(temporary_labels(install)).collect();
+    let defaults = adapter.default_annotations().iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned()));
+    let mut annotations: Labels = defaults.chain(plan.style.annotations.iter().cloned()).collect();
+    annotations.insert(REVISION.to_owned(), plan.revision());
+    let metadata = json!({
+        "name": plan.key.name,
+        "labels": labels,
+        "annotations": annotations,
+        "ownerReferences": owned_by(&plan.owner, &plan.owner_uid),
+    });
+    resource_of(plan.key.role).object(json!({"metadata": metadata, "spec": adapter.spec(plan)}))
+}

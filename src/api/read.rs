@@ -1,0 +1,36 @@
+//! Turns a manifest into what the engine is told about it.
+
+use std::sync::Arc;
+
+use super::{Manifest, Reader, TEMPORARY_LABEL, backend, exposers, issuer, lock, record, secret, targets};
+use crate::model::{Change, Object, Role};
+
+impl Reader {
+    pub fn read(&self, role: Role, manifest: &Manifest) -> Change {
+        let object = match role.exposer_kind().filter(|_| manifest.label(TEMPORARY_LABEL) == Some("true")) {
+            Some(kind) => Some(Object::Exposer(Arc::new(exposers::read(self, kind, manifest)))),
+            None => self.read_in_role(role, manifest),
+        };
+        // A target's own copy of its key is shared, which saves memory.
+        let key = match &object {
+            Some(Object::Target(target)) => target.key.clone(),
+            _ => manifest.key(role),
+        };
+        Change { key, version: manifest.version(), object }
+    }
+
+    fn read_in_role(&self, role: Role, manifest: &Manifest) -> Option<Object> {
+        match role {
+            Role::Target(_) if manifest.metadata.deletion_timestamp.is_some() => None,
+            Role::Target(kind) => targets::adapter(kind).read(self, manifest).map(Arc::new).map(Object::Target),
+            Role::Issuer(kind) => Some(Object::Issuer(Arc::new(issuer::read(self, kind, manifest)))),
+            Role::Record => Some(Object::Record(Arc::new(record::read(manifest)))),
+            Role::TlsSecret => Some(Object::TlsSecret(Arc::new(secret::read(manifest, self.key_check)))),
+            Role::Backend => {
+                backend::is_ours(&self.install, manifest).then(|| Object::Backend(manifest.preconditions().into()))
+            }
+            Role::Replicas => Some(Object::Replicas(Arc::new(backend::read_replicas(manifest)))),
+            Role::PredecessorLock => lock::held_until(manifest).map(Object::PredecessorLock),
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! The operator's settings, as far as reading objects depends on them.
+
+use std::sync::Arc;
+
+use super::annotations::TLS_ACME;
+use super::pem::KeyCheck;
+use crate::model::{Labels, TargetKind};
+
+#[derive(Clone, Debug)]
+pub struct Reader {
+    pub install: Arc<str>,
+    /// The annotation that asks for a certificate.
+    pub annotation: String,
+    /// The routers that count; all if empty.
+    pub routers: Vec<String>,
+    /// The kinds of target that are managed.
+    pub kinds: Vec<TargetKind>,
+    pub exposer_labels: Labels,
+    pub exposer_annotations: Labels,
+    pub key_check: KeyCheck,
+}
+
+impl Reader {
+    pub fn new(install: &str) -> Self {
+        Self {
+            install: install.into(),
+            annotation: TLS_ACME.to_owned(),
+            routers: Vec::new(),
+            kinds: vec![TargetKind::Route],
+            exposer_labels: Labels::new(),
+            exposer_annotations: Labels::new(),
+            key_check: KeyCheck::Full,
+        }
+    }
+}

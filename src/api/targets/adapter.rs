@@ -1,0 +1,50 @@
+//! All that the rest of the program needs to know about one kind of target.
+
+use serde_json::{Value, json};
+
+use crate::api::pem::KeyPairPem;
+use crate::api::{Manifest, Reader, Resource};
+use crate::model::{Target, TargetKind};
+
+/// What an object's TLS fields should hold.
+pub enum TlsSource<'a> {
+    Inline(&'a KeyPairPem),
+    /// The name of a Secret.
+    External(&'a str),
+    /// What [`TargetAdapter::tls`] returned earlier.
+    Earlier(&'a Value),
+}
+
+/// The default methods suit a kind whose certificate goes to a Secret that the user has named.
+pub trait TargetAdapter: Sync {
+    fn resource(&self) -> Resource;
+
+    /// On the command line, `WORD/NAME` means this kind if `WORD` begins with this.
+    fn short_name(&self) -> &'static str;
+
+    /// None if the object neither asks for a certificate nor needs a warning or its status removed.
+    fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target>;
+
+    /// The hosts as the user wrote them, whether or not the object is managed.
+    fn hosts<'a>(&self, manifest: &'a Manifest) -> Vec<&'a str>;
+
+    /// The target that another controller generated this object from.
+    fn generated_from<'a>(&self, _manifest: &'a Manifest) -> Option<(TargetKind, &'a str)> {
+        None
+    }
+
+    /// The certificate and key that the object holds itself.
+    fn key_pair(&self, _manifest: &Manifest) -> Option<KeyPairPem> {
+        None
+    }
+
+    /// The TLS fields that we may write, or null if the object has no TLS section.
+    fn tls(&self, _manifest: &Manifest) -> Value {
+        Value::Null
+    }
+
+    /// A merge patch that sets those fields. `had` is what [`Self::tls`] returns now.
+    fn tls_patch(&self, _had: &Value, _source: TlsSource<'_>) -> Value {
+        json!({})
+    }
+}

@@ -1,0 +1,179 @@
+//! A Route as a target, and our writes to it.
+
+use serde_json::{Value, json};
+use strum::{EnumString, VariantNames};
+
+use super::{TargetAdapter, TlsSource, common};
+use crate::api::annotations::{self, DELIVERY, ROUTER_NAME, SECRET_NAME, invalid};
+use crate::api::pem::{self, KeyCheck, KeyPairPem};
+use crate::api::pool::CERTIFICATES;
+use crate::api::{Manifest, Reader, Resource, admission, text};
+use crate::model::text::printable;
+use crate::model::{
+    Delivery, ExposerKind, Names, Problem, Reason, RouteTls, Target, TargetKind, Want, normal_host, wildcard_over,
+    wording,
+};
+
+/// The fields of `spec.tls` that are ours.
+const OWN_FIELDS: [&str; 4] = ["certificate", "key", "caCertificate", "externalCertificate"];
+
+#[derive(Clone, Copy, PartialEq, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+enum AskedDelivery {
+    Inline,
+    Secret,
+}
+
+pub struct Route;
+
+impl TargetAdapter for Route {
+    fn resource(&self) -> Resource {
+        Resource::ROUTE
+    }
+
+    fn short_name(&self) -> &'static str {
+        "route"
+    }
+
+    fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target> {
+        let mut target = common::read(reader, TargetKind::Route, &[ExposerKind::Route], manifest)?;
+        if let Some((_, ingress)) = self.generated_from(manifest) {
+            return generated(reader, target, ingress);
+        }
+        if target.managed {
+            read_spec(reader, manifest, &mut target);
+        }
+        Some(target)
+    }
+
+    fn hosts<'a>(&self, manifest: &'a Manifest) -> Vec<&'a str> {
+        admission::hosts(manifest, &[])
+    }
+
+    fn generated_from<'a>(&self, manifest: &'a Manifest) -> Option<(TargetKind, &'a str)> {
+        manifest.owner("Ingress").map(|owner| (TargetKind::Ingress, &*owner.name))
+    }
+
+    /// Its `caCertificate` may hold the rest of the chain.
+    fn key_pair(&self, manifest: &Manifest) -> Option<KeyPairPem> {
+        let tls = &manifest.spec["tls"];
+        let certificate = text(&tls["certificate"]);
+        let alone = pem::certificates(certificate)?.len() == 1;
+        let with_chain =
+            alone.then(|| pem::clean_chain(&format!("{certificate}\n{}", text(&tls["caCertificate"])))).flatten();
+        let chain = with_chain.or_else(|| pem::clean_chain(certificate))?;
+        Some(KeyPairPem { chain, key: text(&tls["key"]).to_owned() })
+    }
+
+    fn tls(&self, manifest: &Manifest) -> Value {
+        let tls = &manifest.spec["tls"];
+        if tls.is_object() { own_fields(tls) } else { Value::Null }
+    }
+
+    fn tls_patch(&self, had: &Value, source: TlsSource<'_>) -> Value {
+        let mut tls = match source {
+            TlsSource::Inline(pair) => own_fields(&json!({"certificate": pair.chain, "key": pair.key})),
+            TlsSource::External(name) => own_fields(&json!({"externalCertificate": {"name": name}})),
+            TlsSource::Earlier(Value::Null) => return json!({"spec": {"tls": null}}),
+            TlsSource::Earlier(earlier) => own_fields(earlier),
+        };
+        if had.is_null() {
+            (tls["termination"], tls["insecureEdgeTerminationPolicy"]) = ("edge".into(), "Redirect".into());
+        }
+        json!({"spec": {"tls": tls}})
+    }
+}
+
+/// A field that `tls` lacks is null, so that a merge patch clears it.
+fn own_fields(tls: &Value) -> Value {
+    OWN_FIELDS.into_iter().map(|field| (field, tls[field].clone())).collect()
+}
+
+fn read_spec(reader: &Reader, manifest: &Manifest, target: &mut Target) {
+    let tls = &manifest.spec["tls"];
+    let routers = routers(reader, manifest);
+    target.admission = admission::read(manifest, &routers);
+    target.exposer_style.plain_http = text(&tls["termination"]).eq_ignore_ascii_case("passthrough");
+    // The router may have refused it for a fault in the private part of the key.
+    let key_check = if target.admission.refused_for_tls() { KeyCheck::Full } else { reader.key_check };
+    let certificate = pem::inspect(text(&tls["certificate"]), text(&tls["key"]), key_check);
+    target.tls = RouteTls {
+        present: tls.is_object(),
+        certificate: certificate.ok().map(|found| CERTIFICATES.share(found)),
+        external: tls["externalCertificate"]["name"].as_str().map(Into::into),
+    };
+    match names(manifest, &routers) {
+        Ok(names) if names.is_empty() => {}
+        Ok(names) => {
+            let (delivery, secret) = delivery(manifest, target.exposer_style.plain_http).unwrap_or_else(|fault| {
+                target.fault.get_or_insert(Box::new(fault));
+                (Delivery::Inline, None)
+            });
+            // Where the certificate has the same names, its copy serves for both.
+            let served = target.tls.certificate.as_ref().map(|served| &served.names);
+            let names = served.filter(|served| **served == names).cloned().unwrap_or(names);
+            target.wants = vec![Want { names, secret: secret.map(|name| target.key.secret_beside(&name)), delivery }];
+        }
+        Err(fault) => target.fault = Some(Box::new(fault)),
+    }
+}
+
+/// The routers that count; all if empty.
+fn routers(reader: &Reader, manifest: &Manifest) -> Vec<String> {
+    let own = annotations::value(manifest, ROUTER_NAME).ok().flatten();
+    own.map_or_else(|| reader.routers.clone(), |list| list.split(',').map(|name| name.trim().to_lowercase()).collect())
+}
+
+/// Edits to a Route made from an Ingress are reverted, so writing to it would loop.
+fn generated(reader: &Reader, mut target: Target, ingress: &str) -> Option<Target> {
+    let cause = format!(
+        "This Route is made from Ingress {}, and route-acme is not set to manage Ingresses",
+        printable(ingress, 253)
+    );
+    let fix = "Run the controller with --ingress: deploy/components/ingress does that";
+    target.warnings = vec![Problem::new(Reason::IngressDisabled, cause, fix)];
+    target.status = Default::default();
+    (std::mem::take(&mut target.managed) && !reader.kinds.contains(&TargetKind::Ingress)).then_some(target)
+}
+
+fn names(manifest: &Manifest, routers: &[String]) -> Result<Names, Problem> {
+    let wildcard = manifest.spec["wildcardPolicy"] == "Subdomain";
+    let normal = admission::hosts(manifest, routers).into_iter().map(|typed| {
+        let host = normal_host(typed).map_err(|why| wording::invalid_host(typed, why))?;
+        Ok(if wildcard { wildcard_over(&host).unwrap_or(host) } else { host })
+    });
+    normal.collect::<Result<Vec<_>, _>>().map(Names::new)
+}
+
+fn delivery(manifest: &Manifest, passthrough: bool) -> Result<(Delivery, Option<String>), Problem> {
+    let asked = annotations::one_of::<AskedDelivery>(manifest, DELIVERY)?;
+    let delivery = match (passthrough, asked) {
+        (true, Some(AskedDelivery::Inline)) => {
+            return Err(invalid(
+                DELIVERY,
+                "is \"inline\", but a passthrough Route holds no certificate",
+                "Remove it: the certificate goes to a Secret",
+            ));
+        }
+        (true, _) => Delivery::OwnSecret,
+        (false, Some(AskedDelivery::Secret)) => Delivery::External,
+        (false, _) => Delivery::Inline,
+    };
+    // An empty secret-name means the Route's own name.
+    let needs_secret = delivery != Delivery::Inline || manifest.annotation(SECRET_NAME).is_some();
+    let named = annotations::object_name(manifest, SECRET_NAME)?;
+    Ok((delivery, named.or_else(|| needs_secret.then(|| manifest.metadata.name.clone()))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_fields_of_a_route_are_read_back() {
+        let tls = |spec| Route.tls(&Manifest { spec, ..Manifest::default() });
+        let kept = tls(json!({"tls": {"certificate": "old", "destinationCACertificate": "theirs"}}));
+        assert_eq!((&kept["certificate"], kept.get("destinationCACertificate")), (&json!("old"), None));
+        assert_eq!(tls(json!({})), Value::Null);
+    }
+}

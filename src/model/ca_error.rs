@@ -1,0 +1,107 @@
+//! A CA's problem document (RFC 8555 section 6.7).
+
+use strum::{Display, EnumString};
+
+use super::{Names, Scope, registered_domain};
+
+/// The last part of the document's `type`.
+#[derive(Clone, Debug, PartialEq, Display, EnumString)]
+#[strum(serialize_all = "camelCase")]
+pub enum AcmeError {
+    AccountDoesNotExist,
+    AlreadyRevoked,
+    #[strum(serialize = "badCSR")]
+    BadCsr,
+    BadNonce,
+    BadPublicKey,
+    Caa,
+    Connection,
+    Dns,
+    ExternalAccountRequired,
+    InvalidContact,
+    InvalidProfile,
+    OrderNotReady,
+    RateLimited,
+    RejectedIdentifier,
+    Tls,
+    UnsupportedContact,
+    UnsupportedIdentifier,
+    /// One that no decision depends on.
+    #[strum(default)]
+    Other(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CaError {
+    pub kind: AcmeError,
+    pub detail: String,
+    /// The name that a subproblem is about.
+    pub name: Option<String>,
+    pub subproblems: Vec<CaError>,
+}
+
+/// ACME has one error type for every limit, so only the CA's words tell them apart. Nothing else reads those words.
+impl CaError {
+    pub fn new(kind: AcmeError, detail: impl Into<String>) -> Self {
+        Self { kind, detail: detail.into(), name: None, subproblems: Vec::new() }
+    }
+
+    /// Let's Encrypt reports its own overload as a rate limit.
+    pub fn is_overload(&self) -> bool {
+        self.detail.to_lowercase().contains("service busy")
+    }
+
+    /// What a rate limit on an order for `names` holds back. One that mentions none of them is the account's.
+    pub fn limit_scope(&self, names: &Names) -> Scope {
+        let detail = self.detail.to_lowercase();
+        let words: Vec<&str> = detail.split(|c: char| !c.is_alphanumeric() && !"*.-".contains(c)).collect();
+        let mentions = |name: &str| words.iter().any(|word| word.trim_end_matches('.') == name);
+        let name = names.iter().find(|name| mentions(name));
+        let mut domains = names.iter().map(|name| registered_domain(name));
+        let about_domain = detail.contains("too many certificates") || detail.contains("registered domain");
+        if detail.contains("exact set") {
+            Scope::Certificate
+        } else if about_domain && let Some(first) = domains.clone().next() {
+            Scope::Domain(domains.find(|domain| mentions(domain)).unwrap_or(first).to_owned())
+        } else if let Some(name) = name {
+            Scope::Name(name.clone())
+        } else if detail.contains("failed authorization") || !self.subproblems.is_empty() {
+            Scope::Certificate
+        } else {
+            Scope::Account
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_is_scoped_by_its_words() {
+        let names = Names::new(["shop.example.co.uk".to_owned()]);
+        let (domain, name) = (Scope::Domain("example.co.uk".into()), Scope::Name("shop.example.co.uk".into()));
+        for (detail, want) in [
+            ("too many new orders (300) from this account in the last 3h0m0s", Scope::Account),
+            ("too many certificates (50) already issued for \"example.co.uk\" in the last 168h", domain),
+            ("too many certificates (5) already issued for this exact set of identifiers", Scope::Certificate),
+            ("too many failed authorizations (5) for \"shop.example.co.uk\" in the last 1h", name.clone()),
+            ("temporarily prevented from requesting certificates for shop.example.co.uk.", name),
+            ("slow down", Scope::Account),
+        ] {
+            assert_eq!(CaError::new(AcmeError::RateLimited, detail).limit_scope(&names), want, "{detail}");
+        }
+    }
+
+    #[test]
+    fn an_error_type_is_shown_as_the_ca_spelled_it() {
+        for (spelled, kind) in [
+            ("rateLimited", AcmeError::RateLimited),
+            ("badCSR", AcmeError::BadCsr),
+            ("caa", AcmeError::Caa),
+            ("serverInternal", AcmeError::Other("serverInternal".into())),
+        ] {
+            assert_eq!((AcmeError::from(spelled), kind.to_string()), (kind, spelled.to_owned()));
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! What an object is to the controller, and the API kinds that can play each role.
+
+use serde::{Deserialize, Serialize, Serializer};
+use strum::{Display, VariantArray};
+
+/// The API kinds that can ask for a certificate. Each has an adapter in `api/targets`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Display, VariantArray)]
+pub enum TargetKind {
+    Route,
+    Ingress,
+}
+
+/// The API kinds that can route a challenge to us. Each has an adapter in `api/exposers`.
+#[derive(Clone, Copy, Debug, PartialEq, VariantArray)]
+pub enum ExposerKind {
+    Route,
+    Ingress,
+}
+
+/// Records store these names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Display)]
+pub enum IssuerKind {
+    AcmeIssuer,
+    ClusterAcmeIssuer,
+    ConfigMap,
+}
+
+/// Each role has its own watches. Only issuers' keys are ever stored, so only their roles are read back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Display)]
+#[serde(from = "IssuerKind")]
+pub enum Role {
+    /// The same watch also shows the exposers of that API kind.
+    #[strum(transparent)]
+    Target(TargetKind),
+    #[strum(transparent)]
+    Issuer(IssuerKind),
+    Record,
+    TlsSecret,
+    /// The temporary Service behind a namespace's exposers.
+    Backend,
+    /// The EndpointSlices of the controller's own Service.
+    Replicas,
+    /// The ConfigMap in which openshift-acme elects its leader.
+    PredecessorLock,
+}
+
+impl Role {
+    pub const ROUTE: Self = Self::Target(TargetKind::Route);
+    pub const INGRESS: Self = Self::Target(TargetKind::Ingress);
+    pub const ACME_ISSUER: Self = Self::Issuer(IssuerKind::AcmeIssuer);
+    pub const CLUSTER_ISSUER: Self = Self::Issuer(IssuerKind::ClusterAcmeIssuer);
+    pub const CONFIG_MAP_ISSUER: Self = Self::Issuer(IssuerKind::ConfigMap);
+    /// Where two issuers have one name, the one that is earlier in this list is meant.
+    pub const ISSUERS: [Self; 3] = [Self::CLUSTER_ISSUER, Self::ACME_ISSUER, Self::CONFIG_MAP_ISSUER];
+
+    pub fn targets() -> impl Iterator<Item = Self> {
+        TargetKind::VARIANTS.iter().copied().map(Self::Target)
+    }
+
+    pub fn target_kind(self) -> Option<TargetKind> {
+        if let Self::Target(kind) = self { Some(kind) } else { None }
+    }
+
+    /// The kind of exposer that this role's watch shows, if any.
+    pub fn exposer_kind(self) -> Option<ExposerKind> {
+        ExposerKind::VARIANTS.iter().copied().find(|kind| kind.role() == self)
+    }
+}
+
+impl From<IssuerKind> for Role {
+    fn from(kind: IssuerKind) -> Self {
+        Self::Issuer(kind)
+    }
+}
+
+impl Serialize for Role {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl ExposerKind {
+    pub fn role(self) -> Role {
+        match self {
+            Self::Route => Role::ROUTE,
+            Self::Ingress => Role::INGRESS,
+        }
+    }
+
+    /// Whether a cloud's load balancer may serve it. Those can take many minutes to learn a new path.
+    pub fn may_be_slow(self) -> bool {
+        match self {
+            Self::Route => false,
+            Self::Ingress => true,
+        }
+    }
+}
