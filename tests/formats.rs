@@ -64,7 +64,7 @@ fn a_record_in_an_http01_order() {
     assert_eq!(order.url, format!("{CA}/my-order/YpSsXUXK0OREEHlo8VM80SjKxvDKpNNw1jv3o4W5oFQ"));
     assert_eq!((order.issuer, &*order.account, &*order.thumbprint), (issuer(), ACCOUNT, THUMBPRINT));
 
-    let [challenge] = &order.challenges[..] else { panic!("one proof") };
+    let [challenge] = &order.challenges[..] else { panic!("one challenge") };
     let http = challenge.http().unwrap();
     assert_eq!((&*challenge.name, challenge.accepted), ("blog.apps.example.com", true));
     assert_eq!(http.answer, format!("MlbzcXCOkschqyrS4UBPwUN_WUPOcZuXueWAlEZUS0o.{THUMBPRINT}"));

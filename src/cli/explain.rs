@@ -8,13 +8,13 @@ use strum::VariantArray;
 
 use super::client::{Event, Named, Subject};
 use super::output::{self, Format, relative, safe, say};
+use crate::api::pem::KeyCheck;
 use crate::api::{Resource, TEMPORARY_LABEL, annotations, resource_of, secret};
+use crate::engine::policy::readiness;
 use crate::io::cluster::Cluster;
 use crate::io::now;
 use crate::model::text::printable;
-use crate::model::{
-    Admission, Delivery, ExposerKind, Reason, State, Status, Target, TargetKind, Time, Warning, wording,
-};
+use crate::model::{Admission, ExposerKind, Reason, State, Status, Target, TargetKind, Time, Warning, wording};
 
 /// Find what keeps a Route or Ingress from its certificate. Exits with 1 if it has none
 #[derive(Args)]
@@ -108,29 +108,19 @@ impl Explain {
 async fn has_certificate(cluster: &Cluster, subject: &Subject, target: Option<&Target>) -> bool {
     let Some(target) = target.filter(|target| !target.wants.is_empty()) else { return false };
     for want in &target.wants {
-        let served = match (&want.secret, want.delivery) {
-            (Some(name), Delivery::External) if target.tls.external.as_ref() != Some(&name.name) => {
-                target.tls.certificate.clone()
-            }
-            (Some(name), Delivery::External | Delivery::OwnSecret | Delivery::SharedSecret) => {
-                match cluster.at(Resource::SECRET, &target.key.namespace).find(&name.name).await {
-                    Ok(found) => {
-                        found.and_then(|found| secret::read(&found, crate::api::pem::KeyCheck::Full).certificate)
-                    }
-                    Err(_) => {
-                        let unexpired = |status: &Status| {
-                            status.certificate_meta.as_ref().is_some_and(|meta| now() < meta.not_after)
-                        };
-                        return subject
-                            .status
-                            .as_ref()
-                            .is_some_and(|status| status.state == Some(State::Ready) && unexpired(status));
-                    }
-                }
-            }
-            _ => target.tls.certificate.clone(),
-        };
-        if !served.is_some_and(|certificate| certificate.is_good_for(&want.names, now())) {
+        let mut in_secret = None;
+        if let Some(key) = want.secret.as_ref().filter(|_| readiness::is_read_from_secret(target, want)) {
+            let Ok(found) = cluster.at(Resource::SECRET, &key.namespace).find(&key.name).await else {
+                let unexpired =
+                    |status: &Status| status.certificate_meta.as_ref().is_some_and(|meta| now() < meta.not_after);
+                return subject
+                    .status
+                    .as_ref()
+                    .is_some_and(|status| status.state == Some(State::Ready) && unexpired(status));
+            };
+            in_secret = found.and_then(|found| secret::read(&found, KeyCheck::Full).certificate);
+        }
+        if !readiness::is_ready(readiness::held(target, want, in_secret).as_deref(), &want.names, now()) {
             return false;
         }
     }

@@ -92,7 +92,7 @@ enum LogFormat {
 #[derive(Args)]
 #[command(next_help_heading = "Options that openshift-acme had too")]
 struct Inherited {
-    /// From 5 up, each request to a CA and each failed step is logged
+    /// From 5 up, each request to a CA, each change of an order's phase and each failed step is logged
     #[arg(long, short = 'v', alias = "v", value_name = "LEVEL", default_value_t = 0)]
     loglevel: u32,
     /// How long the Lease lasts [default: 15s, or half as long again as the renew deadline]

@@ -1,64 +1,52 @@
 //! Every decision, with no I/O and no clock.
 //!
 //! Feed it with [`Engine::handle`], then call [`Engine::poll`] and perform the tasks, and poll again
-//! no later than [`Engine::next_wake`]. `world` is what the watches have shown; all else is scratch
-//! that a crash may lose.
+//! no later than [`Engine::next_wake`]. The cache is what the watches have shown. A crash may lose all else.
 
-mod accounts;
-mod board;
-mod budget;
-mod claims;
+mod cache;
 mod config;
-mod echoes;
-mod effort;
-mod index;
-mod lanes;
-mod overview;
-mod plan;
-mod queue;
-mod race;
-mod slots;
-mod step;
-mod store;
-mod world;
+mod key;
+pub mod policy;
+mod reconcile;
+mod runtime;
+mod shared;
+mod views;
+mod wait;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use self::board::Board;
-pub use self::board::Metric;
-use self::budget::UnfruitfulOrders;
+use self::cache::{Cache, WatchFreshness};
 pub use self::config::Config;
-use self::effort::Effort;
-use self::lanes::{Finished, Lane, Lanes};
-pub use self::overview::{Gauges, HostGauge, Intent, IssuerGauge, PlannedAction};
-use self::plan::Scratch;
-use self::queue::{Queue, Work};
-use self::step::Step;
-use self::world::World;
+use self::key::ReconcileKey;
+use self::runtime::{Context, FairnessQuota, Finished, Operation, Operations, Queue};
+pub use self::shared::Metric;
+use self::shared::Shared;
+pub use self::views::dry_run::{Intent, PlannedAction};
+pub use self::views::gauges::{Gauges, HostGauge, IssuerGauge};
 use crate::model::{
-    CaRequest, CertificateKey, Change, ClusterEffect, Effect, Failure, Input, Outcome, Preconditions, Reply, Role,
-    Source, Task, Time,
+    CaRequest, Change, ClusterEffect, Effect, Failure, Input, ObjectKey, Outcome, Reply, Role, Source, Task, Time,
 };
 
+/// What is kept for one key between its reconciles.
 #[derive(Default)]
-struct Desk {
-    lanes: Lanes,
-    scratch: Scratch,
+struct Entry {
+    operations: Operations,
+    state: reconcile::State,
 }
 
 struct Running {
-    work: Work,
-    lane: Lane,
+    key: ReconcileKey,
+    operation: Operation,
     effect: Effect,
     since: Time,
 }
 
 pub struct Engine {
-    world: World,
-    board: Board,
+    cache: Cache,
+    shared: Shared,
     queue: Queue,
-    /// Only work that has something to remember has a desk.
-    desks: BTreeMap<Work, Box<Desk>>,
+    /// A key that is at rest has no entry.
+    entries: BTreeMap<ReconcileKey, Box<Entry>>,
     running: HashMap<u64, Running>,
     next_task: u64,
     unlisted: BTreeSet<Source>,
@@ -72,10 +60,10 @@ impl Engine {
     /// It does nothing until it leads and each of `sources` is listed or unavailable.
     pub fn new(config: Config, sources: impl IntoIterator<Item = Source>) -> Self {
         Self {
-            world: World::new(config),
-            board: Board::default(),
+            cache: Cache::new(config),
+            shared: Shared::default(),
             queue: Queue::default(),
-            desks: BTreeMap::new(),
+            entries: BTreeMap::new(),
             running: HashMap::new(),
             next_task: 0,
             unlisted: sources.into_iter().collect(),
@@ -86,34 +74,19 @@ impl Engine {
         }
     }
 
-    pub fn is_synced(&self) -> bool {
-        self.unlisted.is_empty()
-    }
-
     pub fn handle(&mut self, input: Input, now: Time) {
         match input {
-            Input::Listing { source, version } => self.world.store.begin_list(source, version),
-            Input::Changed(change) => {
-                // Even an echo of our own write is news: see `claims`.
-                let is_record = change.key.role == Role::Record;
-                let admitted = self.world.store.admit_watched(&change);
-                if let (false, true, Some(key)) = (admitted, is_record, self.world.certificate_of(&change.key)) {
-                    self.wake(vec![Work::Certificate(key)]);
-                }
-                if admitted {
-                    self.give_way(race::lost_by(&self.world, &change), now);
-                    self.apply(change, now);
-                }
-            }
+            Input::Listing { source, version } => self.cache.store.begin_list(source, version),
+            Input::Changed(change) => self.watched(change, now),
             Input::Listed(source) => {
-                for gone in self.world.store.end_list(&source) {
+                for gone in self.cache.store.end_list(&source) {
                     self.apply(gone, now);
                 }
                 self.set_available(source, true, true);
             }
             Input::Unavailable { source, api_missing } => {
                 if api_missing {
-                    for gone in self.world.store.all_gone(&source) {
+                    for gone in self.cache.store.all_gone(&source) {
                         self.apply(gone, now);
                     }
                 }
@@ -126,18 +99,74 @@ impl Engine {
         self.start_or_stop(now);
     }
 
+    /// Reconciles what is due, and returns what to do. What is beyond a namespace's quota is left for the next call.
+    pub fn poll(&mut self, now: Time) -> Vec<Task> {
+        self.start_or_stop(now);
+        let (mut tasks, mut quota, mut deferred) = (Vec::new(), FairnessQuota::default(), Vec::new());
+        loop {
+            while let Some(key) = self.queue.pop(now) {
+                if quota.try_charge(&self.cache, &key) {
+                    self.reconcile(key, now, &mut tasks);
+                } else {
+                    deferred.push(key);
+                }
+            }
+            let admitted = self.shared.order_limit.admit(self.cache.config.max_orders, now);
+            if admitted.is_empty() {
+                self.enqueue(deferred);
+                return tasks;
+            }
+            self.enqueue(admitted.into_iter().map(ReconcileKey::Certificate));
+        }
+    }
+
+    pub fn next_wake(&self) -> Option<Time> {
+        let at_once = (!self.queue.is_empty()).then_some(self.clock);
+        let timers = [at_once, self.queue.next_timer(), self.shared.order_limit.next_opening(), self.held_up_until];
+        timers.into_iter().flatten().min()
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.unlisted.is_empty()
+    }
+
     /// Whether openshift-acme's lock keeps it from working.
     pub fn is_held_up(&self) -> bool {
         self.held_up_until.is_some()
     }
 
-    /// What has been finished since the last call, for the metrics.
+    /// What there is to count since the last call.
     pub fn take_metrics(&mut self) -> Vec<Metric> {
-        std::mem::take(&mut self.board.tallies)
+        std::mem::take(&mut self.shared.metrics)
+    }
+
+    /// Changes whenever [`Self::answers`] may have.
+    pub fn answers_revision(&self) -> u64 {
+        self.cache.index.orders_revision
+    }
+
+    /// The host, token and answer of every recorded HTTP-01 challenge. Followers know them too.
+    pub fn answers(&self) -> impl Iterator<Item = (&str, &str, &str)> {
+        views::answers::all(&self.cache)
+    }
+
+    /// Only the leader reports on certificates and issuers, so that nothing is counted twice.
+    pub fn gauges(&self, now: Time) -> Gauges {
+        if self.working { views::gauges::read(&self.cache, &self.shared, now) } else { Gauges::default() }
+    }
+
+    /// The Secrets that [`Self::dry_run`] needs to have been shown.
+    pub fn wanted_secrets(&self) -> Vec<ObjectKey> {
+        views::dry_run::wanted_secrets(&self.cache).cloned().collect()
+    }
+
+    /// What would be done first. A Secret that was not shown is taken as missing.
+    pub fn dry_run(&self, now: Time) -> Vec<PlannedAction> {
+        views::dry_run::plan(&self.cache, now)
     }
 
     fn start_or_stop(&mut self, now: Time) {
-        self.held_up_until = self.world.predecessor_leads_until().filter(|until| now < *until);
+        self.held_up_until = self.cache.predecessor_leads_until().filter(|until| now < *until);
         let working = self.leading && self.is_synced() && self.held_up_until.is_none();
         self.clock = now;
         if working != self.working {
@@ -146,77 +175,59 @@ impl Engine {
         }
     }
 
-    /// Drops every timer and pause, as in a restart.
+    /// Drops every timer and back-off, as in a restart.
     fn start_afresh(&mut self, now: Time) {
-        (self.desks, self.running, self.queue, self.board) = Default::default();
-        self.board.working_since = now;
-        self.board.unfruitful = UnfruitfulOrders::on_record(&self.world);
-        self.wake(self.world.all_work());
+        (self.entries, self.running, self.queue) = Default::default();
+        self.cache.freshness = WatchFreshness::default();
+        self.shared = Shared::new(&self.cache, now);
+        self.enqueue(cache::all_keys(&self.cache));
     }
 
-    /// Plans what is due, and returns what to do. What is beyond a namespace's `Effort` is left for the next call.
-    pub fn poll(&mut self, now: Time) -> Vec<Task> {
-        self.start_or_stop(now);
-        let (mut tasks, mut effort, mut put_off) = (Vec::new(), Effort::default(), Vec::new());
-        loop {
-            while let Some(work) = self.queue.pop(now) {
-                if effort.allows(&self.world, &work) {
-                    self.step(work, now, &mut tasks);
-                } else {
-                    put_off.push(work);
-                }
-            }
-            let granted = self.board.slots.grant(self.world.config.max_orders, now);
-            if granted.is_empty() {
-                self.wake(put_off);
-                return tasks;
-            }
-            self.wake(granted.into_iter().map(Work::Certificate).collect());
-        }
-    }
-
-    pub fn next_wake(&self) -> Option<Time> {
-        let at_once = (!self.queue.is_empty()).then_some(self.clock);
-        [at_once, self.queue.next_timer(), self.board.slots.next_opening(), self.held_up_until]
-            .into_iter()
-            .flatten()
-            .min()
-    }
-
-    fn step(&mut self, work: Work, now: Time, tasks: &mut Vec<Task>) {
-        let mut desk = self.desks.remove(&work).unwrap_or_default();
-        let mut step = Step {
+    fn reconcile(&mut self, key: ReconcileKey, now: Time, tasks: &mut Vec<Task>) {
+        let mut entry = self.entries.remove(&key).unwrap_or_default();
+        let mut context = Context {
             now,
-            work: &work,
-            world: &self.world,
-            board: &mut self.board,
+            key: &key,
+            cache: &self.cache,
+            shared: &mut self.shared,
             queue: &mut self.queue,
-            lanes: &mut desk.lanes,
+            operations: &mut entry.operations,
             started: Vec::new(),
         };
-        plan::run(&mut step, &mut desk.scratch);
-        for (lane, effect) in step.started {
+        reconcile::run(&mut context, &mut entry.state);
+        for (operation, effect) in context.started {
             self.next_task += 1;
-            tasks.push(Task { id: self.next_task, namespace: work.namespace(), effect: effect.clone() });
-            self.running.insert(self.next_task, Running { work: work.clone(), lane, effect, since: now });
+            tasks.push(Task { id: self.next_task, namespace: key.namespace(), effect: effect.clone() });
+            self.running.insert(self.next_task, Running { key: key.clone(), operation, effect, since: now });
         }
-        desk.lanes.forget_old_setbacks(now);
-        if !(desk.lanes.is_empty() && desk.scratch.is_empty()) {
-            self.desks.insert(work, desk);
+        entry.operations.forget_old_backoffs(now);
+        if !(entry.operations.is_empty() && entry.state.is_empty()) {
+            self.entries.insert(key, entry);
+        }
+    }
+
+    fn watched(&mut self, change: Change, now: Time) {
+        if self.cache.store.admit_watched(&change) {
+            let yielding = self.shared.installations.note_change(&self.cache, &change, now);
+            self.enqueue(yielding.into_iter().map(ReconcileKey::Certificate));
+            self.apply(change, now);
+        } else if change.key.role == Role::Record {
+            // An order waits for the watch to show our own write of its record: see `name_locks`.
+            self.enqueue(self.cache.certificate_of(&change.key).map(ReconcileKey::Certificate));
         }
     }
 
     fn finish(&mut self, task: u64, mut outcome: Outcome, now: Time) {
-        let Some(Running { work, lane, effect, since }) = self.running.remove(&task) else {
+        let Some(Running { key, operation, effect, since }) = self.running.remove(&task) else {
             return;
         };
-        self.board.echoes.note_outcome(&effect, &outcome, since, now);
+        self.cache.freshness.note_outcome(&effect, &outcome, since, now);
         match (&effect, &outcome) {
             (
                 _,
                 Ok(Reply::Wrote(change) | Reply::Backend { service: change, .. }) | Err(Failure::Stale(Some(change))),
             ) => {
-                let is_news = self.world.store.admit_written(change, preconditions_of(&effect));
+                let is_news = self.cache.store.admit_written(change, effect.preconditions());
                 if is_news {
                     self.apply(change.clone(), now);
                 }
@@ -224,70 +235,40 @@ impl Engine {
             // Renewal advice can fail while orders work.
             (Effect::Ca { request: CaRequest::ReadWindow { .. }, .. }, _) => {}
             (Effect::Ca { issuer, request }, _) => {
-                let woken = self.board.accounts.note_outcome(issuer, request, &work, &outcome, now);
-                self.wake(woken);
+                let affected = self.shared.accounts.note_outcome(issuer, request, &key, &outcome, now);
+                self.enqueue(affected);
             }
             _ => {}
         }
         // A deleted exposer with a finalizer keeps its name a while. Asking again at once would spin.
         if let (Effect::Cluster(ClusterEffect::CreateExposer { plan, .. }), Ok(_)) = (&effect, &outcome)
-            && self.world.store.get(&plan.key).is_none()
+            && self.cache.store.get(&plan.key).is_none()
         {
             outcome = Err(Failure::Stale(None));
         }
         let finished = Finished { effect, outcome, took: now.since(since) };
-        self.desks.entry(work.clone()).or_default().lanes.finish(lane, finished, now);
-        self.queue.push(work);
+        self.entries.entry(key.clone()).or_default().operations.finish(operation, finished, now);
+        self.queue.push(key);
     }
 
     fn apply(&mut self, change: Change, now: Time) {
-        claims::note_drop(&self.world, &mut self.board, &change, now);
-        if change.key.role == Role::TlsSecret {
-            self.board.secrets.remove(&change.key);
-        }
-        let exposed_for = self.board.exposed_for(&change.key).cloned();
-        let mut woken = self.world.apply(change);
-        woken.extend(exposed_for.map(Work::Certificate));
-        self.wake(woken);
-    }
-
-    fn give_way(&mut self, certificates: Vec<CertificateKey>, now: Time) {
-        if certificates.is_empty() {
-            return;
-        }
-        self.board.giving_way.retain(|_, until| now < *until);
-        self.board.giving_way.extend(certificates.iter().map(|key| (key.clone(), now + race::GIVE_WAY)));
-        self.wake(certificates.into_iter().map(Work::Certificate).collect());
+        self.shared.name_locks.note_change(&self.cache, &change, now);
+        self.shared.secrets.forget(&change.key);
+        let exposer_user = self.shared.exposers.user_of(&change.key).cloned();
+        let affected = cache::apply(&mut self.cache, change);
+        self.enqueue(affected.into_iter().chain(exposer_user.map(ReconcileKey::Certificate)));
     }
 
     fn set_available(&mut self, source: Source, readable: bool, api_exists: bool) {
         self.unlisted.remove(&source);
-        let flag = match source.role {
-            Role::Record => (&mut self.world.records_readable, readable),
-            Role::ROUTE => (&mut self.world.has_route_api, api_exists),
-            _ => return,
-        };
-        if std::mem::replace(flag.0, flag.1) != flag.1 {
-            self.wake(self.world.all_work());
+        if self.cache.set_available(source.role, readable, api_exists) {
+            self.enqueue(cache::all_keys(&self.cache));
         }
     }
 
-    fn wake(&mut self, works: Vec<Work>) {
+    fn enqueue(&mut self, keys: impl IntoIterator<Item = ReconcileKey>) {
         if self.working {
-            works.into_iter().for_each(|work| self.queue.push(work));
+            self.queue.extend(keys);
         }
-    }
-}
-
-fn preconditions_of(effect: &Effect) -> Option<&Preconditions> {
-    use ClusterEffect::{Delete, PatchTarget, WriteIssuerStatus, WriteRecord, WriteSecret};
-    match effect {
-        Effect::Cluster(
-            Delete { preconditions, .. } | PatchTarget { preconditions, .. } | WriteIssuerStatus { preconditions, .. },
-        ) => Some(preconditions),
-        Effect::Cluster(WriteRecord { preconditions, .. } | WriteSecret { preconditions, .. }) => {
-            preconditions.as_ref()
-        }
-        _ => None,
     }
 }

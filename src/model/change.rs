@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Certificate, Exposer, Issuer, Outcome, Role, StoredRecord, Target, Time};
+use super::{Certificate, Exposer, Issuer, Outcome, Record, Role, StoredRecord, Target, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ObjectKey {
@@ -56,6 +56,34 @@ pub enum Object {
     Replicas(Arc<Replicas>),
     /// openshift-acme leads until this time, unless it renews its lock.
     PredecessorLock(Time),
+}
+
+impl Object {
+    pub fn as_target(&self) -> Option<&Arc<Target>> {
+        if let Self::Target(target) = self { Some(target) } else { None }
+    }
+
+    pub fn as_issuer(&self) -> Option<&Arc<Issuer>> {
+        if let Self::Issuer(issuer) = self { Some(issuer) } else { None }
+    }
+
+    /// None also for a record that this release cannot read.
+    pub fn as_record(&self) -> Option<&Record> {
+        if let Self::Record(stored) = self { stored.content.as_ref().ok() } else { None }
+    }
+}
+
+/// What is known of a target's Secret.
+pub enum SecretLookup {
+    Unread,
+    Missing,
+    Found(Arc<TlsSecret>),
+}
+
+impl SecretLookup {
+    pub fn found(self) -> Option<Arc<TlsSecret>> {
+        if let Self::Found(secret) = self { Some(secret) } else { None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

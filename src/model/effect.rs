@@ -23,6 +23,24 @@ pub enum Effect {
     Probe(Probe),
 }
 
+impl Effect {
+    /// The state of the object that a write was planned from.
+    pub fn preconditions(&self) -> Option<&Preconditions> {
+        use ClusterEffect::{Delete, PatchTarget, WriteIssuerStatus, WriteRecord, WriteSecret};
+        match self {
+            Self::Cluster(
+                Delete { preconditions, .. }
+                | PatchTarget { preconditions, .. }
+                | WriteIssuerStatus { preconditions, .. },
+            ) => Some(preconditions),
+            Self::Cluster(WriteRecord { preconditions, .. } | WriteSecret { preconditions, .. }) => {
+                preconditions.as_ref()
+            }
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum ClusterEffect {
     ReadNamespace(Arc<str>),

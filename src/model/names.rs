@@ -113,6 +113,11 @@ impl CertificateKey {
         let hash = short_digest(&[&*namespace, &names.join(",")]);
         Self { namespace, record_name: format!("record-{hash}").into(), names }
     }
+
+    /// Sorts before every real key of the namespace, whose keys sort together.
+    pub fn first_in(namespace: &Arc<str>) -> Self {
+        Self { namespace: namespace.clone(), record_name: Arc::default(), names: Names::default() }
+    }
 }
 
 #[cfg(test)]

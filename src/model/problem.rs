@@ -59,6 +59,11 @@ impl Problem {
         Self { reason, cause: sentence(cause.as_ref(), MAX_CAUSE), fix: sentence(fix.as_ref(), MAX_FIX) }
     }
 
+    /// Whether this is `other`, or was made from it by [`Self::within`], so that reporting both would say it twice.
+    pub fn repeats(&self, other: &Self) -> bool {
+        self.cause.contains(&other.cause)
+    }
+
     /// The same problem, told of something larger.
     pub fn within(&self, context: &str) -> Self {
         Self::new(self.reason, format!("{context}: {}", self.cause), &self.fix)

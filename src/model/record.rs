@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Certificate, CertificateKey, KeyAlgorithm, Names, ObjectKey, Preconditions, Problem, Rank, TextList, Time,
-    TxtValue, Window, challenge_path,
+    Authorization, Certificate, CertificateKey, KeyAlgorithm, Names, ObjectKey, OfferedChallenge, Preconditions,
+    Problem, Rank, TextList, Time, TxtValue, Window, challenge_path,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -72,14 +72,12 @@ impl Record {
     pub fn challenges(&self) -> &[Challenge] {
         self.order.as_ref().map_or(&[], |order| &order.challenges)
     }
+}
 
-    /// Whether a certificate found on a target should take the place of the record's.
-    pub fn would_adopt(&self, found: &Certificate, now: Time) -> bool {
-        let newer = self.current.as_ref().map(|current| &current.certificate).is_none_or(|held| {
-            found.not_before > held.not_before || (found.not_before == held.not_before && found.serial != held.serial)
-        });
-        newer && found.is_good_for(&self.names, now) && !self.replaced.contains(&found.serial)
-    }
+/// Appends to one of a record's lists, and keeps the last `most`.
+pub fn push_recent<T>(list: &mut Vec<T>, item: T, most: usize) {
+    list.push(item);
+    list.drain(..list.len().saturating_sub(most));
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -184,6 +182,12 @@ impl Http01Challenge {
 }
 
 impl Challenge {
+    /// One that the CA has not been asked to validate yet.
+    pub fn new(given: &Authorization, offered: &OfferedChallenge, method: Method) -> Self {
+        let (name, authorization, url) = (given.name.clone(), given.url.clone(), offered.url.clone());
+        Self { name, authorization, url, method, accepted: false, self_check_failure: None }
+    }
+
     pub fn http(&self) -> Option<&Http01Challenge> {
         match &self.method {
             Method::Http01(http) => Some(http),

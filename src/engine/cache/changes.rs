@@ -1,0 +1,153 @@
+//! Takes changes into the cache, and works out which keys each one affects.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Cache;
+use super::index::Age;
+use super::store::Store;
+use crate::engine::key::ReconcileKey;
+use crate::model::{CertificateKey, Change, Delivery, MAX_NAMES, Names, Object, ObjectKey, Record, Role, Want};
+
+/// Certificates come before targets, which report on them.
+pub fn all_keys(cache: &Cache) -> Vec<ReconcileKey> {
+    let mut keys: Vec<_> = cache.index.certificates(None).cloned().map(ReconcileKey::Certificate).collect();
+    for role in Role::ISSUERS.into_iter().chain(Role::targets()).chain([Role::Backend]) {
+        keys.extend(cache.store.range(role, None).filter_map(|(key, object)| own_key(key, object)));
+    }
+    keys
+}
+
+#[derive(Default)]
+struct Affected {
+    /// Each of these is reconciled together with all its targets.
+    certificates: BTreeSet<CertificateKey>,
+    others: Vec<ReconcileKey>,
+}
+
+/// Returns the keys to reconcile.
+pub fn apply(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
+    let (key, after) = (change.key.clone(), change.object.clone());
+    let before = cache.store.put(change);
+    let (before, after, mut affected) = (before.as_ref(), after.as_ref(), Affected::default());
+    match key.role {
+        // Most changes are no concern of the targets that share its certificate.
+        Role::Target(_) if same_to_siblings(before, after) => {
+            affected.others.extend(cache.index.wanted_by(&key).iter().cloned().map(ReconcileKey::Certificate));
+        }
+        Role::Target(_) => target_changed(cache, &key, before, &mut affected),
+        Role::Issuer(_) => {
+            let substance =
+                |object: Option<&Object>| object?.as_issuer().map(|issuer| (issuer.rank, issuer.revision.clone()));
+            if substance(before) != substance(after) {
+                let namespace = (!cache.is_shared(&key)).then_some(&key.namespace);
+                affected.certificates.extend(cache.index.certificates(namespace).cloned());
+            }
+        }
+        Role::Record => {
+            let records = [before, after].map(|object| object.and_then(Object::as_record));
+            record_changed(cache, &key, records, &mut affected);
+        }
+        Role::TlsSecret => {
+            let users = cache.index.secret_users(&key).iter();
+            affected.certificates.extend(users.flat_map(|user| cache.index.wanted_by(user)).cloned());
+        }
+        Role::Replicas => {
+            let backends = cache.store.range(Role::Backend, None);
+            affected.others.extend(backends.map(|(key, _)| ReconcileKey::Backend(key.clone())));
+        }
+        Role::Backend | Role::PredecessorLock => {}
+    }
+    let Affected { certificates, mut others } = affected;
+    for object in before.into_iter().chain(after) {
+        others.extend(own_key(&key, object));
+        if let Object::Exposer(exposer) = object {
+            others.push(ReconcileKey::Backend(ObjectKey::new(Role::Backend, key.namespace.clone(), &*exposer.service)));
+        }
+    }
+    let targets = certificates.iter().flat_map(|key| cache.index.targets_of(key)).cloned().map(ReconcileKey::Target);
+    certificates.iter().cloned().map(ReconcileKey::Certificate).chain(targets).chain(others).collect()
+}
+
+fn record_changed(cache: &mut Cache, key: &ObjectKey, [before, after]: [Option<&Record>; 2], affected: &mut Affected) {
+    let Some(record) = after.or(before) else {
+        // This release cannot read it, so only its name tells whose it is.
+        if !cache.store.is_listing(key) {
+            affected
+                .certificates
+                .extend(cache.index.certificates(None).find(|owner| owner.record_name == key.name).cloned());
+        }
+        return;
+    };
+    let certificate = record.key();
+    let choices = cache.index.shared_choices.len();
+    cache.index.set_record(&certificate, before, after);
+    // New certificates may have been waiting for a deleted issuer, which nothing uses any more.
+    if cache.index.shared_choices.len() < choices {
+        affected.certificates.extend(cache.index.certificates(None).cloned());
+    }
+    let sharing_a_name = record.names.iter().flat_map(|name| cache.index.with_name(name));
+    affected.certificates.extend(sharing_a_name.cloned().chain([certificate]));
+    // An issuer reports the limits on its account, and any of them may have this one.
+    let mut backoffs = before.into_iter().chain(after).flat_map(|record| &record.backoff);
+    if backoffs.any(|backoff| backoff.limit.is_some()) {
+        affected.others.extend(cache.issuers().map(|issuer| ReconcileKey::Issuer(issuer.key.clone())));
+    }
+}
+
+/// Links the target, and all that share a Secret with it, to their certificates.
+fn target_changed(cache: &mut Cache, key: &ObjectKey, before: Option<&Object>, affected: &mut Affected) {
+    let mut targets = BTreeSet::from([key.clone()]);
+    for (target, uses) in [(before.and_then(Object::as_target).cloned(), false), (cache.target(key).cloned(), true)] {
+        for secret in target.iter().flat_map(|target| &target.wants).filter_map(|want| want.secret.clone()) {
+            targets.extend(cache.index.secret_users(&secret).iter().cloned());
+            cache.index.set_secret_user(secret, key, uses, &age_in(&cache.store));
+        }
+    }
+    let mut by_secret = BTreeMap::new();
+    for other in targets {
+        let certificate = |want: &Want| match want.secret.clone().filter(|_| want.delivery == Delivery::SharedSecret) {
+            Some(secret) => by_secret.entry(secret).or_insert_with_key(|secret| certificate_in(cache, secret)).clone(),
+            None => CertificateKey::new(other.namespace.clone(), want.names.clone()),
+        };
+        let wanted: Vec<_> = cache.target(&other).iter().flat_map(|target| &target.wants).map(certificate).collect();
+        affected.certificates.extend(wanted.iter().cloned());
+        if other == *key || wanted != cache.index.wanted_by(&other) {
+            affected.certificates.extend(cache.index.set_wants(&other, wanted, &age_in(&cache.store)));
+        }
+        affected.others.extend(cache.target(&other).map(|_| ReconcileKey::Target(other.clone())));
+    }
+}
+
+/// The one certificate for all hosts that share this Secret.
+fn certificate_in(cache: &Cache, secret: &ObjectKey) -> CertificateKey {
+    let wants =
+        cache.index.secret_users(secret).iter().filter_map(|user| cache.target(user)).flat_map(|user| &user.wants);
+    let shared = wants.filter(|want| want.delivery == Delivery::SharedSecret && want.secret.as_ref() == Some(secret));
+    let hosts: BTreeSet<&String> = shared.flat_map(|want| want.names.iter()).collect();
+    // One name too many is enough to have it refused.
+    let names = Names::new(Names::new(hosts.into_iter().cloned()).iter().take(MAX_NAMES + 1).cloned());
+    CertificateKey::new(secret.namespace.clone(), names)
+}
+
+fn same_to_siblings(before: Option<&Object>, after: Option<&Object>) -> bool {
+    let (Some(Object::Target(a)), Some(Object::Target(b))) = (before, after) else { return false };
+    (&a.preconditions.uid, a.managed, &a.wants, &a.settings, &a.fault)
+        == (&b.preconditions.uid, b.managed, &b.wants, &b.settings, &b.fault)
+        && (a.status.install == b.status.install || a.status.install.is_none())
+}
+
+fn age_in(store: &Store) -> impl Age {
+    |key: &ObjectKey| store.get(key)?.as_target().map(|target| target.created)
+}
+
+/// The key that reconciles the object itself.
+fn own_key(key: &ObjectKey, object: &Object) -> Option<ReconcileKey> {
+    let reconcile = match object {
+        Object::Target(_) => ReconcileKey::Target,
+        Object::Exposer(_) => ReconcileKey::Sweep,
+        Object::Issuer(_) => ReconcileKey::Issuer,
+        Object::Backend(_) => ReconcileKey::Backend,
+        _ => return None,
+    };
+    Some(reconcile(key.clone()))
+}

@@ -1,0 +1,40 @@
+//! How current a watch is. Once it has shown a write of ours, it has shown all that came before that write.
+
+use std::collections::VecDeque;
+
+use super::store::Store;
+use crate::model::{ClusterEffect, Duration, Effect, ObjectKey, Outcome, Reply, Role, Time, seconds};
+
+const KEPT: usize = 64;
+const CURRENT: Duration = seconds(5);
+
+#[derive(Default)]
+pub struct WatchFreshness {
+    /// Our latest writes to targets: when each was sent, and the version that it made.
+    writes: VecDeque<(Time, Role, u64)>,
+    /// When the creation of an exposer last failed, so that it may or may not exist.
+    last_unknown_create: Time,
+}
+
+impl WatchFreshness {
+    pub fn note_outcome(&mut self, effect: &Effect, outcome: &Outcome, sent: Time, now: Time) {
+        match (effect, outcome) {
+            // A patch that changes nothing returns the old version, which proves nothing.
+            (Effect::Cluster(ClusterEffect::PatchTarget { preconditions, .. }), Ok(Reply::Wrote(change)))
+                if change.version > preconditions.version =>
+            {
+                self.writes.truncate(KEPT - 1);
+                self.writes.push_front((sent, change.key.role, change.version));
+            }
+            (Effect::Cluster(ClusterEffect::CreateExposer { .. }), Err(_)) => self.last_unknown_create = now,
+            _ => {}
+        }
+    }
+
+    /// Whether the watch for this key has shown all that a list made a moment ago would have.
+    pub fn is_current(&self, store: &Store, key: &ObjectKey, now: Time) -> bool {
+        let since = self.last_unknown_create.max(now - CURRENT);
+        let mut recent = self.writes.iter().filter(|(sent, role, _)| since < *sent && *role == key.role);
+        recent.any(|(.., version)| store.has_watched(key, *version))
+    }
+}

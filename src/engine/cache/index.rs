@@ -1,0 +1,175 @@
+//! How targets, certificates, names and Secrets relate.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use crate::model::{CertificateKey, ObjectKey, Rank, Record, Time};
+
+#[derive(Default)]
+struct Links {
+    /// The oldest first.
+    targets: Vec<ObjectKey>,
+    has_record: bool,
+}
+
+#[derive(Default)]
+pub struct Index {
+    certificates: BTreeMap<CertificateKey, Links>,
+    /// One certificate for each of the target's wants, in order.
+    wanted_by: HashMap<ObjectKey, Box<[CertificateKey]>>,
+    /// By the name's hash, which is smaller than the name.
+    by_name: HashMap<u64, Vec<CertificateKey>>,
+    secret_users: HashMap<ObjectKey, Vec<ObjectKey>>,
+    pub backing_off: BTreeSet<CertificateKey>,
+    /// By when their limit runs out.
+    pub rate_limited: BTreeMap<Time, Vec<CertificateKey>>,
+    pub ordering: BTreeSet<CertificateKey>,
+    /// How many certificates came from each shared issuer by default, with its rank and directory then.
+    pub shared_choices: BTreeMap<(ObjectKey, Rank, String), usize>,
+    /// Grows whenever the challenges to answer may have changed.
+    pub orders_revision: u64,
+}
+
+fn name_hash(name: &str) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    name.hash(&mut hasher);
+    hasher.finish()
+}
+
+fn set_member(set: &mut BTreeSet<CertificateKey>, key: &CertificateKey, member: bool) -> bool {
+    if member { set.insert(key.clone()) } else { set.remove(key) }
+}
+
+/// Tells when a target was created.
+pub trait Age: Fn(&ObjectKey) -> Option<Time> {}
+impl<F: Fn(&ObjectKey) -> Option<Time>> Age for F {}
+
+/// Takes a target out of a list that is in order of age, and puts it back if it is `listed`.
+fn place(list: &mut Vec<ObjectKey>, target: &ObjectKey, listed: bool, age: &impl Age) {
+    list.retain(|other| other != target);
+    if listed {
+        let own = (age(target), target);
+        list.reserve_exact(1);
+        list.insert(list.partition_point(|other| (age(other), other) < own), target.clone());
+    }
+}
+
+impl Index {
+    /// All certificates, or those of one namespace.
+    pub fn certificates<'a>(&'a self, namespace: Option<&'a Arc<str>>) -> impl Iterator<Item = &'a CertificateKey> {
+        let keys = self
+            .certificates
+            .range(CertificateKey::first_in(&namespace.cloned().unwrap_or_default())..)
+            .map(|(key, _)| key);
+        keys.take_while(move |key| namespace.is_none_or(|only| key.namespace == *only))
+    }
+
+    pub fn count(&self) -> usize {
+        self.certificates.len()
+    }
+
+    pub fn targets_of(&self, key: &CertificateKey) -> &[ObjectKey] {
+        self.certificates.get(key).map_or(&[], |links| &links.targets)
+    }
+
+    pub fn wanted_by(&self, target: &ObjectKey) -> &[CertificateKey] {
+        self.wanted_by.get(target).map_or(&[], |keys| keys)
+    }
+
+    /// The certificates, of any namespace, that hold this name.
+    pub fn with_name<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a CertificateKey> {
+        let candidates = self.by_name.get(&name_hash(name)).into_iter().flatten();
+        candidates.filter(move |key| key.names.binary_search_by(|own| own.as_str().cmp(name)).is_ok())
+    }
+
+    /// How many targets it has, and how often other certificates have one of its names.
+    pub fn count_related(&self, key: &CertificateKey) -> usize {
+        let sharing = key.names.iter().filter_map(|name| self.by_name.get(&name_hash(name)));
+        sharing.map(Vec::len).sum::<usize>() + self.targets_of(key).len()
+    }
+
+    pub fn secret_users(&self, secret: &ObjectKey) -> &[ObjectKey] {
+        self.secret_users.get(secret).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn set_secret_user(&mut self, secret: ObjectKey, target: &ObjectKey, uses: bool, age: &impl Age) {
+        let mut users = self.secret_users.remove(&secret).unwrap_or_default();
+        place(&mut users, target, uses, age);
+        if !users.is_empty() {
+            self.secret_users.insert(secret, users);
+        }
+    }
+
+    /// Returns the certificates that it wanted before.
+    pub fn set_wants(
+        &mut self,
+        target: &ObjectKey,
+        wanted: Vec<CertificateKey>,
+        age: &impl Age,
+    ) -> Vec<CertificateKey> {
+        let before = self.wanted_by.remove(target).unwrap_or_default().into_vec();
+        for key in before.iter().chain(&wanted) {
+            self.edit(key, |links| place(&mut links.targets, target, wanted.contains(key), age));
+        }
+        if !wanted.is_empty() {
+            // Equal keys, whose text is held already.
+            let held = wanted.iter().filter_map(|key| self.certificates.get_key_value(key));
+            let keys: Vec<_> = held.map(|(key, _)| key.clone()).collect();
+            self.wanted_by.insert(target.clone(), keys.as_slice().into());
+        }
+        before
+    }
+
+    pub fn set_record(&mut self, key: &CertificateKey, before: Option<&Record>, record: Option<&Record>) {
+        self.edit(key, |links| links.has_record = record.is_some());
+        let backoff = record.and_then(|record| record.backoff.as_ref());
+        set_member(&mut self.backing_off, key, backoff.is_some());
+        let limit_of =
+            |record: Option<&Record>| Some(record?.backoff.as_ref().filter(|backoff| backoff.limit.is_some())?.until);
+        if let Some(until) = limit_of(before) {
+            self.rate_limited.entry(until).or_default().retain(|other| other != key);
+            self.rate_limited.retain(|_, keys| !keys.is_empty());
+        }
+        if let Some(until) = limit_of(record) {
+            self.rate_limited.entry(until).or_default().push(key.clone());
+        }
+        let shared_choice = |record: Option<&Record>| {
+            let choice = record.filter(|record| record.current.is_some())?.choice.as_ref()?;
+            (!choice.named && !choice.rank.tenant_owned)
+                .then(|| (choice.issuer.clone(), choice.rank, choice.directory.clone()))
+        };
+        if let Some(choice) = shared_choice(before) {
+            self.shared_choices.entry(choice).and_modify(|count| *count -= 1);
+            self.shared_choices.retain(|_, count| *count > 0);
+        }
+        if let Some(choice) = shared_choice(record) {
+            *self.shared_choices.entry(choice).or_default() += 1;
+        }
+        let ordering = record.is_some_and(|record| record.order.is_some());
+        if set_member(&mut self.ordering, key, ordering) || ordering {
+            self.orders_revision += 1;
+        }
+    }
+
+    fn edit(&mut self, key: &CertificateKey, edit: impl FnOnce(&mut Links)) {
+        let existed = self.certificates.contains_key(key);
+        let links = self.certificates.entry(key.clone()).or_default();
+        edit(links);
+        let exists = links.has_record || !links.targets.is_empty();
+        if !exists {
+            self.certificates.remove(key);
+        }
+        if exists != existed {
+            for name in key.names.iter() {
+                let mut holders = self.by_name.remove(&name_hash(name)).unwrap_or_default();
+                holders.retain(|other| other != key);
+                holders.reserve_exact(1);
+                holders.extend(exists.then(|| key.clone()));
+                if !holders.is_empty() {
+                    self.by_name.insert(name_hash(name), holders);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! The cached objects, by what they are.
+
+use std::sync::Arc;
+
+use strum::VariantArray;
+
+use super::freshness::WatchFreshness;
+use super::index::Index;
+use super::store::Store;
+use crate::engine::config::Config;
+use crate::model::{
+    CertificateKey, Exposer, ExposerKind, Issuer, Object, ObjectKey, Record, Replicas, Role, StoredRecord, Target,
+    Time, Want,
+};
+
+pub struct Cache {
+    pub config: Config,
+    pub store: Store,
+    pub index: Index,
+    pub freshness: WatchFreshness,
+    records_readable: bool,
+    /// The kinds of exposer whose API the cluster lacks.
+    missing_apis: Vec<ExposerKind>,
+}
+
+impl Cache {
+    pub fn new(config: Config) -> Self {
+        let (store, index, freshness) = Default::default();
+        Self { config, store, index, freshness, records_readable: true, missing_apis: Vec::new() }
+    }
+
+    /// Returns whether this changes anything that reconciles depend on.
+    pub fn set_available(&mut self, role: Role, readable: bool, api_exists: bool) -> bool {
+        if role == Role::Record {
+            return std::mem::replace(&mut self.records_readable, readable) != readable;
+        }
+        let Some(kind) = role.exposer_kind() else { return false };
+        let existed = !self.missing_apis.contains(&kind);
+        self.missing_apis.retain(|missing| *missing != kind);
+        self.missing_apis.extend((!api_exists).then_some(kind));
+        existed != api_exists
+    }
+
+    pub fn records_are_readable(&self) -> bool {
+        self.records_readable
+    }
+
+    /// None if the cluster has no API for any exposer that could reach the target.
+    pub fn exposer_kind_for(&self, target: &Target) -> Option<ExposerKind> {
+        target.exposer_kinds.iter().copied().find(|kind| !self.missing_apis.contains(kind))
+    }
+
+    pub fn managed_targets(&self) -> impl Iterator<Item = &Target> {
+        let objects = Role::targets().flat_map(|role| self.store.range(role, None));
+        objects.filter_map(|(_, object)| object.as_target()).filter(|target| target.managed).map(|target| &**target)
+    }
+
+    /// Each of the target's wants, with the certificate that serves it.
+    pub fn wants_of<'a, 't>(
+        &'a self,
+        target: &'t Target,
+    ) -> impl Iterator<Item = (&'t Want, &'a CertificateKey)> + use<'a, 't> {
+        target.wants.iter().zip(self.index.wanted_by(&target.key))
+    }
+
+    pub fn target(&self, key: &ObjectKey) -> Option<&Arc<Target>> {
+        self.store.get(key)?.as_target()
+    }
+
+    pub fn exposer(&self, key: &ObjectKey) -> Option<&Arc<Exposer>> {
+        match self.store.get(key)? {
+            Object::Exposer(exposer) => Some(exposer),
+            _ => None,
+        }
+    }
+
+    pub fn exposers<'a>(
+        &'a self,
+        namespace: Option<&'a Arc<str>>,
+    ) -> impl Iterator<Item = (&'a ObjectKey, &'a Exposer)> {
+        let objects = ExposerKind::VARIANTS.iter().flat_map(move |kind| self.store.range(kind.role(), namespace));
+        objects.filter_map(|(key, object)| match object {
+            Object::Exposer(exposer) => Some((key, &**exposer)),
+            _ => None,
+        })
+    }
+
+    /// The exposers of any kind that have this name.
+    pub fn exposers_named(&self, namespace: &Arc<str>, name: &str) -> impl Iterator<Item = &Arc<Exposer>> {
+        ExposerKind::VARIANTS
+            .iter()
+            .filter_map(move |kind| self.exposer(&ObjectKey::new(kind.role(), namespace.clone(), name)))
+    }
+
+    pub fn issuer(&self, key: &ObjectKey) -> Option<&Arc<Issuer>> {
+        self.store.get(key)?.as_issuer()
+    }
+
+    pub fn issuers(&self) -> impl Iterator<Item = &Arc<Issuer>> {
+        Role::ISSUERS
+            .into_iter()
+            .flat_map(|role| self.store.range(role, None))
+            .filter_map(|(_, object)| object.as_issuer())
+    }
+
+    pub fn is_shared(&self, issuer: &ObjectKey) -> bool {
+        issuer.namespace.is_empty() || issuer.namespace == self.config.install
+    }
+
+    /// The issuers that a namespace may use: its own first, then the shared ones.
+    pub fn issuers_for(&self, namespace: &Arc<str>) -> Vec<&Arc<Issuer>> {
+        let cluster = Arc::default();
+        let own = (*namespace != self.config.install).then_some(namespace);
+        let mut issuers = Vec::new();
+        for namespace in own.into_iter().chain([&cluster, &self.config.install]) {
+            let objects = Role::ISSUERS.into_iter().flat_map(|role| self.store.range(role, Some(namespace)));
+            issuers.extend(objects.filter_map(|(_, object)| object.as_issuer()));
+        }
+        issuers
+    }
+
+    pub fn record_key(&self, key: &CertificateKey) -> ObjectKey {
+        ObjectKey::new(Role::Record, self.config.install.clone(), key.record_name.clone())
+    }
+
+    pub fn stored_record(&self, key: &CertificateKey) -> Option<&StoredRecord> {
+        match self.store.get(&self.record_key(key))? {
+            Object::Record(stored) => Some(stored),
+            _ => None,
+        }
+    }
+
+    pub fn record(&self, key: &CertificateKey) -> Option<&Record> {
+        self.stored_record(key)?.content.as_ref().ok()
+    }
+
+    pub fn certificate_of(&self, record: &ObjectKey) -> Option<CertificateKey> {
+        self.store.get(record)?.as_record().map(Record::key)
+    }
+
+    pub fn predecessor_leads_until(&self) -> Option<Time> {
+        self.store.range(Role::PredecessorLock, None).find_map(|(_, object)| match object {
+            Object::PredecessorLock(until) => Some(*until),
+            _ => None,
+        })
+    }
+
+    /// Where exposers in other namespaces should lead.
+    pub fn replicas(&self) -> Option<Replicas> {
+        let slices = self.store.range(Role::Replicas, None).filter_map(|(_, object)| match object {
+            Object::Replicas(replicas) if !replicas.addresses.is_empty() => Some(&**replicas),
+            _ => None,
+        });
+        slices.max_by_key(|replicas| replicas.addresses.len()).or(self.config.own_pod.as_ref()).cloned()
+    }
+}

@@ -1,0 +1,24 @@
+//! What one reconcile is about.
+
+use std::sync::Arc;
+
+use crate::model::{CertificateKey, ObjectKey};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ReconcileKey {
+    Certificate(CertificateKey),
+    Target(ObjectKey),
+    Issuer(ObjectKey),
+    Backend(ObjectKey),
+    /// Removes one exposer, if no certificate wants it.
+    Sweep(ObjectKey),
+}
+
+impl ReconcileKey {
+    pub fn namespace(&self) -> Arc<str> {
+        match self {
+            Self::Certificate(key) => key.namespace.clone(),
+            Self::Target(key) | Self::Issuer(key) | Self::Backend(key) | Self::Sweep(key) => key.namespace.clone(),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! How long to wait after a failure: of one operation, or of a whole order.
+
+use crate::engine::config::Config;
+use crate::model::{
+    Backoff, Duration, Failure, Problem, RateLimit, Time, days, doubling, hours, millis, minutes, push_recent, seconds,
+};
+
+/// Enough history for [`next_validation`].
+const FAILURES_KEPT: usize = 10;
+/// Longer than any limit of Let's Encrypt.
+const LONGEST_RETRY_AFTER: Duration = days(8);
+
+/// Why an order failed, or could not be placed.
+pub struct OrderFailure {
+    pub at: Time,
+    pub problem: Problem,
+    /// What was wrong with single names.
+    pub names: Vec<(String, Problem)>,
+    pub cost: Cost,
+    /// Whether our own self check was failing too.
+    pub check_failed: bool,
+}
+
+/// What a failure has used up at the CA.
+pub enum Cost {
+    /// The CA was never asked to validate.
+    Nothing,
+    Order,
+    Validation,
+    /// With the CA's Retry-After.
+    Limit(RateLimit, Option<Duration>),
+}
+
+impl OrderFailure {
+    pub fn new(problem: Problem, cost: Cost, now: Time) -> Self {
+        Self { at: now, problem, names: Vec::new(), cost, check_failed: false }
+    }
+}
+
+/// The back-off to record. `request` is the digest of what was asked for.
+pub fn after(failure: &OrderFailure, request: &str, before: Option<&Backoff>, config: &Config) -> Backoff {
+    let failures = before.map_or(0, |backoff| backoff.failures);
+    let mut failed_validations = before.map(|backoff| backoff.failed_validations.clone()).unwrap_or_default();
+    let usual = doubling(config.backoff_initial, failures, config.backoff_max).max(seconds(1));
+    let (delay, limit) = match &failure.cost {
+        Cost::Nothing => (usual.min(hours(1)), None),
+        Cost::Order => (usual, None),
+        Cost::Validation => {
+            push_recent(&mut failed_validations, failure.at, FAILURES_KEPT);
+            (usual, None)
+        }
+        Cost::Limit(limit, asked) => {
+            (asked.map_or(usual, |asked| asked.clamp(seconds(1), LONGEST_RETRY_AFTER)), Some(limit.clone()))
+        }
+    };
+    Backoff {
+        problem: failure.problem.clone(),
+        names: failure.names.clone(),
+        at: failure.at,
+        until: failure.at + delay,
+        failures: failures + u32::from(!matches!(failure.cost, Cost::Limit(_, Some(_)))),
+        failed_validations,
+        request: request.to_owned(),
+        check_failed: failure.check_failed,
+        limit,
+    }
+}
+
+/// When the window that holds the last `most` of `times` has room for one more.
+pub fn room_from(times: &[Time], most: usize, window: Duration) -> Time {
+    times.len().checked_sub(most).map_or(Time::default(), |oldest| times[oldest] + window)
+}
+
+/// Let's Encrypt allows 5 failures an hour, and pauses a name that keeps failing more than daily.
+/// The second try of a day is for the moment at which the self check starts to pass.
+pub fn next_validation(failed: &[Time], check_passes: bool) -> Time {
+    let hourly = room_from(failed, 4, hours(1));
+    if failed.len() < FAILURES_KEPT {
+        return hourly;
+    }
+    hourly.max(room_from(failed, if check_passes { 2 } else { 1 }, days(1)))
+}
+
+/// How long one operation waits before it is tried again.
+pub fn retry_delay(failure: &Failure, at_api_server: bool, failures_before: u32) -> Duration {
+    let asked = failure.retry_after().unwrap_or_default().min(hours(24));
+    // Quick at first, for a user who is watching; then slow enough to be left for days.
+    let quick_then_slow = |quick: Duration, slow: Duration| {
+        let early = doubling(seconds(1), failures_before, quick);
+        early.max(doubling(seconds(1), failures_before.saturating_sub(20), slow))
+    };
+    match failure {
+        Failure::Stale(_) if failures_before == 0 => Duration::ZERO,
+        Failure::Stale(_) => doubling(millis(10), failures_before, seconds(5)),
+        Failure::Unavailable { .. } if at_api_server => doubling(millis(250), failures_before, seconds(10)).max(asked),
+        Failure::Unavailable { .. } => doubling(seconds(1), failures_before, minutes(1)).max(asked),
+        Failure::Refused(_) if at_api_server => quick_then_slow(seconds(5), minutes(1)),
+        Failure::Refused(_) => quick_then_slow(seconds(10), minutes(2)),
+        Failure::Ca { .. } => doubling(seconds(1), failures_before, minutes(5)).max(asked),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::fixtures::*;
+    use super::*;
+    use crate::model::Scope;
+
+    #[test]
+    fn an_order_waits_by_what_its_failure_cost() {
+        let limit = |asked| Cost::Limit(RateLimit { account: "account".into(), scope: Scope::Account }, asked);
+        // The wait, then the failures in a row and the failed validations on record.
+        for (case, cost, failures_before, want) in [
+            ("a first failure waits five minutes", Cost::Order, 0, (minutes(5), 1, 0)),
+            ("each further failure doubles the wait", Cost::Order, 3, (minutes(40), 4, 0)),
+            ("the wait is at most a day", Cost::Order, 30, (days(1), 31, 0)),
+            ("a failure that cost nothing waits at most an hour", Cost::Nothing, 30, (hours(1), 31, 0)),
+            ("a failed validation is counted", Cost::Validation, 0, (minutes(5), 1, 1)),
+            ("a rate limit waits as asked, and is no failure", limit(Some(hours(3))), 2, (hours(3), 2, 0)),
+            ("a rate limit waits at most eight days", limit(Some(days(400))), 0, (days(8), 0, 0)),
+            ("a rate limit with no end waits like a failure", limit(None), 1, (minutes(10), 2, 0)),
+        ] {
+            let before = with(backoff(), |backoff| backoff.failures = failures_before);
+            let failure = OrderFailure::new(backoff().problem, cost, day(20.));
+            let next = after(&failure, "request", Some(&before), &Config::new("acme"));
+            assert_eq!((next.until.since(day(20.)), next.failures, next.failed_validations.len()), want, "{case}");
+        }
+    }
+
+    #[test]
+    fn validations_may_fail_four_times_an_hour_and_then_once_a_day() {
+        let at = |minute: u64| Time::default() + minutes(minute);
+        let hourly: Vec<Time> = (0..10).map(|hour| at(hour * 60)).collect();
+        for (case, failed, check_passes, want) in [
+            ("three failures hold nothing back", &[at(1), at(2), at(3)][..], false, at(0)),
+            ("the fifth try waits for the hour to end", &[at(1), at(2), at(3), at(4)], true, at(61)),
+            ("after ten failures there is one try a day", &hourly, false, at(33 * 60)),
+            ("a self check that passes earns a second", &hourly, true, at(32 * 60)),
+        ] {
+            assert_eq!(next_validation(failed, check_passes), want, "{case}");
+        }
+    }
+
+    #[test]
+    fn an_operation_is_retried_by_the_kind_of_its_failure() {
+        let down = |retry_after| Failure::Unavailable { problem: backoff().problem, retry_after };
+        let refused = || Failure::Refused(backoff().problem);
+        for (case, failure, at_api_server, failures_before, want) in [
+            ("a first conflict is retried at once", Failure::Stale(None), true, 0, Duration::ZERO),
+            ("repeated conflicts slow down to 5 s", Failure::Stale(None), true, 20, seconds(5)),
+            ("an API server that is down is asked every 10 s", down(None), true, 20, seconds(10)),
+            ("a CA that is down is asked every minute", down(None), false, 20, minutes(1)),
+            ("Retry-After is obeyed", down(Some(hours(2))), false, 0, hours(2)),
+            ("Retry-After counts for at most a day", down(Some(days(9))), false, 0, days(1)),
+            ("a refusal is retried soon at first", refused(), true, 10, seconds(5)),
+            ("a refusal that lasts is retried every minute", refused(), true, 40, minutes(1)),
+        ] {
+            assert_eq!(retry_delay(&failure, at_api_server, failures_before), want, "{case}");
+        }
+    }
+}

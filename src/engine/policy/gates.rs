@@ -1,0 +1,255 @@
+//! What must hold before the CA is asked for an order.
+
+use super::backoff::{next_validation, room_from};
+use super::renewal::Need;
+use crate::model::{
+    Backoff, CertificateKey, Problem, Reason, Record, Scope, SelfCheck, Time, days, doubling, hours, registered_domain,
+    seconds,
+};
+
+/// Let's Encrypt issues 5 certificates a week for one set of names, and gives one back every 34 hours.
+pub const CERTIFICATES_A_WEEK: usize = 5;
+
+/// A CA's rate limit, as stored in the record of the certificate that met it.
+#[derive(Clone, Copy)]
+pub struct StoredLimit<'a> {
+    pub holder: &'a CertificateKey,
+    pub backoff: &'a Backoff,
+    pub scope: &'a Scope,
+}
+
+impl StoredLimit<'_> {
+    fn holds_new_order(&self, key: &CertificateKey) -> bool {
+        match self.scope {
+            Scope::Requests | Scope::Account => true,
+            Scope::Domain(domain) => key.names.iter().any(|name| registered_domain(name) == domain),
+            Scope::Name(name) => key.names.contains(name),
+            Scope::Certificate => self.holder.names == key.names,
+        }
+    }
+
+    /// An order that exists is held only by a limit that it met itself, or by one on all requests.
+    pub fn holds_recorded_order(&self, key: &CertificateKey) -> bool {
+        self.holder == key || *self.scope == Scope::Requests
+    }
+
+    /// The CA's words may name the holder's hosts, so another namespace is not shown them.
+    pub fn problem_for(&self, key: &CertificateKey) -> Problem {
+        let problem = &self.backoff.problem;
+        if self.holder.namespace == key.namespace {
+            return problem.clone();
+        }
+        Problem::new(Reason::RateLimited, "A rate limit of the CA holds this order back", &problem.fix)
+    }
+}
+
+/// A certificate that needs an order.
+pub struct Candidate<'a> {
+    pub key: &'a CertificateKey,
+    pub record: &'a Record,
+    pub need: Need,
+    /// The digest of what is asked for now.
+    pub request: &'a str,
+    /// The latest `renew` annotation whose time has come.
+    pub renew_request: Option<Time>,
+    /// When the namespace may order again, if this order counts against its share of a shared account.
+    pub next_for_namespace: Option<Time>,
+}
+
+/// A gate that holds an order back.
+pub struct Closed {
+    pub gate: Gate,
+    pub until: Time,
+    pub problem: Problem,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Gate {
+    RateLimit,
+    CertificatesAWeek,
+    NamespaceShare,
+    /// From `preflight_from` on, a preflight that passes ends the wait early.
+    Backoff {
+        preflight_from: Option<Time>,
+    },
+}
+
+/// `limits` are those in force on the account that would order.
+pub fn first_closed<'a>(
+    candidate: &Candidate<'_>,
+    limits: impl Iterator<Item = StoredLimit<'a>>,
+    now: Time,
+) -> Option<Closed> {
+    let gates =
+        [rate_limit(candidate, limits), certificates_a_week(candidate), namespace_share(candidate), backoff(candidate)];
+    gates.into_iter().flatten().find(|closed| now < closed.until)
+}
+
+fn rate_limit<'a>(candidate: &Candidate<'_>, limits: impl Iterator<Item = StoredLimit<'a>>) -> Option<Closed> {
+    let longest =
+        limits.filter(|limit| limit.holds_new_order(candidate.key)).max_by_key(|limit| limit.backoff.until)?;
+    Some(Closed { gate: Gate::RateLimit, until: longest.backoff.until, problem: longest.problem_for(candidate.key) })
+}
+
+fn certificates_a_week(candidate: &Candidate<'_>) -> Option<Closed> {
+    let issued = &candidate.record.issued;
+    candidate.need.is_early().then(|| {
+        let cause = format!(
+            "{CERTIFICATES_A_WEEK} certificates for these names were issued within a week, so the next must wait"
+        );
+        Closed {
+            gate: Gate::CertificatesAWeek,
+            until: room_from(issued, CERTIFICATES_A_WEEK, days(7)).min(room_from(issued, 1, hours(34))),
+            problem: Problem::new(Reason::RateLimited, cause, "The present certificate is served until then"),
+        }
+    })
+}
+
+fn namespace_share(candidate: &Candidate<'_>) -> Option<Closed> {
+    let cause = "This namespace has used up its share of the shared account on orders that brought no certificate";
+    Some(Closed {
+        gate: Gate::NamespaceShare,
+        until: candidate.next_for_namespace?,
+        problem: Problem::new(Reason::RateLimited, cause, "Mend or unannotate its failing Routes"),
+    })
+}
+
+fn backoff(candidate: &Candidate<'_>) -> Option<Closed> {
+    let backoff = candidate.record.backoff.as_deref()?;
+    let asked_anew = backoff.request != candidate.request
+        || candidate.renew_request.is_some_and(|time| time > candidate.record.last_attempt);
+    let scheduled = if asked_anew { backoff.at } else { backoff.until };
+    let preflight_from = backoff.check_failed.then(|| {
+        let soonest = backoff.at + doubling(seconds(1), backoff.failures.saturating_sub(1), hours(1));
+        soonest.max(next_validation(&backoff.failed_validations, true))
+    });
+    Some(Closed {
+        gate: Gate::Backoff { preflight_from },
+        until: scheduled.max(next_validation(&backoff.failed_validations, asked_anew)),
+        problem: backoff.problem.clone(),
+    })
+}
+
+/// Only a certificate that this account issued counts as being renewed, since anyone can paste one that is due.
+pub fn is_renewal(record: &Record, need: Need, account: &str) -> bool {
+    let ours = record.current.as_ref().is_some_and(|current| current.account.as_deref() == Some(account));
+    ours && matches!(need, Need::Due | Need::Advised)
+}
+
+/// Whether HTTP-01 must pass without an order first: where an order would cost others, or has been in vain before.
+pub fn needs_preflight(
+    record: &Record,
+    self_check: SelfCheck,
+    held_elsewhere: bool,
+    namespace_wastes_orders: bool,
+) -> bool {
+    let failed_before = record.backoff.as_ref().is_some_and(|backoff| backoff.check_failed);
+    held_elsewhere || namespace_wastes_orders || (self_check == SelfCheck::Required && failed_before)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::fixtures::{self, HOST, day, key, names, record, with};
+    use super::*;
+    use crate::model::minutes;
+
+    fn candidate<'a>(key: &'a CertificateKey, record: &'a Record, need: Need) -> Candidate<'a> {
+        Candidate { key, record, need, request: "request", renew_request: None, next_for_namespace: None }
+    }
+
+    fn closed(candidate: &Candidate<'_>, limit: Option<StoredLimit<'_>>) -> Option<(Gate, Time)> {
+        first_closed(candidate, limit.into_iter(), day(10.5)).map(|closed| (closed.gate, closed.until))
+    }
+
+    #[test]
+    fn a_rate_limit_holds_back_only_what_it_is_about() {
+        let (key, record, backoff) = (key(), record(), fixtures::backoff());
+        let other = CertificateKey::new("blog".into(), names(&["blog.example.com"]));
+        for (case, holder, scope, held) in [
+            ("a limit on the account holds every order", &other, Scope::Account, true),
+            ("a limit on a domain holds the names in it", &other, Scope::Domain("example.com".into()), true),
+            ("a limit on another domain holds nothing", &other, Scope::Domain("example.org".into()), false),
+            ("a limit on a name holds that name", &other, Scope::Name(HOST.into()), true),
+            ("a limit on another name holds nothing", &other, Scope::Name("blog.example.com".into()), false),
+            ("a limit on a set of names holds that set", &key, Scope::Certificate, true),
+            ("a limit on another set holds nothing", &other, Scope::Certificate, false),
+        ] {
+            let limit = StoredLimit { holder, backoff: &backoff, scope: &scope };
+            let want = held.then_some((Gate::RateLimit, day(11.)));
+            assert_eq!(closed(&candidate(&key, &record, Need::Missing), Some(limit)), want, "{case}");
+            assert_eq!(limit.problem_for(&key) == backoff.problem, *holder == key, "{case}");
+        }
+    }
+
+    #[test]
+    fn the_first_closed_gate_says_how_long_an_order_waits() {
+        let five_this_week = || with(record(), |record| record.issued = [6., 7., 8., 9., 10.].map(day).into());
+        let failed = |edit: fn(&mut Backoff)| {
+            let backoff = Some(Box::new(with(fixtures::backoff(), edit)));
+            Record { backoff, last_attempt: day(10.), ..record() }
+        };
+        let plain_backoff = |until| Some((Gate::Backoff { preflight_from: None }, until));
+        let four_failures = |backoff: &mut Backoff| backoff.failed_validations = vec![day(10.5) - minutes(1); 4];
+        type Edit = fn(&mut Candidate<'_>);
+        let rows: [(_, _, _, Edit, _); _] = [
+            ("a first order passes", record(), Need::Missing, |_| (), None),
+            (
+                "a sixth early certificate waits 34 hours",
+                five_this_week(),
+                Need::Asked,
+                |_| (),
+                Some((Gate::CertificatesAWeek, day(10.) + hours(34))),
+            ),
+            ("a renewal that is due is not counted so", five_this_week(), Need::Due, |_| (), None),
+            (
+                "a namespace waits for its share",
+                record(),
+                Need::Missing,
+                |it| it.next_for_namespace = Some(day(12.)),
+                Some((Gate::NamespaceShare, day(12.))),
+            ),
+            ("a back-off holds the same request", failed(|_| ()), Need::Missing, |_| (), plain_backoff(day(11.))),
+            ("a back-off that is over holds nothing", failed(|it| it.until = day(10.2)), Need::Missing, |_| (), None),
+            ("another request ends a back-off", failed(|_| ()), Need::Missing, |it| it.request = "other", None),
+            (
+                "a new `renew` ends a back-off",
+                failed(|_| ()),
+                Need::Asked,
+                |it| it.renew_request = Some(day(10.4)),
+                None,
+            ),
+            (
+                "nothing lifts the limit on failed validations",
+                failed(four_failures),
+                Need::Missing,
+                |it| it.request = "other",
+                plain_backoff(day(10.5) + minutes(59)),
+            ),
+            (
+                "after a failed self check a preflight may end it",
+                failed(|it| it.check_failed = true),
+                Need::Missing,
+                |_| (),
+                Some((Gate::Backoff { preflight_from: Some(day(10.) + seconds(1)) }, day(11.))),
+            ),
+        ];
+        for (case, record, need, edit, want) in rows {
+            assert_eq!(closed(&with(candidate(&key(), &record, need), edit), None), want, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_preflight_comes_first_where_an_order_may_be_wasted() {
+        let backoff = Some(Box::new(with(fixtures::backoff(), |backoff| backoff.check_failed = true)));
+        let (fresh, failed) = (record(), Record { backoff, ..record() });
+        for (case, record, self_check, held_elsewhere, wasteful, want) in [
+            ("an ordinary order needs none", &fresh, SelfCheck::Required, false, false, false),
+            ("a name that another namespace holds needs one", &fresh, SelfCheck::Off, true, false, true),
+            ("a namespace that wastes orders needs one", &fresh, SelfCheck::Auto, false, true, true),
+            ("a required self check that has failed needs one", &failed, SelfCheck::Required, false, false, true),
+            ("an advisory one that has failed needs none", &failed, SelfCheck::Auto, false, false, false),
+        ] {
+            assert_eq!(needs_preflight(record, self_check, held_elsewhere, wasteful), want, "{case}");
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The decisions, as pure functions of their arguments. Each file ends with a table of its cases.
+
+pub(super) mod adoption;
+pub(super) mod backoff;
+#[cfg(test)]
+mod fixtures;
+pub(super) mod gates;
+pub(super) mod issuer;
+pub mod readiness;
+pub(super) mod renewal;
+pub(super) mod request;
+pub(super) mod solver;

@@ -1,0 +1,207 @@
+//! When a certificate is renewed, and why one is needed now.
+
+use strum::Display;
+
+use super::request::Request;
+use crate::model::{CertificateKey, Current, Record, RenewBefore, Settings, Time, days, spread};
+
+/// However it is set, a renewal waits for a quarter of what the certificate had left, so none loops.
+/// Only the CA can ask for one sooner.
+pub fn earliest(current: &Current) -> Time {
+    // An adopted certificate has been around since it became valid; an ordered one may be backdated.
+    let start = if current.account.is_some() { current.obtained } else { current.certificate.not_before };
+    (start + current.certificate.not_after.since(start) / 4).whole_seconds()
+}
+
+pub fn renew_at(key: &CertificateKey, current: &Current, renew_before: Option<RenewBefore>) -> Time {
+    let certificate = &current.certificate;
+    let (lifetime, expiry) = (certificate.lifetime(), certificate.not_after);
+    let offset = spread(&key.record_name);
+    let by_user = renew_before.map(|before| match before {
+        RenewBefore::Span(span) => expiry - span,
+        RenewBefore::Share(share) => expiry - lifetime.mul_f64(share),
+    });
+    let share = if lifetime < days(10) { 1.0 / 2.0 } else { 2.0 / 3.0 };
+    let by_lifetime = certificate.not_before + lifetime.mul_f64(share + (offset - 0.5) / 15.0);
+    let earliest = earliest(current);
+    let by_ca = current.window.map(|window| {
+        let chosen = window.start + window.end.since(window.start).mul_f64(offset);
+        if current.born_due { chosen.max(earliest) } else { chosen }
+    });
+    let latest = (expiry - lifetime / 20).max(earliest);
+    let own = by_user.or(by_ca.is_none().then_some(by_lifetime)).map(|time| time.max(earliest));
+    own.into_iter().chain(by_ca).fold(latest, Time::min).whole_seconds()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Display)]
+pub enum Need {
+    #[strum(to_string = "there is no good certificate")]
+    Missing,
+    #[strum(to_string = "the certificate is due for renewal")]
+    Due,
+    #[strum(to_string = "the CA asks for an early renewal")]
+    Advised,
+    #[strum(to_string = "the certificate was revoked")]
+    Revoked,
+    #[strum(to_string = "a renewal was asked for")]
+    Asked,
+    #[strum(to_string = "the issuer has changed")]
+    OtherCa,
+    #[strum(to_string = "the key algorithm has changed")]
+    OtherKey,
+    #[strum(to_string = "the profile has changed")]
+    OtherProfile,
+}
+
+impl Need {
+    /// Whether a user or the CA caused it, and so could cause it again and again.
+    pub fn is_early(self) -> bool {
+        !matches!(self, Self::Missing | Self::Due)
+    }
+}
+
+/// The first reason to order, if there is one. `request` is None while no issuer can be used.
+/// `renew_request` is the latest `renew` annotation whose time has come.
+pub fn need(
+    key: &CertificateKey,
+    record: &Record,
+    settings: &Settings,
+    renew_request: Option<Time>,
+    request: Option<&Request>,
+    now: Time,
+) -> Option<Need> {
+    let Some(current) = record.current.as_ref().filter(|current| now < current.certificate.not_after) else {
+        return Some(Need::Missing);
+    };
+    let asked = renew_request.is_some_and(|time| {
+        let still_failing = record.backoff.is_some() && time > current.obtained;
+        time > record.last_attempt || still_failing
+    });
+    let other_ca =
+        |request: &Request| current.directory.as_deref().is_some_and(|ca| Some(ca) != request.issuer.directory());
+    let due = now >= renew_at(key, current, settings.renew_before);
+    let wanted_key = settings.key_algorithm;
+    [
+        (Need::Due, due && now >= earliest(current)),
+        (Need::Advised, due),
+        (Need::Revoked, current.revoked),
+        (Need::Asked, asked),
+        (Need::OtherCa, request.is_some_and(other_ca)),
+        (Need::OtherKey, wanted_key.is_some() && wanted_key != current.certificate.key_algorithm),
+        (
+            Need::OtherProfile,
+            current.directory.is_some() && request.is_some_and(|request| request.profile != current.profile),
+        ),
+    ]
+    .into_iter()
+    .find_map(|(need, holds)| holds.then_some(need))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::fixtures::*;
+    use super::*;
+    use crate::model::{Certificate, KeyAlgorithm, Names, Window};
+
+    fn current(lifetime: f64, obtained: f64, window: Option<(f64, f64)>) -> Current {
+        let certificate = Certificate { not_after: day(lifetime), ..Certificate::default() }.into();
+        let window = window.map(|(start, end)| Window { start: day(start), end: day(end) });
+        let born_due = window.is_some_and(|window| window.start <= day(obtained));
+        Current {
+            certificate,
+            obtained: day(obtained),
+            account: Some("a".into()),
+            window,
+            born_due,
+            ..Current::default()
+        }
+    }
+
+    #[test]
+    fn the_first_reason_that_holds_is_why_a_certificate_is_ordered() {
+        struct Case {
+            record: Record,
+            settings: Settings,
+            request: Request,
+            now: Time,
+        }
+        impl Case {
+            fn current(&mut self) -> &mut Current {
+                self.record.current.as_mut().unwrap()
+            }
+        }
+        let rows: [(_, fn(&mut Case), _); _] = [
+            ("a young certificate needs nothing", |_| (), None),
+            ("no certificate is missing", |it| it.record.current = None, Some(Need::Missing)),
+            ("an expired one is missing too", |it| it.now = day(90.), Some(Need::Missing)),
+            ("it is due after two thirds of its life", |it| it.now = day(64.), Some(Need::Due)),
+            (
+                "the CA can ask earlier",
+                |it| it.current().window = Some(Window { start: day(1.), end: day(2.) }),
+                Some(Need::Advised),
+            ),
+            ("a revoked one is replaced", |it| it.current().revoked = true, Some(Need::Revoked)),
+            ("`renew` asks for a new one", |it| it.settings.renew = Some(day(5.)), Some(Need::Asked)),
+            (
+                "`renew` is served by a later attempt",
+                |it| (it.settings.renew, it.record.last_attempt) = (Some(day(5.)), day(6.)),
+                None,
+            ),
+            (
+                "`renew` is not served by an attempt that failed",
+                |it| {
+                    (it.settings.renew, it.record.last_attempt, it.record.backoff) =
+                        (Some(day(5.)), day(6.), Some(backoff().into()))
+                },
+                Some(Need::Asked),
+            ),
+            ("another CA means a new one", |it| it.request.issuer = issuer("other", 0).into(), Some(Need::OtherCa)),
+            ("so does another key", |it| it.settings.key_algorithm = Some(KeyAlgorithm::Rsa2048), Some(Need::OtherKey)),
+            (
+                "naming the key that it has does not",
+                |it| it.settings.key_algorithm = Some(KeyAlgorithm::EcdsaP256),
+                None,
+            ),
+            ("another profile does", |it| it.request.profile = Some("shortlived".into()), Some(Need::OtherProfile)),
+        ];
+        for (case, edit, want) in rows {
+            let request = Request {
+                issuer: issuer("live", 0).into(),
+                choice: None,
+                key_algorithm: KeyAlgorithm::default(),
+                profile: None,
+                digest: String::new(),
+            };
+            let it = with(Case { record: record(), settings: Settings::default(), request, now: day(10.) }, edit);
+            assert_eq!(
+                need(&key(), &it.record, &it.settings, it.settings.renew, Some(&it.request), it.now),
+                want,
+                "{case}"
+            );
+        }
+    }
+
+    #[test]
+    fn each_certificate_is_renewed_within_its_range() {
+        let span = |count| Some(RenewBefore::Span(days(count)));
+        for (case, current, before, earliest, latest) in [
+            ("two thirds of 90 days", current(90., 0., None), None, 57., 63.),
+            ("half of 6 days", current(6., 0., None), None, 2.8, 3.2),
+            ("the CA's window", current(90., 0., Some((70., 72.))), None, 70., 72.),
+            ("a window pulled forward", current(90., 0., Some((1., 2.))), None, 1., 2.),
+            ("a window that was always due does not loop", current(90., 2., Some((0., 1.))), None, 24., 24.),
+            ("expiry overrules the window", current(90., 0., Some((95., 99.))), None, 85.5, 85.5),
+            ("renew-before", current(90., 0., None), span(10), 80., 80.),
+            ("renew-before as a share", current(90., 0., None), Some(RenewBefore::Share(0.5)), 45., 45.),
+            ("renew-before beyond the lifetime does not loop", current(8., 0., None), span(30), 2., 2.),
+            ("an earlier window beats renew-before", current(90., 0., Some((60., 61.))), span(10), 60., 61.),
+            ("a backdated certificate does not loop", current(90., 86., None), None, 87., 87.),
+        ] {
+            for number in 0..50 {
+                let key = CertificateKey::new("shop".into(), Names::new([format!("{number}.example.com")]));
+                let time = renew_at(&key, &current, before);
+                assert!((day(earliest)..=day(latest)).contains(&time), "{case}: {time}");
+            }
+        }
+    }
+}

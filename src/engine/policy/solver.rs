@@ -1,0 +1,137 @@
+//! Which of an issuer's solvers validates a name for a namespace.
+
+use std::collections::BTreeMap;
+
+use crate::model::{CertificateKey, DnsAccess, Empty, Issuer, Labels, Problem, Solver, in_zone, is_wildcard, wording};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ChosenSolver {
+    Http01,
+    Dns01(Box<DnsAccess>),
+    Preauthorized,
+}
+
+pub fn needs_labels(issuer: &Issuer) -> bool {
+    issuer.spec.iter().flat_map(|spec| &spec.solvers).any(|solver| solver.namespace_selector.is_some())
+}
+
+/// By name.
+pub type Solvers = BTreeMap<String, ChosenSolver>;
+
+pub fn http01_names(solvers: &Solvers) -> impl Iterator<Item = &String> {
+    solvers.iter().filter(|(_, solver)| **solver == ChosenSolver::Http01).map(|(name, _)| name)
+}
+
+/// The solver of each name that has one, and the problem of each other name. `labels` are the namespace's,
+/// if they could be read.
+pub fn choose_all(issuer: &Issuer, key: &CertificateKey, labels: Option<&Labels>) -> (Solvers, Vec<(String, Problem)>) {
+    let (mut solvers, mut problems) = (Solvers::new(), Vec::new());
+    for name in key.names.iter() {
+        match choose(issuer, name, &key.namespace, labels) {
+            Ok(solver) => _ = solvers.insert(name.clone(), solver),
+            Err(problem) => problems.push((name.clone(), problem)),
+        }
+    }
+    (solvers, problems)
+}
+
+fn choose(issuer: &Issuer, name: &str, namespace: &str, labels: Option<&Labels>) -> Result<ChosenSolver, Problem> {
+    let default = [Solver { http01: Some(Empty {}), ..Solver::default() }];
+    let given = issuer.spec.as_ref().map_or(&[][..], |spec| &spec.solvers);
+    let solvers = if given.is_empty() { &default } else { given };
+    let matching: Vec<(usize, &Solver)> = solvers
+        .iter()
+        .filter(|solver| solver.http01.is_none() || !is_wildcard(name))
+        .filter_map(|solver| Some((zone_match(solver, name)?, solver)))
+        .collect();
+    let longest = matching.iter().map(|(length, _)| *length).max();
+    let mut closest = matching.iter().filter(|(length, _)| Some(*length) == longest).map(|(_, solver)| *solver);
+    let solver = closest.find(|solver| grants(issuer, solver, namespace, labels)).ok_or_else(|| {
+        if longest.is_none() && is_wildcard(name) {
+            wording::needs_dns01(name, &issuer.key.to_string())
+        } else if labels.is_none() && matching.iter().any(|(_, solver)| solver.namespace_selector.is_some()) {
+            wording::forbidden("get", "namespaces", namespace)
+        } else {
+            wording::not_granted(name, namespace, &issuer.key.to_string())
+        }
+    })?;
+    Ok(match (&solver.dns01, &solver.preauthorized) {
+        (Some(provider), _) => ChosenSolver::Dns01(Box::new(DnsAccess {
+            provider: provider.clone(),
+            secret_namespace: issuer.secret_namespace.clone(),
+            shared: issuer.is_shared(),
+        })),
+        (None, Some(_)) => ChosenSolver::Preauthorized,
+        (None, None) => ChosenSolver::Http01,
+    })
+}
+
+/// The length of its longest zone that holds the name.
+fn zone_match(solver: &Solver, name: &str) -> Option<usize> {
+    let zones = solver.dns_zones.iter().filter(|zone| in_zone(name, zone));
+    zones.map(String::len).max().or(solver.dns_zones.is_empty().then_some(0))
+}
+
+fn grants(issuer: &Issuer, solver: &Solver, namespace: &str, labels: Option<&Labels>) -> bool {
+    if solver.namespaces.is_empty() && solver.namespace_selector.is_none() {
+        // Only HTTP-01 checks that the namespace owns the host.
+        return solver.http01.is_some() || *issuer.key.namespace == *namespace;
+    }
+    solver.namespaces.iter().any(|listed| listed == namespace)
+        || solver.namespace_selector.as_ref().zip(labels).is_some_and(|(selector, labels)| selector.matches(labels))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::fixtures::*;
+    use super::*;
+
+    #[test]
+    fn a_name_takes_the_granted_solver_with_the_longest_zone() {
+        const WILDCARD: &str = "*.example.com";
+        let http = || json!({"http01": {}});
+        let dns = |zone: &str, namespace: &str| json!({"dns01": {}, "dnsZones": [zone], "namespaces": [namespace]});
+        let for_team = |team: &str| json!({"dns01": {}, "namespaceSelector": {"matchLabels": {"team": team}}});
+        let (shared, own, labels) = (issuer("live", 0), own_issuer("own"), Labels::from([("team".into(), "a".into())]));
+        let known = Some(&labels);
+        for (case, issuer, solvers, name, labels, want) in [
+            ("an issuer with no solver uses HTTP-01", &shared, json!([]), HOST, known, "http01"),
+            ("HTTP-01 cannot validate a wildcard", &shared, json!([]), WILDCARD, known, "NeedsDNS01"),
+            ("DNS-01 can", &shared, json!([http(), dns("example.com", "shop")]), WILDCARD, known, "dns01"),
+            ("the longest zone wins", &shared, json!([http(), dns("example.com", "shop")]), HOST, known, "dns01"),
+            (
+                "another zone's solver is passed over",
+                &shared,
+                json!([dns("org", "shop"), http()]),
+                HOST,
+                known,
+                "http01",
+            ),
+            (
+                "a zone kept for others has no fallback",
+                &shared,
+                json!([http(), dns("com", "blog")]),
+                HOST,
+                known,
+                "NotAllowed",
+            ),
+            ("a shared DNS-01 solver needs a grant", &shared, json!([{"dns01": {}}]), HOST, known, "NotAllowed"),
+            ("a namespace's own needs none", &own, json!([{"preauthorized": {}}]), HOST, known, "preauthorized"),
+            ("a selector that matches is a grant", &shared, json!([for_team("a")]), HOST, known, "dns01"),
+            ("one that does not match is none", &shared, json!([for_team("b")]), HOST, known, "NotAllowed"),
+            ("a selector needs the right to read labels", &shared, json!([for_team("a")]), HOST, None, "Forbidden"),
+        ] {
+            let solvers = serde_json::from_value(solvers).unwrap();
+            let issuer = with(issuer.clone(), |issuer| issuer.spec.as_mut().unwrap().solvers = solvers);
+            let chosen = match choose(&issuer, name, "shop", labels) {
+                Ok(ChosenSolver::Http01) => "http01".to_owned(),
+                Ok(ChosenSolver::Dns01(_)) => "dns01".to_owned(),
+                Ok(ChosenSolver::Preauthorized) => "preauthorized".to_owned(),
+                Err(problem) => problem.reason.to_string(),
+            };
+            assert_eq!(chosen, want, "{case}");
+        }
+    }
+}

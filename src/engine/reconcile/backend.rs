@@ -1,0 +1,101 @@
+//! The Service that a namespace's exposers point at, kept while that namespace has orders.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use crate::engine::key::ReconcileKey;
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::wait::Flow;
+use crate::model::{
+    BackendForm, ClusterEffect, Duration, Effect, Failure, Object, ObjectKey, Preconditions, Problem, Reply, Time,
+    millis, seconds,
+};
+
+/// Spares a burst of orders from making it again for each.
+const LINGER: Duration = seconds(1);
+const LINGER_FOR_ORDERS: Duration = seconds(15);
+/// Nothing watches its EndpointSlice or its pod.
+const RECHECK: Duration = seconds(10);
+const POD_START: Duration = seconds(10);
+
+#[derive(Default, PartialEq)]
+pub struct State {
+    wanted_since: Option<Time>,
+    idle_since: Option<Time>,
+    ensured: Option<Ensured>,
+}
+
+#[derive(PartialEq)]
+struct Ensured {
+    form: BackendForm,
+    at: Time,
+    waiting: Option<Problem>,
+}
+
+pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
+    for finished in ctx.operations.take_finished() {
+        let Effect::Cluster(ClusterEffect::EnsureBackend { form, .. }) = finished.effect else { continue };
+        match finished.outcome {
+            Ok(Reply::Backend { waiting, .. }) => state.ensured = Some(Ensured { form, at: ctx.now, waiting }),
+            Ok(Reply::EndpointsForbidden) => ctx.shared.backends.set_needs_pod(&key.namespace, true),
+            // The right that gets mended may be the one for EndpointSlices.
+            Err(Failure::Refused(_)) => ctx.shared.backends.set_needs_pod(&key.namespace, false),
+            _ => {}
+        }
+    }
+    let Some(thumbprint) = ctx.shared.backends.thumbprint(key).map(str::to_owned) else {
+        return remove_when_idle(ctx, key, state);
+    };
+    state.idle_since = None;
+    let wait = ensure(ctx, key, thumbprint, state).break_value();
+    ctx.queue.extend(ctx.shared.backends.set_wait(key, wait).into_iter().map(ReconcileKey::Certificate));
+}
+
+fn ensure(ctx: &mut Context<'_>, key: &ObjectKey, thumbprint: String, state: &mut State) -> Flow {
+    let wanted_since = *state.wanted_since.get_or_insert(ctx.now);
+    let (operation, form) = match ctx.cache.replicas() {
+        Some(replicas) if !ctx.shared.backends.needs_pod(&key.namespace) => {
+            (Operation::Write, BackendForm::Endpoints(replicas))
+        }
+        _ => (Operation::EnsurePod, BackendForm::Pod { thumbprint }),
+    };
+    let exists = ctx.cache.store.get(key).is_some();
+    let ensured = state.ensured.as_ref().filter(|ensured| exists && ensured.form == form);
+    let interval = match ensured.and_then(|ensured| ensured.waiting.as_ref()) {
+        Some(_) => (ctx.now.since(wanted_since) / 4).clamp(millis(100), seconds(3)),
+        None => RECHECK,
+    };
+    let deleting = operation == Operation::EnsurePod && ctx.operations.is_in_flight(&Operation::Write);
+    let mut wait = ctx.operations.wait_of(&Operation::EnsurePod);
+    if !deleting && ensured.is_none_or(|ensured| ctx.due_or_requeue(ensured.at + interval)) {
+        wait = ctx.start_on_cluster(operation, ClusterEffect::EnsureBackend { key: key.clone(), form }).or(wait);
+    }
+    match ensured.map(|ensured| &ensured.waiting) {
+        Some(None) => Continue(()),
+        Some(Some(problem)) if ctx.due_or_requeue(wanted_since + POD_START) => Break(problem.clone().into()),
+        _ => Break(wait),
+    }
+}
+
+fn remove_when_idle(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
+    let Some(Object::Backend(preconditions)) = ctx.cache.store.get(key) else {
+        *state = State::default();
+        return;
+    };
+    state.wanted_since = None;
+    let idle_since = *state.idle_since.get_or_insert(ctx.now);
+    if ctx.shared.order_limit.has_orders_in(&key.namespace) && ctx.now < idle_since + LINGER_FOR_ORDERS {
+        ctx.requeue_after(LINGER);
+        return;
+    }
+    // Its exposers go first, and requeue this key as they do.
+    if ctx.due_or_requeue(idle_since + LINGER)
+        && !ctx.operations.is_in_flight(&Operation::EnsurePod)
+        && !ctx.cache.exposers(Some(&key.namespace)).any(|(_, exposer)| exposer.service == *key.name)
+    {
+        state.ensured = None;
+        ctx.start_on_cluster(
+            Operation::Write,
+            ClusterEffect::Delete { key: key.clone(), preconditions: Preconditions::clone(preconditions) },
+        );
+    }
+}

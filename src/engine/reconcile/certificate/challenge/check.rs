@@ -1,0 +1,82 @@
+//! What the challenge types share: the state of a self check, and whether the CA may be asked.
+//!
+//! The self check advises. It delays the CA until a deadline, and only `required` lets it fail an order.
+
+use std::collections::BTreeMap;
+
+use crate::engine::runtime::Context;
+use crate::engine::wait::Wait;
+use crate::model::{Duration, OfferedChallenge, ProbeResult, Problem, Reason, Time, doubling, is_token, seconds};
+
+pub enum Readiness {
+    /// With the self check's failure, if the CA is to be asked all the same.
+    Ready(Option<Problem>),
+    Wait(Wait),
+    GiveUp(Problem),
+}
+
+impl Readiness {
+    /// For a challenge that could not be presented yet.
+    pub(super) fn give_up_at(ctx: &mut Context<'_>, deadline: Time, wait: Wait) -> Self {
+        match wait.problem() {
+            Some(problem) if ctx.due_or_requeue(deadline) => Self::GiveUp(problem.clone()),
+            _ => Self::Wait(wait),
+        }
+    }
+}
+
+/// By token, or by TXT value.
+#[derive(Default)]
+pub struct Checks(BTreeMap<String, Check>);
+
+impl Checks {
+    /// Begins the check if there is none.
+    pub fn of(&mut self, key: &str, now: Time) -> &mut Check {
+        self.0.entry(key.to_owned()).or_insert_with(|| Check { since: now, ..Check::default() })
+    }
+
+    pub(super) fn get_mut(&mut self, key: &str) -> Option<&mut Check> {
+        self.0.get_mut(key)
+    }
+
+    pub(super) fn remove(&mut self, key: &str) {
+        self.0.remove(key);
+    }
+}
+
+/// One challenge's self check.
+#[derive(Default)]
+pub struct Check {
+    pub(super) since: Time,
+    /// When the exposer was first seen.
+    pub(super) created: Option<Time>,
+    /// Since when the exposer has been admitted, or the TXT value stored.
+    pub(super) published: Option<Time>,
+    probes: u32,
+    pub(super) next_probe: Time,
+    pub(super) passed: bool,
+    pub(super) result: Option<ProbeResult>,
+    /// The name servers that do not show the TXT value yet.
+    pub(super) missing_on: Vec<String>,
+}
+
+impl Check {
+    pub(super) fn probed(&mut self, passed: bool, first_delay: Duration, now: Time) {
+        let longest = (now.since(self.published.unwrap_or(now)) / 10).clamp(first_delay * 16, seconds(10));
+        self.next_probe = now + doubling(first_delay, self.probes, longest);
+        self.probes += 1;
+        self.passed = passed;
+    }
+}
+
+/// The CA's challenge of the type `kind`, if it has a usable token.
+pub(super) fn offered<'a>(
+    challenge: Option<&'a OfferedChallenge>,
+    name: &str,
+    kind: &str,
+) -> Result<&'a OfferedChallenge, Problem> {
+    challenge.filter(|challenge| is_token(&challenge.token)).ok_or_else(|| {
+        let cause = format!("The CA offers no usable {kind} challenge for {name}");
+        Problem::new(Reason::OrderRejected, cause, "Give the issuer a solver of a kind that this CA offers")
+    })
+}

@@ -1,0 +1,176 @@
+//! DNS-01: a provider publishes a TXT value, which is removed again once the name is validated.
+
+use std::collections::BTreeMap;
+
+use super::check::{Check, Checks, Readiness, offered};
+use crate::engine::policy::solver::{ChosenSolver, Solvers};
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::shared::NameReports;
+use crate::engine::wait::{Flow, Wait, wait_for};
+use crate::model::{
+    Authorization, Challenge, DnsAccess, DnsEffect, Duration, Leftover, Method, Problem, Reason, Record, Reply, Time,
+    TxtPlace, TxtValue, days, millis, minutes, seconds, txt_value,
+};
+
+/// After this the provider's credentials are taken to be gone for good.
+const GIVE_UP_CLEANUP: Duration = days(1);
+/// A write that timed out, or that a replaced leader sent, can land after the removal. So there is a second.
+const SECOND_REMOVAL: Duration = seconds(30);
+
+/// Where each name's TXT value goes, and the provider with which that was found.
+#[derive(Default)]
+pub struct TxtPlaces(BTreeMap<String, (DnsAccess, TxtPlace)>);
+
+/// When each TXT value was first removed, and when last.
+#[derive(Default)]
+pub struct TxtRemovals(BTreeMap<String, (Time, Time)>);
+
+/// Finds each name's zone before ordering, so that a missing zone costs nothing.
+pub fn locate(ctx: &mut Context<'_>, places: &TxtPlaces, solvers: &Solvers, names: &mut NameReports) -> Flow {
+    let mut waits = Vec::new();
+    for (name, solver) in solvers {
+        if let ChosenSolver::Dns01(access) = solver
+            && places.0.get(name).is_none_or(|(located_with, _)| *located_with != **access)
+        {
+            let locate = DnsEffect::Locate { access: (**access).clone(), name: name.clone() };
+            let wait = ctx.start_on_dns(Operation::LocateTxt(name.clone()), locate);
+            names.note(name, &wait);
+            waits.push(wait);
+        }
+    }
+    wait_for(waits)
+}
+
+/// The challenge to record.
+pub fn prepare(places: &TxtPlaces, given: &Authorization, thumbprint: &str) -> Result<Challenge, Problem> {
+    let (name, offered) = (&given.name, offered(given.dns01.as_ref(), &given.name, "dns-01")?);
+    let changed = || Problem::new(Reason::OrderRejected, format!("The solver for {name} changed during the order"), "");
+    let (access, place) = places.0.get(name).cloned().ok_or_else(changed)?;
+    let value = txt_value(&format!("{}.{thumbprint}", offered.token));
+    Ok(Challenge::new(given, offered, Method::Dns01(Box::new(TxtValue { access, place, value }))))
+}
+
+/// Presents and checks the challenge. Deadlines run from `started`.
+pub fn readiness(
+    ctx: &mut Context<'_>,
+    state: &Check,
+    removals: &mut TxtRemovals,
+    name: &str,
+    txt: &TxtValue,
+    started: Time,
+) -> Readiness {
+    let deadline = started + ctx.cache.config.dns_timeout;
+    match state.published {
+        None => {
+            let wait = present(ctx, removals, txt);
+            Readiness::give_up_at(ctx, deadline.max(started + minutes(2)), wait)
+        }
+        Some(_) if state.passed => Readiness::Ready(None),
+        Some(published) => check(ctx, state, name, txt, published, deadline.max(published + seconds(2))),
+    }
+}
+
+fn present(ctx: &mut Context<'_>, removals: &mut TxtRemovals, txt: &TxtValue) -> Wait {
+    if ctx.operations.is_in_flight(&Operation::RemoveTxt(txt.value.clone())) {
+        return Wait::InProgress;
+    }
+    // From here on it may be published, whatever comes back.
+    removals.0.remove(&txt.value);
+    ctx.start_on_dns(Operation::Present(txt.value.clone()), DnsEffect::Add(txt.clone()))
+}
+
+fn check(
+    ctx: &mut Context<'_>,
+    state: &Check,
+    name: &str,
+    txt: &TxtValue,
+    published: Time,
+    deadline: Time,
+) -> Readiness {
+    let operation = Operation::Probe(txt.value.clone());
+    if ctx.due_or_requeue(state.next_probe) {
+        ctx.start_on_dns(operation.clone(), DnsEffect::Check(txt.clone()));
+    }
+    let problem = ctx.operations.wait_of(&operation).problem().cloned().unwrap_or_else(|| {
+        let servers = state.missing_on.join(", ");
+        let cause = format!("The TXT record {} for {name} is not yet visible on {servers}", txt.place.name);
+        let fix = "If the cluster cannot reach those name servers, give the solver dns01.resolvers";
+        Problem::new(Reason::SelfCheckFailed, cause, fix)
+    });
+    if ctx.due_or_requeue(deadline) {
+        Readiness::Ready(Some(problem))
+    } else if ctx.due_or_requeue(published + minutes(1).min(ctx.cache.config.dns_timeout / 4)) {
+        Readiness::Wait(Wait::Blocked { problem, next_try: Some(deadline) })
+    } else {
+        Readiness::Wait(Wait::InProgress)
+    }
+}
+
+/// Sees to the value's first removal.
+pub fn clean_up(ctx: &mut Context<'_>, removals: &TxtRemovals, txt: &TxtValue) {
+    if !removals.0.contains_key(&txt.value) {
+        remove(ctx, txt);
+    }
+}
+
+fn remove(ctx: &mut Context<'_>, txt: &TxtValue) {
+    if !ctx.operations.is_in_flight(&Operation::Present(txt.value.clone())) {
+        ctx.start_on_dns(Operation::RemoveTxt(txt.value.clone()), DnsEffect::Remove(txt.clone()));
+    }
+}
+
+/// Removes the values of ended orders. Returns whether the record has changed, because one is dealt with.
+pub fn clean_up_leftovers(ctx: &mut Context<'_>, record: &mut Record, removals: &TxtRemovals) -> bool {
+    let before = record.leftovers.len();
+    let in_use: Vec<String> =
+        record.challenges().iter().filter_map(|challenge| Some(challenge.txt()?.value.clone())).collect();
+    record.leftovers.retain(|leftover| {
+        let reused = in_use.contains(&leftover.txt.value);
+        !(reused || remove_twice(ctx, removals, leftover) || ctx.due_or_requeue(leftover.since + GIVE_UP_CLEANUP))
+    });
+    record.leftovers.len() < before
+}
+
+/// Starts the removal that is due, and returns whether both are done.
+fn remove_twice(ctx: &mut Context<'_>, removals: &TxtRemovals, leftover: &Leftover) -> bool {
+    let Some((first, last)) = removals.0.get(&leftover.txt.value) else {
+        remove(ctx, &leftover.txt);
+        return false;
+    };
+    let settled = leftover.since.max(*first) + SECOND_REMOVAL;
+    if *last < settled && ctx.due_or_requeue(settled) {
+        remove(ctx, &leftover.txt);
+    }
+    *last >= settled
+}
+
+/// The problem of a removal that keeps failing.
+pub fn failing_cleanup(ctx: &Context<'_>, record: &Record) -> Option<Wait> {
+    let removals = record.leftovers.iter().map(|leftover| Operation::RemoveTxt(leftover.txt.value.clone()));
+    removals.map(|removal| ctx.operations.wait_of(&removal)).find(|wait| wait.problem().is_some())
+}
+
+/// Takes in the reply to an effect that this module started.
+pub fn absorb(
+    places: &mut TxtPlaces,
+    checks: &mut Checks,
+    removals: &mut TxtRemovals,
+    effect: DnsEffect,
+    reply: Reply,
+    now: Time,
+) {
+    match (effect, reply) {
+        (DnsEffect::Locate { access, name }, Reply::Located(place)) => _ = places.0.insert(name, (access, place)),
+        (DnsEffect::Add(txt), _) => checks.of(&txt.value, now).published = Some(now),
+        (DnsEffect::Remove(txt), _) => {
+            checks.remove(&txt.value);
+            removals.0.entry(txt.value).or_insert((now, now)).1 = now;
+        }
+        (DnsEffect::Check(txt), Reply::TxtMissingOn(servers)) => {
+            let state = checks.of(&txt.value, now);
+            state.probed(servers.is_empty(), millis(250), now);
+            state.missing_on = servers;
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,225 @@
+//! HTTP-01: an exposer routes the challenge's path to the responder.
+//!
+//! Cleaning up is passive. An exposer that `resources` no longer holds is deleted by the sweep.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::check::{Check, Checks, Readiness, offered};
+use crate::engine::config::Config;
+use crate::engine::reconcile::certificate::Snapshot;
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::shared::name_locks;
+use crate::engine::wait::{Flow, Wait, wait_for};
+use crate::model::{
+    Admission, Authorization, Challenge, ClusterEffect, Duration, Effect, ExposerManager, ExposerPlan, Http01Challenge,
+    Method, ObjectKey, Observation, Pin, Probe, ProbeResult, Problem, Reason, Role, SelfCheck, Time, backend_name,
+    challenge_path, exposer_name, millis, minutes, push_recent, seconds, wording,
+};
+
+const PINS_PER_NAME: usize = 3;
+/// Routers reload at most every 5 s, so a wrong answer means nothing before this.
+const ROUTERS_RELOADED: Duration = seconds(10);
+const WITHOUT_CHECK: Duration = seconds(6);
+const ADMISSION: Duration = seconds(5);
+
+/// A challenge that needs an exposer.
+pub struct Exposure<'a> {
+    pub host: &'a str,
+    pub challenge: &'a Http01Challenge,
+    /// Of the account's key.
+    pub thumbprint: &'a str,
+}
+
+/// A cloud's load balancer can take many minutes to learn an Ingress's path.
+pub fn slow_balancer_timeout(config: &Config) -> Duration {
+    config.self_check_timeout.saturating_mul(8)
+}
+
+pub fn exposer_may_be_slow(snapshot: &Snapshot<'_>) -> bool {
+    snapshot.exposer_owner().is_some_and(|(_, kind)| kind.may_be_slow())
+}
+
+/// The backend that exposers in this namespace need. None beside the controller, whose own Service will do.
+pub fn backend_for(config: &Config, snapshot: &Snapshot<'_>, thumbprint: &str) -> Option<ObjectKey> {
+    let namespace = &snapshot.key.namespace;
+    (*namespace != config.install)
+        .then(|| ObjectKey::new(Role::Backend, namespace.clone(), backend_name(&config.install, thumbprint)))
+}
+
+/// The challenge to record. It also pins the exposer's name in the working copy.
+pub fn prepare(
+    snapshot: &mut Snapshot<'_>,
+    order_url: &str,
+    given: &Authorization,
+    thumbprint: &str,
+) -> Result<Challenge, Problem> {
+    let (host, offered) = (&given.name, offered(given.http01.as_ref(), &given.name, "http-01")?);
+    let token = &offered.token;
+    let exposer = pinned_name(snapshot, host, token)
+        .unwrap_or_else(|| exposer_name(order_url, &given.url, &offered.url, &challenge_path(token)));
+    let pin = Pin { host: host.clone(), token: token.clone(), exposer: exposer.clone() };
+    snapshot.record.pins.retain(|other| *other != pin);
+    push_recent(&mut snapshot.record.pins, pin, PINS_PER_NAME * snapshot.key.names.len());
+    let http = Http01Challenge { token: token.clone(), answer: format!("{token}.{thumbprint}"), exposer };
+    Ok(Challenge::new(given, offered, Method::Http01(http)))
+}
+
+/// A CA may give a second order the same token. Two exposers on one path would refuse each other.
+fn pinned_name(snapshot: &Snapshot<'_>, host: &str, token: &str) -> Option<String> {
+    let siblings = snapshot.cache.index.with_name(host).filter(|other| other.namespace == snapshot.key.namespace);
+    let records = siblings.filter_map(|other| snapshot.cache.record(other)).chain([&snapshot.record]);
+    let mut pins = records.flat_map(|record| &record.pins);
+    pins.find(|pin| pin.host == host && pin.token == token).map(|pin| pin.exposer.clone())
+}
+
+/// Presents and checks the challenge. Deadlines run from `started`. `posted` is whether the CA has been asked.
+pub fn readiness(
+    ctx: &mut Context<'_>,
+    snapshot: &Snapshot<'_>,
+    state: &mut Check,
+    exposure: &Exposure<'_>,
+    account: &str,
+    started: Time,
+    posted: bool,
+) -> Readiness {
+    let config = &ctx.cache.config;
+    let held_elsewhere = name_locks::held_elsewhere(ctx.cache, snapshot.key, account).is_some();
+    let mode = if held_elsewhere { SelfCheck::Required } else { snapshot.settings().self_check };
+    let routers = match present(ctx, snapshot, state, exposure) {
+        Continue(routers) => routers,
+        Break(wait) => {
+            let deadline = (started + config.self_check_timeout.max(minutes(2))).max(state.since + seconds(30));
+            return Readiness::give_up_at(ctx, deadline, wait);
+        }
+    };
+    let published = state.published.unwrap_or(ctx.now);
+    if posted || (mode == SelfCheck::Off && ctx.due_or_requeue(published + WITHOUT_CHECK)) {
+        return Readiness::Ready(None);
+    } else if mode == SelfCheck::Off {
+        return Readiness::Wait(Wait::InProgress);
+    }
+    let Break(wait) = check(ctx, state, exposure, routers) else { return Readiness::Ready(None) };
+    let Some(result) = &state.result else { return Readiness::Wait(wait) };
+    let learning =
+        exposer_may_be_slow(snapshot) && matches!(result.public, Observation::Status(_) | Observation::WrongBody);
+    let timeout = if learning { slow_balancer_timeout(config) } else { config.self_check_timeout };
+    let deadline = (started + timeout).max(published + timeout.min(ROUTERS_RELOADED));
+    let problem = wording::self_check(exposure.host, result);
+    match (ctx.due_or_requeue(deadline), mode) {
+        (true, SelfCheck::Required) => Readiness::GiveUp(problem),
+        (true, _) => Readiness::Ready(Some(problem)),
+        (false, _) if wait.problem().is_some() => Readiness::Wait(Wait::Blocked { problem, next_try: Some(deadline) }),
+        (false, _) => Readiness::Wait(wait),
+    }
+}
+
+/// Sees to it that the exposer is served, and continues with the routers that admitted it.
+pub fn present(
+    ctx: &mut Context<'_>,
+    snapshot: &Snapshot<'_>,
+    state: &mut Check,
+    exposure: &Exposure<'_>,
+) -> Flow<Vec<String>> {
+    let flow = admitted_exposer(ctx, snapshot, state, exposure);
+    if flow.is_continue() {
+        state.published.get_or_insert(ctx.now);
+    } else {
+        (state.published, state.passed) = (None, false);
+    }
+    flow
+}
+
+fn admitted_exposer(
+    ctx: &mut Context<'_>,
+    snapshot: &Snapshot<'_>,
+    state: &mut Check,
+    exposure: &Exposure<'_>,
+) -> Flow<Vec<String>> {
+    let cache = ctx.cache;
+    let Some((owner, kind)) = snapshot.exposer_owner() else { return Break(Wait::InProgress) };
+    let backend = backend_for(&cache.config, snapshot, exposure.thumbprint);
+    // The backend comes first, so that one reload of the routers brings both.
+    wait_for(backend.as_ref().and_then(|backend| ctx.shared.backends.wait_of(backend)))?;
+
+    let key = ObjectKey::new(kind.role(), snapshot.key.namespace.clone(), &*exposure.challenge.exposer);
+    let mut style = owner.exposer_style.clone();
+    style.plain_http = snapshot.targets.iter().any(|target| target.exposer_style.plain_http);
+    let plan = ExposerPlan {
+        key: key.clone(),
+        kind,
+        host: exposure.host.to_owned(),
+        path: exposure.challenge.path(),
+        service: backend.map_or_else(|| cache.config.service.clone(), |backend| backend.name),
+        owner: owner.key.clone(),
+        owner_uid: owner.preconditions.uid.clone(),
+        style,
+    };
+    let operation = Operation::Present(exposure.challenge.token.clone());
+    let Some(exposer) = cache.exposer(&key) else {
+        state.created = None;
+        let path_is_clear = is_clear(ctx, &plan);
+        return Break(
+            ctx.start_on_cluster(operation, ClusterEffect::CreateExposer { plan: Box::new(plan), path_is_clear }),
+        );
+    };
+    if exposer.manager != ExposerManager::ThisInstall {
+        let cause = format!("Something else has the name {key}, which the challenge needs");
+        return Break(Problem::new(Reason::Conflict, cause, "Delete that object").into());
+    }
+    if exposer.revision != plan.revision() {
+        let preconditions = exposer.preconditions.clone();
+        return Break(ctx.start_on_cluster(operation, ClusterEffect::Delete { key, preconditions }));
+    }
+    let created = *state.created.get_or_insert(ctx.now);
+    match admission_that_counts(&exposer.admission, &owner.admission) {
+        Admission::Admitted(routers) => Continue(routers.to_vec()),
+        Admission::Pending if !ctx.due_or_requeue(created + ADMISSION) => Break(Wait::InProgress),
+        refused => Break(wording::exposer_not_admitted(exposure.host, &refused).into()),
+    }
+}
+
+/// A router that does not serve the Route itself, or that `router-name` rules out, does not count.
+fn admission_that_counts(exposer: &Admission, owner: &Admission) -> Admission {
+    match (exposer, owner) {
+        (Admission::Admitted(routers), Admission::Admitted(counting))
+            if !counting.is_empty() && !routers.is_empty() =>
+        {
+            let both: Vec<String> = routers.iter().filter(|router| counting.contains(router)).cloned().collect();
+            if both.is_empty() { Admission::Pending } else { Admission::Admitted(both.into()) }
+        }
+        _ => exposer.clone(),
+    }
+}
+
+/// A live list makes the API server read every Route of the namespace. In a burst the watch says as much.
+fn is_clear(ctx: &Context<'_>, plan: &ExposerPlan) -> bool {
+    let mut exposers = ctx.cache.exposers(Some(&plan.key.namespace));
+    ctx.cache.freshness.is_current(&ctx.cache.store, &plan.key, ctx.now)
+        && !exposers.any(|(_, there)| there.host == plan.host && there.path == plan.path)
+}
+
+/// Probes again and again until the answer is seen.
+pub fn check(ctx: &mut Context<'_>, state: &Check, exposure: &Exposure<'_>, routers: Vec<String>) -> Flow {
+    if state.passed {
+        return Continue(());
+    }
+    let Exposure { host, challenge, .. } = *exposure;
+    if ctx.due_or_requeue(state.next_probe) {
+        let probe = Probe { host: host.to_owned(), path: challenge.path(), answer: challenge.answer.clone(), routers };
+        ctx.start(Operation::Probe(challenge.token.clone()), Effect::Probe(probe));
+    }
+    let Some(result) = &state.result else { return Break(Wait::InProgress) };
+    let grace = if result.public.is_before_any_router() { seconds(2) } else { ROUTERS_RELOADED };
+    if ctx.due_or_requeue(state.published.unwrap_or(ctx.now) + grace) {
+        return Break(wording::self_check(host, result).into());
+    }
+    Break(Wait::InProgress)
+}
+
+/// Takes in the result of a probe that [`check`] started.
+pub fn probed(checks: &mut Checks, probe: &Probe, result: ProbeResult, now: Time) {
+    if let Some(state) = checks.get_mut(probe.path.rsplit('/').next().unwrap_or_default()) {
+        state.probed(result.passes(), millis(25), now);
+        state.result = Some(result);
+    }
+}

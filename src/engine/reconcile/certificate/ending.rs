@@ -1,0 +1,134 @@
+//! How an order leaves the record: with a certificate, with a failure, or because it is no longer wanted.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::phase::Phase;
+use super::state::Attempt;
+use super::{Snapshot, State};
+use crate::engine::policy::backoff::{self, Cost, OrderFailure};
+use crate::engine::policy::gates::CERTIFICATES_A_WEEK;
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::shared::Metric;
+use crate::engine::wait::{Flow, Wait};
+use crate::model::{
+    AuthorizationStatus, Chain, Current, Dropped, Issuer, KeyChange, Leftover, Method, Order, Problem, Reason, Time,
+    push_recent,
+};
+
+/// A few for each name, since a CA may offer any authorization that is still valid.
+const AUTHORIZATIONS_PER_NAME: usize = 4;
+
+/// Takes the order out of the working copy. Its key stays, since the CA may hand the order back.
+pub fn end_order(snapshot: &mut Snapshot<'_>, phase: &Phase, now: Time) {
+    let record = &mut snapshot.record;
+    let Some(order) = record.order.take() else { return };
+    let live = phase.live_for(&order.url);
+    // A tenant's own CA could call any URL valid.
+    let at_shared_issuer = snapshot.cache.is_shared(&order.issuer);
+    for challenge in &order.challenges {
+        let valid = live.is_some_and(|live| live.is_validated(challenge));
+        let invalid = live.and_then(|live| live.status_of(challenge)) == Some(AuthorizationStatus::Invalid);
+        if valid && challenge.accepted && at_shared_issuer {
+            record.own_authorizations.remember(&challenge.authorization, AUTHORIZATIONS_PER_NAME * record.names.len());
+        }
+        match &challenge.method {
+            Method::Dns01(txt) => record.leftovers.push(Leftover { txt: (**txt).clone(), since: now }),
+            Method::Http01(_) if valid || invalid => {}
+            Method::Http01(_) => record.dropped = Some(Box::new(Dropped { account: order.account.clone(), at: now })),
+        }
+    }
+}
+
+/// Ends the order with no failure, so that the next can start at once.
+pub fn drop_order(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, phase: &Phase) -> Wait {
+    end_order(snapshot, phase, ctx.now);
+    // What was asked for has not been served.
+    snapshot.record.last_attempt = snapshot.record.current.as_ref().map(|current| current.obtained).unwrap_or_default();
+    snapshot.write_record(ctx, KeyChange::Keep)
+}
+
+/// Has the next reconcile store the failure. `order` is None if the order is not on record.
+pub fn fail(ctx: &mut Context<'_>, phase: &mut Phase, order: Option<&Order>, failure: OrderFailure) -> Wait {
+    phase.fail(failure, order.map(|order| order.url.clone()), false);
+    ctx.requeue();
+    Wait::InProgress
+}
+
+/// Writes the failure to the record, and leaves the phase `Failed` once it is there.
+pub fn store_failure(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut State) -> Flow {
+    let Phase::Failed(failed) = &state.phase else { return Continue(()) };
+    let (before, order) = (snapshot.record.backoff.as_deref(), snapshot.record.order.as_deref());
+    let stored = before.is_some_and(|backoff| backoff.at == failed.failure.at);
+    if stored && let Ok(chosen) = snapshot.choose_issuer() {
+        let metric = if matches!(failed.failure.cost, Cost::Limit(..)) { Metric::RateLimited } else { Metric::Failed };
+        ctx.shared.metrics.push(metric(chosen.issuer.key.clone()));
+    }
+    if stored && failed.keeps_order {
+        state.phase.end_failure(true);
+        return Continue(());
+    }
+    if stored || failed.order.as_ref() != order.map(|order| &order.url) {
+        // An order that is being placed is seen out, so that its names stay locked.
+        state.phase.end_failure(ctx.operations.is_in_flight(&Operation::PlaceOrder));
+        state.attempt = Attempt::default();
+        return Continue(());
+    }
+    let placed_for = state.phase.placement().map_or("", |placement| &placement.request);
+    let backoff =
+        backoff::after(&failed.failure, order.map_or(placed_for, |order| &order.request), before, &ctx.cache.config);
+    if order.is_none() {
+        snapshot.record.last_attempt = failed.failure.at;
+    }
+    if !failed.keeps_order {
+        end_order(snapshot, &state.phase, ctx.now);
+    }
+    snapshot.record.backoff = Some(Box::new(backoff));
+    Break(snapshot.write_record(ctx, KeyChange::Keep))
+}
+
+/// Makes the downloaded chain the record's certificate.
+pub fn store_certificate(
+    ctx: &mut Context<'_>,
+    snapshot: &mut Snapshot<'_>,
+    phase: &mut Phase,
+    order: &Order,
+    issuer: &Issuer,
+    chain: Chain,
+) -> Wait {
+    let (certificate, now) = (chain.certificate, ctx.now);
+    let flaw = if !certificate.names.cover(&snapshot.key.names) {
+        Some((format!("is for {}", certificate.names), "Ask the CA's operator"))
+    } else if certificate.not_after <= now {
+        let flaw = format!("expired at {} by the controller's clock", certificate.not_after);
+        Some((flaw, "Check the clock on the controller's nodes"))
+    } else {
+        None
+    };
+    if let Some((flaw, fix)) = flaw {
+        let problem =
+            Problem::new(Reason::CertificateRejected, format!("The certificate that the CA issued {flaw}"), fix);
+        return fail(ctx, phase, Some(order), OrderFailure::new(problem, Cost::Order, now));
+    }
+    // Allows for a CA whose clock is a little ahead.
+    let slack = certificate.lifetime() / 100;
+    let (directory, window) = (issuer.directory().map(Into::into), chain.advice.window);
+    if snapshot.record.current.as_ref().is_some_and(|old| old.directory != directory) {
+        snapshot.record.issued.clear();
+    }
+    end_order(snapshot, phase, now);
+    snapshot.replace_current(Current {
+        certificate: certificate.into(),
+        obtained: now,
+        account: Some(order.account.as_str().into()),
+        directory,
+        order_url: Some(order.url.clone()),
+        profile: order.profile.clone(),
+        window,
+        born_due: window.is_some_and(|window| window.start <= now + slack),
+        revoked: false,
+    });
+    let record = &mut snapshot.record;
+    push_recent(&mut record.issued, now, CERTIFICATES_A_WEEK);
+    (record.next_key, record.backoff, record.dropped) = (None, None, None);
+    snapshot.write_record(ctx, KeyChange::Promote(chain.pem))
+}

@@ -1,0 +1,76 @@
+//! Which targets a record serves, and its deletion once it serves none.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::ending::end_order;
+use super::{Snapshot, State};
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::wait::{Flow, Wait};
+use crate::model::{ClusterEffect, Duration, KeyChange, Member, Record, days, seconds};
+
+/// So that a Route that is deleted and made again costs no certificate.
+const KEPT_UNUSED: Duration = days(7);
+
+/// Lets new targets in, once it is sure that the namespace is not a new one with a deleted one's name.
+pub fn enrol(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut State) -> Flow {
+    let known: HashSet<_> = snapshot.record.targets.iter().map(|member| &member.uid).collect();
+    let any_new = snapshot.targets.iter().any(|target| !known.contains(&target.preconditions.uid));
+    if snapshot.targets.is_empty() || (!any_new && snapshot.record.unused_since.is_none()) {
+        return Continue(());
+    }
+    let mut keys = KeyChange::Keep;
+    if any_new {
+        let uid = state.namespace.require(ctx, snapshot, Duration::MAX)?.map(|view| view.uid);
+        let same_namespace = match (&uid, &snapshot.record.namespace_uid) {
+            (Some(now), Some(then)) => now == then,
+            // Halfway through a list, a deleted target may still be in the cache.
+            _ if snapshot.targets.iter().any(|target| ctx.cache.store.is_listing(&target.key)) => {
+                ctx.requeue_after(seconds(1));
+                return Break(Wait::InProgress);
+            }
+            _ => snapshot.targets.iter().any(|target| snapshot.record.member(&target.preconditions.uid).is_some()),
+        };
+        if !same_namespace {
+            end_order(snapshot, &state.phase, ctx.now);
+            forget_secrets(&mut snapshot.record);
+            keys = KeyChange::Erase;
+        }
+        snapshot.record.namespace_uid = uid.or(snapshot.record.namespace_uid.take());
+    }
+    let members = snapshot.targets.iter().map(|target| {
+        let new = || Member { uid: target.preconditions.uid.clone(), since: ctx.now };
+        snapshot.record.member(&target.preconditions.uid).cloned().unwrap_or_else(new)
+    });
+    (snapshot.record.targets, snapshot.record.unused_since) = (members.collect(), None);
+    // A new record is first written when it has something to hold.
+    if snapshot.preconditions.is_some() { Break(snapshot.write_record(ctx, keys)) } else { Continue(()) }
+}
+
+/// What counts against rate limits stays, since the CA counts by name, whoever asks.
+fn forget_secrets(record: &mut Record) {
+    (record.current, record.next_key, record.choice, record.namespace_uid) = (None, None, None, None);
+    record.targets.clear();
+    (record.own_authorizations, record.replaced) = Default::default();
+}
+
+/// For a record with no target and no order.
+pub fn retire(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Flow {
+    let record = &snapshot.record;
+    let Some(preconditions) = snapshot.preconditions.clone().filter(|_| record.leftovers.is_empty()) else {
+        return Continue(());
+    };
+    let end = if record.current.is_none() && record.backoff.is_none() {
+        record.dropped.as_ref().map_or(ctx.now, |dropped| ctx.shared.name_locks.lingers_until(snapshot.key, dropped))
+    } else if let Some(since) = record.unused_since {
+        since + KEPT_UNUSED
+    } else {
+        snapshot.record.unused_since = Some(ctx.now);
+        return Break(snapshot.write_record(ctx, KeyChange::Keep));
+    };
+    if !ctx.due_or_requeue(end) {
+        return Continue(());
+    }
+    let key = ctx.cache.record_key(snapshot.key);
+    Break(ctx.start_on_cluster(Operation::Write, ClusterEffect::Delete { key, preconditions }))
+}

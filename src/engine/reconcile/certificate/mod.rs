@@ -1,0 +1,114 @@
+//! One certificate, from the first target that asks for it until its record is deleted.
+//!
+//! `advance` has its stages in order. A stage breaks if it has something to do, so a later stage runs only
+//! when all before it are settled.
+
+mod challenge;
+mod ending;
+mod live_order;
+mod membership;
+mod namespace;
+mod ordering;
+mod outcomes;
+mod phase;
+mod placing;
+mod preflight;
+mod recording;
+mod renewal_window;
+mod resources;
+mod revocation;
+mod snapshot;
+mod state;
+mod validating;
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use self::challenge::dns01;
+pub use self::snapshot::Snapshot;
+pub use self::state::State;
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::wait::{Flow, OrBlock, Wait, wait_for};
+use crate::model::{CertificateKey, KeyChange};
+
+/// `kept` is None while the certificate is at rest.
+pub fn reconcile(ctx: &mut Context<'_>, key: &CertificateKey, kept: &mut Option<Box<State>>) {
+    let _span = tracing::debug_span!("certificate", namespace = %key.namespace, names = %key.names).entered();
+    let mut state = kept.take().unwrap_or_default();
+    for finished in ctx.operations.take_finished() {
+        outcomes::absorb(ctx, key, &mut state, finished);
+    }
+    let mut snapshot = Snapshot::take(ctx.cache, ctx.shared, key);
+    // The record is about to change, so nothing can be decided from it.
+    if ctx.operations.is_in_flight(&Operation::Write) {
+        resources::hold(ctx, &snapshot, &mut state);
+        *kept = Some(state);
+        return;
+    }
+    state.begin_reconcile();
+    let wait = advance(ctx, &mut snapshot, &mut state).break_value();
+    state.end_reconcile(wait.is_none());
+    resources::hold(ctx, &snapshot, &mut state);
+
+    let at_rest = wait.is_none() && state.held.exposers.is_empty() && snapshot.record.leftovers.is_empty();
+    if ctx.shared.progress.set(key, wait, state.report.issuer.as_ref(), &state.report.names, ctx.now) {
+        ctx.enqueue_targets_of(key);
+    }
+    *kept = (!at_rest).then_some(state);
+}
+
+fn advance(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut State) -> Flow {
+    snapshot.check_usable().or_block()?;
+    membership::enrol(ctx, snapshot, state)?;
+    ending::store_failure(ctx, snapshot, state)?;
+    if let Some(found) = snapshot.adopt(ctx.now) {
+        return Break(snapshot.write_record(ctx, KeyChange::Adopt(found.place)));
+    }
+    if dns01::clean_up_leftovers(ctx, &mut snapshot.record, &state.txt_removals) {
+        return Break(snapshot.write_record(ctx, KeyChange::Keep));
+    }
+    revocation::store(ctx, snapshot, state.revoked.as_deref())?;
+    // These two are only reported, since neither a DNS provider nor a revocation may hold up a certificate.
+    let failing_cleanup = dns01::failing_cleanup(ctx, &snapshot.record);
+    let revoking = revocation::request(ctx, snapshot);
+
+    yield_to_other_installation(ctx, snapshot)?;
+    if snapshot.record.order.is_some() {
+        return Break(ordering::drive(ctx, snapshot, state));
+    }
+    if snapshot.targets.is_empty() {
+        ctx.shared.window_checks.cancel(snapshot.key);
+        membership::retire(ctx, snapshot)?;
+        return wait_for(failing_cleanup);
+    }
+    remember_issuer(ctx, snapshot)?;
+    renewal_window::follow(ctx, snapshot, state.window.as_ref())?;
+    placing::order_if_needed(ctx, snapshot, state)?;
+    wait_for(revoking.or(failing_cleanup))
+}
+
+/// See `shared::installations`. A status that names this installation has settled the matter.
+fn yield_to_other_installation(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>) -> Flow {
+    let Some(until) = ctx.shared.installations.yielded_until(snapshot.key) else { return Continue(()) };
+    let install = &ctx.cache.config.install;
+    let settled = snapshot.targets.iter().all(|target| target.status.install.as_ref() == Some(install));
+    let asked_the_ca = snapshot.record.challenges().iter().any(|challenge| challenge.accepted);
+    if settled || asked_the_ca || ctx.due_or_requeue(until) { Continue(()) } else { Break(Wait::Queued) }
+}
+
+/// A stored choice that went stale would let a lower issuer take over when the chosen one is deleted.
+fn remember_issuer(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Flow {
+    let Ok(request) = snapshot.request() else { return Continue(()) };
+    let record = &mut snapshot.record;
+    let Some(current) = record.current.as_mut().filter(|_| record.choice != request.choice) else {
+        return Continue(());
+    };
+    let directory = request.issuer.directory();
+    if current.directory.is_none() {
+        (current.directory, current.profile) = (directory.map(Into::into), request.profile);
+    } else if current.directory.as_deref() != directory {
+        // That choice is stored with the order that it leads to.
+        return Continue(());
+    }
+    record.choice = request.choice;
+    Break(snapshot.write_record(ctx, KeyChange::Keep))
+}

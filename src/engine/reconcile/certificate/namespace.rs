@@ -1,0 +1,54 @@
+//! Reading the certificate's Namespace, which no watch shows.
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
+
+use super::Snapshot;
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::wait::Flow;
+use crate::model::{ClusterEffect, Duration, NamespaceView, Time};
+
+#[derive(Default)]
+pub struct NamespaceLookup {
+    last: Option<Read>,
+    /// The UIDs of the targets that were known when the read in flight began.
+    asked_for: Vec<Arc<str>>,
+}
+
+struct Read {
+    /// None if we may not read it.
+    view: Option<NamespaceView>,
+    targets: Vec<Arc<str>>,
+    at: Time,
+}
+
+impl NamespaceLookup {
+    /// The Namespace, as read within `max_age` and after all of the certificate's targets were seen.
+    pub fn require(
+        &mut self,
+        ctx: &mut Context<'_>,
+        snapshot: &Snapshot<'_>,
+        max_age: Duration,
+    ) -> Flow<Option<NamespaceView>> {
+        let uids = snapshot.targets.iter().map(|target| &target.preconditions.uid);
+        if let Some(read) = &self.last
+            && uids.clone().all(|uid| read.targets.contains(uid))
+            && ctx.now.since(read.at) < max_age
+        {
+            return Continue(read.view.clone());
+        }
+        if ctx.can_start_or_requeue(&Operation::ReadNamespace) {
+            self.asked_for = uids.cloned().collect();
+        }
+        Break(
+            ctx.start_on_cluster(
+                Operation::ReadNamespace,
+                ClusterEffect::ReadNamespace(snapshot.key.namespace.clone()),
+            ),
+        )
+    }
+
+    pub fn store(&mut self, view: Option<NamespaceView>, now: Time) {
+        self.last = Some(Read { view, targets: std::mem::take(&mut self.asked_for), at: now });
+    }
+}

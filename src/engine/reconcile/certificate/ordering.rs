@@ -1,0 +1,172 @@
+//! Driving a recorded order to a stored certificate.
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
+
+use super::challenge::dns01;
+use super::ending::{drop_order, fail, store_certificate};
+use super::live_order::LiveOrder;
+use super::phase::Phase;
+use super::state::Preparation;
+use super::{Snapshot, State, validating};
+use crate::engine::policy::backoff::{Cost, OrderFailure};
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::shared::rate_limits;
+use crate::engine::wait::{Flow, Wait};
+use crate::model::{Backoff, CaRequest, Chain, Duration, Issuer, Order, Problem, Reason, Time, hours, seconds};
+
+/// How long a CA may take to issue, or stay out of reach, before its order is given up.
+const LONGEST_ORDER: Duration = hours(48);
+
+/// How an order ends.
+enum End {
+    Drop,
+    Fail(OrderFailure),
+    Store(Box<Chain>),
+}
+
+pub fn drive(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut State) -> Wait {
+    let Some(order) = snapshot.record.order.clone() else { return Wait::InProgress };
+    state.report.issuer = Some(order.issuer.clone());
+    state.attempt.preparation = Preparation::default();
+    state.phase.resume(&order.url);
+    let last_moment = extend_for_rate_limits(ctx, snapshot, &mut state.phase, &order);
+
+    // Once the CA has been asked about every name, the order may already have cost a certificate.
+    let committed = order.challenges.iter().all(|challenge| challenge.accepted);
+    let superseded =
+        snapshot.orderable.is_empty() || snapshot.request().is_ok_and(|request| request.digest != order.request);
+    let overdue = ctx.due_or_requeue(if committed {
+        last_moment
+    } else {
+        order.started + validating::longest(&ctx.cache.config)
+    });
+    if !committed && (superseded || overdue) {
+        return drop_order(ctx, snapshot, &state.phase);
+    }
+    let wait = match ctx.cache.issuer(&order.issuer).filter(|issuer| issuer.spec.is_ok()) {
+        Some(issuer) => match advance(ctx, snapshot, state, &order, issuer, last_moment) {
+            Break(wait) => wait,
+            Continue(End::Drop) => return drop_order(ctx, snapshot, &state.phase),
+            Continue(End::Fail(failure)) => return fail(ctx, &mut state.phase, Some(&order), failure),
+            Continue(End::Store(chain)) => {
+                return store_certificate(ctx, snapshot, &mut state.phase, &order, issuer, *chain);
+            }
+        },
+        None => match snapshot.request() {
+            Ok(_) => return drop_order(ctx, snapshot, &state.phase),
+            Err(problem) => problem.into(),
+        },
+    };
+    if overdue && wait.problem().is_some() && !matches!(state.phase, Phase::Storing(..)) {
+        return drop_order(ctx, snapshot, &state.phase);
+    }
+    wait
+}
+
+/// Returns when the order is given up. A certificate that may have been issued is worth the wait for a limit.
+fn extend_for_rate_limits(ctx: &Context<'_>, snapshot: &Snapshot<'_>, phase: &mut Phase, order: &Order) -> Time {
+    let at_this_account =
+        |backoff: &&Backoff| backoff.limit.as_ref().is_some_and(|limit| limit.account == order.account);
+    let own = snapshot.record.backoff.as_deref().filter(at_this_account);
+    let in_force = rate_limits::on_recorded_order(ctx.cache, snapshot.key, ctx.now).map(|limit| limit.backoff);
+    let limited_until = phase.live_mut().map(|live| {
+        live.limited_until =
+            own.into_iter().chain(in_force).map(|backoff| backoff.until).fold(live.limited_until, Time::max);
+        live.limited_until
+    });
+    (order.started + LONGEST_ORDER).max(limited_until.unwrap_or_default() + hours(1))
+}
+
+/// Takes the next step of the order's phase, and continues only once the order is at its end.
+fn advance(
+    ctx: &mut Context<'_>,
+    snapshot: &mut Snapshot<'_>,
+    state: &mut State,
+    order: &Order,
+    issuer: &Arc<Issuer>,
+    last_moment: Time,
+) -> Flow<End> {
+    if ctx.require_account(issuer, Duration::MAX)?.id != order.account {
+        return Continue(End::Drop);
+    }
+    state.use_issuer(ctx, issuer);
+    let needs_ca = !matches!(state.phase, Phase::Storing(..));
+    let Some(live) = state.phase.live_mut() else { return Break(Wait::InProgress) };
+    if needs_ca && let Some(limit) = rate_limits::on_recorded_order(ctx.cache, snapshot.key, ctx.now) {
+        // Another CA is a way round a limit, and needs a certificate of its own in any case.
+        if snapshot.request().is_ok_and(|request| request.issuer.directory() != issuer.directory()) {
+            return Continue(End::Drop);
+        }
+        live.stale = true;
+        ctx.block_until(limit.backoff.until, || limit.problem_for(snapshot.key))?;
+    }
+    if needs_ca && (live.stale || live.view.is_none()) {
+        return Break(read_again(ctx, live, issuer));
+    }
+    if let Phase::Invalid(live) = &state.phase {
+        return Continue(End::Fail(validating::failure_of_invalid(order, live, ctx.now)));
+    }
+    if let Some(live) = state.phase.live() {
+        if issuer.is_shared() && live.was_validated_by_another(order) {
+            return Continue(End::Drop);
+        }
+        let closed = order.challenges.iter().filter(|challenge| !live.is_open(challenge));
+        closed.filter_map(|challenge| challenge.txt()).for_each(|txt| dns01::clean_up(ctx, &state.txt_removals, txt));
+    }
+    if matches!(state.phase, Phase::AwaitingWatch(_)) {
+        if !confirm_name_locks(ctx, snapshot, order)? {
+            return Continue(End::Drop);
+        }
+        state.phase.watch_has_shown_record();
+    }
+
+    let Some(preconditions) = snapshot.preconditions.clone() else { return Break(Wait::InProgress) };
+    let (url, record) = (order.url.clone(), ctx.cache.record_key(snapshot.key));
+    match &mut state.phase {
+        Phase::Validating(live) => {
+            let (checks, names) = (&mut state.attempt.checks, &mut state.report.names);
+            let validation =
+                validating::Validation { order, issuer, live, checks, txt_removals: &mut state.txt_removals, names };
+            validation.advance(ctx, snapshot).map_continue(End::Fail)
+        }
+        Phase::Finalizing(live) if !live.finalized => {
+            Break(ctx.start_at_ca(issuer, Operation::Finalize, CaRequest::Finalize { url, record, preconditions }))
+        }
+        Phase::Finalizing(_) | Phase::Processing(_) if ctx.due_or_requeue(last_moment) => {
+            let cause = "The CA has not issued the certificate within two days";
+            let problem = Problem::new(Reason::OrderRejected, cause, "Ask the CA's operator");
+            Continue(End::Fail(OrderFailure::new(problem, Cost::Order, ctx.now)))
+        }
+        // The CA has answered a finalize and left the order ready, so it is repeated only slowly.
+        Phase::Finalizing(live) if ctx.due_or_requeue(live.next_poll) => {
+            Break(ctx.start_at_ca(issuer, Operation::Finalize, CaRequest::Finalize { url, record, preconditions }))
+        }
+        Phase::Processing(live) => Break(live.poll(ctx, issuer, false)),
+        Phase::Downloading(_) => {
+            Break(ctx.start_at_ca(issuer, Operation::Download, CaRequest::Download { url, record, preconditions }))
+        }
+        Phase::Storing(_, chain) => Continue(End::Store(chain.clone())),
+        _ => Break(Wait::InProgress),
+    }
+}
+
+fn read_again(ctx: &mut Context<'_>, live: &LiveOrder, issuer: &Arc<Issuer>) -> Wait {
+    // Their failure is why the order is read again, and is what the user should hear of.
+    let failing = ctx.operations.wait_of(&Operation::Finalize).or(ctx.operations.wait_of(&Operation::Download));
+    let request = CaRequest::ReadOrder { url: live.url.clone(), authorizations: live.view.is_none() };
+    ctx.start_at_ca(issuer, Operation::ReadOrder, request).or(failing)
+}
+
+/// Waits for the watch to show the record, and then tells whether the order's names are its own.
+fn confirm_name_locks(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, order: &Order) -> Flow<bool> {
+    let version = snapshot.preconditions.as_ref().map_or(u64::MAX, |preconditions| preconditions.version);
+    if !ctx.cache.store.has_watched(&ctx.cache.record_key(snapshot.key), version) {
+        ctx.requeue_after(seconds(1));
+        return Break(Wait::InProgress);
+    }
+    let untouched = !order.challenges.is_empty() && order.challenges.iter().all(|challenge| !challenge.accepted);
+    Continue(
+        !untouched || ctx.shared.name_locks.locked_name(ctx.cache, snapshot.key, &order.account, ctx.now).is_none(),
+    )
+}

@@ -1,0 +1,198 @@
+//! How the outcome of each of a certificate's effects changes its state.
+
+use super::challenge::{dns01, http01};
+use super::{State, renewal_window};
+use crate::engine::policy::backoff::{Cost, OrderFailure};
+use crate::engine::runtime::{Context, Finished};
+use crate::engine::shared::Metric;
+use crate::model::{
+    AcmeError, CaRequest, CertificateKey, ClusterEffect, Duration, Effect, Failure, Issuer, KeyChange, RateLimit,
+    Reason, Reply, Scope, minutes, seconds, wording,
+};
+
+/// With the delays between them, about two minutes.
+const REFUSALS_BELIEVED: u32 = 8;
+
+pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, finished: Finished) {
+    let (now, attempt) = (ctx.now, &mut state.attempt);
+    match (finished.effect, finished.outcome) {
+        (Effect::Cluster(ClusterEffect::ReadNamespace(_)), Ok(Reply::Namespace(view))) => {
+            state.namespace.store(view, now)
+        }
+        (Effect::Cluster(ClusterEffect::WriteRecord { keys: KeyChange::Promote(_), record, .. }), Ok(_)) => {
+            let Some(choice) = record.choice else { return };
+            if !choice.rank.tenant_owned {
+                ctx.shared.namespace_orders.discount(&key.namespace);
+            }
+            ctx.shared.metrics.push(Metric::Issued(choice.issuer.clone(), now.since(record.last_attempt)));
+        }
+        (Effect::Ca { request: CaRequest::ReadWindow { ari_id }, .. }, outcome) => {
+            let advice = if let Ok(Reply::Window(advice)) = outcome { Some(advice) } else { None };
+            renewal_window::schedule_next(ctx, key, advice.as_ref());
+            state.window = advice.and_then(|advice| advice.window).map(|window| (ari_id, window));
+        }
+        (Effect::Ca { request, .. }, Ok(reply)) => ca_answered(ctx, key, state, request, reply, finished.took),
+        (Effect::Ca { issuer, request }, Err(failure)) => {
+            let placing = matches!(request, CaRequest::PlaceOrder { .. });
+            if placing && issuer.is_shared() {
+                ctx.shared.namespace_orders.discount(&key.namespace);
+            }
+            ca_failed(ctx, key, state, &issuer, request, &failure, finished.took);
+            if placing {
+                state.phase.not_placed();
+            }
+        }
+        (Effect::Dns(effect), Ok(reply)) => {
+            dns01::absorb(&mut attempt.txt_places, &mut attempt.checks, &mut state.txt_removals, *effect, reply, now);
+        }
+        (Effect::Probe(probe), Ok(Reply::ProbeResult(result))) if probe.is_reachability() => {
+            attempt.preparation.preflight.probed(probe.host, result, now);
+        }
+        (Effect::Probe(probe), Ok(Reply::ProbeResult(result))) => {
+            http01::probed(&mut attempt.checks, &probe, result, now)
+        }
+        _ => {}
+    }
+}
+
+fn ca_answered(
+    ctx: &mut Context<'_>,
+    key: &CertificateKey,
+    state: &mut State,
+    request: CaRequest,
+    reply: Reply,
+    took: Duration,
+) {
+    let phase = &mut state.phase;
+    match (request, reply) {
+        (CaRequest::PlaceOrder { .. }, Reply::Order(view)) => phase.placed(view),
+        (CaRequest::Deactivate { .. }, _) => state.attempt.preparation.deactivated.extend(phase.deactivated()),
+        (CaRequest::ReadOrder { .. }, Reply::Order(view)) => phase.update(view, took, ctx.now),
+        (CaRequest::Finalize { .. }, Reply::Order(view)) => {
+            if let Some(live) = phase.live_mut() {
+                live.finalized = true;
+            }
+            phase.update(view, took, ctx.now);
+        }
+        (CaRequest::Download { url, .. }, Reply::Chain(chain)) => {
+            renewal_window::schedule_next(ctx, key, Some(&chain.advice));
+            phase.downloaded(&url, chain);
+        }
+        (CaRequest::Accept { challenge }, _) => {
+            if let Some(live) = phase.live_mut() {
+                live.accepted(challenge, took, ctx.now);
+            }
+        }
+        (CaRequest::Revoke(stored), _) => state.revoked = Some(stored.fingerprint),
+        _ => {}
+    }
+}
+
+fn ca_failed(
+    ctx: &mut Context<'_>,
+    key: &CertificateKey,
+    state: &mut State,
+    issuer: &Issuer,
+    request: CaRequest,
+    failure: &Failure,
+    took: Duration,
+) {
+    if !matches!(request, CaRequest::Revoke(_)) && absorb_general_failure(ctx, key, state, issuer, failure) {
+        return state.phase.mark_stale();
+    }
+    let refused = matches!(failure, Failure::Ca { .. } | Failure::Refused(_));
+    let is_unrecorded = |url: &str| state.phase.unrecorded().is_some_and(|unrecorded| unrecorded.view.url == url);
+    let finalizing = matches!(request, CaRequest::Finalize { .. });
+    let failed_order = match request {
+        // These refusals say that the thing is done, or cannot be. Polling tells how a validation went.
+        CaRequest::Deactivate { .. } if matches!(failure, Failure::Ca { .. }) => {
+            return ca_answered(ctx, key, state, request, Reply::Done, took);
+        }
+        CaRequest::Accept { .. } if matches!(failure, Failure::Ca { status: 400 | 409, .. }) => {
+            return ca_answered(ctx, key, state, request, Reply::Done, took);
+        }
+        CaRequest::Revoke(_) if failure.is_ca_error(&AcmeError::AlreadyRevoked) => {
+            return ca_answered(ctx, key, state, request, Reply::Done, took);
+        }
+        CaRequest::PlaceOrder { replaces: Some(_), .. } if refused && !failure.is_ca_error(&AcmeError::RateLimited) => {
+            state.attempt.preparation.without_replaces = true;
+            return ctx.operations.clear_backoffs();
+        }
+        CaRequest::PlaceOrder { .. } if refused => None,
+        CaRequest::ReadOrder { url, .. } if is_unrecorded(&url) && refused => None,
+        CaRequest::ReadOrder { url, .. } if is_unrecorded(&url) => return,
+        CaRequest::ReadOrder { url, .. } | CaRequest::Finalize { url, .. } | CaRequest::Download { url, .. } => {
+            // A finalize may have happened although it failed, so the order is read again.
+            state.phase.mark_stale();
+            if !ends_recorded_order(state, failure, finalizing) {
+                return;
+            }
+            Some(url)
+        }
+        _ => return,
+    };
+    if let Some(failure) = order_failure(ctx, key, issuer, failure) {
+        state.phase.fail(failure, failed_order, false);
+    }
+}
+
+/// Returns whether it was a failure that says nothing about the request itself.
+fn absorb_general_failure(
+    ctx: &mut Context<'_>,
+    key: &CertificateKey,
+    state: &mut State,
+    issuer: &Issuer,
+    failure: &Failure,
+) -> bool {
+    // A failure can come after the certificate has moved on to another issuer, which it must not be held against.
+    if !state.uses_issuer(issuer) {
+        ctx.operations.clear_order_backoffs();
+        return true;
+    }
+    if failure.is_ca_error(&AcmeError::AccountDoesNotExist) {
+        return true;
+    }
+    // A shorter wait is over before a restart is, and is not worth a write.
+    let is_lasting_limit = failure.is_rate_limit() && failure.retry_after() > Some(seconds(5));
+    if !is_lasting_limit || ctx.shared.accounts.get(issuer).is_none() {
+        return false;
+    }
+    // A recorded order may already have cost a certificate. One that is not holds others up while it waits.
+    let order = state.phase.live().map(|live| live.url.clone());
+    let is_brief = failure.retry_after() <= Some(minutes(1));
+    let keeps_order = order.is_some() || (state.phase.unrecorded().is_some() && is_brief);
+    if let Some(failure) = order_failure(ctx, key, issuer, failure) {
+        state.phase.fail(failure, order, keeps_order);
+    }
+    true
+}
+
+/// Counts the refusal, and returns whether it is the CA's last word on the order.
+fn ends_recorded_order(state: &mut State, failure: &Failure, finalizing: bool) -> bool {
+    match failure {
+        Failure::Ca { error, .. } if matches!(error.kind, AcmeError::OrderNotReady | AcmeError::RateLimited) => false,
+        Failure::Ca { status, .. } if finalizing && *status != 404 => true,
+        Failure::Refused(problem) if problem.reason == Reason::CertificateRejected => true,
+        // A CA's replicas lag, so "not found" is believed only once it has lasted.
+        Failure::Ca { .. } | Failure::Refused(_) => state.phase.live_mut().is_some_and(|live| {
+            live.refusals += 1;
+            live.refusals >= REFUSALS_BELIEVED
+        }),
+        Failure::Stale(_) | Failure::Unavailable { .. } => false,
+    }
+}
+
+fn order_failure(ctx: &Context<'_>, key: &CertificateKey, issuer: &Issuer, failure: &Failure) -> Option<OrderFailure> {
+    // A bare 429 names no limit, so it is about all requests.
+    let (mut scope, mut names) = (Scope::Requests, Vec::new());
+    if let Failure::Ca { error, retry_after, .. } = failure {
+        let own = error.subproblems.iter().filter_map(|sub| Some((sub.name.clone()?, wording::ca_refused(sub))));
+        names.extend(own.filter(|(name, _)| key.names.contains(name)).take(key.names.len()));
+        // With no Retry-After it is a pause of these names, which a person must lift.
+        scope = if retry_after.is_some() { error.limit_scope(&key.names) } else { Scope::Certificate };
+    }
+    let cost = ctx.shared.accounts.get(issuer).filter(|_| failure.is_rate_limit()).map_or(Cost::Order, |account| {
+        Cost::Limit(RateLimit { account: account.id.clone(), scope }, failure.retry_after())
+    });
+    Some(OrderFailure { names, ..OrderFailure::new(failure.problem()?, cost, ctx.now) })
+}

@@ -1,0 +1,202 @@
+//! From the need for a certificate to a placed order: all that comes before the CA is asked.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::challenge::dns01;
+use super::phase::Placement;
+use super::{Snapshot, State, recording};
+use crate::engine::policy::gates::{self, Gate};
+use crate::engine::policy::renewal::{self, Need};
+use crate::engine::policy::request::Request;
+use crate::engine::policy::solver::{self, ChosenSolver, Solvers};
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::shared::{NameProgress, NameReports, Urgency, name_locks, rate_limits};
+use crate::engine::wait::{Flow, OrBlock, Wait, wait_for};
+use crate::model::{Account, CaRequest, Duration, Problem, Reason, SelfCheck, days, millis, minutes, seconds, wording};
+
+/// How soon a changed account Secret or namespace label takes effect.
+const FRESH: Duration = seconds(5);
+
+pub fn order_if_needed(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut State) -> Flow {
+    state.phase.forget_recorded();
+    requeue_for_renewal(ctx, snapshot);
+    // An order in flight is seen out, so that its names stay locked and its outcome is counted.
+    let in_flight =
+        [Operation::PlaceOrder, Operation::Deactivate].into_iter().find(|it| ctx.operations.is_in_flight(it));
+    wait_for(in_flight.map(|operation| ctx.operations.wait_of(&operation)))?;
+
+    let request = snapshot.request();
+    let need = snapshot.need(request.as_ref().ok(), ctx.now).filter(|_| !snapshot.orderable.is_empty());
+    let wanted = request.as_ref().ok().filter(|_| need.is_some()).map(|request| &request.digest);
+    if state.phase.placement().map(|placement| &placement.request) != wanted {
+        state.phase.drop_unrecorded();
+    }
+    let Some(need) = need else {
+        // A broken shared issuer is told to its owner, not to every Route with months to go.
+        let named = snapshot.settings().issuer.is_some() && !snapshot.orderable.is_empty();
+        return wait_for(request.err().filter(|_| named).map(Wait::from));
+    };
+    let request = request.or_block()?;
+    state.report.issuer = Some(request.issuer.key.clone());
+    state.use_issuer(ctx, &request.issuer);
+    let solvers = choose_solvers(ctx, snapshot, state, &request, Duration::MAX)?;
+    let account = ctx.require_account(&request.issuer, Duration::MAX)?;
+    if let Some(unrecorded) = state.phase.unrecorded().cloned() {
+        return Break(recording::record_order(ctx, snapshot, state, unrecorded, &request, &solvers, account));
+    }
+
+    pass_gates(ctx, snapshot, state, need, &request, &account, &solvers)?;
+    dns01::locate(ctx, &state.attempt.txt_places, &solvers, &mut state.report.names)?;
+    wait_for_name_locks(ctx, snapshot, state, &account)?;
+    ctx.block_during_outage(&request.issuer)?;
+    if !ctx.can_start_or_requeue(&Operation::PlaceOrder) {
+        return Break(ctx.operations.wait_of(&Operation::PlaceOrder));
+    }
+    enter_order_limit(ctx, snapshot, state, gates::is_renewal(&snapshot.record, need, &account.id))?;
+    // The waits above can be long, so the grant and the account are read again just before they are used.
+    choose_solvers(ctx, snapshot, state, &request, FRESH)?;
+    let account = ctx.require_account(&request.issuer, FRESH)?;
+    if rate_limits::is_near_limit(ctx.cache, &account.id, ctx.now)
+        && ctx.shared.name_locks.has_unrecorded_order(&account.id)
+    {
+        ctx.requeue_after(millis(100));
+        return Break(Wait::Queued);
+    }
+    Break(place(ctx, snapshot, state, &request, account))
+}
+
+fn requeue_for_renewal(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>) {
+    for time in snapshot.targets.iter().filter_map(|target| target.settings.renew) {
+        ctx.requeue_at(time);
+    }
+    if let Some(current) = &snapshot.record.current
+        && ctx.due_or_requeue(renewal::renew_at(snapshot.key, current, snapshot.settings().renew_before))
+    {
+        ctx.requeue_at(renewal::earliest(current));
+    }
+}
+
+/// A name that has no solver hides no other name's problem.
+fn choose_solvers(
+    ctx: &mut Context<'_>,
+    snapshot: &Snapshot<'_>,
+    state: &mut State,
+    request: &Request,
+    max_age: Duration,
+) -> Flow<Solvers> {
+    let by_labels = solver::needs_labels(&request.issuer);
+    let namespace = if by_labels { state.namespace.require(ctx, snapshot, max_age)? } else { None };
+    let (solvers, problems) =
+        solver::choose_all(&request.issuer, snapshot.key, namespace.as_ref().map(|view| &view.labels));
+    let Some((_, first)) = problems.first() else { return Continue(solvers) };
+    report_names(&mut state.report.names, &problems);
+    if by_labels && state.namespace.require(ctx, snapshot, FRESH).is_continue() {
+        ctx.requeue_after(FRESH);
+    }
+    if snapshot.settings().self_check != SelfCheck::Off {
+        _ = state.attempt.preparation.preflight.probe_reachability(ctx, snapshot, &solvers, &mut state.report.names);
+    }
+    Break(first.clone().into())
+}
+
+fn report_names(names: &mut NameReports, problems: &[(String, Problem)]) {
+    *names = NameReports::default();
+    problems.iter().for_each(|(name, problem)| names.set(name, NameProgress::Blocked(problem.clone())));
+}
+
+fn pass_gates(
+    ctx: &mut Context<'_>,
+    snapshot: &Snapshot<'_>,
+    state: &mut State,
+    need: Need,
+    request: &Request,
+    account: &Account,
+    solvers: &Solvers,
+) -> Flow {
+    let (key, record) = (snapshot.key, &snapshot.record);
+    let rationed = request.issuer.is_shared() && !gates::is_renewal(record, need, &account.id);
+    let candidate = gates::Candidate {
+        key,
+        record,
+        need,
+        request: &request.digest,
+        renew_request: snapshot.renew_request(ctx.now),
+        next_for_namespace: rationed.then(|| ctx.shared.namespace_orders.next_order(&key.namespace)),
+    };
+    let (attempt, names) = (&mut state.attempt, &mut state.report.names);
+    let mut preflight = |ctx: &mut Context<'_>| {
+        attempt.preparation.preflight.run(ctx, snapshot, solvers, &account.thumbprint, &mut attempt.checks, names)
+    };
+    if let Some(closed) =
+        gates::first_closed(&candidate, rate_limits::in_force(ctx.cache, &account.id, ctx.now), ctx.now)
+    {
+        ctx.requeue_at(closed.until);
+        match closed.gate {
+            Gate::RateLimit | Gate::CertificatesAWeek => {}
+            // An order that is under way may yet bring its certificate, and make room.
+            Gate::NamespaceShare => ctx.requeue_after(minutes(1)),
+            Gate::Backoff { preflight_from } => {
+                if preflight_from.is_some_and(|time| ctx.due_or_requeue(time)) && preflight(ctx).is_continue() {
+                    return Continue(());
+                }
+                report_names(names, record.backoff.as_ref().map_or(&[], |backoff| &backoff.names));
+            }
+        }
+        return Break(Wait::Blocked { problem: closed.problem, next_try: Some(closed.until) });
+    }
+    let held_elsewhere = name_locks::held_elsewhere(ctx.cache, key, &account.id)
+        .filter(|name| solvers.get(*name) == Some(&ChosenSolver::Http01));
+    let wasteful = rationed && ctx.shared.namespace_orders.needs_preflight(&key.namespace, ctx.now);
+    let needed = gates::needs_preflight(record, snapshot.settings().self_check, held_elsewhere.is_some(), wasteful);
+    if !needed || solver::http01_names(solvers).next().is_none() {
+        return Continue(());
+    }
+    preflight(ctx).map_break(|wait| match (wait, held_elsewhere) {
+        (Wait::Blocked { problem, next_try }, Some(name)) => {
+            Wait::Blocked { problem: wording::held_elsewhere(name, &problem), next_try }
+        }
+        (wait, _) => wait,
+    })
+}
+
+fn wait_for_name_locks(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State, account: &Account) -> Flow {
+    let locked_out_since = &mut state.attempt.preparation.locked_out_since;
+    let Some(name) = ctx.shared.name_locks.locked_name(ctx.cache, snapshot.key, &account.id, ctx.now) else {
+        *locked_out_since = None;
+        return Continue(());
+    };
+    ctx.requeue_after(seconds(5));
+    if !ctx.due_or_requeue(*locked_out_since.get_or_insert(ctx.now) + seconds(10)) {
+        return Break(Wait::InProgress);
+    }
+    let cause = format!("Another order for {name} is under way, and the CA would mix the two up");
+    Break(Problem::new(Reason::Conflict, cause, "This one starts when that one has ended").into())
+}
+
+fn enter_order_limit(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State, renewal: bool) -> Flow {
+    // A Route with no certificate ranks as one that has a day left.
+    let deadline = snapshot.record.current.as_ref().map_or(ctx.now + days(1), |current| current.certificate.not_after);
+    state.report.wants_admission = true;
+    let admitted = ctx.shared.order_limit.try_enter(snapshot.key, Urgency { deadline, renewal });
+    if admitted { Continue(()) } else { Break(Wait::Queued) }
+}
+
+fn place(
+    ctx: &mut Context<'_>,
+    snapshot: &Snapshot<'_>,
+    state: &mut State,
+    request: &Request,
+    account: Account,
+) -> Wait {
+    let same_ca =
+        snapshot.record.current.as_ref().filter(|current| current.directory.as_deref() == request.issuer.directory());
+    let replaces = same_ca
+        .and_then(|current| current.certificate.ari_id.clone())
+        .filter(|_| !state.attempt.preparation.without_replaces);
+    if request.issuer.is_shared() {
+        ctx.shared.namespace_orders.placed(&snapshot.key.namespace, ctx.now);
+    }
+    state.phase.begin_placing(Placement { request: request.digest.clone(), account: account.id });
+    let order = CaRequest::PlaceOrder { names: snapshot.key.names.clone(), profile: request.profile.clone(), replaces };
+    ctx.start_at_ca(&request.issuer, Operation::PlaceOrder, order)
+}

@@ -1,0 +1,127 @@
+//! Writing a new order to the record, with its key and its challenges, before anything is done about it.
+
+use super::challenge::dns01::{self, TxtPlaces};
+use super::challenge::{Checks, http01};
+use super::ending::fail;
+use super::phase::Unrecorded;
+use super::{Snapshot, State};
+use crate::engine::policy::backoff::{Cost, OrderFailure};
+use crate::engine::policy::request::Request;
+use crate::engine::policy::solver::{ChosenSolver, Solvers};
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::shared::name_locks;
+use crate::engine::wait::Wait;
+use crate::model::{
+    Account, Authorization, AuthorizationStatus, CaRequest, Challenge, KeyChange, Order, OrderStatus, OrderView,
+    Problem, Reason, days, wording,
+};
+
+pub fn record_order(
+    ctx: &mut Context<'_>,
+    snapshot: &mut Snapshot<'_>,
+    state: &mut State,
+    unrecorded: Unrecorded,
+    request: &Request,
+    solvers: &Solvers,
+    account: Account,
+) -> Wait {
+    let (view, issuer, now) = (&unrecorded.view, &request.issuer, ctx.now);
+    let start_again = |ctx: &mut Context<'_>, state: &mut State| {
+        state.phase.drop_unrecorded();
+        ctx.requeue();
+        Wait::InProgress
+    };
+    if account.id != unrecorded.placement.account {
+        return start_again(ctx, state);
+    }
+    let Some(authorizations) = &view.authorizations else {
+        let read = CaRequest::ReadOrder { url: view.url.clone(), authorizations: true };
+        return ctx.start_at_ca(issuer, Operation::ReadOrder, read);
+    };
+    // Another leader's order may have appeared since this one was placed.
+    if name_locks::locked_by_record(ctx.cache, snapshot.key, &account.id).is_some() {
+        return start_again(ctx, state);
+    }
+    let foreign =
+        authorizations.iter().filter(|given| issuer.is_shared() && is_another_namespaces(snapshot, solvers, given));
+    let (names, urls): (Vec<_>, Vec<_>) = foreign.map(|given| (given.name.clone(), given.url.clone())).unzip();
+    if let Some(again) = names.iter().find(|name| state.attempt.preparation.deactivated.contains(*name)) {
+        return fail(
+            ctx,
+            &mut state.phase,
+            None,
+            OrderFailure::new(wording::not_validated_here(again), Cost::Order, now),
+        );
+    }
+    if !names.is_empty() {
+        state.phase.begin_deactivating(unrecorded, names);
+        return ctx.start_at_ca(issuer, Operation::Deactivate, CaRequest::Deactivate { authorizations: urls });
+    }
+    // Pins outlive their certificate, since a create that timed out can still land. By now none can.
+    let record = &mut snapshot.record;
+    if record.dropped.is_none() && record.backoff.is_none() && now > record.last_attempt + days(1) {
+        record.pins.clear();
+    }
+    let challenges = match prepare_challenges(snapshot, view, request, solvers, &state.attempt.txt_places, &account) {
+        Ok(challenges) => challenges,
+        Err(problem) => return fail(ctx, &mut state.phase, None, OrderFailure::new(problem, Cost::Order, now)),
+    };
+
+    let record = &mut snapshot.record;
+    record.order = Some(Box::new(Order {
+        url: view.url.clone(),
+        issuer: issuer.key.clone(),
+        account: account.id,
+        thumbprint: account.thumbprint,
+        profile: request.profile.clone(),
+        request: request.digest.clone(),
+        started: now,
+        clock_skew: account.clock_skew.as_secs(),
+        challenges,
+    }));
+    (record.choice, record.last_attempt) = (request.choice.clone(), now);
+    let has_key = record.next_key.replace(request.key_algorithm) == Some(request.key_algorithm);
+    state.phase.begin_recording(unrecorded, now);
+    state.attempt.checks = Checks::default();
+    snapshot.write_record(ctx, if has_key { KeyChange::Keep } else { KeyChange::MakeNext(request.key_algorithm) })
+}
+
+/// For a shared account. Only HTTP-01 must be validated by the namespace itself, since other solvers need a grant.
+fn is_another_namespaces(snapshot: &Snapshot<'_>, solvers: &Solvers, given: &Authorization) -> bool {
+    matches!(given.status, AuthorizationStatus::Valid | AuthorizationStatus::Validating)
+        && solvers.get(&given.name).is_none_or(|solver| *solver == ChosenSolver::Http01)
+        && !name_locks::is_own_authorization(snapshot.cache, &snapshot.record, &given.name, &given.url)
+}
+
+/// One for each name that the CA has not validated yet.
+fn prepare_challenges(
+    snapshot: &mut Snapshot<'_>,
+    view: &OrderView,
+    request: &Request,
+    solvers: &Solvers,
+    txt_places: &TxtPlaces,
+    account: &Account,
+) -> Result<Vec<Challenge>, Problem> {
+    if view.status == OrderStatus::Invalid {
+        let cause = "The CA made an order that was invalid from the start";
+        let no_reason = || Problem::new(Reason::OrderRejected, cause, "Ask the CA's operator");
+        return Err(view.error.as_ref().map_or_else(no_reason, wording::ca_refused));
+    }
+    let mut challenges = Vec::new();
+    for (name, solver) in solvers {
+        challenges.push(match (view.authorizations.iter().flatten().find(|given| given.name == *name), solver) {
+            (None, ChosenSolver::Http01) if request.issuer.is_shared() => {
+                return Err(wording::not_validated_here(name));
+            }
+            (None | Some(Authorization { status: AuthorizationStatus::Valid, .. }), _) => continue,
+            (Some(given), ChosenSolver::Http01) => http01::prepare(snapshot, &view.url, given, &account.thumbprint)?,
+            (Some(given), ChosenSolver::Dns01(_)) => dns01::prepare(txt_places, given, &account.thumbprint)?,
+            (Some(_), ChosenSolver::Preauthorized) => {
+                let cause = format!("The issuer says that {name} is preauthorized, but the CA wants it proved");
+                let fix = "Authorize it at the CA, or give the issuer an http01 or dns01 solver for it";
+                return Err(Problem::new(Reason::OrderRejected, cause, fix));
+            }
+        });
+    }
+    Ok(challenges)
+}

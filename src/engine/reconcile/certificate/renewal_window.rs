@@ -1,0 +1,46 @@
+//! Following the CA's advice on when to renew (ARI, RFC 9773).
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::Snapshot;
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::wait::Flow;
+use crate::model::{CaRequest, CertificateKey, KeyChange, Window, WindowAdvice, hours, minutes, seconds, spread};
+
+/// Stores a window that has changed, and asks again when that is due. `received` has the window's ARI id.
+pub fn follow(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, received: Option<&(String, Window)>) -> Flow {
+    let now = ctx.now;
+    let Some(current) = snapshot.record.current.as_mut().filter(|current| now < current.certificate.not_after) else {
+        return Continue(());
+    };
+    let Some(ari_id) = current.certificate.ari_id.clone() else { return Continue(()) };
+    if let Some((_, window)) = received.filter(|(id, _)| *id == ari_id) {
+        // A CA that wants a renewal now answers with a window that slides along behind the clock.
+        let both_past = current.window.is_some_and(|held| held.end.max(window.end) <= now);
+        if current.window != Some(*window) && !both_past {
+            current.window = Some(*window);
+            return Break(snapshot.write_record(ctx, KeyChange::Keep));
+        }
+    }
+    // After a start, about one check a second.
+    let all_checked_within = seconds(10 + ctx.cache.index.count() as u64).min(hours(6));
+    let due =
+        ctx.shared.window_checks.next_or_schedule(snapshot.key, || now + all_checked_within.mul_f64(spread(&ari_id)));
+    if ctx.due_or_requeue(due) {
+        match snapshot.issuer_of_current() {
+            Ok(issuer) => _ = ctx.start_at_ca(&issuer, Operation::ReadWindow, CaRequest::ReadWindow { ari_id }),
+            Err(_) => {
+                ctx.shared.window_checks.schedule(snapshot.key, now + hours(1));
+                ctx.requeue_after(hours(1));
+            }
+        }
+    }
+    Continue(())
+}
+
+/// `advice` is None if the CA could not be asked.
+pub fn schedule_next(ctx: &mut Context<'_>, key: &CertificateKey, advice: Option<&WindowAdvice>) {
+    // RFC 9773 section 4.3.2 suggests these bounds, but a test CA may well ask for seconds.
+    let as_asked = |advice: &WindowAdvice| advice.retry_after.unwrap_or(hours(6)).clamp(seconds(1), hours(24));
+    ctx.shared.window_checks.schedule(key, ctx.now + advice.map_or(minutes(10), as_asked));
+}

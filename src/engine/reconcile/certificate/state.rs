@@ -1,0 +1,91 @@
+//! What a certificate remembers while it is not at rest.
+
+use std::collections::BTreeSet;
+
+use super::challenge::Checks;
+use super::challenge::dns01::{TxtPlaces, TxtRemovals};
+use super::namespace::NamespaceLookup;
+use super::phase::Phase;
+use super::preflight::Preflight;
+use crate::engine::runtime::Context;
+use crate::engine::shared::NameReports;
+use crate::model::{Issuer, ObjectKey, Time, Window};
+
+#[derive(Default)]
+pub struct State {
+    pub(super) phase: Phase,
+    pub(super) attempt: Attempt,
+    pub(super) namespace: NamespaceLookup,
+    pub(super) txt_removals: TxtRemovals,
+    /// The fingerprint of a certificate that the CA has revoked.
+    pub(super) revoked: Option<String>,
+    /// The renewal window that the CA gave for this ARI id.
+    pub(super) window: Option<(String, Window)>,
+    pub(super) held: Held,
+    pub(super) report: Report,
+    /// The issuer that was last used, and its revision.
+    issuer: Option<(ObjectKey, String)>,
+}
+
+/// What one try at a certificate has found out. It is forgotten once a failure is on record.
+#[derive(Default)]
+pub struct Attempt {
+    pub preparation: Preparation,
+    pub txt_places: TxtPlaces,
+    pub checks: Checks,
+}
+
+/// The part of an attempt that is of no use once the order is on record.
+#[derive(Default)]
+pub struct Preparation {
+    pub preflight: Preflight,
+    /// Since when another certificate has had one of the names locked.
+    pub locked_out_since: Option<Time>,
+    /// The CA has refused an order that named the certificate that it replaces.
+    pub without_replaces: bool,
+    /// The names whose authorizations have been deactivated.
+    pub deactivated: BTreeSet<String>,
+}
+
+/// What the certificate has registered in the shared state.
+#[derive(Default)]
+pub struct Held {
+    pub exposers: BTreeSet<ObjectKey>,
+    pub backend: Option<ObjectKey>,
+}
+
+/// Worked out anew in each reconcile.
+#[derive(Default)]
+pub struct Report {
+    pub issuer: Option<ObjectKey>,
+    pub names: NameReports,
+    /// Whether it has asked the order limit to admit it.
+    pub wants_admission: bool,
+}
+
+impl State {
+    pub(super) fn begin_reconcile(&mut self) {
+        self.report = Report::default();
+        self.attempt.preparation.preflight.begin_reconcile();
+    }
+
+    /// Lets go of what this reconcile had no use for.
+    pub(super) fn end_reconcile(&mut self, settled: bool) {
+        if settled {
+            self.phase.drop_unrecorded();
+        }
+        self.attempt.preparation.preflight.end_reconcile();
+    }
+
+    /// A back-off that one issuer's CA asked for does not hold for the next issuer.
+    pub(super) fn use_issuer(&mut self, ctx: &mut Context<'_>, issuer: &Issuer) {
+        if !self.uses_issuer(issuer) {
+            self.issuer = Some((issuer.key.clone(), issuer.revision.clone()));
+            ctx.operations.clear_order_backoffs();
+        }
+    }
+
+    pub(super) fn uses_issuer(&self, issuer: &Issuer) -> bool {
+        self.issuer.as_ref().is_some_and(|(key, revision)| *key == issuer.key && *revision == issuer.revision)
+    }
+}

@@ -1,0 +1,136 @@
+//! The phase in which each name's challenge is presented and checked, and the CA is asked to validate it.
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
+
+use super::Snapshot;
+use super::challenge::dns01::{self, TxtRemovals};
+use super::challenge::{Checks, Readiness, http01};
+use super::live_order::LiveOrder;
+use crate::engine::config::Config;
+use crate::engine::policy::backoff::{Cost, OrderFailure};
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::shared::{NameProgress, NameReports};
+use crate::engine::wait::{Flow, Wait};
+use crate::model::{
+    AuthorizationStatus, CaRequest, Duration, Issuer, KeyChange, Method, Order, Problem, Reason, Time, minutes, wording,
+};
+
+/// The most that validating all names may take.
+pub fn longest(config: &Config) -> Duration {
+    http01::slow_balancer_timeout(config).max(config.dns_timeout) + minutes(15)
+}
+
+pub struct Validation<'a> {
+    pub order: &'a Order,
+    pub issuer: &'a Arc<Issuer>,
+    pub live: &'a mut LiveOrder,
+    pub checks: &'a mut Checks,
+    pub txt_removals: &'a mut TxtRemovals,
+    pub names: &'a mut NameReports,
+}
+
+impl Validation<'_> {
+    /// Continues only with a failure. Success shows as another status of the order.
+    pub fn advance(mut self, ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Flow<OrderFailure> {
+        let presenting = self.present_all(ctx, snapshot);
+        let challenges = &self.order.challenges;
+        let mut polling = Wait::InProgress;
+        if challenges.is_empty() || challenges.iter().any(|challenge| challenge.accepted) {
+            polling = self.live.poll(ctx, self.issuer, challenges.len() > 1 || self.live.is_slow());
+        }
+        if polling.problem().is_some() {
+            self.live.last_out_of_reach = ctx.now;
+        }
+        let seen_for_a_minute = self.live.first_seen.unwrap_or(ctx.now) + minutes(1);
+        let deadline = (self.live.resumed(self.order) + longest(&ctx.cache.config)).max(seen_for_a_minute);
+        match presenting {
+            Continue(failure) => Continue(failure),
+            Break(_) if ctx.due_or_requeue(deadline) => {
+                let cause = "The CA has not finished validating in time";
+                let problem = Problem::new(Reason::ValidationFailed, cause, "Check the CA's status page");
+                Continue(OrderFailure::new(problem, Cost::Validation, ctx.now))
+            }
+            Break(wait) => Break(wait.or(polling)),
+        }
+    }
+
+    /// Continues with a failure if a challenge cannot be presented at all.
+    fn present_all(&mut self, ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Flow<OrderFailure> {
+        let (mut wait, mut challenges) = (Wait::InProgress, self.order.challenges.clone());
+        let (mut given_up, mut check_failed) = (Vec::new(), false);
+        for challenge in &mut challenges {
+            let status = self.live.status_of(challenge);
+            if status == Some(AuthorizationStatus::Valid) {
+                self.names.set(&challenge.name, NameProgress::Validated);
+                continue;
+            }
+            let (name, started) = (&challenge.name, self.live.resumed(self.order));
+            let posted = self.live.posted.contains(&challenge.url);
+            let readiness = match &challenge.method {
+                Method::Http01(http) => {
+                    let exposure = http01::Exposure { host: name, challenge: http, thumbprint: &self.order.thumbprint };
+                    let check = self.checks.of(&http.token, ctx.now);
+                    http01::readiness(ctx, snapshot, check, &exposure, &self.order.account, started, posted)
+                }
+                Method::Dns01(txt) => {
+                    dns01::readiness(ctx, self.checks.of(&txt.value, ctx.now), self.txt_removals, name, txt, started)
+                }
+            };
+            match readiness {
+                _ if challenge.accepted && (posted || status == Some(AuthorizationStatus::Validating)) => {}
+                Readiness::Ready(_) if challenge.accepted => {
+                    let accept = CaRequest::Accept { challenge: challenge.url.clone() };
+                    wait = wait.or(ctx.start_at_ca(self.issuer, Operation::Accept(name.clone()), accept));
+                }
+                // The record says that the CA will be asked before it is.
+                Readiness::Ready(failure) => (challenge.accepted, challenge.self_check_failure) = (true, failure),
+                Readiness::Wait(own) => {
+                    self.names.note(name, &own);
+                    wait = wait.or(own);
+                }
+                Readiness::GiveUp(problem) => {
+                    check_failed |= challenge.http().is_some();
+                    given_up.push((name.clone(), problem));
+                }
+            }
+        }
+        if let Some((_, first)) = given_up.first() {
+            let failure = OrderFailure::new(first.clone(), Cost::Nothing, ctx.now);
+            return Continue(OrderFailure { names: given_up, check_failed, ..failure });
+        }
+        if let Some(working) = snapshot.record.order.as_mut().filter(|working| working.challenges != challenges) {
+            working.challenges = challenges;
+            wait = snapshot.write_record(ctx, KeyChange::Keep).or(wait);
+        }
+        Break(wait)
+    }
+}
+
+/// Why the CA calls the order invalid.
+pub fn failure_of_invalid(order: &Order, live: &LiveOrder, now: Time) -> OrderFailure {
+    let view = live.view.as_ref();
+    let order_error = view.and_then(|view| view.error.as_ref());
+    let failed = order.challenges.iter().filter(|challenge| challenge.accepted).filter_map(|challenge| {
+        let Some(authorizations) = &view?.authorizations else { return Some((challenge, order_error)) };
+        let own = authorizations.iter().find(|given| given.url == challenge.authorization)?;
+        (own.status == AuthorizationStatus::Invalid).then_some((challenge, own.error.as_ref().or(order_error)))
+    });
+    let (mut names, mut check_failed) = (Vec::new(), false);
+    for (challenge, error) in failed {
+        let (name, own_check) = (&challenge.name, challenge.self_check_failure.as_ref());
+        names.push((name.clone(), wording::validation_failed(name, error, own_check)));
+        check_failed |= own_check.is_some() && challenge.http().is_some();
+    }
+    match (names.first(), order_error) {
+        (Some((_, first)), _) => {
+            let failure = OrderFailure::new(first.clone(), Cost::Validation, now);
+            OrderFailure { names, check_failed, ..failure }
+        }
+        (None, Some(error)) => OrderFailure::new(wording::ca_refused(error), Cost::Order, now),
+        (None, None) => {
+            let cause = "The order expired or was withdrawn at the CA";
+            OrderFailure::new(Problem::new(Reason::OrderRejected, cause, "A new one follows"), Cost::Nothing, now)
+        }
+    }
+}

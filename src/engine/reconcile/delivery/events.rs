@@ -1,0 +1,91 @@
+//! A target's events. A normal one is sent once. A warning is sent when it appears, and less and less often after.
+
+use crate::engine::runtime::{Context, Operation};
+use crate::model::{
+    ClusterEffect, Duration, Event, Failure, Outcome, Problem, Target, Time, doubling, minutes, seconds,
+};
+
+/// The API server forgets an event after an hour.
+const LONGEST_SILENCE: Duration = minutes(30);
+/// A cause whose words keep changing, as with rotating addresses, must not flood the events.
+const MOST_WORDINGS: usize = 10;
+
+/// The problems that a target has now, each with its next try.
+pub type Standing = Vec<(Problem, Option<Time>)>;
+
+#[derive(Default, PartialEq)]
+pub struct Events {
+    /// To be sent once.
+    pending: Vec<Problem>,
+    /// The orders and revocations that are on record and have had their events.
+    reported: Vec<String>,
+    repeating: Vec<Repeating>,
+}
+
+#[derive(PartialEq)]
+struct Repeating {
+    problem: Problem,
+    times: u32,
+    again_at: Time,
+    /// A problem that is away for a moment, while it is tried again, is still the same problem.
+    last_stood: Time,
+}
+
+impl Events {
+    pub fn queue(&mut self, events: impl IntoIterator<Item = Problem>) {
+        self.pending.extend(events);
+    }
+
+    /// Queues the events of each id that was not in the last call.
+    pub fn queue_new(&mut self, by_id: Vec<(String, Vec<Problem>)>) {
+        let reported = std::mem::take(&mut self.reported);
+        for (id, events) in by_id {
+            if !reported.contains(&id) {
+                self.queue(events);
+            }
+            self.reported.push(id);
+        }
+    }
+
+    /// Sends the next event that is due. `has_written` is whether this process has written to the target lately.
+    pub fn send(&mut self, ctx: &mut Context<'_>, target: &Target, has_written: bool, standing: Standing) {
+        let now = ctx.now;
+        let stands = |known: &Repeating| standing.iter().any(|(problem, _)| *problem == known.problem);
+        self.repeating.retain(|known| stands(known) || !ctx.due_or_requeue(known.last_stood + minutes(5)));
+        let mut due = self.pending.first().map(|event| (event.clone(), None));
+        for (problem, next_try) in standing {
+            let wordings = self.repeating.iter().filter(|known| known.problem.reason == problem.reason).count();
+            if wordings < MOST_WORDINGS && !self.repeating.iter().any(|known| known.problem == problem) {
+                // After a restart, what the status already says is in no hurry.
+                let in_status = target.status.reason == Some(problem.reason) || target.status.has_warnings;
+                let is_old = in_status && !has_written && now < ctx.shared.started + seconds(1);
+                let again_at = if is_old { now + seconds(30) } else { now };
+                self.repeating.push(Repeating { problem: problem.clone(), times: 0, again_at, last_stood: now });
+            }
+            for known in self.repeating.iter_mut().filter(|known| known.problem == problem) {
+                known.last_stood = now;
+                if ctx.due_or_requeue(known.again_at) && due.is_none() {
+                    due = Some((problem.clone(), next_try));
+                }
+            }
+        }
+        if let Some((problem, next_try)) = due {
+            let event = Event { subject: target.key.clone(), uid: target.preconditions.uid.clone(), problem, next_try };
+            ctx.start_on_cluster(Operation::WriteEvent, ClusterEffect::WriteEvent(event));
+        }
+    }
+
+    /// An event that we may not write counts as sent: the status and the log have it too.
+    pub fn sent(&mut self, problem: &Problem, outcome: &Outcome, now: Time) {
+        if matches!(outcome, Err(Failure::Unavailable { .. } | Failure::Stale(_))) {
+            return;
+        }
+        if self.pending.first() == Some(problem) {
+            self.pending.remove(0);
+        }
+        for known in self.repeating.iter_mut().filter(|known| known.problem == *problem) {
+            known.again_at = now + doubling(seconds(15), known.times * 2, LONGEST_SILENCE);
+            known.times += 1;
+        }
+    }
+}

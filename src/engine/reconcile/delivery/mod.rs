@@ -1,0 +1,125 @@
+//! One target: its certificate, its TLS Secret, its status and its events.
+
+mod events;
+mod other_installation;
+mod outcomes;
+mod part;
+mod report;
+mod secret;
+mod state;
+mod status;
+mod tls;
+mod warnings;
+mod writes;
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use self::events::Standing;
+use self::other_installation::ServedBy;
+use self::part::{Offer, Part};
+pub use self::state::State;
+use self::writes::patch;
+use crate::engine::runtime::{Context, Operation};
+use crate::model::{Admission, CertificateKey, Delivery, ObjectKey, Target, TlsChange, Want};
+
+pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
+    let finished = ctx.operations.take_finished();
+    let target = ctx.cache.target(key);
+    if state.uid.is_some() && state.uid.as_ref() != target.map(|target| &target.preconditions.uid) {
+        *state = State::default();
+        ctx.operations.clear_backoffs();
+    }
+    let Some(target) = target else {
+        ctx.shared.installations.forget(key);
+        return ctx.shared.secrets.forget_unused(ctx.cache);
+    };
+    state.uid = None;
+    finished.into_iter().for_each(|finished| outcomes::absorb(ctx, target, state, finished));
+    state.writes.forget_old(ctx);
+    let standing = if target.managed {
+        match other_installation::served_by(ctx, target, &mut state.other_installation) {
+            ServedBy::Us => serve(ctx, target, state),
+            ServedBy::Unsettled => Vec::new(),
+            ServedBy::Other(conflict) => vec![(conflict, None)],
+        }
+    } else {
+        release(ctx, target)
+    };
+    state.events.send(ctx, target, state.writes.last.is_some(), standing);
+    if *state != State::default() {
+        state.uid = Some(target.preconditions.uid.clone());
+    }
+}
+
+/// For an object that does not ask for a certificate. What it serves stays.
+fn release(ctx: &mut Context<'_>, target: &Target) -> Standing {
+    if target.status.install.as_ref() == Some(&ctx.cache.config.install) {
+        patch(ctx, target, TlsChange::Keep, None);
+    }
+    target.warnings.iter().map(|warning| (warning.clone(), None)).collect()
+}
+
+fn serve(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> Standing {
+    if matches!(target.admission, Admission::Admitted(_)) {
+        state.unadmitted_since = None;
+    }
+    if tls::was_rejected_before_restart(ctx, target, state) {
+        return Vec::new();
+    }
+    let cache = ctx.cache;
+    let parts: Vec<_> = cache.wants_of(target).map(|(want, key)| deliver(ctx, target, state, want, key)).collect();
+    if let Some(tls) = parts.iter().map(|part| &part.tls).find(|change| **change != TlsChange::Keep) {
+        let report = report::compose(ctx, target, state, &parts, true);
+        let delivered = parts.iter().filter_map(|part| part.delivers.as_ref());
+        let restores = delivered.clone().any(|it| state.writes.delivery_of(&it.fingerprint).is_some())
+            || (matches!(tls, TlsChange::External(_)) && state.writes.last_status.is_some());
+        if !ctx.operations.is_in_flight(&Operation::Write)
+            && ctx.can_start_or_requeue(&Operation::Deliver)
+            && state.writes.may_write_or_requeue(ctx, target, restores)
+        {
+            state.writes.begin(&target.key, delivered.cloned());
+            patch(ctx, target, tls.clone(), Some(report.status));
+        }
+        // Only while that write keeps failing is there anything else to say.
+        if ctx.operations.wait_of(&Operation::Deliver).problem().is_none() {
+            return report.standing;
+        }
+    }
+    let report = report::compose(ctx, target, state, &parts, false);
+    if !report.premature {
+        status::write(ctx, target, &mut state.writes, report.status, report.adoption);
+    }
+    report.standing
+}
+
+/// Writes the want's Secret if it has one, and works out what the target's own TLS fields need.
+fn deliver<'a>(
+    ctx: &mut Context<'a>,
+    target: &Target,
+    state: &mut State,
+    want: &Want,
+    key: &'a CertificateKey,
+) -> Part<'a> {
+    let mut part = Part::new(ctx, target, want, key);
+    if target.fault.is_some() {
+        return part;
+    }
+    let offer = Offer::of(ctx, &part);
+    let in_secret = match &want.secret {
+        Some(secret) => secret::fill(ctx, target, &mut state.writes, want, secret, offer.as_ref()),
+        None => Continue(None),
+    };
+    let flow = match (want.delivery, in_secret, &offer) {
+        (Delivery::Inline, in_secret, offer) => {
+            part.warning = in_secret.break_value().and_then(|wait| wait.problem().cloned());
+            offer.as_ref().map_or(Continue(()), |offer| tls::inline(ctx, target, state, offer, &mut part))
+        }
+        (Delivery::External, Continue(Some(secret)), Some(offer)) => {
+            tls::external(ctx, target, state, offer, (want, &secret), &mut part)
+        }
+        (_, Break(wait), _) => Break(wait),
+        (_, Continue(_), _) => Continue(()),
+    };
+    part.wait = flow.break_value();
+    part
+}

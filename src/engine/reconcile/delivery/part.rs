@@ -1,0 +1,100 @@
+//! How one of a target's wants stands, and the certificate that its record has for it.
+
+use std::sync::Arc;
+
+use super::writes::{Delivered, RecentWrites};
+use crate::engine::policy::{adoption, readiness};
+use crate::engine::runtime::Context;
+use crate::engine::wait::Wait;
+use crate::model::{
+    Admission, Certificate, CertificateKey, Current, Problem, Reason, Record, Stored, Target, Time, TlsChange, Want,
+    wording,
+};
+
+pub struct Part<'a> {
+    pub key: &'a CertificateKey,
+    /// None until the record has let the target in.
+    pub record: Option<&'a Record>,
+    /// What the target holds now, and what it will once `tls` is written.
+    pub held: Option<Arc<Certificate>>,
+    pub held_after: Option<Arc<Certificate>>,
+    pub tls: TlsChange,
+    pub delivers: Option<Delivered>,
+    /// What keeps the certificate from the target.
+    pub wait: Option<Wait>,
+    /// What keeps it from an extra Secret.
+    pub warning: Option<Problem>,
+}
+
+impl<'a> Part<'a> {
+    pub fn new(ctx: &Context<'a>, target: &Target, want: &Want, key: &'a CertificateKey) -> Self {
+        let held = readiness::held(target, want, ctx.shared.secrets.certificate_for(ctx.cache, want));
+        let record = ctx.cache.record(key).filter(|record| record.member(&target.preconditions.uid).is_some());
+        Self {
+            key,
+            record,
+            held_after: held.clone(),
+            held,
+            tls: TlsChange::Keep,
+            delivers: None,
+            wait: None,
+            warning: None,
+        }
+    }
+
+    /// The target whose settings the certificate follows.
+    pub fn deciding_target<'c>(&self, ctx: &Context<'c>) -> Option<&'c Target> {
+        let oldest = ctx.shared.installations.ours(ctx.cache, ctx.cache.index.targets_of(self.key)).next();
+        oldest.filter(|oldest| oldest.fault.is_none()).map(|oldest| &**oldest)
+    }
+}
+
+/// The record's certificate, if it may be delivered.
+pub struct Offer<'a> {
+    record: &'a Record,
+    pub current: &'a Current,
+    pub stored: Stored,
+}
+
+impl<'a> Offer<'a> {
+    pub fn of(ctx: &mut Context<'_>, part: &Part<'a>) -> Option<Self> {
+        let record = part.record?;
+        let current =
+            record.current.as_ref().filter(|it| !it.revoked && !ctx.due_or_requeue(it.certificate.not_after))?;
+        let stored = Stored {
+            record: ctx.cache.record_key(part.key),
+            preconditions: ctx.cache.stored_record(part.key)?.preconditions.clone(),
+            fingerprint: current.certificate.fingerprint.clone(),
+        };
+        Some(Self { record, current, stored })
+    }
+
+    pub fn is(&self, there: Option<&Certificate>) -> bool {
+        there.is_some_and(|there| there.fingerprint == self.stored.fingerprint)
+    }
+
+    /// Whether it should take the place of what is there. Something newer is adopted instead.
+    pub fn replaces(&self, there: Option<&Certificate>, now: Time) -> bool {
+        !self.is(there) && there.is_none_or(|there| !adoption::is_adoptable(self.record, there, now))
+    }
+
+    /// What to remember and report once it is written.
+    pub fn delivery_to(&self, target: &Target, writes: &RecentWrites) -> Delivered {
+        let certificate = &self.current.certificate;
+        let came_later =
+            self.record.member(&target.preconditions.uid).is_some_and(|member| member.since > self.current.obtained);
+        let had_it = target.status.serial.as_deref() == Some(&certificate.serial)
+            || writes.delivery_of(&certificate.fingerprint).is_some();
+        let (reason, verb) = if came_later || had_it || self.current.account.is_none() {
+            (Reason::Restored, "Restored, with no new order, the")
+        } else {
+            (Reason::Issued, "Issued a")
+        };
+        let text = format!("{verb} certificate for {}, valid until {}", self.record.names, certificate.not_after);
+        Delivered {
+            fingerprint: certificate.fingerprint.clone(),
+            event: wording::notice(reason, text),
+            was_admitted: !matches!(target.admission, Admission::Refused(_)),
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! When a status is written. Each write reloads the routers, so as few are made as the user can bear.
+
+use super::writes::{Delivered, MEMORY, RecentWrites, patch};
+use crate::engine::runtime::{Context, Operation};
+use crate::model::{State, Status, Target, TlsChange, doubling, millis, minutes};
+
+/// `adoption` is reported once the status is written.
+pub fn write(
+    ctx: &mut Context<'_>,
+    target: &Target,
+    writes: &mut RecentWrites,
+    status: Status,
+    adoption: Option<Delivered>,
+) {
+    let hint = &target.status;
+    let changed = status.essence() != hint.essence;
+    let reworded =
+        (status.state, status.reason, status.serial.as_deref()) == (hint.state, hint.reason, hint.serial.as_deref());
+    let rescheduled = status.next_attempt_at != hint.next_attempt_at;
+    // New words or a new time for the same state are written ever more rarely.
+    if reworded && (changed || rescheduled) {
+        let delay = doubling(if changed { millis(500) } else { minutes(1) }, writes.rewordings, MEMORY - minutes(1));
+        let since = writes.last.or((!changed).then_some(ctx.shared.started));
+        if since.is_some_and(|since| !ctx.due_or_requeue(since + delay)) {
+            return;
+        }
+    }
+    let busy = ctx.operations.is_in_flight(&Operation::Deliver) || !ctx.can_start_or_requeue(&Operation::Write);
+    let repeated = changed && writes.last_status == Some(status.essence());
+    if !(changed || rescheduled) || busy || !writes.may_write_or_requeue(ctx, target, repeated) {
+        return;
+    }
+    let can_wait =
+        !changed || (status.state == Some(State::Ready) && hint.state.is_none_or(|state| state == State::Ready));
+    if can_wait && let Err(next_wave) = ctx.shared.status_pacer.try_write(ctx.now) {
+        return ctx.requeue_at(next_wave);
+    }
+    writes.rewordings = if reworded { writes.rewordings + 1 } else { 0 };
+    writes.begin(&target.key, adoption);
+    patch(ctx, target, TlsChange::Keep, Some(status));
+}

@@ -1,0 +1,121 @@
+//! Changes to a target's own TLS fields, and undoing one that the router refuses.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::part::{Offer, Part};
+use super::state::{Rejected, State};
+use super::writes::MEMORY;
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::wait::Flow;
+use crate::model::{
+    Admission, ClusterEffect, Current, Problem, Reason, Target, TlsChange, TlsSecret, Want, doubling, hours, seconds,
+    wording,
+};
+
+pub fn inline(
+    ctx: &mut Context<'_>,
+    target: &Target,
+    state: &mut State,
+    offer: &Offer<'_>,
+    part: &mut Part<'_>,
+) -> Flow {
+    let there = target.tls.certificate.as_deref();
+    if offer.is(there) {
+        return undo_if_refused(ctx, target, state, offer.current, part);
+    }
+    wait_after_rejection(ctx, state, &offer.stored.fingerprint)?;
+    if offer.replaces(there, ctx.now) {
+        state.writes.added_tls = !target.tls.present;
+        part.tls = if target.tls.present { TlsChange::Inline } else { TlsChange::First }(offer.stored.clone());
+        part.delivers = Some(offer.delivery_to(target, &state.writes));
+        part.held_after = Some(offer.current.certificate.clone());
+    }
+    Continue(())
+}
+
+/// First the Secret, then the routers' right to read it, then the Route: the API server checks both.
+pub fn external(
+    ctx: &mut Context<'_>,
+    target: &Target,
+    state: &mut State,
+    offer: &Offer<'_>,
+    (want, secret): (&Want, &TlsSecret),
+    part: &mut Part<'_>,
+) -> Flow {
+    let Some((key, certificate)) = want.secret.clone().zip(secret.certificate.as_ref()) else { return Continue(()) };
+    let linked = target.tls.external.as_ref() == Some(&key.name);
+    // The grant goes with the Secret that owns it, so a Secret made anew needs it again.
+    let rewritten = state.writes.delivery_of(&certificate.fingerprint).is_some();
+    if (!linked || rewritten) && state.granted.as_ref() != Some(&secret.preconditions.uid) {
+        return Break(ctx.start_on_cluster(
+            Operation::GrantRouter,
+            ClusterEffect::GrantRouter { secret: key, uid: secret.preconditions.uid.clone() },
+        ));
+    }
+    if linked {
+        return undo_if_refused(ctx, target, state, offer.current, part);
+    }
+    wait_after_rejection(ctx, state, &certificate.fingerprint)?;
+    state.writes.added_tls = !target.tls.present;
+    (part.tls, part.held_after) = (TlsChange::External(key.name), Some(certificate.clone()));
+    Continue(())
+}
+
+/// A router drops the whole Route for a certificate that it dislikes.
+fn undo_if_refused(
+    ctx: &mut Context<'_>,
+    target: &Target,
+    state: &mut State,
+    current: &Current,
+    part: &mut Part<'_>,
+) -> Flow {
+    let fingerprint = &current.certificate.fingerprint;
+    let our_doing = match state.writes.delivery_of(fingerprint) {
+        Some(delivered) => delivered.was_admitted && delivered.event.reason != Reason::Adopted,
+        None => target.admission.refused_for_tls() && current.account.is_some() && ctx.now < current.obtained + MEMORY,
+    };
+    let for_our_change = target.admission.refused_for_tls() || state.writes.added_tls;
+    if !(our_doing && for_our_change && matches!(target.admission, Admission::Refused(_))) {
+        return Continue(());
+    }
+    let earlier = state.rejected.take().filter(|earlier| earlier.fingerprint == *fingerprint);
+    let rejected = earlier.clone().filter(|earlier| ctx.now < earlier.until).unwrap_or_else(|| {
+        let times = earlier.map_or(0, |earlier| earlier.times + 1);
+        let cause =
+            format!("{} The Route has been given back what it had", wording::not_admitted(&target.admission).cause);
+        Rejected {
+            fingerprint: fingerprint.clone(),
+            problem: Problem::new(
+                Reason::CertificateRejected,
+                cause,
+                "Mend what the router names; the certificate is kept and tried again",
+            ),
+            until: ctx.now + doubling(ctx.cache.config.backoff_initial, times, hours(6)).max(seconds(2)),
+            times,
+        }
+    });
+    state.rejected = Some(rejected);
+    (part.tls, part.held_after) = (TlsChange::Undo, None);
+    wait_after_rejection(ctx, state, fingerprint)
+}
+
+fn wait_after_rejection(ctx: &mut Context<'_>, state: &mut State, fingerprint: &str) -> Flow {
+    state.rejected.take_if(|rejected| rejected.fingerprint != fingerprint);
+    state
+        .rejected
+        .as_ref()
+        .map_or(Continue(()), |rejected| ctx.block_until(rejected.until, || rejected.problem.clone()))
+}
+
+/// The status is all that is left of a rejection after a restart. Trying again at once would take the Route down.
+pub fn was_rejected_before_restart(ctx: &mut Context<'_>, target: &Target, state: &State) -> bool {
+    let (hint, since) = (&target.status, ctx.shared.started);
+    let mut records = ctx.cache.index.wanted_by(&target.key).iter().filter_map(|key| ctx.cache.record(key));
+    let same_certificate = records.any(|record| {
+        record.backoff.is_none() && record.current.as_ref().is_some_and(|current| current.obtained < since)
+    });
+    hint.reason == Some(Reason::CertificateRejected)
+        && state.rejected.is_none()
+        && same_certificate
+        && hint.next_attempt_at.is_some_and(|time| !ctx.due_or_requeue(time.min(since + hours(6))))
+}

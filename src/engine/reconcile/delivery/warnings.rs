@@ -1,0 +1,36 @@
+//! The problems of a target that stop nothing.
+
+use super::part::Part;
+use super::writes::RecentWrites;
+use crate::engine::runtime::Context;
+use crate::model::{Current, Problem, Reason, Target};
+
+pub fn collect(ctx: &Context<'_>, target: &Target, writes: &RecentWrites, parts: &[Part<'_>]) -> Vec<Problem> {
+    let mut warnings = target.warnings.clone();
+    warnings.extend(parts.iter().filter_map(|part| part.warning.clone()).chain(writes.conflict(target)));
+    for decider in parts.iter().filter_map(|part| part.deciding_target(ctx)).filter(|_| target.fault.is_none()) {
+        let differences = target.settings.differences(&decider.settings);
+        if !differences.is_empty() {
+            let cause = format!(
+                "It shares its certificate with the older {}, whose {} applies",
+                decider.key.name,
+                differences.join(" and ")
+            );
+            warnings.push(Problem::new(Reason::Conflict, cause, "Give both the same annotations"));
+        }
+    }
+    let records = || parts.iter().filter_map(|part| part.record);
+    if let Some(serial) = &target.settings.revoke
+        && records().any(|record| record.current.is_some())
+    {
+        let ordered = |current: &Current| current.certificate.serial == *serial && current.account.is_some();
+        if !records().any(|record| record.revoked.contains(serial) || record.current.as_ref().is_some_and(ordered)) {
+            let cause = format!(
+                "Serial {serial} is not revoked: only the current certificate, ordered by this install for these names, can be"
+            );
+            warnings.push(Problem::new(Reason::NotAllowed, cause, "Remove the annotation acme.openshift.io/revoke"));
+        }
+    }
+    warnings.dedup();
+    warnings
+}

@@ -1,0 +1,122 @@
+//! An issuer's account, its status, and the event that says what is wrong with it.
+
+use std::sync::Arc;
+
+use crate::engine::policy::gates::StoredLimit;
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::shared::{Metric, rate_limits};
+use crate::engine::wait::Wait;
+use crate::model::{
+    CaRequest, ClusterEffect, Effect, Event, Issuer, IssuerCondition, ObjectKey, Problem, Reason, Reply, Time, minutes,
+};
+
+#[derive(Default, PartialEq)]
+pub struct State {
+    revision: String,
+    reported: Option<(Problem, Time)>,
+}
+
+pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
+    let finished = ctx.operations.take_finished();
+    let Some(issuer) = ctx.cache.issuer(key) else {
+        *state = State::default();
+        ctx.shared.metrics.push(Metric::IssuerGone(key.clone()));
+        return ctx.shared.accounts.remove(key);
+    };
+    if state.revision != issuer.revision {
+        state.revision.clone_from(&issuer.revision);
+        ctx.operations.clear_backoffs();
+    }
+    for finished in finished {
+        match (finished.effect, finished.outcome) {
+            (Effect::Ca { issuer: asked, .. }, Ok(Reply::Account(account))) if asked.revision == issuer.revision => {
+                ctx.queue.extend(ctx.shared.accounts.set_opened(issuer, account, ctx.now));
+            }
+            (Effect::Cluster(ClusterEffect::WriteEvent(reported)), Ok(_)) => {
+                state.reported = Some((reported.problem, ctx.now))
+            }
+            _ => {}
+        }
+    }
+    let problem = match &issuer.spec {
+        Err(problem) => Some(problem.clone()),
+        Ok(_) => open_account(ctx, issuer).or_else(|| held_back(ctx, issuer)),
+    };
+    if issuer.has_status() {
+        write_status(ctx, issuer, problem.as_ref());
+    }
+    if let Some(problem) = problem {
+        let repeat_at =
+            state.reported.as_ref().filter(|(reported, _)| *reported == problem).map(|(_, at)| *at + minutes(30));
+        if repeat_at.is_none_or(|time| ctx.due_or_requeue(time)) {
+            let event = Event { subject: key.clone(), uid: issuer.preconditions.uid.clone(), problem, next_try: None };
+            ctx.start_on_cluster(Operation::WriteEvent, ClusterEffect::WriteEvent(event));
+        }
+    }
+}
+
+/// A ConfigMap issuer registers only once it is used. A CRD issuer does at once, to say if it is ready.
+fn open_account(ctx: &mut Context<'_>, issuer: &Arc<Issuer>) -> Option<Problem> {
+    let known_ready =
+        issuer.condition.as_ref().is_some_and(|said| said.generation == issuer.generation && said.reason == READY);
+    let accounts = &mut ctx.shared.accounts;
+    accounts.track(issuer);
+    let needed_for_status = issuer.has_status() && !known_ready && accounts.get(issuer).is_none();
+    if !accounts.has_waiters(issuer) && !needed_for_status {
+        return None;
+    }
+    let request = CaRequest::OpenAccount { forgotten: accounts.is_forgotten_by_ca(issuer) };
+    let failure = match ctx.start_at_ca(issuer, Operation::OpenAccount, request) {
+        Wait::Blocked { problem, next_try } => {
+            let reason = if problem.reason == Reason::OrderRejected { Reason::InvalidIssuer } else { problem.reason };
+            let problem = Problem { reason, ..problem.within(&format!("Issuer {} has no account", issuer.key)) };
+            Some(Wait::Blocked { problem, next_try })
+        }
+        _ => None,
+    };
+    ctx.queue.extend(ctx.shared.accounts.set_failure(issuer, failure.clone()));
+    failure?.problem().cloned()
+}
+
+fn held_back(ctx: &mut Context<'_>, issuer: &Issuer) -> Option<Problem> {
+    let accounts = &ctx.shared.accounts;
+    if let Some((problem, stale_at)) = accounts.outage(issuer, ctx.now) {
+        let problem = problem.clone();
+        ctx.requeue_at(stale_at);
+        return Some(problem);
+    } else if let Some(failure) = accounts.failure(issuer) {
+        return failure.problem().cloned();
+    }
+    let account = accounts.get(issuer)?.id.clone();
+    let StoredLimit { backoff, scope, .. } = rate_limits::in_force(ctx.cache, &account, ctx.now)
+        .max_by_key(|limit| (limit.scope.is_whole_account(), limit.backoff.until))?;
+    ctx.requeue_at(backoff.until);
+    // A shared issuer's status is no place for one tenant's names.
+    let what = if scope.is_whole_account() { "all orders" } else { "orders for some names" };
+    let cause = format!("A rate limit of the CA holds back {what} until {}", backoff.until.whole_seconds());
+    Some(Problem::new(Reason::RateLimited, cause, "They go on by themselves"))
+}
+
+const READY: &str = "AccountReady";
+
+fn write_status(ctx: &mut Context<'_>, issuer: &Issuer, problem: Option<&Problem>) {
+    let said = issuer.condition.as_ref();
+    ctx.shared.accounts.track(issuer);
+    let account_url = ctx.shared.accounts.get(issuer).map(|account| account.url.clone());
+    if problem.is_none() && account_url.is_none() {
+        return;
+    }
+    let ready = problem.is_none_or(|problem| problem.reason == Reason::RateLimited && account_url.is_some());
+    let condition = IssuerCondition {
+        ready,
+        reason: problem.map_or_else(|| READY.to_owned(), |problem| problem.reason.to_string()),
+        message: problem.map_or_else(|| "The ACME account is registered.".to_owned(), ToString::to_string),
+        account_url,
+        generation: issuer.generation,
+        since: said.filter(|said| said.ready == ready).map_or(ctx.now.whole_seconds(), |said| said.since),
+    };
+    if said != Some(&condition) {
+        let (key, preconditions) = (issuer.key.clone(), issuer.preconditions.clone());
+        ctx.start_on_cluster(Operation::Write, ClusterEffect::WriteIssuerStatus { key, preconditions, condition });
+    }
+}

@@ -1,0 +1,122 @@
+//! One reconcile key's operations: which are in flight, which have ended, and which must wait after failing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::engine::policy::backoff::retry_delay;
+use crate::engine::wait::Wait;
+use crate::model::{Duration, Effect, Failure, Outcome, Problem, Time, minutes};
+
+/// An operation has one effect in flight at a time, and backs off by itself. The text is the name concerned.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Operation {
+    /// A write to the object that the reconcile is about.
+    Write,
+    /// A write to a target that changes its `spec.tls`.
+    Deliver,
+    ReadNamespace,
+    ReadInstall,
+    OpenAccount,
+    PlaceOrder,
+    Deactivate,
+    ReadOrder,
+    Finalize,
+    Download,
+    Revoke,
+    ReadWindow,
+    EnsurePod,
+    WriteEvent,
+    GrantRouter,
+    ReadSecret(String),
+    WriteSecret(String),
+    LocateTxt(String),
+    /// Creates an exposer, or adds a TXT value.
+    Present(String),
+    Probe(String),
+    Accept(String),
+    RemoveTxt(String),
+}
+
+pub struct Finished {
+    pub effect: Effect,
+    pub outcome: Outcome,
+    pub took: Duration,
+}
+
+struct RetryBackoff {
+    failures: u32,
+    until: Time,
+    /// None after the first transient failure, which is not worth reporting.
+    problem: Option<Problem>,
+}
+
+#[derive(Default)]
+pub struct Operations {
+    in_flight: BTreeSet<Operation>,
+    backoffs: BTreeMap<Operation, RetryBackoff>,
+    finished: Vec<Finished>,
+}
+
+impl Operations {
+    pub fn is_empty(&self) -> bool {
+        self.in_flight.is_empty() && self.backoffs.is_empty()
+    }
+
+    pub fn is_in_flight(&self, operation: &Operation) -> bool {
+        self.in_flight.contains(operation)
+    }
+
+    pub fn in_flight(&self) -> impl Iterator<Item = &Operation> {
+        self.in_flight.iter()
+    }
+
+    pub fn retry_at(&self, operation: &Operation) -> Option<Time> {
+        self.backoffs.get(operation).map(|backoff| backoff.until)
+    }
+
+    /// What to report while waiting for the operation: its problem if it keeps failing.
+    pub fn wait_of(&self, operation: &Operation) -> Wait {
+        match self.backoffs.get(operation) {
+            Some(RetryBackoff { problem: Some(problem), until, .. }) => {
+                Wait::Blocked { problem: problem.clone(), next_try: Some(*until) }
+            }
+            _ => Wait::InProgress,
+        }
+    }
+
+    pub fn begin(&mut self, operation: Operation) {
+        self.in_flight.insert(operation);
+    }
+
+    pub fn take_finished(&mut self) -> Vec<Finished> {
+        std::mem::take(&mut self.finished)
+    }
+
+    pub fn finish(&mut self, operation: Operation, finished: Finished, now: Time) {
+        self.in_flight.remove(&operation);
+        let before = self.backoffs.remove(&operation).map_or(0, |backoff| backoff.failures);
+        if let Err(failure) = &finished.outcome {
+            let transient = matches!(failure, Failure::Stale(_) | Failure::Unavailable { .. });
+            let problem = failure.problem().filter(|_| !transient || before >= 1);
+            let until = now + retry_delay(failure, matches!(finished.effect, Effect::Cluster(_)), before);
+            self.backoffs.insert(operation, RetryBackoff { failures: before + 1, until, problem });
+        }
+        self.finished.push(finished);
+    }
+
+    /// For when the cause of every failure may have been fixed.
+    pub fn clear_backoffs(&mut self) {
+        self.backoffs.clear();
+    }
+
+    pub fn clear_order_backoffs(&mut self) {
+        use Operation::{Accept, Deactivate, Download, Finalize, PlaceOrder, ReadOrder};
+        self.backoffs.retain(|operation, _| {
+            !matches!(operation, PlaceOrder | Deactivate | ReadOrder | Accept(_) | Finalize | Download)
+        });
+    }
+
+    pub fn forget_old_backoffs(&mut self, now: Time) {
+        self.backoffs
+            .retain(|operation, backoff| self.in_flight.contains(operation) || now < backoff.until + minutes(2));
+    }
+}

@@ -1,0 +1,191 @@
+//! Each issuer's account, and whether its CA is answering.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::engine::key::ReconcileKey;
+use crate::engine::wait::Wait;
+use crate::model::{
+    Account, AcmeError, CaRequest, Duration, Failure, Issuer, ObjectKey, Outcome, Problem, Time, doubling, hours,
+    millis, minutes, seconds,
+};
+
+/// One failure may be the request's own; this many in a row are the CA's.
+const FAILURES_FOR_OUTAGE: u32 = 3;
+/// Longer than a request can take.
+const TRIAL: Duration = seconds(40);
+
+#[derive(Default)]
+struct IssuerState {
+    revision: String,
+    /// With the time at which it was read.
+    account: Option<(Account, Time)>,
+    /// The CA no longer knows the account that the Secret names.
+    forgotten: bool,
+    /// Why there is no account.
+    failure: Option<Wait>,
+    /// The keys that need the account.
+    waiting: BTreeSet<ReconcileKey>,
+    failures: u32,
+    outage: Option<Outage>,
+}
+
+/// During an outage one request at a time is let through, at growing intervals.
+struct Outage {
+    problem: Problem,
+    until: Time,
+    trials: u32,
+    on_trial: bool,
+    /// Whether the CA itself asked for this pause.
+    asked_for: bool,
+    last_to_fail: ReconcileKey,
+    held_back: BTreeSet<ReconcileKey>,
+}
+
+#[derive(Default)]
+pub struct Accounts(BTreeMap<ObjectKey, IssuerState>);
+
+impl Accounts {
+    /// A changed issuer starts afresh.
+    fn state(&mut self, issuer: &Issuer) -> &mut IssuerState {
+        let state = self.0.entry(issuer.key.clone()).or_default();
+        if state.revision != issuer.revision {
+            *state = IssuerState { revision: issuer.revision.clone(), ..IssuerState::default() };
+        }
+        state
+    }
+
+    fn current(&self, issuer: &Issuer) -> Option<&IssuerState> {
+        self.0.get(&issuer.key).filter(|state| state.revision == issuer.revision)
+    }
+
+    /// Forgets what is known of any other revision of the issuer.
+    pub fn track(&mut self, issuer: &Issuer) {
+        self.state(issuer);
+    }
+
+    /// The account of this revision of the issuer, if it is open.
+    pub fn get(&self, issuer: &Issuer) -> Option<&Account> {
+        self.current(issuer)?.account.as_ref().map(|(account, _)| account)
+    }
+
+    /// The same, if its Secret has been read since `time`.
+    pub fn read_since(&self, issuer: &Issuer, time: Time) -> Option<&Account> {
+        self.current(issuer)?.account.as_ref().filter(|(_, read)| time <= *read).map(|(account, _)| account)
+    }
+
+    /// Why the account cannot be opened.
+    pub fn failure(&self, issuer: &Issuer) -> Option<&Wait> {
+        self.current(issuer)?.failure.as_ref()
+    }
+
+    pub fn is_forgotten_by_ca(&self, issuer: &Issuer) -> bool {
+        self.current(issuer).is_some_and(|state| state.forgotten)
+    }
+
+    pub fn has_waiters(&self, issuer: &Issuer) -> bool {
+        self.current(issuer).is_some_and(|state| !state.waiting.is_empty())
+    }
+
+    /// Returns whether the key was not waiting yet.
+    pub fn add_waiter(&mut self, issuer: &Issuer, key: &ReconcileKey) -> bool {
+        self.state(issuer).waiting.insert(key.clone())
+    }
+
+    /// Returns the keys to reconcile.
+    pub fn set_opened(&mut self, issuer: &Issuer, account: Account, now: Time) -> BTreeSet<ReconcileKey> {
+        let state = self.state(issuer);
+        (state.account, state.forgotten, state.failure) = (Some((account, now)), false, None);
+        std::mem::take(&mut state.waiting)
+    }
+
+    /// Returns the keys to reconcile. Those that still need the account add themselves again.
+    pub fn set_failure(&mut self, issuer: &Issuer, failure: Option<Wait>) -> BTreeSet<ReconcileKey> {
+        let state = self.state(issuer);
+        if state.failure == failure {
+            return BTreeSet::new();
+        }
+        state.failure = failure;
+        std::mem::take(&mut state.waiting)
+    }
+
+    /// The outage, and when it counts as over if nobody has tried since.
+    pub fn outage(&self, issuer: &Issuer, now: Time) -> Option<(&Problem, Time)> {
+        let outage = self.current(issuer)?.outage.as_ref()?;
+        Some((&outage.problem, outage.until + minutes(2))).filter(|(_, stale_at)| now < *stale_at)
+    }
+
+    pub fn remove(&mut self, issuer: &ObjectKey) {
+        self.0.remove(issuer);
+    }
+
+    /// The outage, and when this key may try.
+    pub fn outage_for(&mut self, issuer: &Issuer, key: &ReconcileKey) -> Option<(Problem, Time)> {
+        let outage = self.state(issuer).outage.as_mut()?;
+        outage.held_back.insert(key.clone());
+        // Others go first, so that one request that always fails cannot keep the outage up for all.
+        let handicap = millis(if outage.last_to_fail == *key { 50 } else { 0 });
+        Some((outage.problem.clone(), outage.until + handicap))
+    }
+
+    pub fn note_request(&mut self, issuer: &Issuer, now: Time) {
+        if let Some(outage) = &mut self.state(issuer).outage {
+            (outage.until, outage.on_trial) = (now + TRIAL, true);
+        }
+    }
+
+    /// Returns the keys to reconcile.
+    pub fn note_outcome(
+        &mut self,
+        issuer: &Issuer,
+        request: &CaRequest,
+        key: &ReconcileKey,
+        outcome: &Outcome,
+        now: Time,
+    ) -> Vec<ReconcileKey> {
+        let Some(state) = self.0.get_mut(&issuer.key).filter(|state| state.revision == issuer.revision) else {
+            return Vec::new();
+        };
+        if outcome.as_ref().is_err_and(|failure| failure.is_ca_error(&AcmeError::AccountDoesNotExist)) {
+            (state.account, state.forgotten) = (None, true);
+        }
+        let mut affected = vec![ReconcileKey::Issuer(issuer.key.clone())];
+        let Err(Failure::Unavailable { problem, retry_after }) = outcome else {
+            // An account that is already open is read from its Secret, with no word to the CA.
+            let reopening = matches!(request, CaRequest::OpenAccount { .. }) && state.account.is_some();
+            let answered = matches!(outcome, Ok(_) | Err(Failure::Ca { .. })) && !reopening;
+            if answered {
+                state.failures = 0;
+            }
+            if let Some(outage) =
+                state.outage.as_mut().filter(|outage| outage.on_trial || (answered && !outage.asked_for))
+            {
+                (outage.until, outage.on_trial) = (now, false);
+                affected.extend(std::mem::take(&mut outage.held_back));
+                state.outage.take_if(|_| answered);
+            }
+            return affected;
+        };
+        state.failures += 1;
+        if state.failures >= FAILURES_FOR_OUTAGE || retry_after.is_some() {
+            let before = state.outage.take();
+            let trials = before.as_ref().map_or(0, |outage| outage.trials + u32::from(outage.on_trial));
+            let asked = retry_after.unwrap_or_default().min(hours(24));
+            let mut until = now + doubling(seconds(1), trials, minutes(1)).max(asked);
+            if let Some(before) = before {
+                until = if before.on_trial { until } else { until.max(before.until) };
+                affected.extend(before.held_back);
+            }
+            let (problem, last_to_fail) = (problem.clone(), key.clone());
+            state.outage = Some(Outage {
+                problem,
+                until,
+                trials,
+                on_trial: false,
+                asked_for: retry_after.is_some(),
+                last_to_fail,
+                held_back: BTreeSet::new(),
+            });
+        }
+        affected
+    }
+}

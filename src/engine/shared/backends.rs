@@ -1,0 +1,64 @@
+//! Which certificates use each backend. A backend is kept while it has a user.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::engine::wait::Wait;
+use crate::model::{CertificateKey, ObjectKey};
+
+struct Usage {
+    thumbprint: String,
+    users: BTreeSet<CertificateKey>,
+    /// None once it is ready.
+    wait: Option<Wait>,
+}
+
+#[derive(Default)]
+pub struct Backends {
+    in_use: BTreeMap<ObjectKey, Usage>,
+    /// Namespaces in which we may not write EndpointSlices.
+    needing_pods: BTreeSet<Arc<str>>,
+}
+
+impl Backends {
+    pub fn add_user(&mut self, backend: &ObjectKey, thumbprint: String, user: &CertificateKey) {
+        let unready = || Usage { thumbprint, users: BTreeSet::new(), wait: Some(Wait::InProgress) };
+        self.in_use.entry(backend.clone()).or_insert_with(unready).users.insert(user.clone());
+    }
+
+    /// Returns whether that was its last user.
+    pub fn remove_user(&mut self, backend: &ObjectKey, user: &CertificateKey) -> bool {
+        let Some(usage) = self.in_use.get_mut(backend) else { return false };
+        usage.users.remove(user);
+        usage.users.is_empty() && self.in_use.remove(backend).is_some()
+    }
+
+    /// The account that it answers for. None if it has no user.
+    pub fn thumbprint(&self, backend: &ObjectKey) -> Option<&str> {
+        self.in_use.get(backend).map(|usage| &*usage.thumbprint)
+    }
+
+    /// None once it is ready.
+    pub fn wait_of(&self, backend: &ObjectKey) -> Option<Wait> {
+        self.in_use.get(backend).map_or(Some(Wait::InProgress), |usage| usage.wait.clone())
+    }
+
+    /// Returns the users to reconcile: all of them if this is a change.
+    pub fn set_wait(&mut self, backend: &ObjectKey, wait: Option<Wait>) -> Vec<CertificateKey> {
+        let Some(usage) = self.in_use.get_mut(backend).filter(|usage| usage.wait != wait) else { return Vec::new() };
+        usage.wait = wait;
+        usage.users.iter().cloned().collect()
+    }
+
+    pub fn needs_pod(&self, namespace: &str) -> bool {
+        self.needing_pods.contains(namespace)
+    }
+
+    pub fn set_needs_pod(&mut self, namespace: &Arc<str>, needed: bool) {
+        if needed {
+            self.needing_pods.insert(namespace.clone());
+        } else {
+            self.needing_pods.remove(namespace);
+        }
+    }
+}

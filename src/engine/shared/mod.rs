@@ -1,0 +1,55 @@
+//! What reconciles share: one type for each invariant. A new leader starts with all of it empty.
+
+mod accounts;
+mod backends;
+mod exposers;
+mod installations;
+pub mod name_locks;
+mod order_limit;
+mod progress;
+pub mod rate_limits;
+mod secrets;
+mod status_pacer;
+mod window_checks;
+
+pub use self::order_limit::Urgency;
+pub use self::progress::{NameProgress, NameReports, Progress};
+use super::cache::Cache;
+use crate::model::{Duration, ObjectKey, Time};
+
+#[derive(Default)]
+pub struct Shared {
+    /// When this process began to reconcile.
+    pub started: Time,
+    pub accounts: accounts::Accounts,
+    pub name_locks: name_locks::NameLocks,
+    pub order_limit: order_limit::OrderLimit,
+    pub namespace_orders: rate_limits::NamespaceOrders,
+    pub exposers: exposers::ExposersInUse,
+    pub backends: backends::Backends,
+    pub installations: installations::OtherInstallations,
+    pub status_pacer: status_pacer::StatusPacer,
+    pub progress: progress::ProgressReports,
+    pub secrets: secrets::UnwatchedSecrets,
+    pub window_checks: window_checks::WindowChecks,
+    pub metrics: Vec<Metric>,
+}
+
+impl Shared {
+    pub fn new(cache: &Cache, now: Time) -> Self {
+        Self {
+            started: now,
+            name_locks: name_locks::NameLocks::new(now),
+            namespace_orders: rate_limits::NamespaceOrders::on_record(cache),
+            ..Self::default()
+        }
+    }
+}
+
+/// Something to count, by issuer.
+pub enum Metric {
+    Issued(ObjectKey, Duration),
+    Failed(ObjectKey),
+    RateLimited(ObjectKey),
+    IssuerGone(ObjectKey),
+}

@@ -1,0 +1,86 @@
+//! The CA's rate limits that records store, and each namespace's share of a shared account's orders.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use crate::engine::cache::Cache;
+use crate::engine::policy::backoff::room_from;
+use crate::engine::policy::gates::StoredLimit;
+use crate::model::{CertificateKey, Duration, Time, hours, minutes};
+
+/// The stored rate limits on this account that have not run out.
+pub fn in_force<'a>(cache: &'a Cache, account: &'a str, now: Time) -> impl Iterator<Item = StoredLimit<'a>> {
+    cache.index.rate_limited.range(now..).flat_map(|(_, keys)| keys).filter_map(move |holder| {
+        let backoff = cache.record(holder)?.backoff.as_deref()?;
+        let limit = backoff.limit.as_ref().filter(|limit| limit.account == account && now < backoff.until)?;
+        Some(StoredLimit { holder, backoff, scope: &limit.scope })
+    })
+}
+
+/// Just after a limit on the whole account there is likely room for one order only.
+pub fn is_near_limit(cache: &Cache, account: &str, now: Time) -> bool {
+    in_force(cache, account, now - minutes(10)).any(|limit| limit.scope.is_whole_account())
+}
+
+/// The longest of the limits that hold the certificate's recorded order back.
+pub fn on_recorded_order<'a>(cache: &'a Cache, key: &CertificateKey, now: Time) -> Option<StoredLimit<'a>> {
+    let account = &cache.record(key)?.order.as_ref()?.account;
+    in_force(cache, account, now)
+        .filter(|limit| limit.holds_recorded_order(key))
+        .max_by_key(|limit| limit.backoff.until)
+}
+
+/// Each namespace's recent orders at shared issuers that have brought no certificate. Let's Encrypt
+/// allows an account 300 orders in 3 hours, and no namespace should waste them all.
+#[derive(Default)]
+pub struct NamespaceOrders(BTreeMap<Arc<str>, VecDeque<Time>>);
+
+impl NamespaceOrders {
+    const WINDOW: Duration = hours(3);
+    const BEFORE_PREFLIGHT: usize = 50;
+    const MOST: usize = 100;
+
+    /// As much as the records tell a new leader: the orders that failed, and those under way.
+    pub fn on_record(cache: &Cache) -> Self {
+        let mut orders = Self::default();
+        for record in cache.index.backing_off.union(&cache.index.ordering).filter_map(|key| cache.record(key)) {
+            if record.choice.as_ref().is_none_or(|choice| choice.rank.tenant_owned) {
+                continue;
+            }
+            let times = orders.0.entry(record.namespace.clone()).or_default();
+            times.extend(record.order.iter().map(|order| order.started));
+            if let Some(backoff) = &record.backoff {
+                times.extend(&backoff.failed_validations);
+                let failed_otherwise =
+                    backoff.limit.is_none() && backoff.failed_validations.last() != Some(&backoff.at);
+                times.extend(failed_otherwise.then_some(backoff.at));
+            }
+        }
+        orders.0.values_mut().for_each(|times| times.make_contiguous().sort());
+        orders
+    }
+
+    pub fn placed(&mut self, namespace: &Arc<str>, now: Time) {
+        self.0.retain(|_, times| {
+            times.retain(|time| now < *time + Self::WINDOW);
+            !times.is_empty()
+        });
+        self.0.entry(namespace.clone()).or_default().push_back(now);
+    }
+
+    /// For an order that brought its certificate, or that the CA never made.
+    pub fn discount(&mut self, namespace: &Arc<str>) {
+        self.0.get_mut(namespace).and_then(VecDeque::pop_back);
+    }
+
+    /// Whether the namespace must pass a preflight before each order.
+    pub fn needs_preflight(&self, namespace: &Arc<str>, now: Time) -> bool {
+        let recent = self.0.get(namespace).into_iter().flatten().filter(|time| now < **time + Self::WINDOW);
+        recent.count() >= Self::BEFORE_PREFLIGHT
+    }
+
+    pub fn next_order(&mut self, namespace: &Arc<str>) -> Time {
+        let times = self.0.get_mut(namespace).map_or(&[][..], |times| times.make_contiguous());
+        room_from(times, Self::MOST, Self::WINDOW)
+    }
+}

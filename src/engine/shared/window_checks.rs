@@ -1,0 +1,25 @@
+//! When to ask the CA for each certificate's renewal window (ARI) next.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::model::{CertificateKey, Time};
+
+/// By the record's name. Nearly every certificate has one, so they are kept apart from the larger reconcile state.
+#[derive(Default)]
+pub struct WindowChecks(HashMap<Arc<str>, Time>);
+
+impl WindowChecks {
+    /// The time of the next check. If none is scheduled, `first` gives it.
+    pub fn next_or_schedule(&mut self, key: &CertificateKey, first: impl FnOnce() -> Time) -> Time {
+        *self.0.entry(key.record_name.clone()).or_insert_with(first)
+    }
+
+    pub fn schedule(&mut self, key: &CertificateKey, time: Time) {
+        self.0.insert(key.record_name.clone(), time);
+    }
+
+    pub fn cancel(&mut self, key: &CertificateKey) {
+        self.0.remove(&key.record_name);
+    }
+}
