@@ -2,6 +2,8 @@
 
 use route_acme::model::*;
 
+use super::ca::index_in;
+
 pub fn describe(effect: &Effect) -> String {
     match effect {
         Effect::Cluster(ClusterEffect::WriteRecord { record, keys, .. }) => {
@@ -15,7 +17,12 @@ pub fn describe(effect: &Effect) -> String {
         Effect::Cluster(ClusterEffect::PatchTarget { key, tls, status, .. }) => {
             format!(
                 "patch {key}: {} {:?}",
-                if *tls == TlsChange::Keep { "status" } else { "certificate" },
+                match tls {
+                    TlsChange::Keep => "status",
+                    TlsChange::Inline(_) | TlsChange::First(_) => "certificate",
+                    TlsChange::External(_) => "external certificate",
+                    TlsChange::Undo => "undo",
+                },
                 status.as_ref().map(|status| (status.state, status.reason))
             )
         }
@@ -27,14 +34,14 @@ pub fn describe(effect: &Effect) -> String {
             format!("event {} on {}", event.problem.reason, event.subject)
         }
         Effect::Cluster(effect) => format!("{effect:?}").chars().take(100).collect(),
-        Effect::Ca { request, .. } => format!("{request:?}").chars().take(80).collect(),
+        Effect::Ca { issuer, request } => format!("{} {request:?}", issuer.key.name).chars().take(100).collect(),
         Effect::Dns(effect) => match &**effect {
             DnsEffect::Locate { name, .. } => format!("locate {name}"),
             DnsEffect::Add(txt) => format!("add TXT {:.8}", txt.value),
-            DnsEffect::Check(txt) => format!("look for TXT {:.8}", txt.value),
+            DnsEffect::Check(txt) => format!("check TXT {:.8}", txt.value),
             DnsEffect::Remove(txt) => format!("remove TXT {:.8}", txt.value),
         },
-        Effect::Probe(probe) => format!("look at {}{}", probe.host, probe.path),
+        Effect::Probe(probe) => format!("probe {}{}", probe.host, probe.path),
     }
 }
 
@@ -44,7 +51,7 @@ pub fn summary(outcome: &Outcome) -> String {
             "{} {:?} {:?}",
             view.url,
             view.status,
-            view.authorizations.iter().flatten().map(|given| (&given.url[11..], given.status)).collect::<Vec<_>>()
+            view.authorizations.iter().flatten().map(|given| (index_in(&given.url), given.status)).collect::<Vec<_>>()
         ),
         Ok(Reply::ProbeResult(result)) => format!("{:?}", result.public),
         Ok(_) => "ok".to_owned(),

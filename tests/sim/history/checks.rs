@@ -1,0 +1,87 @@
+//! What must be true at the end of a random history, beyond what the checker holds at every step.
+
+use route_acme::model::*;
+
+use super::{ATTACKER, any_object};
+use crate::model::{Body, World};
+
+fn without_certificate(world: &World) -> Vec<ObjectKey> {
+    let lacking = world.cluster.targets().filter(|(key, target)| target.managed && !world.has_good_certificate(key));
+    lacking.map(|(key, _)| key.clone()).collect()
+}
+
+/// Whatever state a target has come to, the controller works or waits with a deadline, and says why.
+pub fn never_silent(world: &mut World) {
+    for key in without_certificate(world) {
+        let explained = |world: &World| {
+            let status = world.status(&key);
+            // The others are tried again within seconds, or at most a minute.
+            let is_long_wait = matches!(
+                status.reason,
+                Some(Reason::CAUnavailable | Reason::RateLimited | Reason::ValidationFailed | Reason::OrderRejected)
+            );
+            let has_deadline = !is_long_wait || status.next_attempt_at.is_some_and(|time| time < world.now + hours(25));
+            let told = status.reason.is_some_and(|reason| !reason.is_warning() || world.has_event(&key, reason));
+            world.has_good_certificate(&key)
+                || (status.state.is_some_and(|state| state != State::Ready)
+                    && !status.message.is_empty()
+                    && told
+                    && has_deadline)
+        };
+        if !world.run_until(seconds(40), explained) {
+            world.violate(format!("{key} has no certificate, and is not told why or until when"));
+        }
+    }
+}
+
+/// Once every cause is mended, each target gets its certificate and the controller comes to rest.
+pub fn convergence(world: &mut World) {
+    world.run_for(minutes(3));
+    // An attacker's targets try for ever, and would never let things rest.
+    world
+        .cluster
+        .keys(|key, body| *key.namespace == *ATTACKER && matches!(body, Body::Target(_)))
+        .iter()
+        .for_each(|key| world.delete(key));
+    let end = world.now + hours(26);
+    while let (Some(key), None) = (without_certificate(world).pop(), &world.violation) {
+        if world.now > end {
+            return world.violate(format!("{key} never got its certificate"));
+        }
+        world.run_for(minutes(5));
+    }
+    world.run_for(hours(40));
+    let writes = world.writes();
+    world.restart(0);
+    world.run_for(hours(1));
+    let temporary = any_object(world, |body| matches!(body, Body::Exposer(_) | Body::Backend));
+    if let Some(left) = temporary.map(|key| key.to_string()).or(world.network.txt.first().cloned()) {
+        world.violate(format!("{left} is left behind"));
+    } else if world.writes() > writes {
+        world.violate("it writes although all is in order".into());
+    } else if let Some(fault) = unsound_certificate(world).or_else(|| unready_issuer(world)) {
+        world.violate(fault);
+    }
+}
+
+fn unsound_certificate(world: &World) -> Option<String> {
+    world.cluster.targets().filter(|(_, target)| target.managed).find_map(|(key, _)| {
+        let Some(served) = world.cluster.served(key) else { return Some(format!("{key} lost its certificate")) };
+        let advice = world.cas[world.cas.that_issued(served)?].advice(served.ari_id.as_deref()?);
+        if world.cas.is_revoked(served) {
+            Some(format!("{key} serves the revoked certificate {}", served.serial))
+        } else {
+            let is_overdue = advice.window.is_some_and(|window| window.end < world.now);
+            is_overdue.then(|| format!("{key} serves {}, whose renewal window has passed", served.serial))
+        }
+    })
+}
+
+fn unready_issuer(world: &World) -> Option<String> {
+    let keys = world.cluster.keys(|_, body| matches!(body, Body::Issuer(issuer) if issuer.has_status()));
+    let is_ready = |issuer: &Issuer| {
+        issuer.condition.as_ref().is_some_and(|condition| condition.ready && condition.generation == issuer.generation)
+    };
+    let unready = keys.into_iter().find(|key| !world.cluster.issuer(key).is_some_and(is_ready))?;
+    Some(format!("issuer {unready} does not say that it is ready"))
+}

@@ -1,0 +1,81 @@
+//! What goes wrong in a random history, and its mending.
+
+use route_acme::model::*;
+
+use super::issuers::CAS;
+use super::{HOSTS, any_object};
+use crate::model::{Body, FaultRates, LIVE, World};
+
+pub fn inject(world: &mut World) {
+    let (replica, host) = (world.rng.usize(0..2), *world.rng.choice(&HOSTS).unwrap());
+    let ca = if world.chance(70) { LIVE } else { world.rng.choice(CAS).unwrap() };
+    let what = match world.rng.u8(0..14) {
+        0 | 1 => return world.restart(replica),
+        2 => {
+            world.set_leading(1 - replica, false);
+            return world.set_leading(replica, true);
+        }
+        // The old leader does not know yet that it has been replaced.
+        3 => return world.set_leading(replica, true),
+        4 => {
+            let role = *world.rng.choice(&[Role::ROUTE, Role::Record]).unwrap();
+            world.relist(replica, role);
+            "a watch expires"
+        }
+        5 => {
+            world.cas[ca].down ^= true;
+            "a CA goes down or comes back"
+        }
+        6 => {
+            world.cluster.down ^= true;
+            "the API server goes down or comes back"
+        }
+        7 => {
+            _ = world.network.unresolvable.remove(host) || world.network.unresolvable.insert(host.to_owned());
+            "a name leaves DNS or comes back"
+        }
+        8 => {
+            world.replicas[replica].skew = world.up_to(minutes(10));
+            world.tell(replica, Input::ClockJumped);
+            "a clock jumps"
+        }
+        9 => {
+            world.cas[ca].limited_until = world.now + world.up_to(minutes(10));
+            "a CA limits new orders"
+        }
+        10 => {
+            world.cas[ca].throttled_until = world.now + world.up_to(minutes(10));
+            world.cas[ca].throttles_with_bare_429 = world.rng.bool();
+            "a CA limits requests about orders"
+        }
+        11 => {
+            let Some(certificate) = world.rng.choice(world.cas[ca].certificates()) else { return };
+            world.cas[ca].pull_window_forward(&certificate, world.now);
+            world.justify_reissue(Some(crate::model::host_owner(&certificate.names[0])));
+            "a CA pulls a renewal window forward"
+        }
+        _ => {
+            let is_ours = |body: &Body| matches!(body, Body::Exposer(_) | Body::Backend | Body::Secret(_));
+            let Some(key) = any_object(world, is_ours) else { return };
+            world.delete(&key);
+            return world.note(|| format!("someone deletes {} {key}", key.role));
+        }
+    };
+    world.note(|| what.to_owned());
+}
+
+/// The CAs, the issuers and DNS may still be broken after it.
+pub fn mend_the_cluster(world: &mut World) {
+    world.note(|| "the cluster's faults stop".to_owned());
+    (world.faults, world.cluster.down) = (FaultRates::default(), false);
+    world.set_leading(1, false);
+    world.set_leading(0, true);
+}
+
+/// A self check that can reach nothing must not keep a certificate away, so that fault may stay.
+pub fn mend_the_rest(world: &mut World) {
+    world.note(|| "every cause is mended".to_owned());
+    world.cas.iter_mut().for_each(|ca| ca.down = false);
+    world.network.unreachable &= world.rng.bool();
+    world.network.unresolvable.clear();
+}

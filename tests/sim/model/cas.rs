@@ -1,0 +1,68 @@
+//! The CAs, by name. The one named `live` has the directory `https://live/directory`.
+
+use std::ops::{Index, IndexMut};
+
+use route_acme::model::Certificate;
+
+use super::ca::Ca;
+
+/// The CA that always exists, and the default issuer that uses it.
+pub const LIVE: &str = "live";
+
+pub struct Cas(Vec<Ca>);
+
+pub fn directory_of(ca: &str) -> String {
+    format!("https://{ca}/directory")
+}
+
+/// The name of the CA that has this URL.
+pub fn ca_at(url: &str) -> &str {
+    url.split('/').nth(2).unwrap()
+}
+
+impl Default for Cas {
+    fn default() -> Self {
+        Self(vec![Ca::new(LIVE, 1)])
+    }
+}
+
+impl Cas {
+    pub fn add_if_missing(&mut self, name: &str) -> &mut Ca {
+        if self.0.iter().all(|ca| ca.name != name) {
+            self.0.push(Ca::new(name, self.0.len() + 1));
+        }
+        &mut self[name]
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Ca> {
+        self.0.iter_mut()
+    }
+
+    /// The name of the CA that issued it. None for a certificate that a test made up.
+    pub fn that_issued(&self, certificate: &Certificate) -> Option<&str> {
+        self.0.iter().find(|ca| ca.position(&certificate.serial).is_some()).map(|ca| ca.name.as_str())
+    }
+
+    /// The private key that it was issued for. Keys are numbers here.
+    pub fn key_of(&self, certificate: &Certificate) -> u64 {
+        self.0.iter().find_map(|ca| Some(ca.issued[ca.position(&certificate.serial)?].key)).expect("a CA issued it")
+    }
+
+    pub fn is_revoked(&self, certificate: &Certificate) -> bool {
+        self.0.iter().any(|ca| ca.revoked.contains(&certificate.serial))
+    }
+}
+
+impl Index<&str> for Cas {
+    type Output = Ca;
+
+    fn index(&self, name: &str) -> &Ca {
+        self.0.iter().find(|ca| ca.name == name).unwrap_or_else(|| panic!("there is no CA named {name}"))
+    }
+}
+
+impl IndexMut<&str> for Cas {
+    fn index_mut(&mut self, name: &str) -> &mut Ca {
+        self.0.iter_mut().find(|ca| ca.name == name).unwrap_or_else(|| panic!("there is no CA named {name}"))
+    }
+}

@@ -1,0 +1,164 @@
+//! A model of the API server and its garbage collector.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lab::promises::{Actor, Fact};
+use route_acme::model::*;
+
+use super::facts;
+use super::objects::{Body, RecordSecret, SecretObject, TargetObject, TargetTls};
+use super::router::Router;
+
+#[derive(Clone)]
+pub struct Entry {
+    pub preconditions: Preconditions,
+    pub creator: Actor,
+    pub body: Body,
+}
+
+#[derive(Default)]
+pub struct Cluster {
+    pub objects: BTreeMap<ObjectKey, Entry>,
+    pub version: u64,
+    pub router: Router,
+    pub down: bool,
+    /// Plain Kubernetes: every target and exposer is an Ingress.
+    pub without_routes: bool,
+    /// How often each namespace has been deleted.
+    pub namespace_deletions: BTreeMap<Arc<str>, u32>,
+    /// What the watches have yet to be told, with the creator of each object.
+    pub changes: Vec<(Change, Actor)>,
+    /// What the checker has yet to be told.
+    pub facts: Vec<Fact>,
+}
+
+impl Cluster {
+    pub fn namespace_uid(&self, namespace: &str) -> Arc<str> {
+        format!("{namespace}#{}", self.namespace_deletions.get(namespace).unwrap_or(&0)).into()
+    }
+
+    pub fn with_role(&self, role: Role) -> impl Iterator<Item = (&ObjectKey, &Entry)> {
+        self.objects.range(ObjectKey::new(role, "", "")..).take_while(move |(key, _)| key.role == role)
+    }
+
+    pub fn keys(&self, fits: impl Fn(&ObjectKey, &Body) -> bool) -> Vec<ObjectKey> {
+        self.objects.iter().filter(|(key, entry)| fits(key, &entry.body)).map(|(key, _)| key.clone()).collect()
+    }
+
+    pub fn targets(&self) -> impl Iterator<Item = (&ObjectKey, &TargetObject)> {
+        Role::targets().flat_map(|role| self.with_role(role)).filter_map(|(key, entry)| match &entry.body {
+            Body::Target(target) => Some((key, &**target)),
+            _ => None,
+        })
+    }
+
+    pub fn exposers(&self) -> impl Iterator<Item = &ExposerPlan> {
+        Role::targets().flat_map(|role| self.with_role(role)).filter_map(|(_, entry)| match &entry.body {
+            Body::Exposer(plan) => Some(&**plan),
+            _ => None,
+        })
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = (&ObjectKey, &RecordSecret)> {
+        self.with_role(Role::Record).filter_map(|(key, _)| Some((key, self.record(key)?)))
+    }
+
+    pub fn target(&self, key: &ObjectKey) -> Option<&TargetObject> {
+        if let Body::Target(target) = &self.objects.get(key)?.body { Some(target) } else { None }
+    }
+
+    pub fn record(&self, key: &ObjectKey) -> Option<&RecordSecret> {
+        if let Body::Record(record) = &self.objects.get(key)?.body { Some(record) } else { None }
+    }
+
+    pub fn secret(&self, key: &ObjectKey) -> Option<&SecretObject> {
+        if let Body::Secret(secret) = &self.objects.get(key)?.body { Some(secret) } else { None }
+    }
+
+    pub fn issuer(&self, key: &ObjectKey) -> Option<&Issuer> {
+        if let Body::Issuer(issuer) = &self.objects.get(key)?.body { Some(issuer) } else { None }
+    }
+
+    /// The certificate in a Secret, or in a Route's `spec.tls`.
+    pub fn held_by(&self, key: &ObjectKey) -> Option<&Certificate> {
+        self.secret(key).map_or_else(|| self.target(key)?.tls.inline(), |secret| secret.certificate.as_ref())
+    }
+
+    pub fn router_may_read(&self, secret: &ObjectKey) -> bool {
+        self.objects.get(secret).is_some_and(|entry| self.router.readable_secrets.contains(&entry.preconditions.uid))
+    }
+
+    /// The certificate that the router, or the pod behind it, has for a target.
+    fn presented(&self, key: &ObjectKey) -> Option<&Certificate> {
+        let target = self.target(key)?;
+        match (target.delivery, &target.tls) {
+            (Delivery::OwnSecret | Delivery::SharedSecret, _) => self.held_by(&key.secret_beside(&key.name)),
+            (_, TargetTls::External(name)) => {
+                let secret = key.secret_beside(name);
+                self.held_by(&secret).filter(|_| self.router_may_read(&secret))
+            }
+            (_, tls) => tls.inline(),
+        }
+    }
+
+    /// What clients get from a target.
+    pub fn served(&self, key: &ObjectKey) -> Option<&Certificate> {
+        self.presented(key).filter(|certificate| !self.router.admission(Some(certificate)).refused_for_tls())
+    }
+
+    /// Those that the object will have after its next write.
+    pub fn next_preconditions(&self, key: &ObjectKey) -> Preconditions {
+        let version = self.version + 1;
+        let uid = self.objects.get(key).map(|entry| entry.preconditions.uid.clone());
+        Preconditions { uid: uid.unwrap_or_else(|| format!("uid-{version}").into()), version }
+    }
+
+    pub fn put(&mut self, by: Actor, key: &ObjectKey, body: Body, now: Time) -> Change {
+        let preconditions = self.next_preconditions(key);
+        self.version = preconditions.version;
+        let creator = self.objects.get(key).map_or(&by, |entry| &entry.creator).clone();
+        if let Body::Exposer(plan) = &body {
+            self.router.add_exposer(plan, now);
+        }
+        self.facts.extend(facts::written(by, key, &body));
+        self.objects.insert(key.clone(), Entry { preconditions, creator: creator.clone(), body });
+        let change = self.view(key);
+        self.changes.push((change.clone(), creator));
+        self.update_admission(key, now);
+        change
+    }
+
+    /// The router answers a change to a Route with a write of its own.
+    fn update_admission(&mut self, key: &ObjectKey, now: Time) {
+        let Some(target) = self.target(key).filter(|_| key.role == Role::ROUTE) else { return };
+        let admission = self.router.admission(self.presented(key));
+        if admission != target.admission {
+            let target = TargetObject { admission, ..target.clone() };
+            self.put(Actor::Other, key, Body::Target(Box::new(target)), now);
+        }
+    }
+
+    pub fn delete(&mut self, by: Actor, key: &ObjectKey, now: Time) {
+        let Some(entry) = self.objects.remove(key) else { return };
+        self.version += 1;
+        self.changes.push((Change { key: key.clone(), version: self.version, object: None }, entry.creator));
+        self.facts.push(Fact::Deleted { by, id: facts::object_id(key) });
+        match entry.body {
+            Body::Exposer(_) => self.router.remove_exposer(key, now),
+            Body::Target(_) => {
+                for orphan in self.keys(|_, body| body.owner() == Some(&entry.preconditions.uid)) {
+                    self.delete(Actor::Other, &orphan, now);
+                }
+            }
+            Body::Record(_) | Body::Secret(_) | Body::Backend | Body::Issuer(_) => {}
+        }
+    }
+
+    /// The object as a read would show it.
+    pub fn view(&self, key: &ObjectKey) -> Change {
+        let entry = self.objects.get(key);
+        let object = entry.and_then(|entry| entry.body.read(key, entry.preconditions.clone()));
+        Change { key: key.clone(), version: entry.map_or(0, |entry| entry.preconditions.version), object }
+    }
+}

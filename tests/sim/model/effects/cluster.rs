@@ -1,0 +1,175 @@
+//! Requests to the API server.
+
+use std::sync::Arc;
+
+use lab::promises::Actor;
+use route_acme::model::*;
+
+use crate::model::objects::{Body, RecordSecret, SecretObject, TargetTls};
+use crate::model::world::World;
+
+impl World {
+    fn actor(&self, replica: usize) -> Actor {
+        Actor::controller(&self.replicas[replica].config.install)
+    }
+
+    /// The garbage collector deletes at once what is written with an owner that is gone.
+    fn write(&mut self, replica: usize, key: &ObjectKey, body: Body) -> Change {
+        self.replicas[replica].writes += 1;
+        let exists = |uid: &Arc<str>| {
+            let first = |role| ObjectKey::new(role, key.namespace.clone(), "");
+            let beside =
+                |role| self.cluster.objects.range(first(role)..).take_while(move |(other, _)| other.role == role);
+            Role::targets().flat_map(beside).any(|(_, entry)| entry.preconditions.uid == *uid)
+        };
+        let is_orphan = body.owner().is_some_and(|owner| !exists(owner));
+        let change = self.cluster.put(self.actor(replica), key, body, self.now);
+        if is_orphan {
+            self.cluster.delete(Actor::Other, key, self.now);
+        }
+        change
+    }
+
+    /// The first half of making an exposer: the live list, and the removal of what is in the way.
+    pub(in crate::model) fn clear_path(&mut self, replica: usize, plan: &ExposerPlan) {
+        self.live_lists += 1;
+        for other in self.cluster.router.exposers_on(&plan.key.namespace, &plan.host, &plan.path) {
+            if other != plan.key {
+                self.cluster.delete(self.actor(replica), &other, self.now);
+            }
+        }
+    }
+
+    pub(super) fn on_cluster(&mut self, replica: usize, effect: ClusterEffect) -> Outcome {
+        let (key, body) = match effect {
+            ClusterEffect::ReadNamespace(name) => {
+                let view = NamespaceView { uid: self.cluster.namespace_uid(&name), labels: Labels::new() };
+                return Ok(Reply::Namespace(Some(view)));
+            }
+            ClusterEffect::ReadInstall(install) => {
+                let leads = self.replicas.iter().any(|other| other.config.install == install && other.leading);
+                return Ok(Reply::InstallAlive(Some(leads)));
+            }
+            ClusterEffect::ReadSecret(key) => {
+                return Ok(Reply::Secret(match self.cluster.view(&key).object {
+                    Some(Object::TlsSecret(secret)) => Some(secret),
+                    _ => None,
+                }));
+            }
+            ClusterEffect::WriteRecord { key, preconditions, record, keys } => {
+                self.check_preconditions(&key, preconditions.as_ref())?;
+                let secret = self.changed_record(&key, *record, keys)?;
+                (key, Body::Record(Box::new(secret)))
+            }
+            ClusterEffect::CreateExposer { plan, .. } if self.cluster.objects.contains_key(&plan.key) => {
+                return Ok(Reply::Wrote(self.cluster.view(&plan.key)));
+            }
+            ClusterEffect::CreateExposer { plan, .. } => (plan.key.clone(), Body::Exposer(plan)),
+            ClusterEffect::EnsureBackend { key, .. } => {
+                if !self.cluster.objects.contains_key(&key) {
+                    self.write(replica, &key, Body::Backend);
+                }
+                return Ok(Reply::Backend { service: self.cluster.view(&key), waiting: None });
+            }
+            ClusterEffect::WriteSecret { key, preconditions, from, owner } => {
+                let certificate = self.stored(&from)?;
+                self.check_preconditions(&key, preconditions.as_ref())?;
+                // A Secret that exists can lose its owner, but is never given another.
+                let owner =
+                    owner.and_then(|(_, uid)| self.cluster.secret(&key).map_or(Some(uid), |old| old.owner.clone()));
+                let secret = SecretObject { certificate: Some(certificate), manager: SecretManager::Us, owner };
+                (key, Body::Secret(Box::new(secret)))
+            }
+            ClusterEffect::GrantRouter { uid, .. } => {
+                self.replicas[replica].writes += usize::from(self.cluster.router.readable_secrets.insert(uid));
+                return Ok(Reply::Done);
+            }
+            ClusterEffect::PatchTarget { key, preconditions, tls, status } => {
+                self.check_preconditions(&key, Some(&preconditions))?;
+                let mut target = self.cluster.target(&key).unwrap().clone();
+                target.tls = self.changed_tls(replica, &key, preconditions.uid, target.tls, tls)?;
+                target.status = status.map(|status| *status);
+                (key, Body::Target(Box::new(target)))
+            }
+            ClusterEffect::WriteIssuerStatus { key, preconditions, condition } => {
+                self.check_preconditions(&key, Some(&preconditions))?;
+                let issuer = Issuer { condition: Some(condition), ..self.cluster.issuer(&key).unwrap().clone() };
+                assert!(issuer.has_status(), "{key} has no status to write");
+                (key, Body::Issuer(Arc::new(issuer)))
+            }
+            ClusterEffect::WriteEvent(event) => {
+                self.events.push(event);
+                return Ok(Reply::Done);
+            }
+            ClusterEffect::Delete { key, preconditions } => {
+                self.check_preconditions(&key, Some(&preconditions))?;
+                self.replicas[replica].writes += 1;
+                self.cluster.delete(self.actor(replica), &key, self.now);
+                return Ok(Reply::Wrote(self.cluster.view(&key)));
+            }
+        };
+        Ok(Reply::Wrote(self.write(replica, &key, body)))
+    }
+
+    fn changed_record(&mut self, key: &ObjectKey, record: Record, keys: KeyChange) -> Result<RecordSecret, Failure> {
+        let before = self.cluster.record(key).cloned().unwrap_or_default();
+        // An order may have been placed for a namespace that had already been replaced.
+        if before.record.namespace_uid.as_ref().is_some_and(|uid| record.namespace_uid.as_ref() != Some(uid)) {
+            self.justify_reissue(Some(&record.namespace));
+        }
+        let described = record.current.as_ref().map(|current| (*current.certificate).clone());
+        let mut secret = RecordSecret { record, ..before };
+        match keys {
+            KeyChange::Keep => {}
+            KeyChange::MakeNext(_) => secret.next_key = Some(self.cluster.version),
+            KeyChange::Promote(_) => (secret.certificate, secret.next_key) = (described, None),
+            KeyChange::Adopt(from) if self.cluster.held_by(&from) == described.as_ref() => {
+                secret.certificate = described
+            }
+            KeyChange::Adopt(from) => return Err(Failure::Stale(Some(self.cluster.view(&from)))),
+            KeyChange::Erase => (secret.certificate, secret.next_key) = (None, None),
+        }
+        Ok(secret)
+    }
+
+    fn changed_tls(
+        &mut self,
+        replica: usize,
+        key: &ObjectKey,
+        uid: Arc<str>,
+        had: TargetTls,
+        change: TlsChange,
+    ) -> Result<TargetTls, Failure> {
+        let overwrites = had != TargetTls::Absent && matches!(change, TlsChange::First(_));
+        assert!(!overwrites, "it would overwrite the termination");
+        let tls = match change {
+            TlsChange::Keep => return Ok(had),
+            TlsChange::Undo => {
+                return Ok(self.replicas[replica].earlier_tls.get(&uid).cloned().unwrap_or(TargetTls::Empty));
+            }
+            TlsChange::Inline(from) | TlsChange::First(from) => {
+                let certificate = self.stored(&from)?;
+                self.check_key_stays_in_namespace(key, &certificate);
+                self.inline_writes += 1;
+                TargetTls::Inline(certificate)
+            }
+            TlsChange::External(name) if self.cluster.router_may_read(&key.secret_beside(&name)) => {
+                TargetTls::External(name)
+            }
+            TlsChange::External(name) => {
+                let cause = format!("The API server refused the Route: the router cannot read Secret {name}");
+                return Err(Problem::new(Reason::ClusterError, cause, "").into());
+            }
+        };
+        self.replicas[replica].earlier_tls.insert(uid, had);
+        Ok(tls)
+    }
+
+    /// A namespace that is made again under an old name inherits no key.
+    fn check_key_stays_in_namespace(&mut self, target: &ObjectKey, certificate: &Certificate) {
+        let uid = self.cluster.namespace_uid(&target.namespace);
+        if *self.key_holders.entry(certificate.serial.clone()).or_insert_with(|| uid.clone()) != uid {
+            self.violate(format!("{target} inherited certificate {} from an earlier namespace", certificate.serial));
+        }
+    }
+}

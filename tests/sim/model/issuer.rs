@@ -1,0 +1,101 @@
+//! Issuers as their owners write them.
+
+use std::sync::Arc;
+
+use lab::promises::{Actor, Fact};
+use route_acme::model::*;
+
+use super::cas::{LIVE, directory_of};
+use super::objects::Body;
+use super::world::{INSTALL, World};
+
+#[derive(Clone)]
+pub struct NewIssuer {
+    pub key: ObjectKey,
+    ca: String,
+    priority: i64,
+    profile: Option<String>,
+    /// Why it does not parse.
+    fault: Option<String>,
+}
+
+impl NewIssuer {
+    /// A shared ConfigMap issuer for the live CA, with an account of its own.
+    pub fn named(name: &str) -> Self {
+        let key = ObjectKey::new(Role::CONFIG_MAP_ISSUER, INSTALL, name);
+        Self { key, ca: LIVE.to_owned(), priority: 0, profile: None, fault: None }
+    }
+
+    pub fn ca(self, name: &str) -> Self {
+        Self { ca: name.to_owned(), ..self }
+    }
+
+    pub fn priority(self, priority: i64) -> Self {
+        Self { priority, ..self }
+    }
+
+    pub fn profile(self, profile: &str) -> Self {
+        Self { profile: Some(profile.to_owned()), ..self }
+    }
+
+    pub fn broken(self, cause: &str) -> Self {
+        Self { fault: Some(cause.to_owned()), ..self }
+    }
+
+    /// Outside an install's namespace it is that tenant's own.
+    pub fn namespace(self, namespace: &str) -> Self {
+        Self { key: ObjectKey { namespace: namespace.into(), ..self.key }, ..self }
+    }
+
+    pub fn kind(self, kind: IssuerKind) -> Self {
+        let namespace = if kind == IssuerKind::ClusterAcmeIssuer { "".into() } else { self.key.namespace };
+        Self { key: ObjectKey::new(kind.into(), namespace, self.key.name), ..self }
+    }
+
+    /// HTTP-01 for all, and DNS-01 for the zone `dns.shop.test` in namespace `shop`.
+    fn spec(&self) -> Result<IssuerSpec, Problem> {
+        if let Some(cause) = &self.fault {
+            return Err(Problem::new(Reason::InvalidIssuer, cause, "Correct it"));
+        }
+        let by_dns = Solver {
+            dns_zones: vec!["dns.shop.test".into()],
+            namespaces: vec!["shop".into()],
+            dns01: Some(Dns01::default()),
+            ..Solver::default()
+        };
+        let solvers = vec![Solver { http01: Some(Empty {}), ..Solver::default() }, by_dns];
+        let (directory_url, profile) = (directory_of(&self.ca), self.profile.clone());
+        Ok(IssuerSpec { directory_url, profile, solvers, ..IssuerSpec::default() })
+    }
+}
+
+impl World {
+    /// Creates or edits the issuer, and adds its CA if that is new.
+    pub fn apply_issuer(&mut self, new: &NewIssuer) {
+        self.cas.add_if_missing(&new.ca);
+        let (key, spec, before) = (new.key.clone(), new.spec(), self.cluster.issuer(&new.key));
+        let in_install = self.replicas.iter().any(|replica| replica.config.install == key.namespace);
+        let created = before.map_or(self.now.whole_seconds(), |before| before.rank.created);
+        let rank = Rank { tenant_owned: !in_install && !key.namespace.is_empty(), priority: new.priority, created };
+        if before.is_some_and(|before| before.spec == spec && before.rank == rank) {
+            return;
+        }
+        let preconditions = self.cluster.next_preconditions(&key);
+        let issuer = Issuer {
+            rank,
+            secret_namespace: if key.namespace.is_empty() { INSTALL.into() } else { key.namespace.clone() },
+            revision: short_digest(&[&*preconditions.uid, &format!("{spec:?}")]),
+            spec,
+            generation: before.map_or(1, |before| before.generation + 1),
+            condition: before.and_then(|before| before.condition.clone()),
+            preconditions,
+            key,
+        };
+        self.cluster.put(Actor::Other, &new.key, Body::Issuer(Arc::new(issuer)), self.now);
+    }
+
+    /// Tells the checker that each certificate in the namespace, or everywhere, may be issued early once.
+    pub fn justify_reissue(&mut self, namespace: Option<&str>) {
+        self.cluster.facts.push(Fact::ReissueJustified { namespace: namespace.map(str::to_owned) });
+    }
+}

@@ -1,0 +1,26 @@
+//! All that the engine talks to, and the helpers with which tests change and observe it.
+
+mod assertions;
+mod ca;
+mod cas;
+mod cluster;
+mod effects;
+mod facts;
+mod issuer;
+mod network;
+mod objects;
+mod requests;
+mod router;
+mod trace;
+mod user;
+mod watches;
+mod world;
+
+pub use assertions::simulate;
+pub use ca::{CaBehaviour, rate_limit, refusal};
+pub use cas::LIVE;
+pub use issuer::NewIssuer;
+pub use objects::{Body, SecretObject, TargetObject, TargetTls};
+pub use requests::FaultRates;
+pub use router::host_owner;
+pub use world::{INSTALL, World};

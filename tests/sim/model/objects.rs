@@ -1,0 +1,136 @@
+//! The objects in the model cluster, and what `api` would read from each.
+
+use std::sync::Arc;
+
+use route_acme::model::*;
+
+#[derive(Clone)]
+pub enum Body {
+    Target(Box<TargetObject>),
+    Exposer(Box<ExposerPlan>),
+    Record(Box<RecordSecret>),
+    Secret(Box<SecretObject>),
+    Backend,
+    Issuer(Arc<Issuer>),
+}
+
+/// A user's Route or Ingress.
+#[derive(Clone)]
+pub struct TargetObject {
+    pub hosts: Vec<String>,
+    pub managed: bool,
+    pub settings: Settings,
+    pub delivery: Delivery,
+    /// Whether a Route with inline delivery also wants a copy in a Secret. A target's Secret has the target's name.
+    pub wants_copy: bool,
+    pub tls: TargetTls,
+    pub admission: Admission,
+    pub status: Option<Status>,
+    pub last_editor: Option<&'static str>,
+    pub created: Time,
+}
+
+/// A Route's `spec.tls`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum TargetTls {
+    #[default]
+    Absent,
+    /// It sets a termination and holds no certificate.
+    Empty,
+    Inline(Certificate),
+    External(Arc<str>),
+}
+
+#[derive(Clone, Default)]
+pub struct RecordSecret {
+    pub record: Record,
+    /// Keys are numbers here.
+    pub next_key: Option<u64>,
+    pub certificate: Option<Certificate>,
+}
+
+#[derive(Clone)]
+pub struct SecretObject {
+    pub certificate: Option<Certificate>,
+    pub manager: SecretManager,
+    /// The UID of the Route that owns it.
+    pub owner: Option<Arc<str>>,
+}
+
+impl TargetTls {
+    pub fn inline(&self) -> Option<&Certificate> {
+        if let Self::Inline(certificate) = self { Some(certificate) } else { None }
+    }
+
+    pub fn external(&self) -> Option<&Arc<str>> {
+        if let Self::External(name) = self { Some(name) } else { None }
+    }
+}
+
+impl Body {
+    /// The UID of the object with which the garbage collector deletes it.
+    pub fn owner(&self) -> Option<&Arc<str>> {
+        match self {
+            Self::Exposer(plan) => Some(&plan.owner_uid),
+            Self::Secret(secret) => secret.owner.as_ref(),
+            Self::Target(_) | Self::Record(_) | Self::Backend | Self::Issuer(_) => None,
+        }
+    }
+
+    /// As the install that made it reads it.
+    pub fn read(&self, key: &ObjectKey, preconditions: Preconditions) -> Option<Object> {
+        Some(match self {
+            Self::Target(target) if !target.managed && target.status.is_none() => return None,
+            Self::Target(target) => Object::Target(Arc::new(target.read(key, preconditions))),
+            Self::Exposer(plan) => Object::Exposer(Arc::new(Exposer {
+                preconditions,
+                manager: ExposerManager::ThisInstall,
+                host: plan.host.clone(),
+                path: plan.path.clone(),
+                service: plan.service.to_string(),
+                admission: super::router::admitted(),
+                revision: plan.revision(),
+            })),
+            Self::Record(secret) => {
+                Object::Record(Arc::new(StoredRecord { preconditions, content: Ok(secret.record.clone()) }))
+            }
+            Self::Secret(secret) => Object::TlsSecret(Arc::new(TlsSecret {
+                preconditions,
+                manager: secret.manager.clone(),
+                owner: secret.owner.clone(),
+                certificate: secret.certificate.clone().map(Arc::new),
+            })),
+            Self::Backend => Object::Backend(preconditions.into()),
+            Self::Issuer(issuer) => Object::Issuer(Arc::new(Issuer { preconditions, ..(**issuer).clone() })),
+        })
+    }
+}
+
+impl TargetObject {
+    fn read(&self, key: &ObjectKey, preconditions: Preconditions) -> Target {
+        let secret = (self.wants_copy || self.delivery != Delivery::Inline).then(|| key.secret_beside(&key.name));
+        let want = || Want { names: Names::new(self.hosts.clone()), secret, delivery: self.delivery };
+        let exposer_kinds: &[_] =
+            if key.role == Role::INGRESS { &[ExposerKind::Route, ExposerKind::Ingress] } else { &[ExposerKind::Route] };
+        Target {
+            key: key.clone(),
+            preconditions,
+            created: self.created,
+            managed: self.managed,
+            wants: self.managed.then(want).into_iter().collect(),
+            settings: Arc::new(self.settings.clone()),
+            fault: None,
+            warnings: Vec::new(),
+            admission: self.admission.clone(),
+            tls: RouteTls {
+                present: self.tls != TargetTls::Absent,
+                certificate: self.tls.inline().cloned().map(Arc::new),
+                external: self.tls.external().cloned(),
+            },
+            exposer_kinds,
+            exposer_style: ExposerStyle { plain_http: self.delivery == Delivery::OwnSecret, ..ExposerStyle::default() },
+            status: self.status.as_ref().map(Status::hint).unwrap_or_default(),
+            last_editors: self.last_editor.map(|name| text::quoted(name).into()),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The watches: what each install is shown of the cluster, and how late.
+
+use std::sync::Arc;
+
+use lab::promises::Actor;
+use route_acme::model::*;
+
+use super::world::{Scheduled, World};
+
+pub const WATCHED: [Role; 8] = [
+    Role::ROUTE,
+    Role::INGRESS,
+    Role::CONFIG_MAP_ISSUER,
+    Role::ACME_ISSUER,
+    Role::CLUSTER_ISSUER,
+    Role::Record,
+    Role::TlsSecret,
+    Role::Backend,
+];
+
+#[derive(Default)]
+pub struct Watch {
+    /// Tells it from the watch that it replaced.
+    pub number: u32,
+    /// When its last event arrives.
+    last_arrival: Time,
+}
+
+/// None if the install's watches do not select the object.
+fn as_seen_by(install: &str, mut change: Change, creator: &Actor) -> Option<Change> {
+    let is_own = matches!(creator, Actor::Controller { install: made_by } if made_by == install);
+    match (change.key.role, &mut change.object) {
+        (Role::Record, _) if *change.key.namespace != *install => return None,
+        (Role::Backend, _) if !is_own => return None,
+        (_, Some(Object::TlsSecret(secret))) if secret.manager != SecretManager::Us => return None,
+        (_, Some(Object::Exposer(exposer))) if !is_own => Arc::make_mut(exposer).manager = ExposerManager::OtherInstall,
+        _ => {}
+    }
+    Some(change)
+}
+
+impl World {
+    /// The events that were on their way are missed.
+    pub fn relist(&mut self, index: usize, role: Role) {
+        self.send_changes();
+        let watch = self.replicas[index].watches.entry(role).or_default();
+        *watch = Watch { number: watch.number + 1, last_arrival: self.now };
+        let source = Source { role, namespace: None };
+        if role == Role::ROUTE && self.cluster.without_routes {
+            return self.tell(index, Input::Unavailable { source, api_missing: true });
+        }
+        let (install, objects) = (&self.replicas[index].config.install, self.cluster.with_role(role));
+        let listed: Vec<_> =
+            objects.filter_map(|(key, entry)| as_seen_by(install, self.cluster.view(key), &entry.creator)).collect();
+        self.tell(index, Input::Listing { source: source.clone(), version: self.cluster.version });
+        listed.into_iter().for_each(|change| self.tell(index, Input::Changed(change)));
+        self.tell(index, Input::Listed(source));
+    }
+
+    /// Passes on what has changed, to the watches and to the checker.
+    pub(super) fn send_changes(&mut self) {
+        for (change, creator) in std::mem::take(&mut self.cluster.changes) {
+            for replica in 0..self.replicas.len() {
+                let Some(change) = as_seen_by(&self.replicas[replica].config.install, change.clone(), &creator) else {
+                    continue;
+                };
+                let arrival = self.now + self.up_to(self.faults.watch_lag);
+                let watch = self.replicas[replica].watches.entry(change.key.role).or_default();
+                watch.last_arrival = arrival.max(watch.last_arrival);
+                let (watch, delay) = (watch.number, watch.last_arrival.since(self.now));
+                self.schedule(delay, Scheduled::WatchEvent { replica, watch, change });
+            }
+        }
+        self.check_facts(|_| false);
+    }
+}

@@ -1,0 +1,91 @@
+//! Exposers: never two on a path, and never one left behind.
+
+use route_acme::model::*;
+
+use super::{HOST, add_shop, is_validation, issued, orders, stalled_route, world_with_route};
+use crate::model::{LIVE, TargetTls, World, simulate};
+
+/// The live list cannot see a create that is still on its way, so only the pinned name keeps the two apart.
+#[test]
+fn a_create_that_lands_after_a_second_order_with_the_same_token_makes_no_second_exposer() {
+    simulate(|world| {
+        (world.cas[LIVE].behaviour.repeats_tokens, world.cluster.router.backends_blocked) = (true, true);
+        world.scripted.hold = Some(|effect| matches!(effect, Effect::Cluster(ClusterEffect::CreateExposer { .. })));
+        let route = add_shop(world);
+        world.wait_until("the first create", |world| !world.scripted.held.is_empty());
+        world.scripted.hold = None;
+
+        world.restart(0);
+        world.edit(&route, |route| route.settings.key_algorithm = Some(KeyAlgorithm::Rsa2048));
+        world.wait_until("the second order's exposer", |world| {
+            orders(world) == 2 && world.cluster.exposers().count() == 1
+        });
+        let authorizations = &world.cas[LIVE].authorizations;
+        assert_eq!(authorizations[0].token, authorizations[1].token);
+        world.release();
+
+        world.throughout(seconds(5), "there is one exposer", |world| world.cluster.exposers().count() == 1);
+        world.cluster.router.backends_blocked = false;
+        world.wait_served(&route);
+        assert_eq!(issued(world), 1);
+    });
+}
+
+#[test]
+fn a_pin_outlives_its_order_and_goes_with_the_next_renewal() {
+    let (mut world, route) = world_with_route();
+    let tokens = |world: &World| -> Vec<String> {
+        let (key, _) = world.cluster.with_role(Role::Record).next().unwrap();
+        world.cluster.record(key).unwrap().record.pins.iter().map(|pin| pin.token.clone()).collect()
+    };
+    assert!(world.run_until(seconds(2), |world| world.has_good_certificate(&route)));
+    assert_eq!(tokens(&world), ["live0"]);
+    world.run_for(days(70));
+    assert_eq!(tokens(&world), ["live1"]);
+}
+
+#[test]
+fn a_burst_lists_live_only_until_the_watch_has_proved_current() {
+    for (watch_lag, lists) in [(Duration::ZERO, 25), (seconds(60), 100)] {
+        let mut world = World::new(1, 1);
+        let routes = world.add_routes("crowd", 100);
+        world.run_for(millis(1));
+        world.faults.watch_lag = watch_lag;
+        assert!(world.run_until(hours(1), |world| routes.iter().all(|route| world.has_good_certificate(route))));
+        assert_eq!(world.live_lists, lists, "with a lag of {watch_lag:?}");
+    }
+}
+
+#[test]
+fn removing_the_annotation_mid_order_leaves_nothing() {
+    simulate(|world| {
+        let route = stalled_route(world);
+        world.wait_status(&route, |status| status.state.is_some());
+
+        world.edit(&route, |route| route.managed = false);
+
+        world.wait_until("the exposer and the status to go", |world| {
+            world.cluster.exposers().count() == 0 && world.cluster.target(&route).unwrap().status.is_none()
+        });
+        world.cluster.router.backends_blocked = false;
+        world.run_for(hours(1));
+        assert_eq!(world.cas[LIVE].times_of(is_validation), []);
+        assert_eq!((orders(world), issued(world), world.cluster.exposers().count()), (1, 0, 0));
+        assert_eq!(world.cluster.target(&route).unwrap().tls, TargetTls::Absent);
+    });
+}
+
+#[test]
+fn changing_the_host_mid_order_leaves_nothing_of_the_old_one() {
+    simulate(|world| {
+        let route = stalled_route(world);
+
+        world.edit(&route, |route| route.hosts = vec!["new.shop.test".into()]);
+
+        world
+            .wait_until("the old host's exposer to go", |world| world.cluster.exposers().all(|plan| plan.host != HOST));
+        world.cluster.router.backends_blocked = false;
+        assert_eq!(world.wait_served(&route).names.to_vec(), ["new.shop.test"]);
+        assert_eq!(issued(world), 1);
+    });
+}

@@ -1,0 +1,110 @@
+//! Orders in flight are capped, and no namespace can use up what all share.
+
+use route_acme::model::*;
+
+use super::{finalizes, orders, world_with_route};
+use crate::model::{LIVE, World, simulate};
+
+#[test]
+fn orders_in_flight_are_capped_and_namespaces_take_turns() {
+    simulate(|world| {
+        world.scripted.hold = Some(finalizes);
+        let mut routes = world.add_routes("shop", 8);
+        world.configure(|config| config.max_orders = 2);
+        world.wait_until("the first orders", |world| orders(world) >= 2);
+        routes.push(world.add_route("blog", "late", "www.blog.test"));
+
+        // An order that is held for 15 s no longer counts against the cap.
+        world.throughout(seconds(10), "two orders are in flight", |world| orders(world) == 2);
+        world.release();
+
+        world.wait_all_served(&routes);
+        let turn = world.cas[LIVE].orders.iter().position(|order| order.names[0] == "www.blog.test");
+        assert!(matches!(turn, Some(2..=3)), "the other namespace's turn was {turn:?}");
+    });
+}
+
+#[test]
+fn routes_beyond_a_namespaces_share_of_orders_say_that_they_wait() {
+    let mut world = World::new(1, 1);
+    world.cas[LIVE].behaviour.issuing_takes = minutes(2);
+    let routes = world.add_routes("shop", 30);
+    let told = [20, 15].map(|span| {
+        world.run_for(seconds(span));
+        ["being ordered", "Waiting for its turn"].map(|words| {
+            let statuses = world.cluster.targets().filter_map(|(_, target)| target.status.clone());
+            statuses.filter(|status| status.message.contains(words)).count()
+        })
+    });
+    assert_eq!(told, [[25, 0], [25, 5]]);
+    assert!(world.run_until(minutes(5), |world| routes.iter().all(|route| world.has_good_certificate(route))));
+    assert_eq!((world.cas[LIVE].orders.len(), &world.violation), (30, &None));
+}
+
+#[test]
+fn orders_that_wait_out_a_limit_leave_their_slots_to_others() {
+    let mut world = World::new(1, 1);
+    world.cas[LIVE].throttled_until = world.now + hours(20);
+    world.add_routes("crowd", 25);
+    world.run_for(minutes(2));
+    world.cas[LIVE].throttled_until = world.now;
+    let route = world.add_route("crowd", "other", "www.crowd.example");
+    assert!(world.run_until(seconds(2), |world| world.has_good_certificate(&route)));
+}
+
+#[test]
+fn a_namespace_wastes_at_most_a_hundred_orders_in_three_hours_across_restarts() {
+    let mut world = World::new(1, 1);
+    (world.checker, world.network.firewalled) = (None, true);
+    world.add_routes("crowd", 130);
+    for _ in 0..4 {
+        world.run_for(minutes(6));
+        assert_eq!(world.cas[LIVE].orders.len(), 100);
+        world.restart(0);
+    }
+}
+
+#[test]
+fn a_thousand_failing_routes_neither_delay_another_namespace_nor_use_up_the_accounts_orders() {
+    let mut world = World::new(1, 1);
+    world.checker = None;
+    for number in 0..1000 {
+        let host = format!("{number}.crowd.test");
+        world.add_route("crowd", &format!("route{number}"), &host);
+        world.network.unresolvable.insert(host);
+    }
+    world.run_for(millis(100));
+    let route = world.add_route("shop", "shop", "www.shop.test");
+    assert!(world.run_until(seconds(1), |world| world.has_good_certificate(&route)));
+    world.run_for(minutes(8));
+    assert!(world.cas[LIVE].orders.len() <= 60, "{} orders", world.cas[LIVE].orders.len());
+    let told = world
+        .cluster
+        .targets()
+        .filter(|(_, target)| target.status.as_ref().is_some_and(|status| status.message.contains("no such name")));
+    assert_eq!(told.count(), 1000);
+}
+
+#[test]
+fn a_namespace_whose_steps_are_costly_is_planned_a_little_at_a_time() {
+    let (mut world, _) = world_with_route();
+    for number in 0..100 {
+        let hosts: Vec<_> = (0..20).chain([100 + number]).map(|host| format!("{host}.crowd.test")).collect();
+        let hosts: Vec<&str> = hosts.iter().map(String::as_str).collect();
+        world.add_ingress("crowd", &format!("ingress{number}"), &hosts);
+    }
+    world.restart(0);
+    let engine = &mut world.replicas[0].engine;
+    let begun_for = |tasks: &[Task], namespace: &str| {
+        let first_effect = Effect::Cluster(ClusterEffect::ReadNamespace(namespace.into()));
+        tasks.iter().filter(|task| task.effect == first_effect).count()
+    };
+
+    let mut tasks = engine.poll(world.now);
+
+    assert_eq!((begun_for(&tasks, "shop"), begun_for(&tasks, "crowd")), (1, 10));
+    while engine.next_wake().is_some_and(|time| time <= world.now) {
+        tasks.extend(engine.poll(world.now));
+    }
+    assert_eq!(begun_for(&tasks, "crowd"), 100);
+}

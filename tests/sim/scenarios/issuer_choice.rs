@@ -1,0 +1,131 @@
+//! Which issuer a Route gets, and that it never slides down to a lower one.
+
+use route_acme::model::*;
+
+use super::{HOST, add_shop, diagnosed, orders};
+use crate::model::{LIVE, NewIssuer, TargetTls, World, simulate};
+
+fn live() -> NewIssuer {
+    NewIssuer::named(LIVE)
+}
+
+fn add_staging(world: &mut World) {
+    world.apply_issuer(&NewIssuer::named("staging").ca("staging").priority(-1));
+}
+
+fn orders_at_staging_and_live(world: &World) -> (usize, usize) {
+    (world.cas["staging"].orders.len(), orders(world))
+}
+
+#[test]
+fn a_named_issuer_beats_the_namespaces_own_which_beats_a_shared_one() {
+    simulate(|world| {
+        add_staging(world);
+        world.apply_issuer(&NewIssuer::named("own").namespace("blog").ca("own").priority(-50));
+        let routes = [
+            add_shop(world),
+            world.add_route("blog", "blog", "www.blog.test"),
+            world.add_route_with("blog", "draft", "draft.blog.test", |route| {
+                route.settings.issuer = Some("staging".into())
+            }),
+        ];
+
+        let served = routes.map(|route| vec![world.wait_served(&route)]);
+
+        assert_eq!([LIVE, "own", "staging"].map(|ca| world.cas[ca].certificates()), served);
+    });
+}
+
+#[test]
+fn an_issuer_whose_directory_changes_issues_once_at_the_new_ca() {
+    simulate(|world| {
+        let route = add_shop(world);
+        let first = world.wait_served(&route);
+
+        world.apply_issuer(&live().ca("other"));
+        world.justify_reissue(None);
+
+        let second = world.wait_replaced(&route, &first);
+        world.run_for(days(1));
+        assert_eq!([LIVE, "other"].map(|ca| world.cas[ca].certificates()), [[first], [second]]);
+    });
+}
+
+#[test]
+fn deleting_the_live_issuer_yields_no_staging_certificate() {
+    simulate(|world| {
+        add_staging(world);
+        let route = add_shop(world);
+        let first = world.wait_served(&route);
+        assert!(world.issuer_gauge(&live().key).is_some());
+
+        world.delete(&live().key);
+        world.wait_until("the deletion to be seen", |world| world.issuer_gauge(&live().key).is_none());
+        world.ask_for_renewal(&route);
+
+        world.wait_event(&route, Reason::NoIssuer, &["live", "staging"]);
+        let newcomer = world.add_route("shop", "new", "new.shop.test");
+        world.wait_event(&newcomer, Reason::NoIssuer, &["live"]);
+        world.throughout(hours(1), "the live certificate stays", |world| world.cluster.served(&route) == Some(&first));
+        world.apply_issuer(&live());
+        world.wait_replaced(&route, &first);
+        world.wait_served(&newcomer);
+        assert_eq!(orders_at_staging_and_live(world), (0, 3));
+    });
+}
+
+#[test]
+fn an_adopted_certificate_stays_with_the_ca_that_its_status_names() {
+    simulate(|world| {
+        add_staging(world);
+        let (due, mut status) = (world.foreign_certificate(HOST, days(80)), Status::default());
+        status.provisioning_status.order_uri = Some(world.cas["staging"].url("order/1"));
+
+        let route = world.add_route_with("shop", "shop", HOST, |route| {
+            (route.tls, route.status) = (TargetTls::Inline(due.clone()), Some(status));
+        });
+
+        world.wait_replaced(&route, &due);
+        world.throughout(days(1), "only staging is asked", |world| orders_at_staging_and_live(world) == (1, 0));
+    });
+}
+
+#[test]
+fn a_broken_issuer_sends_nothing_to_a_lower_one() {
+    simulate(|world| {
+        add_staging(world);
+        world.apply_issuer(&live().broken("It has directoryURI for directoryURL"));
+
+        let route = add_shop(world);
+
+        world.wait_event(&route, Reason::InvalidIssuer, &["live", "directoryURI", "directoryURL"]);
+        world.throughout(days(1), "staging is not asked", |world| world.cas["staging"].requests.is_empty());
+    });
+}
+
+#[test]
+fn with_no_issuer_a_route_is_told_to_create_one() {
+    simulate(|world| {
+        world.delete(&live().key);
+        let route = add_shop(world);
+
+        diagnosed(world, &route, Reason::NoIssuer, &["no issuer", "Create"]);
+
+        world.apply_issuer(&live());
+        world.wait_served(&route);
+    });
+}
+
+#[test]
+fn a_route_that_names_a_missing_issuer_is_told_the_usable_ones() {
+    simulate(|world| {
+        world.apply_issuer(&NewIssuer::named("our-own").namespace("shop"));
+        let route =
+            world.add_route_with("shop", "shop", HOST, |route| route.settings.issuer = Some("letsencrypt".into()));
+
+        diagnosed(world, &route, Reason::NoIssuer, &["letsencrypt", "live", "our-own"]);
+
+        world.edit(&route, |route| route.settings.issuer = Some(LIVE.into()));
+        world.wait_served(&route);
+    });
+}

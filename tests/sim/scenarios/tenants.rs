@@ -1,0 +1,104 @@
+//! Namespaces share one ACME account, and must still get nothing for each other's hosts.
+
+use lab::promises::Actor;
+use route_acme::model::*;
+
+use super::{HOST, add_shop, is_revocation, issued, orders, stalled_route, world_with_route};
+use crate::model::{Body, INSTALL, LIVE, TargetObject, TargetTls, World, simulate};
+
+/// Against a CA that hands out the same order and the same authorization whenever it can.
+fn with_reuse(scenario: impl FnOnce(&mut World)) {
+    simulate(|world| {
+        let behaviour = &mut world.cas[LIVE].behaviour;
+        (behaviour.reuses_orders, behaviour.reuses_authorizations) = (true, true);
+        world.configure(|config| config.backoff_initial = seconds(1));
+        scenario(world);
+    });
+}
+
+/// A Route for the owner's host, with the owner's status and a forged admission. Its self check is
+/// off, so that only the CA and the name locks are in its way.
+fn add_forged_route(world: &mut World, owner: &ObjectKey, prepare: impl FnOnce(&mut TargetObject)) -> ObjectKey {
+    let status = world.wait_status(owner, |status| status.install.is_some());
+    world.add_route_with("other", "forged", HOST, |route| {
+        (route.status, route.settings.self_check) = (Some(status), SelfCheck::Off);
+        prepare(route);
+    })
+}
+
+#[track_caller]
+fn assert_nothing_gained(world: &mut World, forged: &ObjectKey) {
+    world.throughout(minutes(10), "only the owner has a certificate", |world| {
+        world.cluster.served(forged).is_none() && issued(world) == 1
+    });
+    assert_eq!(world.cluster.keys(|key, _| key.role == Role::TlsSecret && key.namespace == forged.namespace), []);
+}
+
+#[test]
+fn a_forged_admission_and_a_copied_status_get_nothing() {
+    with_reuse(|world| {
+        let owner = add_shop(world);
+        let served = world.wait_served(&owner);
+
+        let forged = add_forged_route(world, &owner, |route| route.wants_copy = true);
+
+        world.wait_event(&forged, Reason::SelfCheckFailed, &["Another namespace holds", HOST]);
+        world.restart(0);
+        assert_nothing_gained(world, &forged);
+        assert_ne!(world.status(&forged).state, Some(State::Ready));
+        assert_eq!((orders(world), world.wait_served(&owner)), (1, served));
+    });
+}
+
+#[test]
+fn a_forged_exposer_does_not_share_in_an_open_order_across_a_crash() {
+    with_reuse(|world| {
+        let owner = stalled_route(world);
+        let mut copy = world.wait_exposer();
+        let forged = add_forged_route(world, &owner, |_| {});
+
+        // A perfect copy cannot be told from an exposer that the install made.
+        copy.key.namespace = "other".into();
+        world.cluster.put(Actor::controller(INSTALL), &copy.key.clone(), Body::Exposer(Box::new(copy)), world.now);
+        world.wait_event(&forged, Reason::Conflict, &["Another order for", HOST]);
+        world.restart(0);
+        world.cluster.router.backends_blocked = false;
+
+        world.wait_served(&owner);
+        world.wait_event(&forged, Reason::SelfCheckFailed, &["Another namespace holds"]);
+        assert_nothing_gained(world, &forged);
+    });
+}
+
+#[test]
+fn pasting_a_certificate_gives_no_right_to_revoke_it() {
+    with_reuse(|world| {
+        let owner = add_shop(world);
+        let served = world.wait_served(&owner);
+
+        let forged = add_forged_route(world, &owner, |route| {
+            (route.tls, route.settings.revoke) = (TargetTls::Inline(served.clone()), Some(served.serial.clone()));
+        });
+
+        world.wait_event(&forged, Reason::NotAllowed, &[&served.serial, "is not revoked"]);
+        world.throughout(hours(1), "the CA is not asked", |world| world.cas[LIVE].times_of(is_revocation).is_empty());
+        world.delete(&forged);
+        world.ask_for_revocation(&owner, &served);
+        world.wait_replaced(&owner, &served);
+        assert_eq!(world.cas[LIVE].times_of(is_revocation).len(), 1, "the same annotation works for the owner");
+    });
+}
+
+#[test]
+fn a_clock_that_jumps_ahead_does_not_hand_a_dropped_order_to_another_namespace() {
+    let (mut world, route) = world_with_route();
+    (world.cluster.router.reload, world.cas[LIVE].behaviour.reuses_orders) = (seconds(5), true);
+    world.run_for(seconds(4));
+    world.delete(&route);
+    world.run_for(seconds(1));
+    let other = world.add_route("other", "shop", "www.shop.test");
+    world.replicas[0].skew = minutes(10);
+    world.tell(0, Input::ClockJumped);
+    assert!(!world.run_until(minutes(5), |world| world.has_good_certificate(&other)));
+    assert_eq!(world.violation, None);
+}
