@@ -2,7 +2,7 @@
 
 use route_acme::model::*;
 
-use super::{ATTACKER, any_object};
+use super::{ATTACKER, any_object, known_bugs};
 use crate::model::{Body, World};
 
 fn without_certificate(world: &World) -> Vec<ObjectKey> {
@@ -51,6 +51,8 @@ pub fn convergence(world: &mut World) {
         world.run_for(minutes(5));
     }
     world.run_for(hours(40));
+    known_bugs::withdraw_revocations_by_the_wrong_account(world);
+    known_bugs::restart_if_an_issuer_reports_a_past_outage(world);
     let writes = world.writes();
     world.restart(0);
     world.run_for(hours(1));

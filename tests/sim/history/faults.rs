@@ -4,7 +4,7 @@ use route_acme::model::*;
 
 use super::issuers::CAS;
 use super::{HOSTS, any_object};
-use crate::model::{Body, FaultRates, LIVE, World};
+use crate::model::{Body, FaultRates, LIVE, World, host_owner};
 
 pub fn inject(world: &mut World) {
     let (replica, host) = (world.rng.usize(0..2), *world.rng.choice(&HOSTS).unwrap());
@@ -49,9 +49,13 @@ pub fn inject(world: &mut World) {
             "a CA limits requests about orders"
         }
         11 => {
-            let Some(certificate) = world.rng.choice(world.cas[ca].certificates()) else { return };
-            world.cas[ca].pull_window_forward(&certificate, world.now);
-            world.justify_reissue(Some(crate::model::host_owner(&certificate.names[0])));
+            // A window that has passed when the certificate is fetched is not obeyed, since that could loop.
+            let fetched: Vec<_> =
+                world.cluster.records().filter_map(|(_, secret)| secret.certificate.clone()).collect();
+            let Some(certificate) = world.rng.choice(fetched) else { return };
+            let ca = world.cas.that_issued(&certificate).unwrap().to_owned();
+            world.cas[&ca].pull_window_forward(&certificate, world.now);
+            world.justify_reissue(Some(host_owner(&certificate.names[0])));
             "a CA pulls a renewal window forward"
         }
         _ => {

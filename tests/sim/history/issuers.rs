@@ -40,7 +40,7 @@ impl Issuers {
                 "deletes"
             }
             1 => {
-                world.apply_issuer(&issuer.clone().broken("It has a typo"));
+                world.apply_issuer(&issuer.clone().broken());
                 "breaks"
             }
             2 => {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use lab::promises::{Actor, Fact};
+use route_acme::api::{Manifest, Reader};
 use route_acme::model::*;
+use serde_json::json;
 
 use super::cas::{LIVE, directory_of};
 use super::objects::Body;
@@ -15,15 +17,14 @@ pub struct NewIssuer {
     ca: String,
     priority: i64,
     profile: Option<String>,
-    /// Why it does not parse.
-    fault: Option<String>,
+    is_broken: bool,
 }
 
 impl NewIssuer {
     /// A shared ConfigMap issuer for the live CA, with an account of its own.
     pub fn named(name: &str) -> Self {
         let key = ObjectKey::new(Role::CONFIG_MAP_ISSUER, INSTALL, name);
-        Self { key, ca: LIVE.to_owned(), priority: 0, profile: None, fault: None }
+        Self { key, ca: LIVE.to_owned(), priority: 0, profile: None, is_broken: false }
     }
 
     pub fn ca(self, name: &str) -> Self {
@@ -38,8 +39,9 @@ impl NewIssuer {
         Self { profile: Some(profile.to_owned()), ..self }
     }
 
-    pub fn broken(self, cause: &str) -> Self {
-        Self { fault: Some(cause.to_owned()), ..self }
+    /// It has `directoryURI` for `directoryURL`.
+    pub fn broken(self) -> Self {
+        Self { is_broken: true, ..self }
     }
 
     /// Outside an install's namespace it is that tenant's own.
@@ -54,8 +56,11 @@ impl NewIssuer {
 
     /// HTTP-01 for all, and DNS-01 for the zone `dns.shop.test` in namespace `shop`.
     fn spec(&self) -> Result<IssuerSpec, Problem> {
-        if let Some(cause) = &self.fault {
-            return Err(Problem::new(Reason::InvalidIssuer, cause, "Correct it"));
+        if self.is_broken {
+            let manifest = Manifest { spec: json!({"directoryURI": directory_of(&self.ca)}), ..Manifest::default() };
+            let read = Reader::new(INSTALL).read(Role::CLUSTER_ISSUER, &manifest).object;
+            let Some(Object::Issuer(issuer)) = read else { panic!("it is read as {read:?}") };
+            return issuer.spec.clone();
         }
         let by_dns = Solver {
             dns_zones: vec!["dns.shop.test".into()],

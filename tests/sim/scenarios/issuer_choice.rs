@@ -94,7 +94,7 @@ fn an_adopted_certificate_stays_with_the_ca_that_its_status_names() {
 fn a_broken_issuer_sends_nothing_to_a_lower_one() {
     simulate(|world| {
         add_staging(world);
-        world.apply_issuer(&live().broken("It has directoryURI for directoryURL"));
+        world.apply_issuer(&live().broken());
 
         let route = add_shop(world);
 

@@ -8,8 +8,8 @@ use crate::model::{NewIssuer, simulate};
 fn an_issuer_says_why_it_is_not_ready_and_then_names_its_account() {
     simulate(|world| {
         let issuer = NewIssuer::named("own").kind(IssuerKind::AcmeIssuer).namespace("shop").ca("private");
-        world.apply_issuer(&issuer.clone().broken("It has a typo"));
-        assert!(!world.wait_condition(&issuer.key, "InvalidIssuer", "typo").ready);
+        world.apply_issuer(&issuer.clone().broken());
+        assert!(!world.wait_condition(&issuer.key, "InvalidIssuer", "directoryURI").ready);
 
         world.cas["private"].down = true;
         world.apply_issuer(&issuer);

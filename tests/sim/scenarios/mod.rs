@@ -8,6 +8,7 @@ mod fairness;
 mod issuance;
 mod issuer_choice;
 mod issuer_status;
+mod known_bugs;
 mod name_locks;
 mod outages;
 mod rate_limits;
