@@ -51,7 +51,7 @@ pub fn convergence(world: &mut World) {
         world.run_for(minutes(5));
     }
     world.run_for(hours(40));
-    known_bugs::withdraw_revocations_by_the_wrong_account(world);
+    known_bugs::renew_where_the_wrong_account_revokes(world);
     known_bugs::restart_if_an_issuer_reports_a_past_outage(world);
     let writes = world.writes();
     world.restart(0);

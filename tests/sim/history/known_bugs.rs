@@ -26,12 +26,13 @@ pub fn ask_again_for_revocations_that_were_not_recorded(world: &mut World) {
     }
 }
 
-pub fn withdraw_revocations_by_the_wrong_account(world: &mut World) {
+pub fn renew_where_the_wrong_account_revokes(world: &mut World) {
     let asking = world.cluster.keys(|_, body| matches!(body, Body::Target(target) if target.settings.revoke.is_some()));
     for key in asking {
         if world.status(&key).message.contains("belongs to another account") {
             world.edit(&key, |target| target.settings.revoke = None);
-            world.run_for(minutes(15));
+            world.ask_for_renewal(&key);
+            world.run_for(hours(40));
         }
     }
 }
