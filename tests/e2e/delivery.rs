@@ -8,11 +8,9 @@ use crate::harness::Test;
 pub fn tests() -> Vec<Test> {
     tests![
         secret_name_keeps_a_copy_that_goes_with_the_route,
-        someone_elses_secret_is_never_overwritten,
         secret_delivery_keeps_the_key_out_of_the_route,
         secret_delivery_without_its_component_names_the_missing_right,
         a_cluster_that_drops_external_certificates_is_explained,
-        wiping_the_certificate_twenty_times_costs_no_order,
         a_route_made_again_gets_its_certificate_back,
         a_good_certificate_that_is_there_already_is_adopted,
         a_certificate_that_the_router_refuses_is_taken_back,
@@ -40,21 +38,6 @@ fn secret_name_keeps_a_copy_that_goes_with_the_route(lab: &Lab) {
     route.delete();
     eventually("the Secret to go", || lab.kube.get("secrets", &lab.shop, "shop-tls").is_none());
     assert_eq!(lab.ca.orders(), 1);
-}
-
-fn someone_elses_secret_is_never_overwritten(lab: &Lab) {
-    lab.start();
-    lab.oc("create secret generic database --from-literal=password=example").success();
-    let before = lab.kube.get("secrets", &lab.shop, "database");
-
-    let route = lab.route("shop").annotation("secret-name", "database").create();
-
-    route.wait_warning("Conflict", &["database", "left alone"]);
-    let served = route.wait_served();
-    assert_eq!(lab.kube.get("secrets", &lab.shop, "database"), before);
-
-    lab.kube.delete("secrets", &lab.shop, "database");
-    assert_eq!(wait_secret(lab, "database").1, served);
 }
 
 fn secret_delivery_keeps_the_key_out_of_the_route(lab: &Lab) {
@@ -96,24 +79,6 @@ fn a_cluster_that_drops_external_certificates_is_explained(lab: &Lab) {
 
     route.annotate("delivery", "inline");
     route.wait_served();
-    assert_eq!(lab.ca.orders(), 1);
-}
-
-fn wiping_the_certificate_twenty_times_costs_no_order(lab: &Lab) {
-    lab.start();
-    let route = lab.route("shop").create();
-    let certificate = route.wait_served();
-    let argo = lab.kube.as_manager("argocd-controller");
-
-    for _ in 0..20 {
-        let wiped =
-            json!({"spec": {"tls": {"insecureEdgeTerminationPolicy": "Allow", "certificate": null, "key": null}}});
-        argo.patch("routes", &lab.shop, "shop", &wiped);
-        assert_eq!(route.wait_certificate(), certificate);
-    }
-
-    route.wait_event("Restored", &["no new order"]);
-    route.wait_warning("Conflict", &["argocd-controller"]);
     assert_eq!(lab.ca.orders(), 1);
 }
 

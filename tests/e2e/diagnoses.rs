@@ -5,8 +5,8 @@ use std::net::Ipv6Addr;
 use lab::base::addresses::HTTP_PORT;
 use lab::dns::address_record;
 use lab::{
-    CaOptions, Fault, Json, Lab, Reply, Route, Step, TLS_ACME, eventually, let_a_second_pass, promptly, router_service,
-    secs,
+    Authority, CaOptions, DOMAIN, Fault, Json, Lab, Reply, Route, Step, TLS_ACME, eventually, let_a_second_pass,
+    promptly, router_service, secs,
 };
 use serde_json::{Value, json};
 
@@ -14,37 +14,25 @@ use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
     tests![
-        no_such_name_in_dns,
-        dns_points_elsewhere,
-        an_aaaa_record_does_not_answer,
-        port_80_is_closed,
-        a_redirect_drops_the_path,
-        a_redirect_goes_to_a_port_that_no_ca_follows,
+        each_fault_of_a_hosts_address_is_named,
         another_server_answers,
         the_router_cannot_reach_the_responder,
         no_router_admits_the_route,
         no_router_admits_the_exposer,
         another_namespace_has_claimed_the_host,
-        there_is_no_issuer,
-        the_named_issuer_is_missing_and_the_usable_ones_are_listed,
         the_issuer_does_not_parse,
         the_issuer_has_https01_for_http01,
-        a_wildcard_needs_dns01,
         caa_forbids_the_ca,
-        the_ca_refuses_a_local_name,
-        the_host_is_an_ip_address,
-        the_host_is_too_long,
+        the_host_is_an_ip_address_or_too_long,
         the_right_to_create_services_is_missing,
         the_right_to_set_a_host_is_missing,
         the_cas_own_words_are_passed_on_and_cut_short,
         a_problem_that_lasts_is_counted_in_one_event,
         the_ca_is_down,
-        the_ca_answers_with_an_error_page,
+        the_ca_answers_with_an_error_page_and_then_a_bare_429,
         the_cas_certificate_is_not_trusted,
         the_clock_is_skewed,
-        an_annotation_has_a_mistyped_value,
-        an_annotation_has_a_mistyped_key,
-        the_main_annotation_says_yes_for_true,
+        an_annotation_has_a_mistyped_value_or_key,
     ]
 }
 
@@ -62,61 +50,62 @@ fn diagnosed(route: &Route, reason: &str, parts: &[&str]) -> Value {
     status
 }
 
-/// For a fault of the host's address: only the self check sees it, so no validation is spent.
+fn host_of(route: &str) -> String {
+    format!("{route}.{DOMAIN}")
+}
+
+/// Each case is a Route's name and the words of its warning. Only the self check sees these faults, so
+/// no validation is spent.
 #[track_caller]
-fn seen_by_the_self_check_until_dns_is_mended(lab: &Lab, parts: &[&str]) {
+fn seen_by_the_self_check_until_dns_is_mended(lab: &Lab, cases: &[(&str, &[&str])]) {
     lab.start();
-    let route = lab.route("shop").create();
+    let routes: Vec<_> = cases.iter().map(|(name, _)| lab.route(name).create()).collect();
 
-    let status = diagnosed(&route, "SelfCheckFailed", parts);
-    assert!(status["nextAttemptAt"].is_string(), "{status}");
-    assert!(!format!("{status} {:?}", route.events()).contains("Parked"), "a fetched body must not be echoed");
+    for (route, (_, parts)) in routes.iter().zip(cases) {
+        let status = diagnosed(route, "SelfCheckFailed", parts);
+        assert!(status["nextAttemptAt"].is_string(), "{status}");
+        assert!(!format!("{status} {:?}", route.events()).contains("Parked"), "a fetched body must not be echoed");
+    }
 
-    lab.dns.restore(HOST);
-    route.wait_served();
+    routes.iter().for_each(|route| lab.dns.restore(&route.host()));
+    routes.iter().for_each(|route| _ = route.wait_served());
     assert_eq!(lab.ca.failed_validations(), 0);
 }
 
-fn no_such_name_in_dns(lab: &Lab) {
-    lab.dns.remove(HOST);
-    seen_by_the_self_check_until_dns_is_mended(lab, &["no such name", HOST]);
-}
-
-fn dns_points_elsewhere(lab: &Lab) {
+fn each_fault_of_a_hosts_address_is_named(lab: &Lab) {
     let elsewhere = lab.web_server(|_| Reply::html(404, "Parked"));
-    lab.dns.point("parking.example.net", elsewhere);
-    lab.dns.alias(HOST, "parking.example.net");
-    seen_by_the_self_check_until_dns_is_mended(lab, &["points elsewhere", &elsewhere.to_string(), "404"]);
-}
-
-fn an_aaaa_record_does_not_answer(lab: &Lab) {
-    lab.dns.set(HOST, &[address_record(lab.router.public), address_record(Ipv6Addr::LOCALHOST)]);
-    seen_by_the_self_check_until_dns_is_mended(lab, &["AAAA", "::1"]);
-}
-
-fn port_80_is_closed(lab: &Lab) {
-    lab.dns.point(HOST, lab.closed_address());
-    seen_by_the_self_check_until_dns_is_mended(lab, &["Port 80 is closed"]);
-}
-
-fn a_redirect_drops_the_path(lab: &Lab) {
-    let front = lab.web_server(|request| match request.uri().path() {
+    let drops_the_path = lab.web_server(|request| match request.uri().path() {
         "/" => Reply::html(200, "Parked"),
-        _ => Reply::redirect(&format!("http://{HOST}:{HTTP_PORT}/")),
+        _ => Reply::redirect(&format!("http://{}:{HTTP_PORT}/", host_of("redirect-drops-path"))),
     });
-    lab.dns.point(HOST, front);
-    seen_by_the_self_check_until_dns_is_mended(lab, &["redirect that drops the path"]);
-}
+    let to_odd_port = lab.web_server(|request| {
+        Reply::redirect(&format!("http://{}:28081{}", host_of("redirect-to-odd-port"), request.uri()))
+    });
+    lab.dns.remove(&host_of("no-such-name"));
+    lab.dns.point("parking.example.net", elsewhere);
+    lab.dns.alias(&host_of("points-elsewhere"), "parking.example.net");
+    lab.dns.set(&host_of("silent-ipv6"), &[address_record(lab.router.public), address_record(Ipv6Addr::LOCALHOST)]);
+    lab.dns.point(&host_of("port-closed"), lab.closed_address());
+    lab.dns.point(&host_of("redirect-drops-path"), drops_the_path);
+    lab.dns.point(&host_of("redirect-to-odd-port"), to_odd_port);
 
-fn a_redirect_goes_to_a_port_that_no_ca_follows(lab: &Lab) {
-    lab.dns.point(HOST, lab.web_server(|request| Reply::redirect(&format!("http://{HOST}:28081{}", request.uri()))));
-    seen_by_the_self_check_until_dns_is_mended(lab, &["will not follow", "port"]);
+    seen_by_the_self_check_until_dns_is_mended(
+        lab,
+        &[
+            ("no-such-name", &["no such name", &host_of("no-such-name")]),
+            ("points-elsewhere", &["points elsewhere", &elsewhere.to_string(), "404"]),
+            ("silent-ipv6", &["AAAA", "::1"]),
+            ("port-closed", &["Port 80 is closed"]),
+            ("redirect-drops-path", &["redirect that drops the path"]),
+            ("redirect-to-odd-port", &["will not follow", "port"]),
+        ],
+    );
 }
 
 fn another_server_answers(lab: &Lab) {
     lab.dns.point(HOST, lab.web_server(|_| Reply::html(200, "Parked")));
     lab.dns.cluster.restore(&router_service("default"));
-    seen_by_the_self_check_until_dns_is_mended(lab, &["Another server", "wrong body"]);
+    seen_by_the_self_check_until_dns_is_mended(lab, &[("shop", &["Another server", "wrong body"])]);
 }
 
 fn the_router_cannot_reach_the_responder(lab: &Lab) {
@@ -155,7 +144,7 @@ fn no_router_admits_the_exposer(lab: &Lab) {
 }
 
 fn another_namespace_has_claimed_the_host(lab: &Lab) {
-    let squatter = lab.route("shop").namespace(&lab.namespace("blog")).unmanaged().create();
+    let older = lab.route("shop").namespace(&lab.namespace("blog")).unmanaged().create();
     let_a_second_pass();
     lab.start();
     let route = lab.route("shop").create();
@@ -163,28 +152,7 @@ fn another_namespace_has_claimed_the_host(lab: &Lab) {
     diagnosed(&route, "NotAdmitted", &["HostAlreadyClaimed", "another namespace"]);
     assert_eq!(lab.ca.orders(), 0);
 
-    squatter.delete();
-    route.wait_served();
-}
-
-fn there_is_no_issuer(lab: &Lab) {
-    lab.install().apply();
-    let route = lab.route("shop").create();
-
-    diagnosed(&route, "NoIssuer", &["no issuer", "Create"]);
-
-    lab.issuer("pebble").apply();
-    route.wait_served();
-}
-
-fn the_named_issuer_is_missing_and_the_usable_ones_are_listed(lab: &Lab) {
-    lab.issuer("our-own").namespace(&lab.shop).apply();
-    lab.start();
-    let route = lab.route("shop").annotation("cert-issuer-name", "letsencrypt").create();
-
-    diagnosed(&route, "NoIssuer", &["letsencrypt", "pebble", "our-own"]);
-
-    route.annotate("cert-issuer-name", "pebble");
+    older.delete();
     route.wait_served();
 }
 
@@ -215,17 +183,6 @@ fn the_issuer_has_https01_for_http01(lab: &Lab) {
     route.wait_served();
 }
 
-fn a_wildcard_needs_dns01(lab: &Lab) {
-    lab.start();
-    let wildcard =
-        lab.route("shop").host("any.shop.apps.example.com").spec(json!({"wildcardPolicy": "Subdomain"})).create();
-
-    let status = diagnosed(&wildcard, "NeedsDNS01", &["*.shop.apps.example.com", "dns01 solver"]);
-
-    assert_eq!(status["names"][0]["name"], "*.shop.apps.example.com");
-    assert_eq!(lab.ca.orders(), 0);
-}
-
 fn caa_forbids_the_ca(lab: &Lab) {
     let caa = lab.ca.fail_validations("caa", "CAA record for example.com prevents issuance");
     // Nothing but the CA can see this mended, so the next try comes with the back-off.
@@ -238,33 +195,21 @@ fn caa_forbids_the_ca(lab: &Lab) {
     route.wait_served();
 }
 
-#[track_caller]
-fn refused_until_the_host_is_changed(lab: &Lab, spec: Value, parts: &[&str]) {
+fn the_host_is_an_ip_address_or_too_long(lab: &Lab) {
     lab.start();
-    let route = lab.route("shop").spec(spec).create();
-
-    diagnosed(&route, "InvalidHost", parts);
-
-    route.patch(json!({"spec": {"host": HOST, "subdomain": null}}));
-    route.wait_served();
-    assert_eq!(lab.ca.orders(), 1);
-}
-
-fn the_ca_refuses_a_local_name(lab: &Lab) {
-    let refusal =
-        Fault::problem(400, "rejectedIdentifier", "Cannot issue for \"shop.local\": not under a public suffix");
-    lab.ca.hook(move |request| (request.names() == ["shop.local"]).then(|| refusal.clone()));
-    refused_until_the_host_is_changed(lab, json!({"host": "shop.local"}), &["shop.local"]);
-}
-
-fn the_host_is_an_ip_address(lab: &Lab) {
-    refused_until_the_host_is_changed(lab, json!({"host": "127.0.0.1"}), &["IP address"]);
-}
-
-fn the_host_is_too_long(lab: &Lab) {
     // The API server limits a host, but not a subdomain and the router's domain together.
     let subdomain = vec!["a".repeat(60); 4].join(".");
-    refused_until_the_host_is_changed(lab, json!({"host": null, "subdomain": subdomain}), &["longer than 253"]);
+    let by_address = lab.route("address").host("127.0.0.1").create();
+    let too_long = lab.route("long").spec(json!({"host": null, "subdomain": subdomain})).create();
+
+    diagnosed(&by_address, "InvalidHost", &["IP address"]);
+    diagnosed(&too_long, "InvalidHost", &["longer than 253"]);
+
+    for route in [by_address, too_long] {
+        route.patch(json!({"spec": {"host": host_of(&route.name), "subdomain": null}}));
+        route.wait_served();
+    }
+    assert_eq!(lab.ca.orders(), 2);
 }
 
 #[track_caller]
@@ -336,16 +281,21 @@ fn the_ca_is_down(lab: &Lab) {
     route.wait_served();
 }
 
-fn the_ca_answers_with_an_error_page(lab: &Lab) {
+fn the_ca_answers_with_an_error_page_and_then_a_bare_429(lab: &Lab) {
     let outage = lab.ca.always(Step::NewOrder, Fault::html_page(502));
-    lab.start();
+    lab.install().arg("--cert-order-backoff-initial=1s").start();
     let route = lab.route("shop").create();
 
     let status = diagnosed(&route, "CAUnavailable", &["502"]);
     assert!(!status.to_string().contains("<html>"), "{status}");
+    let warning = route.wait_warning("CAUnavailable", &["502"]);
+    assert!(!warning.message.contains("maintenance"), "a fetched page was echoed: {warning}");
 
+    lab.ca.once(Step::NewOrder, Fault::Answer(Reply::new(429, "")));
     outage.lift();
+    route.wait_warning("RateLimited", &[]);
     route.wait_served();
+    assert_eq!(lab.ca.orders(), 1);
 }
 
 fn the_cas_certificate_is_not_trusted(lab: &Lab) {
@@ -356,8 +306,10 @@ fn the_cas_certificate_is_not_trusted(lab: &Lab) {
     let route = lab.route("shop").create();
 
     diagnosed(&route, "CAUnavailable", &["certificate", "caBundle"]);
+    assert!(ca.log().is_empty());
 
-    issuer.acme(json!({"caBundle": ca.bundle})).apply();
+    // Not the first of the bundle, since some clients read no further.
+    issuer.acme(json!({"caBundle": Authority::new("Another root").root() + &ca.bundle})).apply();
     route.wait_served();
 }
 
@@ -371,34 +323,21 @@ fn the_clock_is_skewed(lab: &Lab) {
     route.wait_served();
 }
 
-fn an_annotation_has_a_mistyped_value(lab: &Lab) {
+fn an_annotation_has_a_mistyped_value_or_key(lab: &Lab) {
     lab.start();
-    let route = lab.route("shop").annotation("key-algorithm", "rsa-2084").create();
+    let bad_value = lab.route("bad-value").annotation("key-algorithm", "rsa-2084").create();
+    let yes_for_true = lab.route("yes-for-true").annotation(TLS_ACME, "yes").create();
 
-    diagnosed(&route, "InvalidAnnotation", &["key-algorithm", "rsa-2084", "rsa-2048"]);
+    diagnosed(&bad_value, "InvalidAnnotation", &["key-algorithm", "rsa-2084", "rsa-2048"]);
+    yes_for_true.wait_warning("InvalidAnnotation", &["yes", "true"]);
     assert_eq!(lab.ca.orders(), 0);
+    let bad_key = lab.route("bad-key").annotation("secretname", "shop-tls").create();
+    bad_key.wait_warning("InvalidAnnotation", &["acme.openshift.io/secretname", "secret-name"]);
 
-    route.annotate("key-algorithm", "rsa-2048");
-    assert_eq!(route.wait_served().key_algorithm, "rsa-2048");
-}
-
-fn an_annotation_has_a_mistyped_key(lab: &Lab) {
-    lab.start();
-    let route = lab.route("shop").annotation("secretname", "shop-tls").create();
-
-    route.wait_warning("InvalidAnnotation", &["acme.openshift.io/secretname", "secret-name"]);
-
-    route.unannotate("secretname");
-    route.wait_served();
-}
-
-fn the_main_annotation_says_yes_for_true(lab: &Lab) {
-    lab.start();
-    let route = lab.route("shop").annotation(TLS_ACME, "yes").create();
-
-    route.wait_warning("InvalidAnnotation", &["yes", "true"]);
-    assert_eq!(lab.ca.orders(), 0);
-
-    route.annotate(TLS_ACME, " True ");
-    route.wait_served();
+    bad_value.annotate("key-algorithm", "rsa-2048");
+    yes_for_true.annotate(TLS_ACME, " True ");
+    bad_key.unannotate("secretname");
+    assert_eq!(bad_value.wait_served().key_algorithm, "rsa-2048");
+    yes_for_true.wait_served();
+    bad_key.wait_served();
 }

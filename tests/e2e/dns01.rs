@@ -29,7 +29,7 @@ pub fn tests() -> Vec<Test> {
 }
 
 const ZONE: &str = "example.org";
-const PROOF: &str = "_acme-challenge.shop.example.org";
+const TXT_NAME: &str = "_acme-challenge.shop.example.org";
 
 fn put_secret(lab: &Lab, namespace: &str, name: &str, data: Value) {
     lab.kube.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}, "stringData": data}));
@@ -91,7 +91,7 @@ fn a_host_that_the_internet_cannot_reach_is_issued_and_a_strangers_value_survive
     let route = lab.route("shop").host("shop.example.org").create();
 
     assert_eq!(route.wait_certificate().names, ["shop.example.org"]);
-    wait_texts(&knot, PROOF, &["theirs"]);
+    wait_texts(&knot, TXT_NAME, &["theirs"]);
     assert_eq!(knot.changes(ZONE), 2, "one value added, and one removed");
     assert_eq!(route.warnings(), []);
 }
@@ -131,7 +131,7 @@ fn a_wildcard_and_its_apex_share_one_order_and_one_name(lab: &Lab) {
         "metadata": {"name": "shop", "namespace": lab.shop, "annotations": {TLS_ACME: "true"}},
         "spec": {"tls": [{"hosts": hosts, "secretName": "shop-tls"}], "rules": rules},
     }));
-    eventually("both values beside the stranger's", || knot.texts(PROOF).len() == 3);
+    eventually("both values beside the stranger's", || knot.texts(TXT_NAME).len() == 3);
     held.lift();
 
     let secret = eventually("the TLS Secret", || lab.kube.get("secrets", &lab.shop, "shop-tls"));
@@ -139,11 +139,11 @@ fn a_wildcard_and_its_apex_share_one_order_and_one_name(lab: &Lab) {
     names.sort();
     assert_eq!(names, hosts);
     assert_eq!(lab.ca.orders(), 1);
-    wait_texts(&knot, PROOF, &["theirs"]);
+    wait_texts(&knot, TXT_NAME, &["theirs"]);
 }
 
 fn a_cname_that_delegates_is_followed_and_a_wildcards_is_not(lab: &Lab) {
-    let aliases = "_acme-challenge.shop CNAME shop.proofs.example.net.\n\
+    let aliases = "_acme-challenge.shop CNAME shop.challenges.example.net.\n\
                    *.apps CNAME router.example.net.\n\
                    _acme-challenge.loop CNAME _acme-challenge.loop";
     let knot = lab.knot(&[(ZONE, aliases), ("example.net", "")]);
@@ -151,7 +151,7 @@ fn a_cname_that_delegates_is_followed_and_a_wildcards_is_not(lab: &Lab) {
     let changes = || [ZONE, "example.net"].map(|zone| knot.changes(zone));
 
     route(lab, "shop").create().wait_served();
-    wait_texts(&knot, "shop.proofs.example.net", &[]);
+    wait_texts(&knot, "shop.challenges.example.net", &[]);
     assert_eq!(changes(), [0, 2]);
 
     route(lab, "blog.apps").create().wait_served();
@@ -167,9 +167,9 @@ fn validation_waits_for_every_name_server(lab: &Lab) {
     start(lab, &primary);
     let route = route(lab, "shop").create();
 
-    let value = eventually("the value on the primary", || primary.texts(PROOF).pop());
+    let value = eventually("the value on the primary", || primary.texts(TXT_NAME).pop());
     throughout(secs(5), "the CA is not asked", || lab.ca.accepted(Step::Validate).is_empty());
-    secondary.add_text(PROOF, &value);
+    secondary.add_text(TXT_NAME, &value);
     route.wait_served();
 }
 
@@ -207,15 +207,15 @@ fn the_value_goes_when_the_route_went_while_the_controller_was_down(lab: &Lab) {
         lab.knot(&[(ZONE, &format!("_acme-challenge.shop TXT theirs\n@ NS ns2\nns2 A {}", lab.closed_address()))]);
     let controller = start(lab, &knot);
     let route = route(lab, "shop").create();
-    eventually("our value", || knot.texts(PROOF).len() == 2);
+    eventually("our value", || knot.texts(TXT_NAME).len() == 2);
 
     controller.kill();
     controller.stop();
     route.delete();
     lab.kube.delete("configmaps", &lab.home, "dns");
-    assert_eq!(knot.texts(PROOF).len(), 2);
+    assert_eq!(knot.texts(TXT_NAME).len(), 2);
     controller.scale(1);
-    wait_texts(&knot, PROOF, &["theirs"]);
+    wait_texts(&knot, TXT_NAME, &["theirs"]);
 }
 
 fn a_namespace_outside_the_policy_gets_no_order_and_no_write(lab: &Lab) {
@@ -301,7 +301,7 @@ fn route53_takes_keys_and_keeps_its_web_identity_from_tenants(lab: &Lab) {
     let blog = lab.namespace("blog");
     let knot = lab.knot(&[(ZONE, ""), ("example.net", "")]);
     let moto = lab.moto(&knot, ZONE);
-    moto.add_text(PROOF, "theirs");
+    moto.add_text(TXT_NAME, "theirs");
     // As OpenShift sets itself up on AWS: a private zone that only the cluster sees.
     moto.add_private_zone("cluster.example.org");
     shadow(lab, "cluster.example.org");
@@ -336,7 +336,7 @@ fn route53_takes_keys_and_keeps_its_web_identity_from_tenants(lab: &Lab) {
     let operators = route(lab, "shop").create();
     operators.wait_served();
     assert!(operators.warnings().iter().all(|event| event.reason != "DNSUpdateFailed"), "brief throttling is sat out");
-    wait_texts(&knot, PROOF, &["theirs"]);
+    wait_texts(&knot, TXT_NAME, &["theirs"]);
     assert_eq!(moto.texts(), ["theirs"]);
     route(lab, "wiki.cluster").create().wait_served();
     assert_eq!(moto.roles_assumed(), 1);
@@ -354,7 +354,7 @@ fn cloudflare_is_paged_and_waited_for_and_its_refusals_are_named(lab: &Lab) {
     let cloudflare = lab.cloudflare(&knot, ZONE);
     // They push ours onto the second page.
     let theirs = ["theirs-1", "theirs-2", "theirs-3"];
-    theirs.iter().for_each(|value| cloudflare.add_text(PROOF, value));
+    theirs.iter().for_each(|value| cloudflare.add_text(TXT_NAME, value));
     let use_token = |token| put_secret(lab, &lab.home, "cloudflare", json!({"token": token}));
     let mut dns01 = json!({"cloudflare": {"endpoint": cloudflare.url, "apiTokenSecretRef": {"name": "cloudflare", "key": "token"}}});
     use_token("a-revoked-token");

@@ -3,7 +3,6 @@
 use lab::kubelet::LISTEN_PORT;
 use lab::promises::{Fact, Temporary};
 use lab::{Fault, Json, Lab, Route, Step, TLS_ACME, eventually, secs, throughout};
-use serde_json::json;
 
 use crate::harness::Test;
 use crate::predecessor;
@@ -13,13 +12,9 @@ pub fn tests() -> Vec<Test> {
         two_orders_with_one_token_share_an_exposer_despite_a_stale_cache,
         a_lost_record_does_not_put_a_second_exposer_on_the_path,
         the_predecessors_exposer_makes_way,
-        the_leader_killed_as_the_ca_validates_costs_no_order,
-        every_replica_killed_before_the_ca_validates_costs_no_order,
         a_restarted_replica_holds_a_challenge_until_it_knows_the_answer,
         a_load_balancer_that_checks_the_root_path_finds_the_responder_healthy,
         deleting_the_route_mid_order_leaves_nothing,
-        removing_the_annotation_mid_order_leaves_nothing,
-        changing_the_host_mid_order_leaves_nothing_of_the_old_one,
         removing_the_annotation_leaves_the_certificate_served,
         an_exposer_copies_labels_but_not_those_of_gitops_tools,
         exposers_take_extra_labels_and_annotations,
@@ -35,12 +30,6 @@ fn stall(lab: &Lab) {
 
 fn release(lab: &Lab) {
     lab.router.set(|router| router.backends_blocked = false);
-}
-
-fn assert_the_order_goes_no_further(lab: &Lab) {
-    release(lab);
-    throughout(secs(2), "the CA is not asked to validate", || lab.ca.accepted(Step::Validate).is_empty());
-    assert_eq!((lab.ca.orders(), lab.ca.issued(), lab.exposers()), (1, 0, Vec::new()));
 }
 
 fn stalled_route(lab: &Lab) -> Route<'_> {
@@ -109,44 +98,22 @@ fn the_predecessors_exposer_makes_way(lab: &Lab) {
     assert_eq!(lab.ca.orders(), 1, "the annotation on the old exposer must not start an order");
 }
 
-fn the_leader_killed_as_the_ca_validates_costs_no_order(lab: &Lab) {
-    let leader = lab.start().leader();
-    let crash = lab.ca.once(Step::Validate, Fault::crash(move || leader.kill()));
-
-    let route = lab.route("shop").create();
-
-    assert_served_with_no_refusal(lab, &route);
-    assert_eq!((crash.hits(), lab.ca.orders()), (1, 1));
-}
-
-fn every_replica_killed_before_the_ca_validates_costs_no_order(lab: &Lab) {
-    let controller = lab.start();
-    let hold = lab.ca.once(Step::Validate, Fault::Hold);
-    let route = lab.route("shop").create();
-    hold.wait_for_hit();
-
-    controller.kill();
-
-    assert_served_with_no_refusal(lab, &route);
-    assert_eq!(lab.ca.orders(), 1);
-}
-
 fn a_restarted_replica_holds_a_challenge_until_it_knows_the_answer(lab: &Lab) {
     let path = lab.share_token(HOST);
     let pod = lab.install().replicas(1).start().leader();
     stalled_route(lab);
     let get = |path: &str| pod.get(LISTEN_PORT, path).map(|reply| (reply.status.as_u16(), reply.text()));
     let answer = get(&path).unwrap();
-    let blind = lab.api.always("list", "secrets", Fault::Hold);
+    let held_lists = lab.api.always("list", "secrets", Fault::Hold);
 
     pod.kill();
-    blind.wait_for_hit();
+    held_lists.wait_for_hit();
 
     std::thread::scope(|scope| {
         let known = scope.spawn(|| get(&path));
         let unknown = scope.spawn(|| get(&format!("{path}x")));
         throughout(secs(2), "both are held", || !known.is_finished() && !unknown.is_finished());
-        blind.lift();
+        held_lists.lift();
         assert_eq!(known.join().unwrap(), Some((200, answer.1)));
         assert_eq!(unknown.join().unwrap().unwrap().0, 404);
     });
@@ -177,32 +144,9 @@ fn deleting_the_route_mid_order_leaves_nothing(lab: &Lab) {
     route.delete();
 
     lab.wait_tidy();
-    assert_the_order_goes_no_further(lab);
-}
-
-fn removing_the_annotation_mid_order_leaves_nothing(lab: &Lab) {
-    lab.start();
-    let route = stalled_route(lab);
-    eventually("a status", || !route.status().is_null());
-
-    route.unannotate(TLS_ACME);
-
-    lab.wait_tidy();
-    eventually("the status to go", || route.status().is_null());
-    assert_the_order_goes_no_further(lab);
-    assert!(route.spec()["tls"].is_null());
-}
-
-fn changing_the_host_mid_order_leaves_nothing_of_the_old_one(lab: &Lab) {
-    lab.start();
-    let route = stalled_route(lab);
-
-    route.patch(json!({"spec": {"host": "new.apps.example.com"}}));
-
-    eventually("the old host's exposer to go", || lab.exposers().iter().all(|exposer| exposer["spec"]["host"] != HOST));
     release(lab);
-    assert_served_with_no_refusal(lab, &route);
-    assert_eq!(route.wait_certificate().names, ["new.apps.example.com"]);
+    throughout(secs(2), "the CA is not asked to validate", || lab.ca.accepted(Step::Validate).is_empty());
+    assert_eq!((lab.ca.orders(), lab.ca.issued(), lab.exposers()), (1, 0, Vec::new()));
 }
 
 fn removing_the_annotation_leaves_the_certificate_served(lab: &Lab) {

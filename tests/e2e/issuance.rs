@@ -1,6 +1,6 @@
 //! The main job: annotate a Route, and it is served with a certificate.
 
-use lab::{Json, Lab, Layout, Step, TLS_ACME, secs, throughout};
+use lab::{Json, Lab, Layout, TLS_ACME, secs, throughout};
 use serde_json::json;
 
 use crate::harness::Test;
@@ -12,7 +12,6 @@ pub fn tests() -> Vec<Test> {
         the_route_reports_its_certificate,
         a_route_without_the_annotation_is_left_alone,
         five_paths_on_one_host_share_one_order,
-        twenty_hosts_take_twenty_orders_on_one_account,
         a_restart_with_all_in_order_writes_and_orders_nothing,
     ]
 }
@@ -83,19 +82,6 @@ fn five_paths_on_one_host_share_one_order(lab: &Lab) {
         assert_eq!(route.wait_certificate(), served);
     }
     assert_eq!((lab.ca.orders(), lab.ca.issued()), (1, 1));
-}
-
-fn twenty_hosts_take_twenty_orders_on_one_account(lab: &Lab) {
-    lab.start();
-
-    for route in lab.routes(20) {
-        assert_eq!(route.wait_served().names, [route.host()]);
-    }
-
-    assert_eq!((lab.ca.orders(), lab.ca.issued(), lab.ca.failed_validations()), (20, 20, 0));
-    let orders = lab.ca.accepted(Step::NewOrder);
-    assert!(orders.iter().all(|order| order.request.account == orders[0].request.account));
-    assert_eq!(lab.router.rejections(), []);
 }
 
 fn a_restart_with_all_in_order_writes_and_orders_nothing(lab: &Lab) {

@@ -107,7 +107,7 @@ fn every_example_in_the_manual_passes_check(lab: &Lab) {
     for example in &issuers {
         assert_eq!(documents(example).len(), 1);
         check(example).success();
-        // Proof that `check` read it as an issuer.
+        // This shows that `check` read it as an issuer.
         check(&example.replace("directoryURL:", "directory:")).failure();
     }
     check(&examples("gitops.md").join("---\n")).success();

@@ -24,62 +24,62 @@ const ORDER: [&str; 4] = ["NewOrder", "Validate", "Finalize", "patch secrets"];
 const EXPOSURE: [&str; 4] = ["create services", "create routes", "delete routes", "delete services"];
 
 #[derive(Clone, Copy)]
-enum Aim {
+enum ChosenWrite {
     Nth(usize),
     First(&'static str),
 }
 
-/// Kills the leader once the write that it aims at has taken effect, before the leader hears so.
-struct Trap {
+/// Kills the leader once the chosen write has taken effect, before the leader hears so.
+struct KillPoint {
     rules: [Rule; 2],
-    struck: Arc<OnceLock<String>>,
+    killed_after: Arc<OnceLock<String>>,
 }
 
-impl Trap {
-    fn set(lab: &Lab, controller: &Controller, aim: Aim) -> Self {
-        let (leader, seen, struck) = (controller.leader(), AtomicUsize::new(0), Arc::<OnceLock<_>>::default());
-        let note = struck.clone();
-        let strike = Arc::new(move |write: String| {
-            let is_aimed_at = match aim {
-                Aim::Nth(nth) => seen.fetch_add(1, Ordering::SeqCst) + 1 == nth,
-                Aim::First(kind) => write == kind,
+impl KillPoint {
+    fn set(lab: &Lab, controller: &Controller, chosen: ChosenWrite) -> Self {
+        let (leader, seen, killed_after) = (controller.leader(), AtomicUsize::new(0), Arc::<OnceLock<_>>::default());
+        let note = killed_after.clone();
+        let on_write = Arc::new(move |write: String| {
+            let is_chosen = match chosen {
+                ChosenWrite::Nth(nth) => seen.fetch_add(1, Ordering::SeqCst) + 1 == nth,
+                ChosenWrite::First(kind) => write == kind,
             };
             let leader = leader.clone();
-            (is_aimed_at && note.set(write).is_ok()).then(|| Fault::crash(move || leader.kill()))
+            (is_chosen && note.set(write).is_ok()).then(|| Fault::crash(move || leader.kill()))
         });
-        let at_ca = strike.clone();
+        let at_ca = on_write.clone();
         let rules = [
-            lab.api.hook(move |seen| seen.is_write().then(|| strike(format!("{} {}", seen.verb, seen.resource)))?),
+            lab.api.hook(move |seen| seen.is_write().then(|| on_write(format!("{} {}", seen.verb, seen.resource)))?),
             lab.ca.hook(move |seen| is_ca_write(seen.step).then(|| at_ca(format!("{:?}", seen.step)))?),
         ];
-        Self { rules, struck }
+        Self { rules, killed_after }
     }
 
-    /// The write that it struck, if there were enough.
+    /// The write after which it killed the leader, if there were enough.
     fn remove(self) -> Option<String> {
         self.rules.iter().for_each(Rule::lift);
-        self.struck.get().cloned()
+        self.killed_after.get().cloned()
     }
 }
 
-/// Runs `order` on something freshly prepared, with the trap one write later each time, until it is not sprung.
-/// Writes that run side by side can swap places and so escape: those of `must_strike` then get a round of their own.
+/// Runs `order` on something freshly prepared, with the kill one write later each time, until no write is left.
+/// Writes that run side by side can swap places and so escape: those of `must_cover` then get a round of their own.
 fn kill_at_each_write<T>(
     lab: &Lab,
     controller: &Controller,
-    must_strike: &[&[&'static str]],
+    must_cover: &[&[&'static str]],
     prepare: impl Fn(&str) -> T,
     order: impl Fn(T),
 ) {
     let mut rounds = 0;
-    let mut play = |aim: Aim| loop {
+    let mut play = |chosen: ChosenWrite| loop {
         rounds += 1;
         let prepared = prepare(&format!("site-{rounds}"));
         let (issued, validations) = (lab.ca.issued(), lab.ca.accepted(Step::Validate).len());
-        let trap = Trap::set(lab, controller, aim);
+        let kill_point = KillPoint::set(lab, controller, chosen);
         order(prepared);
         wait_settled(lab);
-        let write = trap.remove();
+        let write = kill_point.remove();
 
         assert_eq!(lab.ca.issued() - issued, 1, "certificates in round {rounds}, with a kill after {write:?}");
         // Now and then Pebble reuses an authorization, and that order has fewer writes.
@@ -87,13 +87,14 @@ fn kill_at_each_write<T>(
             break write;
         }
     };
-    let mut struck: Vec<String> = (1..).map_while(|nth| play(Aim::Nth(nth))).collect();
-    for kind in must_strike.concat() {
-        if !struck.iter().any(|write| write == kind) {
-            struck.push(play(Aim::First(kind)).unwrap_or_else(|| panic!("the order has no write {kind:?}")));
+    let mut killed_after: Vec<String> = (1..).map_while(|nth| play(ChosenWrite::Nth(nth))).collect();
+    for kind in must_cover.concat() {
+        if !killed_after.iter().any(|write| write == kind) {
+            killed_after
+                .push(play(ChosenWrite::First(kind)).unwrap_or_else(|| panic!("the order has no write {kind:?}")));
         }
     }
-    println!("{} kill points: {}", struck.len(), struck.join(", "));
+    println!("{} kill points: {}", killed_after.len(), killed_after.join(", "));
     assert_eq!(lab.router.rejections(), []);
 }
 

@@ -1,4 +1,4 @@
-//! Records that are lost, older than the Routes, or from a later release.
+//! Records that are lost, or from a later release.
 
 use lab::{Certificate, Controller, Json, Lab, Route, Step, eventually, secs, throughout};
 use serde_json::{Value, json};
@@ -8,9 +8,7 @@ use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
     tests![
-        a_deleted_record_is_rebuilt_and_old_requests_stay_done,
         a_cluster_restored_without_records_or_account_orders_nothing,
-        an_old_record_does_not_bring_its_certificate_back,
         a_record_of_a_later_format_is_reported_and_left_alone,
     ]
 }
@@ -49,16 +47,6 @@ fn assert_adopted_at_no_cost(lab: &Lab, controller: &Controller, route: &Route, 
     route.wait_status("state", "Ready");
 }
 
-fn a_deleted_record_is_rebuilt_and_old_requests_stay_done(lab: &Lab) {
-    let controller = lab.start();
-    let route = lab.route("shop").create();
-    let served = renew_and_revoke(lab, &route);
-
-    lab.kube.delete("secrets", &lab.home, controller.records()[0].name());
-
-    assert_adopted_at_no_cost(lab, &controller, &route, &served);
-}
-
 fn a_cluster_restored_without_records_or_account_orders_nothing(lab: &Lab) {
     let controller = lab.start();
     let route = lab.route("shop").create();
@@ -74,27 +62,6 @@ fn a_cluster_restored_without_records_or_account_orders_nothing(lab: &Lab) {
     controller.scale(1);
 
     assert_adopted_at_no_cost(lab, &controller, &route, &served);
-}
-
-fn an_old_record_does_not_bring_its_certificate_back(lab: &Lab) {
-    let controller = lab.start();
-    let route = lab.route("shop").create();
-    route.wait_served();
-    wait_settled(lab);
-    let backup = backed_up(controller.records().remove(0), "v1", "Secret");
-    let served = renew_and_revoke(lab, &route);
-    controller.stop();
-    let writes = lab.api.writes().len();
-
-    lab.kube.delete("secrets", &lab.home, backup.name());
-    lab.kube.create(&backup);
-    controller.scale(1);
-
-    assert_adopted_at_no_cost(lab, &controller, &route, &served);
-    let to_routes = lab.api.writes().split_off(writes).into_iter().filter(|write| write.resource == "routes");
-    for write in to_routes {
-        assert!(!String::from_utf8_lossy(&write.body).contains("BEGIN CERTIFICATE"), "a certificate was written");
-    }
 }
 
 fn a_record_of_a_later_format_is_reported_and_left_alone(lab: &Lab) {

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
 use lab::base::addresses::unprivileged;
-use lab::{CaOptions, Certificate, Fault, Json, Lab, Reply, Step, assert_says, eventually, secs, throughout};
+use lab::{CaOptions, Certificate, Fault, Json, Lab, Step, assert_says, eventually, secs, throughout};
 use serde_json::json;
 
 use crate::harness::Test;
@@ -13,16 +13,14 @@ use crate::harness::Test;
 pub fn tests() -> Vec<Test> {
     tests![
         external_account_binding_is_asked_for_and_the_key_is_stored_first,
-        a_private_ca_is_trusted_once_its_bundle_is_given,
         the_injected_trust_bundle_is_used,
         the_preferred_chain_is_served,
         the_ca_is_reached_only_through_the_proxy,
         changed_contacts_reach_the_ca,
         a_forgotten_account_is_registered_again,
-        a_preauthorized_name_needs_a_grant_and_no_proof,
+        a_preauthorized_name_needs_a_grant_and_no_challenge,
         unknown_challenges_and_a_slow_finalize_without_location_are_borne,
         an_order_without_location_is_reported_and_heals,
-        a_bare_429_and_an_html_page_are_named_and_heal,
         a_retry_after_of_a_day_is_obeyed_across_a_restart,
     ]
 }
@@ -60,20 +58,6 @@ fn external_account_binding_is_asked_for_and_the_key_is_stored_first(lab: &Lab) 
     route.wait_served();
     assert_eq!(account_key(), stored_first);
     assert!(!controller.log().contains(HMAC));
-}
-
-fn a_private_ca_is_trusted_once_its_bundle_is_given(lab: &Lab) {
-    let ca = lab.add_ca(CaOptions { untrusted: true, ..CaOptions::default() });
-    lab.issuer("private").ca(&ca).apply();
-    lab.install().apply();
-    let route = lab.route("shop").create();
-    eventually("advice to set caBundle", || route.warnings().iter().any(|event| event.message.contains("caBundle")));
-    assert!(ca.log().is_empty());
-
-    // Not the first of the bundle, since some clients read no further.
-    let bundle = lab::Authority::new("Another root").root() + &ca.bundle;
-    lab.issuer("private").ca(&ca).acme(json!({"caBundle": bundle})).apply();
-    route.wait_served();
 }
 
 fn the_injected_trust_bundle_is_used(lab: &Lab) {
@@ -148,16 +132,16 @@ fn a_forgotten_account_is_registered_again(lab: &Lab) {
     assert!(forgotten.hits() > 0);
 }
 
-fn a_preauthorized_name_needs_a_grant_and_no_proof(lab: &Lab) {
+fn a_preauthorized_name_needs_a_grant_and_no_challenge(lab: &Lab) {
     let intranet = lab.namespace("intranet");
     let ca = lab.add_ca(CaOptions { authorization_reuse_percent: 100, ..CaOptions::default() });
     let issuer = lab.issuer("corporate").ca(&ca);
     issuer.apply();
     lab.install().apply();
-    // Pebble pre-authorizes nothing, so the account earns the name first.
-    let earner = lab.route("wiki").create();
-    let earned = earner.wait_served();
-    earner.delete();
+    // Pebble pre-authorizes nothing, so the account validates the name first.
+    let first_route = lab.route("wiki").create();
+    let first = first_route.wait_served();
+    first_route.delete();
     ca.rewrite(|request, reply| {
         if request.step == Step::Authorization {
             reply.edit_json(|authorization| authorization["challenges"] = json!([]));
@@ -174,7 +158,7 @@ fn a_preauthorized_name_needs_a_grant_and_no_proof(lab: &Lab) {
     assert_eq!(ca.orders(), 1);
 
     grant(&intranet);
-    route.wait_replaced(&earned);
+    route.wait_replaced(&first);
     assert_eq!((ca.orders(), ca.accepted(Step::Validate).len()), (2, 1));
 }
 
@@ -226,20 +210,6 @@ fn an_order_without_location_is_reported_and_heals(lab: &Lab) {
     route.wait_served();
 }
 
-fn a_bare_429_and_an_html_page_are_named_and_heal(lab: &Lab) {
-    lab.install().arg("--cert-order-backoff-initial=1s").start();
-    let maintenance = lab.ca.always(Step::NewOrder, Fault::html_page(502));
-    let route = lab.route("shop").create();
-    let warning = route.wait_warning("CAUnavailable", &["502"]);
-    assert!(!warning.message.contains("maintenance"), "a fetched page was echoed: {warning}");
-
-    lab.ca.once(Step::NewOrder, Fault::Answer(Reply::new(429, "")));
-    maintenance.lift();
-    route.wait_warning("RateLimited", &[]);
-    route.wait_served();
-    assert_eq!(lab.ca.orders(), 1);
-}
-
 fn a_retry_after_of_a_day_is_obeyed_across_a_restart(lab: &Lab) {
     let controller = lab.install().arg("--cert-order-backoff-initial=1s").start();
     let limit = lab.ca.always(Step::NewOrder, Fault::rate_limited(secs(86_400), "too many certificates"));
@@ -252,6 +222,13 @@ fn a_retry_after_of_a_day_is_obeyed_across_a_restart(lab: &Lab) {
         SignedDuration::from_hours(23) < wait && wait < SignedDuration::from_hours(27),
         "the next try is in {wait:#}"
     );
+    eventually("the refusal to be counted", || controller.metrics().contains("result=\"rate_limited\"} 1"));
     controller.restart();
     throughout(secs(4), "the CA is left alone", || limit.hits() == 1);
+    let held_until = eventually("the end of the limit in the metrics", || {
+        let metrics = controller.metrics();
+        let line = metrics.lines().find(|line| line.starts_with("route_acme_issuer_held_until_timestamp_seconds{"))?;
+        line.rsplit(' ').next()?.parse::<f64>().ok().filter(|end| *end > 0.0)
+    });
+    assert!((held_until - next.as_second() as f64).abs() < 10.0, "the metrics say {held_until}, and the status {next}");
 }

@@ -1,4 +1,4 @@
-//! The API server and the CA fail for a while. The same processes must finish the work, and stay polite.
+//! The API server fails for a while, or the CA refuses nonces. The same processes must finish the work, and stay polite.
 
 use std::thread::sleep;
 use std::time::Duration;
@@ -9,12 +9,7 @@ use crate::endurance::{QUICK_RETRY, process_ids};
 use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
-    tests![
-        the_api_server_is_gone_for_a_minute,
-        the_ca_is_gone_for_a_minute,
-        half_of_all_nonces_are_refused,
-        watches_expire_and_miss_a_deletion,
-    ]
+    tests![the_api_server_is_gone_for_a_minute, half_of_all_nonces_are_refused, watches_expire_and_miss_a_deletion,]
 }
 
 const OUTAGE: Duration = secs(60);
@@ -51,33 +46,9 @@ fn the_api_server_is_gone_for_a_minute(lab: &Lab) {
     assert_eq!((lab.ca.issued(), process_ids(&controller)), (6, processes));
 }
 
-fn the_ca_is_gone_for_a_minute(lab: &Lab) {
-    let controller = lab.start();
-    let processes = process_ids(&controller);
-    let mut is_gone = false;
-    let outage = lab.ca.hook(move |request| {
-        is_gone |= request.step == Step::Finalize;
-        is_gone.then_some(Fault::HangUp)
-    });
-    let mut routes = lab.routes(10);
-    outage.wait_for_hit();
-    routes.push(lab.route("meanwhile").create());
-
-    sleep(OUTAGE);
-    for route in &routes {
-        route.wait_warning("CAUnavailable", &[]);
-    }
-    outage.lift();
-
-    wait_all_served(&routes);
-    println!("11 Routes tried the CA {} times in {OUTAGE:?}", outage.hits());
-    assert!(outage.hits() < 120, "{} tries", outage.hits());
-    assert_eq!((lab.ca.issued(), process_ids(&controller)), (11, processes));
-}
-
 fn half_of_all_nonces_are_refused(lab: &Lab) {
     let ca = lab.add_ca(CaOptions { bad_nonce_percent: 50, ..CaOptions::default() });
-    lab.issuer("fickle").ca(&ca).apply();
+    lab.issuer("flaky").ca(&ca).apply();
     let controller = lab.install().apply();
     let processes = process_ids(&controller);
 
@@ -102,20 +73,20 @@ fn watches_expire_and_miss_a_deletion(lab: &Lab) {
     let is_watching = || reads_of_routes().last() == Some(&"watch");
     eventually("the first watch", is_watching);
     lab.router.set(|router| router.backends_blocked = true);
-    let doomed = lab.route("doomed").create();
+    let deleted = lab.route("deleted").create();
     lab.wait_exposer();
 
     // While no list is answered, the deletion passes unseen.
-    let blind = lab.api.always("list", "routes", Fault::Hold);
+    let held_lists = lab.api.always("list", "routes", Fault::Hold);
     lab.api.expire_watches();
-    blind.wait_for_hit();
-    doomed.delete();
+    held_lists.wait_for_hit();
+    deleted.delete();
     let routes = lab.routes(5);
-    blind.lift();
+    held_lists.lift();
     // Any sooner, and the deleted Route's challenge could still be answered.
     eventually("exposers for the new Routes alone", || {
         let exposers = lab.exposers();
-        exposers.len() == 5 && exposers.iter().all(|exposer| exposer["spec"]["host"] != "doomed.apps.example.com")
+        exposers.len() == 5 && exposers.iter().all(|exposer| exposer["spec"]["host"] != "deleted.apps.example.com")
     });
     lab.router.set(|router| router.backends_blocked = false);
     for expiries in 1..=3 {

@@ -10,58 +10,11 @@ use crate::harness::Test;
 
 const HOST: &str = "shop.apps.example.com";
 
-type Kind = (&'static str, for<'lab> fn(&'lab Lab, NewRoute<'lab>) -> NewRoute<'lab>);
-
-const KINDS: &[Kind] = &[
-    ("no_tls", |_, route| route),
-    ("edge_that_allows_http", |_, route| {
-        route.spec(json!({"tls": {"termination": "edge", "insecureEdgeTerminationPolicy": "Allow"}}))
-    }),
-    ("edge_that_redirects_http", |_, route| {
-        route.spec(json!({"tls": {"termination": "edge", "insecureEdgeTerminationPolicy": "Redirect"}}))
-    }),
-    ("edge_with_http_closed", |_, route| {
-        route.spec(json!({"tls": {"termination": "edge", "insecureEdgeTerminationPolicy": "None"}}))
-    }),
-    ("reencrypt", |_, route| route.reencrypt()),
-    ("a_path", |_, route| route.path("/basket")),
-    ("a_subdomain", |_, route| route.spec(json!({"host": null, "subdomain": "shop"}))),
-    ("a_generated_host", |_, route| route.spec(json!({"host": null}))),
-    ("a_host_over_64_characters", |_, route| route.host(&format!("{}.apps.example.com", "long".repeat(15)))),
-    ("an_upper_case_host", |_, route| route.host("Shop.Apps.Example.COM")),
-    ("a_punycode_host", |_, route| route.host("xn--bcher-kva.apps.example.com")),
-    ("a_rewrite_target", |_, route| {
-        route.path("/old").annotation("haproxy.router.openshift.io/rewrite-target", "/new")
-    }),
-    ("a_shard", |lab, route| {
-        lab.router.set(|router| router.selector = Some(("shard".into(), "other".into())));
-        lab.add_router(RouterOptions::shard("blue"));
-        route.host("shop.blue.example.com").label("shard", "blue")
-    }),
-    ("required_hsts", |lab, route| {
-        lab.require_hsts(&lab.shop);
-        route
-            .spec(json!({"tls": {"termination": "edge"}}))
-            .annotation("haproxy.router.openshift.io/hsts_header", "max-age=31536000")
-    }),
-    ("an_expired_certificate_and_its_ca_certificate", |_, route| {
-        let old_ca = Authority::new("Old CA");
-        route.holding(&old_ca.issue_valid(HOST, -100..-10)).spec(json!({"tls": {"caCertificate": old_ca.root()}}))
-    }),
-    ("a_certificate_for_another_host", |_, route| route.holding(&Authority::new("Old CA").issue("other.example.com"))),
-];
-
 pub fn tests() -> Vec<Test> {
-    let table = KINDS.iter().map(|(name, shape)| {
-        Test::new(module_path!(), &format!("a_route_with_{name}_is_served"), move |lab| {
-            lab.start();
-            let route = shape(lab, lab.route("shop")).create();
-
-            assert_eq!(route.wait_served().names, [route.host()]);
-            assert_no_trouble(lab, &route);
-        })
-    });
-    let others = tests![
+    tests![
+        every_kind_of_route_is_served,
+        a_route_on_a_shard_is_served,
+        a_route_is_served_where_hsts_is_required,
         an_ip_allow_list_does_not_keep_the_ca_out,
         a_passthrough_route_gets_a_secret_and_stays_as_it_is,
         a_subdomain_on_two_routers_gets_one_certificate_for_both,
@@ -69,17 +22,71 @@ pub fn tests() -> Vec<Test> {
         the_router_name_flag_does_the_same_for_every_route,
         one_admitting_router_is_enough,
         a_route_generated_from_an_ingress_is_never_written_to,
-    ];
-    table.chain(others).collect()
+    ]
+}
+
+#[track_caller]
+fn assert_each_is_served(lab: &Lab, routes: &[NewRoute]) {
+    lab.start();
+    let routes: Vec<_> = routes.iter().map(NewRoute::create).collect();
+
+    for route in &routes {
+        assert_eq!(route.wait_served().names, [route.host()], "{}", route.name);
+    }
+    assert_no_trouble(lab, &routes);
+}
+
+fn every_kind_of_route_is_served(lab: &Lab) {
+    let edge = |policy: &str| json!({"tls": {"termination": "edge", "insecureEdgeTerminationPolicy": policy}});
+    let old_ca = Authority::new("Old CA");
+    assert_each_is_served(
+        lab,
+        &[
+            lab.route("no-tls"),
+            lab.route("edge-that-allows-http").spec(edge("Allow")),
+            lab.route("edge-that-redirects-http").spec(edge("Redirect")),
+            lab.route("edge-with-http-closed").spec(edge("None")),
+            lab.route("reencrypt").reencrypt(),
+            lab.route("with-a-path").path("/basket"),
+            lab.route("with-a-subdomain").spec(json!({"host": null, "subdomain": "sub"})),
+            lab.route("generated-host").spec(json!({"host": null})),
+            lab.route("host-over-64-characters").host(&format!("{}.apps.example.com", "long".repeat(15))),
+            lab.route("upper-case-host").host("Shop.Apps.Example.COM"),
+            lab.route("punycode-host").host("xn--bcher-kva.apps.example.com"),
+            lab.route("with-a-rewrite-target")
+                .path("/old")
+                .annotation("haproxy.router.openshift.io/rewrite-target", "/new"),
+            lab.route("expired-with-ca-certificate")
+                .holding(&old_ca.issue_valid("expired-with-ca-certificate.apps.example.com", -100..-10))
+                .spec(json!({"tls": {"caCertificate": old_ca.root()}})),
+            lab.route("certificate-for-another-host").holding(&old_ca.issue("other.example.com")),
+        ],
+    );
+}
+
+fn a_route_on_a_shard_is_served(lab: &Lab) {
+    lab.router.set(|router| router.selector = Some(("shard".into(), "other".into())));
+    lab.add_router(RouterOptions::shard("blue"));
+
+    assert_each_is_served(lab, &[lab.route("shop").host("shop.blue.example.com").label("shard", "blue")]);
+}
+
+fn a_route_is_served_where_hsts_is_required(lab: &Lab) {
+    lab.require_hsts(&lab.shop);
+    let route = lab.route("shop").spec(json!({"tls": {"termination": "edge"}}));
+
+    assert_each_is_served(lab, &[route.annotation("haproxy.router.openshift.io/hsts_header", "max-age=31536000")]);
 }
 
 /// The promise checker adds that the user's own fields are untouched.
 #[track_caller]
-fn assert_no_trouble(lab: &Lab, route: &Route) {
+fn assert_no_trouble(lab: &Lab, routes: &[Route]) {
     lab.wait_tidy();
-    assert_eq!(route.warnings(), []);
+    for route in routes {
+        assert_eq!(route.warnings(), [], "{}", route.name);
+    }
     assert_eq!(lab.router.rejections(), []);
-    assert_eq!((lab.ca.orders(), lab.ca.failed_validations()), (1, 0));
+    assert_eq!((lab.ca.orders(), lab.ca.failed_validations()), (routes.len(), 0));
 }
 
 fn an_ip_allow_list_does_not_keep_the_ca_out(lab: &Lab) {
@@ -88,7 +95,7 @@ fn an_ip_allow_list_does_not_keep_the_ca_out(lab: &Lab) {
 
     assert_eq!(route.wait_certificate().names, [HOST]);
 
-    assert_no_trouble(lab, &route);
+    assert_no_trouble(lab, &[route]);
     assert!(lab.fetch(HOST, "/").is_err(), "the list still keeps browsers out");
 }
 
@@ -101,7 +108,7 @@ fn a_passthrough_route_gets_a_secret_and_stays_as_it_is(lab: &Lab) {
     assert_eq!(lab.ca.certificates(), [Certificate::leaf(&secret.secret_value("tls.crt")).unwrap()]);
     route.wait_status("state", "Ready");
     assert_eq!(route.spec()["tls"], json!({"termination": "passthrough"}));
-    assert_no_trouble(lab, &route);
+    assert_no_trouble(lab, &[route]);
 }
 
 fn subdomain_on_two_routers(lab: &Lab) -> NewRoute<'_> {
@@ -110,7 +117,7 @@ fn subdomain_on_two_routers(lab: &Lab) -> NewRoute<'_> {
 }
 
 fn wait_for_both_routers(route: &Route) {
-    eventually("both routers' verdicts", || route.get()["status"]["ingress"].items().len() == 2);
+    eventually("both routers' status entries", || route.get()["status"]["ingress"].items().len() == 2);
 }
 
 fn a_subdomain_on_two_routers_gets_one_certificate_for_both(lab: &Lab) {
@@ -124,7 +131,7 @@ fn a_subdomain_on_two_routers_gets_one_certificate_for_both(lab: &Lab) {
         let (page, served) = eventually("the certificate on each router", || lab.fetch(host, "/"));
         assert_eq!((page.text().as_str(), &served), (PAGE, &certificate));
     }
-    assert_no_trouble(lab, &route);
+    assert_no_trouble(lab, &[route]);
 }
 
 fn router_name_narrows_a_subdomain_to_one_router(lab: &Lab) {
@@ -133,7 +140,7 @@ fn router_name_narrows_a_subdomain_to_one_router(lab: &Lab) {
     let route = subdomain_on_two_routers(lab).annotation("router-name", "blue").create();
 
     assert_eq!(route.wait_certificate().names, ["shop.blue.example.com"]);
-    assert_no_trouble(lab, &route);
+    assert_no_trouble(lab, &[route]);
 }
 
 fn the_router_name_flag_does_the_same_for_every_route(lab: &Lab) {

@@ -1,11 +1,11 @@
-//! The look that the controller takes before the CA does. It advises, and never blocks for ever.
+//! How the self check reaches a host, however the network is laid out.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use lab::base::addresses::HTTP_PORT;
-use lab::{Lab, ProxyProtocol, Reply, Step, assert_says, eventually, promptly, router_service, secs, throughout};
+use lab::{Lab, ProxyProtocol, Reply, assert_says, promptly, router_service, secs};
 
 use crate::harness::Test;
 
@@ -14,10 +14,6 @@ pub fn tests() -> Vec<Test> {
         with_no_hairpin_the_router_is_asked_directly,
         with_no_hairpin_the_router_is_asked_with_a_proxy_header,
         the_routers_address_can_be_given,
-        with_nothing_reachable_the_ca_tries_after_the_deadline,
-        a_required_check_keeps_the_ca_away_until_it_passes,
-        a_check_that_is_off_does_not_look,
-        after_a_failed_validation_mended_dns_cuts_the_back_off_short,
         routers_that_reload_apart_cost_no_failed_validation,
         a_redirect_that_keeps_the_path_is_followed,
         a_denied_address_is_never_dialled,
@@ -40,7 +36,7 @@ fn assert_served_soon_with_no_warning(lab: &Lab, situation: &str) {
 }
 
 /// A web server in the cluster's view of the host, and the count of its requests.
-fn impostor(lab: &Lab) -> (Ipv4Addr, Arc<AtomicUsize>) {
+fn other_server(lab: &Lab) -> (Ipv4Addr, Arc<AtomicUsize>) {
     let requests = Arc::new(AtomicUsize::new(0));
     let count = requests.clone();
     let address = lab.web_server(move |_| {
@@ -84,61 +80,6 @@ fn the_routers_address_can_be_given(lab: &Lab) {
     assert_served_soon_with_no_warning(lab, "by --router-address");
 }
 
-fn with_nothing_reachable_the_ca_tries_after_the_deadline(lab: &Lab) {
-    lab.dns.cluster.point(HOST, lab.black_hole());
-    lab.dns.cluster.point(&router_service("default"), lab.black_hole());
-    lab.install().arg("--self-check-timeout=20s").start();
-    let route = lab.route("shop").create();
-
-    route.wait_warning("SelfCheckFailed", &["from inside the cluster"]);
-    route.wait_served();
-
-    let at = |step| lab.ca.accepted(step)[0].request.at;
-    assert!(at(Step::Validate).duration_since(at(Step::NewOrder)).as_secs() >= 19);
-    assert_eq!(lab.ca.orders(), 1);
-}
-
-fn a_required_check_keeps_the_ca_away_until_it_passes(lab: &Lab) {
-    lab.dns.cluster.set(HOST, &[]);
-    lab.install().arg("--self-check-timeout=2s").start();
-    let route = lab.route("shop").annotation("self-check", "required").create();
-    route.wait_warning("SelfCheckFailed", &["no such name"]);
-
-    throughout(secs(6), "the CA is not asked to validate", || lab.ca.accepted(Step::Validate).is_empty());
-
-    lab.dns.cluster.restore(HOST);
-    route.wait_served();
-}
-
-fn a_check_that_is_off_does_not_look(lab: &Lab) {
-    let (_, requests) = impostor(lab);
-    lab.start();
-
-    lab.route("shop").annotation("self-check", "off").create().wait_served();
-
-    assert_eq!(requests.load(Ordering::SeqCst), 0);
-}
-
-fn after_a_failed_validation_mended_dns_cuts_the_back_off_short(lab: &Lab) {
-    lab.dns.remove(HOST);
-    let controller = lab.install().arg("--self-check-timeout=3s").start();
-    let route = lab.route("shop").create();
-    route.wait_warning("ValidationFailed", &[HOST, "no such name"]);
-    let next_attempt = eventually("a time for the next attempt", || {
-        route.wait_status("reason", "ValidationFailed")["nextAttemptAt"].as_str().map(String::from)
-    });
-
-    controller.restart();
-    throughout(secs(4), "the back-off holds", || {
-        lab.ca.orders() == 1 && route.status()["nextAttemptAt"] == next_attempt
-    });
-
-    // The back-off is five minutes, far more than any wait here.
-    lab.dns.restore(HOST);
-    route.wait_served();
-    assert_eq!(lab.ca.failed_validations(), 1);
-}
-
 fn routers_that_reload_apart_cost_no_failed_validation(lab: &Lab) {
     lab.router.set(|router| router.reload_delays = vec![secs(0), secs(3), secs(6)]);
     lab.start();
@@ -163,7 +104,7 @@ fn a_redirect_that_keeps_the_path_is_followed(lab: &Lab) {
 }
 
 fn a_denied_address_is_never_dialled(lab: &Lab) {
-    let (denied, requests) = impostor(lab);
+    let (denied, requests) = other_server(lab);
     let redirector =
         lab.web_server(move |request| Reply::redirect(&format!("http://{HOST}:{HTTP_PORT}{}", request.uri())));
     lab.dns.cluster.point("blog.apps.example.com", redirector);

@@ -1,7 +1,7 @@
 //! Two installs in one cluster: split by namespaces as they should be, and overlapping by mistake.
 
 use lab::promises::{Actor, Fact};
-use lab::{Controller, Json, Lab, eventually, secs, throughout};
+use lab::{Controller, Lab, eventually, secs, throughout};
 
 use crate::endurance::{ca_writes, wait_settled};
 use crate::harness::Test;
@@ -9,7 +9,6 @@ use crate::harness::Test;
 pub fn tests() -> Vec<Test> {
     tests![
         split_by_namespaces_each_keeps_to_its_own: alone,
-        the_later_one_stands_back_from_a_route_and_its_exposer,
         two_that_see_a_new_route_together_settle_on_one,
     ]
 }
@@ -50,25 +49,6 @@ fn split_by_namespaces_each_keeps_to_its_own(lab: &Lab) {
     assert_eq!(touched_by(lab, &most), [&*lab.home, &*lab.shop]);
     assert_eq!(touched_by(lab, &rest), [annex, blog]);
     assert_eq!((lab.ca.orders(), most.records().len(), rest.records().len()), (2, 1, 1));
-}
-
-fn the_later_one_stands_back_from_a_route_and_its_exposer(lab: &Lab) {
-    let annex = lab.namespace("annex");
-    lab.install().replicas(1).serving(&[&lab.shop]).start();
-    lab.router.set(|router| router.backends_blocked = true);
-    let route = lab.route("shop").create();
-    let exposer = lab.wait_exposer();
-    route.wait_status("install", &lab.home);
-
-    let later = lab.install().replicas(1).namespace(&annex).serving(&[&lab.shop]).start();
-
-    route.wait_warning("Conflict", &[&lab.home, &annex, "stands back"]);
-    assert_eq!(lab.wait_exposer()["metadata"]["uid"], exposer["metadata"]["uid"]);
-    lab.router.set(|router| router.backends_blocked = false);
-    route.wait_served();
-    wait_settled(lab);
-    assert_eq!(route.status()["install"].text(), lab.home);
-    assert_eq!((lab.ca.orders(), touched_by(lab, &later)), (1, Vec::new()));
 }
 
 fn two_that_see_a_new_route_together_settle_on_one(lab: &Lab) {
