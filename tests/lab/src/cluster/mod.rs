@@ -1,6 +1,7 @@
 //! The control plane: real etcd, kube-apiserver and kube-controller-manager, made to act like OpenShift.
 
 mod client;
+mod crds;
 pub(crate) mod mirror;
 
 use std::net::Ipv4Addr;
@@ -67,6 +68,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn start() -> Self {
+        let crds = crds::load();
         // The first use of the runtime installs the TLS provider.
         block_on(async {});
         let block = Block::claim();
@@ -81,7 +83,7 @@ impl Cluster {
         };
         let etcd = cluster.start_etcd(address);
         cluster.start_api_server(address, &etcd);
-        cluster.act_like_openshift();
+        cluster.act_like_openshift(&crds);
         cluster
     }
 
@@ -182,14 +184,11 @@ impl Cluster {
         });
     }
 
-    fn act_like_openshift(&mut self) {
+    fn act_like_openshift(&mut self, crds: &[String]) {
         let admin = self.client(User::ClusterAdmin);
-        let fixtures = [
-            include_str!("../../fixtures/routes.crd.yaml"),
-            include_str!("../../fixtures/admission.yaml"),
-            include_str!("../../fixtures/project-admin.yaml"),
-        ];
-        for object in fixtures.into_iter().flat_map(documents) {
+        let fixtures =
+            [include_str!("../../fixtures/admission.yaml"), include_str!("../../fixtures/project-admin.yaml")];
+        for object in crds.iter().map(String::as_str).chain(fixtures).flat_map(documents) {
             admin.apply(&object);
         }
         admin.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": NODE}}));
