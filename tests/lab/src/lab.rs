@@ -70,7 +70,7 @@ impl Lab {
         let kube = cluster.client(User::ClusterAdmin);
         let dns = Dns::start(&block);
         let api = ApiProxy::start(&cluster, block.fresh());
-        let watched = Arc::new(Watched::start(&kube, &prefix));
+        let watched = Arc::new(Watched::start(cluster.watches(), &prefix));
         scratch.write("roots.pem", cluster.authority.root());
         let surroundings = Surroundings {
             cluster: cluster.clone(),

@@ -6,6 +6,7 @@ pub(crate) mod mirror;
 
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -20,6 +21,7 @@ use crate::base::pki::Authority;
 use crate::base::process::{Process, Scratch, command, find_tool};
 use crate::base::runtime::block_on;
 use crate::base::wait::eventually;
+use mirror::Watches;
 
 pub(crate) const NODE: &str = "lab";
 
@@ -61,6 +63,7 @@ pub struct Cluster {
     /// Signs the serving certificates of the API server, the CAs and their proxies.
     pub authority: Authority,
     token_secret: String,
+    watches: OnceLock<Watches>,
     processes: Vec<Process>,
     scratch: Scratch,
     _block: Block,
@@ -77,6 +80,7 @@ impl Cluster {
             origin: format!("https://{address}:{}", unprivileged(6443)),
             authority: Authority::new("Lab servers"),
             token_secret: format!("{:032x}", fastrand::u128(..)),
+            watches: OnceLock::new(),
             processes: Vec::new(),
             scratch: Scratch::new("cluster"),
             _block: block,
@@ -89,6 +93,10 @@ impl Cluster {
 
     pub fn client(&self, user: User) -> Kube {
         Kube::new(&self.origin, &self.authority.root(), &self.token(user))
+    }
+
+    pub(crate) fn watches(&self) -> &Watches {
+        self.watches.get_or_init(|| Watches::new(self.client(User::ClusterAdmin)))
     }
 
     pub fn token(&self, user: User) -> String {

@@ -58,7 +58,7 @@ impl Kubelet {
         let kube = surroundings.cluster.client(User::ClusterAdmin).as_manager("kubelet");
         let (sender, changed) = watch::channel(());
         let node = Arc::new(Node {
-            watched: Mirror::start(&kube, "pods", "", namespace_prefix, &sender),
+            watched: surroundings.cluster.watches().mirror("pods", "", namespace_prefix, &sender),
             probes: server::client("").pool_max_idle_per_host(0).build().expect("an HTTP client"),
             pods: Mutex::default(),
             pulls_fail: AtomicBool::new(false),

@@ -25,7 +25,7 @@ use crate::base::pki::Authority;
 use crate::base::runtime::{Task, lock};
 use crate::base::server::{self, Server};
 use crate::cluster::Kube;
-use crate::cluster::mirror::Mirror;
+use crate::cluster::mirror::{Mirror, Watches};
 use admission::{Decision, KeyCache};
 use table::Table;
 use traffic::Entrance;
@@ -105,9 +105,9 @@ pub(crate) struct Watched {
 }
 
 impl Watched {
-    pub fn start(kube: &Kube, namespace_prefix: &str) -> Self {
+    pub fn start(watches: &Watches, namespace_prefix: &str) -> Self {
         let changed = watch::Sender::default();
-        let mirror = |resource, fields| Mirror::start(kube, resource, fields, namespace_prefix, &changed);
+        let mirror = |resource, fields| watches.mirror(resource, fields, namespace_prefix, &changed);
         Self {
             routes: mirror("routes", ""),
             services: mirror("services", ""),
