@@ -6,11 +6,16 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use lab::base::pace::Pace;
 use lab::{Cluster, Lab};
 use libtest_mimic::{Arguments, Failed, Trial};
 
-/// Tests mostly wait, so more of them than there are cores run at once.
+/// Tests mostly wait, so more of them than there are cores run at once. Up to as many again
+/// join them while the processor has time to spare.
 const TESTS_PER_CORE: usize = 3;
+
+/// Topics with tests of a minute or more. They start first, or the run would end with them alone.
+const SLOW_TOPICS: [&str; 4] = ["kill_points::", "outages::", "noisy_neighbour::", "plain_kubernetes::"];
 
 thread_local! {
     /// `Some` on a thread that runs a test; then it takes the message of a panic.
@@ -39,14 +44,17 @@ impl Test {
         Self { alone: true, ..self }
     }
 
-    fn run(self, shared: &OnceLock<Arc<Cluster>>) -> Result<(), Failed> {
+    fn run(self, shared: &OnceLock<Arc<Cluster>>, pace: &Pace) -> Result<(), Failed> {
         static ONE_EXTRA_CLUSTER: Mutex<()> = Mutex::new(());
         let _turn = self.alone.then(|| ONE_EXTRA_CLUSTER.lock().unwrap_or_else(PoisonError::into_inner));
 
         let product = Path::new(env!("CARGO_BIN_EXE_route-acme"));
-        let lab = catch(|| match self.alone {
-            true => Lab::alone(product),
-            false => Lab::sharing(shared.get_or_init(|| Arc::new(Cluster::start())), product),
+        // Before the pace is asked, or the lulls of the cluster's start would let in too many tests at once.
+        let shared = catch(|| (!self.alone).then(|| shared.get_or_init(|| Arc::new(Cluster::start()))))?;
+        let _place = pace.enter();
+        let lab = catch(|| match shared {
+            Some(cluster) => Lab::sharing(cluster, product),
+            None => Lab::alone(product),
         })?;
         let outcome = catch(|| {
             (self.body)(&lab);
@@ -63,7 +71,21 @@ fn catch<T>(action: impl FnOnce() -> T) -> Result<T, String> {
     result.map_err(|_| message)
 }
 
-pub fn run(mut tests: Vec<Test>) -> ExitCode {
+/// The slow tests, then the rest. Those with a control plane of their own take turns, so they are spread
+/// over the first two thirds, where others fill their waits.
+fn in_starting_order(tests: Vec<Test>) -> Vec<Test> {
+    let is_slow = |test: &Test| SLOW_TOPICS.iter().any(|topic| test.name.starts_with(topic));
+    let (mut slow, rest): (Vec<_>, Vec<_>) = tests.into_iter().partition(is_slow);
+    let (alone, mut rest): (Vec<_>, Vec<_>) = rest.into_iter().partition(|test| test.alone);
+    let gap = rest.len() * 2 / 3 / alone.len().max(1);
+    for (number, test) in alone.into_iter().enumerate() {
+        rest.insert(number * (gap + 1), test);
+    }
+    slow.append(&mut rest);
+    slow
+}
+
+pub fn run(tests: Vec<Test>) -> ExitCode {
     let print_panic = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
         PANIC.with_borrow_mut(|message| match message {
@@ -74,13 +96,14 @@ pub fn run(mut tests: Vec<Test>) -> ExitCode {
 
     let mut arguments = Arguments::from_args();
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    arguments.test_threads.get_or_insert((cores * TESTS_PER_CORE).min(16));
+    let at_least = arguments.test_threads.unwrap_or((cores * TESTS_PER_CORE).min(16));
+    arguments.test_threads.get_or_insert(2 * at_least);
 
-    tests.sort_by_key(|test| test.alone);
+    let pace = Arc::new(Pace::new(at_least));
     let shared = Arc::new(OnceLock::new());
-    let trials = tests.into_iter().map(|test| {
-        let shared = shared.clone();
-        Trial::test(test.name.clone(), move || test.run(&shared))
+    let trials = in_starting_order(tests).into_iter().map(|test| {
+        let (shared, pace) = (shared.clone(), pace.clone());
+        Trial::test(test.name.clone(), move || test.run(&shared, &pace))
     });
     libtest_mimic::run(&arguments, trials.collect()).exit_code()
 }

@@ -2,6 +2,7 @@
 
 pub mod addresses;
 pub mod json;
+pub mod pace;
 pub mod pki;
 pub mod process;
 pub mod runtime;
