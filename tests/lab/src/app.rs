@@ -21,7 +21,7 @@ pub(crate) struct App {
 
 impl App {
     pub fn start(address: Ipv4Addr, authority: &Authority) -> Self {
-        let ports = [(HTTP, None), (HTTPS, Some(authority.issue(&address.to_string()).acceptor()))];
+        let ports = [(HTTP, None), (HTTPS, Some(authority.issue_to_server(&address.to_string()).acceptor()))];
         let servers = ports.map(|(port, tls)| {
             Server::http((address, unprivileged(port)), tls, |_| async { Some(Reply::new(200, PAGE)) })
         });

@@ -116,6 +116,10 @@ pub struct Route<'lab> {
     pub name: String,
 }
 
+fn host_of(route: &Value) -> String {
+    route["spec"]["host"].as_str().unwrap_or(route["status"]["ingress"][0]["host"].text()).to_lowercase()
+}
+
 impl Route<'_> {
     #[track_caller]
     pub fn get(&self) -> Value {
@@ -128,8 +132,7 @@ impl Route<'_> {
 
     /// `spec.host`, or else the first that a router gave it.
     pub fn host(&self) -> String {
-        let route = self.get();
-        route["spec"]["host"].as_str().unwrap_or(route["status"]["ingress"][0]["host"].text()).to_lowercase()
+        host_of(&self.get())
     }
 
     /// The status annotation, parsed; null if there is none.
@@ -184,7 +187,8 @@ impl Route<'_> {
     #[track_caller]
     pub fn wait_served_with(&self, what: &str, accept: impl Fn(&Certificate) -> bool) -> Certificate {
         eventually(&format!("{} to be served with {what}", self.name), || {
-            let (reply, certificate) = self.lab.fetch(&self.host(), self.spec()["path"].text())?;
+            let route = self.get();
+            let (reply, certificate) = self.lab.fetch(&host_of(&route), route["spec"]["path"].text())?;
             ensure!(reply.text() == PAGE, "the answer is {} {}", reply.status, reply.text());
             ensure!(accept(&certificate), "it is served with {certificate:?}");
             Ok(certificate)

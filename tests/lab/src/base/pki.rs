@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PKCS_ECDSA_P256_SHA256};
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
@@ -26,12 +26,21 @@ pub struct Identity {
     pub key: String,
 }
 
+/// For the lab's own plumbing, which makes thousands of handshakes. rcgen's default, P-384, costs several times as much.
+pub(crate) fn fast_key() -> KeyPair {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).expect("a key")
+}
+
 impl Authority {
     pub fn new(name: &str) -> Self {
+        Self::with_key(name, KeyPair::generate().expect("a key"))
+    }
+
+    pub(crate) fn with_key(name: &str, key: KeyPair) -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, name);
-        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().expect("a key")).expect("a root"))
+        Self(CertifiedIssuer::self_signed(params, key).expect("a root"))
     }
 
     pub fn root(&self) -> String {
@@ -46,6 +55,11 @@ impl Authority {
     /// The same, valid over a range of days from now.
     pub fn issue_valid(&self, name: &str, days: Range<i64>) -> Identity {
         self.issue_for_key(name, days, &KeyPair::generate().expect("a key"))
+    }
+
+    /// A certificate for one of the lab's own servers.
+    pub(crate) fn issue_to_server(&self, name: &str) -> Identity {
+        self.issue_for_key(name, -1..89, &fast_key())
     }
 
     pub fn issue_for_key(&self, name: &str, days: Range<i64>, key: &KeyPair) -> Identity {

@@ -62,7 +62,7 @@ impl Ca {
             authorizations: Mutex::default(),
             inside: Default::default(),
         });
-        let (tls, for_server) = (serving.issue(&address.to_string()).acceptor(), proxy.clone());
+        let (tls, for_server) = (serving.issue_to_server(&address.to_string()).acceptor(), proxy.clone());
         let server = Server::http(listen, Some(tls), move |request| for_server.clone().handle(request));
         Self { directory_url: format!("{}/dir", proxy.origin), bundle: serving.root(), options, proxy, server, pebble }
     }

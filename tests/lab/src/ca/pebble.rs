@@ -59,7 +59,7 @@ impl Pebble {
     ) -> Self {
         let (acme, management) =
             (format!("{address}:{}", unprivileged(4000)), format!("{address}:{}", unprivileged(5000)));
-        let identity = authority.issue(&address.to_string());
+        let identity = authority.issue_to_server(&address.to_string());
         let keys: serde_json::Map<_, _> =
             options.external_account.iter().map(|(id, key)| (id.clone(), json!(key))).collect();
         let config = json!({"pebble": {

@@ -17,7 +17,7 @@ pub use client::{Kube, Refusal, path};
 
 use crate::base::addresses::{Block, unprivileged};
 use crate::base::json::{Json, documents};
-use crate::base::pki::Authority;
+use crate::base::pki::{Authority, fast_key};
 use crate::base::process::{Process, Scratch, command, find_tool};
 use crate::base::runtime::block_on;
 use crate::base::wait::eventually;
@@ -78,7 +78,7 @@ impl Cluster {
         let address = block.fresh();
         let mut cluster = Self {
             origin: format!("https://{address}:{}", unprivileged(6443)),
-            authority: Authority::new("Lab servers"),
+            authority: Authority::with_key("Lab servers", fast_key()),
             token_secret: format!("{:032x}", fastrand::u128(..)),
             watches: OnceLock::new(),
             processes: Vec::new(),
@@ -146,8 +146,8 @@ impl Cluster {
     }
 
     fn start_api_server(&mut self, address: Ipv4Addr, etcd: &str) {
-        let serving = self.authority.issue(&address.to_string());
-        let signing = rcgen::KeyPair::generate().expect("a key");
+        let serving = self.authority.issue_to_server(&address.to_string());
+        let signing = fast_key();
         let tokens = User::ALL.map(|user| format!("{},{1},{1},{2}\n", self.token(user), user.name(), user.group()));
         self.scratch.write("serving.crt", serving.chain);
         self.scratch.write("serving.key", serving.key);

@@ -101,7 +101,7 @@ impl ApiProxy {
             expiry: watch::Sender::default(),
             log: Mutex::default(),
         });
-        let tls = cluster.authority.issue(&address.to_string()).acceptor();
+        let tls = cluster.authority.issue_to_server(&address.to_string()).acceptor();
         let for_server = shared.clone();
         let server =
             Server::http((address, unprivileged(6443)), Some(tls), move |request| for_server.clone().handle(request));

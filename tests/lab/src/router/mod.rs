@@ -142,7 +142,7 @@ struct Shared {
 
 impl Router {
     pub(crate) fn start(options: RouterOptions, kube: &Kube, watched: &Arc<Watched>, block: &Arc<Block>) -> Self {
-        let default_identity = Authority::new("The router's own").issue(&format!("*.{}", options.domain));
+        let default_identity = Authority::new("The router's own").issue_to_server(&format!("*.{}", options.domain));
         let shared = Arc::new(Shared {
             options: Mutex::new(options),
             watched: watched.clone(),
