@@ -2,7 +2,7 @@
 export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 
 .DEFAULT_GOAL := build
-.PHONY: build help tools lint test e2e demo
+.PHONY: build help tools lint check test e2e demo
 
 build: ## Build target/debug/route-acme and the lab
 	cargo build --locked --workspace
@@ -17,6 +17,11 @@ lint: tools ## Check formatting, and run clippy and shellcheck
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	shellcheck .ci/run scripts/*.sh
+
+check: ## Check formatting, and run clippy and every test that needs no cluster
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo test --locked --workspace --lib $(patsubst tests/%.rs,--test %,$(wildcard tests/*.rs)) --test sim
 
 test: lint ## Run the linters and every test
 	cargo test --locked --workspace

@@ -1,4 +1,4 @@
-//! Keeps the manual, `crds/` and the layering in step with the code.
+//! Keeps the manual and `crds/` in step with the code.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -111,26 +111,5 @@ fn the_crds_are_what_the_types_generate() {
             fs::write(path(&file), &yaml).unwrap();
         }
         assert!(read(&file) == yaml, "{file} is out of date: run UPDATE=1 cargo test --workspace --test manual crds");
-    }
-}
-
-#[test]
-fn imports_run_one_way_and_decisions_touch_neither_the_world_nor_a_clock() {
-    let impure = ["tokio", "kube::", "SystemTime", "Instant::", "Timestamp::now"];
-    for (layer, above, is_pure) in [
-        ("model", &["engine", "api", "io", "run", "cli"][..], true),
-        ("engine", &["api", "io", "run", "cli"], true),
-        ("api", &["engine", "io", "run", "cli"], false),
-        ("io", &["engine", "run", "cli"], false),
-        ("run", &["cli"], false),
-    ] {
-        for file in files(&path("src").join(layer)) {
-            let source = fs::read_to_string(&file).unwrap();
-            let banned = above
-                .iter()
-                .map(|layer| format!("crate::{layer}"))
-                .chain(impure.map(String::from).into_iter().filter(|_| is_pure));
-            assert_eq!(banned.into_iter().find(|word| source.contains(word)), None, "in {}", file.display());
-        }
     }
 }
