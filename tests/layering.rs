@@ -63,8 +63,8 @@ fn a_circle_is_found_through_a_reexport_and_between_folders() {
         ];
         Modules::parse(files.into_iter().map(|(name, text)| (name.to_owned(), text.to_owned()))).circles_in("top")
     };
-    assert_eq!(circles("#[cfg(test)] mod tests { use crate::top::Item; }"), [""; 0]);
-    assert_eq!(circles("use super::Item;"), ["top/one", "top/two"]);
+    assert_eq!(circles("fn run() {} #[cfg(test)] mod tests { use crate::top::Item; }"), [""; 0]);
+    assert_eq!(circles("use super::Item; fn run() {}"), ["top/one", "top/two"]);
 }
 
 /// The paths that one file names, made absolute. Its tests are left out.
