@@ -293,6 +293,10 @@ spec:
                     rule: '[has(self.http01), has(self.dns01), has(self.preauthorized)].filter(set, set).size() == 1'
                 maxItems: 100
                 type: array
+              staging:
+                description: Marks a test CA, as is implied for well-known ones. It loses every tie, and replaces no production certificate unless a Route names it.
+                nullable: true
+                type: boolean
             required:
             - directoryURL
             type: object

@@ -8,7 +8,7 @@ SEEDS ?= 100000
 soak: soak-sim soak-kills ## Run the long simulations and every kill point
 
 soak-sim: ## Simulate SEEDS random histories, and two years of 1,000 certificates
-	SEEDS=$(SEEDS) $(SIM) -- --include-ignored --skip known_bugs --nocapture
+	SEEDS=$(SEEDS) $(SIM) -- --include-ignored --nocapture
 
 soak-kills: tools ## Kill the controller at every write of every kind of order
 	LAB_SOAK=1 cargo test --locked --workspace --test e2e -- kill_points::

@@ -64,7 +64,7 @@ fn each_metric_is_described() {
     metrics.count_acme_request("ca", None);
     metrics.count_self_check(&ProbeResult { addresses: Vec::new(), public: Observation::Pass, router: None });
     let (namespace, host, time) = ("shop".into(), "shop.example.com".into(), Some(Time::default()));
-    gauges.hosts.push(HostGauge { namespace, host, ready: true, expiry: time, renewal: time });
+    gauges.hosts.push(HostGauge { namespace, host, ready: true, served: Some(true), expiry: time, renewal: time });
     gauges.issuers.push(IssuerGauge {
         issuer: ObjectKey::new(Role::CONFIG_MAP_ISSUER, "acme", "ca"),
         ready: true,
@@ -74,7 +74,7 @@ fn each_metric_is_described() {
         (route_acme::run::metrics::render(&metrics, gauges).collect::<String>(), read("docs/monitoring.md"));
     let names: Vec<&str> =
         text.lines().filter_map(|line| line.strip_prefix("# TYPE route_acme_")?.split(' ').next()).collect();
-    assert_eq!(names.len(), 12);
+    assert_eq!(names.len(), 13);
     for name in names {
         assert!(page.contains(&format!("`{name}")) || page.contains(&format!("`route_acme_{name}")), "{name}");
     }

@@ -155,6 +155,7 @@ impl Cluster {
             objects,
             namespace: manifest(&load("namespaces")[0]),
             account: Account {
+                is_new: false,
                 id: order.account,
                 url: "https://ca.example/account".into(),
                 thumbprint: order.thumbprint,
@@ -206,6 +207,7 @@ impl Cluster {
                         public: Observation::Pass,
                         router: None,
                     })),
+                    Effect::ProbeServed(_) => Ok(Reply::Served(Vec::new())),
                     other => panic!("an upgrade gives no reason for {other:?}"),
                 };
                 self.engine.handle(Input::Finished { task: task.id, outcome }, self.now);

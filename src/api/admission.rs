@@ -5,9 +5,10 @@ use serde_json::Value;
 use super::pool::ROUTERS;
 use super::{Manifest, condition, items, text};
 use crate::model::text::printable;
-use crate::model::{Admission, Refusal, RefusalReason, is_dns_label};
+use crate::model::{Admission, Refusal, RefusalReason, Site, is_dns_label, normal_host};
+use std::collections::BTreeMap;
 
-const MAX_ROUTERS: usize = 16;
+pub const MAX_ROUTERS: usize = 16;
 
 /// Each counting router's entry for the present host, with its `Admitted` condition.
 fn router_entries<'a>(manifest: &'a Manifest, routers: &'a [String]) -> impl Iterator<Item = (&'a Value, &'a Value)> {
@@ -25,18 +26,20 @@ fn refusal_reason(admitted: &Value) -> RefusalReason {
     printable(text(&admitted["reason"]), 80).as_str().into()
 }
 
-/// One router that admits it is enough. Only `routers` count, or all if that is empty.
+/// One router that admits it is enough, unless another refuses its certificate. Only `routers` count, or all if that
+/// is empty.
 pub fn read(manifest: &Manifest, routers: &[String]) -> Admission {
     let (admitting, refusing): (Vec<_>, Vec<_>) =
         router_entries(manifest, routers).partition(|(_, admitted)| admitted["status"] == "True");
-    if !admitting.is_empty() {
+    let mut refusals = refusing.iter().filter(|(_, admitted)| admitted["status"] == "False");
+    let of_certificate = refusals.clone().find(|(_, admitted)| refusal_reason(admitted).is_about_certificate());
+    if !admitting.is_empty() && of_certificate.is_none() {
         // A Route's owner can write its status, and a router's name becomes part of an address.
         let names = admitting.iter().map(|(entry, _)| text(&entry["routerName"])).filter(|name| is_dns_label(name));
         let names: Vec<String> = names.take(MAX_ROUTERS).map(str::to_owned).collect();
         return Admission::Admitted(ROUTERS.share(names));
     }
-    let refused = refusing.iter().find(|(_, admitted)| admitted["status"] == "False");
-    refused.map_or(Admission::Pending, |(entry, admitted)| {
+    of_certificate.or(refusals.next()).map_or(Admission::Pending, |(entry, admitted)| {
         Admission::Refused(Box::new(Refusal {
             router: printable(text(&entry["routerName"]), 80),
             reason: refusal_reason(admitted),
@@ -47,9 +50,7 @@ pub fn read(manifest: &Manifest, routers: &[String]) -> Admission {
 
 /// `spec.host`, or with `spec.subdomain` the hosts that routers gave it.
 pub fn hosts<'a>(manifest: &'a Manifest, routers: &'a [String]) -> Vec<&'a str> {
-    let has_host = |admitted: &Value| {
-        admitted["status"] == "True" || refusal_reason(admitted) == RefusalReason::ExtendedValidationFailed
-    };
+    let has_host = |admitted: &Value| admitted["status"] == "True" || refusal_reason(admitted).is_about_certificate();
     match text(&manifest.spec["host"]) {
         "" => router_entries(manifest, routers)
             .filter(|(_, admitted)| has_host(admitted))
@@ -57,4 +58,18 @@ pub fn hosts<'a>(manifest: &'a Manifest, routers: &'a [String]) -> Vec<&'a str> 
             .collect(),
         host => vec![host],
     }
+}
+
+/// Each host that a router has admitted, with the routers that serve it.
+pub fn sites(manifest: &Manifest, routers: &[String]) -> Box<[Site]> {
+    let mut by_host = BTreeMap::<String, Vec<String>>::new();
+    for (entry, _) in
+        router_entries(manifest, routers).filter(|(_, admitted)| admitted["status"] == "True").take(MAX_ROUTERS)
+    {
+        let router = Some(text(&entry["routerName"])).filter(|name| is_dns_label(name));
+        if let Ok(host) = normal_host(text(&entry["host"])) {
+            by_host.entry(host).or_default().extend(router.map(str::to_owned));
+        }
+    }
+    by_host.into_iter().map(|(host, routers)| Site { host, routers: ROUTERS.share(routers) }).collect()
 }

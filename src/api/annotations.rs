@@ -20,13 +20,15 @@ pub const SELF_CHECK: &str = "acme.openshift.io/self-check";
 pub const ROUTER_NAME: &str = "acme.openshift.io/router-name";
 pub const RENEW: &str = "acme.openshift.io/renew";
 pub const REVOKE: &str = "acme.openshift.io/revoke";
+pub const REVOKE_AFTER_REPLACING: &str = "acme.openshift.io/revoke-after-replacing";
+pub const REPLACE: &str = "acme.openshift.io/replace";
 pub const STATUS: &str = "acme.openshift.io/status";
 pub const EXPOSER_LABELS: &str = "acme.openshift.io/exposer-labels";
 pub const EXPOSER_ANNOTATIONS: &str = "acme.openshift.io/exposer-annotations";
 pub const FILTER_LABELS: &str = "http.exposer.acme.openshift.io/filter-out-labels";
 pub const FILTER_ANNOTATIONS: &str = "http.exposer.acme.openshift.io/filter-out-annotations";
 
-pub const ALL: [&str; 16] = [
+pub const ALL: [&str; 18] = [
     TLS_ACME,
     ISSUER,
     SECRET_NAME,
@@ -38,6 +40,8 @@ pub const ALL: [&str; 16] = [
     ROUTER_NAME,
     RENEW,
     REVOKE,
+    REVOKE_AFTER_REPLACING,
+    REPLACE,
     STATUS,
     EXPOSER_LABELS,
     EXPOSER_ANNOTATIONS,

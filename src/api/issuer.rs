@@ -12,7 +12,7 @@ use super::{Manifest, Reader, condition, is_object_name, pem, precondition_field
 use crate::model::text::{quoted, trimmed};
 use crate::model::{
     Dns01, DnsProvider, Issuer, IssuerCondition, IssuerKind, IssuerSpec, Preconditions, Problem, Rank, Reason, Solver,
-    is_dns_label, normal_host, short_digest,
+    is_dns_label, is_staging_url, normal_host, short_digest,
 };
 
 pub const CONFIG_MAP_SELECTOR: &str = "managed-by=openshift-acme,type=CertIssuer";
@@ -46,7 +46,10 @@ pub fn read(reader: &Reader, kind: IssuerKind, manifest: &Manifest) -> Issuer {
     let shared = kind == IssuerKind::ClusterAcmeIssuer || key.namespace == reader.install;
     let priority = priority(kind, manifest);
     let spec = priority.clone().and_then(|_| spec(kind, manifest));
-    let spec = spec.map_err(|(cause, fix)| Problem::new(Reason::InvalidIssuer, cause, fix));
+    let mut spec = spec.map_err(|(cause, fix)| Problem::new(Reason::InvalidIssuer, cause, fix));
+    // It is taken out of the spec, since it changes nothing about what is ordered.
+    let staging =
+        spec.as_mut().is_ok_and(|spec| spec.staging.take() == Some(true) || is_staging_url(&spec.directory_url));
     let status = &manifest.status;
     Issuer {
         preconditions: manifest.preconditions(),
@@ -56,6 +59,7 @@ pub fn read(reader: &Reader, kind: IssuerKind, manifest: &Manifest) -> Issuer {
             priority: priority.unwrap_or(i64::MAX),
             created: manifest.metadata.creation_timestamp.unwrap_or_default(),
         },
+        staging,
         secret_namespace: if shared { reader.install.clone() } else { key.namespace.clone() },
         revision: short_digest(&[&manifest.metadata.uid, &serde_json::to_string(&spec).unwrap_or_default()]),
         spec,
@@ -70,6 +74,12 @@ pub fn read(reader: &Reader, kind: IssuerKind, manifest: &Manifest) -> Issuer {
         }),
         key,
     }
+}
+
+/// Those of the labels that make a ConfigMap an issuer which this one lacks.
+pub fn missing_labels(config_map: &Manifest) -> Vec<&'static str> {
+    let lacks = |label: &&str| label.split_once('=').is_none_or(|(key, value)| config_map.label(key) != Some(value));
+    CONFIG_MAP_SELECTOR.split(',').filter(lacks).collect()
 }
 
 pub fn status_patch(preconditions: &Preconditions, condition: &IssuerCondition) -> Value {

@@ -14,6 +14,13 @@ pub fn held_until(config_map: &Manifest) -> Option<Time> {
     (!text(&lock["holderIdentity"]).is_empty()).then(|| renewed + duration(&lock).unwrap_or(seconds(60)))
 }
 
+/// Whether our Lease has been renewed lately. It allows several durations, so that a change of leader is not taken
+/// for the end.
+pub fn is_renewed(lease: &Manifest, now: Time) -> bool {
+    let renewed: Time = text(&lease.spec["renewTime"]).parse().unwrap_or_default();
+    now < renewed + duration(&lease.spec).unwrap_or(seconds(15)) * 4
+}
+
 /// Of a Lease's spec, or of the lock.
 pub fn duration(spec: &Value) -> Option<Duration> {
     spec["leaseDurationSeconds"].as_u64().map(|count| seconds(count.min(3600)))

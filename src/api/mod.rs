@@ -2,7 +2,9 @@
 
 mod admission;
 pub mod annotations;
+pub mod apply;
 pub mod backend;
+pub mod backup;
 pub mod crd;
 pub mod event;
 pub mod exposers;
@@ -18,6 +20,7 @@ pub mod record;
 mod resource;
 mod roles;
 pub mod secret;
+mod secret_marks;
 pub mod status;
 mod strict;
 pub mod targets;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use strum::VariantArray;
 
 use super::annotations::TLS_ACME;
-use super::issuer::{CONFIG_MAP_KEY, CONFIG_MAP_SELECTOR};
+use super::issuer::{self, CONFIG_MAP_KEY};
 use super::{Manifest, Reader, Resource, is_object_name, items, resource_of, text, yaml};
 use crate::model::text::{quoted, suggestion};
 use crate::model::{Issuer, Object, Problem, Reason, Role, Target, TargetKind};
@@ -20,6 +20,11 @@ pub struct Finding {
 
 /// One finding for each object that concerns us.
 pub fn check(file: &[u8]) -> Result<Vec<Finding>, String> {
+    objects(file)?.iter().filter_map(|object| judge(object).transpose()).collect()
+}
+
+/// Every object in the file, with lists and templates unpacked.
+pub fn objects(file: &[u8]) -> Result<Vec<Value>, String> {
     if file.len() > MAX_FILE {
         return Err(format!("it is larger than the limit of {} MiB; split it", MAX_FILE >> 20));
     }
@@ -37,7 +42,7 @@ pub fn check(file: &[u8]) -> Result<Vec<Finding>, String> {
     if documents.iter().all(Value::is_null) {
         return Err("it is empty".to_owned());
     }
-    objects.into_iter().filter_map(|object| judge(object).transpose()).collect()
+    Ok(objects.into_iter().cloned().collect())
 }
 
 /// PowerShell's `>` writes UTF-16.
@@ -79,10 +84,7 @@ fn judge(object: &Value) -> Result<Option<Finding>, String> {
     let manifest: Manifest = serde_json::from_value(object).map_err(|_| {
         format!("the metadata or data of a {typed} has a field of the wrong type, such as an empty name")
     })?;
-    let missing_labels: Vec<&str> = CONFIG_MAP_SELECTOR
-        .split(',')
-        .filter(|label| label.split_once('=').is_none_or(|(key, value)| manifest.label(key) != Some(value)))
-        .collect();
+    let missing_labels = issuer::missing_labels(&manifest);
     if role == Role::CONFIG_MAP_ISSUER && !missing_labels.is_empty() {
         if !manifest.data.contains_key(CONFIG_MAP_KEY) {
             return Ok(None);
@@ -107,7 +109,11 @@ fn judge(object: &Value) -> Result<Option<Finding>, String> {
     let reader = Reader { kinds: TargetKind::VARIANTS.into(), ..Reader::new("-") };
     let (summary, own) = match reader.read(role, &manifest).object {
         Some(Object::Issuer(issuer)) => of_issuer(&issuer),
-        Some(Object::Target(target)) => of_target(&target),
+        Some(Object::Target(target))
+            if target.managed || target.relies_on.is_empty() || own_marks.is_some() || !target.warnings.is_empty() =>
+        {
+            of_target(&target)
+        }
         _ => return Ok(None),
     };
     problems.extend(own);

@@ -8,7 +8,8 @@ use x509_parser::der_parser::parse_der;
 use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509Certificate};
 use x509_parser::public_key::{PublicKey, RSAPublicKey};
 
-use crate::model::{Certificate, KeyAlgorithm, Names, Time, normal_host, short_digest};
+use crate::model::text::printable;
+use crate::model::{Certificate, KeyAlgorithm, Names, Presented, Time, normal_host, short_digest};
 
 /// Far more than any chain with its key.
 const MAX_PEM: usize = 128 * 1024;
@@ -54,7 +55,20 @@ pub fn inspect(chain: &str, key: &str, check: KeyCheck) -> Result<Certificate, &
     if !is_key_for(&key, leaf.public_key().raw, public_key.as_ref().ok(), check)? {
         return Err("does not match the key");
     }
-    let key_algorithm = match public_key {
+    if !matches!(public_key, Ok(PublicKey::RSA(_) | PublicKey::EC(_))) {
+        return Err("has a key that is neither RSA nor ECDSA");
+    }
+    Ok(describe_leaf(&chain[0], &leaf))
+}
+
+/// Describes a certificate whose key is not at hand.
+pub fn presented(der: &[u8]) -> Option<Presented> {
+    let (_, leaf) = X509Certificate::from_der(der).ok()?;
+    Some(Presented { certificate: describe_leaf(der, &leaf), issued_by: printable(&leaf.issuer().to_string(), 150) })
+}
+
+fn describe_leaf(der: &[u8], leaf: &X509Certificate<'_>) -> Certificate {
+    let key_algorithm = match leaf.public_key().parsed() {
         Ok(PublicKey::RSA(key)) => {
             [(2048, KeyAlgorithm::Rsa2048), (3072, KeyAlgorithm::Rsa3072), (4096, KeyAlgorithm::Rsa4096)]
                 .into_iter()
@@ -63,7 +77,7 @@ pub fn inspect(chain: &str, key: &str, check: KeyCheck) -> Result<Certificate, &
         Ok(PublicKey::EC(point)) => [(256, KeyAlgorithm::EcdsaP256), (384, KeyAlgorithm::EcdsaP384)]
             .into_iter()
             .find_map(|(bits, algorithm)| (point.key_size() == bits).then_some(algorithm)),
-        _ => return Err("has a key that is neither RSA nor ECDSA"),
+        _ => None,
     };
     let mut names = Vec::new();
     let mut ari_id = None;
@@ -85,8 +99,8 @@ pub fn inspect(chain: &str, key: &str, check: KeyCheck) -> Result<Certificate, &
             _ => {}
         }
     }
-    Ok(Certificate {
-        fingerprint: short_digest(&[&chain[0]]),
+    Certificate {
+        fingerprint: short_digest(&[der]),
         serial: leaf.serial.to_str_radix(16),
         names: Names::new(names),
         not_before: Time::from_unix_seconds(leaf.validity().not_before.timestamp()),
@@ -94,7 +108,7 @@ pub fn inspect(chain: &str, key: &str, check: KeyCheck) -> Result<Certificate, &
         key_algorithm,
         ari_id: ari_id.filter(|id| id.len() <= 200),
         self_signed: leaf.issuer().as_raw() == leaf.subject().as_raw(),
-    })
+    }
 }
 
 fn is_key_for(

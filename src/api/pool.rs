@@ -7,11 +7,12 @@ use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 
-use crate::model::{Certificate, Choice};
+use crate::model::{Certificate, Choice, Provenance};
 
 static TEXTS: Pool<str> = Pool::new();
 pub static CERTIFICATES: Pool<Certificate> = Pool::new();
 pub static CHOICES: Pool<Choice> = Pool::new();
+pub static PROVENANCES: Pool<Provenance> = Pool::new();
 pub static ROUTERS: Pool<[String]> = Pool::new();
 
 pub fn shared(text: &str) -> Arc<str> {

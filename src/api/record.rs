@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::pem::KeyPairPem;
-use super::pool::{CERTIFICATES, CHOICES, shared};
+use super::pool::{CERTIFICATES, CHOICES, PROVENANCES, shared};
 use super::{Manifest, RECORD_LABEL, Resource, precondition_fields, secret, secret_value};
 use crate::model::text::quoted;
 use crate::model::{ObjectKey, Preconditions, Record, StoredRecord};
@@ -37,6 +37,7 @@ fn compact(mut record: Record) -> Record {
     record.choice = record.choice.map(|choice| CHOICES.share(choice));
     if let Some(current) = &mut record.current {
         current.certificate = CERTIFICATES.share(current.certificate.clone());
+        current.provenance = current.provenance.take().map(|provenance| PROVENANCES.share(provenance));
         if current.certificate.names == record.names {
             record.names = current.certificate.names.clone();
         }
@@ -51,11 +52,22 @@ pub fn next_key(manifest: &Manifest) -> Option<String> {
     manifest.secret_text(NEXT_KEY)
 }
 
+fn revocation_fields(serial: &str) -> [String; 2] {
+    ["crt", "key"].map(|part| format!("revoke-{serial}.{part}"))
+}
+
+pub fn pair_to_revoke(manifest: &Manifest, serial: &str) -> Option<KeyPairPem> {
+    let [chain, key] = revocation_fields(serial).map(|field| manifest.secret_text(&field));
+    Some(KeyPairPem { chain: chain?, key: key? })
+}
+
 /// A change to the Secret's data. The outer None leaves a value as it is.
 #[derive(Default)]
 pub struct Keys {
     pub current: Option<Option<KeyPairPem>>,
     pub next: Option<Option<String>>,
+    /// By serial number, the copy of a pair that is to be revoked.
+    pub revoking: Option<(String, Option<KeyPairPem>)>,
 }
 
 /// The whole Secret if there is no preconditions; otherwise a merge patch.
@@ -63,6 +75,11 @@ pub fn write(key: &ObjectKey, preconditions: Option<&Preconditions>, record: &Re
     let mut data = keys.current.map_or_else(|| json!({}), |pair| secret::data(pair.as_ref()));
     if let Some(next) = keys.next {
         data[NEXT_KEY] = next.map_or(Value::Null, |key| secret_value(&key));
+    }
+    if let Some((serial, pair)) = keys.revoking {
+        let [chain, key] = revocation_fields(&serial);
+        (data[chain], data[key]) =
+            pair.map(|pair| (secret_value(&pair.chain), secret_value(&pair.key))).unwrap_or_default();
     }
     let annotations = json!({FORMAT: THIS_FORMAT, CONTENT: serde_json::to_string(record).unwrap_or_default()});
     let mut metadata = preconditions.map_or_else(|| json!({"name": key.name}), precondition_fields);

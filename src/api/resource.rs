@@ -9,6 +9,8 @@ pub const TEMPORARY_LABEL: &str = "acme.openshift.io/temporary";
 pub const INSTALL_LABEL: &str = "acme.openshift.io/install";
 pub const RECORD_LABEL: &str = "acme.openshift.io/record";
 pub const TLS_LABEL: &str = "acme.openshift.io/tls";
+/// On a backup of a replaced pair. Its value is the certificate's fingerprint.
+pub const BACKUP_LABEL: &str = "acme.openshift.io/replaced";
 pub const LEASE_NAME: &str = "route-acme";
 
 #[derive(Clone, Copy, Debug, PartialEq)]

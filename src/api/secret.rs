@@ -6,52 +6,47 @@ use serde_json::{Value, json};
 
 use super::pem::{self, KeyCheck, KeyPairPem};
 use super::pool::CERTIFICATES;
-use super::{Manifest, Resource, TLS_LABEL, owned_by, precondition_fields, secret_value};
+use super::{BACKUP_LABEL, Manifest, Resource, TLS_LABEL, owned_by, precondition_fields, secret_marks, secret_value};
 use crate::model::text::printable;
 use crate::model::{ObjectKey, Preconditions, SecretManager, TlsSecret, short_digest};
 
-const TLS_TYPE: &str = "kubernetes.io/tls";
+pub const TLS_TYPE: &str = "kubernetes.io/tls";
 pub const CERTIFICATE: &str = "tls.crt";
 pub const KEY: &str = "tls.key";
 
-/// The annotations by which other controllers mark the Secrets that they keep.
-const OTHER_MANAGERS: [(&str, &str); 5] = [
-    ("cert-manager.io/certificate-name", "cert-manager"),
-    ("service.beta.openshift.io/originating-service-name", "OpenShift's service CA"),
-    ("meta.helm.sh/release-name", "Helm"),
-    ("argocd.argoproj.io/tracking-id", "Argo CD"),
-    ("reflector.v1.k8s.emberstack.com/reflects", "Reflector"),
-];
+/// On a Secret that we took with `replace`: the fingerprint of the certificate that we wrote last.
+const TAKEN: &str = "acme.openshift.io/taken";
 
 pub fn read(manifest: &Manifest, key_check: KeyCheck) -> TlsSecret {
     let certificate = key_pair(manifest).and_then(|pair| pem::inspect(&pair.chain, &pair.key, key_check).ok());
+    let has_key = manifest.data.get(KEY).is_some_and(|key| !key.is_empty());
+    let (fingerprint, written) = (certificate.as_ref().map(|held| &*held.fingerprint), manifest.annotation(TAKEN));
     TlsSecret {
         preconditions: manifest.preconditions(),
-        manager: manager(manifest),
+        manager: manager(manifest, fingerprint, has_key),
+        has_key,
+        taken: written.is_some(),
+        holds_foreign_pair: has_key && written.is_some() && written != fingerprint,
         owner: manifest.owner("Route").map(|owner| owner.uid.as_str().into()),
         certificate: certificate.map(|found| CERTIFICATES.share(found)),
     }
 }
 
-fn manager(manifest: &Manifest) -> SecretManager {
-    let by_annotation =
-        OTHER_MANAGERS.iter().find(|(key, _)| manifest.annotation(key).is_some()).map(|(_, manager)| *manager);
-    let by_owner =
-        manifest.metadata.owner_references.iter().find(|owner| owner.kind != "Route").map(|owner| owner.kind.as_str());
-    let by_label = manifest
-        .label("app.kubernetes.io/managed-by")
-        .or(manifest.label("kustomize.toolkit.fluxcd.io/name").and(Some("Flux")));
+fn manager(manifest: &Manifest, fingerprint: Option<&str>, has_key: bool) -> SecretManager {
+    let managed_by = |tool: &str| SecretManager::Other(format!("{} manages it", printable(tool, 80)));
+    let backed_up = manifest.label(BACKUP_LABEL);
     if manifest.secret_type != TLS_TYPE {
-        SecretManager::Other(format!("its type is not {TLS_TYPE}"))
+        SecretManager::Unwritable(format!("its type is not {TLS_TYPE}"))
     } else if manifest.immutable == true {
-        SecretManager::Other("it is immutable".to_owned())
-    } else if manifest.label(TLS_LABEL) == Some("true") {
+        SecretManager::Unwritable("it is immutable".to_owned())
+    } else if let Some(tool) = secret_marks::writer_of_content(manifest) {
+        managed_by(tool)
+    } else if has_key && backed_up.is_some_and(|kept| fingerprint.is_none_or(|held| held == kept)) {
+        SecretManager::Backup
+    } else if manifest.label(TLS_LABEL) == Some("true") && backed_up.is_none() {
         SecretManager::Us
     } else {
-        by_annotation
-            .or(by_owner)
-            .or(by_label)
-            .map_or(SecretManager::Nobody, |other| SecretManager::Other(format!("{} manages it", printable(other, 80))))
+        secret_marks::deployer(manifest).map_or(SecretManager::Nobody, managed_by)
     }
 }
 
@@ -59,22 +54,31 @@ pub fn key_pair(manifest: &Manifest) -> Option<KeyPairPem> {
     Some(KeyPairPem { chain: pem::clean_chain(&manifest.secret_text(CERTIFICATE)?)?, key: manifest.secret_text(KEY)? })
 }
 
+/// The same as they were written, whether or not they parse.
+pub fn raw_pair(manifest: &Manifest) -> Option<KeyPairPem> {
+    Some(KeyPairPem { chain: manifest.secret_text(CERTIFICATE).unwrap_or_default(), key: manifest.secret_text(KEY)? })
+}
+
 /// With no pair, a merge patch that removes both.
 pub fn data(pair: Option<&KeyPairPem>) -> Value {
     json!({CERTIFICATE: pair.map(|pair| secret_value(&pair.chain)), KEY: pair.map(|pair| secret_value(&pair.key))})
 }
 
-/// The whole Secret if there is no preconditions; otherwise a merge patch.
+/// The whole Secret if there are no preconditions; otherwise a merge patch. `taken` is the pair's fingerprint if the
+/// Secret was someone else's.
 pub fn write(
     key: &ObjectKey,
     preconditions: Option<&Preconditions>,
     pair: &KeyPairPem,
     owner: Option<&(ObjectKey, Arc<str>)>,
+    taken: Option<&str>,
 ) -> Value {
     let mut metadata = preconditions.map_or_else(|| json!({"name": key.name}), precondition_fields);
     metadata["labels"] = json!({TLS_LABEL: "true"});
     // Changing a Secret's owners takes the right to delete it, so an owner that it has is left as it is.
-    if preconditions.is_none() || owner.is_none() {
+    if let Some(fingerprint) = taken {
+        metadata["annotations"] = json!({TAKEN: fingerprint});
+    } else if preconditions.is_none() || owner.is_none() {
         metadata["ownerReferences"] = owner.map_or(Value::Null, |(owner, uid)| owned_by(owner, uid));
     }
     Resource::SECRET.object(json!({"metadata": metadata, "type": TLS_TYPE, "data": data(Some(pair))}))

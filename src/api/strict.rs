@@ -34,6 +34,10 @@ pub fn conform(value: &mut Value, schema: &Value, path: &str) -> Result<(), Faul
             *lone = Value::Array(vec![lone.take()]);
             return conform(value, schema, path);
         }
+        ("boolean", Value::String(typed)) => {
+            *value = trimmed(typed).to_lowercase().parse::<bool>().map_err(|_| wrong_type("true or false"))?.into()
+        }
+        ("boolean", other) if !other.is_boolean() => return Err(wrong_type("true or false")),
         ("integer", Value::String(typed)) => {
             *value = trimmed(typed).parse::<i64>().map_err(|_| wrong_type("a whole number"))?.into()
         }

@@ -40,7 +40,8 @@ impl Check {
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, String> {
+/// `-` is standard input.
+pub fn read(path: &Path) -> Result<Vec<u8>, String> {
     let source: Box<dyn Read> = if path == "-" {
         Box::new(std::io::stdin())
     } else {

@@ -1,4 +1,4 @@
-//! What the user's commands share. None of them looks into the controller's namespace.
+//! What the user's commands share. None of them needs a right in the controller's namespace.
 
 use std::path::PathBuf;
 
@@ -10,8 +10,9 @@ use strum::VariantArray;
 
 use super::flags;
 use crate::api::targets::adapter;
-use crate::api::{FIELD_MANAGER, Manifest, Metadata, Reader, Resource, is_object_name, status};
+use crate::api::{FIELD_MANAGER, LEASE_NAME, Manifest, Metadata, Reader, Resource, is_object_name, lock, status, text};
 use crate::io::cluster::Cluster;
+use crate::io::now;
 use crate::model::text::quoted;
 use crate::model::{Object, Role, Status, Target, TargetKind, Time};
 
@@ -145,6 +146,17 @@ impl Subject {
             Some(status) if !status.names.is_empty() => status.names.iter().map(|name| name.name.clone()).collect(),
             _ => adapter(self.kind).hosts(&self.manifest).into_iter().map(str::to_owned).collect(),
         }
+    }
+
+    /// Whether the controller that wrote the status is running. None if there is no status, or the user may not look.
+    pub async fn controller_is_running(&self, cluster: &Cluster) -> Option<bool> {
+        let install = self.status.as_ref()?.install.as_deref()?;
+        let lease = cluster.at(Resource::LEASE, install).find(LEASE_NAME).await.ok()?;
+        Some(
+            lease.is_some_and(|lease| {
+                !text(&lease.spec["holderIdentity"]).is_empty() && lock::is_renewed(&lease, now())
+            }),
+        )
     }
 
     /// Ours, the oldest first. None of them is needed, so none is fine where they cannot be read.

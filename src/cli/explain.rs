@@ -10,13 +10,15 @@ use super::client::{Event, Named, Subject};
 use super::output::{self, Format, relative, safe, say};
 use crate::api::pem::KeyCheck;
 use crate::api::{Resource, TEMPORARY_LABEL, annotations, resource_of, secret};
-use crate::engine::policy::readiness;
+use crate::engine::policy::readiness::{self, Findings, NotReady};
 use crate::io::cluster::Cluster;
 use crate::io::now;
 use crate::model::text::printable;
-use crate::model::{Admission, ExposerKind, Reason, State, Status, Target, TargetKind, Time, Warning, wording};
+use crate::model::{
+    Admission, Endpoint, EndpointResult, ExposerKind, Reason, State, Status, Target, TargetKind, Time, Warning, wording,
+};
 
-/// Find what keeps a Route or Ingress from its certificate. Exits with 1 if it has none
+/// Find what keeps a Route or Ingress from its certificate. Exits with 1 if it is not ready
 #[derive(Args)]
 #[command(after_help = "Examples:\n  route-acme explain shop\n  route-acme explain ingress/blog -n web -o json")]
 pub struct Explain {
@@ -36,6 +38,7 @@ enum Stage {
     Exposer,
     SelfCheck,
     Certificate,
+    Served,
 }
 
 fn stage_of(reason: Reason) -> Stage {
@@ -44,12 +47,14 @@ fn stage_of(reason: Reason) -> Stage {
         InvalidAnnotation | InvalidHost | NotAdmitted | IngressDisabled | Conflict | Forbidden | ClusterError => {
             Stage::Object
         }
-        NoIssuer | InvalidIssuer | NeedsDNS01 | NotAllowed => Stage::Issuer,
-        CAUnavailable | RateLimited | OrderRejected | ClockSkewed | Issuing => Stage::Order,
+        NoIssuer | InvalidIssuer | NeedsDNS01 | NotAllowed | AccountCreated => Stage::Issuer,
+        CAUnavailable | RateLimited | OrderRejected | ClockSkewed | Issuing | IssuerChanged => Stage::Order,
         ValidationFailed | DNSUpdateFailed => Stage::Name,
         ExposerRejected => Stage::Exposer,
         SelfCheckFailed => Stage::SelfCheck,
-        CertificateRejected | Expiring | Issued | Adopted | Restored | Revoked => Stage::Certificate,
+        CertificateRejected | Expiring | Issued | Adopted | Restored | Revoked | Replaced | CertificateRevoked
+        | Untrusted => Stage::Certificate,
+        NotServed => Stage::Served,
     }
 }
 
@@ -73,6 +78,8 @@ struct Link {
 struct Explanation {
     object: String,
     has_certificate: bool,
+    /// None where the user may not read its Lease.
+    controller_running: Option<bool>,
     reason: Option<Reason>,
     message: String,
     warnings: Vec<Warning>,
@@ -84,13 +91,15 @@ impl Explain {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let (cluster, subject) = self.named.find().await?;
         let (target, events) = (subject.target(), subject.events(&cluster).await);
-        let has_certificate = has_certificate(&cluster, &subject, target.as_ref()).await;
+        let readiness = readiness(&cluster, &subject, target.as_ref()).await;
+        let has_certificate = readiness.is_ok();
         let exposers = exposers(&cluster, &subject).await;
         let status = subject.status.clone().unwrap_or_else(|| without_status(&subject, target.as_ref(), &events));
         let explanation = Explanation {
             object: subject.title(),
             has_certificate,
-            chain: chain(&subject, target.as_ref(), &status, has_certificate, &exposers),
+            controller_running: subject.controller_is_running(&cluster).await,
+            chain: chain(&subject, target.as_ref(), &status, readiness, &exposers),
             reason: status.reason,
             message: status.message,
             warnings: status.warnings,
@@ -104,27 +113,32 @@ impl Explain {
     }
 }
 
-/// By the certificate itself. The status is believed only about a Secret that the user may not read.
-async fn has_certificate(cluster: &Cluster, subject: &Subject, target: Option<&Target>) -> bool {
-    let Some(target) = target.filter(|target| !target.wants.is_empty()) else { return false };
+/// By the certificate itself. The status is believed about what only the controller knows, and about a Secret that
+/// the user may not read.
+async fn readiness(cluster: &Cluster, subject: &Subject, target: Option<&Target>) -> Result<(), NotReady> {
+    let target = target.filter(|target| !target.wants.is_empty()).ok_or(NotReady::NoGoodCertificate)?;
     for want in &target.wants {
         let mut in_secret = None;
         if let Some(key) = want.secret.as_ref().filter(|_| readiness::is_read_from_secret(target, want)) {
             let Ok(found) = cluster.at(Resource::SECRET, &key.namespace).find(&key.name).await else {
-                let unexpired =
-                    |status: &Status| status.certificate_meta.as_ref().is_some_and(|meta| now() < meta.not_after);
-                return subject
-                    .status
-                    .as_ref()
-                    .is_some_and(|status| status.state == Some(State::Ready) && unexpired(status));
+                return readiness_in_status(subject.status.as_ref(), target);
             };
             in_secret = found.and_then(|found| secret::read(&found, KeyCheck::Full).certificate);
         }
-        if !readiness::is_ready(readiness::held(target, want, in_secret).as_deref(), &want.names, now()) {
-            return false;
-        }
+        let held = readiness::held(target, want, in_secret);
+        readiness::check(target, want, held.as_deref(), Findings::in_status(target, want, held.as_deref()), now())?;
     }
-    true
+    Ok(())
+}
+
+fn readiness_in_status(status: Option<&Status>, target: &Target) -> Result<(), NotReady> {
+    let unexpired = status.filter(|status| status.certificate_meta.as_ref().is_some_and(|meta| now() < meta.not_after));
+    match unexpired.map(|status| (status.state, status.reason)) {
+        _ if target.admission.refusal().is_some() => Err(NotReady::Refused),
+        Some((Some(State::Ready), _)) => Ok(()),
+        Some((_, Some(Reason::NotServed))) => Err(NotReady::NotServed),
+        _ => Err(NotReady::NoGoodCertificate),
+    }
 }
 
 async fn exposers(cluster: &Cluster, subject: &Subject) -> Vec<String> {
@@ -183,7 +197,7 @@ fn chain(
     subject: &Subject,
     target: Option<&Target>,
     status: &Status,
-    has_certificate: bool,
+    readiness: Result<(), NotReady>,
     exposers: &[String],
 ) -> Vec<Link> {
     let stop = status.reason.filter(|reason| reason.is_warning() || *reason == Reason::Issuing);
@@ -228,7 +242,9 @@ fn chain(
                 (Mark::Broken, String::new())
             }
             Some(name) if name.reason.is_some() => (Mark::Broken, name.message.clone()),
-            Some(name) if name.state == State::Ready => (Mark::Ok, String::new()),
+            Some(name) if name.state == State::Ready || status.reason == Some(Reason::NotServed) => {
+                (Mark::Ok, String::new())
+            }
             name => (Mark::Pending, name.map(|name| name.message.clone()).unwrap_or_default()),
         };
         let reason = own.and_then(|name| name.reason).map(|reason| format!(": {reason}")).unwrap_or_default();
@@ -244,7 +260,7 @@ fn chain(
         link(Stage::SelfCheck, "Self check", "nothing to report".to_owned()),
     ]);
     let mut certificate = link(Stage::Certificate, "Certificate", String::new());
-    if has_certificate {
+    if matches!(readiness, Ok(()) | Err(NotReady::NotServed)) {
         let expiry =
             status.certificate_meta.as_ref().map(|meta| format!(", expires {}", relative(meta.not_after, now())));
         let renewal = status.renew_at.map(|time| format!(", renewal {}", relative(time, now())));
@@ -255,12 +271,46 @@ fn chain(
             (Mark::Broken, "not what the status says; is the controller running?".to_owned());
     }
     chain.push(certificate);
+    chain.extend(served(target, status, readiness.is_ok()));
     chain
+}
+
+/// One for each router and public address. The status has the controller's findings only while one is a mismatch.
+fn served(target: Option<&Target>, status: &Status, is_ready: bool) -> Vec<Link> {
+    let link = |mark, host: &str, endpoint: &str, found: &str| Link {
+        step: "Served".to_owned(),
+        mark,
+        detail: format!("{host}, {endpoint}: {found}"),
+    };
+    let found = status.served.iter().map(|row| {
+        let (mark, found) = match row.result {
+            EndpointResult::Served => (Mark::Ok, "presents this certificate".to_owned()),
+            EndpointResult::NotServed => (Mark::Broken, format!("NotServed, presents {}", row.presents)),
+            EndpointResult::OtherValidCertificate => {
+                (Mark::Ok, format!("presents a valid one of its own, {}", row.presents))
+            }
+            EndpointResult::Unreachable => (Mark::Pending, "the controller cannot reach it".to_owned()),
+        };
+        link(mark, &row.host, &row.endpoint, &found)
+    });
+    let (mark, note) = if is_ready && status.state.is_some() {
+        (Mark::Ok, "no mismatch reported")
+    } else {
+        (Mark::Pending, "not checked")
+    };
+    let sites = target.filter(|_| status.served.is_empty()).map(Target::sites).unwrap_or_default();
+    let others = sites.iter().flat_map(|site| {
+        let endpoints = site.routers.iter().cloned().map(Endpoint::Router).chain([Endpoint::Public]);
+        endpoints.map(|endpoint| link(mark, &site.host, &endpoint.to_string(), note))
+    });
+    found.chain(others).collect()
 }
 
 fn print(explanation: &Explanation, events: &[Event]) -> anyhow::Result<()> {
     let summary = if explanation.has_certificate {
         output::good("has a good certificate")
+    } else if explanation.reason == Some(Reason::NotServed) {
+        output::bad("has a certificate that clients do not get")
     } else {
         output::bad("has no good certificate")
     };
@@ -274,6 +324,12 @@ fn print(explanation: &Explanation, events: &[Event]) -> anyhow::Result<()> {
         vec![format!("  {mark} {}", link.step), safe(&link.detail)]
     }))?;
     say(&format!("\n{}", safe(&explanation.message)))?;
+    if explanation.controller_running == Some(false) {
+        say(&format!(
+            "{} No controller is running, so nothing is renewed and this may be out of date.",
+            output::pending("Warning")
+        ))?;
+    }
     if let Some(time) = explanation.next_attempt_at {
         say(&format!("Next try: {time} ({})", relative(time, now())))?;
     }

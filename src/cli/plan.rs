@@ -1,28 +1,42 @@
 //! `plan`: what the controller would do, without doing it.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
 use kube::api::ListParams;
 use serde::Serialize;
 
+use super::check;
 use super::client::Connection;
 use super::flags::Selection;
 use super::output::{self, Format, safe, say};
-use crate::api::{Manifest, Resource};
+use crate::api::{Manifest, Resource, apply, is_object_name, offline, resource_of, text};
 use crate::engine::{Config, Intent, PlannedAction};
 use crate::io::cluster::Cluster;
+use crate::io::net::ChainVerifier;
+use crate::io::now;
+use crate::model::text::quoted;
+use crate::model::{Role, is_dns_label};
 use crate::run::dry_run::dry_run;
+use anyhow::{anyhow, ensure};
 
 /// Show the controller's first steps as a dry run: adoptions, orders and deletions
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  route-acme plan -A\n  route-acme plan -n shop --controller-namespace acme-controller"
+    after_help = "Examples:\n  route-acme plan -A\n  route-acme plan -f issuer.yaml\n  route-acme plan -n shop --controller-namespace acme-controller"
 )]
 pub struct Plan {
     /// In every namespace
     #[arg(long, short = 'A')]
     all_namespaces: bool,
+    /// Plan as if these manifests had been applied; - is standard input
+    #[arg(long, short, value_name = "FILE", num_args = 1..)]
+    filename: Vec<PathBuf>,
+    /// The controller's --trust-bundle, by which it judges certificates that it did not order
+    #[arg(long, value_name = "FILE")]
+    trust_bundle: Option<PathBuf>,
     /// For scripts
     #[arg(long, short, value_name = "FORMAT", ignore_case = true)]
     output: Option<Format>,
@@ -46,17 +60,38 @@ impl Plan {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let cluster = self.connection.open().await?;
         let mut scope = self.selection.scope();
+        let has_scope = self.all_namespaces || !scope.namespaces.is_empty();
+        let namespace = scope.namespaces.first().map_or(cluster.default_namespace(), |name| name);
+        let applied = read_files(&cluster, &self.filename, namespace).await?;
         if self.all_namespaces {
             scope.namespaces.clear();
-        } else if scope.namespaces.is_empty() {
-            scope.namespaces.push(cluster.default_namespace().into());
+        } else if !has_scope {
+            let in_files =
+                applied.iter().map(|(_, manifest)| &*manifest.metadata.namespace).filter(|name| !name.is_empty());
+            let in_files: BTreeSet<_> = in_files.collect();
+            scope.namespaces = if in_files.is_empty() { [cluster.default_namespace()].into() } else { in_files }
+                .into_iter()
+                .map(Into::into)
+                .collect();
         }
         let install = match self.selection.controller_namespace.clone() {
             Some(install) => install,
             None => find_install(&cluster, scope.namespaces.first().map(|name| &**name)).await,
         };
-        let (mut actions, unread) =
-            dry_run(&cluster, Config::new(&install), self.selection.reader(&install), &scope).await?;
+        // A shared issuer can move the certificates of every namespace.
+        let is_shared_issuer = |(role, manifest): &(Role, Manifest)| {
+            matches!(role, Role::Issuer(_)) && ["", &install].contains(&&*manifest.metadata.namespace)
+        };
+        if !has_scope && applied.iter().any(is_shared_issuer) {
+            scope.namespaces.clear();
+        }
+        let mut reader = self.selection.reader(&install);
+        // A file that holds an Ingress is a question about it, so that needs no --ingress.
+        reader.kinds.extend(applied.iter().filter_map(|(role, _)| role.target_kind()));
+        reader.kinds.sort();
+        reader.kinds.dedup();
+        let chains = ChainVerifier::new(self.trust_bundle);
+        let (mut actions, unread) = dry_run(&cluster, Config::new(&install), reader, &scope, &applied, &chains).await?;
         actions.retain(|action| scope.namespaces.is_empty() || scope.namespaces.contains(&action.objects[0].namespace));
         actions.sort_by(|a, b| a.objects.cmp(&b.objects));
         unread.iter().for_each(|error| {
@@ -68,6 +103,43 @@ impl Plan {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// The objects in the files, each as it would be once applied. `namespace` is for those that name none.
+async fn read_files(cluster: &Cluster, files: &[PathBuf], namespace: &str) -> anyhow::Result<Vec<(Role, Manifest)>> {
+    let mut applied = Vec::new();
+    for path in files {
+        let objects = check::read(path).and_then(|bytes| offline::objects(&bytes));
+        for object in objects.map_err(|why| anyhow!("{} cannot be read: {why}", path.display()))? {
+            let kind = text(&object["kind"]);
+            ensure!(
+                !kind.is_empty(),
+                "{} holds something that is no Kubernetes object, since it has no kind",
+                path.display()
+            );
+            let Some(role) = apply::role_of(&object) else { continue };
+            let name = text(&object["metadata"]["name"]);
+            let namespace = match text(&object["metadata"]["namespace"]) {
+                _ if role == Role::CLUSTER_ISSUER => "",
+                "" => namespace,
+                own => own,
+            };
+            let place = format!("{}: {kind} {}", path.display(), quoted(name));
+            ensure!(
+                is_object_name(name) && (namespace.is_empty() || is_dns_label(namespace)),
+                "{place} needs a name and a namespace of lower-case letters, digits and hyphens"
+            );
+            let live = match cluster.at(resource_of(role), namespace).get(name).await {
+                Err(error) if error.is_not_found() => None,
+                found => Some(found?),
+            };
+            let manifest =
+                apply::applied(role, &object, live, namespace, now()).map_err(|why| anyhow!("{place}: {why}"))?;
+            applied.retain(|(other, earlier): &(Role, Manifest)| earlier.key(*other) != manifest.key(role));
+            applied.push((role, manifest));
+        }
+    }
+    Ok(applied)
 }
 
 /// Where the Deployment is, if that is beyond doubt; the shared issuers are there.

@@ -2,13 +2,13 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use clap::Args;
 use serde_json::json;
 
 use super::client::{Event, Named, Subject};
 use super::output::{self, safe, say};
-use crate::api::annotations::{RENEW, REVOKE};
+use crate::api::annotations::{RENEW, REVOKE, REVOKE_AFTER_REPLACING};
 use crate::api::targets::adapter;
 use crate::io::cluster::Cluster;
 use crate::io::now;
@@ -24,12 +24,15 @@ pub struct Renew {
     patience: Patience,
 }
 
-/// Revoke the certificate. It is replaced at once
+/// Revoke the certificate at once, and order a new one
 #[derive(Args)]
-#[command(after_help = "Examples:\n  route-acme revoke shop --wait")]
+#[command(after_help = "Examples:\n  route-acme revoke shop --wait\n  route-acme revoke shop --after-replacing")]
 pub struct Revoke {
     #[command(flatten)]
     named: Named,
+    /// Revoke only once the new certificate is written, so that clients never get a revoked one
+    #[arg(long)]
+    after_replacing: bool,
     #[command(flatten)]
     patience: Patience,
 }
@@ -71,7 +74,8 @@ impl Revoke {
             );
         }
         let what = format!("the revocation of serial {}", safe(&serial));
-        ask(&cluster, &subject, (REVOKE, serial), &what, &self.patience).await
+        let annotation = if self.after_replacing { REVOKE_AFTER_REPLACING } else { REVOKE };
+        ask(&cluster, &subject, (annotation, serial), &what, &self.patience).await
     }
 }
 
@@ -114,7 +118,8 @@ async fn wait(cluster: &Cluster, before: &Subject, mut shown: Vec<Event>, timeou
             ))?;
         }
         shown = events;
-        if status.state == Some(State::Ready) && status.serial != earlier.serial {
+        let is_revoking = earlier.serial.as_ref().is_some_and(|serial| status.revoking.contains(serial));
+        if status.state == Some(State::Ready) && status.serial != earlier.serial && !is_revoking {
             return say(&format!("{} serves a new certificate. {}", before.title(), safe(&status.message)));
         }
         let refused = status
@@ -128,6 +133,12 @@ async fn wait(cluster: &Cluster, before: &Subject, mut shown: Vec<Event>, timeou
             bail!("{} The next try is at {time}.", status.message);
         }
         if now() >= began + timeout {
+            ensure!(
+                !is_revoking || status.serial == earlier.serial,
+                "the certificate is replaced, but not revoked after {}; the request stands. {}",
+                roughly(timeout),
+                status.message
+            );
             bail!(
                 "no new certificate after {}; the request stands, and `route-acme explain` shows how",
                 roughly(timeout)

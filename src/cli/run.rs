@@ -50,6 +50,12 @@ pub struct Run {
     /// When to let the CA try, though the self check has not passed
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_duration)]
     self_check_timeout: Duration,
+    /// Where the served check connects, at routers and public addresses
+    #[arg(long, value_name = "PORT", default_value_t = 443, value_parser = port)]
+    served_check_port: u16,
+    /// How often to check which certificate clients get; 0 turns the check off
+    #[arg(long, value_name = "DURATION", default_value = "6h", value_parser = parse_duration)]
+    served_check_interval: Duration,
     /// Where to ask a router directly [default: router-internal-<ROUTER>.openshift-ingress.svc]
     #[arg(long, value_name = "[ROUTER=]HOST[:PORT]", value_delimiter = ',', value_parser = flags::router_address)]
     router_address: Vec<RouterAddress>,
@@ -121,6 +127,10 @@ struct Inherited {
     exposer_image: Option<String>,
 }
 
+fn port(typed: &str) -> Result<u16, &'static str> {
+    typed.trim().parse().ok().filter(|port| *port > 0).ok_or("expected a port from 1 to 65535")
+}
+
 fn rsa_size(typed: &str) -> Result<KeyAlgorithm, &'static str> {
     format!("rsa-{}", typed.trim()).parse().map_err(|_| "CAs take 2048, 3072 or 4096")
 }
@@ -147,6 +157,10 @@ impl Run {
             tracing::warn!("--exposer-image is ignored: it names openshift-acme's image. Ours is --responder-image");
         }
         let timing = inherited.timing()?;
+        ensure!(
+            self.served_check_interval.is_zero() || self.served_check_interval >= seconds(1),
+            "--served-check-interval must be at least 1s, or 0 to turn the check off"
+        );
         let scope = self.selection.scope();
         ensure!(
             scope.namespaces.is_empty() || scope.namespaces.iter().any(|name| !scope.excluded.contains(name)),
@@ -169,6 +183,7 @@ impl Run {
                 backoff_initial: inherited.cert_order_backoff_initial,
                 backoff_max: inherited.cert_order_backoff_max,
                 max_orders: self.max_orders.into(),
+                served_check_interval: self.served_check_interval,
                 ..Config::new(&install)
             },
             reader: Reader {
@@ -176,7 +191,7 @@ impl Run {
                 exposer_annotations: self.exposer_annotation.into_iter().collect(),
                 ..self.selection.reader(&install)
             },
-            prober: Prober::new(net.clone(), self.self_check_port, self.router_address),
+            prober: Prober::new(net.clone(), self.self_check_port, self.served_check_port, self.router_address),
             listen: self.listen,
             metrics_listen: self.metrics_listen,
             pod_name: setting("POD_NAME"),

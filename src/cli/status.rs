@@ -1,5 +1,6 @@
 //! `status`: a table of managed objects.
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use clap::Args;
@@ -11,8 +12,9 @@ use super::client::{Connection, Subject};
 use super::flags;
 use super::output::{self, Format, relative, safe};
 use crate::api::{Manifest, Reader, TEMPORARY_LABEL, annotations, targets};
+use crate::engine::policy::readiness::{self, Findings};
 use crate::io::now;
-use crate::model::{Names, Reason, State, TargetKind, Time, Warning};
+use crate::model::{Names, Reason, State, Target, TargetKind, Time, Want, Warning};
 
 /// List the Routes and Ingresses that ask for a certificate
 #[derive(Args)]
@@ -49,6 +51,9 @@ struct Row {
     expires_at: Option<Time>,
     renew_at: Option<Time>,
     next_attempt_at: Option<Time>,
+    renewal_overdue: bool,
+    /// None where the user may not read its Lease.
+    controller_running: Option<bool>,
 }
 
 impl Status {
@@ -58,7 +63,7 @@ impl Status {
             if self.all_namespaces { "" } else { self.namespace.as_deref().unwrap_or(cluster.default_namespace()) };
         let users_own = ListParams::default().labels(&format!("{TEMPORARY_LABEL}!=true"));
         let reader = Reader::new("");
-        let mut rows = Vec::new();
+        let (mut rows, mut running) = (Vec::new(), BTreeMap::new());
         let mut has_routes = true;
         for &kind in TargetKind::VARIANTS {
             let adapter = targets::adapter(kind);
@@ -75,12 +80,22 @@ impl Status {
                 .into_iter()
                 .filter(|manifest| adapter.generated_from(manifest).is_none())
                 .map(|manifest| Subject::new(kind, manifest));
-            rows.extend(
-                subjects
-                    .filter(|subject| {
-                        subject.status.is_some() || targets::asks(&reader, &subject.manifest) != Ok(false)
-                    })
-                    .map(row),
+            for subject in
+                subjects.filter(|it| it.status.is_some() || targets::asks(&reader, &it.manifest) != Ok(false))
+            {
+                let install = subject.status.as_ref().and_then(|status| status.install.clone());
+                if !running.contains_key(&install) {
+                    running.insert(install.clone(), subject.controller_is_running(&cluster).await);
+                }
+                rows.push(row(subject, running[&install], now()));
+            }
+        }
+        for install in
+            running.iter().filter(|(_, running)| **running == Some(false)).filter_map(|(install, _)| install.as_deref())
+        {
+            anstream::eprintln!(
+                "{} no controller is running in namespace {install}, so nothing is renewed and these states may be out of date",
+                output::pending("warning:")
             );
         }
         match self.output {
@@ -104,8 +119,27 @@ impl Status {
     }
 }
 
-fn row(subject: Subject) -> Row {
-    let (hosts, status) = (subject.hosts(), subject.status.unwrap_or_default());
+/// Whether the object itself shows that a `Ready` in its status is no longer true. Secrets are not read for this.
+fn contradicts_ready(subject: &Subject, now: Time) -> bool {
+    let expiry = subject.status.as_ref().and_then(|status| status.certificate_meta.as_ref()).map(|meta| meta.not_after);
+    let lacks = |target: &Target, want: &Want| {
+        let held = readiness::held(target, want, None);
+        !readiness::is_read_from_secret(target, want)
+            && readiness::check(target, want, held.as_deref(), Findings::default(), now).is_err()
+    };
+    expiry.is_some_and(|time| time <= now)
+        || subject.target().is_some_and(|target| {
+            target.admission.refusal().is_some() || target.wants.iter().any(|want| lacks(&target, want))
+        })
+}
+
+fn row(subject: Subject, controller_running: Option<bool>, now: Time) -> Row {
+    let (hosts, mut status) = (subject.hosts(), subject.status.clone().unwrap_or_default());
+    if status.state == Some(State::Ready) && contradicts_ready(&subject, now) {
+        status.state = Some(State::Waiting);
+        status.message =
+            "Its status says Ready, but it no longer holds a good certificate that routers admit.".to_owned();
+    }
     Row {
         kind: subject.kind,
         namespace: subject.manifest.metadata.namespace,
@@ -119,6 +153,8 @@ fn row(subject: Subject) -> Row {
         expires_at: status.certificate_meta.map(|meta| meta.not_after),
         renew_at: status.renew_at,
         next_attempt_at: status.next_attempt_at,
+        renewal_overdue: status.renew_at.is_some_and(|time| time <= now),
+        controller_running,
     }
 }
 
@@ -128,23 +164,31 @@ fn cells(row: &Row, now: Time) -> Vec<String> {
         kind => format!("{}/{}", kind.to_string().to_lowercase(), row.name),
     };
     let problem = row.reason.filter(|reason| reason.is_warning());
-    // A status outlives a controller that has stopped.
+
     let expired = row.expires_at.is_some_and(|time| time <= now);
     let state = match row.state {
-        Some(State::Ready) if expired => output::bad("Expired"),
-        Some(State::Ready) if problem.is_none() => output::good("Ready"),
+        Some(State::Ready | State::Waiting) if expired => output::bad("Expired"),
+        Some(State::Ready) if problem.is_none() && !row.renewal_overdue && row.controller_running != Some(false) => {
+            output::good("Ready")
+        }
         Some(State::Failed) => output::bad("Failed"),
         Some(state) => output::pending(&state.to_string()),
         None => output::pending("Unseen"),
     };
     let next = match (problem, row.next_attempt_at.filter(|time| *time > now), row.renew_at) {
-        (Some(reason), Some(time), _) => format!("{reason}: next try {}; see explain", relative(time, now)),
-        (Some(reason), None, _) => format!("{reason}: see explain"),
-        _ if row.reason == Some(Reason::Issuing) => "ordering".to_owned(),
-        (_, _, Some(time)) if time > now => format!("renews {}", relative(time, now)),
-        (_, _, Some(time)) => format!("renewal was due {}", relative(time, now)),
-        _ => "no controller has reported on it; see explain".to_owned(),
+        (Some(reason), Some(time), _) => Some(format!("{reason}: next try {}; see explain", relative(time, now))),
+        (Some(reason), None, _) => Some(format!("{reason}: see explain")),
+        _ if row.reason == Some(Reason::Issuing) => Some("ordering".to_owned()),
+        _ if row.renewal_overdue => None,
+        _ if row.state == Some(State::Waiting) => Some("see explain".to_owned()),
+        (_, _, Some(time)) => Some(format!("renews {}", relative(time, now))),
+        _ => Some("no controller has reported on it; see explain".to_owned()),
     };
+    let overdue =
+        row.renew_at.filter(|_| row.renewal_overdue).map(|time| format!("renewal was due {}", relative(time, now)));
+    let stopped = (row.controller_running == Some(false)).then(|| "no controller is running".to_owned());
+    let next = next.filter(|_| stopped.is_none() || problem.is_some());
+    let steps: Vec<_> = [stopped, overdue, next].into_iter().flatten().collect();
     let or_dash =
         |text: Option<String>| text.filter(|text| !text.is_empty()).map_or_else(|| "-".to_owned(), |text| safe(&text));
     let (hosts, expiry) = (Names::new(row.hosts.clone()).to_string(), row.expires_at.map(|time| relative(time, now)));
@@ -155,6 +199,6 @@ fn cells(row: &Row, now: Time) -> Vec<String> {
         state,
         or_dash(row.issuer.clone()),
         or_dash(expiry),
-        next,
+        steps.join("; "),
     ]
 }

@@ -18,6 +18,8 @@ pub struct Config {
     pub backoff_initial: Duration,
     pub backoff_max: Duration,
     pub max_orders: usize,
+    /// Zero turns the served check off.
+    pub served_check_interval: Duration,
 }
 
 impl Config {
@@ -32,6 +34,7 @@ impl Config {
             backoff_initial: minutes(5),
             backoff_max: hours(24),
             max_orders: 64,
+            served_check_interval: hours(6),
         }
     }
 }

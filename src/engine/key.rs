@@ -10,7 +10,7 @@ pub enum ReconcileKey {
     Target(ObjectKey),
     Issuer(ObjectKey),
     Backend(ObjectKey),
-    /// Removes one exposer, if no certificate wants it.
+    /// Removes an exposer that no certificate wants, or empties a backup that has expired.
     Sweep(ObjectKey),
 }
 

@@ -14,6 +14,7 @@ mod views;
 mod wait;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use self::cache::{Cache, WatchFreshness};
 pub use self::config::Config;
@@ -21,10 +22,11 @@ use self::key::ReconcileKey;
 use self::runtime::{Context, FairnessQuota, Finished, Operation, Operations, Queue};
 pub use self::shared::Metric;
 use self::shared::Shared;
-pub use self::views::dry_run::{Intent, PlannedAction};
+pub use self::views::dry_run::{Intent, Lookups, PlannedAction};
 pub use self::views::gauges::{Gauges, HostGauge, IssuerGauge};
 use crate::model::{
-    CaRequest, Change, ClusterEffect, Effect, Failure, Input, ObjectKey, Outcome, Reply, Role, Source, Task, Time,
+    CaRequest, Change, ClusterEffect, Effect, Failure, Input, Issuer, ObjectKey, Outcome, Reply, Role, Source, Task,
+    Time, VerifyChain,
 };
 
 /// What is kept for one key between its reconciles.
@@ -160,13 +162,28 @@ impl Engine {
         views::dry_run::wanted_secrets(&self.cache).cloned().collect()
     }
 
+    /// The chains that [`Self::dry_run`] needs to have been verified.
+    pub fn wanted_chains(&self, now: Time) -> Vec<VerifyChain> {
+        views::dry_run::wanted_chains(&self.cache, now)
+    }
+
+    pub fn issuers(&self) -> impl Iterator<Item = &Issuer> {
+        self.cache.issuers().map(|issuer| &**issuer)
+    }
+
+    /// The namespaces whose labels [`Self::dry_run`] needs.
+    pub fn wanted_namespaces(&self) -> BTreeSet<Arc<str>> {
+        views::dry_run::wanted_namespaces(&self.cache)
+    }
+
     /// What would be done first. A Secret that was not shown is taken as missing.
-    pub fn dry_run(&self, now: Time) -> Vec<PlannedAction> {
-        views::dry_run::plan(&self.cache, now)
+    pub fn dry_run(&self, lookups: &Lookups, now: Time) -> Vec<PlannedAction> {
+        views::dry_run::plan(&self.cache, lookups, now)
     }
 
     fn start_or_stop(&mut self, now: Time) {
-        self.held_up_until = self.cache.predecessor_leads_until().filter(|until| now < *until);
+        self.held_up_until =
+            self.cache.predecessor_leads_until(Some(&self.cache.config.install)).filter(|until| now < *until);
         let working = self.leading && self.is_synced() && self.held_up_until.is_none();
         self.clock = now;
         if working != self.working {
@@ -208,6 +225,7 @@ impl Engine {
 
     fn watched(&mut self, change: Change, now: Time) {
         if self.cache.store.admit_watched(&change) {
+            self.shared.predecessor.note_change(&self.cache, &change);
             let yielding = self.shared.installations.note_change(&self.cache, &change, now);
             self.enqueue(yielding.into_iter().map(ReconcileKey::Certificate));
             self.apply(change, now);
@@ -230,6 +248,11 @@ impl Engine {
                 let is_news = self.cache.store.admit_written(change, effect.preconditions());
                 if is_news {
                     self.apply(change.clone(), now);
+                } else if outcome.is_err() && change.key.role == Role::TlsSecret {
+                    // No watch shows this Secret, so what was read of it is out of date.
+                    self.shared.secrets.forget(&change.key);
+                    let users = self.cache.index.secret_users(&change.key).to_vec();
+                    self.enqueue(users.into_iter().map(ReconcileKey::Target));
                 }
             }
             // Renewal advice can fail while orders work.

@@ -18,7 +18,7 @@ use self::acme::Acme;
 use self::cluster::{Cluster, Writer};
 use self::dns::Dns;
 use self::metrics::Metrics;
-use self::net::Net;
+use self::net::{ChainVerifier, Net};
 use self::probe::Prober;
 use crate::model::{Duration, Effect, Failure, Outcome, Problem, Reason, Reply, Task, Time, seconds};
 
@@ -33,6 +33,7 @@ pub struct Io {
     acme: Acme,
     dns: Dns,
     prober: Prober,
+    chains: ChainVerifier,
     metrics: Arc<Metrics>,
 }
 
@@ -48,6 +49,7 @@ impl Io {
         let writer = Arc::new(writer);
         Self {
             acme: Acme::new(net.clone(), cluster.clone(), writer.clone(), metrics.clone()),
+            chains: net.chain_verifier(),
             dns: Dns::new(net, cluster, authoritative_port),
             writer,
             prober,
@@ -57,10 +59,10 @@ impl Io {
 
     pub async fn perform(&self, task: Task) -> Outcome {
         let (reason, what) = match task.effect {
-            Effect::Cluster(_) => (Reason::ClusterError, "The API server"),
+            Effect::Cluster(_) | Effect::VerifyChain(_) => (Reason::ClusterError, "The API server"),
             Effect::Ca { .. } => (Reason::CAUnavailable, "The CA"),
             Effect::Dns(_) => (Reason::DNSUpdateFailed, "The DNS provider"),
-            Effect::Probe(_) => (Reason::SelfCheckFailed, "The host"),
+            Effect::Probe(_) | Effect::ProbeServed(_) => (Reason::SelfCheckFailed, "The host"),
         };
         let work = async {
             // Boxed, so that a task is as large as its own kind of effect and not as the largest.
@@ -68,6 +70,16 @@ impl Io {
                 Effect::Cluster(effect) => Box::pin(self.writer.perform(&task.namespace, effect)).await,
                 Effect::Ca { issuer, request } => Box::pin(self.acme.perform(&task.namespace, &issuer, request)).await,
                 Effect::Dns(effect) => Box::pin(self.dns.perform(&task.namespace, *effect)).await,
+                Effect::ProbeServed(probe) => {
+                    Ok(Reply::Served(Box::pin(self.prober.served(&task.namespace, &probe)).await))
+                }
+                Effect::VerifyChain(wanted) => {
+                    let chain = Box::pin(self.writer.held_chain(&task.namespace, &wanted)).await?;
+                    self.chains
+                        .verify(&chain, wanted.ca_bundle.as_deref(), now())
+                        .map(Reply::Verified)
+                        .ok_or(Failure::Stale(None))
+                }
                 Effect::Probe(probe) => {
                     let result = Box::pin(self.prober.probe(&task.namespace, &probe)).await;
                     self.metrics.count_self_check(&result);

@@ -55,6 +55,11 @@ impl Certificate {
         !self.self_signed && self.not_before <= now + hours(1) && now < self.not_after && self.names.cover(names)
     }
 
+    /// The identifier of the key that signed it.
+    pub fn authority_key(&self) -> Option<&str> {
+        self.ari_id.as_deref()?.split('.').next()
+    }
+
     /// From here on a renewal is overdue enough to warn about.
     pub fn expiring_from(&self) -> Time {
         self.not_after - self.lifetime() / 6

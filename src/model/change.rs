@@ -93,6 +93,12 @@ pub struct TlsSecret {
     /// The UID of the Route that owns it.
     pub owner: Option<Arc<str>>,
     pub certificate: Option<Arc<Certificate>>,
+    /// Whether it holds a key, sound or not.
+    pub has_key: bool,
+    /// Whether we took it from someone else, with `replace`.
+    pub taken: bool,
+    /// Whether it was taken, and someone has put another pair into it since. That pair is never adopted.
+    pub holds_foreign_pair: bool,
 }
 
 /// Who manages a Secret.
@@ -100,8 +106,12 @@ pub struct TlsSecret {
 pub enum SecretManager {
     Us,
     Nobody,
-    /// Says why it is not ours to write.
+    /// We made it to keep a pair that we replaced, and it still holds that pair.
+    Backup,
+    /// Says who or what has it. `replace` overrules that.
     Other(String),
+    /// Says why it cannot be written at all.
+    Unwritable(String),
 }
 
 /// The controller's ready pods.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     DnsAccess, ExposerPlan, Issuer, IssuerCondition, KeyAlgorithm, Names, ObjectKey, Preconditions, Probe, Problem,
-    Record, Replicas, Status, Time, TxtValue,
+    Record, Replicas, ServedProbe, Status, Time, TxtValue, VerifyChain,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,15 +21,18 @@ pub enum Effect {
     Ca { issuer: Arc<Issuer>, request: CaRequest },
     Dns(Box<DnsEffect>),
     Probe(Probe),
+    ProbeServed(ServedProbe),
+    VerifyChain(VerifyChain),
 }
 
 impl Effect {
     /// The state of the object that a write was planned from.
     pub fn preconditions(&self) -> Option<&Preconditions> {
-        use ClusterEffect::{Delete, PatchTarget, WriteIssuerStatus, WriteRecord, WriteSecret};
+        use ClusterEffect::{Delete, EmptyBackup, PatchTarget, WriteIssuerStatus, WriteRecord, WriteSecret};
         match self {
             Self::Cluster(
                 Delete { preconditions, .. }
+                | EmptyBackup { preconditions, .. }
                 | PatchTarget { preconditions, .. }
                 | WriteIssuerStatus { preconditions, .. },
             ) => Some(preconditions),
@@ -68,6 +71,24 @@ pub enum ClusterEffect {
         preconditions: Option<Preconditions>,
         from: Stored,
         owner: Option<(ObjectKey, Arc<str>)>,
+        /// It was someone else's. It keeps its owners, and is marked so that their pair is never adopted.
+        taken: bool,
+    },
+    /// Copies the pair in a target or a Secret to a Secret of its own, in the namespace `into`.
+    BackUp {
+        from: ObjectKey,
+        preconditions: Preconditions,
+        into: Arc<str>,
+    },
+    EmptyBackup {
+        key: ObjectKey,
+        preconditions: Preconditions,
+    },
+    /// Finds another target in the same namespace that has this host and holds this certificate.
+    FindSibling {
+        target: ObjectKey,
+        host: String,
+        fingerprint: String,
     },
     /// Lets the routers read this Secret.
     GrantRouter {
@@ -102,6 +123,10 @@ pub enum KeyChange {
     Promote(Arc<str>),
     /// Copy the record's certificate, and its key, from this Route or Secret.
     Adopt(ObjectKey),
+    /// Copy the current pair under this serial number, so that it can be revoked after it has been replaced.
+    KeepForRevocation(String),
+    /// Remove that copy.
+    DropRevoked(String),
     Erase,
 }
 
@@ -169,7 +194,13 @@ pub enum CaRequest {
         record: ObjectKey,
         preconditions: Preconditions,
     },
-    Revoke(Stored),
+    /// Without `by_account`, or if the CA refuses the account, the certificate's own key signs the request.
+    Revoke {
+        serial: String,
+        record: ObjectKey,
+        preconditions: Preconditions,
+        by_account: bool,
+    },
     ReadWindow {
         ari_id: String,
     },

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dns01, Duration, IssuerSpec, ObjectKey, Preconditions, Problem, Role, Time};
+use super::{Dns01, Duration, IssuerSpec, ObjectKey, Preconditions, Problem, Role, Time, origin};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Issuer {
     pub key: ObjectKey,
     pub preconditions: Preconditions,
     pub rank: Rank,
+    /// Whether its CA is a test CA, which browsers do not trust.
+    pub staging: bool,
     /// Where its Secrets are.
     pub secret_namespace: Arc<str>,
     pub spec: Result<IssuerSpec, Problem>,
@@ -37,6 +39,17 @@ impl Issuer {
     }
 }
 
+/// Whether this URL is at a well-known test CA: Let's Encrypt's, Google's or Buypass's.
+pub fn is_staging_url(url: &str) -> bool {
+    const ORIGINS: [&str; 4] = [
+        "https://acme-staging-v02.api.letsencrypt.org",
+        "https://acme-staging.api.letsencrypt.org",
+        "https://dv.acme-v02.test-api.pki.goog",
+        "https://api.test4.buypass.no",
+    ];
+    ORIGINS.contains(&origin(url))
+}
+
 /// Greater is better: a namespace's own, then the highest priority, then the newest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,6 +57,13 @@ pub struct Rank {
     pub tenant_owned: bool,
     pub priority: i64,
     pub created: Time,
+}
+
+impl Rank {
+    /// The rank without the age, which only settles ties for new certificates.
+    pub fn level(self) -> (bool, i64) {
+        (self.tenant_owned, self.priority)
+    }
 }
 
 /// A CRD issuer's status.
@@ -66,6 +86,8 @@ pub struct Account {
     pub thumbprint: String,
     /// How far the CA's clock is from ours.
     pub clock_skew: Duration,
+    /// Whether the CA has registered it just now.
+    pub is_new: bool,
 }
 
 /// A DNS provider, with all that is needed to use it after its issuer is gone.

@@ -29,7 +29,12 @@ impl Names {
 
     /// Whether a certificate for these names is valid for all of `wanted`.
     pub fn cover(&self, wanted: &Names) -> bool {
-        wanted.iter().all(|name| self.contains(name) || wildcard_over(name).is_some_and(|wide| self.contains(&wide)))
+        wanted.iter().all(|name| self.cover_name(name))
+    }
+
+    pub fn cover_name(&self, name: &str) -> bool {
+        let has = |name: &str| self.iter().any(|own| own == name);
+        has(name) || wildcard_over(name).is_some_and(|wide| has(&wide))
     }
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Account, AcmeError, CaError, Certificate, Change, Duration, Labels, OrderView, ProbeResult, Problem, Reason,
-    TlsSecret, TxtPlace, Window,
+    Account, AcmeError, CaError, Certificate, ChainVerification, Change, Duration, Handshakes, Labels, ObjectKey,
+    OrderView, ProbeResult, Problem, Reason, TlsSecret, TxtPlace, Window,
 };
 
 pub type Outcome = Result<Reply, Failure>;
@@ -33,6 +33,11 @@ pub enum Reply {
     /// The name servers that do not show the value yet.
     TxtMissingOn(Vec<String>),
     ProbeResult(ProbeResult),
+    Served(Vec<Handshakes>),
+    Verified(ChainVerification),
+    /// The Secret that holds the copy.
+    BackedUp(ObjectKey),
+    Sibling(Option<ObjectKey>),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -17,6 +17,9 @@ pub enum Reason {
     Adopted,
     Restored,
     Revoked,
+    Replaced,
+    IssuerChanged,
+    AccountCreated,
     NoIssuer,
     InvalidIssuer,
     InvalidAnnotation,
@@ -33,6 +36,9 @@ pub enum Reason {
     CAUnavailable,
     OrderRejected,
     CertificateRejected,
+    CertificateRevoked,
+    NotServed,
+    Untrusted,
     Conflict,
     Expiring,
     ClockSkewed,
@@ -42,7 +48,8 @@ pub enum Reason {
 
 impl Reason {
     pub fn is_warning(self) -> bool {
-        !matches!(self, Self::Issuing | Self::Issued | Self::Adopted | Self::Restored | Self::Revoked)
+        use Reason::*;
+        !matches!(self, Issuing | Issued | Adopted | Restored | Revoked | Replaced | IssuerChanged | AccountCreated)
     }
 }
 

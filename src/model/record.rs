@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Authorization, Certificate, CertificateKey, KeyAlgorithm, Names, ObjectKey, OfferedChallenge, Preconditions,
-    Problem, Rank, TextList, Time, TxtValue, Window, challenge_path,
+    Problem, Provenance, Rank, TextList, Time, TxtValue, Window, challenge_path, is_staging_url,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +33,12 @@ pub struct Record {
     /// Serial numbers of the latest certificates that were replaced. None of them is adopted again.
     #[serde(skip_serializing_if = "TextList::is_empty")]
     pub replaced: TextList,
+    /// Those of `replaced` that neither we nor openshift-acme ordered. Each is backed up before it is overwritten.
+    #[serde(skip_serializing_if = "TextList::is_empty")]
+    pub foreign: TextList,
+    /// Each is stored before the CA is asked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub revocations: Vec<Revocation>,
     /// Serial numbers of the latest certificates that were revoked.
     #[serde(skip_serializing_if = "TextList::is_empty")]
     pub revoked: TextList,
@@ -69,6 +75,23 @@ impl Record {
         self.targets.iter().find(|member| &*member.uid == uid)
     }
 
+    /// Whether the CA has revoked it, or may have by now.
+    pub fn has_revoked(&self, serial: &str) -> bool {
+        self.revoked.contains(serial) || self.pending_revocations().any(|it| it.serial == serial && !it.after_replacing)
+    }
+
+    /// Whether we or openshift-acme are known to have ordered the certificate with this serial number.
+    pub fn has_ordered(&self, serial: &str) -> bool {
+        match self.current.as_ref().filter(|current| current.certificate.serial == serial) {
+            Some(current) => current.is_ours(),
+            None => self.replaced.contains(serial) && !self.foreign.contains(serial),
+        }
+    }
+
+    pub fn pending_revocations(&self) -> impl Iterator<Item = &Revocation> {
+        self.revocations.iter().filter(|revocation| revocation.done.is_none())
+    }
+
     pub fn challenges(&self) -> &[Challenge] {
         self.order.as_ref().map_or(&[], |order| &order.challenges)
     }
@@ -86,6 +109,20 @@ pub struct Member {
     pub since: Time,
 }
 
+/// While it is pending, the record's Secret keeps the certificate and its key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Revocation {
+    pub serial: String,
+    pub not_after: Time,
+    /// Where it was ordered, and by whom.
+    pub directory: Arc<str>,
+    pub account: Arc<str>,
+    /// Whether it waits until no target holds the certificate.
+    pub after_replacing: bool,
+    pub done: Option<Time>,
+}
+
 /// The last order that ended with its challenges open. Routers may serve them a while longer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dropped {
@@ -94,7 +131,7 @@ pub struct Dropped {
 }
 
 /// Which issuer was taken, and why it stays.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Choice {
     pub issuer: ObjectKey,
@@ -105,6 +142,15 @@ pub struct Choice {
     /// The rank of a better issuer that was already there. Only one above it counts as appearing later.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub passed_over: Option<Rank>,
+    /// Set for a staging issuer: when the newest production issuer that was already there had been created.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub newest_production: Option<Time>,
+}
+
+impl Choice {
+    pub fn is_staging(&self) -> bool {
+        self.newest_production.is_some() || is_staging_url(&self.directory)
+    }
 }
 
 /// The certificate in the record's Secret, and how it got there.
@@ -116,6 +162,7 @@ pub struct Current {
     pub obtained: Time,
     /// The account that ordered it; None if it was adopted.
     pub account: Option<Arc<str>>,
+    /// For an adopted one, the CA that is to renew it.
     pub directory: Option<Arc<str>>,
     pub order_url: Option<String>,
     pub profile: Option<String>,
@@ -123,8 +170,19 @@ pub struct Current {
     /// The CA wanted it renewed as soon as it was issued. Obeying that would loop.
     #[serde(default)]
     pub born_due: bool,
+    /// Set before the CA is asked to revoke it.
     #[serde(default)]
     pub revoked: bool,
+    /// None if we ordered it, or an earlier release adopted it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provenance: Option<Arc<Provenance>>,
+}
+
+impl Current {
+    /// Whether we or openshift-acme ordered it, and so made its key.
+    pub fn is_ours(&self) -> bool {
+        self.account.is_some() || self.order_url.is_some()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -141,6 +199,9 @@ pub struct Order {
     /// How many seconds the CA's clock was from ours.
     #[serde(default)]
     pub clock_skew: u64,
+    /// Why the certificate leaves the CA that it had, if it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issuer_change: Option<String>,
     /// One for each name that needs validating.
     #[serde(rename = "proofs")]
     pub challenges: Vec<Challenge>,

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use super::{Problem, Reason, Time};
+use super::{EndpointStatus, NotServed, Problem, Reason, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
 pub enum State {
-    /// It has a good certificate. The reason tells if a renewal is in trouble.
+    /// It holds a good certificate, and nothing shows that clients get another. The reason tells if a renewal is in trouble.
     Ready,
     Issuing,
     /// For something outside the controller.
@@ -41,6 +41,12 @@ pub struct Status {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_attempt_at: Option<Time>,
     pub names: Vec<NameStatus>,
+    /// What each router and public address presents. Only while the reason is `NotServed`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub served: Vec<EndpointStatus>,
+    /// The serial numbers that the CA has yet to revoke.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub revoking: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificate_meta: Option<CertificateMeta>,
     pub provisioning_status: ProvisioningStatus,
@@ -139,7 +145,13 @@ impl Status {
             serial: self.serial.as_deref().map(Into::into),
             next_attempt_at: self.next_attempt_at,
             order_url: self.provisioning_status.order_uri.as_deref().map(Into::into),
+            not_served: self.not_served().map(Arc::new),
         }
+    }
+
+    fn not_served(&self) -> Option<NotServed> {
+        let problem = Problem::new(self.reason.filter(|reason| *reason == Reason::NotServed)?, &self.message, "");
+        Some(NotServed { problem, endpoints: self.served.clone() })
     }
 }
 
@@ -154,4 +166,12 @@ pub struct StatusHint {
     pub serial: Option<Box<str>>,
     pub next_attempt_at: Option<Time>,
     pub order_url: Option<Box<str>>,
+    pub not_served: Option<Arc<NotServed>>,
+}
+
+impl StatusHint {
+    /// The order's URL, unless the status is about another certificate. openshift-acme's names no serial number.
+    pub fn order_url_of(&self, serial: &str) -> Option<&str> {
+        self.order_url.as_deref().filter(|_| self.serial.as_deref().is_none_or(|own| own == serial))
+    }
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use strum::{Display, EnumString, VariantNames};
 
 use super::{
-    Certificate, Duration, ExposerKind, KeyAlgorithm, Names, ObjectKey, Preconditions, Problem, StatusHint, Time,
+    Certificate, Duration, ExposerKind, KeyAlgorithm, MAX_NAMES, Names, ObjectKey, Preconditions, Problem, Site,
+    StatusHint, Time, is_wildcard,
 };
 
 pub type Labels = BTreeMap<String, String>;
@@ -16,9 +17,13 @@ pub struct Target {
     pub key: ObjectKey,
     pub preconditions: Preconditions,
     pub created: Time,
-    /// False for one that only needs a warning, or our status removed.
+    /// False for one that only needs a warning or our status removed, or that only relies on a Secret.
     pub managed: bool,
     pub wants: Vec<Want>,
+    /// For one that is not managed: the Secrets that it takes certificates from, each with its hosts.
+    pub relies_on: Box<[(ObjectKey, Names)]>,
+    /// Where clients reach it. None if that is each wanted name, at each router that admits it.
+    pub sites: Option<Box<[Site]>>,
     pub settings: Arc<Settings>,
     /// Why nothing can be done for it.
     pub fault: Option<Box<Problem>>,
@@ -32,6 +37,18 @@ pub struct Target {
     pub status: StatusHint,
     /// The field managers, other than us, that set a field last, quoted for a sentence.
     pub last_editors: Option<Arc<str>>,
+}
+
+impl Target {
+    /// The first [`MAX_NAMES`] of them. A wildcard is no name that a client asks for, so it is left out.
+    pub fn sites(&self) -> Vec<Site> {
+        let Admission::Admitted(routers) = &self.admission else { return Vec::new() };
+        let names = self.wants.iter().flat_map(|want| want.names.iter()).filter(|name| !is_wildcard(name));
+        let by_names = || names.map(|name| Site { host: name.clone(), routers: routers.clone() }).collect();
+        let mut sites = self.sites.as_deref().map_or_else(by_names, <[Site]>::to_vec);
+        sites.truncate(MAX_NAMES);
+        sites
+    }
 }
 
 /// One certificate that a target needs.
@@ -74,6 +91,9 @@ pub struct Settings {
     pub self_check: SelfCheck,
     pub renew: Option<Time>,
     pub revoke: Option<String>,
+    pub revoke_after_replacing: Option<String>,
+    /// Whether a Secret that is someone else's may be overwritten.
+    pub replace: bool,
 }
 
 impl Settings {
@@ -129,11 +149,41 @@ pub struct Refusal {
 pub enum RefusalReason {
     HostAlreadyClaimed,
     ExtendedValidationFailed,
+    ExternalCertificateValidationFailed,
+    ExternalCertificateGetFailed,
+    ExternalCertificateSecretDeleted,
+    ExternalCertificateSecretRecreated,
+    ExternalCertificateSecretUpdated,
+    ExternalCertificateSARCompleted,
     #[strum(default)]
     Other(String),
 }
 
+impl RefusalReason {
+    /// Whether the router has not read the Secret that the Route names.
+    pub fn is_about_external_certificate(&self) -> bool {
+        !matches!(self, Self::HostAlreadyClaimed | Self::ExtendedValidationFailed | Self::Other(_))
+    }
+
+    pub fn is_about_certificate(&self) -> bool {
+        *self == Self::ExtendedValidationFailed || self.is_about_external_certificate()
+    }
+}
+
 impl Admission {
+    pub fn refusal(&self) -> Option<&Refusal> {
+        if let Self::Refused(refusal) = self { Some(refusal) } else { None }
+    }
+
+    /// Whether its host is its own, so that a certificate can be ordered.
+    pub fn has_host(&self) -> bool {
+        matches!(self, Self::Admitted(_)) || self.refusal().is_some_and(|refusal| refusal.reason.is_about_certificate())
+    }
+
+    pub fn refused_for_external_certificate(&self) -> bool {
+        self.refusal().is_some_and(|refusal| refusal.reason.is_about_external_certificate())
+    }
+
     /// Whether the router dropped the Route for its certificate, which a new one may mend.
     pub fn refused_for_tls(&self) -> bool {
         matches!(self, Self::Refused(refusal) if refusal.reason == RefusalReason::ExtendedValidationFailed)
@@ -145,6 +195,8 @@ pub struct RouteTls {
     /// Whether there is a `spec.tls` at all.
     pub present: bool,
     pub certificate: Option<Arc<Certificate>>,
+    /// Whether it holds a key, sound or not.
+    pub has_key: bool,
     pub external: Option<Arc<str>>,
 }
 

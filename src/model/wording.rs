@@ -173,6 +173,15 @@ pub fn issuer_vanished(name: &str, usable: &[String]) -> Problem {
     Problem::new(NoIssuer, cause, choose_an_issuer(usable))
 }
 
+pub fn only_staging_issuers(usable: &[String]) -> Problem {
+    let cause = "Only staging issuers are left, and none replaces a production certificate unless it is named";
+    let fix = format!(
+        "Create a production issuer, or set acme.openshift.io/cert-issuer-name to one of: {}",
+        usable.join(", ")
+    );
+    Problem::new(NoIssuer, cause, fix)
+}
+
 fn choose_an_issuer(usable: &[String]) -> String {
     if usable.is_empty() {
         return "Create an issuer: deploy/issuers has ready ones for Let's Encrypt".to_owned();
@@ -222,6 +231,33 @@ pub fn expiring(certificate: &Certificate, now: Time) -> Problem {
     let verb = if now < certificate.not_after { "expires" } else { "expired" };
     let cause = format!("The certificate {verb} at {} and has not been renewed", certificate.not_after);
     Problem::new(Expiring, cause, "Mend what keeps it from renewal; `route-acme explain` shows it")
+}
+
+pub fn untrusted(issued_by: &str) -> Problem {
+    Problem::new(
+        Untrusted,
+        format!(
+            "The certificate, issued by {issued_by}, is kept, but its chain leads to no root that the controller trusts"
+        ),
+        "If clients do not trust it either, replace it: run `route-acme renew`, or set acme.openshift.io/cert-issuer-name",
+    )
+}
+
+/// `obstacle` is what keeps the replacement away.
+pub fn revoked_and_not_replaced(serial: &str, obstacle: Option<&Problem>) -> Problem {
+    let cause = format!("The certificate with serial {serial} is revoked, and has not been replaced yet");
+    match obstacle {
+        Some(obstacle) => Problem::new(CertificateRevoked, format!("{cause}. {}", obstacle.cause), &obstacle.fix),
+        None => Problem::new(CertificateRevoked, cause, "A new one is being ordered"),
+    }
+}
+
+pub fn write_was_changed(kind: &str) -> Problem {
+    Problem::new(
+        Conflict,
+        format!("The API server removes or changes the certificate or key that the controller writes to this {kind}"),
+        "Find the mutating admission webhook or policy that does so, and exempt the controller's service account from it",
+    )
 }
 
 pub fn forbidden(verb: &str, resource: &str, namespace: &str) -> Problem {

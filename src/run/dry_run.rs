@@ -5,19 +5,23 @@ use std::sync::Arc;
 use anyhow::Context;
 use tokio::sync::mpsc;
 
-use crate::api::{Reader, Resource};
-use crate::engine::{Config, Engine, PlannedAction};
-use crate::io::cluster::Cluster;
+use crate::api::{Manifest, Reader, Resource, issuer, resource_of};
+use crate::engine::{Config, Engine, Lookups, PlannedAction};
+use crate::io::acme::stored_account_id;
 use crate::io::cluster::watch::{self, Scope};
+use crate::io::cluster::{Cluster, pair_in};
+use crate::io::net::ChainVerifier;
 use crate::io::now;
-use crate::model::{Input, Role};
+use crate::model::{Change, Input, IssuerKind, Role};
 
-/// The planned actions, and what could not be read for them.
+/// The planned actions, and what could not be read for them. `applied` are taken to be in the cluster.
 pub async fn dry_run(
     cluster: &Cluster,
     config: Config,
     reader: Reader,
     scope: &Scope,
+    applied: &[(Role, Manifest)],
+    chains: &ChainVerifier,
 ) -> anyhow::Result<(Vec<PlannedAction>, Vec<String>)> {
     let reader = Arc::new(reader);
     let watches = watch::all(cluster, &reader, scope, &config.service);
@@ -43,6 +47,17 @@ pub async fn dry_run(
             _ => {}
         }
     }
+    for (role, manifest) in applied {
+        let is_watched = match role {
+            Role::Target(kind) => {
+                reader.kinds.contains(kind) && !scope.excluded.iter().any(|name| **name == manifest.metadata.namespace)
+            }
+            Role::Issuer(IssuerKind::ConfigMap) => issuer::missing_labels(manifest).is_empty(),
+            _ => true,
+        };
+        let change = reader.read(*role, manifest);
+        engine.handle(Input::Changed(Change { object: change.object.filter(|_| is_watched), ..change }), now());
+    }
     for key in engine.wanted_secrets() {
         match cluster.at(Resource::SECRET, &key.namespace).find(&key.name).await {
             Ok(Some(secret)) => engine.handle(Input::Changed(reader.read(Role::TlsSecret, &secret)), now()),
@@ -50,5 +65,44 @@ pub async fn dry_run(
             Err(error) => unread.push(error.to_string()),
         }
     }
-    Ok((engine.dry_run(now()), unread))
+    let lookups = look_up(cluster, &engine, applied, chains, &mut unread).await;
+    Ok((engine.dry_run(&lookups, now()), unread))
+}
+
+/// Makes the reads that the controller would make. `unread` gets each one that fails.
+async fn look_up(
+    cluster: &Cluster,
+    engine: &Engine,
+    applied: &[(Role, Manifest)],
+    chains: &ChainVerifier,
+    unread: &mut Vec<String>,
+) -> Lookups {
+    let mut lookups = Lookups::default();
+    for wanted in engine.wanted_chains(now()) {
+        let place = &wanted.place;
+        let held = match applied.iter().find(|(role, manifest)| manifest.key(*role) == *place) {
+            Some((_, manifest)) => Ok(Some(manifest.clone())),
+            None => cluster.at(resource_of(place.role), &place.namespace).find(&place.name).await,
+        };
+        let pair = held
+            .inspect_err(|error| unread.push(error.to_string()))
+            .ok()
+            .flatten()
+            .and_then(|held| pair_in(place.role, &held));
+        let verified = pair.and_then(|pair| chains.verify(&pair.chain, wanted.ca_bundle.as_deref(), now()));
+        lookups.chains.extend(verified.map(|verified| (wanted, verified)));
+    }
+    for namespace in engine.wanted_namespaces() {
+        match cluster.at(Resource::NAMESPACE, "").find(&namespace).await {
+            Ok(found) => _ = lookups.labels.insert(namespace, found.unwrap_or_default().metadata.labels),
+            Err(error) => unread.push(error.to_string()),
+        }
+    }
+    for issuer in engine.issuers() {
+        match stored_account_id(cluster, issuer).await {
+            Ok(id) => lookups.accounts.extend(id.map(|id| (issuer.key.clone(), id))),
+            Err(error) => unread.push(error.to_string()),
+        }
+    }
+    lookups
 }

@@ -23,8 +23,11 @@ use crate::io::responder::{self, plain};
 use crate::model::Time;
 
 const HOSTS_IN_A_PIECE: usize = 250;
-const HOST_FAMILIES: [HostFamily; 3] = [
+const HOST_FAMILIES: [HostFamily; 4] = [
     ("certificate_ready", "1 if the host is served a good certificate", |host| Some(host.ready.into())),
+    ("certificate_served", "1 if the served check is shown the right certificate, 0 if another", |host| {
+        host.served.map(Into::into)
+    }),
     ("certificate_expiry_timestamp_seconds", "When the served certificate expires", |host| {
         host.expiry.map(Time::unix_seconds)
     }),
@@ -137,6 +140,7 @@ mod tests {
     fn many_hosts_come_in_small_pieces_with_each_family_described_once() {
         // The first pieces have no expiry, and none has a renewal.
         let host = |number: i64| HostGauge {
+            served: None,
             namespace: "shop".into(),
             host: format!("h{number}.example.com"),
             ready: true,

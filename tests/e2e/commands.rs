@@ -13,6 +13,8 @@ pub fn tests() -> Vec<Test> {
         renew_waits_for_the_new_certificate,
         renew_reports_a_failure_instead_of_waiting_for_ever,
         revoke_has_the_certificate_revoked_and_replaced,
+        revoke_needs_neither_the_account_nor_a_gap,
+        status_says_when_no_controller_is_running,
         check_finds_typos_offline,
         it_is_a_plugin_of_oc,
         kubeconfig_and_context_choose_the_cluster,
@@ -112,6 +114,51 @@ fn revoke_has_the_certificate_revoked_and_replaced(lab: &Lab) {
     route.wait_event("Revoked", &[&first.serial]);
     assert_ne!(route.wait_replaced(&first).public_key, first.public_key);
     assert_eq!((lab.ca.accepted(Step::Revoke).len(), lab.ca.issued()), (1, 2));
+}
+
+fn revoke_needs_neither_the_account_nor_a_gap(lab: &Lab) {
+    let controller = lab.start();
+    let routes =
+        ["ecdsa-p256", "ecdsa-p384", "rsa-2048"].map(|key| lab.route(key).annotation("key-algorithm", key).create());
+    let first = routes.each_ref().map(|route| route.wait_served());
+    lab.kube.delete("secrets", &lab.home, "pebble");
+    controller.restart();
+
+    let limit = lab.ca.always(Step::NewOrder, Fault::rate_limited(secs(6), "too many new orders"));
+    lab.route_acme("revoke rsa-2048 --after-replacing").success();
+    lab.route_acme("revoke ecdsa-p384").success();
+    routes[1].wait_event("Revoked", &[&first[1].serial]);
+    routes[1].wait_warning("CertificateRevoked", &["not been replaced"]);
+    assert_says(&lab.route_acme("explain ecdsa-p384").failure(), &["CertificateRevoked"]);
+    assert_eq!((routes[2].status()["state"].text(), lab.ca.accepted(Step::Revoke).len()), ("Ready", 1));
+
+    limit.lift();
+    routes[2].wait_replaced(&first[2]);
+    lab.route_acme("revoke ecdsa-p256 --wait --after-replacing").success();
+    routes[2].wait_event("Revoked", &[&first[2].serial]);
+    assert_eq!(lab.ca.accepted(Step::Revoke).len(), 3);
+    assert_eq!(lab.events(&lab.home, "pebble").iter().filter(|event| event.reason == "AccountCreated").count(), 2);
+}
+
+fn status_says_when_no_controller_is_running(lab: &Lab) {
+    let controller = lab.start();
+    let route = lab.route("shop").create();
+    route.wait_status("state", "Ready");
+    assert_eq!(lab.route_acme("status -o json").json()[0]["controllerRunning"], true);
+
+    controller.stop();
+
+    let table = lab.route_acme("status").success();
+    assert!(table.contains("no controller is running") && !table.contains("renews"), "{table}");
+    assert_says(&lab.route_acme("explain shop").success(), &["No controller is running"]);
+
+    lab.kube.delete("rolebindings", &lab.home, "admin");
+    let mut status = route.status();
+    status["renewAt"] = json!("2020-01-01T00:00:00Z");
+    route.annotate("status", &status.to_string());
+    assert_says(&lab.route_acme("status").success(), &["renewal was due"]);
+    route.patch(json!({"spec": {"tls": null}}));
+    assert_eq!(lab.route_acme("status -o json").json()[0]["state"], "Waiting");
 }
 
 fn check_finds_typos_offline(lab: &Lab) {

@@ -10,6 +10,7 @@ mod delivery;
 mod diagnoses;
 mod dns01;
 mod endurance;
+mod existing;
 mod exposers;
 mod ingresses;
 mod issuance;
@@ -25,6 +26,7 @@ mod other_cas;
 mod outages;
 mod packaging;
 mod plain_kubernetes;
+mod plan;
 mod predecessor;
 mod rate_limits;
 mod renewal;
@@ -32,6 +34,7 @@ mod responder_pods;
 mod route_kinds;
 mod secrecy;
 mod self_check;
+mod served;
 mod size_limits;
 mod stand_ins;
 mod switching;
@@ -44,6 +47,7 @@ fn main() -> std::process::ExitCode {
         delivery::tests,
         diagnoses::tests,
         dns01::tests,
+        existing::tests,
         exposers::tests,
         ingresses::tests,
         issuance::tests,
@@ -59,12 +63,14 @@ fn main() -> std::process::ExitCode {
         outages::tests,
         packaging::tests,
         plain_kubernetes::tests,
+        plan::tests,
         rate_limits::tests,
         renewal::tests,
         responder_pods::tests,
         route_kinds::tests,
         secrecy::tests,
         self_check::tests,
+        served::tests,
         size_limits::tests,
         stand_ins::tests,
         switching::tests,

@@ -8,7 +8,7 @@ use crate::harness::Test;
 use crate::predecessor;
 
 pub fn tests() -> Vec<Test> {
-    let mut tests = tests![nothing_is_done_while_its_lock_is_fresh, its_arguments_and_variables_work_as_they_are,];
+    let mut tests = tests![nothing_is_done_while_its_lock_is_fresh, its_arguments_and_variables_work_as_they_are, one_that_runs_in_another_namespace_keeps_its_exposers: alone];
     for (manner, apply) in [("client_side", "apply"), ("server_side", "apply --server-side")] {
         let name = format!("a_cluster_converges_as_planned_by_{manner}_apply");
         tests.push(Test::new(module_path!(), &name, move |lab| converges_as_planned(lab, apply)).alone());

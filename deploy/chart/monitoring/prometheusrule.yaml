@@ -25,7 +25,10 @@ spec:
         description: "Run `route-acme status -n {{ $labels.exported_namespace }}` to see why {{ $labels.host }} is not renewed."
         runbook: docs/troubleshooting.md#expiring
     - alert: RouteAcmeCertificateMissing
-      expr: max by (namespace, exported_namespace, host) (route_acme_certificate_ready) == 0
+      expr: |
+        max by (namespace, exported_namespace, host) (route_acme_certificate_ready) == 0
+        unless
+        max by (namespace, exported_namespace, host) (route_acme_certificate_served) == 0
       for: 30m
       labels:
         severity: warning
@@ -33,6 +36,15 @@ spec:
         summary: A host was never issued a certificate, or has no valid one left.
         description: "Run `route-acme status -n {{ $labels.exported_namespace }}` to see why {{ $labels.host }} has none."
         runbook: docs/troubleshooting.md#validationfailed
+    - alert: RouteAcmeCertificateNotServed
+      expr: max by (namespace, exported_namespace, host) (route_acme_certificate_served) == 0
+      for: 10m
+      labels:
+        severity: warning
+      annotations:
+        summary: Clients get another certificate than the one that the object holds.
+        description: "Run `route-acme status -n {{ $labels.exported_namespace }}` and `explain` to see what {{ $labels.host }} presents."
+        runbook: docs/troubleshooting.md#notserved
     - alert: RouteAcmeRateLimited
       expr: |
         max by (namespace, issuer) (route_acme_issuer_held_until_timestamp_seconds) > time()

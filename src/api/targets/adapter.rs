@@ -38,6 +38,11 @@ pub trait TargetAdapter: Sync {
         None
     }
 
+    /// The same as the user wrote them, whether or not they parse.
+    fn raw_pair(&self, _manifest: &Manifest) -> Option<KeyPairPem> {
+        None
+    }
+
     /// The TLS fields that we may write, or null if the object has no TLS section.
     fn tls(&self, _manifest: &Manifest) -> Value {
         Value::Null

@@ -5,8 +5,8 @@ use std::sync::{Arc, LazyLock};
 
 use super::exposer_style;
 use crate::api::annotations::{
-    ALL, ISSUER, KEY_ALGORITHM, PREFIX, PROFILE, RENEW, RENEW_BEFORE, REVOKE, ROUTER_NAME, SELF_CHECK, STATUS,
-    TLS_ACME, invalid, object_name, one_of, parsed, value,
+    ALL, ISSUER, KEY_ALGORITHM, PREFIX, PROFILE, RENEW, RENEW_BEFORE, REPLACE, REVOKE, REVOKE_AFTER_REPLACING,
+    ROUTER_NAME, SELF_CHECK, STATUS, TLS_ACME, invalid, object_name, one_of, parsed, value,
 };
 use crate::api::pool::shared;
 use crate::api::{FIELD_MANAGER, Manifest, Reader, status};
@@ -21,11 +21,13 @@ const MAX_WARNINGS: usize = 5;
 /// Shared by the many targets that set nothing.
 static DEFAULT_SETTINGS: LazyLock<Arc<Settings>> = LazyLock::new(Arc::default);
 
-/// A target that wants nothing yet. None if the object is nothing to us.
+/// A target that wants nothing yet. None if the object is nothing to us. `uses_secret` is whether it takes a
+/// certificate from a Secret, which we must then not take away from it.
 pub fn read(
     reader: &Reader,
     kind: TargetKind,
     exposer_kinds: &'static [ExposerKind],
+    uses_secret: bool,
     manifest: &Manifest,
 ) -> Option<Target> {
     let mut warnings = Vec::new();
@@ -34,7 +36,7 @@ pub fn read(
         false
     });
     warnings.extend(near_misses(reader, manifest));
-    if !managed && warnings.is_empty() && manifest.annotation(STATUS).is_none() {
+    if !managed && !uses_secret && warnings.is_empty() && manifest.annotation(STATUS).is_none() {
         return None;
     }
     let mut target = Target {
@@ -43,6 +45,8 @@ pub fn read(
         created: manifest.metadata.creation_timestamp.unwrap_or_default(),
         managed,
         wants: Vec::new(),
+        relies_on: Box::default(),
+        sites: None,
         settings: DEFAULT_SETTINGS.clone(),
         fault: None,
         warnings,
@@ -113,9 +117,17 @@ fn settings(manifest: &Manifest, warnings: &mut Vec<Problem>) -> Result<Settings
         parsed(manifest, RENEW, "Give a time such as 2030-01-31T12:00:00Z, or use `route-acme renew`", |typed| {
             typed.parse().ok()
         });
-    let revoke =
-        parsed(manifest, REVOKE, "Give the serial number in hexadecimal, or use `route-acme revoke`", normal_serial);
-    warnings.extend([renew.as_ref().err(), revoke.as_ref().err()].into_iter().flatten().cloned());
+    let [revoke, revoke_after_replacing] = [REVOKE, REVOKE_AFTER_REPLACING].map(|key| {
+        parsed(manifest, key, "Give the serial number in hexadecimal, or use `route-acme revoke`", normal_serial)
+    });
+    let replace =
+        parsed(manifest, REPLACE, "Set it to \"true\" or \"false\"", |typed| typed.to_lowercase().parse().ok());
+    warnings.extend(
+        [renew.as_ref().err(), revoke.as_ref().err(), revoke_after_replacing.as_ref().err(), replace.as_ref().err()]
+            .into_iter()
+            .flatten()
+            .cloned(),
+    );
     let is_profile = |typed: &str| typed.len() <= 100 && typed.bytes().all(|byte| byte.is_ascii_graphic());
     Ok(Settings {
         issuer: object_name(manifest, ISSUER)?,
@@ -132,6 +144,8 @@ fn settings(manifest: &Manifest, warnings: &mut Vec<Problem>) -> Result<Settings
         self_check: one_of::<SelfCheck>(manifest, SELF_CHECK)?.unwrap_or_default(),
         renew: renew.unwrap_or_default(),
         revoke: revoke.unwrap_or_default(),
+        revoke_after_replacing: revoke_after_replacing.unwrap_or_default(),
+        replace: replace == Ok(Some(true)),
     })
 }
 

@@ -6,11 +6,12 @@ use serde_json::Value;
 
 use super::{TargetAdapter, common};
 use crate::api::annotations::{DELIVERY, ROUTER_NAME, SECRET_NAME};
-use crate::api::{Manifest, Reader, Resource, annotations, is_object_name, items, text};
+use crate::api::pool::ROUTERS;
+use crate::api::{Manifest, Reader, Resource, admission, annotations, is_object_name, items, text};
 use crate::model::text::quoted;
 use crate::model::{
-    Delivery, ExposerKind, MAX_NAMES, Names, ObjectKey, Problem, Reason, Target, TargetKind, Want, normal_host,
-    wildcard_over, wording,
+    Delivery, ExposerKind, MAX_NAMES, Names, ObjectKey, Problem, Reason, Site, Target, TargetKind, Want, is_dns_label,
+    is_wildcard, normal_host, wildcard_over, wording,
 };
 
 const CERT_MANAGER: [&str; 2] = ["cert-manager.io/issuer", "cert-manager.io/cluster-issuer"];
@@ -39,11 +40,16 @@ impl TargetAdapter for Ingress {
 }
 
 fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
-    let mut target = common::read(reader, TargetKind::Ingress, EXPOSER_KINDS, manifest)?;
+    let entries = items(&manifest.spec["tls"]);
+    let mut target = common::read(reader, TargetKind::Ingress, EXPOSER_KINDS, !entries.is_empty(), manifest)?;
     if CERT_MANAGER.iter().any(|key| manifest.annotation(key).is_some()) {
         (target.managed, target.warnings) = (false, Vec::new());
     }
+    let rules: BTreeSet<String> =
+        items(&manifest.spec["rules"]).iter().filter_map(|rule| normal_host(text(&rule["host"])).ok()).collect();
     if !target.managed {
+        target.relies_on =
+            entries.iter().take(MAX_ENTRIES).filter_map(|entry| reliance(&target.key, entry, &rules)).collect();
         return Some(target);
     }
     target.exposer_style.ingress_class = manifest.spec["ingressClassName"].as_str().map(Into::into);
@@ -52,9 +58,7 @@ fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
     target.warnings.extend(
         for_routes.map(|key| annotations::invalid(key, "is for Routes, and has no effect on an Ingress", "Remove it")),
     );
-    let entries = items(&manifest.spec["tls"]);
-    let rules: BTreeSet<String> =
-        items(&manifest.spec["rules"]).iter().filter_map(|rule| normal_host(text(&rule["host"])).ok()).collect();
+
     let under_rules: BTreeSet<String> = rules.iter().filter_map(|rule| wildcard_over(rule)).collect();
     let mut faults = Vec::new();
     if entries.is_empty() {
@@ -90,7 +94,29 @@ fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
     }
     target.warnings.extend(faults);
     target.warnings.truncate(10);
+    target.sites = Some(sites(manifest, &target.wants, rules));
     Some(target)
+}
+
+/// The Secret that an entry names, and the hosts that it is used for. With no hosts listed, that is all of the rules'.
+fn reliance(ingress: &ObjectKey, entry: &Value, rules: &BTreeSet<String>) -> Option<(ObjectKey, Names)> {
+    let secret = Some(text(&entry["secretName"])).filter(|name| is_object_name(name))?;
+    let listed =
+        Names::new(items(&entry["hosts"]).iter().take(MAX_NAMES).filter_map(|host| normal_host(text(host)).ok()));
+    let routed: Vec<_> =
+        rules.iter().filter(|rule| listed.is_empty() || listed.cover_name(rule)).take(MAX_NAMES).cloned().collect();
+    Some((ingress.secret_beside(secret), if routed.is_empty() { listed } else { Names::new(routed) }))
+}
+
+/// The rules' hosts that a wanted certificate is for. OpenShift names each router in the status as `router-NAME.DOMAIN`.
+fn sites(manifest: &Manifest, wants: &[Want], rules: BTreeSet<String>) -> Box<[Site]> {
+    let balancers = items(&manifest.status["loadBalancer"]["ingress"]).iter().take(admission::MAX_ROUTERS);
+    let routers =
+        balancers.filter_map(|balancer| text(&balancer["hostname"]).split('.').next()?.strip_prefix("router-"));
+    let routers = ROUTERS.share(routers.filter(|name| is_dns_label(name)).map(str::to_owned).collect::<Vec<_>>());
+    let hosts =
+        rules.into_iter().filter(|host| !is_wildcard(host) && wants.iter().any(|want| want.names.cover_name(host)));
+    hosts.take(MAX_NAMES).map(|host| Site { host, routers: routers.clone() }).collect()
 }
 
 fn incomplete(cause: String, fix: &str) -> Problem {

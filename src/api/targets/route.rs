@@ -36,12 +36,15 @@ impl TargetAdapter for Route {
     }
 
     fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target> {
-        let mut target = common::read(reader, TargetKind::Route, &[ExposerKind::Route], manifest)?;
+        let external = manifest.spec["tls"]["externalCertificate"]["name"].as_str();
+        let mut target = common::read(reader, TargetKind::Route, &[ExposerKind::Route], external.is_some(), manifest)?;
         if let Some((_, ingress)) = self.generated_from(manifest) {
             return generated(reader, target, ingress);
         }
         if target.managed {
             read_spec(reader, manifest, &mut target);
+        } else if let Some((secret, hosts)) = external.zip(names(manifest, &[]).ok()) {
+            target.relies_on = [(target.key.secret_beside(secret), hosts)].into();
         }
         Some(target)
     }
@@ -62,6 +65,16 @@ impl TargetAdapter for Route {
         let with_chain =
             alone.then(|| pem::clean_chain(&format!("{certificate}\n{}", text(&tls["caCertificate"])))).flatten();
         let chain = with_chain.or_else(|| pem::clean_chain(certificate))?;
+        Some(KeyPairPem { chain, key: text(&tls["key"]).to_owned() })
+    }
+
+    fn raw_pair(&self, manifest: &Manifest) -> Option<KeyPairPem> {
+        let tls = &manifest.spec["tls"];
+        let parts = [text(&tls["certificate"]), text(&tls["caCertificate"])];
+        let chain = match parts {
+            [certificate, ""] => certificate.to_owned(),
+            [certificate, rest] => format!("{}\n{rest}", certificate.trim_end()),
+        };
         Some(KeyPairPem { chain, key: text(&tls["key"]).to_owned() })
     }
 
@@ -100,8 +113,13 @@ fn read_spec(reader: &Reader, manifest: &Manifest, target: &mut Target) {
     target.tls = RouteTls {
         present: tls.is_object(),
         certificate: certificate.ok().map(|found| CERTIFICATES.share(found)),
+        has_key: !text(&tls["key"]).trim().is_empty(),
         external: tls["externalCertificate"]["name"].as_str().map(Into::into),
     };
+    // Only here do the hosts differ from the certificate's names, or from router to router.
+    if text(&manifest.spec["host"]).is_empty() || manifest.spec["wildcardPolicy"] == "Subdomain" {
+        target.sites = Some(admission::sites(manifest, &routers));
+    }
     match names(manifest, &routers) {
         Ok(names) if names.is_empty() => {}
         Ok(names) => {

@@ -6,12 +6,15 @@ use super::Cache;
 use super::index::Age;
 use super::store::Store;
 use crate::engine::key::ReconcileKey;
-use crate::model::{CertificateKey, Change, Delivery, MAX_NAMES, Names, Object, ObjectKey, Record, Role, Want};
+use crate::model::{
+    CertificateKey, Change, Delivery, ExposerManager, MAX_NAMES, Names, Object, ObjectKey, Record, Role, SecretManager,
+    Want,
+};
 
 /// Certificates come before targets, which report on them.
 pub fn all_keys(cache: &Cache) -> Vec<ReconcileKey> {
     let mut keys: Vec<_> = cache.index.certificates(None).cloned().map(ReconcileKey::Certificate).collect();
-    for role in Role::ISSUERS.into_iter().chain(Role::targets()).chain([Role::Backend]) {
+    for role in Role::ISSUERS.into_iter().chain(Role::targets()).chain([Role::Backend, Role::TlsSecret]) {
         keys.extend(cache.store.range(role, None).filter_map(|(key, object)| own_key(key, object)));
     }
     keys
@@ -47,21 +50,23 @@ pub fn apply(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
             let records = [before, after].map(|object| object.and_then(Object::as_record));
             record_changed(cache, &key, records, &mut affected);
         }
-        Role::TlsSecret => {
-            let users = cache.index.secret_users(&key).iter();
-            affected.certificates.extend(users.flat_map(|user| cache.index.wanted_by(user)).cloned());
-        }
+        Role::TlsSecret => affected.certificates.extend(certificates_in(cache, &key)),
         Role::Replicas => {
             let backends = cache.store.range(Role::Backend, None);
             affected.others.extend(backends.map(|(key, _)| ReconcileKey::Backend(key.clone())));
         }
+        Role::PredecessorLock if before.is_some() != after.is_some() => affected.others = all_keys(cache),
         Role::Backend | Role::PredecessorLock => {}
     }
-    let Affected { certificates, mut others } = affected;
+    let Affected { mut certificates, mut others } = affected;
     for object in before.into_iter().chain(after) {
         others.extend(own_key(&key, object));
         if let Object::Exposer(exposer) = object {
             others.push(ReconcileKey::Backend(ObjectKey::new(Role::Backend, key.namespace.clone(), &*exposer.service)));
+            if exposer.manager == ExposerManager::Predecessor {
+                certificates
+                    .extend(cache.index.with_name(&exposer.host).filter(|it| it.namespace == key.namespace).cloned());
+            }
         }
     }
     let targets = certificates.iter().flat_map(|key| cache.index.targets_of(key)).cloned().map(ReconcileKey::Target);
@@ -98,6 +103,10 @@ fn record_changed(cache: &mut Cache, key: &ObjectKey, [before, after]: [Option<&
 fn target_changed(cache: &mut Cache, key: &ObjectKey, before: Option<&Object>, affected: &mut Affected) {
     let mut targets = BTreeSet::from([key.clone()]);
     for (target, uses) in [(before.and_then(Object::as_target).cloned(), false), (cache.target(key).cloned(), true)] {
+        for (secret, _) in target.iter().flat_map(|target| &target.relies_on) {
+            cache.index.set_secret_reader(secret, key, uses);
+            affected.certificates.extend(certificates_in(cache, secret));
+        }
         for secret in target.iter().flat_map(|target| &target.wants).filter_map(|want| want.secret.clone()) {
             targets.extend(cache.index.secret_users(&secret).iter().cloned());
             cache.index.set_secret_user(secret, key, uses, &age_in(&cache.store));
@@ -118,6 +127,11 @@ fn target_changed(cache: &mut Cache, key: &ObjectKey, before: Option<&Object>, a
     }
 }
 
+/// The certificates of all targets that want this Secret.
+fn certificates_in(cache: &Cache, secret: &ObjectKey) -> impl Iterator<Item = CertificateKey> {
+    cache.index.secret_users(secret).iter().flat_map(|user| cache.index.wanted_by(user)).cloned()
+}
+
 /// The one certificate for all hosts that share this Secret.
 fn certificate_in(cache: &Cache, secret: &ObjectKey) -> CertificateKey {
     let wants =
@@ -133,6 +147,7 @@ fn same_to_siblings(before: Option<&Object>, after: Option<&Object>) -> bool {
     let (Some(Object::Target(a)), Some(Object::Target(b))) = (before, after) else { return false };
     (&a.preconditions.uid, a.managed, &a.wants, &a.settings, &a.fault)
         == (&b.preconditions.uid, b.managed, &b.wants, &b.settings, &b.fault)
+        && (&a.relies_on, a.admission.refused_for_tls()) == (&b.relies_on, b.admission.refused_for_tls())
         && (a.status.install == b.status.install || a.status.install.is_none())
 }
 
@@ -145,6 +160,7 @@ fn own_key(key: &ObjectKey, object: &Object) -> Option<ReconcileKey> {
     let reconcile = match object {
         Object::Target(_) => ReconcileKey::Target,
         Object::Exposer(_) => ReconcileKey::Sweep,
+        Object::TlsSecret(secret) if secret.manager == SecretManager::Backup => ReconcileKey::Sweep,
         Object::Issuer(_) => ReconcileKey::Issuer,
         Object::Backend(_) => ReconcileKey::Backend,
         _ => return None,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use crate::model::{CertificateKey, ObjectKey, Rank, Record, Time};
+use crate::model::{Certificate, CertificateKey, Choice, ObjectKey, Record, Time};
 
 #[derive(Default)]
 struct Links {
@@ -21,12 +21,16 @@ pub struct Index {
     /// By the name's hash, which is smaller than the name.
     by_name: HashMap<u64, Vec<CertificateKey>>,
     secret_users: HashMap<ObjectKey, Vec<ObjectKey>>,
+    /// The unmanaged objects that rely on each Secret.
+    secret_readers: HashMap<ObjectKey, BTreeSet<ObjectKey>>,
+    /// How many of the certificates that we ordered have each authority key identifier and directory.
+    authorities: BTreeMap<(String, Arc<str>), usize>,
     pub backing_off: BTreeSet<CertificateKey>,
     /// By when their limit runs out.
     pub rate_limited: BTreeMap<Time, Vec<CertificateKey>>,
     pub ordering: BTreeSet<CertificateKey>,
-    /// How many certificates came from each shared issuer by default, with its rank and directory then.
-    pub shared_choices: BTreeMap<(ObjectKey, Rank, String), usize>,
+    /// How many certificates have made each choice of a shared issuer by default.
+    pub shared_choices: BTreeMap<Arc<Choice>, usize>,
     /// Grows whenever the challenges to answer may have changed.
     pub orders_revision: u64,
 }
@@ -39,6 +43,18 @@ fn name_hash(name: &str) -> u64 {
 
 fn set_member(set: &mut BTreeSet<CertificateKey>, key: &CertificateKey, member: bool) -> bool {
     if member { set.insert(key.clone()) } else { set.remove(key) }
+}
+
+/// Moves one from the count of `before` to the count of `after`.
+fn recount<K: Ord>(counts: &mut BTreeMap<K, usize>, before: Option<K>, after: Option<K>) {
+    if let Some(key) = after {
+        *counts.entry(key).or_default() += 1;
+    }
+    if let Some(key) = before
+        && let Some(count) = counts.remove(&key).filter(|count| *count > 1)
+    {
+        counts.insert(key, count - 1);
+    }
 }
 
 /// Tells when a target was created.
@@ -101,6 +117,26 @@ impl Index {
         }
     }
 
+    pub fn secret_readers(&self, secret: &ObjectKey) -> impl Iterator<Item = &ObjectKey> {
+        self.secret_readers.get(secret).into_iter().flatten()
+    }
+
+    pub fn set_secret_reader(&mut self, secret: &ObjectKey, target: &ObjectKey, reads: bool) {
+        let readers = self.secret_readers.entry(secret.clone()).or_default();
+        if reads {
+            readers.insert(target.clone());
+        } else if readers.remove(target) && readers.is_empty() {
+            self.secret_readers.remove(secret);
+        }
+    }
+
+    /// Whether the key that signed this certificate has also signed one that we ordered from this directory.
+    pub fn has_signed_for(&self, certificate: &Certificate, directory: &str) -> bool {
+        certificate
+            .authority_key()
+            .is_some_and(|key| self.authorities.contains_key(&(key.to_owned(), directory.into())))
+    }
+
     /// Returns the certificates that it wanted before.
     pub fn set_wants(
         &mut self,
@@ -136,16 +172,16 @@ impl Index {
         }
         let shared_choice = |record: Option<&Record>| {
             let choice = record.filter(|record| record.current.is_some())?.choice.as_ref()?;
-            (!choice.named && !choice.rank.tenant_owned)
-                .then(|| (choice.issuer.clone(), choice.rank, choice.directory.clone()))
+            (!choice.named && !choice.rank.tenant_owned).then(|| choice.clone())
         };
-        if let Some(choice) = shared_choice(before) {
-            self.shared_choices.entry(choice).and_modify(|count| *count -= 1);
-            self.shared_choices.retain(|_, count| *count > 0);
-        }
-        if let Some(choice) = shared_choice(record) {
-            *self.shared_choices.entry(choice).or_default() += 1;
-        }
+        recount(&mut self.shared_choices, shared_choice(before), shared_choice(record));
+
+        let authority = |record: Option<&Record>| {
+            let current = record?.current.as_ref().filter(|current| current.account.is_some())?;
+            Some((current.certificate.authority_key()?.to_owned(), current.directory.clone()?))
+        };
+        recount(&mut self.authorities, authority(before), authority(record));
+
         let ordering = record.is_some_and(|record| record.order.is_some());
         if set_member(&mut self.ordering, key, ordering) || ordering {
             self.orders_revision += 1;

@@ -9,8 +9,8 @@ use super::index::Index;
 use super::store::Store;
 use crate::engine::config::Config;
 use crate::model::{
-    CertificateKey, Exposer, ExposerKind, Issuer, Object, ObjectKey, Record, Replicas, Role, StoredRecord, Target,
-    Time, Want,
+    Certificate, CertificateKey, Exposer, ExposerKind, Issuer, Object, ObjectKey, Record, Replicas, Revocation, Role,
+    StoredRecord, Target, Time, Want,
 };
 
 pub struct Cache {
@@ -138,11 +138,45 @@ impl Cache {
         self.store.get(record)?.as_record().map(Record::key)
     }
 
-    pub fn predecessor_leads_until(&self) -> Option<Time> {
-        self.store.range(Role::PredecessorLock, None).find_map(|(_, object)| match object {
+    /// The records in a namespace that may know this certificate: those that have one of its names.
+    pub fn records_near<'a>(
+        &'a self,
+        namespace: &'a str,
+        certificate: &'a Certificate,
+    ) -> impl Iterator<Item = &'a Record> {
+        self.records_with_first_name(certificate).filter(move |record| *record.namespace == *namespace)
+    }
+
+    /// The record that ordered a certificate has all of its names, so one is enough to find it.
+    fn records_with_first_name<'a>(&'a self, certificate: &'a Certificate) -> impl Iterator<Item = &'a Record> {
+        certificate
+            .names
+            .first()
+            .into_iter()
+            .flat_map(|name| self.index.with_name(name))
+            .filter_map(|key| self.record(key))
+    }
+
+    /// Another namespace's record counts only for a shared CA, since a tenant's own could forge any serial number.
+    pub fn is_revoked(&self, namespace: &str, certificate: &Certificate) -> bool {
+        let at_shared_ca = |revocation: &Revocation| {
+            let shared = || self.issuers_for(&self.config.install);
+            revocation.serial == certificate.serial
+                && shared().iter().any(|issuer| issuer.directory() == Some(&revocation.directory))
+        };
+        self.records_with_first_name(certificate).any(|record| {
+            record.has_revoked(&certificate.serial)
+                && (*record.namespace == *namespace || record.revocations.iter().any(at_shared_ca))
+        })
+    }
+
+    /// When the last lock of openshift-acme runs out: in one namespace, or in all that we can see.
+    pub fn predecessor_leads_until(&self, namespace: Option<&Arc<str>>) -> Option<Time> {
+        let ends = self.store.range(Role::PredecessorLock, namespace).filter_map(|(_, object)| match object {
             Object::PredecessorLock(until) => Some(*until),
             _ => None,
-        })
+        });
+        ends.max()
     }
 
     /// Where exposers in other namespaces should lead.

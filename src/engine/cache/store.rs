@@ -60,6 +60,10 @@ impl Store {
         self.watch(key).is_some_and(|watch| watch.listing.is_none() && version <= watch.reached)
     }
 
+    pub fn watches_whole_cluster(&self, role: Role) -> bool {
+        self.watches.contains_key(&Source { role, namespace: None })
+    }
+
     pub fn is_listing(&self, key: &ObjectKey) -> bool {
         self.watch(key).is_some_and(|watch| watch.listing.is_some())
     }

@@ -1,8 +1,8 @@
-//! Which certificates that we find are taken into a record, and which Secrets we may write.
+//! Which certificates that we find are taken into a record.
 
 use std::sync::Arc;
 
-use crate::model::{Certificate, Delivery, ObjectKey, Record, SecretManager, Target, Time, TlsSecret, Want};
+use crate::model::{Certificate, Current, Names, ObjectKey, Provenance, Record, Time, Trust};
 
 /// A certificate that a target holds.
 #[derive(Clone)]
@@ -10,6 +10,8 @@ pub struct Found {
     /// The target itself, or its Secret.
     pub place: ObjectKey,
     pub certificate: Arc<Certificate>,
+    /// Whether a router refuses the target that serves it.
+    pub refused: bool,
 }
 
 /// Whether a certificate found on a target should take the place of the record's.
@@ -17,31 +19,41 @@ pub fn is_adoptable(record: &Record, found: &Certificate, now: Time) -> bool {
     let newer = record.current.as_ref().map(|current| &current.certificate).is_none_or(|held| {
         found.not_before > held.not_before || (found.not_before == held.not_before && found.serial != held.serial)
     });
-    newer && found.is_good_for(&record.names, now) && !record.replaced.contains(&found.serial)
+    (newer || outranks_staging(record, found))
+        && found.is_good_for(&record.names, now)
+        && !record.replaced.contains(&found.serial)
+}
+
+/// A staging certificate that nobody asked for by name gives way to any other CA's, however old.
+fn outranks_staging(record: &Record, found: &Certificate) -> bool {
+    let on_staging = record.choice.as_ref().is_some_and(|choice| choice.is_staging() && !choice.named);
+    let is_from_other_ca =
+        |current: &Current| current.is_ours() && current.certificate.authority_key() != found.authority_key();
+    on_staging && record.current.as_ref().is_some_and(is_from_other_ca)
 }
 
 /// The newest of the adoptable certificates.
 pub fn choose<'a>(record: &Record, found: &'a [Found], now: Time) -> Option<&'a Found> {
-    let adoptable = found.iter().filter(|found| is_adoptable(record, &found.certificate, now));
+    let adoptable = found.iter().filter(|found| !found.refused && is_adoptable(record, &found.certificate, now));
     adoptable.max_by_key(|found| found.certificate.not_before)
 }
 
-/// Why a Secret is not this target's to write. None if it is.
-pub fn why_foreign(secret: &TlsSecret, target: &Target, want: &Want) -> Option<String> {
-    match &secret.manager {
-        SecretManager::Us => None,
-        SecretManager::Other(why) => Some(why.clone()),
-        // openshift-acme marked its Secrets only by making the Route their owner.
-        SecretManager::Nobody if secret.owner.as_ref() == Some(&target.preconditions.uid) => None,
-        SecretManager::Nobody if want.delivery == Delivery::SharedSecret && secret.owner.is_none() => None,
-        SecretManager::Nobody => Some("route-acme did not make it".to_owned()),
-    }
+/// Whether an adopted certificate is shown not to be from the CA with this directory: by evidence of
+/// another, or by a chain that neither we nor that CA's issuer trust.
+pub fn is_from_elsewhere(provenance: &Provenance, directory: &str) -> bool {
+    !provenance.is_from(directory) && (provenance.ca.is_some() || provenance.trust() == Some(Trust::Untrusted))
+}
+
+/// The names on an adopted certificate that its renewal will not have.
+pub fn dropped_names(adopted: &Certificate, wanted: &Names) -> Names {
+    Names::new(adopted.names.iter().filter(|name| !wanted.cover_name(name)).cloned())
 }
 
 #[cfg(test)]
 mod tests {
     use super::super::fixtures::*;
     use super::*;
+    use crate::model::Delivery;
 
     #[test]
     fn a_certificate_is_adopted_only_if_it_is_good_and_newer() {
@@ -71,32 +83,11 @@ mod tests {
             ),
         ] {
             let place = target(Delivery::Inline).key;
-            let found: Vec<_> =
-                found.into_iter().map(|it| Found { place: place.clone(), certificate: it.into() }).collect();
+            let found: Vec<_> = found
+                .into_iter()
+                .map(|it| Found { place: place.clone(), certificate: it.into(), refused: false })
+                .collect();
             assert_eq!(choose(&record, &found, day(10.)).map(|found| &*found.certificate.serial), adopted, "{case}");
-        }
-    }
-
-    #[test]
-    fn a_secret_is_written_only_if_it_is_ours_or_nobodys() {
-        use Delivery::{OwnSecret, SharedSecret};
-        use SecretManager::{Nobody, Other, Us};
-        for (case, manager, owner, delivery, writable) in [
-            ("one with our label is ours", Us, None, OwnSecret, true),
-            ("one that another tool manages is not", Other("Helm manages it".into()), None, SharedSecret, false),
-            ("one that the Route owns was left by openshift-acme", Nobody, Some("route"), OwnSecret, true),
-            ("a Route cannot take over an unmarked one", Nobody, None, OwnSecret, false),
-            ("an Ingress can take over an unmarked one", Nobody, None, SharedSecret, true),
-            ("an Ingress cannot take over a Route's", Nobody, Some("other"), SharedSecret, false),
-        ] {
-            let secret = TlsSecret {
-                preconditions: preconditions("secret"),
-                manager,
-                owner: owner.map(Into::into),
-                certificate: None,
-            };
-            let target = target(delivery);
-            assert_eq!(why_foreign(&secret, &target, &target.wants[0]).is_none(), writable, "{case}");
         }
     }
 }

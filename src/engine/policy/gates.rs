@@ -19,8 +19,11 @@ pub struct StoredLimit<'a> {
 }
 
 impl StoredLimit<'_> {
-    fn holds_new_order(&self, key: &CertificateKey) -> bool {
+    fn holds_new_order(&self, candidate: &Candidate<'_>) -> bool {
+        let key = candidate.key;
         match self.scope {
+            // Let's Encrypt exempts renewals from most limits, and one request finds out whether this CA does.
+            _ if candidate.renews_at_same_ca => self.holds_recorded_order(key),
             Scope::Requests | Scope::Account => true,
             Scope::Domain(domain) => key.names.iter().any(|name| registered_domain(name) == domain),
             Scope::Name(name) => key.names.contains(name),
@@ -48,6 +51,8 @@ pub struct Candidate<'a> {
     pub key: &'a CertificateKey,
     pub record: &'a Record,
     pub need: Need,
+    /// Whether the record's certificate is from the CA that would be asked, as far as we know.
+    pub renews_at_same_ca: bool,
     /// The digest of what is asked for now.
     pub request: &'a str,
     /// The latest `renew` annotation whose time has come.
@@ -86,8 +91,7 @@ pub fn first_closed<'a>(
 }
 
 fn rate_limit<'a>(candidate: &Candidate<'_>, limits: impl Iterator<Item = StoredLimit<'a>>) -> Option<Closed> {
-    let longest =
-        limits.filter(|limit| limit.holds_new_order(candidate.key)).max_by_key(|limit| limit.backoff.until)?;
+    let longest = limits.filter(|limit| limit.holds_new_order(candidate)).max_by_key(|limit| limit.backoff.until)?;
     Some(Closed { gate: Gate::RateLimit, until: longest.backoff.until, problem: longest.problem_for(candidate.key) })
 }
 
@@ -154,7 +158,15 @@ mod tests {
     use crate::model::minutes;
 
     fn candidate<'a>(key: &'a CertificateKey, record: &'a Record, need: Need) -> Candidate<'a> {
-        Candidate { key, record, need, request: "request", renew_request: None, next_for_namespace: None }
+        Candidate {
+            key,
+            record,
+            need,
+            renews_at_same_ca: false,
+            request: "request",
+            renew_request: None,
+            next_for_namespace: None,
+        }
     }
 
     fn closed(candidate: &Candidate<'_>, limit: Option<StoredLimit<'_>>) -> Option<(Gate, Time)> {
@@ -178,6 +190,22 @@ mod tests {
             let want = held.then_some((Gate::RateLimit, day(11.)));
             assert_eq!(closed(&candidate(&key, &record, Need::Missing), Some(limit)), want, "{case}");
             assert_eq!(limit.problem_for(&key) == backoff.problem, *holder == key, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_renewal_is_tried_despite_a_limit_that_another_certificate_met() {
+        let (key, record, backoff) = (key(), record(), fixtures::backoff());
+        let other = CertificateKey::new("blog".into(), names(&["blog.example.com"]));
+        let renewal = Candidate { renews_at_same_ca: true, ..candidate(&key, &record, Need::Due) };
+        for (case, holder, scope, held) in [
+            ("a limit on its domain does not hold it", &other, Scope::Domain("example.com".into()), false),
+            ("nor does a limit on the account's new orders", &other, Scope::Account, false),
+            ("a throttle on all requests does", &other, Scope::Requests, true),
+            ("so does a limit that it met itself", &key, Scope::Domain("example.com".into()), true),
+        ] {
+            let limit = StoredLimit { holder, backoff: &backoff, scope: &scope };
+            assert_eq!(closed(&renewal, Some(limit)).is_some(), held, "{case}");
         }
     }
 

@@ -1,14 +1,33 @@
-//! Which issuer a certificate takes. A choice only ever moves up, or where an annotation points:
-//! moving down is how staging certificates reach production.
+//! Which issuer a certificate takes. It moves only for one of the reasons in [`Move`], and never from a
+//! production CA to another issuer's staging CA unless an annotation says so.
 
 use std::sync::Arc;
 
-use crate::model::{Choice, Issuer, ObjectKey, Problem, Rank, wording};
+use strum::Display;
+
+use crate::model::{Choice, Issuer, Problem, Rank, Time, origin, wording};
 
 pub struct Chosen {
     pub issuer: Arc<Issuer>,
+    /// The reason, if this is another CA than the certificate has had.
+    pub why: Move,
     named: bool,
     passed_over: Option<Rank>,
+    newest_production: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Display)]
+pub enum Move {
+    #[strum(to_string = "the annotation acme.openshift.io/cert-issuer-name names it")]
+    Named,
+    #[strum(to_string = "its directory has changed")]
+    DirectoryChanged,
+    #[strum(to_string = "it has a higher rank")]
+    HigherRank,
+    #[strum(to_string = "it is a production issuer, and the earlier one is a staging issuer")]
+    ToProduction,
+    #[strum(to_string = "no annotation names another issuer any more")]
+    NoLongerNamed,
 }
 
 impl Chosen {
@@ -20,6 +39,7 @@ impl Chosen {
             directory: self.issuer.directory()?.to_owned(),
             named: self.named,
             passed_over: self.passed_over,
+            newest_production: self.newest_production,
         }))
     }
 }
@@ -30,64 +50,120 @@ pub struct Preference<'a> {
     /// By the annotation.
     pub named: Option<&'a str>,
     pub remembered: Option<&'a Choice>,
-    /// The URL of the order that an adopted certificate came from.
-    pub order_url: Option<&'a str>,
+    /// A URL at the CA that an adopted certificate came from.
+    pub came_from: Option<&'a str>,
+    /// Whether the next certificate takes the place of a production one.
+    pub replaces_production: bool,
 }
 
-/// `issuers` are those that the namespace may use, its own first. `in_use` are the shared issuers that
-/// certificates have taken by default, with their rank and directory at the time.
+/// A staging issuer loses every tie.
+fn standing(rank: Rank, staging: bool) -> ((bool, i64), bool) {
+    (rank.level(), !staging)
+}
+
+/// Among equals, the newest wins.
+fn best<'a>(issuers: &[&'a Arc<Issuer>], fits: impl Fn(&Issuer) -> bool) -> Option<&'a Arc<Issuer>> {
+    let fitting = issuers.iter().copied().filter(|issuer| fits(issuer));
+    fitting.max_by_key(|issuer| (standing(issuer.rank, issuer.staging), issuer.rank.created))
+}
+
+fn usable(issuers: &[&Arc<Issuer>]) -> Vec<String> {
+    issuers.iter().filter(|issuer| issuer.spec.is_ok()).take(8).map(|issuer| issuer.key.name.to_string()).collect()
+}
+
+/// `issuers` are those that the namespace may use, its own first. `in_use` are the choices of shared issuers
+/// that certificates have made by default.
 pub fn choose<'a>(
     issuers: &[&Arc<Issuer>],
     preference: &Preference<'_>,
-    mut in_use: impl Iterator<Item = &'a (ObjectKey, Rank, String)>,
+    in_use: impl Iterator<Item = &'a Choice>,
 ) -> Result<Chosen, Problem> {
-    let usable = || -> Vec<String> {
-        issuers.iter().filter(|issuer| issuer.spec.is_ok()).take(8).map(|issuer| issuer.key.name.to_string()).collect()
+    let chosen = |issuer: &Arc<Issuer>, why, passed_over| {
+        let production = issuers.iter().filter(|other| !other.staging).map(|other| other.rank.created);
+        let newest_production = issuer.staging.then(|| production.max().unwrap_or_default());
+        Chosen { issuer: issuer.clone(), why, named: preference.named.is_some(), passed_over, newest_production }
     };
     if let Some(name) = preference.named {
         let issuer = issuers.iter().find(|issuer| *issuer.key.name == *name);
-        let issuer = issuer.ok_or_else(|| wording::no_issuer(Some(name), &usable()))?;
-        return Ok(Chosen { issuer: Arc::clone(issuer), named: true, passed_over: None });
+        let issuer = issuer.ok_or_else(|| wording::no_issuer(Some(name), &usable(issuers)))?;
+        let was_named = preference.remembered.is_some_and(|choice| choice.issuer == issuer.key);
+        return Ok(chosen(issuer, if was_named { Move::DirectoryChanged } else { Move::Named }, None));
     }
-    let best_among = |fits: &dyn Fn(&Issuer) -> bool| {
-        issuers.iter().copied().filter(|issuer| fits(issuer)).max_by_key(|issuer| issuer.rank)
+
+    let by_default = preference.remembered.filter(|choice| !choice.named);
+    let needs_production = preference.replaces_production || by_default.is_some_and(|choice| !choice.is_staging());
+    // An owner who points the certificate's own issuer at a staging CA has asked for that.
+    let is_allowed = |issuer: &&Arc<Issuer>| {
+        !(needs_production && issuer.staging) || by_default.is_some_and(|it| it.issuer == issuer.key)
     };
-    let best = best_among(&|_| true).ok_or_else(|| wording::no_issuer(None, &[]))?;
-    let issuer = match preference.remembered {
-        Some(choice) if !choice.named => {
-            // Whatever ranks no higher than the one passed over was there at the time, too.
-            let bar = choice.passed_over.unwrap_or(choice.rank);
-            match best_among(&|issuer| issuer.key == choice.issuer) {
-                _ if best.rank > bar => best,
-                Some(same) => same,
-                None => best_among(&|issuer| issuer.directory() == Some(&choice.directory))
-                    .ok_or_else(|| wording::issuer_vanished(&choice.issuer.to_string(), &usable()))?,
-            }
-        }
-        Some(_) => best,
-        None => {
-            let same_ca = |issuer: &Issuer| {
-                let urls = preference.order_url.zip(issuer.directory());
-                urls.is_some_and(|(order, directory)| origin(order) == origin(directory))
-            };
-            // A new Route, or a new host, must not slip down either while others wait for a deleted issuer.
-            let is_missed = |(key, rank, directory): &&(ObjectKey, Rank, String)| {
-                *rank > best.rank
-                    && best_among(&|issuer| issuer.key == *key || issuer.directory() == Some(directory)).is_none()
-            };
-            match (best_among(&same_ca), in_use.find(is_missed)) {
-                (None, Some((key, ..))) => return Err(wording::issuer_vanished(&key.to_string(), &usable())),
-                (hinted, _) => hinted.unwrap_or(best),
-            }
-        }
+    let allowed: Vec<_> = issuers.iter().copied().filter(is_allowed).collect();
+    let Some(top) = best(&allowed, |_| true) else {
+        return Err(match by_default {
+            _ if issuers.is_empty() => wording::no_issuer(None, &[]),
+            Some(choice) => wording::issuer_vanished(&choice.issuer.to_string(), &usable(issuers)),
+            None => wording::only_staging_issuers(&usable(issuers)),
+        });
     };
-    let passed_over = (issuer.key != best.key).then_some(best.rank);
-    Ok(Chosen { issuer: issuer.clone(), named: false, passed_over })
+    let (issuer, why) = match preference.remembered {
+        Some(choice) if choice.named => Ok(after_naming(&allowed, top, choice)),
+        Some(choice) => existing(&allowed, top, choice),
+        None => new(&allowed, top, preference.came_from, in_use).map(|issuer| (issuer, Move::HigherRank)),
+    }
+    .map_err(|missing| wording::issuer_vanished(&missing.issuer.to_string(), &usable(issuers)))?;
+    Ok(chosen(issuer, why, (issuer.rank.level() < top.rank.level()).then_some(top.rank)))
 }
 
-/// The scheme, host and port.
-fn origin(url: &str) -> &str {
-    url.match_indices('/').nth(2).map_or(url, |(end, _)| &url[..end])
+fn after_naming<'i>(issuers: &[&'i Arc<Issuer>], top: &'i Arc<Issuer>, choice: &Choice) -> (&'i Arc<Issuer>, Move) {
+    let is_as_good = |issuer: &Issuer| standing(issuer.rank, issuer.staging) >= standing(top.rank, top.staging);
+    match best(issuers, |issuer| issuer.key == choice.issuer && is_as_good(issuer)) {
+        Some(same) => (same, Move::DirectoryChanged),
+        None => (top, Move::NoLongerNamed),
+    }
+}
+
+/// Fails with the choice if its issuer is gone, and nothing may take its place.
+fn existing<'i, 'c>(
+    issuers: &[&'i Arc<Issuer>],
+    top: &'i Arc<Issuer>,
+    choice: &'c Choice,
+) -> Result<(&'i Arc<Issuer>, Move), &'c Choice> {
+    // Whatever ranks no higher than the one passed over was there at the time, too.
+    let bar = choice.passed_over.unwrap_or(choice.rank).level().max(choice.rank.level());
+    if top.rank.level() > bar {
+        return Ok((top, if top.key == choice.issuer { Move::DirectoryChanged } else { Move::HigherRank }));
+    }
+    let same = best(issuers, |issuer| issuer.key == choice.issuer)
+        .or_else(|| best(issuers, |issuer| issuer.directory() == Some(&choice.directory)));
+    let on_staging = same.map_or(choice.is_staging(), |same| same.staging);
+    let takes_over = |issuer: &Issuer| {
+        let appeared_later = choice.newest_production.is_some_and(|newest| issuer.rank.created > newest);
+        appeared_later || (same.is_none() && issuer.rank.level() >= choice.rank.level())
+    };
+    let production = best(issuers, |issuer| on_staging && !issuer.staging && takes_over(issuer));
+    production
+        .map(|issuer| (issuer, Move::ToProduction))
+        .or(same.map(|same| (same, Move::DirectoryChanged)))
+        .ok_or(choice)
+}
+
+/// A new Route, or a new host, must not slip down while other certificates wait for a deleted issuer.
+fn new<'i, 'c>(
+    issuers: &[&'i Arc<Issuer>],
+    top: &'i Arc<Issuer>,
+    came_from: Option<&str>,
+    mut in_use: impl Iterator<Item = &'c Choice>,
+) -> Result<&'i Arc<Issuer>, &'c Choice> {
+    let same_ca = |issuer: &Issuer| came_from.is_some_and(|url| issuer.directory().map(origin) == Some(origin(url)));
+    let is_missed = |choice: &&Choice| {
+        let stands_in = |issuer: &Issuer| issuer.key == choice.issuer || issuer.directory() == Some(&choice.directory);
+        !choice.is_staging()
+            && standing(choice.rank, false) > standing(top.rank, top.staging)
+            && best(issuers, stands_in).is_none()
+    };
+    match best(issuers, same_ca) {
+        Some(issuer) => Ok(issuer),
+        None => in_use.find(is_missed).map_or(Ok(top), Err),
+    }
 }
 
 #[cfg(test)]
@@ -98,9 +174,21 @@ mod tests {
 
     fn chosen(issuers: &[Issuer], preference: &Preference<'_>, in_use: &[Issuer]) -> Option<Chosen> {
         let issuers: Vec<_> = issuers.iter().cloned().map(Arc::new).collect();
-        let in_use: Vec<_> = in_use.iter().map(|it| (it.key.clone(), it.rank, directory(&it.key.name))).collect();
-        let result = choose(&issuers.iter().collect::<Vec<_>>(), preference, in_use.iter());
+        let in_use: Vec<_> = in_use
+            .iter()
+            .map(|it| chosen(std::slice::from_ref(it), &Preference::default(), &[]).unwrap().to_remember().unwrap())
+            .collect();
+        let result = choose(&issuers.iter().collect::<Vec<_>>(), preference, in_use.iter().map(|choice| &**choice));
         result.inspect_err(|problem| assert_eq!(problem.reason, Reason::NoIssuer)).ok()
+    }
+
+    /// Created on day 1.
+    fn staging(name: &str, priority: i64) -> Issuer {
+        with(later(name, priority), |it| it.staging = true)
+    }
+
+    fn later(name: &str, priority: i64) -> Issuer {
+        with(issuer(name, priority), |it| it.rank.created = day(1.))
     }
 
     fn name(chosen: Option<Chosen>) -> String {
@@ -110,14 +198,52 @@ mod tests {
     #[test]
     fn a_new_certificate_takes_the_named_issuer_or_the_best() {
         let (high, low) = (|| issuer("high", 100), || issuer("low", 50));
-        let newer = with(issuer("newer", 100), |it| it.rank.created = day(1.));
+        let newer = later("newer", 100);
         let broken = with(high(), |it| it.spec = Err(backoff().problem));
+        let production = || Preference { replaces_production: true, ..Preference::default() };
         let named = |name| Preference { named: Some(name), ..Preference::default() };
-        let from_low = Preference { order_url: Some("https://low/order/1"), ..Preference::default() };
+        let from_low = Preference { came_from: Some("https://low/order/1"), ..Preference::default() };
         let unset = Preference::default;
         for (case, issuers, preference, in_use, want) in [
             ("the highest priority wins", vec![low(), high()], unset(), vec![], "high"),
             ("the newest wins a tie", vec![newer, high()], unset(), vec![], "newer"),
+            (
+                "a staging issuer loses a tie, though it is newer",
+                vec![staging("test", 100), high()],
+                unset(),
+                vec![],
+                "high",
+            ),
+            (
+                "a staging issuer wins with a higher priority",
+                vec![staging("test", 101), high()],
+                unset(),
+                vec![],
+                "test",
+            ),
+            (
+                "it never wins the place of a production certificate",
+                vec![staging("test", 101), low()],
+                production(),
+                vec![],
+                "low",
+            ),
+            ("not even if it is the only issuer", vec![staging("test", 101)], production(), vec![], "none"),
+            (
+                "unless it is named",
+                vec![staging("test", 0)],
+                Preference { named: Some("test"), ..production() },
+                vec![],
+                "test",
+            ),
+            (
+                "a staging issuer does not stand in for a deleted equal",
+                vec![staging("test", 100)],
+                unset(),
+                vec![high()],
+                "none",
+            ),
+            ("a deleted staging issuer is not waited for", vec![low()], unset(), vec![staging("test", 100)], "low"),
             ("the namespace's own beats a shared one", vec![own_issuer("own"), high()], unset(), vec![], "own"),
             ("a named issuer beats them all", vec![own_issuer("own"), low()], named("low"), vec![], "low"),
             ("nothing stands in for a named issuer", vec![high()], named("low"), vec![], "none"),
@@ -134,8 +260,10 @@ mod tests {
     fn an_existing_certificate_moves_up_and_never_down() {
         let (high, low) = (|| issuer("high", 100), || issuer("low", 50));
         let renamed = with(high(), |it| (it.key.name, it.rank.priority) = ("renamed".into(), 0));
-        let named = Preference { named: Some("low"), ..Preference::default() };
-        let from_low = Preference { order_url: Some("https://low/order/1"), ..Preference::default() };
+        let named = |name| Preference { named: Some(name), ..Preference::default() };
+        let (test, twin) = (|| staging("test", 100), || later("twin", 100));
+        let now_staging = with(high(), |it| it.staging = true);
+        let from_low = Preference { came_from: Some("https://low/order/1"), ..Preference::default() };
         let unset = Preference::default;
         for (case, then, at_first, now, want) in [
             ("a higher issuer that appears takes over", vec![low()], unset(), vec![low(), high()], "high"),
@@ -143,11 +271,44 @@ mod tests {
             ("a lower one does not replace a deleted one", vec![low(), high()], unset(), vec![low()], "none"),
             ("another issuer for the same CA does", vec![high()], unset(), vec![low(), renamed], "renamed"),
             ("a higher one that was passed over stays so", vec![low(), high()], from_low, vec![low(), high()], "low"),
-            ("removing the annotation returns to the best", vec![low(), high()], named, vec![low(), high()], "high"),
+            (
+                "removing the annotation returns to the best",
+                vec![low(), high()],
+                named("low"),
+                vec![low(), high()],
+                "high",
+            ),
+            ("it stays if the best is only newer", vec![high(), twin()], named("high"), vec![high(), twin()], "high"),
+            ("it leaves a staging issuer that ties", vec![high(), test()], named("test"), vec![high(), test()], "high"),
+            ("a newer issuer of the same priority moves nothing", vec![high()], unset(), vec![high(), twin()], "high"),
+            ("nor does it replace a deleted one", vec![high()], unset(), vec![twin()], "none"),
+            ("a higher staging issuer moves nothing", vec![low()], unset(), vec![low(), test()], "low"),
+            ("an issuer that becomes a staging one is kept", vec![high()], unset(), vec![now_staging, twin()], "high"),
+            (
+                "any production issuer that appears ends staging",
+                vec![test()],
+                unset(),
+                vec![test(), later("live", 0)],
+                "live",
+            ),
+            ("one that was there at the time does not", vec![test(), low()], unset(), vec![test(), low()], "test"),
+            ("a further one does", vec![test(), low()], unset(), vec![test(), low(), later("live", 0)], "live"),
         ] {
             let choice = chosen(&then, &at_first, &[]).unwrap().to_remember();
             let preference = Preference { remembered: choice.as_deref(), ..Preference::default() };
             assert_eq!(name(chosen(&now, &preference, &[])), want, "{case}");
         }
+    }
+
+    #[test]
+    fn a_staging_choice_of_release_93aee27_stays_until_its_issuer_is_deleted() {
+        let url = "https://acme-staging-v02.api.letsencrypt.org/directory";
+        let test = with(staging("test", 0), |it| it.spec.as_mut().unwrap().directory_url = url.into());
+        let (issuer, rank, directory) = (test.key.clone(), test.rank, url.to_owned());
+        let choice = Choice { issuer, rank, directory, named: false, passed_over: None, newest_production: None };
+        let preference = Preference { remembered: Some(&choice), ..Preference::default() };
+
+        assert_eq!(name(chosen(&[test, later("live", 0)], &preference, &[])), "test");
+        assert_eq!(name(chosen(&[later("live", 0)], &preference, &[])), "live");
     }
 }

@@ -9,4 +9,6 @@ pub(super) mod issuer;
 pub mod readiness;
 pub(super) mod renewal;
 pub(super) mod request;
+pub(super) mod secrets;
+pub(super) mod served;
 pub(super) mod solver;

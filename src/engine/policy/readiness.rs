@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::{Certificate, Delivery, Names, Reason, State, Target, Time, Want};
+use crate::model::{Certificate, Delivery, Reason, State, Target, Time, Want};
 
 /// The certificate that the target gives the router for this want. `in_secret` is the one in the want's Secret.
 pub fn held(target: &Target, want: &Want, in_secret: Option<Arc<Certificate>>) -> Option<Arc<Certificate>> {
@@ -18,15 +18,53 @@ pub fn is_read_from_secret(target: &Target, want: &Want) -> bool {
     }
 }
 
-pub fn is_ready(held: Option<&Certificate>, names: &Names, now: Time) -> bool {
-    held.is_some_and(|certificate| certificate.is_good_for(names, now))
+/// Why a target is not ready.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NotReady {
+    NoGoodCertificate,
+    Revoked,
+    Refused,
+    NotServed,
+}
+
+/// What is known of the held certificate beyond its own content.
+#[derive(Clone, Copy, Default)]
+pub struct Findings {
+    pub revoked: bool,
+    pub not_served: bool,
+}
+
+impl Findings {
+    /// As far as the target's status tells.
+    pub fn in_status(target: &Target, want: &Want, held: Option<&Certificate>) -> Self {
+        let (status, serial) = (&target.status, held.map(|held| &*held.serial));
+        let revoked = status.reason == Some(Reason::CertificateRevoked) && status.serial.as_deref() == serial;
+        Self { revoked, not_served: status.not_served.as_ref().is_some_and(|it| it.affects(&want.names)) }
+    }
+}
+
+/// The first reason that holds for one of the target's wants.
+pub fn check(
+    target: &Target,
+    want: &Want,
+    held: Option<&Certificate>,
+    findings: Findings,
+    now: Time,
+) -> Result<(), NotReady> {
+    let faults = [
+        (NotReady::NoGoodCertificate, !held.is_some_and(|certificate| certificate.is_good_for(&want.names, now))),
+        (NotReady::Revoked, findings.revoked),
+        (NotReady::Refused, target.admission.refusal().is_some()),
+        (NotReady::NotServed, findings.not_served),
+    ];
+    faults.into_iter().find_map(|(fault, holds)| holds.then_some(fault)).map_or(Ok(()), Err)
 }
 
 /// The state of a target or a name that is not ready for this reason.
 pub fn state_for(reason: Reason) -> State {
     use Reason::*;
     match reason {
-        Issuing | Issued | Adopted | Restored | Revoked => State::Issuing,
+        _ if !reason.is_warning() => State::Issuing,
         InvalidIssuer | InvalidAnnotation | InvalidHost | ValidationFailed | NeedsDNS01 | NotAllowed
         | OrderRejected | CertificateRejected => State::Failed,
         _ => State::Waiting,
@@ -37,6 +75,7 @@ pub fn state_for(reason: Reason) -> State {
 mod tests {
     use super::super::fixtures::*;
     use super::*;
+    use crate::model::{Admission, Refusal, RefusalReason};
 
     #[test]
     fn a_target_is_ready_with_a_good_certificate_where_the_router_reads_it() {
@@ -58,7 +97,40 @@ mod tests {
         ] {
             let target = with(target, |target| target.tls.certificate = inline.map(Arc::new));
             let held = held(&target, &target.wants[0], in_secret.map(Arc::new));
-            assert_eq!(is_ready(held.as_deref(), &key().names, day(10.)), ready, "{case}");
+            let checked = check(&target, &target.wants[0], held.as_deref(), Findings::default(), day(10.));
+            assert_eq!(checked, if ready { Ok(()) } else { Err(NotReady::NoGoodCertificate) }, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_good_certificate_is_not_enough() {
+        let refused =
+            |reason| Admission::Refused(Refusal { router: "default".into(), reason, message: String::new() }.into());
+        let (admitted, found) =
+            (|| target(Delivery::Inline).admission, |revoked, not_served| Findings { revoked, not_served });
+        for (case, admission, findings, want) in [
+            ("a revoked one is not ready", admitted(), found(true, false), Err(NotReady::Revoked)),
+            (
+                "nor is one that a router refuses",
+                refused(RefusalReason::ExtendedValidationFailed),
+                found(false, false),
+                Err(NotReady::Refused),
+            ),
+            (
+                "nor a Route whose host another has claimed",
+                refused(RefusalReason::HostAlreadyClaimed),
+                found(false, false),
+                Err(NotReady::Refused),
+            ),
+            ("nor one that clients do not get", admitted(), found(false, true), Err(NotReady::NotServed)),
+            ("a router that has not spoken yet refuses nothing", Admission::Pending, found(false, false), Ok(())),
+        ] {
+            let target = Target { admission, ..target(Delivery::Inline) };
+            assert_eq!(
+                check(&target, &target.wants[0], Some(&certificate("1", 0., 90.)), findings, day(10.)),
+                want,
+                "{case}"
+            );
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use strum::Display;
 
+use super::adoption::is_from_elsewhere;
 use super::request::Request;
 use crate::model::{CertificateKey, Current, Record, RenewBefore, Settings, Time, days, spread};
 
@@ -43,10 +44,14 @@ pub enum Need {
     Advised,
     #[strum(to_string = "the certificate was revoked")]
     Revoked,
+    #[strum(to_string = "a router refuses the certificate")]
+    Refused,
     #[strum(to_string = "a renewal was asked for")]
     Asked,
     #[strum(to_string = "the issuer has changed")]
     OtherCa,
+    #[strum(to_string = "the certificate is not from the issuer that is named")]
+    NotFromNamedIssuer,
     #[strum(to_string = "the key algorithm has changed")]
     OtherKey,
     #[strum(to_string = "the profile has changed")]
@@ -60,33 +65,51 @@ impl Need {
     }
 }
 
+/// What the certificate's targets, and the records beside its own, say about it.
+#[derive(Default)]
+pub struct Circumstances {
+    /// The latest `renew` annotation whose time has come.
+    pub renew_request: Option<Time>,
+    /// Whether a router refuses a target that holds it.
+    pub refused: bool,
+    pub revoked: bool,
+}
+
 /// The first reason to order, if there is one. `request` is None while no issuer can be used.
-/// `renew_request` is the latest `renew` annotation whose time has come.
 pub fn need(
     key: &CertificateKey,
     record: &Record,
     settings: &Settings,
-    renew_request: Option<Time>,
+    circumstances: &Circumstances,
     request: Option<&Request>,
     now: Time,
 ) -> Option<Need> {
     let Some(current) = record.current.as_ref().filter(|current| now < current.certificate.not_after) else {
         return Some(Need::Missing);
     };
-    let asked = renew_request.is_some_and(|time| {
+    let asked = circumstances.renew_request.is_some_and(|time| {
         let still_failing = record.backoff.is_some() && time > current.obtained;
         time > record.last_attempt || still_failing
     });
     let other_ca =
         |request: &Request| current.directory.as_deref().is_some_and(|ca| Some(ca) != request.issuer.directory());
+    let to_be_revoked = record.pending_revocations().any(|revocation| revocation.serial == current.certificate.serial);
+    let not_from_issuer = |request: &Request| {
+        let found = current.provenance.as_deref().zip(request.issuer.directory());
+        settings.issuer.is_some()
+            && found.is_some_and(|(provenance, directory)| is_from_elsewhere(provenance, directory))
+    };
     let due = now >= renew_at(key, current, settings.renew_before);
     let wanted_key = settings.key_algorithm;
     [
         (Need::Due, due && now >= earliest(current)),
         (Need::Advised, due),
-        (Need::Revoked, current.revoked),
-        (Need::Asked, asked),
+        (Need::Revoked, current.revoked || circumstances.revoked),
+        // Another order would not cure the refusal of one that we ordered.
+        (Need::Refused, circumstances.refused && current.account.is_none()),
+        (Need::Asked, asked || to_be_revoked),
         (Need::OtherCa, request.is_some_and(other_ca)),
+        (Need::NotFromNamedIssuer, request.is_some_and(not_from_issuer)),
         (Need::OtherKey, wanted_key.is_some() && wanted_key != current.certificate.key_algorithm),
         (
             Need::OtherProfile,
@@ -101,7 +124,9 @@ pub fn need(
 mod tests {
     use super::super::fixtures::*;
     use super::*;
-    use crate::model::{Certificate, KeyAlgorithm, Names, Window};
+    use crate::engine::policy::issuer::Move;
+    use crate::model::Trust::{self, IssuerBundle, OurRoots, Untrusted};
+    use crate::model::{Certificate, ChainVerification, KeyAlgorithm, Names, Provenance, Window};
 
     fn current(lifetime: f64, obtained: f64, window: Option<(f64, f64)>) -> Current {
         let certificate = Certificate { not_after: day(lifetime), ..Certificate::default() }.into();
@@ -123,11 +148,19 @@ mod tests {
             record: Record,
             settings: Settings,
             request: Request,
+            refused: bool,
             now: Time,
         }
         impl Case {
             fn current(&mut self) -> &mut Current {
                 self.record.current.as_mut().unwrap()
+            }
+
+            /// Makes it an adopted certificate, with this evidence and chain, on a Route that may name the issuer.
+            fn adopt(&mut self, ca: Option<&str>, trust: Trust, named: bool) {
+                let chain = Some(ChainVerification { issued_by: "CN=Other".into(), trust });
+                self.current().provenance = Some(Provenance { ca: ca.map(Into::into), chain }.into());
+                (self.current().account, self.settings.issuer) = (None, named.then(|| "live".into()));
             }
         }
         let rows: [(_, fn(&mut Case), _); _] = [
@@ -141,6 +174,38 @@ mod tests {
                 Some(Need::Advised),
             ),
             ("a revoked one is replaced", |it| it.current().revoked = true, Some(Need::Revoked)),
+            (
+                "an adopted one that a router refuses is replaced",
+                |it| {
+                    it.adopt(Some("https://live"), OurRoots, false);
+                    it.refused = true
+                },
+                Some(Need::Refused),
+            ),
+            ("an ordered one that a router refuses is not", |it| it.refused = true, None),
+            (
+                "one that the named issuer made is kept, trusted or not",
+                |it| it.adopt(Some("https://live"), Untrusted, true),
+                None,
+            ),
+            (
+                "one that another CA made gives way to the named issuer",
+                |it| it.adopt(Some("https://test"), OurRoots, true),
+                Some(Need::NotFromNamedIssuer),
+            ),
+            ("so does an untrusted one", |it| it.adopt(None, Untrusted, true), Some(Need::NotFromNamedIssuer)),
+            ("missing evidence alone orders nothing", |it| it.adopt(None, OurRoots, true), None),
+            ("the issuer's caBundle counts as trust", |it| it.adopt(None, IssuerBundle, true), None),
+            (
+                "with no issuer named, an untrusted one is kept",
+                |it| it.adopt(Some("https://test"), Untrusted, false),
+                None,
+            ),
+            (
+                "one that an earlier release adopted is not judged again",
+                |it| (it.current().account, it.settings.issuer) = (None, Some("live".into())),
+                None,
+            ),
             ("`renew` asks for a new one", |it| it.settings.renew = Some(day(5.)), Some(Need::Asked)),
             (
                 "`renew` is served by a later attempt",
@@ -168,13 +233,18 @@ mod tests {
             let request = Request {
                 issuer: issuer("live", 0).into(),
                 choice: None,
+                why_issuer: Move::Named,
                 key_algorithm: KeyAlgorithm::default(),
                 profile: None,
                 digest: String::new(),
             };
-            let it = with(Case { record: record(), settings: Settings::default(), request, now: day(10.) }, edit);
+            let it = with(
+                Case { record: record(), settings: Settings::default(), request, refused: false, now: day(10.) },
+                edit,
+            );
+            let circumstances = Circumstances { renew_request: it.settings.renew, refused: it.refused, revoked: false };
             assert_eq!(
-                need(&key(), &it.record, &it.settings, it.settings.renew, Some(&it.request), it.now),
+                need(&key(), &it.record, &it.settings, &circumstances, Some(&it.request), it.now),
                 want,
                 "{case}"
             );

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use super::issuer::Chosen;
+use super::issuer::{Chosen, Move};
 use crate::model::{Choice, Issuer, KeyAlgorithm, Problem, Record, SelfCheck, Settings, short_digest};
 
 pub struct Request {
     pub issuer: Arc<Issuer>,
     /// What to store, so that the issuer is chosen again.
     pub choice: Option<Arc<Choice>>,
+    /// The reason, if this is another CA than the certificate has had.
+    pub why_issuer: Move,
     pub key_algorithm: KeyAlgorithm,
     pub profile: Option<String>,
     /// Changes with the issuer, the key algorithm, the profile and the self check.
@@ -22,14 +24,14 @@ impl Request {
         record: &Record,
         default_key: KeyAlgorithm,
     ) -> Result<Self, Problem> {
-        let (choice, issuer) = (chosen.to_remember(), chosen.issuer);
+        let (choice, why_issuer, issuer) = (chosen.to_remember(), chosen.why, chosen.issuer);
         let spec =
             issuer.spec.as_ref().map_err(|problem| problem.within(&format!("Issuer {} is broken", issuer.key)))?;
         let inherited = record.current.as_ref().and_then(|current| current.certificate.key_algorithm);
         let key_algorithm = settings.key_algorithm.or(inherited).unwrap_or(default_key);
         let profile = settings.profile.clone().or_else(|| spec.profile.clone());
         let digest = digest(&issuer, key_algorithm, profile.as_deref(), settings.self_check);
-        Ok(Self { issuer, choice, key_algorithm, profile, digest })
+        Ok(Self { issuer, choice, why_issuer, key_algorithm, profile, digest })
     }
 }
 

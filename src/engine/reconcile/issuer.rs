@@ -8,12 +8,15 @@ use crate::engine::shared::{Metric, rate_limits};
 use crate::engine::wait::Wait;
 use crate::model::{
     CaRequest, ClusterEffect, Effect, Event, Issuer, IssuerCondition, ObjectKey, Problem, Reason, Reply, Time, minutes,
+    wording,
 };
 
 #[derive(Default, PartialEq)]
 pub struct State {
     revision: String,
     reported: Option<(Problem, Time)>,
+    /// The event about a new account, until it is sent.
+    new_account: Option<Problem>,
 }
 
 pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
@@ -30,7 +33,16 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     for finished in finished {
         match (finished.effect, finished.outcome) {
             (Effect::Ca { issuer: asked, .. }, Ok(Reply::Account(account))) if asked.revision == issuer.revision => {
+                if account.is_new {
+                    let text = format!("Registered a new ACME account, {}", account.url);
+                    state.new_account = Some(wording::notice(Reason::AccountCreated, text));
+                }
                 ctx.queue.extend(ctx.shared.accounts.set_opened(issuer, account, ctx.now));
+            }
+            (Effect::Cluster(ClusterEffect::WriteEvent(reported)), Ok(_))
+                if reported.problem.reason == Reason::AccountCreated =>
+            {
+                state.new_account = None
             }
             (Effect::Cluster(ClusterEffect::WriteEvent(reported)), Ok(_)) => {
                 state.reported = Some((reported.problem, ctx.now))
@@ -45,13 +57,13 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     if issuer.has_status() {
         write_status(ctx, issuer, problem.as_ref());
     }
-    if let Some(problem) = problem {
-        let repeat_at =
-            state.reported.as_ref().filter(|(reported, _)| *reported == problem).map(|(_, at)| *at + minutes(30));
-        if repeat_at.is_none_or(|time| ctx.due_or_requeue(time)) {
-            let event = Event { subject: key.clone(), uid: issuer.preconditions.uid.clone(), problem, next_try: None };
-            ctx.start_on_cluster(Operation::WriteEvent, ClusterEffect::WriteEvent(event));
-        }
+    let due = problem.filter(|problem| {
+        let last = state.reported.as_ref().filter(|(reported, _)| reported == problem);
+        last.is_none_or(|(_, at)| ctx.due_or_requeue(*at + minutes(30)))
+    });
+    if let Some(problem) = state.new_account.clone().or(due) {
+        let event = Event { subject: key.clone(), uid: issuer.preconditions.uid.clone(), problem, next_try: None };
+        ctx.start_on_cluster(Operation::WriteEvent, ClusterEffect::WriteEvent(event));
     }
 }
 
@@ -62,7 +74,8 @@ fn open_account(ctx: &mut Context<'_>, issuer: &Arc<Issuer>) -> Option<Problem> 
     let accounts = &mut ctx.shared.accounts;
     accounts.track(issuer);
     let needed_for_status = issuer.has_status() && !known_ready && accounts.get(issuer).is_none();
-    if !accounts.has_waiters(issuer) && !needed_for_status {
+    // A failure is reported until the account opens, so it is tried again though nothing waits for it.
+    if !accounts.has_waiters(issuer) && !needed_for_status && accounts.failure(issuer).is_none() {
         return None;
     }
     let request = CaRequest::OpenAccount { forgotten: accounts.is_forgotten_by_ca(issuer) };

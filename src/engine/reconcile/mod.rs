@@ -4,10 +4,11 @@
 mod backend;
 mod certificate;
 mod delivery;
+mod evidence;
 mod issuer;
 mod sweep;
 
-pub use self::certificate::Snapshot;
+pub use self::certificate::{Adoption, Snapshot};
 use super::key::ReconcileKey;
 use super::runtime::Context;
 

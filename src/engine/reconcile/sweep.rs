@@ -1,18 +1,36 @@
-//! Removes exposers that no certificate wants, and those that openshift-acme left.
+//! Removes exposers that no certificate wants and those that openshift-acme left, and empties expired backups.
 
 use crate::engine::runtime::{Context, Operation};
-use crate::model::{ClusterEffect, Duration, ExposerManager, ObjectKey, seconds};
+use crate::model::{
+    ClusterEffect, Duration, Exposer, ExposerManager, Object, ObjectKey, SecretManager, TlsSecret, seconds,
+};
 
 /// Lets a new leader's watch catch up with the last records that the old one wrote.
 const CATCHING_UP: Duration = seconds(2);
 
 pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey) {
     ctx.operations.take_finished();
-    let Some(exposer) = ctx.cache.exposer(key) else {
-        return ctx.operations.clear_backoffs();
-    };
+    match ctx.cache.store.get(key) {
+        Some(Object::Exposer(exposer)) => sweep_exposer(ctx, key, exposer),
+        Some(Object::TlsSecret(secret)) if secret.manager == SecretManager::Backup => sweep_backup(ctx, key, secret),
+        _ => ctx.operations.clear_backoffs(),
+    }
+}
+
+/// We may not delete tenants' Secrets, so it is only emptied.
+fn sweep_backup(ctx: &mut Context<'_>, key: &ObjectKey, secret: &TlsSecret) {
+    if secret.certificate.as_ref().is_some_and(|certificate| ctx.due_or_requeue(certificate.not_after)) {
+        let (key, preconditions) = (key.clone(), secret.preconditions.clone());
+        ctx.start_on_cluster(Operation::Write, ClusterEffect::EmptyBackup { key, preconditions });
+    }
+}
+
+fn sweep_exposer(ctx: &mut Context<'_>, key: &ObjectKey, exposer: &Exposer) {
     let unwanted = match exposer.manager {
-        ExposerManager::Predecessor => true,
+        ExposerManager::Predecessor => {
+            ctx.requeue_at(ctx.cache.predecessor_leads_until(None).unwrap_or_default());
+            !ctx.shared.predecessor.may_use(ctx.cache, key, ctx.now)
+        }
         ExposerManager::OtherInstall | ExposerManager::Other => false,
         ExposerManager::ThisInstall => {
             let unwanted = ctx.cache.records_are_readable() && ctx.shared.exposers.user_of(key).is_none();

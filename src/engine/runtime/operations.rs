@@ -26,6 +26,12 @@ pub enum Operation {
     EnsurePod,
     WriteEvent,
     GrantRouter,
+    VerifyChain,
+    ProbeServed,
+    FindSibling,
+    /// Of the pair in this object, to a Secret beside it.
+    BackUp(String),
+    BackUpBesideRecord(String),
     ReadSecret(String),
     WriteSecret(String),
     LocateTxt(String),

@@ -6,9 +6,11 @@ mod exposers;
 mod installations;
 pub mod name_locks;
 mod order_limit;
+mod predecessor;
 mod progress;
 pub mod rate_limits;
 mod secrets;
+mod served_checks;
 mod status_pacer;
 mod window_checks;
 
@@ -30,7 +32,9 @@ pub struct Shared {
     pub installations: installations::OtherInstallations,
     pub status_pacer: status_pacer::StatusPacer,
     pub progress: progress::ProgressReports,
-    pub secrets: secrets::UnwatchedSecrets,
+    pub secrets: secrets::TargetSecrets,
+    pub served: served_checks::ServedChecks,
+    pub predecessor: predecessor::Predecessor,
     pub window_checks: window_checks::WindowChecks,
     pub metrics: Vec<Metric>,
 }

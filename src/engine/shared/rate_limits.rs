@@ -1,6 +1,6 @@
 //! The CA's rate limits that records store, and each namespace's share of a shared account's orders.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::engine::cache::Cache;
@@ -33,7 +33,7 @@ pub fn on_recorded_order<'a>(cache: &'a Cache, key: &CertificateKey, now: Time) 
 /// Each namespace's recent orders at shared issuers that have brought no certificate. Let's Encrypt
 /// allows an account 300 orders in 3 hours, and no namespace should waste them all.
 #[derive(Default)]
-pub struct NamespaceOrders(BTreeMap<Arc<str>, VecDeque<Time>>);
+pub struct NamespaceOrders(BTreeMap<Arc<str>, Vec<Time>>);
 
 impl NamespaceOrders {
     const WINDOW: Duration = hours(3);
@@ -56,7 +56,7 @@ impl NamespaceOrders {
                 times.extend(failed_otherwise.then_some(backoff.at));
             }
         }
-        orders.0.values_mut().for_each(|times| times.make_contiguous().sort());
+        orders.0.values_mut().for_each(|times| times.sort());
         orders
     }
 
@@ -65,12 +65,12 @@ impl NamespaceOrders {
             times.retain(|time| now < *time + Self::WINDOW);
             !times.is_empty()
         });
-        self.0.entry(namespace.clone()).or_default().push_back(now);
+        self.0.entry(namespace.clone()).or_default().push(now);
     }
 
     /// For an order that brought its certificate, or that the CA never made.
     pub fn discount(&mut self, namespace: &Arc<str>) {
-        self.0.get_mut(namespace).and_then(VecDeque::pop_back);
+        self.0.get_mut(namespace).and_then(Vec::pop);
     }
 
     /// Whether the namespace must pass a preflight before each order.
@@ -79,8 +79,8 @@ impl NamespaceOrders {
         recent.count() >= Self::BEFORE_PREFLIGHT
     }
 
-    pub fn next_order(&mut self, namespace: &Arc<str>) -> Time {
-        let times = self.0.get_mut(namespace).map_or(&[][..], |times| times.make_contiguous());
-        room_from(times, Self::MOST, Self::WINDOW)
+    /// When the namespace may order again.
+    pub fn next_order(&self, namespace: &Arc<str>) -> Time {
+        room_from(self.0.get(namespace).map_or(&[], Vec::as_slice), Self::MOST, Self::WINDOW)
     }
 }

@@ -1,19 +1,24 @@
-//! The targets' Secrets that lack our label, and that the watch therefore does not show.
+//! What the watch does not show of targets' Secrets: those that lack our label, and what we have overwritten.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::engine::cache::Cache;
-use crate::model::{Certificate, Object, ObjectKey, SecretLookup, Time, TlsSecret, Want};
+use crate::engine::policy::secrets::{Surroundings, lost_name};
+use crate::model::{Certificate, Change, Names, Object, ObjectKey, SecretLookup, Time, TlsSecret, Want};
 
-/// Each as it was last read, and when that was.
 #[derive(Default)]
-pub struct UnwatchedSecrets(BTreeMap<ObjectKey, (Option<Arc<TlsSecret>>, Time)>);
+pub struct TargetSecrets {
+    /// Each as it was last read, and when that was.
+    unwatched: BTreeMap<ObjectKey, (Option<Arc<TlsSecret>>, Time)>,
+    /// The fingerprint of the foreign certificate that we overwrote, and the version that our write made.
+    overwritten: BTreeMap<ObjectKey, (String, u64)>,
+}
 
-impl UnwatchedSecrets {
+impl TargetSecrets {
     /// From the watch if it shows the Secret, and otherwise from the last read.
     pub fn lookup(&self, cache: &Cache, key: &ObjectKey) -> SecretLookup {
-        match (cache.store.get(key), self.0.get(key)) {
+        match (cache.store.get(key), self.unwatched.get(key)) {
             (Some(Object::TlsSecret(secret)), _) | (_, Some((Some(secret), _))) => SecretLookup::Found(secret.clone()),
             (_, Some((None, _))) => SecretLookup::Missing,
             (_, None) => SecretLookup::Unread,
@@ -25,19 +30,49 @@ impl UnwatchedSecrets {
         self.lookup(cache, want.secret.as_ref()?).found()?.certificate.clone()
     }
 
+    pub fn note_overwritten(&mut self, write: &Change, fingerprint: String) {
+        self.overwritten.insert(write.key.clone(), (fingerprint, write.version));
+    }
+
+    /// For writing a certificate with these names to the Secret.
+    pub fn surroundings(
+        &self,
+        cache: &Cache,
+        key: &ObjectKey,
+        secret: &TlsSecret,
+        names: &Names,
+        now: Time,
+    ) -> Surroundings {
+        let readers = cache.index.secret_readers(key).filter_map(|reader| cache.target(reader));
+        let hosts = readers.flat_map(|reader| {
+            reader.relies_on.iter().filter(|(read, _)| read == key).map(|(_, hosts)| (&reader.key, hosts))
+        });
+        let is_back = |(fingerprint, version): &(String, u64)| {
+            secret.preconditions.version > *version
+                && secret.certificate.as_ref().is_some_and(|held| held.fingerprint == *fingerprint)
+        };
+        let mut users = cache.index.secret_users(key).iter().filter_map(|user| cache.target(user));
+        Surroundings {
+            lost_name: lost_name(secret, names, hosts, now),
+            undone: self.overwritten.get(key).is_some_and(is_back),
+            replace: users.any(|user| user.settings.replace),
+        }
+    }
+
     pub fn read_at(&self, key: &ObjectKey) -> Option<Time> {
-        self.0.get(key).map(|(_, time)| *time)
+        self.unwatched.get(key).map(|(_, time)| *time)
     }
 
     pub fn remember(&mut self, key: ObjectKey, secret: Option<Arc<TlsSecret>>, now: Time) {
-        self.0.insert(key, (secret, now));
+        self.unwatched.insert(key, (secret, now));
     }
 
     pub fn forget(&mut self, key: &ObjectKey) {
-        self.0.remove(key);
+        self.unwatched.remove(key);
     }
 
     pub fn forget_unused(&mut self, cache: &Cache) {
-        self.0.retain(|secret, _| !cache.index.secret_users(secret).is_empty());
+        self.unwatched.retain(|secret, _| !cache.index.secret_users(secret).is_empty());
+        self.overwritten.retain(|secret, _| !cache.index.secret_users(secret).is_empty());
     }
 }

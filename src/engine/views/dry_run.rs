@@ -1,9 +1,17 @@
 //! What the controller would do first, for `route-acme plan`.
 
 use crate::engine::cache::Cache;
-use crate::engine::reconcile::Snapshot;
-use crate::engine::shared::Shared;
-use crate::model::{Admission, ExposerManager, Names, ObjectKey, Problem, Reason, Target, Time, wording};
+use crate::engine::policy::renewal::Need;
+use crate::engine::policy::request::Request;
+use crate::engine::policy::{gates, solver};
+use crate::engine::reconcile::{Adoption, Snapshot};
+use crate::engine::shared::{Shared, rate_limits};
+use crate::model::{
+    ChainVerification, ExposerManager, Labels, Names, Object, ObjectKey, Problem, Role, Target, Time, VerifyChain,
+    wording,
+};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 /// What the controller would do for some objects.
 #[derive(Debug)]
@@ -29,12 +37,41 @@ pub fn wanted_secrets(cache: &Cache) -> impl Iterator<Item = &ObjectKey> {
     cache.managed_targets().flat_map(|target| &target.wants).filter_map(|want| want.secret.as_ref())
 }
 
-pub fn plan(cache: &Cache, now: Time) -> Vec<PlannedAction> {
+/// What the controller would find out with requests of its own.
+#[derive(Default)]
+pub struct Lookups {
+    pub chains: BTreeMap<VerifyChain, ChainVerification>,
+    /// By namespace.
+    pub labels: BTreeMap<Arc<str>, Labels>,
+    /// Each issuer's [`Account::id`](crate::model::Account::id).
+    pub accounts: BTreeMap<ObjectKey, String>,
+}
+
+fn as_after_a_start(cache: &Cache, now: Time) -> Shared {
     let mut shared = Shared::new(cache, now);
     wanted_secrets(cache).for_each(|key| shared.secrets.remember(key.clone(), None, now));
-    let snapshots = cache.index.certificates(None).map(|key| Snapshot::take(cache, &shared, key));
+    shared
+}
+
+pub fn wanted_chains(cache: &Cache, now: Time) -> Vec<VerifyChain> {
+    let shared = as_after_a_start(cache, now);
+    let adoptions = cache.index.certificates(None).map(|key| Snapshot::take(cache, &shared, key, now).adopt(|_| None));
+    adoptions
+        .filter_map(|adoption| if let Adoption::NeedsChain(chain) = adoption { Some(chain) } else { None })
+        .collect()
+}
+
+pub fn wanted_namespaces(cache: &Cache) -> BTreeSet<Arc<str>> {
+    let mut namespaces: BTreeSet<_> = cache.managed_targets().map(|target| target.key.namespace.clone()).collect();
+    namespaces.retain(|namespace| cache.issuers_for(namespace).iter().any(|issuer| solver::needs_labels(issuer)));
+    namespaces
+}
+
+pub fn plan(cache: &Cache, lookups: &Lookups, now: Time) -> Vec<PlannedAction> {
+    let shared = as_after_a_start(cache, now);
+    let snapshots = cache.index.certificates(None).map(|key| Snapshot::take(cache, &shared, key, now));
     let wanted = snapshots.filter(|snapshot| !snapshot.targets.is_empty());
-    let mut actions: Vec<_> = wanted.flat_map(|snapshot| for_certificate(snapshot, now)).collect();
+    let mut actions: Vec<_> = wanted.flat_map(|snapshot| for_certificate(snapshot, &shared, lookups, now)).collect();
 
     let lone = |intent, key: &ObjectKey, names, why| PlannedAction {
         intent,
@@ -48,32 +85,47 @@ pub fn plan(cache: &Cache, now: Time) -> Vec<PlannedAction> {
             Some(install) if !shared.installations.is_ours(cache, target) => {
                 format!("The install in namespace {install} serves it.")
             }
-            _ if target.wants.is_empty() => obstacle(target).to_string(),
+            _ if target.wants.is_empty() => obstacle(target, None).to_string(),
             _ => continue,
         };
         actions.push(lone(Intent::Wait, &target.key, Names::default(), why));
     }
+    // One in the controller's own namespace will have stopped before the controller does anything.
+    let is_running_elsewhere = cache.store.range(Role::PredecessorLock, None).any(|(lock, object)| {
+        lock.namespace != cache.config.install && matches!(object, Object::PredecessorLock(until) if now < *until)
+    });
     for (key, exposer) in cache.exposers(None).filter(|(_, exposer)| exposer.manager == ExposerManager::Predecessor) {
-        let why = "openshift-acme left this exposer; its Service, Secret and pods go with it".to_owned();
-        actions.push(lone(Intent::Delete, key, Names::new([exposer.host.clone()]), why));
+        let (intent, why) = if is_running_elsewhere {
+            (Intent::Keep, "an openshift-acme in another namespace is running, and may need this exposer")
+        } else {
+            (Intent::Delete, "openshift-acme left this exposer; its Service, Secret and pods go with it")
+        };
+        actions.push(lone(intent, key, Names::new([exposer.host.clone()]), why.to_owned()));
     }
     actions
 }
 
-fn for_certificate(mut snapshot: Snapshot<'_>, now: Time) -> Vec<PlannedAction> {
+fn for_certificate(mut snapshot: Snapshot<'_>, shared: &Shared, lookups: &Lookups, now: Time) -> Vec<PlannedAction> {
     let mut steps = Vec::new();
-    if let Some(found) = snapshot.adopt(now) {
+    let adoption = snapshot.adopt(|chain| lookups.chains.get(chain).cloned());
+    if let Adoption::Adopted(found) = &adoption {
         steps.push((Intent::Adopt, format!("its certificate is valid until {}", found.certificate.not_after)));
     }
-    let (request, usable) = (snapshot.request(), snapshot.check_usable());
-    match (snapshot.need(request.as_ref().ok(), now), usable.as_ref().err().or(request.as_ref().err())) {
+    let request = snapshot.request();
+    match (snapshot.need(request.as_ref().ok()), snapshot.check_usable().and(request.as_ref().map_err(Clone::clone))) {
+        _ if matches!(adoption, Adoption::NeedsChain(_)) => {
+            steps.push((
+                Intent::Wait,
+                "Its certificate could not be read, so what happens to it is not known.".to_owned(),
+            ));
+        }
         (None, _) if !steps.is_empty() => {}
         (None, _) => steps.push((Intent::Keep, "nothing is due".to_owned())),
         (Some(_), _) if snapshot.orderable.is_empty() => {
-            steps.push((Intent::Wait, obstacle(snapshot.targets[0]).to_string()));
+            steps.push((Intent::Wait, obstacle(snapshot.targets[0], snapshot.conflict.as_ref()).to_string()));
         }
-        (Some(_), Some(problem)) => steps.push((Intent::Wait, problem.to_string())),
-        (Some(need), None) => steps.push((Intent::Order, need.to_string())),
+        (Some(_), Err(problem)) => steps.push((Intent::Wait, problem.to_string())),
+        (Some(need), Ok(request)) => steps.push(order_or_wait(&snapshot, shared, lookups, need, request, now)),
     }
     let objects: Vec<_> = snapshot.targets.iter().map(|target| target.key.clone()).collect();
     let issuer = request.ok().map(|request| request.issuer.key.clone());
@@ -87,12 +139,35 @@ fn for_certificate(mut snapshot: Snapshot<'_>, now: Time) -> Vec<PlannedAction> 
     steps.into_iter().map(action).collect()
 }
 
-fn obstacle(target: &Target) -> Problem {
-    match (&target.fault, &target.admission) {
-        (Some(fault), _) => (**fault).clone(),
-        (None, Admission::Admitted(_)) => {
-            Problem::new(Reason::Conflict, "Its Secret is not ours to write", "Name another Secret")
-        }
-        (None, admission) => wording::not_admitted(admission),
+fn order_or_wait(
+    snapshot: &Snapshot<'_>,
+    shared: &Shared,
+    lookups: &Lookups,
+    need: Need,
+    request: &Request,
+    now: Time,
+) -> (Intent, String) {
+    let (cache, key) = (snapshot.cache, snapshot.key);
+    let (_, unsolved) = solver::choose_all(&request.issuer, key, lookups.labels.get(&key.namespace));
+    if let Some((_, problem)) = unsolved.first() {
+        return (Intent::Wait, problem.to_string());
     }
+    let held_back = if snapshot.record.order.as_ref().is_some_and(|order| order.request == request.digest) {
+        rate_limits::on_recorded_order(cache, key, now).map(|limit| (limit.problem_for(key), limit.backoff.until))
+    } else {
+        let account = lookups.accounts.get(&request.issuer.key).map_or("", String::as_str);
+        let candidate = snapshot.candidate(need, request, account, shared.namespace_orders.next_order(&key.namespace));
+        gates::first_closed(&candidate, rate_limits::in_force(cache, account, now), now)
+            .map(|closed| (closed.problem, closed.until))
+    };
+    match (held_back, need) {
+        (Some((problem, until)), _) => (Intent::Wait, format!("{problem} Next try at {}.", until.whole_seconds())),
+        (None, Need::OtherCa) => (Intent::Order, format!("{need}: {}", request.why_issuer)),
+        (None, _) => (Intent::Order, need.to_string()),
+    }
+}
+
+/// `conflict` is why its Secret may not be written.
+fn obstacle(target: &Target, conflict: Option<&Problem>) -> Problem {
+    target.fault.as_deref().or(conflict).cloned().unwrap_or_else(|| wording::not_admitted(&target.admission))
 }

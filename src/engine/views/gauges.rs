@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use crate::engine::cache::Cache;
+use crate::engine::policy::readiness::Findings;
 use crate::engine::policy::{readiness, renewal};
 use crate::engine::shared::{Shared, rate_limits};
-use crate::model::{ExposerManager, Issuer, ObjectKey, Time};
+use crate::model::{ExposerManager, Issuer, Names, ObjectKey, Time};
 
 #[derive(Debug, Default)]
 pub struct Gauges {
@@ -21,6 +22,8 @@ pub struct HostGauge {
     pub namespace: Arc<str>,
     pub host: String,
     pub ready: bool,
+    /// None where the served check cannot tell.
+    pub served: Option<bool>,
     pub expiry: Option<Time>,
     pub renewal: Option<Time>,
 }
@@ -45,21 +48,46 @@ pub fn read(cache: &Cache, shared: &Shared, now: Time) -> Gauges {
 fn hosts(cache: &Cache, shared: &Shared, now: Time) -> Vec<HostGauge> {
     let mut hosts = Vec::with_capacity(cache.index.count());
     for target in cache.managed_targets().filter(|target| shared.installations.is_ours(cache, target)) {
+        let is_checked = !cache.config.served_check_interval.is_zero();
+        let not_served = shared.served.not_served(target).filter(|_| is_checked);
+        let (sites, confirmed) = (target.sites(), shared.served.confirmed(&target.key));
         for (want, key) in cache.wants_of(target) {
             let held = readiness::held(target, want, shared.secrets.certificate_for(cache, want));
             let held = held.filter(|held| held.names.cover(&want.names));
+            let revoked = held.as_ref().is_some_and(|held| cache.is_revoked(&key.namespace, held));
             let current = cache.record(key).and_then(|record| record.current.as_ref());
-            hosts.extend(want.names.iter().map(|name| HostGauge {
-                namespace: key.namespace.clone(),
-                host: name.clone(),
-                ready: readiness::is_ready(held.as_deref(), &want.names, now),
-                expiry: held.as_ref().map(|held| held.not_after),
-                renewal: current.map(|current| renewal::renew_at(key, current, target.settings.renew_before)),
+            // The oldest target's settings apply to a certificate that several share.
+            let oldest = shared.installations.ours(cache, cache.index.targets_of(key)).next();
+            let renew_before = oldest.and_then(|oldest| oldest.settings.renew_before);
+            hosts.extend(want.names.iter().map(|name| {
+                let own = Names::new([name.clone()]);
+                let not_served = not_served.as_ref().is_some_and(|not_served| not_served.affects(&own));
+                let ready =
+                    readiness::check(target, want, held.as_deref(), Findings { revoked, not_served }, now).is_ok();
+                let is_confirmed =
+                    sites.iter().zip(confirmed).any(|(site, confirmed)| *confirmed && own.cover_name(&site.host));
+                HostGauge {
+                    namespace: key.namespace.clone(),
+                    host: name.clone(),
+                    ready,
+                    served: (not_served || (is_confirmed && held.is_some())).then_some(!not_served),
+                    expiry: held.as_ref().map(|held| held.not_after),
+                    renewal: current.map(|current| renewal::renew_at(key, current, renew_before)),
+                }
             }));
         }
     }
     // Of several Routes on one host, the worst counts.
-    let health = |gauge: &HostGauge| (gauge.ready, gauge.expiry, gauge.renewal.is_none(), gauge.renewal);
+    let health = |gauge: &HostGauge| {
+        (
+            gauge.ready,
+            gauge.served != Some(false),
+            gauge.expiry,
+            gauge.served.is_none(),
+            gauge.renewal.is_none(),
+            gauge.renewal,
+        )
+    };
     hosts.sort_unstable_by(|a, b| (&a.namespace, &a.host, health(a)).cmp(&(&b.namespace, &b.host, health(b))));
     hosts.dedup_by(|a, b| (&a.namespace, &a.host) == (&b.namespace, &b.host));
     hosts

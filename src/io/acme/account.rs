@@ -10,12 +10,13 @@ use super::transport::Transport;
 use super::view::header;
 use crate::api::secret::KEY;
 use crate::api::{Manifest, Resource, precondition_fields, secret_value};
-use crate::io::cluster::Cluster;
+use crate::io::cluster::{ApiResult, Cluster};
 use crate::io::keys;
 use crate::model::{Account, Failure, Issuer, IssuerSpec, KeyAlgorithm, Problem, Reason, short_digest};
 
 /// These are annotations, so that the Secret's data stays as openshift-acme expects it.
 const ACCOUNT_URL: &str = "acme.openshift.io/account-url";
+
 const ACCOUNT_ID: &str = "acme.openshift.io/account-id";
 const CONTACTS: &str = "acme.openshift.io/contacts-digest";
 
@@ -24,6 +25,22 @@ pub struct Opener<'a> {
     pub transport: &'a Transport,
     pub issuer: &'a Issuer,
     pub spec: &'a IssuerSpec,
+}
+
+fn secret_name<'a>(issuer: &'a Issuer, spec: &'a IssuerSpec) -> &'a str {
+    spec.account_secret_name.as_deref().unwrap_or(&issuer.key.name)
+}
+
+/// The [`Account::id`] of the key in the issuer's Secret, with no word to the CA. None if it has no account yet.
+pub async fn stored_id(cluster: &Cluster, issuer: &Issuer) -> ApiResult<Option<String>> {
+    let Ok(spec) = &issuer.spec else { return Ok(None) };
+    let secret = cluster.at(Resource::SECRET, &issuer.secret_namespace).find(secret_name(issuer, spec)).await?;
+    let key = secret.and_then(|secret| AccountKey::from_pem(&secret.secret_text(KEY)?));
+    Ok(key.map(|key| account_id(spec, &key.thumbprint())))
+}
+
+fn account_id(spec: &IssuerSpec, thumbprint: &str) -> String {
+    short_digest(&[&spec.directory_url, thumbprint])
 }
 
 fn invalid(cause: String, fix: &str) -> Failure {
@@ -35,13 +52,13 @@ impl Opener<'_> {
         let secret = self.secret().await?;
         let key = secret.secret_text(KEY).and_then(|pem| AccountKey::from_pem(&pem)).ok_or_else(|| {
             let cause = format!(
-                "Secret {}/{} has no P-256 or RSA key under {KEY}",
+                "Secret {}/{} has no P-256, P-384 or RSA key under {KEY}",
                 secret.metadata.namespace, secret.metadata.name
             );
             invalid(cause, "Name another Secret for the account; a missing one is made")
         })?;
         let thumbprint = key.thumbprint();
-        let id = short_digest(&[&self.spec.directory_url, &thumbprint]);
+        let id = account_id(self.spec, &thumbprint);
         let contacts = short_digest(&self.spec.contacts);
         let known = secret.annotation(ACCOUNT_URL).filter(|_| !forgotten && secret.annotation(ACCOUNT_ID) == Some(&id));
         let (url, is_new) = match known {
@@ -63,12 +80,12 @@ impl Opener<'_> {
                 tracing::debug!(%error, "cannot note the account in its Secret");
             }
         }
-        Ok((key, Account { id, url, thumbprint, clock_skew: self.transport.clock_skew }))
+        Ok((key, Account { id, url, thumbprint, clock_skew: self.transport.clock_skew, is_new }))
     }
 
     async fn secret(&self) -> Result<Manifest, Failure> {
         let secrets = self.cluster.at(Resource::SECRET, &self.issuer.secret_namespace);
-        let name = self.spec.account_secret_name.as_deref().unwrap_or(&self.issuer.key.name);
+        let name = secret_name(self.issuer, self.spec);
         if let Some(secret) = secrets.find(name).await? {
             return Ok(secret);
         }

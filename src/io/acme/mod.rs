@@ -2,6 +2,7 @@
 
 mod account;
 mod chain;
+mod revocation;
 mod session;
 mod signer;
 mod transport;
@@ -11,11 +12,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use instant_acme::{CertificateIdentifier, Identifier, NewOrder, Order, RevocationRequest};
+use instant_acme::{CertificateIdentifier, Identifier, NewOrder, Order};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use self::account::Opener;
+pub use self::account::stored_id as stored_account_id;
 use self::session::{Session, Signed};
 use self::transport::Transport;
 use super::cluster::{Cluster, Writer};
@@ -24,11 +26,10 @@ use super::keys;
 use super::metrics::Metrics;
 use super::net::Net;
 use super::recent::Recent;
-use crate::api::pem;
 use crate::model::text::suggestion;
 use crate::model::{
     AcmeError, Authorization, CaRequest, Duration, Failure, Issuer, IssuerSpec, MAX_NAMES, Names, ObjectKey,
-    OrderStatus, Outcome, Preconditions, Problem, Reason, Reply, Stored, hours, minutes,
+    OrderStatus, Outcome, Preconditions, Problem, Reason, Reply, hours, minutes,
 };
 
 /// A directory and the trusted roots are read again after this.
@@ -102,7 +103,12 @@ impl Acme {
             CaRequest::Download { url, record, preconditions } => {
                 call().await?.download(url, &record, &preconditions).await
             }
-            CaRequest::Revoke(stored) => call().await?.revoke(&stored).await,
+            CaRequest::Revoke { serial, record, preconditions, by_account } => {
+                let pair = self.records.pair_to_revoke(&record, &preconditions, &serial).await?;
+                let session = if by_account { Some(self.session(issuer, spec).await?) } else { None };
+                let account = session.as_ref().map(|session| &*session.signed);
+                revocation::revoke(&*self.transport(issuer, spec).await?, account, &pair).await.map(|()| Reply::Done)
+            }
         }
     }
 
@@ -246,12 +252,6 @@ impl Call<'_> {
         chain::download(signed, &url, self.spec.preferred_chain.as_deref(), &key)
             .await
             .map(|chain| Reply::Chain(Box::new(chain)))
-    }
-
-    async fn revoke(&self, stored: &Stored) -> Outcome {
-        let chain = pem::certificates(&self.acme.records.key_pair(stored).await?.chain).unwrap_or_default();
-        let request = RevocationRequest { certificate: chain.first().ok_or(Failure::Stale(None))?, reason: None };
-        self.session.call(self.session.library.revoke(&request)).await.map(|_| Reply::Done)
     }
 }
 

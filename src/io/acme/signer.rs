@@ -1,10 +1,13 @@
-//! Signing requests with the account key (RFC 8555 section 6.2).
+//! Signing requests with the account key or, to revoke a certificate, with its own (RFC 8555 section 6.2).
 //!
 //! instant-acme 0.8 signs only with P-256 keys that it can see, and openshift-acme's accounts are RSA.
 
 use aws_lc_rs::hmac;
 use aws_lc_rs::rand::SystemRandom;
-use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair, RSA_PKCS1_SHA256, RsaKeyPair};
+use aws_lc_rs::signature::{
+    ECDSA_P256_SHA256_FIXED_SIGNING, ECDSA_P384_SHA384_FIXED_SIGNING, EcdsaKeyPair, KeyPair, RSA_PKCS1_SHA256,
+    RsaKeyPair,
+};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
@@ -22,11 +25,14 @@ pub enum AccountKey {
 
 impl AccountKey {
     pub fn from_pem(pem: &str) -> Option<Self> {
-        let curve = &ECDSA_P256_SHA256_FIXED_SIGNING;
+        let curves = [&ECDSA_P256_SHA256_FIXED_SIGNING, &ECDSA_P384_SHA384_FIXED_SIGNING];
         match PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok()? {
             PrivateKeyDer::Pkcs1(key) => RsaKeyPair::from_der(key.secret_pkcs1_der()).ok().map(Self::Rsa),
             key => {
-                let ecdsa = EcdsaKeyPair::from_private_key_der(curve, key.secret_der()).ok().map(Self::Ecdsa);
+                let ecdsa = curves
+                    .into_iter()
+                    .find_map(|curve| EcdsaKeyPair::from_private_key_der(curve, key.secret_der()).ok())
+                    .map(Self::Ecdsa);
                 ecdsa.or_else(|| RsaKeyPair::from_pkcs8(key.secret_der()).ok().map(Self::Rsa))
             }
         }
@@ -36,8 +42,9 @@ impl AccountKey {
     fn jwk(&self) -> String {
         match self {
             Self::Ecdsa(key) => {
-                let (x, y) = key.public_key().as_ref()[1..].split_at(32);
-                format!(r#"{{"crv":"P-256","kty":"EC","x":"{}","y":"{}"}}"#, base64url(x), base64url(y))
+                let bits = curve_bits(key);
+                let (x, y) = key.public_key().as_ref()[1..].split_at(bits / 8);
+                format!(r#"{{"crv":"P-{bits}","kty":"EC","x":"{}","y":"{}"}}"#, base64url(x), base64url(y))
             }
             Self::Rsa(key) => {
                 let exponent = base64url(key.public_key().exponent().big_endian_without_leading_zero());
@@ -53,8 +60,11 @@ impl AccountKey {
 
     /// The request's body. `payload` is in base64url. With no account URL, the public key goes along.
     pub fn sign(&self, account: Option<&str>, url: &str, nonce: &str, payload: &str) -> Option<String> {
-        let mut header =
-            json!({"alg": if matches!(self, Self::Rsa(_)) { "RS256" } else { "ES256" }, "nonce": nonce, "url": url});
+        let algorithm = match self {
+            Self::Ecdsa(key) => format!("ES{}", curve_bits(key)),
+            Self::Rsa(_) => "RS256".to_owned(),
+        };
+        let mut header = json!({"alg": algorithm, "nonce": nonce, "url": url});
         match account {
             Some(account) => header["kid"] = account.into(),
             None => header["jwk"] = serde_json::from_str(&self.jwk()).ok()?,
@@ -77,6 +87,11 @@ impl AccountKey {
             |message: &[u8]| Some(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, mac_key), message).as_ref().to_vec());
         jws(&json!({"alg": "HS256", "kid": key_id, "url": url}), &base64url(self.jwk()), mac)
     }
+}
+
+/// The public key is one byte and two coordinates.
+fn curve_bits(key: &EcdsaKeyPair) -> usize {
+    key.public_key().as_ref().len() / 2 * 8
 }
 
 fn jws(header: &Value, payload: &str, sign: impl FnOnce(&[u8]) -> Option<Vec<u8>>) -> Option<Value> {

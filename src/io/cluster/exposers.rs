@@ -36,7 +36,10 @@ impl Writer {
         for (name, there) in &collection.list_with(&temporary, on_the_path).await? {
             if **name == *key.name {
                 return Ok(true);
-            } else if !matches!(there.manager, ExposerManager::ThisInstall | ExposerManager::Predecessor) {
+            } else if there.manager == ExposerManager::Predecessor {
+                // The sweep deletes it, once openshift-acme has stopped.
+                return Err(Failure::Stale(None));
+            } else if there.manager != ExposerManager::ThisInstall {
                 let cause = format!("{name} is already on the challenge's path, and this install did not make it");
                 return Err(Problem::new(Reason::Conflict, cause, "Delete it if nothing else needs it").into());
             }

@@ -3,6 +3,7 @@
 mod backend;
 mod error;
 mod exposers;
+mod held;
 mod pages;
 mod records;
 mod targets;
@@ -25,6 +26,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use self::error::ApiError;
+pub use self::held::pair_in;
 use self::pages::{Manner, Pages};
 pub use self::writer::Writer;
 use crate::api::{FIELD_MANAGER, Manifest, Resource};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Writer;
 use crate::api::pem::KeyPairPem;
 use crate::api::record::{self, Keys};
-use crate::api::{Manifest, secret, targets};
+use crate::api::{Manifest, secret};
 use crate::io::keys;
 use crate::model::{Failure, KeyChange, ObjectKey, Outcome, Preconditions, Problem, Reason, Record, Stored};
 
@@ -34,6 +34,16 @@ impl Writer {
         pair.filter(is_the_one).ok_or_else(|| damaged(&from.record, "does not hold the certificate that it describes"))
     }
 
+    pub async fn pair_to_revoke(
+        &self,
+        key: &ObjectKey,
+        preconditions: &Preconditions,
+        serial: &str,
+    ) -> Result<KeyPairPem, Failure> {
+        let pair = record::pair_to_revoke(&*self.record_secret(key, preconditions).await?, serial);
+        pair.ok_or_else(|| damaged(key, "has lost the certificate that is to be revoked"))
+    }
+
     /// The record, and the key for its order.
     pub async fn next_key(&self, key: &ObjectKey, preconditions: &Preconditions) -> Result<(Record, String), Failure> {
         let manifest = self.record_secret(key, preconditions).await?;
@@ -53,34 +63,32 @@ impl Writer {
     ) -> Outcome {
         let keys = match (change, preconditions) {
             (KeyChange::MakeNext(algorithm), _) => {
-                Keys { next: Some(Some(keys::generate(algorithm).await?)), current: None }
+                Keys { next: Some(Some(keys::generate(algorithm).await?)), ..Keys::default() }
             }
             (KeyChange::Promote(chain), Some(preconditions)) => {
                 let pair = KeyPairPem { chain: chain.to_string(), key: self.next_key(key, preconditions).await?.1 };
                 pair.inspect().map_err(|why| damaged(key, &format!("was given a certificate that {why}")))?;
-                Keys { current: Some(Some(pair)), next: Some(None) }
+                Keys { current: Some(Some(pair)), next: Some(None), revoking: None }
             }
-            (KeyChange::Adopt(from), _) => {
-                Keys { current: Some(Some(self.adopted(&from, content).await?)), next: None }
+            (KeyChange::Adopt(from), _) => Keys {
+                current: Some(Some(
+                    self.held_pair(&from, content.current.as_ref().map_or("", |it| &it.certificate.fingerprint))
+                        .await?,
+                )),
+                ..Keys::default()
+            },
+            (KeyChange::Erase, _) => Keys { current: Some(None), next: Some(None), revoking: None },
+            (KeyChange::KeepForRevocation(serial), Some(preconditions)) => {
+                let pair = secret::key_pair(&*self.record_secret(key, preconditions).await?);
+                Keys { revoking: Some((serial, pair)), ..Keys::default() }
             }
-            (KeyChange::Erase, _) => Keys { current: Some(None), next: Some(None) },
-            (KeyChange::Keep | KeyChange::Promote(_), _) => Keys::default(),
+            (KeyChange::DropRevoked(serial), _) => Keys { revoking: Some((serial, None)), ..Keys::default() },
+            (KeyChange::Keep | KeyChange::Promote(_) | KeyChange::KeepForRevocation(_), _) => Keys::default(),
         };
         let written = self.create_or_patch(key, preconditions, &record::write(key, preconditions, content, keys)).await;
         if let Ok(manifest) = &written {
             self.recent_records.keep(manifest.preconditions().uid, Arc::new(manifest.clone()));
         }
         self.wrote(key, written, Reason::ClusterError).await
-    }
-
-    async fn adopted(&self, from: &ObjectKey, content: &Record) -> Result<KeyPairPem, Failure> {
-        let found = self.at(from).find(&from.name).await?;
-        let pair = found.as_ref().and_then(|found| match from.role.target_kind() {
-            Some(kind) => targets::adapter(kind).key_pair(found),
-            None => secret::key_pair(found),
-        });
-        let wanted = content.current.as_ref().map(|current| &current.certificate.fingerprint);
-        pair.filter(|pair| pair.inspect().is_ok_and(|leaf| Some(&leaf.fingerprint) == wanted))
-            .ok_or_else(|| self.stale_from(from, found.as_ref()))
     }
 }

@@ -2,14 +2,20 @@
 
 use serde_json::{Value, json};
 
-use super::Writer;
+use super::writer::holds;
+use super::{ApiResult, Writer};
 use crate::api::annotations::{DELIVERY, invalid};
 use crate::api::targets::{self, TargetAdapter, TlsSource};
 use crate::api::{FIELD_MANAGER, status};
-use crate::model::{Failure, Object, ObjectKey, Outcome, Preconditions, Reason, Status, TlsChange};
+use crate::io::now;
+use crate::model::{
+    Duration, Failure, Object, ObjectKey, Outcome, Preconditions, Reason, Status, TlsChange, minutes, wording,
+};
 
 /// Several times the size of any real chain with its key.
 const MAX_KEPT: usize = 32 * 1024;
+
+const PROOF_HOLDS: Duration = minutes(1);
 
 /// Huge TLS fields count as empty, since a tenant could fill our memory with them.
 fn worth_keeping(tls: &Value) -> Value {
@@ -24,13 +30,38 @@ impl Writer {
         change: TlsChange,
         status: Option<&Status>,
     ) -> Outcome {
+        let inline = match &change {
+            TlsChange::Inline(from) | TlsChange::First(from) => Some(from.fingerprint.clone()),
+            _ => None,
+        };
         let mut patch = match key.role.target_kind().filter(|_| change != TlsChange::Keep) {
             Some(kind) => self.tls_patch(targets::adapter(kind), key, preconditions, change).await?,
             None => json!({}),
         };
         status::add_to_patch(&mut patch, preconditions, status);
-        let written = self.at(key).patch(&key.name, &patch).await;
+        let written = match inline {
+            Some(fingerprint) => self.patch_certificate(key, &patch, &fingerprint).await?,
+            None => self.at(key).patch(&key.name, &patch).await,
+        };
         self.wrote(key, written, Reason::ClusterError).await
+    }
+
+    /// A webhook may strip the certificate and leave the status that says `Ready`. So the patch is tried as a dry run
+    /// first, unless one has lately gone through unchanged in this namespace.
+    async fn patch_certificate(&self, key: &ObjectKey, patch: &Value, fingerprint: &str) -> Result<ApiResult, Failure> {
+        let is_proven = self.unchanged_writes.find(&key.namespace).is_some_and(|time| now() < time + PROOF_HOLDS);
+        let send = async |dry_run: bool| match self.at(key).patch_as(FIELD_MANAGER, &key.name, patch, dry_run).await {
+            Ok(result) if !holds(key.role, &result, fingerprint) => {
+                self.unchanged_writes.take(&key.namespace);
+                Err(Failure::from(wording::write_was_changed(&key.role.to_string())))
+            }
+            result => Ok(result),
+        };
+        // The real patch reports any other failure, and a webhook with side effects refuses every dry run.
+        if !is_proven {
+            _ = send(true).await?;
+        }
+        Ok(send(false).await?.inspect(|_| self.unchanged_writes.keep(key.namespace.clone(), now())))
     }
 
     async fn tls_patch(

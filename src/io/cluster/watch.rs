@@ -81,11 +81,17 @@ pub fn all(cluster: &Cluster, reader: &Arc<Reader>, scope: &Scope, service: &str
         scope.namespaces.iter().filter(|namespace| !scope.excluded.contains(namespace)).map(Some).collect();
     served.extend(scope.namespaces.is_empty().then_some(None));
     let mut watches = vec![watch(Role::CLUSTER_ISSUER, None)];
-    watches.extend([Role::Record, Role::Replicas, Role::PredecessorLock].map(|role| watch(role, Some(install))));
+    watches.extend([Role::Record, Role::Replicas].map(|role| watch(role, Some(install))));
     if !served.contains(&None) && !served.contains(&Some(install)) {
-        watches.extend([Role::CONFIG_MAP_ISSUER, Role::ACME_ISSUER].map(|role| watch(role, Some(install))));
+        watches.extend(
+            [Role::CONFIG_MAP_ISSUER, Role::ACME_ISSUER, Role::PredecessorLock].map(|role| watch(role, Some(install))),
+        );
     }
-    let others = [Role::CONFIG_MAP_ISSUER, Role::ACME_ISSUER, Role::TlsSecret, Role::Backend];
+    if !served.contains(&Some(install)) && (!served.contains(&None) || scope.excluded.contains(install)) {
+        // For the backups that are kept beside the records.
+        watches.push(watch(Role::TlsSecret, Some(install)));
+    }
+    let others = [Role::CONFIG_MAP_ISSUER, Role::ACME_ISSUER, Role::TlsSecret, Role::Backend, Role::PredecessorLock];
     for namespace in served {
         watches.extend(reader.kinds.iter().copied().map(Role::Target).chain(others).map(|role| watch(role, namespace)));
     }

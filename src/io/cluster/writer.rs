@@ -5,14 +5,15 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
+use super::held::pair_in;
 use super::{ApiResult, Cluster, Collection};
-use crate::api::{LEASE_NAME, Manifest, Reader, Resource, TLS_LABEL, event, issuer, lock, resource_of, secret, text};
+use crate::api::{LEASE_NAME, Manifest, Reader, Resource, TLS_LABEL, backup, event, issuer, lock, resource_of, secret};
 use crate::io::concurrency::ConcurrencyLimit;
 use crate::io::now;
 use crate::io::recent::Recent;
 use crate::model::{
     Change, ClusterEffect, Event, Failure, NamespaceView, ObjectKey, Outcome, Preconditions, Problem, Reason, Reply,
-    Role, Time, TlsChange, seconds,
+    Role, Time, TlsChange, VerifyChain, wording,
 };
 
 pub struct Writer {
@@ -22,6 +23,8 @@ pub struct Writer {
     pub(super) recent_records: Recent<Arc<str>, Arc<Manifest>, 128>,
     /// What the latest Routes had in `spec.tls` before we wrote to it, by UID. A router objects within seconds.
     pub(super) earlier_tls: Recent<Arc<str>, Value, 1000>,
+    /// The namespaces in which a certificate has lately been written to a target unchanged, and when.
+    pub(super) unchanged_writes: Recent<Arc<str>, Time, 1000>,
     /// The image for responder pods, and the pod to learn it from if it was not given.
     pub(super) image: OnceCell<String>,
     pub(super) pod_name: Option<String>,
@@ -44,6 +47,7 @@ impl Writer {
             reader,
             recent_records: Recent::default(),
             earlier_tls: Recent::default(),
+            unchanged_writes: Recent::default(),
             image: OnceCell::new_with(image),
             pod_name,
             concurrency: ConcurrencyLimit::new(18, 6),
@@ -56,9 +60,19 @@ impl Writer {
         self.cluster.at(resource_of(key.role), &key.namespace)
     }
 
+    /// The chain that a target or a Secret holds.
+    pub async fn held_chain(&self, namespace: &str, wanted: &VerifyChain) -> Result<String, Failure> {
+        let _permit = self.concurrency.take(namespace).await;
+        Ok(self.held_pair(&wanted.place, &wanted.fingerprint).await?.chain)
+    }
+
     pub async fn perform(&self, namespace: &Arc<str>, effect: ClusterEffect) -> Outcome {
-        let is_report =
-            matches!(effect, ClusterEffect::WriteEvent(_) | ClusterEffect::PatchTarget { tls: TlsChange::Keep, .. });
+        let is_report = matches!(
+            effect,
+            ClusterEffect::WriteEvent(_)
+                | ClusterEffect::FindSibling { .. }
+                | ClusterEffect::PatchTarget { tls: TlsChange::Keep, .. }
+        );
         let _permit = if is_report { &self.report_concurrency } else { &self.concurrency }.take(namespace).await;
         // The wait for a permit may have outlasted the Lease.
         if !(self.still_leading)() {
@@ -78,10 +92,24 @@ impl Writer {
                 Box::pin(self.create_exposer(&plan, path_is_clear)).await
             }
             ClusterEffect::EnsureBackend { key, form } => Box::pin(self.ensure_backend(&key, &form)).await,
-            ClusterEffect::WriteSecret { key, preconditions, from, owner } => {
-                let body = secret::write(&key, preconditions.as_ref(), &self.key_pair(&from).await?, owner.as_ref());
+            ClusterEffect::WriteSecret { key, preconditions, from, owner, taken } => {
+                let (pair, taken) = (self.key_pair(&from).await?, taken.then_some(&*from.fingerprint));
+                let body = secret::write(&key, preconditions.as_ref(), &pair, owner.as_ref(), taken);
                 let written = self.create_or_patch(&key, preconditions.as_ref(), &body).await;
+                if written.as_ref().is_ok_and(|written| !holds(key.role, written, &from.fingerprint)) {
+                    return Err(wording::write_was_changed("Secret").into());
+                }
                 self.wrote(&key, written, Reason::ClusterError).await
+            }
+            ClusterEffect::BackUp { from, preconditions, into } => {
+                Box::pin(self.back_up(&from, &preconditions, &into)).await
+            }
+            ClusterEffect::EmptyBackup { key, preconditions } => {
+                let written = self.at(&key).patch(&key.name, &backup::emptied(&preconditions)).await;
+                self.wrote(&key, written, Reason::ClusterError).await
+            }
+            ClusterEffect::FindSibling { target, host, fingerprint } => {
+                Box::pin(self.find_sibling(&target, &host, &fingerprint)).await
             }
             ClusterEffect::GrantRouter { secret, uid } => self.grant_router(&secret, &uid).await,
             ClusterEffect::PatchTarget { key, preconditions, tls, status } => {
@@ -156,13 +184,8 @@ impl Writer {
     }
 
     async fn read_install(&self, namespace: &str) -> Outcome {
-        let alive = |lease: Manifest| {
-            let renewed: Time = text(&lease.spec["renewTime"]).parse().unwrap_or_default();
-            // Several times its duration, so that a change of leader is not taken for the end.
-            now() < renewed + lock::duration(&lease.spec).unwrap_or(seconds(15)) * 4
-        };
         match self.cluster.at(Resource::LEASE, namespace).find(LEASE_NAME).await {
-            Ok(lease) => Ok(Reply::InstallAlive(Some(lease.is_some_and(alive)))),
+            Ok(lease) => Ok(Reply::InstallAlive(Some(lease.is_some_and(|lease| lock::is_renewed(&lease, now()))))),
             Err(error) if error.is_forbidden() => Ok(Reply::InstallAlive(None)),
             Err(error) => Err(error.into()),
         }
@@ -211,6 +234,11 @@ impl Writer {
             _ => Ok(Reply::Done),
         }
     }
+}
+
+/// Whether the target or Secret holds a sound pair with this fingerprint.
+pub(super) fn holds(role: Role, manifest: &Manifest, fingerprint: &str) -> bool {
+    pair_in(role, manifest).is_some_and(|pair| pair.inspect().is_ok_and(|leaf| leaf.fingerprint == fingerprint))
 }
 
 fn gone(key: &ObjectKey) -> Change {

@@ -2,6 +2,7 @@
 
 mod guard;
 mod roots;
+mod trust;
 
 use std::error::Error;
 use std::net::{IpAddr, SocketAddr};
@@ -19,6 +20,7 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
 pub use self::guard::{AddressGuard, DEFAULT_DENIED};
+pub use self::trust::ChainVerifier;
 use crate::model::text::with_causes;
 use crate::model::{Duration, seconds};
 
@@ -138,6 +140,10 @@ impl Net {
             proxies: Arc::new(Matcher::from_env()),
             trust_bundle,
         })
+    }
+
+    pub fn chain_verifier(&self) -> ChainVerifier {
+        ChainVerifier::new(self.trust_bundle.clone())
     }
 
     /// The recursive name servers in use.

@@ -31,6 +31,8 @@ pub enum Preamble {
     ProxyV2,
 }
 
+pub const PREAMBLES: [Preamble; 3] = [Preamble::None, Preamble::ProxyV1, Preamble::ProxyV2];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Via {
     Public(SocketAddr),
@@ -171,7 +173,7 @@ impl Fetcher {
 
 const DENIED_REDIRECT: Observation = Observation::BadRedirect("it leads to an address within --deny-cidr");
 
-async fn send_preamble(stream: &mut TcpStream, preamble: Preamble) -> std::io::Result<()> {
+pub async fn send_preamble(stream: &mut TcpStream, preamble: Preamble) -> std::io::Result<()> {
     let ends = (stream.local_addr()?, stream.peer_addr()?);
     let header = match preamble {
         Preamble::None => return Ok(()),

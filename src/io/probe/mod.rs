@@ -2,6 +2,8 @@
 //! take the way that the CA will.
 
 mod fetch;
+mod routers;
+mod served;
 mod unverified;
 
 use std::net::{IpAddr, SocketAddr};
@@ -13,10 +15,13 @@ use futures::stream::FuturesUnordered;
 use futures::{StreamExt, stream};
 use tokio::time::sleep;
 
-use self::fetch::{Fetcher, Preamble, Via};
+use self::fetch::{Fetcher, PREAMBLES, Preamble, Via};
+pub use self::routers::RouterAddress;
+use self::routers::Routers;
+use self::served::ServedProber;
 use super::concurrency::ConcurrencyLimit;
 use super::net::{ChosenBy, Net, NetError};
-use crate::model::{Duration, Observation, Probe, ProbeResult, millis};
+use crate::model::{Duration, Handshakes, Observation, Probe, ProbeResult, ServedProbe, millis};
 
 /// Router replicas reload apart, so one right answer says little.
 const STREAK: usize = 30;
@@ -24,33 +29,29 @@ const STREAK_AT_ONCE: usize = 5;
 const MAX_ADDRESSES: usize = 8;
 /// How long the way that worked last time has to itself.
 const HEAD_START: Duration = millis(200);
-const PREAMBLES: [Preamble; 3] = [Preamble::None, Preamble::ProxyV1, Preamble::ProxyV2];
-
-/// From `--router-address`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct RouterAddress {
-    /// None for any router.
-    pub router: Option<String>,
-    pub host: String,
-    pub port: Option<u16>,
-}
 
 pub struct Prober {
     fetcher: Fetcher,
-    routers: Vec<RouterAddress>,
+    routers: Routers,
+    served: ServedProber,
     /// Which of `PREAMBLES` last worked, at the public address and at the router.
     worked: [AtomicUsize; 2],
     concurrency: ConcurrencyLimit,
 }
 
 impl Prober {
-    pub fn new(net: Net, port: u16, routers: Vec<RouterAddress>) -> Self {
+    pub fn new(net: Net, port: u16, served_port: u16, routers: Vec<RouterAddress>) -> Self {
         Self {
+            served: ServedProber::new(net.clone(), served_port),
             fetcher: Fetcher::new(net, port),
-            routers,
+            routers: Routers(routers),
             worked: Default::default(),
             concurrency: ConcurrencyLimit::new(128, 32),
         }
+    }
+
+    pub async fn served(&self, namespace: &str, probe: &ServedProbe) -> Vec<Handshakes> {
+        self.served.probe(namespace, probe, &self.routers).await
     }
 
     pub async fn probe(&self, namespace: &Arc<str>, probe: &Probe) -> ProbeResult {
@@ -135,20 +136,11 @@ impl Prober {
     }
 
     fn router_hosts(&self, probe: &Probe) -> Vec<(String, u16, ChosenBy)> {
-        let given = |router: Option<&String>| {
-            let own = self.routers.iter().filter(|address| address.router.as_ref() == router);
-            own.map(|address| (address.host.clone(), address.port.unwrap_or(self.fetcher.port), ChosenBy::Operator))
-                .collect::<Vec<_>>()
-        };
-        let mut hosts = if probe.routers.is_empty() && !probe.is_reachability() { given(None) } else { Vec::new() };
-        for router in &probe.routers {
-            let usual = || {
-                vec![(format!("router-internal-{router}.openshift-ingress.svc"), self.fetcher.port, ChosenBy::Tenant)]
-            };
-            hosts.extend(
-                [given(Some(router)), given(None)].into_iter().find(|hosts| !hosts.is_empty()).unwrap_or_else(usual),
-            );
-        }
+        let unnamed = (probe.routers.is_empty() && !probe.is_reachability()).then_some(None);
+        let routers = probe.routers.iter().map(|router| Some(router.as_str())).chain(unnamed);
+        let places = routers.flat_map(|router| self.routers.places(router));
+        let mut hosts: Vec<_> =
+            places.map(|place| (place.host, place.port.unwrap_or(self.fetcher.port), place.chosen_by)).collect();
         hosts.dedup();
         hosts
     }
@@ -246,8 +238,12 @@ mod tests {
                 _ = stream.write_all(format!("HTTP/1.1 {status} \r\ncontent-length: 2\r\n\r\nok").as_bytes()).await;
             }
         });
-        let prober =
-            Prober::new(Net::new(&[address], AddressGuard::new(Vec::new()), None).unwrap(), address.port(), Vec::new());
+        let prober = Prober::new(
+            Net::new(&[address], AddressGuard::new(Vec::new()), None).unwrap(),
+            address.port(),
+            address.port(),
+            Vec::new(),
+        );
         prober.worked[0].store(1, Ordering::Relaxed);
         let probe = Probe { host: "shop.test".into(), path: "/token".into(), answer: "ok".into(), routers: Vec::new() };
 

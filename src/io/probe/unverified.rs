@@ -1,5 +1,5 @@
 //! TLS that accepts any certificate, as a CA does when a challenge redirects to HTTPS: the host has
-//! no good one yet. Nothing secret is sent this way, and only the challenge's answer is believed.
+//! no good one yet. The served check uses it to see any certificate. Nothing secret is sent this way.
 
 use std::sync::Arc;
 

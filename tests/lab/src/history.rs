@@ -15,7 +15,8 @@ use crate::promises::{Actor, Checker, Fact, KeyPair, ObjectId, Record, Target, T
 use crate::route::STATUS;
 use crate::{Ca, Lab, Step, User};
 
-const CHOICES: [&str; 5] = ["cert-issuer-name", "key-algorithm", "profile", "renew", "revoke"];
+const CHOICES: [&str; 6] =
+    ["cert-issuer-name", "key-algorithm", "profile", "renew", "revoke", "revoke-after-replacing"];
 
 /// The controller's flags, as far as they change what a target asks for.
 #[derive(Clone)]
@@ -138,6 +139,8 @@ fn audit_fact(event: &Value, flags: &Flags) -> Option<Fact> {
         (_, "secrets") if object.label("acme.openshift.io/record") == "true" => {
             Fact::RecordWritten { by, id, record: record(object)? }
         }
+        // A backup holds whatever was there, sound or not.
+        (_, "secrets") if !object.label("acme.openshift.io/replaced").is_empty() => return None,
         (_, "secrets") if object["type"] == "kubernetes.io/tls" => Fact::SecretWritten {
             by,
             id,

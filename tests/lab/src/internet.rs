@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -9,12 +10,12 @@ use http::Request;
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
-use crate::Lab;
 use crate::base::addresses::{HTTP_PORT, HTTPS_PORT};
 use crate::base::pki::Certificate;
 use crate::base::runtime::{block_on, lock};
 use crate::base::server::{self, Reply, Server};
 use crate::base::wait::secs;
+use crate::{Identity, Lab};
 
 pub const CHALLENGE_PATH: &str = "/.well-known/acme-challenge/";
 
@@ -74,6 +75,20 @@ impl Lab {
                 None => pass_on.send(request).await,
             }
         })
+    }
+
+    /// The address of a CDN with a certificate of its own, and a count of its handshakes. Plain HTTP passes through.
+    pub fn cdn(&self, identity: &Identity) -> (Ipv4Addr, Arc<AtomicUsize>) {
+        let (address, router, handshakes) = (self.block.fresh(), self.router.public, Arc::<AtomicUsize>::default());
+        let (tls, count) = (identity.acceptor(), handshakes.clone());
+        self.keep_server(Server::tcp((address, HTTPS_PORT), move |stream| {
+            let (handshake, count) = (tls.accept(stream), count.clone());
+            async move { handshake.await.map(|_| count.fetch_add(1, Ordering::Relaxed)) }
+        }));
+        self.keep_server(Server::tcp((address, HTTP_PORT), move |mut stream: TcpStream| async move {
+            tokio::io::copy_bidirectional(&mut stream, &mut TcpStream::connect((router, HTTP_PORT)).await?).await
+        }));
+        (address, handshakes)
     }
 
     /// Makes `lab.ca` give every order for `host` the same token, and returns the challenge's path.

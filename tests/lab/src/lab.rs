@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 use crate::app::{self, App};
-use crate::base::addresses::{Block, HTTP_PORT, all_but_loopback};
+use crate::base::addresses::{Block, HTTP_PORT, HTTPS_PORT, all_but_loopback};
 use crate::base::json::Json;
 use crate::base::process::Scratch;
 use crate::base::runtime::lock;
@@ -247,6 +247,7 @@ fn confinement(dns: &Dns, scratch: &Scratch) -> Vec<(String, String)> {
         ("ROUTE_ACME_NAMESERVER", dns.cluster.address.to_string()),
         ("ROUTE_ACME_DENY_CIDR", denied.join(",")),
         ("ROUTE_ACME_SELF_CHECK_PORT", HTTP_PORT.to_string()),
+        ("ROUTE_ACME_SERVED_CHECK_PORT", HTTPS_PORT.to_string()),
         ("SSL_CERT_FILE", scratch.path().join("roots.pem").display().to_string()),
     ];
     variables.map(|(name, value)| (name.into(), value)).into()

@@ -2,7 +2,7 @@
 
 use route_acme::model::*;
 
-use super::{ATTACKER, any_object, known_bugs};
+use super::{ATTACKER, any_object};
 use crate::model::{Body, World};
 
 fn without_certificate(world: &World) -> Vec<ObjectKey> {
@@ -51,8 +51,6 @@ pub fn convergence(world: &mut World) {
         world.run_for(minutes(5));
     }
     world.run_for(hours(40));
-    known_bugs::renew_where_the_wrong_account_revokes(world);
-    known_bugs::restart_if_an_issuer_reports_a_past_outage(world);
     let writes = world.writes();
     world.restart(0);
     world.run_for(hours(1));

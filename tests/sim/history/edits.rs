@@ -25,7 +25,7 @@ pub fn add_target(world: &mut World, namespace: &str, host: &str) {
 }
 
 pub fn edit_a_target(world: &mut World, issuers: &mut Issuers) {
-    let (action, host) = (world.rng.u8(0..16), *world.rng.choice(&HOSTS).unwrap());
+    let (action, host) = (world.rng.u8(0..18), *world.rng.choice(&HOSTS).unwrap());
     let Some(key) = any_object(world, |body| matches!(body, Body::Target(_))).filter(|_| action > 3) else {
         return match action {
             0 => add_target(world, ATTACKER, host),
@@ -80,8 +80,23 @@ pub fn edit_a_target(world: &mut World, issuers: &mut Issuers) {
             // Anyone can read a serial number, so it need not be that of the target's own certificate.
             let on_its_hosts = world.cluster.targets().filter(|(_, other)| other.hosts == target.hosts);
             let served: Vec<_> = on_its_hosts.filter_map(|(other, _)| world.cluster.served(other).cloned()).collect();
-            target.settings.revoke = world.rng.choice(served).map(|certificate| certificate.serial);
+            let annotation = if world.chance(70) {
+                &mut target.settings.revoke
+            } else {
+                &mut target.settings.revoke_after_replacing
+            };
+            *annotation = world.rng.choice(served).map(|certificate| certificate.serial);
             "asks for a revocation on"
+        }
+        15 | 16 if target.delivery == Delivery::Inline && host_owner(&target.hosts[0]) == &*key.namespace => {
+            let age = *world.rng.choice(&[Duration::ZERO, days(10), days(70)]).unwrap();
+            let bought = world.foreign_certificate(&target.hosts[0], age);
+            if world.chance(25) {
+                world.cluster.router.weak_certificates.insert(bought.serial.clone());
+            }
+            target.tls = TargetTls::Inline(bought);
+            world.justify_reissue(Some(&key.namespace));
+            "pastes a bought certificate into"
         }
         _ => {
             world.delete_namespace(&key.namespace);

@@ -53,13 +53,16 @@ pub fn inject(world: &mut World) {
             let fetched: Vec<_> =
                 world.cluster.records().filter_map(|(_, secret)| secret.certificate.clone()).collect();
             let Some(certificate) = world.rng.choice(fetched) else { return };
-            let ca = world.cas.that_issued(&certificate).unwrap().to_owned();
+            let Some(ca) = world.cas.that_issued(&certificate).map(str::to_owned) else { return };
             world.cas[&ca].pull_window_forward(&certificate, world.now);
             world.justify_reissue(Some(host_owner(&certificate.names[0])));
             "a CA pulls a renewal window forward"
         }
         _ => {
-            let is_ours = |body: &Body| matches!(body, Body::Exposer(_) | Body::Backend | Body::Secret(_));
+            let is_ours = |body: &Body| match body {
+                Body::Secret(secret) => secret.manager == SecretManager::Us,
+                body => matches!(body, Body::Exposer(_) | Body::Backend),
+            };
             let Some(key) = any_object(world, is_ours) else { return };
             world.delete(&key);
             return world.note(|| format!("someone deletes {} {key}", key.role));

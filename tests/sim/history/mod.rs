@@ -4,7 +4,6 @@ mod checks;
 mod edits;
 mod faults;
 mod issuers;
-mod known_bugs;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -78,8 +77,6 @@ fn play(world: &mut World) {
     }
     faults::mend_the_cluster(world);
     world.run_for(minutes(3));
-    known_bugs::grant_secrets_that_the_router_cannot_read(world);
-    known_bugs::ask_again_for_revocations_that_were_not_recorded(world);
     checks::never_silent(world);
     faults::mend_the_rest(world);
     issuers.mend_all(world);

@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use route_acme::engine::IssuerGauge;
+use route_acme::engine::{HostGauge, IssuerGauge};
 use route_acme::model::*;
 
 use super::world::World;
@@ -58,6 +58,17 @@ impl World {
     /// All replicas' writes to the cluster, events aside.
     pub fn writes(&self) -> usize {
         self.replicas.iter().map(|replica| replica.writes).sum()
+    }
+
+    /// As the first replica reports it.
+    pub fn host_gauge(&self, host: &str) -> HostGauge {
+        self.replicas[0]
+            .engine
+            .gauges(self.now)
+            .hosts
+            .into_iter()
+            .find(|gauge| gauge.host == host)
+            .expect("the host has a gauge")
     }
 
     /// As the first replica reports it.

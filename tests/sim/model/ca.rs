@@ -65,6 +65,8 @@ pub struct Ca {
     pub throttled: usize,
     /// Every validation fails with this, whatever the host answers.
     pub validation_error: Option<CaError>,
+    /// Thumbprints.
+    pub accounts: BTreeSet<String>,
     pub orders: Vec<CaOrder>,
     pub authorizations: Vec<CaAuthorization>,
     pub failed_validations: Vec<Time>,
@@ -329,8 +331,11 @@ impl Ca {
         (self.issued.get(index)?.certificate.serial == serial).then_some(index)
     }
 
-    pub fn revoke(&mut self, account: &str, serial: &str) -> Result<(), Failure> {
-        self.position(serial).filter(|index| self.issued[*index].account == account).ok_or_else(unauthorized)?;
+    /// With no account, the certificate's own key has signed the request.
+    pub fn revoke(&mut self, account: Option<&String>, serial: &str) -> Result<(), Failure> {
+        self.position(serial)
+            .filter(|index| account.is_none_or(|account| self.issued[*index].account == *account))
+            .ok_or_else(unauthorized)?;
         let is_news = self.revoked.insert(serial.to_owned());
         is_news.then_some(()).ok_or_else(|| refusal(400, AcmeError::AlreadyRevoked, "it is revoked already"))
     }

@@ -8,6 +8,8 @@ use super::ca::Ca;
 
 /// The CA that always exists, and the default issuer that uses it.
 pub const LIVE: &str = "live";
+/// An issuer for the CA of this name is a staging issuer.
+pub const STAGING: &str = "staging";
 
 pub struct Cas(Vec<Ca>);
 
@@ -65,4 +67,12 @@ impl IndexMut<&str> for Cas {
     fn index_mut(&mut self, name: &str) -> &mut Ca {
         self.0.iter_mut().find(|ca| ca.name == name).unwrap_or_else(|| panic!("there is no CA named {name}"))
     }
+}
+
+/// The CA of the certificates that users bring.
+pub const BOUGHT: &str = "bought";
+
+/// A certificate's authority key identifier is its CA's name here.
+pub fn issuer_of(certificate: &Certificate) -> &str {
+    certificate.authority_key().unwrap_or(BOUGHT)
 }

@@ -1,6 +1,6 @@
 //! A model of the API server and its garbage collector.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lab::promises::{Actor, Fact};
@@ -8,7 +8,7 @@ use route_acme::model::*;
 
 use super::facts;
 use super::objects::{Body, RecordSecret, SecretObject, TargetObject, TargetTls};
-use super::router::Router;
+use super::router::{Router, refused};
 
 #[derive(Clone)]
 pub struct Entry {
@@ -25,6 +25,8 @@ pub struct Cluster {
     pub down: bool,
     /// Plain Kubernetes: every target and exposer is an Ingress.
     pub without_routes: bool,
+    /// Those in which a quota refuses a backup.
+    pub namespaces_without_room: BTreeSet<&'static str>,
     /// How often each namespace has been deleted.
     pub namespace_deletions: BTreeMap<Arc<str>, u32>,
     /// What the watches have yet to be told, with the creator of each object.
@@ -93,7 +95,7 @@ impl Cluster {
     fn presented(&self, key: &ObjectKey) -> Option<&Certificate> {
         let target = self.target(key)?;
         match (target.delivery, &target.tls) {
-            (Delivery::OwnSecret | Delivery::SharedSecret, _) => self.held_by(&key.secret_beside(&key.name)),
+            (Delivery::OwnSecret | Delivery::SharedSecret, _) => self.held_by(&target.secret(key)),
             (_, TargetTls::External(name)) => {
                 let secret = key.secret_beside(name);
                 self.held_by(&secret).filter(|_| self.router_may_read(&secret))
@@ -125,14 +127,31 @@ impl Cluster {
         self.objects.insert(key.clone(), Entry { preconditions, creator: creator.clone(), body });
         let change = self.view(key);
         self.changes.push((change.clone(), creator));
-        self.update_admission(key, now);
+        self.let_routers_see(key, now);
         change
+    }
+
+    /// For a change to a target, or to a Secret that targets may use.
+    pub fn let_routers_see(&mut self, changed: &ObjectKey, now: Time) {
+        let users =
+            self.targets().filter(|(key, target)| changed.role == Role::TlsSecret && target.secret(key) == *changed);
+        let users: Vec<_> =
+            users.map(|(key, _)| key.clone()).chain(self.target(changed).map(|_| changed.clone())).collect();
+        for key in users {
+            self.router.load(&key, self.served(&key).cloned(), now);
+            self.update_admission(&key, now);
+        }
     }
 
     /// The router answers a change to a Route with a write of its own.
     fn update_admission(&mut self, key: &ObjectKey, now: Time) {
         let Some(target) = self.target(key).filter(|_| key.role == Role::ROUTE) else { return };
-        let admission = self.router.admission(self.presented(key));
+        let is_unreadable = target.tls.external().is_some() && self.presented(key).is_none();
+        let admission = if is_unreadable {
+            refused(RefusalReason::ExternalCertificateGetFailed, "it cannot read the Secret")
+        } else {
+            self.router.admission(self.presented(key))
+        };
         if admission != target.admission {
             let target = TargetObject { admission, ..target.clone() };
             self.put(Actor::Other, key, Body::Target(Box::new(target)), now);
@@ -147,11 +166,13 @@ impl Cluster {
         match entry.body {
             Body::Exposer(_) => self.router.remove_exposer(key, now),
             Body::Target(_) => {
+                self.router.load(key, None, now);
                 for orphan in self.keys(|_, body| body.owner() == Some(&entry.preconditions.uid)) {
                     self.delete(Actor::Other, &orphan, now);
                 }
             }
-            Body::Record(_) | Body::Secret(_) | Body::Backend | Body::Issuer(_) => {}
+            Body::Secret(_) => self.let_routers_see(key, now),
+            _ => {}
         }
     }
 

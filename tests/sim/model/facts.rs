@@ -40,7 +40,12 @@ pub fn written(by: Actor, key: &ObjectKey, body: &Body) -> Option<Fact> {
             let temporary = Temporary::Exposer { host: plan.host.clone(), path: plan.path.clone(), has_key: false };
             Fact::TemporaryWritten { by, id, temporary }
         }
+        Body::PredecessorsExposer(host) => {
+            let temporary = Temporary::Exposer { host: host.clone(), path: challenge_path("old"), has_key: false };
+            Fact::TemporaryWritten { by: Actor::Predecessor, id, temporary }
+        }
         Body::Backend => Fact::TemporaryWritten { by, id, temporary: Temporary::Backend },
+        Body::Secret(secret) if secret.manager == SecretManager::Backup => return None,
         Body::Secret(secret) => Fact::SecretWritten { by, id, key_pair: key_pair(secret.certificate.as_ref()?) },
         Body::Record(secret) => {
             let record = promises::Record {
@@ -51,6 +56,6 @@ pub fn written(by: Actor, key: &ObjectKey, body: &Body) -> Option<Fact> {
             };
             Fact::RecordWritten { by, id, record }
         }
-        Body::Issuer(_) => return None,
+        Body::Issuer(_) | Body::PredecessorLock(_) => return None,
     })
 }

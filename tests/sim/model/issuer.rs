@@ -7,7 +7,7 @@ use route_acme::api::{Manifest, Reader};
 use route_acme::model::*;
 use serde_json::json;
 
-use super::cas::{LIVE, directory_of};
+use super::cas::{LIVE, STAGING, directory_of};
 use super::objects::Body;
 use super::world::{INSTALL, World};
 
@@ -86,8 +86,10 @@ impl World {
             return;
         }
         let preconditions = self.cluster.next_preconditions(&key);
+        self.trust.note_issuer(&key, &new.ca);
         let issuer = Issuer {
             rank,
+            staging: new.ca == STAGING && spec.is_ok(),
             secret_namespace: if key.namespace.is_empty() { INSTALL.into() } else { key.namespace.clone() },
             revision: short_digest(&[&*preconditions.uid, &format!("{spec:?}")]),
             spec,

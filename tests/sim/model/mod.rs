@@ -11,14 +11,16 @@ mod network;
 mod objects;
 mod requests;
 mod router;
+mod served;
 mod trace;
+mod trust;
 mod user;
 mod watches;
 mod world;
 
 pub use assertions::simulate;
 pub use ca::{CaBehaviour, rate_limit, refusal};
-pub use cas::LIVE;
+pub use cas::{LIVE, STAGING};
 pub use issuer::NewIssuer;
 pub use objects::{Body, SecretObject, TargetObject, TargetTls};
 pub use requests::FaultRates;

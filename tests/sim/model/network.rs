@@ -21,6 +21,9 @@ pub struct Network {
     pub dns_lags: bool,
     pub dns_refuses_updates: bool,
     pub probes: usize,
+    pub served_checks: usize,
+    /// What the public address presents, if that is not the router.
+    pub cdn: Option<Certificate>,
 }
 
 impl World {

@@ -1,5 +1,6 @@
 //! The objects in the model cluster, and what `api` would read from each.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use route_acme::model::*;
@@ -12,6 +13,10 @@ pub enum Body {
     Secret(Box<SecretObject>),
     Backend,
     Issuer(Arc<Issuer>),
+    /// openshift-acme's, with the time at which it runs out.
+    PredecessorLock(Time),
+    /// One of openshift-acme's, with its host.
+    PredecessorsExposer(String),
 }
 
 /// A user's Route or Ingress.
@@ -21,8 +26,10 @@ pub struct TargetObject {
     pub managed: bool,
     pub settings: Settings,
     pub delivery: Delivery,
-    /// Whether a Route with inline delivery also wants a copy in a Secret. A target's Secret has the target's name.
+    /// Whether a Route with inline delivery also wants a copy in a Secret.
     pub wants_copy: bool,
+    /// The default is the target's own name.
+    pub secret_name: Option<&'static str>,
     pub tls: TargetTls,
     pub admission: Admission,
     pub status: Option<Status>,
@@ -46,6 +53,8 @@ pub struct RecordSecret {
     pub record: Record,
     /// Keys are numbers here.
     pub next_key: Option<u64>,
+    /// By serial number.
+    pub revoking: BTreeMap<String, Certificate>,
     pub certificate: Option<Certificate>,
 }
 
@@ -55,6 +64,18 @@ pub struct SecretObject {
     pub manager: SecretManager,
     /// The UID of the Route that owns it.
     pub owner: Option<Arc<str>>,
+    /// The fingerprint that was written to it with `replace`.
+    pub taken: Option<String>,
+}
+
+impl SecretObject {
+    pub fn of(manager: SecretManager, certificate: Option<Certificate>) -> Self {
+        Self { certificate, manager, owner: None, taken: None }
+    }
+
+    pub fn is_watched(&self) -> bool {
+        matches!(self.manager, SecretManager::Us | SecretManager::Backup)
+    }
 }
 
 impl TargetTls {
@@ -73,14 +94,18 @@ impl Body {
         match self {
             Self::Exposer(plan) => Some(&plan.owner_uid),
             Self::Secret(secret) => secret.owner.as_ref(),
-            Self::Target(_) | Self::Record(_) | Self::Backend | Self::Issuer(_) => None,
+            _ => None,
         }
     }
 
     /// As the install that made it reads it.
     pub fn read(&self, key: &ObjectKey, preconditions: Preconditions) -> Option<Object> {
         Some(match self {
-            Self::Target(target) if !target.managed && target.status.is_none() => return None,
+            Self::Target(target)
+                if !target.managed && target.status.is_none() && target.delivery != Delivery::SharedSecret =>
+            {
+                return None;
+            }
             Self::Target(target) => Object::Target(Arc::new(target.read(key, preconditions))),
             Self::Exposer(plan) => Object::Exposer(Arc::new(Exposer {
                 preconditions,
@@ -99,6 +124,23 @@ impl Body {
                 manager: secret.manager.clone(),
                 owner: secret.owner.clone(),
                 certificate: secret.certificate.clone().map(Arc::new),
+                has_key: secret.certificate.is_some(),
+                taken: secret.taken.is_some(),
+                holds_foreign_pair: secret
+                    .taken
+                    .as_ref()
+                    .zip(secret.certificate.as_ref())
+                    .is_some_and(|(ours, held)| *ours != held.fingerprint),
+            })),
+            Self::PredecessorLock(until) => Object::PredecessorLock(*until),
+            Self::PredecessorsExposer(host) => Object::Exposer(Arc::new(Exposer {
+                preconditions,
+                manager: ExposerManager::Predecessor,
+                host: host.clone(),
+                path: challenge_path("old"),
+                service: "old".into(),
+                admission: super::router::admitted(),
+                revision: String::new(),
             })),
             Self::Backend => Object::Backend(preconditions.into()),
             Self::Issuer(issuer) => Object::Issuer(Arc::new(Issuer { preconditions, ..(**issuer).clone() })),
@@ -107,8 +149,13 @@ impl Body {
 }
 
 impl TargetObject {
+    pub fn secret(&self, key: &ObjectKey) -> ObjectKey {
+        key.secret_beside(self.secret_name.unwrap_or(&key.name))
+    }
+
     fn read(&self, key: &ObjectKey, preconditions: Preconditions) -> Target {
-        let secret = (self.wants_copy || self.delivery != Delivery::Inline).then(|| key.secret_beside(&key.name));
+        let relies = !self.managed && self.delivery == Delivery::SharedSecret;
+        let secret = (self.wants_copy || self.delivery != Delivery::Inline).then(|| self.secret(key));
         let want = || Want { names: Names::new(self.hosts.clone()), secret, delivery: self.delivery };
         let exposer_kinds: &[_] =
             if key.role == Role::INGRESS { &[ExposerKind::Route, ExposerKind::Ingress] } else { &[ExposerKind::Route] };
@@ -118,6 +165,8 @@ impl TargetObject {
             created: self.created,
             managed: self.managed,
             wants: self.managed.then(want).into_iter().collect(),
+            relies_on: relies.then(|| (self.secret(key), Names::new(self.hosts.clone()))).into_iter().collect(),
+            sites: None,
             settings: Arc::new(self.settings.clone()),
             fault: None,
             warnings: Vec::new(),
@@ -125,6 +174,7 @@ impl TargetObject {
             tls: RouteTls {
                 present: self.tls != TargetTls::Absent,
                 certificate: self.tls.inline().cloned().map(Arc::new),
+                has_key: self.tls.inline().is_some(),
                 external: self.tls.external().cloned(),
             },
             exposer_kinds,

@@ -7,7 +7,7 @@ use super::trace::{describe, summary};
 use super::world::{Process, Scheduled, World};
 
 /// Chances in a hundred, for each effect.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct FaultRates {
     pub lost_requests: u8,
     pub lost_replies: u8,
@@ -49,7 +49,7 @@ impl World {
 
     pub(super) fn receive(&mut self, request: Request) {
         let Request { process, listed, timed_out, task: Task { id, ref effect, .. } } = request;
-        let (replica, fallible) = (process.replica, !matches!(effect, Effect::Probe(_)));
+        let (replica, fallible) = (process.replica, !matches!(effect, Effect::Probe(_) | Effect::ProbeServed(_)));
         let failure = || {
             unavailable(if matches!(effect, Effect::Cluster(_)) { Reason::ClusterError } else { Reason::CAUnavailable })
         };

@@ -11,6 +11,14 @@ pub struct Router {
     pub reload: Duration,
     /// It refuses a Route whose certificate has any other kind of key.
     pub rsa_only: bool,
+    /// The serial numbers of certificates that it refuses for their signature.
+    pub weak_certificates: BTreeSet<String>,
+    /// How late each further replica reloads.
+    pub other_replicas: Vec<Duration>,
+    /// If set, pods that mount a Secret have not read it since.
+    pub pods_started: Option<Time>,
+    /// The latest certificates of each target, and since when it has had each.
+    loaded: BTreeMap<ObjectKey, Vec<(Time, Option<Certificate>)>>,
     /// It cannot reach the pods that answer challenges.
     pub backends_blocked: bool,
     /// The UIDs of the Secrets that it may read.
@@ -35,15 +43,35 @@ pub fn admitted() -> Admission {
     Admission::Admitted(["default".into()].into())
 }
 
+pub fn refused(reason: RefusalReason, message: &str) -> Admission {
+    Admission::Refused(Box::new(Refusal { router: "default".to_owned(), reason, message: message.to_owned() }))
+}
+
 impl Router {
     /// What it says of a Route that has this certificate.
     pub fn admission(&self, certificate: Option<&Certificate>) -> Admission {
         let is_ecdsa = |key| matches!(key, KeyAlgorithm::EcdsaP256 | KeyAlgorithm::EcdsaP384);
-        if !(self.rsa_only && certificate.and_then(|certificate| certificate.key_algorithm).is_some_and(is_ecdsa)) {
-            return admitted();
+        match certificate {
+            Some(it) if self.rsa_only && it.key_algorithm.is_some_and(is_ecdsa) => {
+                refused(RefusalReason::ExtendedValidationFailed, "only RSA keys are supported")
+            }
+            Some(it) if self.weak_certificates.contains(&it.serial) => {
+                refused(RefusalReason::ExtendedValidationFailed, "SHA-1 is not supported")
+            }
+            _ => admitted(),
         }
-        let (router, message) = ("default".to_owned(), "only RSA keys are supported".to_owned());
-        Admission::Refused(Box::new(Refusal { router, reason: RefusalReason::ExtendedValidationFailed, message }))
+    }
+
+    pub fn load(&mut self, target: &ObjectKey, certificate: Option<Certificate>, now: Time) {
+        let history = self.loaded.entry(target.clone()).or_default();
+        if history.last().map(|(_, last)| last) != Some(&certificate) {
+            push_recent(history, (now, certificate), 8);
+        }
+    }
+
+    /// What a replica that last reloaded at this time presents for the target.
+    pub fn loaded_at(&self, target: &ObjectKey, time: Time) -> Option<&Certificate> {
+        self.loaded.get(target)?.iter().rfind(|(since, _)| *since <= time)?.1.as_ref()
     }
 
     pub fn add_exposer(&mut self, plan: &ExposerPlan, now: Time) {

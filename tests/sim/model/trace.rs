@@ -41,6 +41,8 @@ pub fn describe(effect: &Effect) -> String {
             DnsEffect::Check(txt) => format!("check TXT {:.8}", txt.value),
             DnsEffect::Remove(txt) => format!("remove TXT {:.8}", txt.value),
         },
+        Effect::ProbeServed(probe) => format!("served check of {}", probe.sites[0].host),
+        Effect::VerifyChain(wanted) => format!("verify the chain in {}", wanted.place),
         Effect::Probe(probe) => format!("probe {}{}", probe.host, probe.path),
     }
 }
@@ -53,6 +55,12 @@ pub fn summary(outcome: &Outcome) -> String {
             view.status,
             view.authorizations.iter().flatten().map(|given| (index_in(&given.url), given.status)).collect::<Vec<_>>()
         ),
+        Ok(Reply::Served(seen)) => {
+            format!(
+                "{:?}",
+                seen.iter().flat_map(|seen| &seen.presented).map(|it| &it.certificate.serial).collect::<Vec<_>>()
+            )
+        }
         Ok(Reply::ProbeResult(result)) => format!("{:?}", result.public),
         Ok(_) => "ok".to_owned(),
         Err(failure) => failure.problem().map_or_else(|| "stale".to_owned(), |problem| problem.cause),

@@ -3,7 +3,7 @@
 use lab::promises::Actor;
 use route_acme::model::*;
 
-use super::objects::{Body, TargetObject, TargetTls};
+use super::objects::{Body, SecretObject, TargetObject, TargetTls};
 use super::router::admitted;
 use super::world::World;
 
@@ -46,6 +46,7 @@ impl World {
             settings: Settings::default(),
             delivery,
             wants_copy: false,
+            secret_name: None,
             tls: TargetTls::Absent,
             admission: admitted(),
             status: None,
@@ -54,7 +55,14 @@ impl World {
         }
     }
 
+    pub fn put_secret(&mut self, key: &ObjectKey, manager: SecretManager, certificate: &Certificate) {
+        self.put(key, Body::Secret(Box::new(SecretObject::of(manager, Some(certificate.clone())))));
+    }
+
     pub fn put(&mut self, key: &ObjectKey, body: Body) {
+        if let Body::Target(target) = &body {
+            self.trust.note_target(key, target);
+        }
         self.cluster.put(Actor::Other, key, body, self.now);
     }
 
@@ -86,9 +94,10 @@ impl World {
         self.justify_reissue(Some(namespace));
     }
 
-    /// A 90-day certificate that none of the model's CAs issued.
+    /// A 90-day certificate that none of the model's CAs issued, with a trusted chain.
     pub fn foreign_certificate(&self, host: &str, age: Duration) -> Certificate {
-        let (serial, not_before) = (format!("foreign-{host}"), (self.now - age).whole_seconds());
+        let (serial, not_before) =
+            (format!("foreign-{host}-{}", self.cluster.version), (self.now - age).whole_seconds());
         let (fingerprint, names, not_after) = (serial.clone(), Names::new([host.to_owned()]), not_before + days(90));
         Certificate { fingerprint, serial, names, not_before, not_after, ..Certificate::default() }
     }

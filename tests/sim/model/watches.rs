@@ -7,7 +7,7 @@ use route_acme::model::*;
 
 use super::world::{Scheduled, World};
 
-pub const WATCHED: [Role; 8] = [
+pub const WATCHED: [Role; 9] = [
     Role::ROUTE,
     Role::INGRESS,
     Role::CONFIG_MAP_ISSUER,
@@ -16,6 +16,7 @@ pub const WATCHED: [Role; 8] = [
     Role::Record,
     Role::TlsSecret,
     Role::Backend,
+    Role::PredecessorLock,
 ];
 
 #[derive(Default)]
@@ -32,8 +33,15 @@ fn as_seen_by(install: &str, mut change: Change, creator: &Actor) -> Option<Chan
     match (change.key.role, &mut change.object) {
         (Role::Record, _) if *change.key.namespace != *install => return None,
         (Role::Backend, _) if !is_own => return None,
-        (_, Some(Object::TlsSecret(secret))) if secret.manager != SecretManager::Us => return None,
-        (_, Some(Object::Exposer(exposer))) if !is_own => Arc::make_mut(exposer).manager = ExposerManager::OtherInstall,
+        (_, Some(Object::TlsSecret(secret)))
+            if !matches!(secret.manager, SecretManager::Us | SecretManager::Backup) =>
+        {
+            // To a watch with a selector, an object that loses the label is deleted.
+            change.object = None;
+        }
+        (_, Some(Object::Exposer(exposer))) if !is_own && exposer.manager == ExposerManager::ThisInstall => {
+            Arc::make_mut(exposer).manager = ExposerManager::OtherInstall
+        }
         _ => {}
     }
     Some(change)

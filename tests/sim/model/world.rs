@@ -14,6 +14,7 @@ use super::issuer::NewIssuer;
 use super::network::Network;
 use super::objects::TargetTls;
 use super::requests::{FaultRates, Request, ScriptedFaults};
+use super::trust::TrustChecks;
 use super::watches::{WATCHED, Watch};
 
 pub const INSTALL: &str = "acme";
@@ -62,6 +63,9 @@ pub struct World {
     pub events: Vec<Event>,
     pub metrics: Vec<Metric>,
     pub live_lists: usize,
+    /// How often all issuers' account Secrets have been deleted.
+    pub lost_account_keys: u32,
+    pub(super) trust: TrustChecks,
     /// How often a certificate was written into a Route.
     pub inline_writes: usize,
     /// None for runs so long that checking every fact would take too long.
@@ -188,6 +192,7 @@ impl World {
         loop {
             self.send_changes();
             (0..self.replicas.len()).for_each(|index| self.poll(index));
+            self.check_ready_is_true();
             if self.violation.is_some() || done(self) {
                 return self.violation.is_none();
             }

@@ -30,8 +30,8 @@ fn adoptions_reach_the_routers_in_waves() {
 fn someone_elses_secret_is_never_overwritten() {
     simulate(|world| {
         let secret = ObjectKey::new(Role::TlsSecret, "shop", "database");
-        let manager = SecretManager::Other("its type is not kubernetes.io/tls".into());
-        world.put(&secret, Body::Secret(Box::new(SecretObject { certificate: None, manager, owner: None })));
+        let manager = SecretManager::Unwritable("its type is not kubernetes.io/tls".into());
+        world.put(&secret, Body::Secret(Box::new(SecretObject::of(manager, None))));
         let before = world.cluster.view(&secret);
 
         let route = world.add_route_with("shop", "database", HOST, |route| route.wants_copy = true);
@@ -115,5 +115,20 @@ fn a_certificate_that_the_router_refuses_is_taken_back() {
             issued(world) == 3 && world.status(&route).reason == Some(Reason::CertificateRejected)
         });
         assert_eq!(world.wait_served(&route), accepted);
+    });
+}
+
+#[test]
+fn the_router_can_read_an_external_secret_that_was_restored_just_before_a_crash() {
+    simulate(|world| {
+        let route = world.add_route_with("shop", "shop", HOST, |route| route.delivery = Delivery::External);
+        world.wait_served(&route);
+        world.run_for(hours(1));
+        world.scripted.crash_after =
+            Some(|effect| matches!(effect, Effect::Cluster(ClusterEffect::WriteSecret { .. })));
+
+        world.delete(&route.secret_beside("shop"));
+
+        world.wait_within(days(1), "the certificate to be served again", |world| world.has_good_certificate(&route));
     });
 }

@@ -3,7 +3,7 @@
 use route_acme::model::*;
 
 use super::{HOST, add_shop, diagnosed, finalizes, is_new_order, is_validation, issued, orders, world_with_route};
-use crate::model::{LIVE, refusal, simulate};
+use crate::model::{LIVE, NewIssuer, refusal, simulate};
 
 #[test]
 fn a_route_gets_its_certificate_in_one_order_and_few_writes() {
@@ -13,7 +13,10 @@ fn a_route_gets_its_certificate_in_one_order_and_few_writes() {
     world.run_for(hours(1));
     assert_eq!((world.cas[LIVE].orders.len(), &world.violation), (1, &None));
     let events: Vec<_> = world.events.iter().map(|event| (&event.subject, event.problem.reason)).collect();
-    assert_eq!(events, [(&route, Reason::Issuing), (&route, Reason::Issued)]);
+    assert_eq!(
+        events,
+        [(&NewIssuer::named(LIVE).key, Reason::AccountCreated), (&route, Reason::Issuing), (&route, Reason::Issued)]
+    );
     // Three of the record, the Route, and the making and removal of the exposer and of the backend.
     assert_eq!(world.writes(), 8, "{:#?}", world.trace);
     assert_eq!(world.checker.unwrap().nothing_left(), Ok(()));

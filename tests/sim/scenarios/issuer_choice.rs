@@ -3,7 +3,7 @@
 use route_acme::model::*;
 
 use super::{HOST, add_shop, diagnosed, orders};
-use crate::model::{LIVE, NewIssuer, TargetTls, World, simulate};
+use crate::model::{LIVE, NewIssuer, STAGING, TargetTls, World, simulate};
 
 fn live() -> NewIssuer {
     NewIssuer::named(LIVE)
@@ -78,7 +78,10 @@ fn deleting_the_live_issuer_yields_no_staging_certificate() {
 fn an_adopted_certificate_stays_with_the_ca_that_its_status_names() {
     simulate(|world| {
         add_staging(world);
-        let (due, mut status) = (world.foreign_certificate(HOST, days(80)), Status::default());
+        let (due, mut status) = (
+            Certificate { ari_id: Some("staging.1".into()), ..world.foreign_certificate(HOST, days(80)) },
+            Status::default(),
+        );
         status.provisioning_status.order_uri = Some(world.cas["staging"].url("order/1"));
 
         let route = world.add_route_with("shop", "shop", HOST, |route| {
@@ -127,5 +130,86 @@ fn a_route_that_names_a_missing_issuer_is_told_the_usable_ones() {
 
         world.edit(&route, |route| route.settings.issuer = Some(LIVE.into()));
         world.wait_served(&route);
+    });
+}
+
+#[test]
+fn a_second_issuer_of_the_same_rank_moves_nothing() {
+    simulate(|world| {
+        let routes = world.add_routes("shop", 5);
+        let ingress = world.add_ingress("shop", "site", &["a.shop.test"]);
+        world.wait_all_served(&routes);
+        let first = world.wait_served(&ingress);
+        world.run_for(minutes(1));
+
+        world.apply_issuer(&NewIssuer::named("second").ca("second"));
+        world.run_for(minutes(1));
+        world.edit(&ingress, |ingress| ingress.hosts.push("b.shop.test".into()));
+        world.wait_replaced(&ingress, &first);
+        world.run_for(days(70));
+
+        assert_eq!((orders(world), world.cas["second"].orders.len()), (13, 0));
+    });
+}
+
+#[test]
+fn production_wins_a_tie_with_staging_whichever_is_newer() {
+    simulate(|world| {
+        world.run_for(minutes(1));
+        world.apply_issuer(&NewIssuer::named(STAGING).ca(STAGING));
+        let route = add_shop(world);
+        world.wait_served(&route);
+        assert_eq!(orders_at_staging_and_live(world), (0, 1));
+    });
+}
+
+#[test]
+fn a_staging_issuer_of_higher_rank_replaces_no_production_certificate() {
+    simulate(|world| {
+        let route = add_shop(world);
+        world.wait_served(&route);
+
+        world.apply_issuer(&NewIssuer::named(STAGING).ca(STAGING).priority(10));
+        world.run_for(days(70));
+
+        assert_eq!(orders_at_staging_and_live(world), (0, 2));
+    });
+}
+
+#[test]
+fn staging_certificates_move_to_a_production_issuer_that_appears_and_say_why() {
+    simulate(|world| {
+        world.delete(&live().key);
+        world.apply_issuer(&NewIssuer::named(STAGING).ca(STAGING));
+        let route = add_shop(world);
+        let trial = world.wait_served(&route);
+        world.run_for(minutes(1));
+
+        world.apply_issuer(&live());
+        world.justify_reissue(None);
+
+        world.wait_replaced(&route, &trial);
+        world.wait_event(&route, Reason::IssuerChanged, &["issuer live", "production"]);
+        assert_eq!(orders_at_staging_and_live(world), (1, 1));
+    });
+}
+
+#[test]
+fn one_edit_that_names_the_live_issuer_and_drops_a_host_brings_one_live_certificate() {
+    simulate(|world| {
+        add_staging(world);
+        let ingress = world.add_ingress("shop", "site", &["a.shop.test", "b.shop.test"]);
+        world.edit(&ingress, |ingress| ingress.settings.issuer = Some(STAGING.into()));
+        let trial = world.wait_served(&ingress);
+
+        world.edit(&ingress, |ingress| {
+            (ingress.hosts, ingress.settings.issuer) = (vec!["a.shop.test".into()], Some(LIVE.into()))
+        });
+
+        world.throughout(days(1), "live is not credited with the staging certificate", |world| {
+            let status = world.status(&ingress);
+            status.serial.as_ref() != Some(&trial.serial) || status.issuer.as_deref() == Some(STAGING)
+        });
+        assert_eq!(world.cas[LIVE].certificates(), [world.wait_served(&ingress)]);
     });
 }

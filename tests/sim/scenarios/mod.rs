@@ -1,6 +1,8 @@
 //! Scripted scenarios, one file for each topic. They test decisions; `tests/e2e` tests the I/O.
 
+mod adoption;
 mod backoff;
+mod backups;
 mod delivery;
 mod dns01;
 mod exposers;
@@ -8,14 +10,16 @@ mod fairness;
 mod issuance;
 mod issuer_choice;
 mod issuer_status;
-mod known_bugs;
 mod name_locks;
 mod outages;
+mod predecessor;
 mod rate_limits;
 mod records;
 mod renewal;
 mod revocation;
+mod secrets;
 mod self_check;
+mod served;
 mod tenants;
 mod two_installs;
 mod years;
@@ -66,7 +70,7 @@ fn is_finalize(request: &CaRequest) -> bool {
 }
 
 fn is_revocation(request: &CaRequest) -> bool {
-    matches!(request, CaRequest::Revoke(_))
+    matches!(request, CaRequest::Revoke { .. })
 }
 
 fn finalizes(effect: &Effect) -> bool {

@@ -169,3 +169,22 @@ fn a_late_429_from_a_tenants_own_ca_holds_nobody_back() {
         assert_eq!(world.cas["own"].times_of(is_poll).len(), 1);
     });
 }
+
+#[test]
+fn a_limit_that_another_certificate_met_holds_back_new_orders_and_no_renewal() {
+    simulate(|world| {
+        let renewing = world.add_route("shop", "old", "old.shop.test");
+        let first = world.wait_served(&renewing);
+        let detail = "too many certificates (50) already issued for \"shop.test\" in the last 168h";
+        world.cas[LIVE].fail_next(is_new_order, rate_limit(hours(5), Some(detail)));
+        let refused = add_shop(world);
+        world.wait_event(&refused, Reason::RateLimited, &["too many"]);
+        let held = world.add_route("shop", "new", "new.shop.test");
+
+        world.ask_for_renewal(&renewing);
+
+        world.wait_replaced(&renewing, &first);
+        world.wait_event(&held, Reason::RateLimited, &[]);
+        assert_eq!(world.cas[LIVE].times_of(is_new_order).len(), 3);
+    });
+}

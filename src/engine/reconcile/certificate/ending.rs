@@ -126,6 +126,7 @@ pub fn store_certificate(
         window,
         born_due: window.is_some_and(|window| window.start <= now + slack),
         revoked: false,
+        provenance: None,
     });
     let record = &mut snapshot.record;
     push_recent(&mut record.issued, now, CERTIFICATES_A_WEEK);

@@ -51,13 +51,17 @@ pub fn enrol(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut Sta
 fn forget_secrets(record: &mut Record) {
     (record.current, record.next_key, record.choice, record.namespace_uid) = (None, None, None, None);
     record.targets.clear();
-    (record.own_authorizations, record.replaced) = Default::default();
+    (record.own_authorizations, record.replaced, record.foreign) = Default::default();
 }
 
 /// For a record with no target and no order.
 pub fn retire(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Flow {
     let record = &snapshot.record;
-    let Some(preconditions) = snapshot.preconditions.clone().filter(|_| record.leftovers.is_empty()) else {
+    let Some(preconditions) = snapshot
+        .preconditions
+        .clone()
+        .filter(|_| record.leftovers.is_empty() && record.pending_revocations().next().is_none())
+    else {
         return Continue(());
     };
     let end = if record.current.is_none() && record.backoff.is_none() {

@@ -3,6 +3,7 @@
 //! `advance` has its stages in order. A stage breaks if it has something to do, so a later stage runs only
 //! when all before it are settled.
 
+mod adopting;
 mod challenge;
 mod ending;
 mod live_order;
@@ -23,6 +24,7 @@ mod validating;
 
 use std::ops::ControlFlow::{Break, Continue};
 
+pub use self::adopting::Adoption;
 use self::challenge::dns01;
 pub use self::snapshot::Snapshot;
 pub use self::state::State;
@@ -37,7 +39,7 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &CertificateKey, kept: &mut Option<
     for finished in ctx.operations.take_finished() {
         outcomes::absorb(ctx, key, &mut state, finished);
     }
-    let mut snapshot = Snapshot::take(ctx.cache, ctx.shared, key);
+    let mut snapshot = Snapshot::take(ctx.cache, ctx.shared, key, ctx.now);
     // The record is about to change, so nothing can be decided from it.
     if ctx.operations.is_in_flight(&Operation::Write) {
         resources::hold(ctx, &snapshot, &mut state);
@@ -60,13 +62,11 @@ fn advance(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut State
     snapshot.check_usable().or_block()?;
     membership::enrol(ctx, snapshot, state)?;
     ending::store_failure(ctx, snapshot, state)?;
-    if let Some(found) = snapshot.adopt(ctx.now) {
-        return Break(snapshot.write_record(ctx, KeyChange::Adopt(found.place)));
-    }
+    revocation::store(ctx, snapshot, state.revoked.as_deref())?;
+    adopting::adopt(ctx, snapshot, state.verified.as_ref())?;
     if dns01::clean_up_leftovers(ctx, &mut snapshot.record, &state.txt_removals) {
         return Break(snapshot.write_record(ctx, KeyChange::Keep));
     }
-    revocation::store(ctx, snapshot, state.revoked.as_deref())?;
     // These two are only reported, since neither a DNS provider nor a revocation may hold up a certificate.
     let failing_cleanup = dns01::failing_cleanup(ctx, &snapshot.record);
     let revoking = revocation::request(ctx, snapshot);
@@ -78,7 +78,7 @@ fn advance(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut State
     if snapshot.targets.is_empty() {
         ctx.shared.window_checks.cancel(snapshot.key);
         membership::retire(ctx, snapshot)?;
-        return wait_for(failing_cleanup);
+        return wait_for(revoking.or(failing_cleanup));
     }
     remember_issuer(ctx, snapshot)?;
     renewal_window::follow(ctx, snapshot, state.window.as_ref())?;

@@ -42,6 +42,7 @@ pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, fi
                 state.phase.not_placed();
             }
         }
+        (Effect::VerifyChain(asked), Ok(Reply::Verified(result))) => state.verified = Some((asked, result)),
         (Effect::Dns(effect), Ok(reply)) => {
             dns01::absorb(&mut attempt.txt_places, &mut attempt.checks, &mut state.txt_removals, *effect, reply, now);
         }
@@ -83,7 +84,7 @@ fn ca_answered(
                 live.accepted(challenge, took, ctx.now);
             }
         }
-        (CaRequest::Revoke(stored), _) => state.revoked = Some(stored.fingerprint),
+        (CaRequest::Revoke { serial, .. }, _) => state.revoked = Some(serial),
         _ => {}
     }
 }
@@ -97,7 +98,7 @@ fn ca_failed(
     failure: &Failure,
     took: Duration,
 ) {
-    if !matches!(request, CaRequest::Revoke(_)) && absorb_general_failure(ctx, key, state, issuer, failure) {
+    if !matches!(request, CaRequest::Revoke { .. }) && absorb_general_failure(ctx, key, state, issuer, failure) {
         return state.phase.mark_stale();
     }
     let refused = matches!(failure, Failure::Ca { .. } | Failure::Refused(_));
@@ -111,7 +112,7 @@ fn ca_failed(
         CaRequest::Accept { .. } if matches!(failure, Failure::Ca { status: 400 | 409, .. }) => {
             return ca_answered(ctx, key, state, request, Reply::Done, took);
         }
-        CaRequest::Revoke(_) if failure.is_ca_error(&AcmeError::AlreadyRevoked) => {
+        CaRequest::Revoke { .. } if failure.is_ca_error(&AcmeError::AlreadyRevoked) => {
             return ca_answered(ctx, key, state, request, Reply::Done, took);
         }
         CaRequest::PlaceOrder { replaces: Some(_), .. } if refused && !failure.is_ca_error(&AcmeError::RateLimited) => {

@@ -26,7 +26,7 @@ pub fn order_if_needed(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state
     wait_for(in_flight.map(|operation| ctx.operations.wait_of(&operation)))?;
 
     let request = snapshot.request();
-    let need = snapshot.need(request.as_ref().ok(), ctx.now).filter(|_| !snapshot.orderable.is_empty());
+    let need = snapshot.need(request.as_ref().ok()).filter(|_| !snapshot.orderable.is_empty());
     let wanted = request.as_ref().ok().filter(|_| need.is_some()).map(|request| &request.digest);
     if state.phase.placement().map(|placement| &placement.request) != wanted {
         state.phase.drop_unrecorded();
@@ -114,15 +114,9 @@ fn pass_gates(
     solvers: &Solvers,
 ) -> Flow {
     let (key, record) = (snapshot.key, &snapshot.record);
-    let rationed = request.issuer.is_shared() && !gates::is_renewal(record, need, &account.id);
-    let candidate = gates::Candidate {
-        key,
-        record,
-        need,
-        request: &request.digest,
-        renew_request: snapshot.renew_request(ctx.now),
-        next_for_namespace: rationed.then(|| ctx.shared.namespace_orders.next_order(&key.namespace)),
-    };
+    let candidate =
+        snapshot.candidate(need, request, &account.id, ctx.shared.namespace_orders.next_order(&key.namespace));
+    let rationed = candidate.next_for_namespace.is_some();
     let (attempt, names) = (&mut state.attempt, &mut state.report.names);
     let mut preflight = |ctx: &mut Context<'_>| {
         attempt.preparation.preflight.run(ctx, snapshot, solvers, &account.thumbprint, &mut attempt.checks, names)
@@ -189,7 +183,7 @@ fn place(
     account: Account,
 ) -> Wait {
     let same_ca =
-        snapshot.record.current.as_ref().filter(|current| current.directory.as_deref() == request.issuer.directory());
+        snapshot.record.current.as_ref().filter(|current| current.directory.is_some() && !snapshot.leaves_ca(request));
     let replaces = same_ca
         .and_then(|current| current.certificate.ari_id.clone())
         .filter(|_| !state.attempt.preparation.without_replaces);

@@ -6,6 +6,8 @@ use super::ending::fail;
 use super::phase::Unrecorded;
 use super::{Snapshot, State};
 use crate::engine::policy::backoff::{Cost, OrderFailure};
+use crate::engine::policy::issuer::Move;
+use crate::engine::policy::renewal::Need;
 use crate::engine::policy::request::Request;
 use crate::engine::policy::solver::{ChosenSolver, Solvers};
 use crate::engine::runtime::{Context, Operation};
@@ -67,6 +69,7 @@ pub fn record_order(
         Err(problem) => return fail(ctx, &mut state.phase, None, OrderFailure::new(problem, Cost::Order, now)),
     };
 
+    let issuer_change = issuer_change(snapshot, request);
     let record = &mut snapshot.record;
     record.order = Some(Box::new(Order {
         url: view.url.clone(),
@@ -77,6 +80,7 @@ pub fn record_order(
         request: request.digest.clone(),
         started: now,
         clock_skew: account.clock_skew.as_secs(),
+        issuer_change,
         challenges,
     }));
     (record.choice, record.last_attempt) = (request.choice.clone(), now);
@@ -84,6 +88,18 @@ pub fn record_order(
     state.phase.begin_recording(unrecorded, now);
     state.attempt.checks = Checks::default();
     snapshot.write_record(ctx, if has_key { KeyChange::Keep } else { KeyChange::MakeNext(request.key_algorithm) })
+}
+
+/// The reason, if this is the first order that takes the certificate to another CA.
+fn issuer_change(snapshot: &Snapshot<'_>, request: &Request) -> Option<String> {
+    let leaves_choice =
+        snapshot.record.choice.as_ref().is_some_and(|choice| Some(&*choice.directory) != request.issuer.directory());
+    let why = match snapshot.need(Some(request))? {
+        Need::NotFromNamedIssuer if snapshot.record.backoff.is_none() => Move::Named,
+        _ if leaves_choice && snapshot.leaves_ca(request) => request.why_issuer,
+        _ => return None,
+    };
+    Some(why.to_string())
 }
 
 /// For a shared account. Only HTTP-01 must be validated by the namespace itself, since other solvers need a grant.

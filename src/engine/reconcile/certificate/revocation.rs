@@ -1,40 +1,121 @@
-//! Revoking the record's certificate. It never goes by what a Route holds, which could be anyone's certificate.
+//! Revoking a certificate that the record ordered. It never goes by what a Route holds, which could be anyone's.
+//!
+//! The request is recorded first, with a copy of the pair. So the replacement never waits for the CA to revoke,
+//! and the revocation goes on after it.
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::Snapshot;
+use super::snapshot::Snapshot;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
-use crate::model::{CaRequest, Duration, KeyChange, Stored};
+use crate::model::{CaRequest, Duration, Issuer, KeyChange, Revocation, seconds};
 
 const REVOKED_KEPT: usize = 8;
+/// After the replacement is stored, routers get this long to load it or to refuse it.
+const ROUTERS_RELOADED: Duration = seconds(10);
 
-/// The certificate that a target asks to have revoked, if we ordered it and it is not revoked yet.
-fn wanted(snapshot: &Snapshot<'_>) -> Option<Stored> {
-    let current = snapshot.record.current.as_ref().filter(|current| !current.revoked && current.account.is_some())?;
-    let asked =
-        snapshot.targets.iter().any(|target| target.settings.revoke.as_ref() == Some(&current.certificate.serial));
-    asked.then(|| snapshot.stored())?
+/// Whether a target asks for this serial number to be revoked and, if so, whether that waits for its replacement.
+fn asked_after_replacing(snapshot: &Snapshot<'_>, serial: &str) -> Option<bool> {
+    let asks = snapshot
+        .targets
+        .iter()
+        .flat_map(|target| [(&target.settings.revoke, false), (&target.settings.revoke_after_replacing, true)]);
+    asks.filter(|(asked, _)| asked.as_deref() == Some(serial)).map(|(_, waits)| waits).min()
 }
 
-/// Writes a revocation to the record. `revoked` is the fingerprint of what the CA has revoked.
+/// Brings the record's revocations up to date, one write at a time. `revoked` is a serial that the CA has revoked.
 pub fn store(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, revoked: Option<&str>) -> Flow {
-    let is_done = wanted(snapshot).is_some_and(|stored| revoked == Some(&stored.fingerprint));
-    let record = &mut snapshot.record;
-    let Some(current) = record.current.as_mut().filter(|_| is_done) else { return Continue(()) };
-    current.revoked = true;
-    record.revoked.remember(&current.certificate.serial, REVOKED_KEPT);
-    Break(snapshot.write_record(ctx, KeyChange::Keep))
+    let change = end_one(ctx, snapshot, revoked).or_else(|| release_one(ctx, snapshot)).or_else(|| begin(snapshot));
+    let Some(keys) = change else { return Continue(()) };
+    let is_revoked =
+        snapshot.record.current.as_ref().is_some_and(|it| snapshot.record.has_revoked(&it.certificate.serial));
+    if let Some(current) = &mut snapshot.record.current {
+        current.revoked |= is_revoked;
+    }
+    Break(snapshot.write_record(ctx, keys))
 }
 
-/// Asks the CA. None if there is nothing to revoke.
+fn begin(snapshot: &mut Snapshot<'_>) -> Option<KeyChange> {
+    let current = snapshot.record.current.as_ref().filter(|current| !current.revoked)?;
+    let serial = &current.certificate.serial;
+    let after_replacing = asked_after_replacing(snapshot, serial)?;
+    if snapshot.record.revocations.iter().any(|known| known.serial == *serial) {
+        return None;
+    }
+    let revocation = Revocation {
+        serial: serial.clone(),
+        not_after: current.certificate.not_after,
+        directory: current.directory.clone()?,
+        account: current.account.clone()?,
+        after_replacing,
+        done: None,
+    };
+    let keys = KeyChange::KeepForRevocation(serial.clone());
+    snapshot.record.revocations.push(revocation);
+    Some(keys)
+}
+
+/// Ends the wait of a revocation whose certificate has been replaced, or that is now asked for at once.
+fn release_one(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Option<KeyChange> {
+    let position = snapshot.record.revocations.iter().position(|it| {
+        let mut is_replaced = || {
+            let current = snapshot.record.current.as_ref();
+            !snapshot.may_hold(&it.serial)
+                && current.is_none_or(|current| {
+                    current.certificate.serial != it.serial && ctx.due_or_requeue(current.obtained + ROUTERS_RELOADED)
+                })
+        };
+        it.after_replacing
+            && (snapshot.targets.is_empty()
+                || asked_after_replacing(snapshot, &it.serial) == Some(false)
+                || is_replaced())
+    })?;
+    snapshot.record.revocations[position].after_replacing = false;
+    Some(KeyChange::Keep)
+}
+
+/// No CA revokes a certificate that has expired, so that ends a revocation too.
+fn end_one(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, revoked: Option<&str>) -> Option<KeyChange> {
+    let record = &mut snapshot.record;
+    let is_over =
+        |it: &Revocation| it.done.is_none() && (revoked == Some(&it.serial) || ctx.due_or_requeue(it.not_after));
+    let ended = record.revocations.remove(record.revocations.iter().position(is_over)?);
+    let serial = ended.serial.clone();
+    if revoked == Some(&serial) {
+        record.revoked.remember(&serial, REVOKED_KEPT);
+        record.revocations.push(Revocation { done: Some(ctx.now), ..ended });
+        record.revocations.retain(|it| it.done.is_none() || record.revoked.contains(&it.serial));
+    }
+    Some(KeyChange::DropRevoked(serial))
+}
+
+/// Asks the CA. None if there is nothing to revoke now.
 pub fn request(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>) -> Option<Wait> {
-    let stored = wanted(snapshot)?;
-    Some(match snapshot.issuer_of_current() {
-        Ok(issuer) => match ctx.require_account(&issuer, Duration::MAX) {
-            Continue(_) => ctx.start_at_ca(&issuer, Operation::Revoke, CaRequest::Revoke(stored)),
-            Break(wait) => wait,
-        },
+    // The newest goes first, so that one that a CA keeps refusing holds up no later one.
+    let revocation = snapshot.record.pending_revocations().filter(|it| !it.after_replacing).last()?;
+    let (record, preconditions) = (ctx.cache.record_key(snapshot.key), snapshot.preconditions.clone()?);
+    let ordered_it =
+        |issuer: &Issuer| ctx.shared.accounts.get(issuer).is_some_and(|account| *account.id == *revocation.account);
+    let wait = match snapshot.issuer_for(&revocation.directory, ordered_it) {
         Err(problem) => problem.into(),
+        Ok(issuer) => match ctx.require_account(&issuer, Duration::MAX) {
+            Break(wait) if wait.problem().is_none() => wait,
+            account => {
+                let by_account = account.continue_value().is_some_and(|account| *account.id == *revocation.account);
+                let serial = revocation.serial.clone();
+                ctx.start_at_ca(
+                    &issuer,
+                    Operation::Revoke,
+                    CaRequest::Revoke { serial, record, preconditions, by_account },
+                )
+            }
+        },
+    };
+    Some(match wait {
+        Wait::Blocked { problem, next_try } => Wait::Blocked {
+            problem: problem.within(&format!("Serial {} is not revoked yet", revocation.serial)),
+            next_try,
+        },
+        wait => wait,
     })
 }

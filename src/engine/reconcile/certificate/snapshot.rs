@@ -1,18 +1,23 @@
 //! A certificate's targets and record, gathered for one reconcile.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::engine::cache::Cache;
 use crate::engine::policy::adoption::{self, Found};
+use crate::engine::policy::gates::{self, Candidate};
 use crate::engine::policy::issuer::{self, Chosen, Preference};
-use crate::engine::policy::renewal::{self, Need};
+use crate::engine::policy::readiness;
+use crate::engine::policy::renewal::{self, Circumstances, Need};
 use crate::engine::policy::request::Request;
+use crate::engine::policy::secrets::{self, Access, Surroundings};
+use crate::engine::reconcile::evidence::{self, Evidence};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::Shared;
 use crate::engine::wait::Wait;
 use crate::model::{
-    Admission, CertificateKey, ClusterEffect, Current, Delivery, ExposerKind, Issuer, KeyChange, MAX_NAMES,
-    Preconditions, Problem, Reason, Record, SecretLookup, Settings, Stored, Target, Time, Want, wording,
+    Certificate, CertificateKey, ClusterEffect, Current, Delivery, ExposerKind, Issuer, KeyChange, MAX_NAMES,
+    ObjectKey, Preconditions, Problem, Reason, Record, SecretLookup, Settings, Target, Time, Want, origin, wording,
 };
 
 const REPLACED_KEPT: usize = 8;
@@ -24,14 +29,28 @@ pub struct Snapshot<'a> {
     pub targets: Vec<&'a Arc<Target>>,
     /// Those for which a certificate can be ordered.
     pub orderable: Vec<&'a Arc<Target>>,
-    found: Vec<Found>,
+    pub(super) found: Vec<Found>,
+    /// By fingerprint, what the targets' statuses say of the certificates in `found`.
+    pub(super) in_status: BTreeMap<String, InStatus<'a>>,
+    /// Why a target's Secret may not be written.
+    pub conflict: Option<Problem>,
+    has_unread_secret: bool,
+    /// The certificates in Secrets that `replace` lets us overwrite. They are never adopted.
+    taken: Vec<Arc<Certificate>>,
+    pub(super) now: Time,
     /// A working copy, which `write_record` stores. Empty if there is none yet.
     pub record: Record,
     pub preconditions: Option<Preconditions>,
 }
 
+pub(super) struct InStatus<'a> {
+    pub order_url: Option<&'a str>,
+    /// The same, or the URL of another order at the same CA.
+    pub url_at_ca: &'a str,
+}
+
 impl<'a> Snapshot<'a> {
-    pub fn take(cache: &'a Cache, shared: &Shared, key: &'a CertificateKey) -> Self {
+    pub fn take(cache: &'a Cache, shared: &Shared, key: &'a CertificateKey, now: Time) -> Self {
         let targets: Vec<_> = shared.installations.ours(cache, cache.index.targets_of(key)).collect();
         let empty = || Record { namespace: key.namespace.clone(), names: key.names.clone(), ..Record::default() };
         let mut snapshot = Self {
@@ -40,16 +59,22 @@ impl<'a> Snapshot<'a> {
             targets: targets.clone(),
             orderable: Vec::new(),
             found: Vec::new(),
+            in_status: BTreeMap::new(),
+            conflict: None,
+            has_unread_secret: false,
+            taken: Vec::new(),
+            now,
             record: cache.record(key).cloned().unwrap_or_else(empty),
             preconditions: cache.stored_record(key).map(|stored| stored.preconditions.clone()),
         };
+        // Many targets may share one Secret.
+        let mut surroundings = BTreeMap::new();
         for target in targets {
             let mut deliverable = false;
             for (want, _) in cache.wants_of(target).filter(|(_, wanted)| *wanted == key) {
-                deliverable |= snapshot.add_want(shared, target, want);
+                deliverable |= snapshot.add_want(shared, target, want, &mut surroundings);
             }
-            let admitted = matches!(target.admission, Admission::Admitted(_)) || target.admission.refused_for_tls();
-            if deliverable && admitted && target.fault.is_none() {
+            if deliverable && target.admission.has_host() && target.fault.is_none() {
                 snapshot.orderable.push(target);
             }
         }
@@ -57,22 +82,84 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Notes what the target holds, and returns whether a certificate could be delivered to it.
-    fn add_want(&mut self, shared: &Shared, target: &Target, want: &Want) -> bool {
-        let inline = target.tls.certificate.clone();
-        self.found.extend(inline.map(|certificate| Found { place: target.key.clone(), certificate }));
+    fn add_want(
+        &mut self,
+        shared: &Shared,
+        target: &'a Target,
+        want: &'a Want,
+        surroundings: &mut BTreeMap<&'a ObjectKey, Surroundings>,
+    ) -> bool {
+        let from_secret = readiness::is_read_from_secret(target, want);
+        self.add_found(shared, target, &target.key, target.tls.certificate.as_ref(), !from_secret);
         let Some(key) = &want.secret else { return true };
         let writable = match shared.secrets.lookup(self.cache, key) {
-            // That is no reason to give up an order.
-            SecretLookup::Unread => self.record.order.is_some(),
+            SecretLookup::Unread => {
+                self.has_unread_secret = true;
+                // That is no reason to give up an order.
+                self.record.order.is_some()
+            }
             SecretLookup::Missing => true,
-            SecretLookup::Found(secret) if adoption::why_foreign(&secret, target, want).is_some() => false,
             SecretLookup::Found(secret) => {
-                self.found
-                    .extend(secret.certificate.clone().map(|certificate| Found { place: key.clone(), certificate }));
-                true
+                let look = || shared.secrets.surroundings(self.cache, key, &secret, &self.key.names, self.now);
+                match secrets::access(key, &secret, (target, want), surroundings.entry(key).or_insert_with(look)) {
+                    Access::Own => {
+                        self.add_found(shared, target, key, secret.certificate.as_ref(), from_secret);
+                        true
+                    }
+                    Access::Taken => {
+                        self.taken.extend(secret.certificate.clone());
+                        true
+                    }
+                    Access::Conflict(problem) => {
+                        self.conflict = Some(problem);
+                        false
+                    }
+                }
             }
         };
         writable || want.delivery == Delivery::Inline
+    }
+
+    /// `is_read` is whether the router reads the target's certificate from this place.
+    fn add_found(
+        &mut self,
+        shared: &Shared,
+        target: &'a Target,
+        place: &ObjectKey,
+        held: Option<&Arc<Certificate>>,
+        is_read: bool,
+    ) {
+        let Some(certificate) = held.cloned() else { return };
+        if !self.is_current(&certificate)
+            && let Some(url_at_ca) = evidence::url_at_same_ca(self.cache, shared, target, &certificate)
+        {
+            let order_url = evidence::order_url(target, &certificate);
+            self.in_status.entry(certificate.fingerprint.clone()).or_insert(InStatus { order_url, url_at_ca });
+        }
+        self.found.push(Found {
+            place: place.clone(),
+            certificate,
+            refused: is_read && target.admission.refused_for_tls(),
+        });
+    }
+
+    fn is_current(&self, certificate: &Certificate) -> bool {
+        self.record.current.as_ref().is_some_and(|current| current.certificate.fingerprint == certificate.fingerprint)
+    }
+
+    /// Whether a target may still hold the certificate with this serial number.
+    pub fn may_hold(&self, serial: &str) -> bool {
+        self.has_unread_secret || self.found.iter().any(|found| found.certificate.serial == serial)
+    }
+
+    pub(super) fn evidence(&self) -> Evidence<'a> {
+        Evidence { cache: self.cache, namespace: &self.key.namespace }
+    }
+
+    /// The origin of the CA that the evidence says made a certificate that a target holds.
+    pub(super) fn ca_of(&self, certificate: &Certificate) -> Option<&'a str> {
+        let in_status = self.in_status.get(&certificate.fingerprint).map(|it| it.url_at_ca);
+        self.evidence().directory_by_chain(certificate).or(in_status).map(origin)
     }
 
     /// Fails if nothing at all can be done for the certificate.
@@ -104,27 +191,53 @@ impl<'a> Snapshot<'a> {
     }
 
     /// The latest `renew` annotation whose time has come.
-    pub fn renew_request(&self, now: Time) -> Option<Time> {
-        self.targets.iter().filter_map(|target| target.settings.renew).filter(|time| *time <= now).max()
+    pub fn renew_request(&self) -> Option<Time> {
+        self.targets.iter().filter_map(|target| target.settings.renew).filter(|time| *time <= self.now).max()
     }
 
-    fn order_url_in_status(&self) -> Option<&'a str> {
-        self.targets.iter().find_map(|target| target.status.order_url.as_deref())
+    /// The certificates that the next one would take the place of, other than the record's own.
+    fn others_in_use(&self) -> impl Iterator<Item = &Certificate> {
+        let found = self.found.iter().filter(|found| !found.refused).map(|found| &found.certificate);
+        found.chain(&self.taken).map(|certificate| &**certificate).filter(|it| {
+            let serves_a_name = self.key.names.iter().any(|name| it.names.cover_name(name));
+            let is_known = self.is_current(it) || self.record.replaced.contains(&it.serial);
+            serves_a_name && !it.self_signed && self.now < it.not_after && !is_known
+        })
+    }
+
+    fn replaces_production(&self) -> bool {
+        let evidence = self.evidence();
+        let holds_production = |record: &Record| {
+            record.current.as_ref().is_some_and(|current| evidence.is_production(current, record.choice.as_deref()))
+        };
+        holds_production(&self.record)
+            || self.others_in_use().any(|other| match evidence.record_holding(other) {
+                Some(record) => holds_production(record),
+                None => self.ca_of(other).is_none_or(|ca| evidence.is_production_ca(ca, None)),
+            })
     }
 
     pub fn choose_issuer(&self) -> Result<Chosen, Problem> {
+        self.choose_issuer_if(self.replaces_production())
+    }
+
+    pub(super) fn choose_issuer_if(&self, replaces_production: bool) -> Result<Chosen, Problem> {
         let settings = self.settings();
+        // A change of hosts makes a new record, and is no reason to change the issuer.
+        let inherited =
+            || self.others_in_use().find_map(|other| self.evidence().record_holding(other)?.choice.as_deref());
         let preference = Preference {
             named: settings.issuer.as_deref(),
-            remembered: self.record.choice.as_deref(),
-            // It matters only for a certificate that we are about to adopt.
-            order_url: self.order_url_in_status().filter(|_| self.record.current.is_some()),
+            remembered: self.record.choice.as_deref().or_else(inherited),
+            came_from: self
+                .record
+                .current
+                .as_ref()
+                .and_then(|current| evidence::ca_of(current).or(current.order_url.as_deref())),
+            replaces_production,
         };
-        issuer::choose(
-            &self.cache.issuers_for(&self.key.namespace),
-            &preference,
-            self.cache.index.shared_choices.keys(),
-        )
+        let in_use = self.cache.index.shared_choices.keys().map(|choice| &**choice);
+        issuer::choose(&self.cache.issuers_for(&self.key.namespace), &preference, in_use)
     }
 
     pub fn request(&self) -> Result<Request, Problem> {
@@ -136,62 +249,87 @@ impl<'a> Snapshot<'a> {
     }
 
     /// `request` is None while no issuer can be used.
-    pub fn need(&self, request: Option<&Request>, now: Time) -> Option<Need> {
-        renewal::need(self.key, &self.record, &self.settings(), self.renew_request(now), request, now)
+    pub fn need(&self, request: Option<&Request>) -> Option<Need> {
+        let current = self.record.current.as_ref();
+        let circumstances = Circumstances {
+            renew_request: self.renew_request(),
+            refused: self.found.iter().any(|found| found.refused && self.is_current(&found.certificate)),
+            revoked: current.is_some_and(|current| self.cache.is_revoked(&self.key.namespace, &current.certificate)),
+        };
+        renewal::need(self.key, &self.record, &self.settings(), &circumstances, request, self.now)
+    }
+
+    /// What the gates are asked about. `next_for_namespace` is when its share of a shared account has room.
+    pub fn candidate<'s>(
+        &'s self,
+        need: Need,
+        request: &'s Request,
+        account: &str,
+        next_for_namespace: Time,
+    ) -> Candidate<'s> {
+        let rationed = request.issuer.is_shared() && !gates::is_renewal(&self.record, need, account);
+        Candidate {
+            key: self.key,
+            record: &self.record,
+            need,
+            renews_at_same_ca: self
+                .record
+                .current
+                .as_ref()
+                .is_some_and(|current| current.certificate.names == self.key.names && !self.leaves_ca(request)),
+            request: &request.digest,
+            renew_request: self.renew_request(),
+            next_for_namespace: rationed.then_some(next_for_namespace),
+        }
+    }
+
+    /// Whether the record's certificate is known to be from another CA than this request goes to.
+    pub fn leaves_ca(&self, request: &Request) -> bool {
+        self.record.current.as_ref().zip(request.issuer.directory()).is_some_and(|(current, directory)| {
+            current.directory.as_deref().is_some_and(|own| own != directory)
+                || current
+                    .provenance
+                    .as_ref()
+                    .is_some_and(|provenance| adoption::is_from_elsewhere(provenance, directory))
+        })
     }
 
     /// An issuer for the CA that the current certificate came from.
     pub fn issuer_of_current(&self) -> Result<Arc<Issuer>, Problem> {
-        let Some(directory) = self.record.current.as_ref().and_then(|current| current.directory.as_deref()) else {
-            return Ok(self.request()?.issuer);
-        };
-        let remembered = self.record.choice.as_ref().and_then(|choice| self.cache.issuer(&choice.issuer));
-        let mut issuers = remembered.into_iter().chain(self.cache.issuers_for(&self.key.namespace));
-        issuers.find(|issuer| issuer.directory() == Some(directory)).cloned().ok_or_else(|| {
-            Problem::new(
-                Reason::NoIssuer,
-                "No issuer is left for the CA that issued the certificate",
-                "Create it again",
-            )
-        })
+        match self.record.current.as_ref().and_then(|current| current.directory.as_deref()) {
+            Some(directory) => self.issuer_for(directory, |_| false),
+            None => Ok(self.request()?.issuer),
+        }
     }
 
-    /// Puts the best certificate that a target holds into the working copy, if it is better than the record's.
-    pub fn adopt(&mut self, now: Time) -> Option<Found> {
-        let found = adoption::choose(&self.record, &self.found, now)?.clone();
-        let (certificate, order_url) = (found.certificate.clone(), self.order_url_in_status().map(str::to_owned));
-        self.replace_current(Current { certificate, obtained: now, order_url, ..Current::default() });
-        // It counts as what is asked for now, so that adopting it orders nothing.
-        if let Ok(request) = self.request()
-            && let Some(current) = &mut self.record.current
-        {
-            (current.directory, current.profile) = (request.issuer.directory().map(Into::into), request.profile);
-            self.record.choice = request.choice;
-        }
-        // An old `renew` annotation has been served.
-        self.record.last_attempt = now;
-        Some(found)
+    /// An issuer with this directory: a preferred one, or else the record's own, or else any.
+    pub fn issuer_for(&self, directory: &str, is_preferred: impl Fn(&Issuer) -> bool) -> Result<Arc<Issuer>, Problem> {
+        let remembered = self.record.choice.as_ref().and_then(|choice| self.cache.issuer(&choice.issuer));
+        let issuers = remembered.into_iter().chain(self.cache.issuers_for(&self.key.namespace));
+        let best =
+            issuers.filter(|issuer| issuer.directory() == Some(directory)).min_by_key(|issuer| !is_preferred(issuer));
+        let cause = "No issuer is left for the CA that issued the certificate";
+        best.cloned().ok_or_else(|| Problem::new(Reason::NoIssuer, cause, "Create it again"))
     }
 
     /// What it replaces is remembered, since a CA's backdating can make an old certificate look newer.
     pub fn replace_current(&mut self, current: Current) {
         let new = &current.certificate;
-        let held = self.record.current.take().map(|old| old.certificate);
-        let seemingly_newer =
-            self.found.iter().map(|found| &found.certificate).filter(|found| found.not_before >= new.not_before);
-        for old in held.iter().chain(seemingly_newer).filter(|old| old.serial != new.serial) {
-            self.record.replaced.remember(&old.serial, REPLACED_KEPT.max(self.found.len() + 1));
+        let held = self.record.current.as_ref().map(|old| &old.certificate);
+        let found = self.found.iter().map(|found| &found.certificate);
+        let seemingly_newer = found.filter(|found| found.not_before >= new.not_before);
+        let replaced = held.into_iter().chain(seemingly_newer).filter(|old| old.serial != new.serial).map(|old| {
+            let has_order = self.in_status.get(&old.fingerprint).is_some_and(|it| it.order_url.is_some());
+            (old.serial.clone(), has_order || self.evidence().was_ordered(&self.record, old))
+        });
+        let most = REPLACED_KEPT.max(self.found.len() + 1);
+        for (serial, is_ours) in replaced.collect::<Vec<_>>() {
+            self.record.replaced.remember(&serial, most);
+            if !is_ours {
+                self.record.foreign.remember(&serial, most);
+            }
         }
         self.record.current = Some(current);
-    }
-
-    pub fn stored(&self) -> Option<Stored> {
-        let fingerprint = self.record.current.as_ref()?.certificate.fingerprint.clone();
-        Some(Stored {
-            record: self.cache.record_key(self.key),
-            preconditions: self.preconditions.clone()?,
-            fingerprint,
-        })
     }
 
     /// Starts to store the working copy.

@@ -9,7 +9,7 @@ use super::phase::Phase;
 use super::preflight::Preflight;
 use crate::engine::runtime::Context;
 use crate::engine::shared::NameReports;
-use crate::model::{Issuer, ObjectKey, Time, Window};
+use crate::model::{ChainVerification, Issuer, ObjectKey, Time, VerifyChain, Window};
 
 #[derive(Default)]
 pub struct State {
@@ -17,7 +17,8 @@ pub struct State {
     pub(super) attempt: Attempt,
     pub(super) namespace: NamespaceLookup,
     pub(super) txt_removals: TxtRemovals,
-    /// The fingerprint of a certificate that the CA has revoked.
+    pub(super) verified: Option<(VerifyChain, ChainVerification)>,
+    /// The serial number of a certificate that the CA has revoked.
     pub(super) revoked: Option<String>,
     /// The renewal window that the CA gave for this ARI id.
     pub(super) window: Option<(String, Window)>,

@@ -1,11 +1,16 @@
 //! One target: its certificate, its TLS Secret, its status and its events.
 
+mod backup;
 mod events;
+mod headline;
+mod notices;
 mod other_installation;
 mod outcomes;
 mod part;
+mod predecessor;
 mod report;
 mod secret;
+mod served;
 mod state;
 mod status;
 mod tls;
@@ -20,7 +25,7 @@ use self::part::{Offer, Part};
 pub use self::state::State;
 use self::writes::patch;
 use crate::engine::runtime::{Context, Operation};
-use crate::model::{Admission, CertificateKey, Delivery, ObjectKey, Target, TlsChange, Want};
+use crate::model::{self, Admission, CertificateKey, Delivery, ObjectKey, Target, TlsChange, Want};
 
 pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     let finished = ctx.operations.take_finished();
@@ -28,9 +33,11 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     if state.uid.is_some() && state.uid.as_ref() != target.map(|target| &target.preconditions.uid) {
         *state = State::default();
         ctx.operations.clear_backoffs();
+        ctx.shared.served.forget(key);
     }
     let Some(target) = target else {
         ctx.shared.installations.forget(key);
+        ctx.shared.served.forget(key);
         return ctx.shared.secrets.forget_unused(ctx.cache);
     };
     state.uid = None;
@@ -53,6 +60,7 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
 
 /// For an object that does not ask for a certificate. What it serves stays.
 fn release(ctx: &mut Context<'_>, target: &Target) -> Standing {
+    ctx.shared.served.forget(&target.key);
     if target.status.install.as_ref() == Some(&ctx.cache.config.install) {
         patch(ctx, target, TlsChange::Keep, None);
     }
@@ -68,24 +76,27 @@ fn serve(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> Standing 
     }
     let cache = ctx.cache;
     let parts: Vec<_> = cache.wants_of(target).map(|(want, key)| deliver(ctx, target, state, want, key)).collect();
+    let not_served = served::check(ctx, target, &parts, &mut state.probed, state.writes.last_delivery().is_some());
+
     if let Some(tls) = parts.iter().map(|part| &part.tls).find(|change| **change != TlsChange::Keep) {
-        let report = report::compose(ctx, target, state, &parts, true);
+        let report = report::compose(ctx, target, state, &parts, not_served.as_deref(), true);
         let delivered = parts.iter().filter_map(|part| part.delivers.as_ref());
         let restores = delivered.clone().any(|it| state.writes.delivery_of(&it.fingerprint).is_some())
             || (matches!(tls, TlsChange::External(_)) && state.writes.last_status.is_some());
-        if !ctx.operations.is_in_flight(&Operation::Write)
-            && ctx.can_start_or_requeue(&Operation::Deliver)
-            && state.writes.may_write_or_requeue(ctx, target, restores)
-        {
+        let can_start =
+            !ctx.operations.is_in_flight(&Operation::Write) && ctx.can_start_or_requeue(&Operation::Deliver);
+        let is_slowed = can_start && !state.writes.may_write_or_requeue(ctx, target, restores);
+        if can_start && !is_slowed {
             state.writes.begin(&target.key, delivered.cloned());
             patch(ctx, target, tls.clone(), Some(report.status));
         }
-        // Only while that write keeps failing is there anything else to say.
-        if ctx.operations.wait_of(&Operation::Deliver).problem().is_none() {
+        // There is something else to say only while that write keeps failing, or is put off under a `Ready` status.
+        let says_ready = target.status.state == Some(model::State::Ready);
+        if ctx.operations.wait_of(&Operation::Deliver).problem().is_none() && !(is_slowed && says_ready) {
             return report.standing;
         }
     }
-    let report = report::compose(ctx, target, state, &parts, false);
+    let report = report::compose(ctx, target, state, &parts, not_served.as_deref(), false);
     if !report.premature {
         status::write(ctx, target, &mut state.writes, report.status, report.adoption);
     }
@@ -93,11 +104,11 @@ fn serve(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> Standing 
 }
 
 /// Writes the want's Secret if it has one, and works out what the target's own TLS fields need.
-fn deliver<'a>(
-    ctx: &mut Context<'a>,
+fn deliver<'a, 'c: 'a>(
+    ctx: &mut Context<'c>,
     target: &Target,
     state: &mut State,
-    want: &Want,
+    want: &'a Want,
     key: &'a CertificateKey,
 ) -> Part<'a> {
     let mut part = Part::new(ctx, target, want, key);
@@ -106,7 +117,7 @@ fn deliver<'a>(
     }
     let offer = Offer::of(ctx, &part);
     let in_secret = match &want.secret {
-        Some(secret) => secret::fill(ctx, target, &mut state.writes, want, secret, offer.as_ref()),
+        Some(secret) => secret::fill(ctx, target, state, &part, secret, offer.as_ref()),
         None => Continue(None),
     };
     let flow = match (want.delivery, in_secret, &offer) {

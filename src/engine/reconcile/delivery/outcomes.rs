@@ -1,12 +1,23 @@
 //! How the outcome of each of a target's effects changes its state.
 
 use super::State;
+use super::served::Probed;
 use crate::engine::key::ReconcileKey;
 use crate::engine::runtime::{Context, Finished};
-use crate::model::{ClusterEffect, Effect, Failure, Reply, Target};
+use crate::model::{ClusterEffect, Effect, Failure, Outcome, Reply, Role, Target, TlsChange};
 
 pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finished: Finished) {
-    let Effect::Cluster(effect) = finished.effect else { return };
+    let effect = match (finished.effect, &finished.outcome) {
+        (Effect::Cluster(effect), _) => effect,
+        (Effect::ProbeServed(probe), Ok(Reply::Served(handshakes))) => {
+            let handshakes = handshakes.clone();
+            state.probed =
+                Some(Probed { revision: probe.revision, began: ctx.now - finished.took, handshakes, sibling: None });
+            return;
+        }
+        _ => return,
+    };
+    note_overwrite(ctx, state, &effect, &finished.outcome);
     if let (ClusterEffect::PatchTarget { status, .. }, Ok(_)) = (&effect, &finished.outcome) {
         state.writes.last_status = status.as_ref().map(|status| status.essence());
     }
@@ -24,7 +35,13 @@ pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finishe
             }
             state.events.queue(state.writes.finish(&key, outcome.is_ok(), ctx.now));
         }
-        (ClusterEffect::GrantRouter { uid, .. }, Ok(_)) => state.granted = Some(uid),
+        (ClusterEffect::GrantRouter { uid, .. }, Ok(_)) => state.granted = Some((uid, ctx.now)),
+        (ClusterEffect::BackUp { from, .. }, Ok(Reply::BackedUp(secret))) => state.backups.written(&from, &secret),
+        (ClusterEffect::FindSibling { .. }, outcome) => {
+            if let Some(probed) = &mut state.probed {
+                probed.sibling = Some(if let Ok(Reply::Sibling(sibling)) = outcome { sibling } else { None });
+            }
+        }
         (ClusterEffect::ReadInstall(_), Ok(Reply::InstallAlive(alive))) => {
             if let Some(other) = &mut state.other_installation {
                 other.note_lease(alive, ctx.now);
@@ -34,5 +51,23 @@ pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finishe
             state.events.sent(&event.problem, &outcome, ctx.now);
         }
         _ => {}
+    }
+}
+
+/// Reports a write that has replaced a pair of which there is a backup.
+fn note_overwrite(ctx: &mut Context<'_>, state: &mut State, effect: &ClusterEffect, outcome: &Outcome) {
+    let overwrites = matches!(
+        effect,
+        ClusterEffect::WriteSecret { .. }
+            | ClusterEffect::PatchTarget { tls: TlsChange::Inline(_) | TlsChange::External(_), .. }
+    );
+    if overwrites
+        && let Ok(Reply::Wrote(change)) = outcome
+        && let Some((event, old)) = state.backups.replaced(&change.key)
+    {
+        state.events.queue([event]);
+        if let Some(old) = old.filter(|_| change.key.role == Role::TlsSecret) {
+            ctx.shared.secrets.note_overwritten(change, old.fingerprint.clone());
+        }
     }
 }

@@ -13,6 +13,7 @@ use crate::model::{
 
 pub struct Part<'a> {
     pub key: &'a CertificateKey,
+    pub want: &'a Want,
     /// None until the record has let the target in.
     pub record: Option<&'a Record>,
     /// What the target holds now, and what it will once `tls` is written.
@@ -27,11 +28,12 @@ pub struct Part<'a> {
 }
 
 impl<'a> Part<'a> {
-    pub fn new(ctx: &Context<'a>, target: &Target, want: &Want, key: &'a CertificateKey) -> Self {
+    pub fn new(ctx: &Context<'a>, target: &Target, want: &'a Want, key: &'a CertificateKey) -> Self {
         let held = readiness::held(target, want, ctx.shared.secrets.certificate_for(ctx.cache, want));
         let record = ctx.cache.record(key).filter(|record| record.member(&target.preconditions.uid).is_some());
         Self {
             key,
+            want,
             record,
             held_after: held.clone(),
             held,
@@ -40,6 +42,18 @@ impl<'a> Part<'a> {
             wait: None,
             warning: None,
         }
+    }
+
+    /// The record's certificate, if the target holds it now.
+    pub fn current(&self) -> Option<&'a Current> {
+        self.current_if(self.held.as_deref())
+    }
+
+    pub fn current_if(&self, held: Option<&Certificate>) -> Option<&'a Current> {
+        self.record?
+            .current
+            .as_ref()
+            .filter(|current| held.is_some_and(|held| held.fingerprint == current.certificate.fingerprint))
     }
 
     /// The target whose settings the certificate follows.
@@ -51,7 +65,7 @@ impl<'a> Part<'a> {
 
 /// The record's certificate, if it may be delivered.
 pub struct Offer<'a> {
-    record: &'a Record,
+    pub record: &'a Record,
     pub current: &'a Current,
     pub stored: Stored,
 }
@@ -59,8 +73,11 @@ pub struct Offer<'a> {
 impl<'a> Offer<'a> {
     pub fn of(ctx: &mut Context<'_>, part: &Part<'a>) -> Option<Self> {
         let record = part.record?;
-        let current =
-            record.current.as_ref().filter(|it| !it.revoked && !ctx.due_or_requeue(it.certificate.not_after))?;
+        let current = record.current.as_ref().filter(|it| !ctx.due_or_requeue(it.certificate.not_after))?;
+        let is_revoked = current.revoked || ctx.cache.is_revoked(&part.key.namespace, &current.certificate);
+        if is_revoked || (current.account.is_none() && is_refused(ctx, part.key, &current.certificate)) {
+            return None;
+        }
         let stored = Stored {
             record: ctx.cache.record_key(part.key),
             preconditions: ctx.cache.stored_record(part.key)?.preconditions.clone(),
@@ -97,4 +114,13 @@ impl<'a> Offer<'a> {
             was_admitted: !matches!(target.admission, Admission::Refused(_)),
         }
     }
+}
+
+/// Whether a router refuses a Route that holds this certificate. It must not spread to the others on the host.
+fn is_refused(ctx: &Context<'_>, key: &CertificateKey, certificate: &Certificate) -> bool {
+    let mut targets = ctx.cache.index.targets_of(key).iter().filter_map(|target| ctx.cache.target(target));
+    targets.any(|target| {
+        target.admission.refused_for_tls()
+            && target.tls.certificate.as_ref().is_some_and(|held| held.fingerprint == certificate.fingerprint)
+    })
 }

@@ -3,14 +3,16 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
-use super::part::Offer;
-use super::writes::RecentWrites;
-use crate::engine::policy::adoption;
+use super::backup::Overwritten;
+use super::part::{Offer, Part};
+use super::state::State;
+use crate::engine::policy::readiness;
+use crate::engine::policy::secrets::{self, Access};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
     ClusterEffect, Delivery, Duration, ObjectKey, Problem, Reason, SecretLookup, SecretManager, Target, TlsSecret,
-    Want, seconds,
+    seconds,
 };
 
 /// Nothing watches a Secret that is not ours.
@@ -20,22 +22,26 @@ const REREAD: Duration = seconds(10);
 pub fn fill(
     ctx: &mut Context<'_>,
     target: &Target,
-    writes: &mut RecentWrites,
-    want: &Want,
+    state: &mut State,
+    part: &Part<'_>,
     key: &ObjectKey,
     offer: Option<&Offer<'_>>,
 ) -> Flow<Option<Arc<TlsSecret>>> {
-    let cache = ctx.cache;
+    let (cache, want, writes) = (ctx.cache, part.want, &mut state.writes);
     let secret = match ctx.shared.secrets.lookup(cache, key) {
         SecretLookup::Unread => return Break(read(ctx, key)),
         known => known.found(),
     };
-    if let Some(why) = secret.as_ref().and_then(|secret| adoption::why_foreign(secret, target, want)) {
+    let access = secret.as_ref().map_or(Access::Own, |secret| {
+        let surroundings = ctx.shared.secrets.surroundings(cache, key, secret, &part.key.names, ctx.now);
+        secrets::access(key, secret, (target, want), &surroundings)
+    });
+    if let Access::Conflict(problem) = access {
         if ctx.shared.secrets.read_at(key).is_some_and(|time| time + REREAD <= ctx.now) {
             read(ctx, key);
         }
         ctx.requeue_after(REREAD);
-        return Break(conflict(key, &why));
+        return Break(problem.into());
     }
     // Of all that name this Secret, the oldest writes it.
     let users = ctx.shared.installations.ours(cache, cache.index.secret_users(key));
@@ -52,8 +58,11 @@ pub fn fill(
     let owner = (!outlives).then(|| (writer.key.clone(), writer.preconditions.uid.clone()));
     let there = secret.as_ref().and_then(|secret| secret.certificate.as_deref());
     let holds_offer = offer.is(there);
-    let marked =
-        |secret: &Arc<TlsSecret>| secret.manager == SecretManager::Us && (owner.is_some() || secret.owner.is_none());
+    let is_taken = matches!(access, Access::Taken);
+    let marked = |secret: &Arc<TlsSecret>| {
+        (secret.taken && !secret.holds_foreign_pair)
+            || (!is_taken && secret.manager == SecretManager::Us && (owner.is_some() || secret.owner.is_none()))
+    };
     if holds_offer && secret.as_ref().is_some_and(marked) {
         return Continue(secret);
     }
@@ -62,13 +71,20 @@ pub fn fill(
     let restores = !holds_offer
         && writes.delivery_of(&offer.stored.fingerprint).is_some()
         && (delivers.is_some() || secret.is_some());
-    let ours_to_write = writer.key == target.key && (holds_offer || offer.replaces(there, ctx.now));
+    let is_never_adopted =
+        is_taken || (target.admission.refused_for_tls() && readiness::is_read_from_secret(target, want));
+    let ours_to_write = writer.key == target.key && (holds_offer || is_never_adopted || offer.replaces(there, ctx.now));
+    if let Some(old) = secret.as_ref().filter(|old| ours_to_write && !holds_offer && old.has_key) {
+        let old = Overwritten { place: key, preconditions: &old.preconditions, certificate: old.certificate.as_ref() };
+        state.backups.ensure(ctx, target, offer.record, &old)?;
+    }
     if ours_to_write && ctx.can_start_or_requeue(&operation) && writes.may_write_or_requeue(ctx, target, restores) {
         writes.begin(key, delivers);
+        let taken = is_taken || secret.as_ref().is_some_and(|secret| secret.taken);
         let (key, preconditions) = (key.clone(), secret.map(|secret| secret.preconditions.clone()));
         ctx.start_on_cluster(
             operation.clone(),
-            ClusterEffect::WriteSecret { key, preconditions, from: offer.stored.clone(), owner },
+            ClusterEffect::WriteSecret { key, preconditions, from: offer.stored.clone(), owner, taken },
         );
     }
     Break(ctx.operations.wait_of(&operation))

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use super::backup::Backups;
 use super::events::Events;
 use super::other_installation::OtherInstallation;
+use super::served::Probed;
 use super::writes::RecentWrites;
 use crate::model::{Problem, Time};
 
@@ -14,8 +16,13 @@ pub struct State {
     pub(super) unadmitted_since: Option<Time>,
     pub(super) writes: RecentWrites,
     pub(super) rejected: Option<Rejected>,
-    /// The UID of the Secret that the routers have been allowed to read.
-    pub(super) granted: Option<Arc<str>>,
+    /// The UID of the Secret that the routers have been allowed to read, and when.
+    pub(super) granted: Option<(Arc<str>, Time)>,
+    pub(super) backups: Backups,
+    pub(super) probed: Option<Probed>,
+    /// Since when the status has said `Ready` though the target is not.
+    pub(super) unready_since: Option<Time>,
+    pub(super) wanted_by_predecessor: bool,
     pub(super) other_installation: Option<OtherInstallation>,
     pub(super) events: Events,
 }

@@ -2,7 +2,7 @@
 
 use super::writes::{Delivered, MEMORY, RecentWrites, patch};
 use crate::engine::runtime::{Context, Operation};
-use crate::model::{State, Status, Target, TlsChange, doubling, millis, minutes};
+use crate::model::{Reason, State, Status, Target, TlsChange, doubling, millis, minutes};
 
 /// `adoption` is reported once the status is written.
 pub fn write(
@@ -30,8 +30,10 @@ pub fn write(
     if !(changed || rescheduled) || busy || !writes.may_write_or_requeue(ctx, target, repeated) {
         return;
     }
-    let can_wait =
-        !changed || (status.state == Some(State::Ready) && hint.state.is_none_or(|state| state == State::Ready));
+    let is_served_check = [status.reason, hint.reason].contains(&Some(Reason::NotServed));
+    let can_wait = !changed
+        || is_served_check
+        || (status.state == Some(State::Ready) && hint.state.is_none_or(|state| state == State::Ready));
     if can_wait && let Err(next_wave) = ctx.shared.status_pacer.try_write(ctx.now) {
         return ctx.requeue_at(next_wave);
     }

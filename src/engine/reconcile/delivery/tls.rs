@@ -2,14 +2,15 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
+use super::backup::Overwritten;
 use super::part::{Offer, Part};
 use super::state::{Rejected, State};
 use super::writes::MEMORY;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::Flow;
 use crate::model::{
-    Admission, ClusterEffect, Current, Problem, Reason, Target, TlsChange, TlsSecret, Want, doubling, hours, seconds,
-    wording,
+    Admission, ClusterEffect, Current, Problem, Reason, Target, TlsChange, TlsSecret, Want, doubling, hours, minutes,
+    seconds, wording,
 };
 
 pub fn inline(
@@ -24,13 +25,25 @@ pub fn inline(
         return undo_if_refused(ctx, target, state, offer.current, part);
     }
     wait_after_rejection(ctx, state, &offer.stored.fingerprint)?;
-    if offer.replaces(there, ctx.now) {
+    // What a router refuses is never adopted, however new it is.
+    if target.admission.refused_for_tls() || offer.replaces(there, ctx.now) {
+        back_up_inline(ctx, target, state, offer)?;
         state.writes.added_tls = !target.tls.present;
         part.tls = if target.tls.present { TlsChange::Inline } else { TlsChange::First }(offer.stored.clone());
         part.delivers = Some(offer.delivery_to(target, &state.writes));
         part.held_after = Some(offer.current.certificate.clone());
     }
     Continue(())
+}
+
+fn back_up_inline(ctx: &mut Context<'_>, target: &Target, state: &mut State, offer: &Offer<'_>) -> Flow {
+    let certificate = target.tls.certificate.as_ref();
+    // A pair that only moves into the Route's Secret is not lost.
+    if !target.tls.has_key || offer.is(certificate.map(|held| &**held)) {
+        return Continue(());
+    }
+    let old = Overwritten { place: &target.key, preconditions: &target.preconditions, certificate };
+    state.backups.ensure(ctx, target, offer.record, &old)
 }
 
 /// First the Secret, then the routers' right to read it, then the Route: the API server checks both.
@@ -46,7 +59,10 @@ pub fn external(
     let linked = target.tls.external.as_ref() == Some(&key.name);
     // The grant goes with the Secret that owns it, so a Secret made anew needs it again.
     let rewritten = state.writes.delivery_of(&certificate.fingerprint).is_some();
-    if (!linked || rewritten) && state.granted.as_ref() != Some(&secret.preconditions.uid) {
+    let granted = state.granted.as_ref().filter(|(uid, _)| *uid == secret.preconditions.uid).map(|(_, at)| *at);
+    let is_unreadable = target.admission.refused_for_external_certificate()
+        && granted.is_none_or(|at| ctx.due_or_requeue(at + minutes(5)));
+    if is_unreadable || ((!linked || rewritten) && granted.is_none()) {
         return Break(ctx.start_on_cluster(
             Operation::GrantRouter,
             ClusterEffect::GrantRouter { secret: key, uid: secret.preconditions.uid.clone() },
@@ -56,6 +72,7 @@ pub fn external(
         return undo_if_refused(ctx, target, state, offer.current, part);
     }
     wait_after_rejection(ctx, state, &certificate.fingerprint)?;
+    back_up_inline(ctx, target, state, offer)?;
     state.writes.added_tls = !target.tls.present;
     (part.tls, part.held_after) = (TlsChange::External(key.name), Some(certificate.clone()));
     Continue(())
@@ -72,9 +89,15 @@ fn undo_if_refused(
     let fingerprint = &current.certificate.fingerprint;
     let our_doing = match state.writes.delivery_of(fingerprint) {
         Some(delivered) => delivered.was_admitted && delivered.event.reason != Reason::Adopted,
-        None => target.admission.refused_for_tls() && current.account.is_some() && ctx.now < current.obtained + MEMORY,
+        // After a restart, the status tells whether the refusal is older than our write.
+        None => {
+            let was_refused = matches!(target.status.reason, Some(Reason::Issuing | Reason::NotAdmitted));
+            let is_recent = current.account.is_some() && ctx.now < current.obtained + MEMORY;
+            target.admission.refused_for_tls() && is_recent && !was_refused && !state.writes.is_delivering()
+        }
     };
-    let for_our_change = target.admission.refused_for_tls() || state.writes.added_tls;
+    let for_our_change = target.admission.refused_for_tls()
+        || (state.writes.added_tls && !target.admission.refused_for_external_certificate());
     if !(our_doing && for_our_change && matches!(target.admission, Admission::Refused(_))) {
         return Continue(());
     }

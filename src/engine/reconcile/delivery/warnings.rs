@@ -3,7 +3,7 @@
 use super::part::Part;
 use super::writes::RecentWrites;
 use crate::engine::runtime::Context;
-use crate::model::{Current, Problem, Reason, Target};
+use crate::model::{Current, Problem, Reason, Record, Target};
 
 pub fn collect(ctx: &Context<'_>, target: &Target, writes: &RecentWrites, parts: &[Part<'_>]) -> Vec<Problem> {
     let mut warnings = target.warnings.clone();
@@ -20,15 +20,28 @@ pub fn collect(ctx: &Context<'_>, target: &Target, writes: &RecentWrites, parts:
         }
     }
     let records = || parts.iter().filter_map(|part| part.record);
-    if let Some(serial) = &target.settings.revoke
-        && records().any(|record| record.current.is_some())
+    let settings = &target.settings;
+    for (annotation, asked) in
+        [("revoke", &settings.revoke), ("revoke-after-replacing", &settings.revoke_after_replacing)]
     {
+        let Some(serial) = asked.as_ref().filter(|_| records().any(|record| record.current.is_some())) else {
+            continue;
+        };
         let ordered = |current: &Current| current.certificate.serial == *serial && current.account.is_some();
-        if !records().any(|record| record.revoked.contains(serial) || record.current.as_ref().is_some_and(ordered)) {
+        let is_accepted = |record: &Record| {
+            record.revoked.contains(serial)
+                || record.revocations.iter().any(|it| it.serial == *serial)
+                || record.current.as_ref().is_some_and(ordered)
+        };
+        if !records().any(is_accepted) {
             let cause = format!(
                 "Serial {serial} is not revoked: only the current certificate, ordered by this install for these names, can be"
             );
-            warnings.push(Problem::new(Reason::NotAllowed, cause, "Remove the annotation acme.openshift.io/revoke"));
+            warnings.push(Problem::new(
+                Reason::NotAllowed,
+                cause,
+                format!("Remove the annotation acme.openshift.io/{annotation}"),
+            ));
         }
     }
     warnings.dedup();

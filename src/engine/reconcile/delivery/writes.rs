@@ -13,6 +13,8 @@ const RESTORES_AT_ONCE: u32 = 5;
 #[derive(Default, PartialEq)]
 pub struct RecentWrites {
     pub last: Option<Time>,
+    /// When a certificate was last delivered.
+    pub delivered_at: Option<Time>,
     /// The essence of the status that was last written.
     pub last_status: Option<u64>,
     /// Whether the Route had no `spec.tls` before our last delivery.
@@ -46,6 +48,10 @@ impl RecentWrites {
         self.delivered.iter().find(|delivered| delivered.fingerprint == fingerprint)
     }
 
+    pub fn is_delivering(&self) -> bool {
+        !self.delivering.is_empty()
+    }
+
     pub fn last_delivery(&self) -> Option<&Delivered> {
         self.delivered.last()
     }
@@ -67,6 +73,7 @@ impl RecentWrites {
         for delivered in &done {
             self.delivered.retain(|earlier| earlier.fingerprint != delivered.fingerprint);
             self.delivered.push(delivered.clone());
+            self.delivered_at = Some(now);
         }
         done.into_iter().map(|delivered| delivered.event).collect()
     }

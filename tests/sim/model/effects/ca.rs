@@ -9,7 +9,11 @@ use crate::model::world::{Scheduled, World};
 impl World {
     /// The account key is in a Secret with the issuer's name. It outlives the issuer, but not its namespace.
     fn thumbprint(&self, issuer: &Issuer) -> String {
-        short_digest(&[&*self.cluster.namespace_uid(&issuer.secret_namespace), &*issuer.key.name])
+        short_digest(&[
+            &*self.cluster.namespace_uid(&issuer.secret_namespace),
+            &*issuer.key.name,
+            &self.lost_account_keys.to_string(),
+        ])
     }
 
     pub(super) fn on_ca(&mut self, namespace: &str, issuer: &Issuer, request: CaRequest) -> Outcome {
@@ -21,8 +25,9 @@ impl World {
             CaRequest::OpenAccount { .. } => Ok(Reply::Account(Account {
                 id: short_digest(&[directory, &account]),
                 url: ca.url(&format!("account/{account}")),
-                thumbprint: account,
                 clock_skew: Duration::ZERO,
+                is_new: ca.accounts.insert(account.clone()),
+                thumbprint: account,
             })),
             CaRequest::PlaceOrder { names, profile, replaces } => {
                 ca.place(&account, names, profile, replaces, now).map(Reply::Order)
@@ -63,9 +68,9 @@ impl World {
                 let advice = ca.advice(issued.certificate.ari_id.as_deref().unwrap());
                 Ok(Reply::Chain(Box::new(Chain { pem: "".into(), certificate: issued.certificate.clone(), advice })))
             }
-            CaRequest::Revoke(stored) => {
-                let certificate = self.stored(&stored)?;
-                self.cas[name].revoke(&account, &certificate.serial)?;
+            CaRequest::Revoke { serial, record, preconditions, by_account } => {
+                let certificate = self.record_secret(&record, &preconditions)?.revoking[&serial].clone();
+                self.cas[name].revoke(by_account.then_some(&account), &serial)?;
                 if let Some(host) = certificate.names.iter().find(|host| host_owner(host) != namespace) {
                     self.violate(format!(
                         "namespace {namespace} revoked a certificate for {host}, which is not its own"

@@ -71,17 +71,53 @@ impl World {
                 }
                 return Ok(Reply::Backend { service: self.cluster.view(&key), waiting: None });
             }
-            ClusterEffect::WriteSecret { key, preconditions, from, owner } => {
+            ClusterEffect::WriteSecret { key, preconditions, from, owner, taken } => {
                 let certificate = self.stored(&from)?;
                 self.check_preconditions(&key, preconditions.as_ref())?;
                 // A Secret that exists can lose its owner, but is never given another.
                 let owner =
                     owner.and_then(|(_, uid)| self.cluster.secret(&key).map_or(Some(uid), |old| old.owner.clone()));
-                let secret = SecretObject { certificate: Some(certificate), manager: SecretManager::Us, owner };
+                let old = self.cluster.secret(&key).cloned().unwrap_or(SecretObject::of(SecretManager::Us, None));
+                self.check_replacement(&key, old.certificate.as_ref(), &certificate);
+                let taken = taken.then(|| certificate.fingerprint.clone());
+                let secret = SecretObject { certificate: Some(certificate), manager: SecretManager::Us, owner, taken };
                 (key, Body::Secret(Box::new(secret)))
             }
-            ClusterEffect::GrantRouter { uid, .. } => {
+            ClusterEffect::BackUp { from, preconditions, into } => {
+                self.check_preconditions(&from, Some(&preconditions))?;
+                if self.cluster.namespaces_without_room.contains(&*into) {
+                    return Err(
+                        Problem::new(Reason::ClusterError, "The quota of Secrets is exceeded", "Raise it").into()
+                    );
+                }
+                let certificate = self.cluster.held_by(&from).unwrap().clone();
+                let key =
+                    ObjectKey::new(Role::TlsSecret, into, format!("{}-replaced-{}", from.name, certificate.serial));
+                if self.cluster.secret(&key).is_none() {
+                    self.write(
+                        replica,
+                        &key,
+                        Body::Secret(Box::new(SecretObject::of(SecretManager::Backup, Some(certificate)))),
+                    );
+                }
+                return Ok(Reply::BackedUp(key));
+            }
+            ClusterEffect::EmptyBackup { key, preconditions } => {
+                self.check_preconditions(&key, Some(&preconditions))?;
+                (key, Body::Secret(Box::new(SecretObject::of(SecretManager::Nobody, None))))
+            }
+            ClusterEffect::FindSibling { target, host, fingerprint } => {
+                let holds_it =
+                    |key: &ObjectKey| self.cluster.served(key).is_some_and(|held| held.fingerprint == fingerprint);
+                let mut on_host = self
+                    .cluster
+                    .targets()
+                    .filter(|(key, other)| key.namespace == target.namespace && other.hosts.contains(&host));
+                return Ok(Reply::Sibling(on_host.find(|(key, _)| holds_it(key)).map(|(key, _)| key.clone())));
+            }
+            ClusterEffect::GrantRouter { uid, secret } => {
                 self.replicas[replica].writes += usize::from(self.cluster.router.readable_secrets.insert(uid));
+                self.cluster.let_routers_see(&secret, self.now);
                 return Ok(Reply::Done);
             }
             ClusterEffect::PatchTarget { key, preconditions, tls, status } => {
@@ -89,6 +125,7 @@ impl World {
                 let mut target = self.cluster.target(&key).unwrap().clone();
                 target.tls = self.changed_tls(replica, &key, preconditions.uid, target.tls, tls)?;
                 target.status = status.map(|status| *status);
+                self.check_written_status(&key, &target);
                 (key, Body::Target(Box::new(target)))
             }
             ClusterEffect::WriteIssuerStatus { key, preconditions, condition } => {
@@ -126,7 +163,11 @@ impl World {
             KeyChange::Adopt(from) if self.cluster.held_by(&from) == described.as_ref() => {
                 secret.certificate = described
             }
-            KeyChange::Adopt(from) => return Err(Failure::Stale(Some(self.cluster.view(&from)))),
+            KeyChange::Adopt(from) => return Err(self.stale(&from)),
+            KeyChange::KeepForRevocation(serial) => {
+                _ = secret.revoking.insert(serial, secret.certificate.clone().unwrap())
+            }
+            KeyChange::DropRevoked(serial) => _ = secret.revoking.remove(&serial),
             KeyChange::Erase => (secret.certificate, secret.next_key) = (None, None),
         }
         Ok(secret)
@@ -151,9 +192,13 @@ impl World {
                 let certificate = self.stored(&from)?;
                 self.check_key_stays_in_namespace(key, &certificate);
                 self.inline_writes += 1;
+                self.check_replacement(key, had.inline(), &certificate);
                 TargetTls::Inline(certificate)
             }
             TlsChange::External(name) if self.cluster.router_may_read(&key.secret_beside(&name)) => {
+                if let Some(new) = self.cluster.held_by(&key.secret_beside(&name)).cloned() {
+                    self.check_replacement(key, had.inline(), &new);
+                }
                 TargetTls::External(name)
             }
             TlsChange::External(name) => {

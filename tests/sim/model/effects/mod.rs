@@ -5,6 +5,7 @@ mod cluster;
 
 use route_acme::model::*;
 
+use super::cas::{BOUGHT, LIVE, issuer_of};
 use super::objects::RecordSecret;
 use super::world::World;
 
@@ -15,17 +16,37 @@ pub fn unavailable(reason: Reason) -> Failure {
 impl World {
     pub(super) fn perform(&mut self, replica: usize, namespace: &str, effect: Effect) -> Outcome {
         match effect {
-            Effect::Cluster(_) if self.cluster.down => Err(unavailable(Reason::ClusterError)),
+            Effect::Cluster(_) | Effect::VerifyChain(_) if self.cluster.down => Err(unavailable(Reason::ClusterError)),
             Effect::Cluster(effect) => self.on_cluster(replica, effect),
             Effect::Ca { issuer, request } => self.on_ca(namespace, &issuer, request),
+            Effect::ProbeServed(probe) => Ok(Reply::Served(self.probe_served(&probe))),
+            Effect::VerifyChain(wanted) => self.verify_chain(&wanted),
             Effect::Dns(effect) => self.on_dns(*effect),
             Effect::Probe(probe) => Ok(Reply::ProbeResult(self.probe(&probe))),
         }
     }
 
+    /// Only the live CA and the maker of bought certificates are trusted.
+    fn verify_chain(&self, wanted: &VerifyChain) -> Outcome {
+        let held = self.cluster.held_by(&wanted.place).filter(|held| held.fingerprint == wanted.fingerprint);
+        let issued_by = issuer_of(held.ok_or_else(|| self.stale(&wanted.place))?);
+        let trust = if [LIVE, BOUGHT].contains(&issued_by) { Trust::OurRoots } else { Trust::Untrusted };
+        Ok(Reply::Verified(ChainVerification { issued_by: format!("CN={issued_by}"), trust }))
+    }
+
+    /// `io` passes on no Secret that the watch would not show.
+    fn stale(&self, key: &ObjectKey) -> Failure {
+        let is_unwatched = self.cluster.secret(key).is_some_and(|secret| !secret.is_watched());
+        Failure::Stale(Some(if is_unwatched {
+            Change { key: key.clone(), version: 0, object: None }
+        } else {
+            self.cluster.view(key)
+        }))
+    }
+
     fn check_preconditions(&self, key: &ObjectKey, preconditions: Option<&Preconditions>) -> Result<(), Failure> {
         let holds = self.cluster.objects.get(key).map(|entry| &entry.preconditions) == preconditions;
-        if holds { Ok(()) } else { Err(Failure::Stale(Some(self.cluster.view(key)))) }
+        if holds { Ok(()) } else { Err(self.stale(key)) }
     }
 
     fn record_secret(&self, key: &ObjectKey, preconditions: &Preconditions) -> Result<RecordSecret, Failure> {

@@ -1,0 +1,110 @@
+//! What `oc apply` would make of an object, worked out with no write and so with no right to write.
+
+use serde_json::{Map, Value, json};
+
+use super::manifest::{Manifest, secret_value, text};
+use super::roles::resource_of;
+use crate::model::{Role, Time};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// None for a kind that no decision depends on.
+pub fn role_of(object: &Value) -> Option<Role> {
+    let mut roles = Role::targets().chain(Role::ISSUERS).chain([Role::TlsSecret]);
+    roles.find(|role| resource_of(*role).kind.eq_ignore_ascii_case(text(&object["kind"]).trim()))
+}
+
+/// `live` is the object in the cluster, if there is one. The result is newer than anything that a list can show.
+pub fn applied(role: Role, given: &Value, live: Option<Value>, namespace: &str, now: Time) -> Result<Manifest, String> {
+    let mut object =
+        live.unwrap_or_else(|| json!({"metadata": {"uid": "planned", "creationTimestamp": now.whole_seconds()}}));
+    let (status, metadata) = (object["status"].take(), object["metadata"].clone());
+    let last = serde_json::from_str(text(&metadata["annotations"][LAST_APPLIED])).unwrap_or_default();
+    let host = object["spec"]["host"].clone();
+    merge(&mut object, &last, given);
+
+    let mut manifest: Manifest = serde_json::from_value(object)
+        .map_err(|_| "its metadata or data has a field of the wrong type; `route-acme check` shows which")?;
+    // The API server sets these itself, whatever an exported file says.
+    manifest.metadata.namespace = namespace.to_owned();
+    manifest.metadata.uid = text(&metadata["uid"]).to_owned();
+    manifest.metadata.creation_timestamp = text(&metadata["creationTimestamp"]).parse().ok();
+    manifest.metadata.resource_version = u64::MAX.to_string();
+    manifest.status = status;
+    for (key, value) in given["stringData"].as_object().into_iter().flatten() {
+        manifest.data.insert(key.clone(), text(&secret_value(text(value))).to_owned());
+    }
+    if role == Role::ROUTE && manifest.spec.is_object() {
+        assume_admitted(&mut manifest, host);
+    }
+    Ok(manifest)
+}
+
+/// A three-way merge: what was applied last and is no longer given is removed. Lists are replaced whole.
+fn merge(live: &mut Value, last: &Value, given: &Value) {
+    let Value::Object(fields) = given else { return live.clone_from(given) };
+    let mut merged = if let Value::Object(fields) = live.take() { fields } else { Map::new() };
+    for (key, earlier) in last.as_object().into_iter().flatten().filter(|(key, _)| !fields.contains_key(*key)) {
+        match merged.get_mut(key) {
+            // Others' labels and annotations stay.
+            Some(kept) if key == "annotations" || key == "labels" => merge(kept, earlier, &json!({})),
+            _ => _ = merged.remove(key),
+        }
+    }
+    for (key, value) in fields {
+        match value {
+            Value::Null => _ = merged.remove(key),
+            value => merge(merged.entry(key).or_insert(Value::Null), &last[key], value),
+        }
+    }
+    *live = merged.into();
+}
+
+/// No router has seen a new host yet. A Route keeps the host that it has unless another is given.
+fn assume_admitted(route: &mut Manifest, earlier_host: Value) {
+    if text(&route.spec["host"]).is_empty() {
+        route.spec["host"] = earlier_host;
+    } else if route.spec["host"] != earlier_host {
+        let admitted = json!([{"type": "Admitted", "status": "True"}]);
+        route.status =
+            json!({"ingress": [{"host": route.spec["host"], "routerName": "default", "conditions": admitted}]});
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_merge_removes_only_what_was_applied_before() {
+        for (case, mut live, last, given, merged) in [
+            ("a given field wins", json!({"a": 1}), json!({"a": 1}), json!({"a": 2}), json!({"a": 2})),
+            (
+                "another's field stays",
+                json!({"tls": {"key": 1}}),
+                json!({}),
+                json!({"tls": {"a": 2}}),
+                json!({"tls": {"key": 1, "a": 2}}),
+            ),
+            (
+                "a field that is no longer given goes",
+                json!({"a": 1, "b": 1}),
+                json!({"a": 1}),
+                json!({}),
+                json!({"b": 1}),
+            ),
+            ("null removes", json!({"a": 1}), Value::Null, json!({"a": null}), json!({})),
+            ("a list is replaced", json!({"a": [1, 2]}), Value::Null, json!({"a": [3]}), json!({"a": [3]})),
+            (
+                "another's annotation outlives the last given one",
+                json!({"annotations": {"a": 1, "b": 1}}),
+                json!({"annotations": {"a": 1}}),
+                json!({}),
+                json!({"annotations": {"b": 1}}),
+            ),
+        ] {
+            merge(&mut live, &last, &given);
+            assert_eq!(live, merged, "{case}");
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The labels, annotations and owners by which other tools mark the Secrets that they keep.
+//!
+//! A field manager is no mark: it stays after its tool has gone.
+
+use super::manifest::Manifest;
+
+/// Tools that fill a Secret from elsewhere. None of these keys is on the source of a copy.
+const WRITERS: [(&str, &str); 21] = [
+    ("cert-manager.io/certificate-name", "cert-manager"),
+    ("service.beta.openshift.io/originating-service-name", "OpenShift's service CA"),
+    ("service.alpha.openshift.io/originating-service-name", "OpenShift's service CA"),
+    ("replicator.v1.mittwald.de/replicate-from", "kubernetes-replicator"),
+    ("replicator.v1.mittwald.de/replicated-at", "kubernetes-replicator"),
+    ("replicator.v1.mittwald.de/replicated-from-version", "kubernetes-replicator"),
+    ("reflector.v1.k8s.emberstack.com/reflects", "Reflector"),
+    ("reflector.v1.k8s.emberstack.com/auto-reflects", "Reflector"),
+    ("reflector.v1.k8s.emberstack.com/reflected-version", "Reflector"),
+    ("kubed.appscode.com/origin", "Config Syncer (kubed)"),
+    ("kubed.appscode.com/origin.name", "Config Syncer (kubed)"),
+    ("reconcile.external-secrets.io/data-hash", "External Secrets"),
+    ("reconcile.external-secrets.io/managed", "External Secrets"),
+    ("reconcile.external-secrets.io/created-by", "External Secrets"),
+    ("sealedsecrets.bitnami.com/managed", "Sealed Secrets"),
+    ("sealedsecrets.bitnami.com/patch", "Sealed Secrets"),
+    ("generate.kyverno.io/policy-name", "Kyverno"),
+    ("secrets-store.csi.k8s.io/managed", "the Secrets Store CSI driver"),
+    ("secrets.hashicorp.com/vso-ownerRefUID", "the Vault Secrets Operator"),
+    ("hnc.x-k8s.io/inherited-from", "the Hierarchical Namespace Controller"),
+    ("clustersecret.io/version", "ClusterSecret"),
+];
+
+/// Tools that apply manifests.
+const DEPLOYERS: [(&str, &str); 4] = [
+    ("meta.helm.sh/release-name", "Helm"),
+    ("argocd.argoproj.io/tracking-id", "Argo CD"),
+    ("kustomize.toolkit.fluxcd.io/name", "Flux"),
+    ("kapp.k14s.io/app", "kapp"),
+];
+
+fn marked_by(manifest: &Manifest, marks: &[(&str, &'static str)]) -> Option<&'static str> {
+    let has = |key: &str| {
+        manifest.annotation(key).or(manifest.label(key)).is_some_and(|value| !value.eq_ignore_ascii_case("false"))
+    };
+    marks.iter().find(|(key, _)| has(key)).map(|(_, tool)| *tool)
+}
+
+/// Such a mark counts even beside our own label, which a copy takes along from its source.
+pub fn writer_of_content(manifest: &Manifest) -> Option<&'static str> {
+    marked_by(manifest, &WRITERS)
+}
+
+/// Whatever else says that it has made the Secret.
+pub fn deployer(manifest: &Manifest) -> Option<&str> {
+    let owner = manifest.metadata.owner_references.iter().find(|owner| owner.kind != "Route");
+    marked_by(manifest, &DEPLOYERS)
+        .or(owner.map(|owner| owner.kind.as_str()))
+        .or(manifest.label("app.kubernetes.io/managed-by"))
+}

@@ -1,0 +1,168 @@
+//! Which Secrets we may write.
+
+use crate::model::text::quoted;
+use crate::model::{Delivery, Names, ObjectKey, Problem, Reason, SecretManager, Target, Time, TlsSecret, Want};
+
+#[derive(Debug, PartialEq)]
+pub enum Access {
+    /// It is ours or nobody's. What it holds may be adopted.
+    Own,
+    /// It is someone else's, and `replace` says to overwrite it. Adopting from it would show its key to
+    /// someone who may only edit the target.
+    Taken,
+    Conflict(Problem),
+}
+
+/// What is known of a Secret beyond its own content.
+#[derive(Clone, Default)]
+pub struct Surroundings {
+    /// An object that we do not manage, and a name of its that our certificate would not have.
+    pub lost_name: Option<(ObjectKey, String)>,
+    /// Whether something has put back what we overwrote.
+    pub undone: bool,
+    /// Whether a target that wants the Secret says `replace`.
+    pub replace: bool,
+}
+
+/// `users` are the unmanaged objects that rely on the Secret, each with its hosts.
+pub fn lost_name<'a>(
+    secret: &TlsSecret,
+    ours: &Names,
+    mut users: impl Iterator<Item = (&'a ObjectKey, &'a Names)>,
+    now: Time,
+) -> Option<(ObjectKey, String)> {
+    let held = secret.certificate.as_ref().filter(|held| now < held.not_after)?;
+    users.find_map(|(user, hosts)| {
+        let lost = hosts.iter().find(|host| held.names.cover_name(host) && !ours.cover_name(host))?;
+        Some((user.clone(), lost.clone()))
+    })
+}
+
+pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Want), around: &Surroundings) -> Access {
+    const OR_REPLACE: &str = "To overwrite it, set the annotation acme.openshift.io/replace to \"true\"";
+    let conflict = |why: &str, fix: &str| {
+        Access::Conflict(Problem::new(Reason::Conflict, format!("Secret {} is left alone: {why}", key.name), fix))
+    };
+    let someone_elses = match &secret.manager {
+        SecretManager::Unwritable(why) => return conflict(why, "Name another Secret, or delete that one"),
+        SecretManager::Us => None,
+        SecretManager::Other(why) => Some(why.as_str()),
+        SecretManager::Backup => Some("it keeps a certificate that was replaced"),
+        // openshift-acme marked its Secrets only by making the Route their owner.
+        SecretManager::Nobody if secret.owner.as_ref() == Some(&target.preconditions.uid) => None,
+        SecretManager::Nobody if want.delivery == Delivery::SharedSecret && secret.owner.is_none() => None,
+        SecretManager::Nobody => Some("route-acme did not make it"),
+    };
+    match (someone_elses, &around.lost_name) {
+        _ if around.undone => conflict(
+            "another tool has undone what route-acme wrote to it",
+            "Name another Secret, or stop that tool and delete this Secret",
+        ),
+        (None, None) if !secret.holds_foreign_pair => Access::Own,
+        _ if around.replace => Access::Taken,
+        (Some(why), _) => conflict(why, &format!("Name another Secret, or delete that one. {OR_REPLACE}")),
+        (None, Some((user, name))) => conflict(
+            &format!(
+                "{} {} uses it for {name}, which the new certificate would not have",
+                user.role,
+                quoted(&user.name)
+            ),
+            &format!("Annotate that {} too, or name another Secret. {OR_REPLACE}", user.role),
+        ),
+        (None, None) => conflict("someone else has written to it", &format!("Name another Secret. {OR_REPLACE}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::fixtures::*;
+    use super::*;
+    use crate::model::Role;
+
+    fn secret(manager: SecretManager, owner: Option<&str>) -> TlsSecret {
+        let wildcard = with(certificate("1", 0., 90.), |it| it.names = names(&["*.example.com"]));
+        TlsSecret {
+            preconditions: preconditions("secret"),
+            manager,
+            owner: owner.map(Into::into),
+            certificate: Some(wildcard.into()),
+            has_key: true,
+            taken: false,
+            holds_foreign_pair: false,
+        }
+    }
+
+    fn blog() -> ObjectKey {
+        ObjectKey::new(Role::INGRESS, "shop", "blog")
+    }
+
+    #[test]
+    fn a_secret_is_written_only_if_it_is_ours_or_nobodys_or_replace_says_so() {
+        use Delivery::{OwnSecret, SharedSecret};
+        use SecretManager::{Backup, Nobody, Other, Unwritable, Us};
+        let (alone, helm) = (Surroundings::default, || secret(Other("Helm manages it".into()), None));
+        let relied_on = || Surroundings { lost_name: Some((blog(), "blog.example.com".into())), ..alone() };
+        let undone = || Surroundings { undone: true, ..alone() };
+        let put_back = with(secret(Us, None), |it| it.holds_foreign_pair = true);
+        // What the answer says without `replace`, and with it.
+        for (case, secret, delivery, around, want) in [
+            ("one with our label is ours", secret(Us, None), OwnSecret, alone(), ["Own", "Own"]),
+            ("one that another tool manages is not", helm(), SharedSecret, alone(), ["Helm manages it", "Taken"]),
+            (
+                "one that the Route owns is openshift-acme's",
+                secret(Nobody, Some("route")),
+                OwnSecret,
+                alone(),
+                ["Own"; 2],
+            ),
+            (
+                "a Route does not take an unmarked one",
+                secret(Nobody, None),
+                OwnSecret,
+                alone(),
+                ["did not make", "Taken"],
+            ),
+            ("an Ingress does", secret(Nobody, None), SharedSecret, alone(), ["Own"; 2]),
+            ("but not a Route's", secret(Nobody, Some("other")), SharedSecret, alone(), ["did not make", "Taken"]),
+            (
+                "nor one whose other user would lose a name",
+                secret(Nobody, None),
+                SharedSecret,
+                relied_on(),
+                ["blog", "Taken"],
+            ),
+            ("that goes for our own too", secret(Us, None), SharedSecret, relied_on(), ["blog", "Taken"]),
+            ("a backup is left alone", secret(Backup, None), SharedSecret, alone(), ["was replaced", "Taken"]),
+            ("a pair put into a taken one is not ours", put_back, OwnSecret, alone(), ["someone else", "Taken"]),
+            ("a write that was undone is not made again", secret(Nobody, None), SharedSecret, undone(), ["undone"; 2]),
+            (
+                "nothing overwrites an immutable one",
+                secret(Unwritable("immutable".into()), None),
+                OwnSecret,
+                alone(),
+                ["immutable"; 2],
+            ),
+        ] {
+            let target = target(delivery);
+            for (replace, want) in [false, true].into_iter().zip(want) {
+                let around = Surroundings { replace, ..around.clone() };
+                let answer = access(&target.key.secret_beside("tls"), &secret, (&target, &target.wants[0]), &around);
+                assert!(format!("{answer:?}").contains(want), "{case}, with replace {replace}: {answer:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn another_user_loses_only_a_name_that_it_has_now() {
+        for (case, host, today, lost) in [
+            ("a host under the wildcard is lost", "blog.example.com", 10., true),
+            ("one that our certificate has too is not", HOST, 10., false),
+            ("one that the wildcard never covered is not", "example.org", 10., false),
+            ("nothing is lost once the wildcard has expired", "blog.example.com", 90., false),
+        ] {
+            let (user, hosts, secret) = (blog(), names(&[host]), secret(SecretManager::Nobody, None));
+            let found = lost_name(&secret, &key().names, [(&user, &hosts)].into_iter(), day(today));
+            assert_eq!(found, lost.then(|| (blog(), host.to_owned())), "{case}");
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Taking a certificate that a target holds into the record, with what is known of where it came from.
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
+
+use super::snapshot::Snapshot;
+use crate::engine::policy::adoption::{self, Found};
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::wait::Flow;
+use crate::model::{ChainVerification, Current, Effect, KeyChange, Provenance, Trust, VerifyChain};
+
+pub enum Adoption {
+    Nothing,
+    /// The evidence names none of our issuers, so the chain decides.
+    NeedsChain(VerifyChain),
+    /// It is in the working copy.
+    Adopted(Found),
+}
+
+/// `verified` is the last chain that was verified for this certificate.
+pub fn adopt(
+    ctx: &mut Context<'_>,
+    snapshot: &mut Snapshot<'_>,
+    verified: Option<&(VerifyChain, ChainVerification)>,
+) -> Flow {
+    match snapshot.adopt(|wanted| verified.filter(|(asked, _)| asked == wanted).map(|(_, result)| result.clone())) {
+        Adoption::Nothing => Continue(()),
+        Adoption::NeedsChain(chain) => Break(ctx.start(Operation::VerifyChain, Effect::VerifyChain(chain))),
+        Adoption::Adopted(found) => Break(snapshot.write_record(ctx, KeyChange::Adopt(found.place))),
+    }
+}
+
+impl Snapshot<'_> {
+    /// Puts the best certificate that a target holds into the working copy, if it is better than the record's.
+    pub fn adopt(&mut self, verified: impl Fn(&VerifyChain) -> Option<ChainVerification>) -> Adoption {
+        let Some(found) = adoption::choose(&self.record, &self.found, self.now).cloned() else {
+            return Adoption::Nothing;
+        };
+        let certificate = found.certificate.clone();
+        let mut current = Current { certificate: certificate.clone(), obtained: self.now, ..Current::default() };
+
+        if let Some(record) = self.evidence().record_holding(&certificate)
+            && let Some(theirs) = record.current.clone()
+        {
+            // It stays what it was, so a change of issuer in the same edit is still a change.
+            current = Current {
+                directory: theirs.directory,
+                profile: theirs.profile,
+                order_url: theirs.order_url,
+                provenance: theirs.provenance,
+                ..current
+            };
+            self.record.choice.clone_from(&record.choice);
+            self.replace_current(current);
+        } else {
+            let ca = self.ca_of(&certificate);
+            let mut provenance = Provenance { ca: ca.map(str::to_owned), chain: None };
+            if ca.is_none_or(|ca| self.evidence().issuers_at(ca).next().is_none()) {
+                let issuer = self.choose_issuer_if(false).ok().map(|chosen| chosen.issuer);
+                let spec = issuer.as_ref().and_then(|issuer| issuer.spec.as_ref().ok());
+                let ca_bundle = spec.and_then(|spec| spec.ca_bundle.clone());
+                let wanted =
+                    VerifyChain { place: found.place.clone(), fingerprint: certificate.fingerprint.clone(), ca_bundle };
+                let Some(chain) = verified(&wanted) else { return Adoption::NeedsChain(wanted) };
+                // The named issuer may trust the chain once it exists. Judging it now would cost an order then.
+                if chain.trust == Trust::Untrusted && spec.is_none() && self.settings().issuer.is_some() {
+                    return Adoption::Nothing;
+                }
+                provenance.chain = Some(chain);
+            }
+            current.order_url =
+                self.in_status.get(&certificate.fingerprint).and_then(|it| it.order_url).map(str::to_owned);
+            current.provenance = Some(Arc::new(provenance));
+            self.replace_current(current);
+            self.choose_issuer_for_adopted();
+        }
+        // An old `renew` annotation has been served.
+        self.record.last_attempt = self.now;
+        Adoption::Adopted(found)
+    }
+
+    /// The certificate counts as what is asked for now, so that adopting it orders nothing by itself.
+    fn choose_issuer_for_adopted(&mut self) {
+        // A staging issuer that was chosen for an earlier certificate must not renew this one unasked.
+        self.record.choice.take_if(|choice| choice.is_staging());
+        if let Ok(request) = self.request()
+            && let Some(current) = &mut self.record.current
+        {
+            (current.directory, current.profile) = (request.issuer.directory().map(Into::into), request.profile);
+            self.record.choice = request.choice;
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Copying a key that we did not make, before it is overwritten.
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
+
+use crate::engine::reconcile::evidence::{self, Evidence};
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::wait::{Flow, Wait};
+use crate::model::{Certificate, ClusterEffect, ObjectKey, Preconditions, Problem, Reason, Record, Target, wording};
+
+/// A key that is about to be overwritten, in a target or in a Secret.
+pub struct Overwritten<'a> {
+    pub place: &'a ObjectKey,
+    pub preconditions: &'a Preconditions,
+    /// None if it has none that is sound.
+    pub certificate: Option<&'a Arc<Certificate>>,
+}
+
+/// The backups whose originals have not been overwritten yet.
+#[derive(Default, PartialEq)]
+pub struct Backups(Vec<Backup>);
+
+#[derive(PartialEq)]
+struct Backup {
+    from: ObjectKey,
+    version: u64,
+    certificate: Option<Arc<Certificate>>,
+    /// None until it is written.
+    secret: Option<ObjectKey>,
+}
+
+impl Backups {
+    /// Continues once the key may be overwritten.
+    pub fn ensure(&mut self, ctx: &mut Context<'_>, target: &Target, record: &Record, old: &Overwritten<'_>) -> Flow {
+        let evidence = Evidence { cache: ctx.cache, namespace: &target.key.namespace };
+        let is_ours =
+            |old: &Certificate| evidence.was_ordered(record, old) || evidence::order_url(target, old).is_some();
+        if old.certificate.is_some_and(|old| is_ours(old) || ctx.due_or_requeue(old.not_after)) {
+            return Continue(());
+        }
+        // Without a certificate to know it by, it is the same key only in the same version of the object.
+        let is_it = |backup: &Backup| {
+            backup.from == *old.place
+                && backup.certificate.as_ref() == old.certificate
+                && (old.certificate.is_some() || backup.version == old.preconditions.version)
+        };
+        if self.0.iter().any(|backup| is_it(backup) && backup.secret.is_some()) {
+            return Continue(());
+        }
+
+        let name = old.place.name.to_string();
+        let (beside, at_home) = (Operation::BackUp(name.clone()), Operation::BackUpBesideRecord(name));
+        let has_failed = ctx.operations.wait_of(&beside).problem().is_some();
+        let is_useful =
+            |old: &&Arc<Certificate>| old.is_good_for(&record.names, ctx.now) && !target.admission.refused_for_tls();
+        let is_urgent = old.certificate.filter(is_useful).is_none_or(|old| ctx.due_or_requeue(old.expiring_from()));
+        let is_busy = [&beside, &at_home].iter().any(|operation| ctx.operations.is_in_flight(operation));
+        let (operation, into) =
+            if has_failed && is_urgent { (at_home, &ctx.cache.config.install) } else { (beside, &old.place.namespace) };
+        if !is_busy && ctx.can_start_or_requeue(&operation) {
+            let (from, preconditions) = (old.place.clone(), old.preconditions.clone());
+            self.0.retain(|backup| backup.from != from);
+            self.0.push(Backup {
+                from: from.clone(),
+                version: preconditions.version,
+                certificate: old.certificate.cloned(),
+                secret: None,
+            });
+            ctx.start_on_cluster(operation.clone(), ClusterEffect::BackUp { from, preconditions, into: into.clone() });
+        }
+        Break(match ctx.operations.wait_of(&operation) {
+            Wait::Blocked { problem, next_try } => {
+                let problem =
+                    problem.within("The present certificate is not replaced until a Secret keeps a copy of its key");
+                Wait::Blocked { problem, next_try }
+            }
+            wait => wait,
+        })
+    }
+
+    pub fn written(&mut self, from: &ObjectKey, secret: &ObjectKey) {
+        self.0.iter_mut().filter(|backup| backup.from == *from).for_each(|backup| backup.secret = Some(secret.clone()));
+    }
+
+    /// For when `place` has been overwritten. Returns the event to send, and the certificate that was there.
+    pub fn replaced(&mut self, place: &ObjectKey) -> Option<(Problem, Option<Arc<Certificate>>)> {
+        let Backup { certificate, secret, .. } = self.0.extract_if(.., |backup| backup.from == *place).last()?;
+        let what = certificate.as_ref().map_or_else(
+            || "a certificate and key that could not be used".to_owned(),
+            |old| {
+                format!("the certificate with serial {} for {}, valid until {}", old.serial, old.names, old.not_after)
+            },
+        );
+        let text = format!("Replaced {what}. Secret {} keeps that pair", secret?);
+        Some((wording::notice(Reason::Replaced, text), certificate))
+    }
+}

@@ -1,0 +1,181 @@
+//! The main line of a target's status: its reason and message.
+
+use super::notices;
+use super::part::Part;
+use super::state::State;
+use super::writes::Delivered;
+use crate::engine::policy::readiness::{self, Findings, NotReady};
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::shared::Progress;
+use crate::engine::wait::Wait;
+use crate::model::{
+    Admission, Certificate, Duration, NotServed, Problem, Reason, Target, Time, TlsChange, seconds, wording,
+};
+
+/// Most orders are done sooner, and are spared a status that reloads the routers.
+const ISSUING_SHOWN_AFTER: Duration = seconds(5);
+const QUEUED_SHOWN_AFTER: Duration = seconds(30);
+const LONGEST_SILENCE: Duration = seconds(35);
+/// How long a router may take to judge a new Route or a new certificate.
+const ADMISSION: Duration = seconds(5);
+
+/// A part as the status describes it.
+pub struct Described<'a> {
+    pub part: &'a Part<'a>,
+    pub held: Option<&'a Certificate>,
+    pub readiness: Result<(), NotReady>,
+    pub progress: Option<Progress>,
+}
+
+impl<'a> Described<'a> {
+    pub fn new(
+        ctx: &mut Context<'_>,
+        target: &Target,
+        part: &'a Part<'a>,
+        not_served: Option<&NotServed>,
+        after_delivery: bool,
+    ) -> Self {
+        let held = if after_delivery { &part.held_after } else { &part.held }.as_deref();
+        held.inspect(|held| ctx.requeue_at(held.not_after));
+        let findings = Findings {
+            revoked: held.is_some_and(|held| ctx.cache.is_revoked(&part.key.namespace, held)),
+            not_served: not_served.is_some_and(|not_served| not_served.affects(&part.want.names)),
+        };
+        // The watch can show a new certificate before its own reconcile has heard that it is done.
+        let progress =
+            ctx.shared.progress.get(part.key).filter(|_| !after_delivery || part.tls == TlsChange::Undo).cloned();
+        Self { part, held, readiness: readiness::check(target, part.want, held, findings, ctx.now), progress }
+    }
+}
+
+pub struct Headline {
+    pub problem: Problem,
+    pub next_try: Option<Time>,
+    /// Whether it describes a passing moment, and is not worth a write of its own.
+    pub premature: bool,
+    /// To be reported once this status is written.
+    pub adoption: Option<Delivered>,
+    /// Another problem, which this one has taken the main line from.
+    pub displaced: Option<Problem>,
+}
+
+impl Headline {
+    fn new(problem: Problem) -> Self {
+        Self { problem, next_try: None, premature: false, adoption: None, displaced: None }
+    }
+}
+
+/// `first` is the part that speaks for the target.
+pub fn choose(
+    ctx: &mut Context<'_>,
+    target: &Target,
+    kept: &mut State,
+    described: &[Described<'_>],
+    first: Option<&Described<'_>>,
+    not_served: Option<&NotServed>,
+    after_delivery: bool,
+) -> Headline {
+    let wait = first_wait(ctx, target, kept, described, after_delivery);
+    let (obstacle, next_try) = match &wait {
+        Some(Wait::Blocked { problem, next_try }) => (Some(problem.clone()), next_try.map(Time::whole_seconds)),
+        _ => (None, None),
+    };
+    let lacking = |why: NotReady| described.iter().find(|it| it.readiness == Err(why));
+
+    if let Some(revoked) = lacking(NotReady::Revoked).and_then(|it| it.held) {
+        let problem = wording::revoked_and_not_replaced(&revoked.serial, obstacle.as_ref());
+        return Headline { next_try, displaced: obstacle, ..Headline::new(problem) };
+    }
+    if let Some(not_served) = not_served.filter(|_| lacking(NotReady::NotServed).is_some()) {
+        return Headline { displaced: obstacle, ..Headline::new(not_served.problem.clone()) };
+    }
+    if let Some(problem) = obstacle {
+        return Headline { next_try, ..Headline::new(problem) };
+    }
+    let is_settled = |it: &Described<'_>| it.readiness.is_ok() && it.part.record.is_some();
+    if let Some((first, held)) = first.and_then(|first| Some((first, first.held?)))
+        && wait.is_none()
+        && described.iter().all(is_settled)
+    {
+        let delivering = described.iter().find_map(|it| it.part.delivers.as_ref()).filter(|_| after_delivery);
+        let last =
+            kept.writes.last_delivery().filter(|last| described.len() > 1 || last.fingerprint == held.fingerprint);
+        return all_is_well(ctx, target, first.part, held, delivering.or(last));
+    }
+    if wait.is_none() && lacking(NotReady::Refused).is_some() {
+        let problem =
+            wording::notice(Reason::Issuing, "The certificate is written, and the router has yet to admit the Route");
+        return Headline { premature: true, ..Headline::new(problem) };
+    }
+    ordering(ctx, wait == Some(Wait::Queued), described.iter().filter_map(|it| it.progress.as_ref()))
+}
+
+/// The first problem of the target, its deliveries, its certificates and its admission.
+fn first_wait(
+    ctx: &mut Context<'_>,
+    target: &Target,
+    kept: &mut State,
+    described: &[Described<'_>],
+    after_delivery: bool,
+) -> Option<Wait> {
+    let mut waits: Vec<Wait> = target.fault.iter().map(|fault| (**fault).clone().into()).collect();
+    waits.extend(described.iter().filter_map(|it| it.part.wait.clone()));
+    if !after_delivery && described.iter().any(|it| it.part.tls != TlsChange::Keep) {
+        waits.push(ctx.operations.wait_of(&Operation::Deliver));
+    }
+    waits.extend(described.iter().filter_map(|it| Some(it.progress.as_ref()?.wait.clone())));
+    if !after_delivery && described.iter().any(|it| it.readiness == Err(NotReady::NoGoodCertificate)) {
+        waits.extend(kept.writes.conflict(target).map(Wait::from));
+    }
+    let is_reported = match &target.admission {
+        Admission::Admitted(_) => false,
+        // A new certificate cures a refusal of the old one, once the router has seen it.
+        Admission::Refused(refusal) if refusal.reason.is_about_certificate() => {
+            let delivered_at = kept.writes.delivered_at;
+            waits.is_empty() && !after_delivery && delivered_at.is_none_or(|time| ctx.due_or_requeue(time + ADMISSION))
+        }
+        Admission::Refused(_) => true,
+        Admission::Pending => {
+            let since = *kept.unadmitted_since.get_or_insert(ctx.now);
+            target.status.reason == Some(Reason::NotAdmitted) || ctx.due_or_requeue(since + ADMISSION)
+        }
+    };
+    waits.extend(is_reported.then(|| wording::not_admitted(&target.admission).into()));
+    waits.into_iter().reduce(Wait::or)
+}
+
+/// Its reason tells how the certificate came.
+fn all_is_well(
+    ctx: &Context<'_>,
+    target: &Target,
+    part: &Part<'_>,
+    certificate: &Certificate,
+    delivered: Option<&Delivered>,
+) -> Headline {
+    let (hint, current) = (&target.status, part.current_if(Some(certificate)));
+    let known = hint.serial.as_deref() == Some(&certificate.serial) && hint.reason != Some(Reason::Issuing);
+    let by_origin =
+        if current.is_some_and(|current| current.account.is_some()) { Reason::Issued } else { Reason::Adopted };
+    let as_before =
+        hint.reason.filter(|reason| known && matches!(reason, Reason::Issued | Reason::Restored | Reason::Adopted));
+    let reason = delivered.map(|delivered| delivered.event.reason).or(as_before).unwrap_or(by_origin);
+    let adoption =
+        current.filter(|_| reason == Reason::Adopted && delivered.is_none() && !known).map(|current| Delivered {
+            fingerprint: certificate.fingerprint.clone(),
+            event: notices::adopted(ctx, part, current),
+            was_admitted: false,
+        });
+    let problem = wording::notice(reason, format!("The certificate is valid until {}", certificate.not_after));
+    Headline { adoption, ..Headline::new(problem) }
+}
+
+fn ordering<'a>(ctx: &mut Context<'_>, queued: bool, progress: impl Iterator<Item = &'a Progress>) -> Headline {
+    let (delay, text) = if queued {
+        (QUEUED_SHOWN_AFTER, "Waiting for its turn to order")
+    } else {
+        (ISSUING_SHOWN_AFTER, "A certificate is being ordered")
+    };
+    let shown_from = progress.map(|progress| (progress.since + delay).min(progress.began + LONGEST_SILENCE)).min();
+    let premature = shown_from.is_none_or(|time| !ctx.due_or_requeue(time));
+    Headline { premature, ..Headline::new(wording::notice(Reason::Issuing, text)) }
+}

@@ -1,0 +1,77 @@
+//! What a target is told once: that an order begins, that its CA changes, and what was adopted or revoked.
+
+use super::part::Part;
+use super::writes::MEMORY;
+use crate::engine::policy::adoption;
+use crate::engine::policy::renewal::renew_at;
+use crate::engine::reconcile::evidence::Evidence;
+use crate::engine::runtime::Context;
+use crate::model::{Current, Duration, Order, Problem, Reason, Record, Trust, minutes, seconds, wording};
+
+const SKEW_WORTH_TELLING: Duration = minutes(5);
+
+/// The events about what the records show, each group with an id.
+pub fn one_time_events(ctx: &Context<'_>, parts: &[Part<'_>]) -> Vec<(String, Vec<Problem>)> {
+    let is_recent = |time| time >= ctx.shared.started && ctx.now < time + MEMORY;
+    let mut events = Vec::new();
+    for part in parts {
+        let Some(record) = part.record else { continue };
+        for serial in record.revocations.iter().filter(|it| it.done.is_some_and(is_recent)).map(|it| &it.serial) {
+            let revoked = wording::notice(Reason::Revoked, format!("Revoked the certificate with serial {serial}"));
+            events.push((serial.clone(), vec![revoked]));
+        }
+        if let Some(current) = part.current().filter(|current| is_recent(current.obtained))
+            && let Some(warning) = untrusted(ctx, part)
+        {
+            events.push((current.certificate.fingerprint.clone(), vec![warning]));
+        }
+        if let Some(order) = record.order.as_ref().filter(|order| order.started >= ctx.shared.started) {
+            events.push((order.url.clone(), order_begins(record, order)));
+        }
+    }
+    events
+}
+
+fn order_begins(record: &Record, order: &Order) -> Vec<Problem> {
+    let (names, issuer) = (&record.names, &order.issuer.name);
+    let moves = order.issuer_change.as_ref().map(|why| {
+        wording::notice(
+            Reason::IssuerChanged,
+            format!("The certificate for {names} moves to issuer {issuer}, because {why}"),
+        )
+    });
+    let begins = wording::notice(Reason::Issuing, format!("Ordering a certificate for {names} from issuer {issuer}"));
+    let skew = Some(seconds(order.clock_skew)).filter(|skew| *skew > SKEW_WORTH_TELLING).map(wording::clock_skewed);
+    moves.into_iter().chain([begins]).chain(skew).collect()
+}
+
+/// The warning about an adopted certificate that is kept though its chain is not trusted. Where the target names
+/// an issuer, such a certificate is replaced instead.
+pub fn untrusted(ctx: &Context<'_>, part: &Part<'_>) -> Option<Problem> {
+    let provenance = part.current()?.provenance.as_ref()?;
+    let chain = provenance.chain.as_ref().filter(|chain| chain.trust == Trust::Untrusted)?;
+    let is_named = part.deciding_target(ctx).is_some_and(|target| target.settings.issuer.is_some());
+    let is_credited = part.record?.choice.as_ref().is_some_and(|choice| provenance.is_from(&choice.directory));
+    (!is_named && !is_credited).then(|| wording::untrusted(&chain.issued_by))
+}
+
+/// The name of the issuer, or the X.509 issuer, of the part's current certificate.
+pub fn issued_by(ctx: &Context<'_>, part: &Part<'_>, current: &Current) -> Option<String> {
+    Evidence { cache: ctx.cache, namespace: &part.key.namespace }.issued_by(current, part.record?.choice.as_deref())
+}
+
+/// Who issued it, when it will be replaced, and which names that drops.
+pub fn adopted(ctx: &Context<'_>, part: &Part<'_>, current: &Current) -> Problem {
+    let certificate = &current.certificate;
+    let by = issued_by(ctx, part, current).map(|issuer| format!(", issued by {issuer}")).unwrap_or_default();
+    let when = renew_at(part.key, current, part.deciding_target(ctx).and_then(|target| target.settings.renew_before));
+    let choice = part.record.and_then(|record| record.choice.as_ref());
+    let from = choice.map(|choice| format!(" with one from issuer {}", choice.issuer.name)).unwrap_or_default();
+    let dropped = adoption::dropped_names(certificate, &part.key.names);
+    let without = if dropped.is_empty() { String::new() } else { format!(", which will not be valid for {dropped}") };
+    let (names, expiry) = (&certificate.names, certificate.not_after);
+    let text = format!(
+        "Adopted the certificate for {names}{by}, valid until {expiry}. It will be replaced at {when}{from}{without}"
+    );
+    wording::notice(Reason::Adopted, text)
+}

@@ -1,0 +1,98 @@
+//! What the cluster shows of where a certificate came from. Its owner can forge all of it, and harms only itself.
+
+use std::sync::Arc;
+
+use crate::engine::cache::Cache;
+use crate::engine::shared::Shared;
+use crate::model::{Certificate, Choice, Current, Issuer, Record, Target, Trust, is_staging_url, origin};
+
+/// The evidence in one namespace.
+#[derive(Clone, Copy)]
+pub struct Evidence<'a> {
+    pub cache: &'a Cache,
+    pub namespace: &'a Arc<str>,
+}
+
+/// The URL in a target's status, if it is that of the order for this certificate.
+pub fn order_url<'t>(target: &'t Target, certificate: &Certificate) -> Option<&'t str> {
+    target.status.order_url_of(&certificate.serial)
+}
+
+/// A status describes only one of an Ingress's certificates. Another that the same key signed is from the same CA.
+pub fn url_at_same_ca<'t>(
+    cache: &Cache,
+    shared: &Shared,
+    target: &'t Target,
+    certificate: &Certificate,
+) -> Option<&'t str> {
+    let held = target.wants.iter().filter_map(|want| shared.secrets.certificate_for(cache, want));
+    let mut alike =
+        held.filter(|held| held.authority_key().is_some() && held.authority_key() == certificate.authority_key());
+    order_url(target, certificate).or_else(|| alike.find_map(|held| order_url(target, &held)))
+}
+
+impl<'a> Evidence<'a> {
+    /// A record whose current certificate this is, as after a change of hosts.
+    pub fn record_holding<'c>(self, certificate: &'c Certificate) -> Option<&'c Record>
+    where
+        'a: 'c,
+    {
+        let holds = |current: &Current| current.certificate.fingerprint == certificate.fingerprint;
+        self.cache.records_near(self.namespace, certificate).find(|record| record.current.as_ref().is_some_and(holds))
+    }
+
+    /// Whether a record says that we or openshift-acme ordered it. `own` need not be stored yet.
+    pub fn was_ordered(self, own: &Record, certificate: &Certificate) -> bool {
+        self.cache
+            .records_near(self.namespace, certificate)
+            .chain([own])
+            .any(|record| record.has_ordered(&certificate.serial))
+    }
+
+    /// The directory of an issuer whose CA has signed one of our orders with the same key.
+    pub fn directory_by_chain(self, certificate: &Certificate) -> Option<&'a str> {
+        let mut directories =
+            self.cache.issuers_for(self.namespace).into_iter().filter_map(|issuer| issuer.directory());
+        directories.find(|directory| self.cache.index.has_signed_for(certificate, directory))
+    }
+
+    /// The issuers for a CA, given as a directory or as an origin.
+    pub fn issuers_at(self, ca: &str) -> impl Iterator<Item = &'a Arc<Issuer>> {
+        let issuers = self.cache.issuers_for(self.namespace).into_iter();
+        issuers.filter(move |issuer| issuer.directory().is_some_and(|directory| is_at(directory, ca)))
+    }
+
+    /// A CA of which nothing is known counts as a production one.
+    pub fn is_production_ca(self, ca: &str, choice: Option<&Choice>) -> bool {
+        if let Some(choice) = choice.filter(|choice| is_at(&choice.directory, ca)) {
+            return !choice.is_staging();
+        }
+        self.issuers_at(ca).map(|issuer| !issuer.staging).max().unwrap_or(!is_staging_url(ca))
+    }
+
+    pub fn is_production(self, current: &Current, choice: Option<&Choice>) -> bool {
+        match ca_of(current) {
+            Some(ca) => self.is_production_ca(ca, choice),
+            None => current.provenance.as_ref().is_none_or(|provenance| provenance.trust() == Some(Trust::OurRoots)),
+        }
+    }
+
+    /// The name of the issuer that the evidence credits with the certificate, or else its X.509 issuer.
+    pub fn issued_by(self, current: &Current, choice: Option<&Choice>) -> Option<String> {
+        let credited = ca_of(current).and_then(|ca| {
+            let chosen = choice.filter(|choice| is_at(&choice.directory, ca)).map(|choice| &choice.issuer);
+            chosen.or_else(|| self.issuers_at(ca).next().map(|issuer| &issuer.key))
+        });
+        let by_chain = || Some(current.provenance.as_ref()?.chain.as_ref()?.issued_by.clone());
+        credited.map(|issuer| issuer.name.to_string()).or_else(by_chain).or_else(|| ca_of(current).map(str::to_owned))
+    }
+}
+
+fn is_at(directory: &str, ca: &str) -> bool {
+    directory == ca || origin(directory) == ca
+}
+
+/// The directory or the origin of the CA that made it, if that is known.
+pub fn ca_of(current: &Current) -> Option<&str> {
+    current.provenance.as_ref().map_or(current.directory.as_deref(), |provenance| provenance.ca.as_deref())
+}

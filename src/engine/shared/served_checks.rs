@@ -1,0 +1,119 @@
+//! Each target's served check: when it is due, and what it has found.
+//!
+//! Nearly every target has one, so they are kept apart from the larger reconcile state.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::engine::policy::served::{self, FIRST_CHECK_AFTER, MATCHES_BELIEVED};
+use crate::model::{Delivery, Duration, NotServed, ObjectKey, Target, Time, millis, seconds};
+
+#[derive(Default)]
+pub struct ServedChecks {
+    checks: HashMap<ObjectKey, Check>,
+    /// Only for targets that have lately been shown another certificate.
+    mismatches: HashMap<ObjectKey, Mismatch>,
+}
+
+struct Check {
+    /// Stands for the certificates and sites that are checked.
+    revision: u64,
+    /// When they last changed, if this process saw that.
+    changed: Time,
+    next: Time,
+    /// For each site, whether it has presented the right certificate.
+    confirmed: Box<[bool]>,
+}
+
+#[derive(Default)]
+struct Mismatch {
+    since: Time,
+    times: u32,
+    /// Checks in a row that have shown no mismatch.
+    matches: u32,
+    believed: Option<Arc<NotServed>>,
+}
+
+impl ServedChecks {
+    /// The time of the next check. `first` gives it for a target that has not changed since before our start.
+    pub fn schedule(&mut self, target: &Target, revision: u64, first: Option<Time>, now: Time) -> Time {
+        let known = self.checks.get(&target.key);
+        if let Some(check) = known.filter(|check| check.revision == revision) {
+            return check.next;
+        }
+        // A result stands until repeated matches clear it, but reloads get their time again.
+        let believed = self.not_served(target);
+        let first = first.filter(|_| known.is_none() && believed.is_none());
+        let (changed, next) = first.map_or((now, now + FIRST_CHECK_AFTER), |time| (Time::default(), time));
+        self.checks.insert(target.key.clone(), Check { revision, changed, next, confirmed: Box::default() });
+        self.mismatches.remove(&target.key);
+        if believed.is_some() {
+            self.mismatches.insert(target.key.clone(), Mismatch { since: next, believed, ..Mismatch::default() });
+        }
+        next
+    }
+
+    /// Until a target is scheduled, its status tells.
+    pub fn not_served(&self, target: &Target) -> Option<Arc<NotServed>> {
+        if !self.checks.contains_key(&target.key) {
+            return target.status.not_served.clone();
+        }
+        self.mismatches.get(&target.key)?.believed.clone()
+    }
+
+    pub fn is_suspect(&self, target: &ObjectKey) -> bool {
+        self.mismatches.contains_key(target)
+    }
+
+    /// One for each of the target's sites, or none before its first check.
+    pub fn confirmed(&self, target: &ObjectKey) -> &[bool] {
+        self.checks.get(target).map_or(&[], |check| &check.confirmed)
+    }
+
+    /// Whether one more mismatch, in a check that began `at` that time, would be believed.
+    pub fn would_believe(&self, target: &ObjectKey, delivery: Delivery, at: Time) -> bool {
+        self.mismatches.get(target).is_some_and(|it| served::is_believed(it.times + 1, at.since(it.since), delivery))
+    }
+
+    /// `result` takes the place of the one that is believed.
+    pub fn note_mismatch(&mut self, target: &ObjectKey, result: Option<NotServed>, at: Time) {
+        let mismatch =
+            self.mismatches.entry(target.clone()).or_insert_with(|| Mismatch { since: at, ..Mismatch::default() });
+        (mismatch.times, mismatch.matches) = (mismatch.times + 1, 0);
+        mismatch.believed = result.map(Arc::new).or(mismatch.believed.take());
+    }
+
+    pub fn note_match(&mut self, target: &ObjectKey) {
+        if let Some(mismatch) = self.mismatches.get_mut(target) {
+            mismatch.matches += 1;
+            if mismatch.matches >= MATCHES_BELIEVED {
+                self.mismatches.remove(target);
+            }
+        }
+    }
+
+    /// Ends the check that began `at` that time, and schedules the next.
+    pub fn finish(&mut self, target: &ObjectKey, confirmed: Vec<bool>, interval: Duration, at: Time) {
+        let Some(check) = self.checks.get_mut(target) else { return };
+        // A site that cannot be reached keeps its last result.
+        let was_confirmed = |site: usize| check.confirmed.get(site) == Some(&true);
+        check.confirmed = confirmed.iter().enumerate().map(|(site, is_now)| *is_now || was_confirmed(site)).collect();
+        let pause = match self.mismatches.get(target) {
+            Some(mismatch) if mismatch.matches > 0 => served::recheck_after(Duration::ZERO),
+            Some(Mismatch { since, believed: None, .. }) => served::recheck_after(at.since(*since)),
+            // A fault of a whole router must not bring thousands of checks a minute.
+            Some(Mismatch { since, .. }) => {
+                served::recheck_after(at.since(*since)).max(millis(100 * self.mismatches.len() as u64))
+            }
+            // A new Route or its pod may not be reachable yet.
+            None if !check.confirmed.contains(&true) => at.since(check.changed).max(seconds(8)),
+            None => interval,
+        };
+        check.next = at + pause.min(interval);
+    }
+
+    pub fn forget(&mut self, target: &ObjectKey) {
+        self.checks.remove(target);
+        self.mismatches.remove(target);
+    }
+}

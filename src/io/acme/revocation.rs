@@ -1,0 +1,31 @@
+//! Asking the CA to revoke a certificate (RFC 8555 section 7.6).
+
+use serde_json::json;
+
+use super::session::Signed;
+use super::signer::{AccountKey, base64url};
+use super::transport::Transport;
+use crate::api::pem::{self, KeyPairPem};
+use crate::model::{AcmeError, Failure, Problem, Reason};
+
+/// The account asks if there is one. If there is none, or the CA refuses it, the certificate's own key does.
+pub async fn revoke(transport: &Transport, account: Option<&Signed>, pair: &KeyPairPem) -> Result<(), Failure> {
+    let unusable = || {
+        Problem::new(
+            Reason::CertificateRejected,
+            "The record's copy of the certificate is damaged",
+            "Revoke it at the CA",
+        )
+    };
+    let chain = pem::certificates(&pair.chain).ok_or_else(unusable)?;
+    let (url, payload) = (transport.endpoint("revokeCert"), json!({"certificate": base64url(&chain[0])}));
+    if let Some(account) = account {
+        match account.post(url, Some(&payload)).await {
+            Err(Failure::Ca { error, .. })
+                if !matches!(error.kind, AcmeError::AlreadyRevoked | AcmeError::RateLimited) => {}
+            result => return result.map(drop),
+        }
+    }
+    let key = AccountKey::from_pem(&pair.key).ok_or_else(unusable)?;
+    transport.post(&key, None, url, &base64url(payload.to_string())).await.map(drop)
+}

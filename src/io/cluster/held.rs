@@ -1,0 +1,72 @@
+//! The pairs that targets and Secrets hold: reading one, backing it up, and finding who else holds a certificate.
+
+use kube::api::ListParams;
+
+use super::writer::Writer;
+use crate::api::pem::{self, KeyPairPem};
+use crate::api::{Manifest, backup, secret, targets};
+use crate::model::{Failure, ObjectKey, Outcome, Preconditions, Problem, Reason, Reply, Role, TargetKind};
+
+impl Writer {
+    /// The pair in a target or a Secret, which must still be the one with this fingerprint.
+    pub async fn held_pair(&self, place: &ObjectKey, fingerprint: &str) -> Result<KeyPairPem, Failure> {
+        let found = self.at(place).find(&place.name).await?;
+        let pair = found.as_ref().and_then(|found| pair_in(place.role, found));
+        pair.filter(|pair| pair.inspect().is_ok_and(|leaf| leaf.fingerprint == fingerprint))
+            .ok_or_else(|| self.stale_from(place, found.as_ref()))
+    }
+
+    pub(super) async fn back_up(&self, from: &ObjectKey, preconditions: &Preconditions, into: &str) -> Outcome {
+        let original = match self.at(from).find(&from.name).await? {
+            Some(manifest) if manifest.preconditions() == *preconditions => manifest,
+            found => return Err(self.stale_from(from, found.as_ref())),
+        };
+        let pair = match from.role.target_kind() {
+            Some(kind) => targets::adapter(kind).raw_pair(&original),
+            None => secret::raw_pair(&original),
+        };
+        let cause = format!("The key in {from} is not text");
+        let pair =
+            pair.ok_or_else(|| Problem::new(Reason::Conflict, cause, "Save it elsewhere, and remove it there"))?;
+        let key = ObjectKey::new(Role::TlsSecret, into, backup::name(from, &pair));
+        let written = match self.at(&key).create(&backup::manifest(from, &pair)).await {
+            Err(error) if error.is_conflict() => self.at(&key).get(&key.name).await?,
+            created => created?,
+        };
+        if secret::raw_pair(&written).is_none_or(|kept| kept.key != pair.key) {
+            let cause = format!("Secret {key} does not hold the key that was copied to it");
+            return Err(Problem::new(
+                Reason::Conflict,
+                cause,
+                "Delete that Secret, and check for a webhook that changes it",
+            )
+            .into());
+        }
+        Ok(Reply::BackedUp(key))
+    }
+
+    pub(super) async fn find_sibling(&self, target: &ObjectKey, host: &str, fingerprint: &str) -> Outcome {
+        // Only a Route holds a certificate itself. OpenShift also makes one for each Ingress.
+        let (role, adapter) = (Role::ROUTE, targets::adapter(TargetKind::Route));
+        let holds_it = |manifest: Manifest| {
+            let has_host = adapter.hosts(&manifest).iter().any(|own| own.eq_ignore_ascii_case(host));
+            let chain = pem::certificates(&adapter.key_pair(&manifest).filter(|_| has_host)?.chain)?;
+            let sibling = match adapter.generated_from(&manifest) {
+                Some((kind, name)) => ObjectKey::new(Role::Target(kind), target.namespace.clone(), name),
+                None => manifest.key(role),
+            };
+            (pem::presented(&chain[0])?.certificate.fingerprint == fingerprint && sibling != *target).then_some(sibling)
+        };
+        let found =
+            self.cluster.at(adapter.resource(), &target.namespace).list_with(&ListParams::default(), holds_it).await?;
+        Ok(Reply::Sibling(found.into_iter().next()))
+    }
+}
+
+/// The pair in a target or a Secret.
+pub fn pair_in(role: Role, manifest: &Manifest) -> Option<KeyPairPem> {
+    match role.target_kind() {
+        Some(kind) => targets::adapter(kind).key_pair(manifest),
+        None => secret::key_pair(manifest),
+    }
+}

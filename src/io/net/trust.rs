@@ -1,0 +1,62 @@
+//! Which roots a certificate's chain leads to.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use rustls::RootCertStore;
+use rustls::client::verify_server_cert_signed_by_trust_anchor;
+use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::server::ParsedCertificate;
+
+use super::roots;
+use crate::api::pem;
+use crate::model::{ChainVerification, Duration, Time, Trust, minutes, seconds};
+
+/// A first start may adopt thousands of certificates, and reading the system's roots takes milliseconds.
+const ROOTS_KEPT: Duration = minutes(1);
+
+pub struct ChainVerifier {
+    trust_bundle: Option<PathBuf>,
+    roots: Mutex<Option<(Arc<RootCertStore>, Instant)>>,
+}
+
+impl ChainVerifier {
+    pub fn new(trust_bundle: Option<PathBuf>) -> Self {
+        Self { trust_bundle, roots: Mutex::default() }
+    }
+
+    fn our_roots(&self) -> Arc<RootCertStore> {
+        let mut kept = self.roots.lock();
+        kept.take_if(|(_, read)| read.elapsed() > ROOTS_KEPT);
+        kept.get_or_insert_with(|| (Arc::new(roots::store(self.trust_bundle.as_deref(), None)), Instant::now()))
+            .0
+            .clone()
+    }
+
+    /// None if the chain does not parse.
+    pub fn verify(&self, chain: &str, ca_bundle: Option<&str>, now: Time) -> Option<ChainVerification> {
+        let chain = pem::certificates(chain)?;
+        let leaf = pem::presented(&chain[0])?;
+        // A certificate from a CA whose clock is a little ahead is no less trusted.
+        let at = now.max(leaf.certificate.not_before);
+        let mut issuers_own = RootCertStore::empty();
+        issuers_own.add_parsable_certificates(ca_bundle.and_then(pem::certificates).unwrap_or_default());
+        let trust = if leads_to(&chain, &self.our_roots(), at) {
+            Trust::OurRoots
+        } else if leads_to(&chain, &issuers_own, at) {
+            Trust::IssuerBundle
+        } else {
+            Trust::Untrusted
+        };
+        Some(ChainVerification { issued_by: leaf.issued_by, trust })
+    }
+}
+
+fn leads_to(chain: &[CertificateDer<'_>], roots: &RootCertStore, at: Time) -> bool {
+    let at = UnixTime::since_unix_epoch(seconds(at.unix_seconds().unsigned_abs()));
+    let algorithms = rustls::crypto::aws_lc_rs::default_provider().signature_verification_algorithms.all;
+    ParsedCertificate::try_from(&chain[0])
+        .is_ok_and(|leaf| verify_server_cert_signed_by_trust_anchor(&leaf, roots, &chain[1..], at, algorithms).is_ok())
+}

@@ -1,0 +1,60 @@
+//! `plan`, which must say what the controller then does.
+
+use lab::{CaOptions, Fault, Json, Lab, Step, User, assert_says, secs};
+use serde_json::{Value, json};
+
+use crate::harness::Test;
+
+pub fn tests() -> Vec<Test> {
+    tests![a_file_is_planned_as_if_it_were_applied, it_waits_where_the_controller_waits]
+}
+
+/// Each row as `action object`, with the reasons beside them.
+fn plan(lab: &Lab, files: &[Value]) -> (Vec<String>, String) {
+    let mut command = lab
+        .cli()
+        .user(User::ClusterAdmin)
+        .words(&format!("plan -o json -n {} --controller-namespace {}", lab.shop, lab.home));
+    for (number, file) in files.iter().enumerate() {
+        command = command.arg("-f").arg(lab.scratch.write(&format!("plan{number}.json"), file.to_string()));
+    }
+    let rows = command.run().json();
+    let actions = rows.items().iter().map(|row| format!("{} {}", row["action"].text(), row["objects"][0].text()));
+    (actions.collect(), rows.items().iter().map(|row| row["why"].text()).collect())
+}
+
+fn a_file_is_planned_as_if_it_were_applied(lab: &Lab) {
+    let other = lab.add_ca(CaOptions::default());
+    lab.start();
+    let route = lab.route("shop").create();
+    let first = route.wait_served();
+    let issuer = |priority| lab.issuer("other").ca(&other).priority(priority);
+
+    assert_eq!(plan(lab, &[issuer(0).manifest(), lab.route("shop").manifest]).0, ["keep route/shop"]);
+    assert_eq!(plan(lab, &[lab.route("blog").manifest]).0, ["order route/blog", "keep route/shop"]);
+    assert_eq!(
+        plan(lab, &[lab.route("shop").annotation("key-algorithm", "rsa-2048").manifest]).0,
+        ["order route/shop"]
+    );
+    let (actions, why) = plan(lab, &[issuer(1).manifest()]);
+    assert_eq!(actions, ["order route/shop"]);
+    assert_says(&why, &["higher rank"]);
+    assert_says(&lab.cli().words("plan -f -").stdin("kind: [").run().failure(), &["not valid YAML"]);
+    assert_eq!((lab.ca.orders(), other.orders()), (1, 0));
+
+    issuer(1).apply();
+    route.wait_replaced(&first);
+}
+
+fn it_waits_where_the_controller_waits(lab: &Lab) {
+    lab.start();
+    lab.ca.always(Step::NewOrder, Fault::rate_limited(secs(3600), "too many new orders from this account"));
+    lab.route("limited").create().wait_status("reason", "RateLimited");
+    lab.route("held").create().wait_status("reason", "RateLimited");
+    lab.route("wild").spec(json!({"wildcardPolicy": "Subdomain"})).create().wait_status("reason", "NeedsDNS01");
+
+    let (actions, why) = plan(lab, &[]);
+
+    assert_eq!(actions, ["wait route/held", "wait route/limited", "wait route/wild"]);
+    assert_says(&why, &["too many new orders", "Next try at", "no dns01 solver"]);
+}

@@ -1,0 +1,52 @@
+//! What a TLS client is shown, at the router and at the public address.
+
+use route_acme::model::*;
+
+use super::cas::issuer_of;
+use super::router::host_owner;
+use super::world::World;
+
+impl World {
+    /// A router has one certificate for each host: that of the oldest target that holds one.
+    fn presented_by_replica(&self, host: &str, delay: Duration) -> Presented {
+        let router = &self.cluster.router;
+        let on_host = self
+            .cluster
+            .targets()
+            .filter(|(key, target)| *key.namespace == *host_owner(host) && target.hosts.iter().any(|own| own == host));
+        let loaded = on_host.filter_map(|(key, target)| {
+            let pod_started = router.pods_started.filter(|_| target.delivery == Delivery::OwnSecret);
+            Some((target.created, router.loaded_at(key, pod_started.unwrap_or(self.now - delay))?))
+        });
+        loaded.min_by_key(|(created, _)| *created).map_or_else(
+            || Presented {
+                certificate: Certificate { names: Names::new(["*.apps.test".into()]), ..Certificate::default() },
+                issued_by: "CN=ingress-operator@1".into(),
+            },
+            |(_, certificate)| presented(certificate),
+        )
+    }
+
+    /// Each connection meets a replica at random.
+    pub(super) fn probe_served(&mut self, probe: &ServedProbe) -> Vec<Handshakes> {
+        self.network.served_checks += 1;
+        let delays = [&[self.cluster.router.reload], &self.cluster.router.other_replicas[..]].concat();
+        let mut all = Vec::new();
+        for Site { host, routers } in &probe.sites {
+            for endpoint in routers.iter().cloned().map(Endpoint::Router).chain([Endpoint::Public]) {
+                let met: Vec<_> = (0..probe.connections).map(|_| *self.rng.choice(&delays).unwrap()).collect();
+                let presented = match &self.network.cdn {
+                    _ if self.network.unreachable => Vec::new(),
+                    Some(certificate) if endpoint == Endpoint::Public => vec![presented(certificate)],
+                    _ => met.into_iter().map(|delay| self.presented_by_replica(host, delay)).collect(),
+                };
+                all.push(Handshakes { host: host.clone(), endpoint, presented });
+            }
+        }
+        all
+    }
+}
+
+fn presented(certificate: &Certificate) -> Presented {
+    Presented { certificate: certificate.clone(), issued_by: format!("CN={}", issuer_of(certificate)) }
+}

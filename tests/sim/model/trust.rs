@@ -1,0 +1,135 @@
+//! What is checked at every step beyond the shared checker: `Ready` is true (promise 8), no key that we did not
+//! make is lost (promise 3), and no staging certificate replaces a production one unasked.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use route_acme::model::*;
+
+use super::cas::{BOUGHT, STAGING, issuer_of};
+use super::objects::{Body, TargetObject};
+use super::requests::FaultRates;
+use super::world::World;
+
+/// A user, a router or a CA can make `Ready` false at any moment. This is how long the controller has to notice.
+const NOTICED_WITHIN: Duration = seconds(3);
+const NOTICED_DESPITE_FAULTS_WITHIN: Duration = minutes(3);
+const UNWATCHED_SECRET_READ_EVERY: Duration = seconds(10);
+
+#[derive(Default)]
+pub struct TrustChecks {
+    /// The targets that say `Ready` and are not, with the time by which that must end.
+    falsely_ready: BTreeMap<ObjectKey, Time>,
+    /// When requests could last be lost, or watches be late.
+    last_faults: Time,
+    production_issuers: BTreeSet<ObjectKey>,
+    /// Whether an owner has pointed a production issuer at the staging CA.
+    issuer_moved_to_staging: bool,
+    /// Each issuer that a target has named, with the target's namespace.
+    named_issuers: BTreeSet<(Arc<str>, String)>,
+    /// The names of all issuers that have had the staging CA.
+    staging_issuers: BTreeSet<Arc<str>>,
+}
+
+impl TrustChecks {
+    pub fn note_issuer(&mut self, key: &ObjectKey, ca: &str) {
+        if ca == STAGING {
+            self.staging_issuers.insert(key.name.clone());
+            self.issuer_moved_to_staging |= self.production_issuers.contains(key);
+        } else {
+            self.production_issuers.insert(key.clone());
+        }
+    }
+
+    pub fn note_target(&mut self, key: &ObjectKey, target: &TargetObject) {
+        self.named_issuers.extend(target.settings.issuer.clone().map(|name| (key.namespace.clone(), name)));
+    }
+
+    fn was_staging_asked_for(&self, namespace: &Arc<str>) -> bool {
+        self.issuer_moved_to_staging
+            || self
+                .staging_issuers
+                .iter()
+                .any(|name| self.named_issuers.contains(&(namespace.clone(), name.to_string())))
+    }
+}
+
+impl World {
+    fn why_not_ready(&self, key: &ObjectKey, target: &TargetObject) -> Option<&'static str> {
+        match self.cluster.served(key) {
+            _ if target.admission.refusal().is_some() => Some("a router refuses it"),
+            Some(served) if self.cas.is_revoked(served) => Some("its certificate is revoked"),
+            _ if !self.has_good_certificate(key) => Some("it has no good certificate"),
+            _ => None,
+        }
+    }
+
+    fn gauge_says_ready(&self, key: &ObjectKey, target: &TargetObject) -> bool {
+        let gauges = self.replicas.iter().flat_map(|replica| replica.engine.gauges(self.now + replica.skew).hosts);
+        let mut own =
+            gauges.filter(|gauge| gauge.namespace == key.namespace && target.hosts.contains(&gauge.host)).peekable();
+        own.peek().is_some() && own.all(|gauge| gauge.ready)
+    }
+
+    pub(super) fn check_ready_is_true(&mut self) {
+        let can_act =
+            !self.cluster.down && self.scripted.hold.is_none() && self.replicas.iter().any(|replica| replica.leading);
+        if self.faults != FaultRates::default() || !can_act {
+            self.trust.last_faults = self.now;
+        }
+        let earlier = std::mem::take(&mut self.trust.falsely_ready);
+        if !can_act || self.checker.is_none() {
+            return;
+        }
+        let is_calm = self.now > self.trust.last_faults + minutes(1);
+        let allowance = if is_calm { NOTICED_WITHIN } else { NOTICED_DESPITE_FAULTS_WITHIN };
+        let mut violation = None;
+        for (key, target) in self.cluster.targets().filter(|(_, target)| target.managed) {
+            let says_ready = target.status.as_ref().is_some_and(|status| status.state == Some(State::Ready));
+            // Reading the gauges is slow, and a target that has never had a certificate is in nearly every step.
+            let may_be_shown_ready = says_ready || target.status.as_ref().is_some_and(|status| status.serial.is_some());
+            if may_be_shown_ready
+                && let Some(why) = self.why_not_ready(key, target)
+                && (says_ready || self.gauge_says_ready(key, target))
+            {
+                let is_unwatched = target.status.as_ref().is_some_and(|status| status.reason == Some(Reason::Conflict));
+                let allowance = if is_unwatched { allowance + UNWATCHED_SECRET_READ_EVERY } else { allowance };
+                let deadline = earlier.get(key).copied().unwrap_or(self.now + allowance);
+                self.trust.falsely_ready.insert(key.clone(), deadline);
+                violation = violation.or((self.now > deadline).then(|| format!("{key} is shown as ready, but {why}")));
+            }
+        }
+        violation.into_iter().for_each(|violation| self.violate(violation));
+    }
+
+    /// The write's preconditions leave no excuse for a wrong view of the object itself.
+    pub(super) fn check_written_status(&mut self, key: &ObjectKey, target: &TargetObject) {
+        let Some(status) = target.status.as_ref().filter(|status| status.state == Some(State::Ready)) else { return };
+        let is_good = |held: &Certificate| {
+            held.is_good_for(&Names::new(target.hosts.clone()), self.now)
+                && status.serial.as_ref() == Some(&held.serial)
+        };
+        if target.admission.refusal().is_some()
+            || (target.delivery == Delivery::Inline && !target.tls.inline().is_some_and(is_good))
+        {
+            self.violate(format!("{key} was written as Ready, and is not"));
+        }
+    }
+
+    /// For a write that puts `new` in the place of `old`.
+    pub(super) fn check_replacement(&mut self, place: &ObjectKey, old: Option<&Certificate>, new: &Certificate) {
+        let Some(old) = old.filter(|old| *old != new && self.now + hours(1) < old.not_after) else { return };
+        let keeps_it = |_: &ObjectKey, body: &Body| matches!(body, Body::Secret(secret) if secret.manager == SecretManager::Backup && secret.certificate.as_ref() == Some(old));
+        if issuer_of(old) == BOUGHT && self.cluster.keys(keeps_it).is_empty() {
+            self.violate(format!("the key of {} in {place} was overwritten with no backup", old.serial));
+        }
+        let serves_a_name = new.names.iter().any(|name| old.names.cover_name(name));
+        if serves_a_name
+            && issuer_of(new) == STAGING
+            && issuer_of(old) != STAGING
+            && !self.trust.was_staging_asked_for(&place.namespace)
+        {
+            self.violate(format!("a staging certificate replaced {} in {place} unasked", old.serial));
+        }
+    }
+}

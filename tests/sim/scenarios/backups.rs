@@ -1,0 +1,56 @@
+//! The copy of a key that we did not make, which comes before it is overwritten.
+
+use route_acme::model::*;
+
+use super::{HOST, orders};
+use crate::model::{Body, TargetTls, World, simulate};
+
+fn add_route_with_bought(world: &mut World, age: Duration) -> (ObjectKey, Certificate) {
+    let bought = world.foreign_certificate(HOST, age);
+    (world.add_route_with("shop", "shop", HOST, |route| route.tls = TargetTls::Inline(bought.clone())), bought)
+}
+
+fn backups(world: &World) -> Vec<ObjectKey> {
+    world.cluster.keys(|_, body| matches!(body, Body::Secret(secret) if secret.manager == SecretManager::Backup))
+}
+
+#[test]
+fn a_bought_pair_is_kept_until_it_expires_and_our_own_is_not() {
+    simulate(|world| {
+        let (route, bought) = add_route_with_bought(world, days(65));
+
+        world.wait_replaced(&route, &bought);
+
+        let [backup] = &backups(world)[..] else { panic!("there is not one backup") };
+        world.wait_event(&route, Reason::Replaced, &[&bought.serial, &backup.to_string()]);
+        world.restart(0);
+        world.throughout(days(24), "it is kept", |world| world.cluster.held_by(backup) == Some(&bought));
+        world.run_for(days(60));
+        assert_eq!((world.cluster.held_by(backup), backups(world), orders(world)), (None, Vec::new(), 2));
+    });
+}
+
+#[test]
+fn a_pair_for_other_names_is_kept_too() {
+    simulate(|world| {
+        let other = world.foreign_certificate("other.shop.test", days(1));
+        let route = world.add_route_with("shop", "shop", HOST, |route| route.tls = TargetTls::Inline(other.clone()));
+        world.wait_served(&route);
+        world.wait_event(&route, Reason::Replaced, &["other.shop.test"]);
+    });
+}
+
+#[test]
+fn with_no_room_for_the_copy_it_warns_and_in_the_last_sixth_keeps_it_beside_the_record() {
+    simulate(|world| {
+        world.cluster.namespaces_without_room.insert("shop");
+        let (route, bought) = add_route_with_bought(world, days(74) + hours(22));
+
+        world.wait_event(&route, Reason::ClusterError, &["not replaced until", "quota"]);
+        world.throughout(hours(1), "it stays", |world| world.cluster.served(&route) == Some(&bought));
+
+        world.run_for(hours(1));
+        world.wait_event(&route, Reason::Replaced, &["Secret acme/shop-replaced"]);
+        assert_eq!(orders(world), 1);
+    });
+}
