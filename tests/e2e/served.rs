@@ -2,9 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use lab::{
-    Authority, Json, Lab, ProxyProtocol, assert_says, eventually, let_a_second_pass, promptly, secs, throughout,
-};
+use lab::{Authority, Lab, ProxyProtocol, assert_says, let_a_second_pass, promptly, secs, throughout};
 
 use crate::harness::Test;
 

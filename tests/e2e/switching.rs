@@ -104,6 +104,21 @@ fn nothing_is_done_while_its_lock_is_fresh(lab: &Lab) {
     route.wait_served();
 }
 
+fn one_that_runs_in_another_namespace_keeps_its_exposers(lab: &Lab) {
+    let elsewhere = lab.namespace("acme-controller");
+    predecessor::renew_lock(lab, &elsewhere, 600);
+    let route = lab.route("shop").create();
+    predecessor::leave_exposer(lab, &route, &format!("{CHALLENGE_PATH}its-token"), 'a');
+    let has_its_exposer = || lab.exposers().iter().any(|exposer| exposer.name().starts_with("exposer-aaa"));
+
+    lab.start();
+
+    route.wait_warning("Conflict", &["openshift-acme", "still running"]);
+    throughout(secs(4), "its exposer stays", has_its_exposer);
+    lab.kube.delete("configmaps", &elsewhere, "acme-controller-locks");
+    lab.wait_tidy();
+}
+
 fn its_arguments_and_variables_work_as_they_are(lab: &Lab) {
     let arguments = [
         "--exposer-image=openshift-acme:exposer",

@@ -131,7 +131,7 @@ fn first_wait(
         Admission::Admitted(_) => false,
         // A new certificate cures a refusal of the old one, once the router has seen it.
         Admission::Refused(refusal) if refusal.reason.is_about_certificate() => {
-            let delivered_at = kept.writes.delivered_at;
+            let delivered_at = if kept.writes.is_delivering() { Some(ctx.now) } else { kept.writes.delivered_at };
             waits.is_empty() && !after_delivery && delivered_at.is_none_or(|time| ctx.due_or_requeue(time + ADMISSION))
         }
         Admission::Refused(_) => true,
