@@ -123,7 +123,9 @@ impl World {
         if issuer_of(old) == BOUGHT && self.cluster.keys(keeps_it).is_empty() {
             self.violate(format!("the key of {} in {place} was overwritten with no backup", old.serial));
         }
-        let serves_a_name = new.names.iter().any(|name| old.names.cover_name(name));
+        // One that the router refuses serves nothing.
+        let serves_a_name = new.names.iter().any(|name| old.names.cover_name(name))
+            && !self.cluster.router.admission(Some(old)).refused_for_tls();
         if serves_a_name
             && issuer_of(new) == STAGING
             && issuer_of(old) != STAGING
