@@ -121,6 +121,78 @@ fn any_status_reads_back_as_it_was_written() {
     }
 }
 
+#[test]
+fn what_is_copied_to_an_exposer_is_bounded_and_the_short_labels_go_first() {
+    let mut route = route(json!({"kubernetes.io/tls-acme": "true"}));
+    route.metadata.labels = (0..2000).map(|number| (format!("label{number}"), "x".repeat(63))).collect();
+    route.metadata.labels.insert("shard".into(), "public".into());
+    let Some(Object::Target(target)) = Reader::new("acme").read(Role::ROUTE, &route).object else { panic!() };
+    let labels = target.exposer_style.labels();
+    assert!(labels.len() < 100 && labels["shard"] == "public");
+    assert!(target.warnings[0].to_string().contains("filter-out-labels"));
+}
+
+#[test]
+fn replace_is_true_only_when_it_says_so() {
+    for (typed, replaces, warnings) in
+        [("true", true, 0), (" TRUE\r\n", true, 0), ("false", false, 0), ("yes", false, 1)]
+    {
+        let target = target("acme.openshift.io/replace", typed);
+        assert_eq!((target.settings.replace, target.warnings.len()), (replaces, warnings), "{typed:?}");
+    }
+}
+
+#[test]
+fn a_secret_is_another_tools_by_its_marks_and_never_by_its_field_manager() {
+    let ours = json!({"acme.openshift.io/tls": "true"});
+    for (case, metadata, want) in [
+        ("a field manager is no mark", json!({"managedFields": [{"manager": "cert-manager"}]}), "Nobody"),
+        (
+            "the source of a copy is not a copy",
+            json!({"annotations": {"replicator.v1.mittwald.de/replicate-to": "*"}}),
+            "Nobody",
+        ),
+        (
+            "a copy is its tool's",
+            json!({"annotations": {"reflector.v1.k8s.emberstack.com/reflects": "a/b"}}),
+            "Reflector",
+        ),
+        ("even with our label", json!({"labels": ours, "annotations": {"kubed.appscode.com/origin": "{}"}}), "kubed"),
+        (
+            "a mark that is turned off is none",
+            json!({"annotations": {"sealedsecrets.bitnami.com/managed": "false"}}),
+            "Nobody",
+        ),
+        ("Helm's counts", json!({"annotations": {"meta.helm.sh/release-name": "shop"}}), "Helm"),
+        (
+            "but not beside our label",
+            json!({"labels": ours, "annotations": {"meta.helm.sh/release-name": "shop"}}),
+            "Us",
+        ),
+        ("an owner counts", json!({"ownerReferences": [{"kind": "ExternalSecret"}]}), "ExternalSecret"),
+    ] {
+        let secret = serde_json::from_value(json!({"metadata": metadata, "type": "kubernetes.io/tls"})).unwrap();
+        let Some(Object::TlsSecret(read)) = Reader::new("acme").read(Role::TlsSecret, &secret).object else { panic!() };
+        assert!(format!("{:?}", read.manager).contains(want), "{case}: {:?}", read.manager);
+    }
+}
+
+#[test]
+fn an_issuer_is_a_staging_one_by_its_word_or_its_directory() {
+    for (spec, want) in [
+        (json!({"directoryURL": "https://ca.example/d"}), false),
+        (json!({"directoryURL": "https://ca.example/d", "staging": " True"}), true),
+        (json!({"directoryURL": "https://ACME-staging-v02.api.letsencrypt.org/directory"}), true),
+        (json!({"directoryURL": "https://acme-v02.api.letsencrypt.org/directory"}), false),
+    ] {
+        let manifest = Manifest { spec: spec.clone(), ..Manifest::default() };
+        let Some(Object::Issuer(issuer)) = Reader::new("acme").read(Role::CLUSTER_ISSUER, &manifest).object else {
+            panic!()
+        };
+        assert_eq!((issuer.spec.is_ok(), issuer.staging), (true, want), "{spec}");
+    }
+}
+
 fn issuer_problem(spec: &str) -> String {
     let file = format!(
         "apiVersion: acme.openshift.io/v1alpha1\nkind: ClusterAcmeIssuer\nspec: {{directoryURL: 'https://ca.example/', {spec}}}"
@@ -174,7 +246,7 @@ fn an_exposer_copies_the_hsts_header_unless_a_filter_says_not_to() {
         let Some(Object::Target(target)) = Reader::new("acme").read(Role::ROUTE, &route(annotations)).object else {
             panic!()
         };
-        target.exposer_style.annotations.iter().map(|(_, value)| value.clone()).collect::<Vec<_>>()
+        target.exposer_style.annotations().into_values().collect::<Vec<_>>()
     };
     assert_eq!((copied("other"), copied("hsts")), (vec!["max-age=1".to_owned()], vec![]));
 }

@@ -217,12 +217,12 @@ impl Cluster {
     }
 
     fn list(&mut self, source: Source) {
-        self.engine.handle(Input::Listing { source: source.clone(), version: self.version }, self.now);
+        self.engine.handle(Input::Listing(source.clone()), self.now);
         for key in self.objects.keys().filter(|key| key.role == source.role) {
             let change = self.view(key);
             self.engine.handle(Input::Changed(change), self.now);
         }
-        self.engine.handle(Input::Listed(source), self.now);
+        self.engine.handle(Input::Listed { source, version: self.version }, self.now);
     }
 
     fn view(&self, key: &ObjectKey) -> Change {
@@ -264,9 +264,9 @@ impl Cluster {
                 return Ok(Reply::Namespace(Some(view)));
             }
             ClusterEffect::WriteEvent(_) => return Ok(Reply::Done),
-            ClusterEffect::EnsureBackend { key, form } => {
+            ClusterEffect::EnsureBackend { key, form, style } => {
                 if !self.objects.contains_key(&key) {
-                    self.write(&key, api::backend::service(INSTALL, &key, &form));
+                    self.write(&key, api::backend::service(INSTALL, &key, &form, &style));
                 }
                 return Ok(Reply::Backend { service: self.view(&key), waiting: None });
             }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde_json::{Value, json};
 
 use super::{FIELD_MANAGER, INSTALL_LABEL, Manifest, Resource, items, owned_by, temporary_labels, text};
-use crate::model::{BackendForm, ObjectKey, Replicas, Role};
+use crate::model::{BackendForm, ExposerStyle, Labels, ObjectKey, Replicas, Role};
 
 const BACKEND_LABEL: &str = "acme.openshift.io/backend";
 const POD_PORT: u16 = 8080;
@@ -24,12 +24,18 @@ pub fn read_replicas(slice: &Manifest) -> Replicas {
     Replicas { addresses, port: port.and_then(|port| port.try_into().ok()).unwrap_or(POD_PORT) }
 }
 
-pub fn service(install: &str, key: &ObjectKey, form: &BackendForm) -> Value {
+/// An exposer's labels and annotations, so that a policy which accepts the exposer accepts its backend too.
+fn metadata(install: &str, name: &str, style: &ExposerStyle) -> Value {
+    let labels: Labels = style.labels().into_iter().chain(temporary_labels(install)).collect();
+    json!({"name": name, "labels": labels, "annotations": style.added_annotations.pairs().collect::<Labels>()})
+}
+
+pub fn service(install: &str, key: &ObjectKey, form: &BackendForm, style: &ExposerStyle) -> Value {
     let mut spec = json!({"ports": [{"name": "http", "port": 80, "targetPort": POD_PORT}]});
     if matches!(form, BackendForm::Pod { .. }) {
         spec["selector"] = json!({BACKEND_LABEL: key.name});
     }
-    Resource::SERVICE.object(json!({"metadata": {"name": key.name, "labels": temporary_labels(install)}, "spec": spec}))
+    Resource::SERVICE.object(json!({"metadata": metadata(install, &key.name, style), "spec": spec}))
 }
 
 /// Named for the Service's UID too, so that collecting an earlier Service's part cannot take a new one's.
@@ -37,13 +43,16 @@ pub fn part_name(service: &Manifest) -> String {
     format!("{}-{}", service.metadata.name, service.metadata.uid.get(..8).unwrap_or("0"))
 }
 
-fn part_metadata(install: &str, service: &Manifest) -> Value {
-    let owner = owned_by(&service.key(Role::Backend), &service.preconditions().uid);
-    json!({"name": part_name(service), "labels": temporary_labels(install), "ownerReferences": owner})
+fn part_metadata(install: &str, service: &Manifest, style: &ExposerStyle) -> Value {
+    let mut metadata = metadata(install, &part_name(service), style);
+    metadata["ownerReferences"] = owned_by(&service.key(Role::Backend), &service.preconditions().uid);
+    // A Deployment adopts any ReplicaSet that has its labels and no controller.
+    metadata["ownerReferences"][0]["controller"] = true.into();
+    metadata
 }
 
-pub fn endpoint_slice(install: &str, service: &Manifest, replicas: &Replicas) -> Value {
-    let mut metadata = part_metadata(install, service);
+pub fn endpoint_slice(install: &str, service: &Manifest, replicas: &Replicas, style: &ExposerStyle) -> Value {
+    let mut metadata = part_metadata(install, service, style);
     metadata["labels"]["kubernetes.io/service-name"] = service.metadata.name.as_str().into();
     metadata["labels"]["endpointslice.kubernetes.io/managed-by"] = FIELD_MANAGER.into();
     let endpoints =
@@ -60,6 +69,17 @@ pub fn pod_selector(service: &Manifest) -> String {
     format!("{BACKEND_LABEL}={}", service.metadata.name)
 }
 
+/// The labels for the pod: only the added ones, and none by which one of `services` would send it users' requests.
+pub fn pod_labels(style: &ExposerStyle, services: &[Manifest]) -> Labels {
+    let mut labels: Labels = style.added_labels.pairs().collect();
+    for selector in services.iter().filter_map(|service| service.spec["selector"].as_object()) {
+        if selector.iter().all(|(key, value)| labels.get(key).is_some_and(|own| own == text(value))) {
+            labels.retain(|key, _| !selector.contains_key(key));
+        }
+    }
+    labels
+}
+
 /// The pod needs no API access: it answers any token for one account, and only exposers lead to it.
 pub fn replica_set(
     install: &str,
@@ -67,9 +87,11 @@ pub fn replica_set(
     image: &str,
     thumbprint: &str,
     limit_ranges: &[Manifest],
+    style: &ExposerStyle,
+    pod_labels: Labels,
 ) -> Value {
-    let metadata = part_metadata(install, service);
-    let mut labels = metadata["labels"].clone();
+    let metadata = part_metadata(install, service, style);
+    let mut labels = json!(temporary_labels(install));
     labels[BACKEND_LABEL] = service.metadata.name.as_str().into();
     labels["acme.openshift.io/backend-uid"] = service.metadata.uid.as_str().into();
     let container = json!({
@@ -88,7 +110,11 @@ pub fn replica_set(
         "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [container],
     });
-    let spec = json!({"replicas": 1, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+    let mut template = json!({"metadata": {"labels": labels, "annotations": metadata["annotations"]}, "spec": pod});
+    for (key, value) in pod_labels {
+        template["metadata"]["labels"][key] = value.into();
+    }
+    let spec = json!({"replicas": 1, "selector": {"matchLabels": labels}, "template": template});
     Resource::REPLICA_SET.object(json!({"metadata": metadata, "spec": spec}))
 }
 

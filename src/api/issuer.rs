@@ -9,7 +9,7 @@ use url::Url;
 
 use super::strict::{Fault, conform};
 use super::{Manifest, Reader, condition, is_object_name, pem, precondition_fields, text, yaml};
-use crate::model::text::{quoted, trimmed};
+use crate::model::text::{printable, quoted, trimmed};
 use crate::model::{
     Dns01, DnsProvider, Issuer, IssuerCondition, IssuerKind, IssuerSpec, Preconditions, Problem, Rank, Reason, Solver,
     is_dns_label, is_staging_url, normal_host, short_digest,
@@ -17,6 +17,7 @@ use crate::model::{
 
 pub const CONFIG_MAP_SELECTOR: &str = "managed-by=openshift-acme,type=CertIssuer";
 pub const CONFIG_MAP_KEY: &str = "cert-issuer.types.acme.openshift.io";
+const MAX_DNS01: usize = 2048;
 const PRIORITY: &str = "acme.openshift.io/priority";
 
 static SPEC_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
@@ -66,9 +67,9 @@ pub fn read(reader: &Reader, kind: IssuerKind, manifest: &Manifest) -> Issuer {
         generation: manifest.metadata.generation,
         condition: condition(status, "Ready").map(|ready| IssuerCondition {
             ready: ready["status"] == "True",
-            reason: text(&ready["reason"]).to_owned(),
-            message: text(&ready["message"]).to_owned(),
-            account_url: status["accountURL"].as_str().map(str::to_owned),
+            reason: printable(text(&ready["reason"]), 100),
+            message: printable(text(&ready["message"]), 2048),
+            account_url: status["accountURL"].as_str().map(|url| printable(url, 2048)),
             generation: ready["observedGeneration"].as_i64().unwrap_or(0),
             since: text(&ready["lastTransitionTime"]).parse().unwrap_or_default(),
         }),
@@ -214,6 +215,10 @@ fn check_dns(dns: &mut Dns01, path: &str) -> Result<(), Fault> {
         dns.resolvers.iter().find(|typed| typed.parse::<SocketAddr>().is_err() && typed.parse::<IpAddr>().is_err())
     {
         return Err(fault(format!("{path}.resolvers has {}", quoted(odd)), "Write IP or IP:PORT"));
+    }
+    // A record holds a copy for each name.
+    if serde_json::to_vec(dns).is_ok_and(|text| text.len() > MAX_DNS01) {
+        return Err(fault(format!("{path} is larger than the limit of {MAX_DNS01} bytes"), "List fewer resolvers"));
     }
     let mut references = Vec::new();
     let mut endpoints = Vec::new();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+
 use serde_json::{Value, json};
 
 use super::pool::shared;
@@ -65,15 +65,6 @@ pub struct Editor {
     pub manager: String,
     pub subresource: String,
     pub time: Option<String>,
-}
-
-/// One page of a list, with each object still as text.
-#[derive(Deserialize)]
-pub struct List<'text> {
-    #[serde(default)]
-    pub metadata: Metadata,
-    #[serde(borrow, default, deserialize_with = "null_as_default")]
-    pub items: Vec<&'text RawValue>,
 }
 
 fn null_as_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {

@@ -1,6 +1,7 @@
 //! Kubernetes objects to and from the model. Pure conversion: nothing here does I/O.
 
 mod admission;
+pub mod altered;
 pub mod annotations;
 pub mod apply;
 pub mod backend;
@@ -9,6 +10,7 @@ pub mod crd;
 pub mod event;
 pub mod exposers;
 pub mod issuer;
+pub mod list;
 pub mod lock;
 mod manifest;
 pub mod offline;
@@ -17,6 +19,7 @@ mod pool;
 mod read;
 mod reader;
 pub mod record;
+pub mod record_size;
 mod resource;
 mod roles;
 pub mod secret;

@@ -101,7 +101,7 @@ fn describe_leaf(der: &[u8], leaf: &X509Certificate<'_>) -> Certificate {
     }
     Certificate {
         fingerprint: short_digest(&[der]),
-        serial: leaf.serial.to_str_radix(16),
+        serial: printable(&leaf.serial.to_str_radix(16), 128),
         names: Names::new(names),
         not_before: Time::from_unix_seconds(leaf.validity().not_before.timestamp()),
         not_after: Time::from_unix_seconds(leaf.validity().not_after.timestamp()),

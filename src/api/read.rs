@@ -29,6 +29,9 @@ impl Reader {
             Role::Backend => {
                 backend::is_ours(&self.install, manifest).then(|| Object::Backend(manifest.preconditions().into()))
             }
+            Role::IngressClass => Some(Object::IngressClass {
+                makes_routes: manifest.spec["controller"] == "openshift.io/ingress-to-route",
+            }),
             Role::Replicas => Some(Object::Replicas(Arc::new(backend::read_replicas(manifest)))),
             Role::PredecessorLock => lock::held_until(manifest).map(Object::PredecessorLock),
         }

@@ -27,6 +27,7 @@ const fn resource(api_version: &'static str, kind: &'static str, plural: &'stati
 impl Resource {
     pub const ROUTE: Self = resource("route.openshift.io/v1", "Route", "routes");
     pub const INGRESS: Self = resource("networking.k8s.io/v1", "Ingress", "ingresses");
+    pub const INGRESS_CLASS: Self = resource("networking.k8s.io/v1", "IngressClass", "ingressclasses");
     pub const ISSUER: Self = resource("acme.openshift.io/v1alpha1", "AcmeIssuer", "acmeissuers");
     pub const CLUSTER_ISSUER: Self = resource("acme.openshift.io/v1alpha1", "ClusterAcmeIssuer", "clusteracmeissuers");
     pub const CONFIG_MAP: Self = resource("v1", "ConfigMap", "configmaps");

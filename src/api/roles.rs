@@ -14,6 +14,7 @@ pub fn resource_of(role: Role) -> Resource {
         Role::Issuer(IssuerKind::ClusterAcmeIssuer) => Resource::CLUSTER_ISSUER,
         Role::Issuer(IssuerKind::ConfigMap) | Role::PredecessorLock => Resource::CONFIG_MAP,
         Role::Record | Role::TlsSecret => Resource::SECRET,
+        Role::IngressClass => Resource::INGRESS_CLASS,
         Role::Backend => Resource::SERVICE,
         Role::Replicas => Resource::ENDPOINT_SLICE,
     }

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::pem::{self, KeyCheck, KeyPairPem};
 use super::pool::CERTIFICATES;
 use super::{BACKUP_LABEL, Manifest, Resource, TLS_LABEL, owned_by, precondition_fields, secret_marks, secret_value};
-use crate::model::text::printable;
-use crate::model::{ObjectKey, Preconditions, SecretManager, TlsSecret, short_digest};
+use crate::model::text::{bounded, printable};
+use crate::model::{Names, ObjectKey, Preconditions, SecretManager, TlsSecret, short_digest};
 
 pub const TLS_TYPE: &str = "kubernetes.io/tls";
 pub const CERTIFICATE: &str = "tls.crt";
@@ -18,16 +18,22 @@ pub const KEY: &str = "tls.key";
 const TAKEN: &str = "acme.openshift.io/taken";
 
 pub fn read(manifest: &Manifest, key_check: KeyCheck) -> TlsSecret {
-    let certificate = key_pair(manifest).and_then(|pair| pem::inspect(&pair.chain, &pair.key, key_check).ok());
+    let mut certificate = key_pair(manifest).and_then(|pair| pem::inspect(&pair.chain, &pair.key, key_check).ok());
+    let has_excess = certificate.as_mut().is_some_and(|held| held.drop_excess_names(&Names::default()));
     let has_key = manifest.data.get(KEY).is_some_and(|key| !key.is_empty());
     let (fingerprint, written) = (certificate.as_ref().map(|held| &*held.fingerprint), manifest.annotation(TAKEN));
     TlsSecret {
         preconditions: manifest.preconditions(),
-        manager: manager(manifest, fingerprint, has_key),
+        manager: match manager(manifest, fingerprint, has_key) {
+            SecretManager::Nobody if has_excess => {
+                SecretManager::Other("its certificate has more names than the limit of about 400".to_owned())
+            }
+            manager => manager,
+        },
         has_key,
         taken: written.is_some(),
         holds_foreign_pair: has_key && written.is_some() && written != fingerprint,
-        owner: manifest.owner("Route").map(|owner| owner.uid.as_str().into()),
+        owner: manifest.owner("Route").map(|owner| bounded(&owner.uid).into()),
         certificate: certificate.map(|found| CERTIFICATES.share(found)),
     }
 }

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::annotations::STATUS;
 use super::pool::shared;
 use super::{Manifest, precondition_fields, yaml};
-use crate::model::{MAX_NAMES, Preconditions, Status, StatusHint, is_dns_label};
+use crate::model::text::{bounded, printable};
+use crate::model::{MAX_SERVED_ROWS, Preconditions, Status, StatusHint, is_dns_label};
 
 /// None if there is none, or it cannot be read.
 pub fn read(manifest: &Manifest) -> Option<Status> {
@@ -22,7 +23,11 @@ pub fn read(manifest: &Manifest) -> Option<Status> {
     let is_url =
         |url: &str| url.starts_with("http") && url.len() <= 2048 && url.bytes().all(|byte| byte.is_ascii_graphic());
     status.provisioning_status.order_uri.take_if(|url| !is_url(url));
-    status.served.truncate(MAX_NAMES);
+    status.served.truncate(MAX_SERVED_ROWS);
+    for row in &mut status.served {
+        (row.host, row.endpoint, row.presents) =
+            (bounded(&row.host), printable(&row.endpoint, 80), bounded(&row.presents));
+    }
     status.serial.take_if(|serial| serial.len() > 128);
     Some(status)
 }

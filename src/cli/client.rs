@@ -70,7 +70,7 @@ impl Named {
                 Ok(Some(manifest)) => {
                     return Subject::behind(&cluster, *kind, manifest).await.map(|subject| (cluster, subject));
                 }
-                Err(error) if *kind == kinds[0] => return Err(error.into()),
+                Err(error) if *kind == kinds[0] && !error.is_not_found() => return Err(error.into()),
                 _ => {}
             }
         }

@@ -50,7 +50,7 @@ fn stage_of(reason: Reason) -> Stage {
         NoIssuer | InvalidIssuer | NeedsDNS01 | NotAllowed | AccountCreated => Stage::Issuer,
         CAUnavailable | RateLimited | OrderRejected | ClockSkewed | Issuing | IssuerChanged => Stage::Order,
         ValidationFailed | DNSUpdateFailed => Stage::Name,
-        ExposerRejected => Stage::Exposer,
+        ExposerRejected | CleanupFailed => Stage::Exposer,
         SelfCheckFailed => Stage::SelfCheck,
         CertificateRejected | Expiring | Issued | Adopted | Restored | Revoked | Replaced | CertificateRevoked
         | Untrusted => Stage::Certificate,

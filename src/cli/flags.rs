@@ -8,6 +8,7 @@ use ipnet::IpNet;
 use strum::VariantArray;
 
 use crate::api::{Reader, annotations};
+use crate::engine::Config;
 use crate::io::cluster::watch::Scope;
 use crate::io::probe::RouterAddress;
 use crate::model::{TargetKind, is_dns_label};
@@ -75,9 +76,16 @@ pub struct Selection {
     /// The annotation that asks for a certificate
     #[arg(long, value_name = "KEY", default_value = annotations::TLS_ACME)]
     annotation: String,
+    /// Past this many names, a namespace gets no new certificate; those that it has still renew
+    #[arg(long, value_name = "COUNT", default_value_t = Config::MAX_NAMES, value_parser = count)]
+    max_names_per_namespace: usize,
 }
 
 impl Selection {
+    pub fn config(&self, install: &str) -> Config {
+        Config { max_names: self.max_names_per_namespace, ..Config::new(install) }
+    }
+
     pub fn reader(&self, install: &str) -> Reader {
         let routers = self.router_name.iter().filter(|name| !name.is_empty()).cloned().collect();
         let is_managed = |kind: &TargetKind| match kind {
@@ -98,6 +106,10 @@ impl Selection {
         };
         Scope { namespaces: names(&self.namespace), excluded: names(&self.exclude_namespace) }
     }
+}
+
+fn count(typed: &str) -> Result<usize, &'static str> {
+    typed.trim().parse().ok().filter(|count| *count > 0).ok_or("expected a whole number above 0, such as 500")
 }
 
 fn boolean(typed: &str) -> Result<bool, &'static str> {

@@ -13,7 +13,7 @@ use super::client::Connection;
 use super::flags::Selection;
 use super::output::{self, Format, safe, say};
 use crate::api::{Manifest, Resource, apply, is_object_name, offline, resource_of, text};
-use crate::engine::{Config, Intent, PlannedAction};
+use crate::engine::{Intent, PlannedAction};
 use crate::io::cluster::Cluster;
 use crate::io::net::ChainVerifier;
 use crate::io::now;
@@ -91,7 +91,8 @@ impl Plan {
         reader.kinds.sort();
         reader.kinds.dedup();
         let chains = ChainVerifier::new(self.trust_bundle);
-        let (mut actions, unread) = dry_run(&cluster, Config::new(&install), reader, &scope, &applied, &chains).await?;
+        let (mut actions, unread) =
+            dry_run(&cluster, self.selection.config(&install), reader, &scope, &applied, &chains).await?;
         actions.retain(|action| scope.namespaces.is_empty() || scope.namespaces.contains(&action.objects[0].namespace));
         actions.sort_by(|a, b| a.objects.cmp(&b.objects));
         unread.iter().for_each(|error| {

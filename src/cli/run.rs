@@ -184,7 +184,7 @@ impl Run {
                 backoff_max: inherited.cert_order_backoff_max,
                 max_orders: self.max_orders.into(),
                 served_check_interval: self.served_check_interval,
-                ..Config::new(&install)
+                ..self.selection.config(&install)
             },
             reader: Reader {
                 exposer_labels: self.exposer_label.into_iter().collect(),

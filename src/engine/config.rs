@@ -18,11 +18,15 @@ pub struct Config {
     pub backoff_initial: Duration,
     pub backoff_max: Duration,
     pub max_orders: usize,
+    /// The most names that one namespace may ask for.
+    pub max_names: usize,
     /// Zero turns the served check off.
     pub served_check_interval: Duration,
 }
 
 impl Config {
+    pub const MAX_NAMES: usize = 15_000;
+
     pub fn new(install: &str) -> Self {
         Self {
             install: install.into(),
@@ -34,6 +38,7 @@ impl Config {
             backoff_initial: minutes(5),
             backoff_max: hours(24),
             max_orders: 64,
+            max_names: Self::MAX_NAMES,
             served_check_interval: hours(6),
         }
     }

@@ -22,3 +22,12 @@ impl ReconcileKey {
         }
     }
 }
+
+impl std::fmt::Display for ReconcileKey {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Certificate(key) => write!(out, "{}/{}", key.namespace, key.names),
+            Self::Target(key) | Self::Issuer(key) | Self::Backend(key) | Self::Sweep(key) => key.fmt(out),
+        }
+    }
+}

@@ -21,7 +21,7 @@ pub use self::config::Config;
 use self::key::ReconcileKey;
 use self::runtime::{Context, FairnessQuota, Finished, Operation, Operations, Queue};
 pub use self::shared::Metric;
-use self::shared::Shared;
+use self::shared::{Load, Shared};
 pub use self::views::dry_run::{Intent, Lookups, PlannedAction};
 pub use self::views::gauges::{Gauges, HostGauge, IssuerGauge};
 use crate::model::{
@@ -41,6 +41,7 @@ struct Running {
     operation: Operation,
     effect: Effect,
     since: Time,
+    load: Option<Load>,
 }
 
 pub struct Engine {
@@ -78,16 +79,17 @@ impl Engine {
 
     pub fn handle(&mut self, input: Input, now: Time) {
         match input {
-            Input::Listing { source, version } => self.cache.store.begin_list(source, version),
+            Input::Listing(source) => self.cache.store.begin_list(source),
             Input::Changed(change) => self.watched(change, now),
-            Input::Listed(source) => {
-                for gone in self.cache.store.end_list(&source) {
+            Input::Listed { source, version } => {
+                for gone in self.cache.store.end_list(&source, version) {
                     self.apply(gone, now);
                 }
                 self.set_available(source, true, true);
             }
             Input::Unavailable { source, api_missing } => {
-                if api_missing {
+                // Taking targets for deleted would drop their orders. If they are, a later list says so.
+                if api_missing && source.role.target_kind().is_none() {
                     for gone in self.cache.store.all_gone(&source) {
                         self.apply(gone, now);
                     }
@@ -106,7 +108,7 @@ impl Engine {
         self.start_or_stop(now);
         let (mut tasks, mut quota, mut deferred) = (Vec::new(), FairnessQuota::default(), Vec::new());
         loop {
-            while let Some(key) = self.queue.pop(now) {
+            while let Some(key) = self.next_key(now) {
                 if quota.try_charge(&self.cache, &key) {
                     self.reconcile(key, now, &mut tasks);
                 } else {
@@ -181,6 +183,22 @@ impl Engine {
         views::dry_run::plan(&self.cache, lookups, now)
     }
 
+    /// A key at rest waits while many requests are in flight, so that work which has begun ends first.
+    fn next_key(&mut self, now: Time) -> Option<ReconcileKey> {
+        let has_room = |namespace: &str| self.shared.in_flight.has_room(Load::ApiRequests, namespace);
+        while let Some(key) = self.queue.pop(now) {
+            let namespace = key.namespace();
+            // An issuer or a backend may be what that work is waiting for.
+            let may_wait = matches!(key, ReconcileKey::Certificate(_) | ReconcileKey::Target(_))
+                && !self.entries.contains_key(&key);
+            if !may_wait || (has_room(&namespace) && !self.queue.holds_back(&namespace)) {
+                return Some(key);
+            }
+            self.queue.hold_back(key);
+        }
+        self.queue.pop_held_back(has_room)
+    }
+
     fn start_or_stop(&mut self, now: Time) {
         self.held_up_until =
             self.cache.predecessor_leads_until(Some(&self.cache.config.install)).filter(|until| now < *until);
@@ -215,7 +233,12 @@ impl Engine {
         for (operation, effect) in context.started {
             self.next_task += 1;
             tasks.push(Task { id: self.next_task, namespace: key.namespace(), effect: effect.clone() });
-            self.running.insert(self.next_task, Running { key: key.clone(), operation, effect, since: now });
+            // Retries do not count, or requests that keep timing out would hold up all new work.
+            let load = Load::of(&effect).filter(|_| entry.operations.retry_at(&operation).is_none());
+            if let Some(load) = load {
+                self.shared.in_flight.begin(load, key.namespace());
+            }
+            self.running.insert(self.next_task, Running { key: key.clone(), operation, effect, since: now, load });
         }
         entry.operations.forget_old_backoffs(now);
         if !(entry.operations.is_empty() && entry.state.is_empty()) {
@@ -236,10 +259,14 @@ impl Engine {
     }
 
     fn finish(&mut self, task: u64, mut outcome: Outcome, now: Time) {
-        let Some(Running { key, operation, effect, since }) = self.running.remove(&task) else {
+        let Some(Running { key, operation, effect, since, load }) = self.running.remove(&task) else {
             return;
         };
+        if let Some(load) = load {
+            self.shared.in_flight.end(load, key.namespace());
+        }
         self.cache.freshness.note_outcome(&effect, &outcome, since, now);
+        self.shared.repeated_writes.note_outcome(&effect, &outcome, now);
         match (&effect, &outcome) {
             (
                 _,
@@ -270,7 +297,11 @@ impl Engine {
             outcome = Err(Failure::Stale(None));
         }
         let finished = Finished { effect, outcome, took: now.since(since) };
-        self.entries.entry(key.clone()).or_default().operations.finish(operation, finished, now);
+        let name: &str = (&operation).into();
+        if let Some(problem) = self.entries.entry(key.clone()).or_default().operations.finish(operation, finished, now)
+        {
+            tracing::warn!(operation = name, object = %key, reason = %problem.reason, "{problem}");
+        }
         self.queue.push(key);
     }
 
@@ -283,8 +314,10 @@ impl Engine {
     }
 
     fn set_available(&mut self, source: Source, readable: bool, api_exists: bool) {
-        self.unlisted.remove(&source);
-        if self.cache.set_available(source.role, readable, api_exists) {
+        if self.unlisted.remove(&source) && self.unlisted.is_empty() {
+            cache::give_records_precedence(&mut self.cache);
+        }
+        if self.cache.set_available(source, readable, api_exists) {
             self.enqueue(cache::all_keys(&self.cache));
         }
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
-use super::{Duration, Names, Time, hours};
+use super::{Duration, Names, Time, hours, wildcard_over};
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumString, VariantNames,
@@ -53,6 +53,22 @@ impl Certificate {
     /// Whether clients would accept it for `names`, give or take an hour's error in our clock.
     pub fn is_good_for(&self, names: &Names, now: Time) -> bool {
         !self.self_signed && self.not_before <= now + hours(1) && now < self.not_after && self.names.cover(names)
+    }
+
+    /// Drops the names that would take more than 32 KiB of memory, but none that is for `hosts`. Returns whether it did.
+    /// A hundred of the longest names fit.
+    pub fn drop_excess_names(&mut self, hosts: &Names) -> bool {
+        let mut bytes = 0;
+        let kept = self.names.iter().filter(|name| {
+            bytes += name.len() + 56;
+            bytes <= 32 * 1024 || hosts.iter().any(|host| *name == host || wildcard_over(host).as_ref() == Some(name))
+        });
+        let kept: Vec<_> = kept.collect();
+        let has_excess = kept.len() < self.names.len();
+        if has_excess {
+            self.names = Names::new(kept.into_iter().cloned());
+        }
+        has_excess
     }
 
     /// The identifier of the key that signed it.

@@ -56,6 +56,10 @@ pub enum Object {
     Replicas(Arc<Replicas>),
     /// openshift-acme leads until this time, unless it renews its lock.
     PredecessorLock(Time),
+    /// Whether OpenShift makes Routes from the Ingresses of this class.
+    IngressClass {
+        makes_routes: bool,
+    },
 }
 
 impl Object {
@@ -139,13 +143,13 @@ pub struct Source {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Input {
-    /// A list as of `version` begins. Its objects follow as `Changed`, then comes `Listed`.
-    Listing {
+    /// A list begins. Its objects follow as `Changed`, then comes `Listed`.
+    Listing(Source),
+    Changed(Change),
+    Listed {
         source: Source,
         version: u64,
     },
-    Changed(Change),
-    Listed(Source),
     /// The cluster lacks this API, or does not let us read it.
     Unavailable {
         source: Source,

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    DnsAccess, ExposerPlan, Issuer, IssuerCondition, KeyAlgorithm, Names, ObjectKey, Preconditions, Probe, Problem,
-    Record, Replicas, ServedProbe, Status, Time, TxtValue, VerifyChain,
+    DnsAccess, ExposerPlan, ExposerStyle, Issuer, IssuerCondition, KeyAlgorithm, Names, ObjectKey, Preconditions,
+    Probe, Problem, Record, Replicas, ServedProbe, Status, Time, TxtValue, VerifyChain,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +50,8 @@ pub enum ClusterEffect {
     /// Is the install in this namespace running?
     ReadInstall(Arc<str>),
     ReadSecret(ObjectKey),
+    /// For an object of which the cache has kept only a part.
+    Reread(ObjectKey),
     /// With no preconditions, creates it.
     WriteRecord {
         key: ObjectKey,
@@ -65,6 +67,7 @@ pub enum ClusterEffect {
     EnsureBackend {
         key: ObjectKey,
         form: BackendForm,
+        style: Box<ExposerStyle>,
     },
     WriteSecret {
         key: ObjectKey,

@@ -74,7 +74,8 @@ impl ExposerPlan {
     /// Changes when the user mends a label or the backend moves, so that the exposer is made again.
     pub fn revision(&self) -> String {
         let style = &self.style;
-        let pairs = style.labels.iter().chain(&style.annotations);
+        let (labels, annotations) = (style.labels(), style.annotations());
+        let pairs = labels.iter().chain(&annotations);
         let mut parts: Vec<&str> = pairs.flat_map(|(key, value)| [key.as_str(), value]).collect();
         let form = if style.plain_http { "plain" } else { "edge" };
         parts.extend([&*self.service, style.ingress_class.as_deref().unwrap_or_default(), form]);

@@ -40,6 +40,7 @@ pub enum Reason {
     NotServed,
     Untrusted,
     Conflict,
+    CleanupFailed,
     Expiring,
     ClockSkewed,
     IngressDisabled,

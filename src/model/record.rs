@@ -269,6 +269,9 @@ pub struct Pin {
     pub host: String,
     pub token: String,
     pub exposer: String,
+    /// The version of the record that first held this name. None until that record is written again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -42,6 +42,7 @@ pub enum Role {
     Replicas,
     /// The ConfigMap in which openshift-acme elects its leader.
     PredecessorLock,
+    IngressClass,
 }
 
 impl Role {

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Certificate, Names, Problem};
 
+/// A status keeps at most this many [`EndpointStatus`]es, the mismatches first.
+pub const MAX_SERVED_ROWS: usize = 20;
+
 /// A host that clients can ask for, and the routers that serve it.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Site {

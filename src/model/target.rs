@@ -7,7 +7,7 @@ use strum::{Display, EnumString, VariantNames};
 
 use super::{
     Certificate, Duration, ExposerKind, KeyAlgorithm, MAX_NAMES, Names, ObjectKey, Preconditions, Problem, Site,
-    StatusHint, Time, is_wildcard,
+    StatusHint, TextList, Time, is_wildcard,
 };
 
 pub type Labels = BTreeMap<String, String>;
@@ -31,8 +31,10 @@ pub struct Target {
     pub warnings: Vec<Problem>,
     pub admission: Admission,
     pub tls: RouteTls,
-    /// The kinds of exposer that can reach its hosts. The first whose API the cluster has is used.
+    /// The kinds of exposer that can reach its hosts. The first that the cluster has, and its class allows, is used.
     pub exposer_kinds: &'static [ExposerKind],
+    /// An Ingress's class, if it has one.
+    pub class: Option<Arc<str>>,
     pub exposer_style: ExposerStyle,
     pub status: StatusHint,
     /// The field managers, other than us, that set a field last, quoted for a sentence.
@@ -149,20 +151,14 @@ pub struct Refusal {
 pub enum RefusalReason {
     HostAlreadyClaimed,
     ExtendedValidationFailed,
-    ExternalCertificateValidationFailed,
-    ExternalCertificateGetFailed,
-    ExternalCertificateSecretDeleted,
-    ExternalCertificateSecretRecreated,
-    ExternalCertificateSecretUpdated,
-    ExternalCertificateSARCompleted,
     #[strum(default)]
     Other(String),
 }
 
 impl RefusalReason {
-    /// Whether the router has not read the Secret that the Route names.
+    /// Whether the router has not read the Secret that the Route names. Its releases keep adding reasons for that.
     pub fn is_about_external_certificate(&self) -> bool {
-        !matches!(self, Self::HostAlreadyClaimed | Self::ExtendedValidationFailed | Self::Other(_))
+        matches!(self, Self::Other(reason) if reason.starts_with("ExternalCertificate"))
     }
 
     pub fn is_about_certificate(&self) -> bool {
@@ -203,9 +199,23 @@ pub struct RouteTls {
 /// What a target's exposers take from it.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct ExposerStyle {
-    pub labels: Box<[(String, String)]>,
-    pub annotations: Box<[(String, String)]>,
+    /// From the target's own metadata. Each entry of these four is `key=value`.
+    pub copied_labels: TextList,
+    pub copied_annotations: TextList,
+    /// By the flags and annotations that say so. They win over the copied ones.
+    pub added_labels: TextList,
+    pub added_annotations: TextList,
     pub ingress_class: Option<Box<str>>,
     /// No TLS Route can stand beside a passthrough Route.
     pub plain_http: bool,
+}
+
+impl ExposerStyle {
+    pub fn labels(&self) -> Labels {
+        self.copied_labels.pairs().chain(self.added_labels.pairs()).collect()
+    }
+
+    pub fn annotations(&self) -> Labels {
+        self.copied_annotations.pairs().chain(self.added_annotations.pairs()).collect()
+    }
 }

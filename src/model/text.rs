@@ -14,6 +14,11 @@ pub fn printable(text: &str, limit: usize) -> String {
     line
 }
 
+/// For a text that is kept, where the API server sets no limit. No real name or path is cut short.
+pub fn bounded(text: &str) -> String {
+    text[..text.floor_char_boundary(512)].to_owned()
+}
+
 /// A value that someone typed, for use inside a sentence.
 pub fn quoted(text: &str) -> String {
     format!("\"{}\"", printable(text, 80))

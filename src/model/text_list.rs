@@ -1,4 +1,5 @@
-//! A list of texts in one allocation. A record's history is seldom read, and thousands are held at once.
+//! A list of texts in one allocation. A record's history and an exposer's labels are seldom read,
+//! and thousands are held at once.
 
 use std::fmt;
 
@@ -8,13 +9,18 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 const END: u8 = 0xff;
 
 /// Stored as a plain list of strings.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct TextList(Box<[u8]>);
 
 impl TextList {
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         let texts = self.0.split_inclusive(|byte| *byte == END);
         texts.filter_map(|text| str::from_utf8(text.strip_suffix(&[END])?).ok())
+    }
+
+    /// The texts that have the form `key=value`.
+    pub fn pairs(&self) -> impl Iterator<Item = (String, String)> {
+        self.iter().filter_map(|text| text.split_once('=')).map(|(key, value)| (key.to_owned(), value.to_owned()))
     }
 
     pub fn is_empty(&self) -> bool {

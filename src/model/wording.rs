@@ -19,7 +19,7 @@ pub fn not_admitted(admission: &Admission) -> Problem {
         return Problem::new(
             NotAdmitted,
             "No router has admitted this Route",
-            "Check that a router's route and namespace selectors match it, and any router-name setting",
+            "That can take a minute. If it lasts, check that a router's route and namespace selectors match it, and any router-name setting",
         );
     };
     let fix = match refusal.reason {
@@ -252,11 +252,28 @@ pub fn revoked_and_not_replaced(serial: &str, obstacle: Option<&Problem>) -> Pro
     }
 }
 
-pub fn write_was_changed(kind: &str) -> Problem {
+/// `what` is the part of the write that did not arrive, and `place` is where it was sent.
+pub fn write_was_changed(what: &str, place: &str) -> Problem {
     Problem::new(
         Conflict,
-        format!("The API server removes or changes the certificate or key that the controller writes to this {kind}"),
+        format!("The API server removes or changes {what} that the controller writes to {place}"),
         "Find the mutating admission webhook or policy that does so, and exempt the controller's service account from it",
+    )
+}
+
+pub fn write_is_undone(kind: &str, name: &str) -> Problem {
+    Problem::new(
+        Conflict,
+        format!("Something keeps undoing what route-acme writes to {kind} {name}, so it is written ever more slowly"),
+        "Find the tool that does so in the audit log, and have it leave the object alone: see docs/gitops.md",
+    )
+}
+
+pub fn write_keeps_conflicting() -> Problem {
+    Problem::new(
+        ClusterError,
+        "A write keeps failing with a conflict: the object changes all the time, or another one is in its way",
+        "Look for another controller or an admission webhook that acts on it",
     )
 }
 

@@ -89,6 +89,13 @@ impl Driver {
         }
     }
 
+    /// Forgets all that it knew, as in a restart.
+    pub fn start_again(&mut self, engine: Engine, inputs: mpsc::Receiver<Input>) {
+        (self.engine, self.inputs, self.leading) = (engine, inputs, false);
+        self.effects.abort_all();
+        self.tasks.clear();
+    }
+
     /// From here on it only answers challenges.
     pub async fn stop_working(&mut self) {
         self.stopping = true;

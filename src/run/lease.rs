@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::api::{LEASE_NAME, Manifest, Resource, lock, text};
-use crate::io::cluster::{ApiResult, Cluster};
+use crate::io::cluster::{ApiResult, Cluster, VersionObserver};
 use crate::io::now;
 use crate::model::{Duration, seconds};
 
@@ -37,12 +37,19 @@ pub struct Candidate {
     leadership: watch::Sender<Option<Instant>>,
     /// The Lease as last seen, and since when it has been so.
     seen: Option<(Manifest, Instant)>,
+    versions: VersionObserver,
 }
 
 impl Candidate {
-    pub fn new(cluster: Cluster, namespace: Arc<str>, identity: String, timing: Timing) -> (Self, Leadership) {
+    pub fn new(
+        cluster: Cluster,
+        namespace: Arc<str>,
+        identity: String,
+        timing: Timing,
+        versions: VersionObserver,
+    ) -> (Self, Leadership) {
         let (leadership, receiver) = watch::channel(None);
-        (Self { cluster, namespace, identity, timing, leadership, seen: None }, Leadership(receiver))
+        (Self { cluster, namespace, identity, timing, leadership, seen: None, versions }, Leadership(receiver))
     }
 
     /// Stands until `stop`, then lets the Lease go so that a follower need not wait it out.
@@ -104,6 +111,7 @@ impl Candidate {
 
     async fn read(&mut self) -> ApiResult<()> {
         let lease = self.cluster.at(Resource::LEASE, &self.namespace).find(LEASE_NAME).await?;
+        lease.iter().for_each(|lease| self.versions.observe(lease.version()));
         let unchanged = self
             .seen
             .take()
@@ -118,7 +126,10 @@ impl Candidate {
         let before = self.seen.as_ref().map(|(lease, _)| lease);
         let lease = lock::lease(before, &holder, self.timing.duration, now());
         match if before.is_some() { leases.replace(LEASE_NAME, &lease).await } else { leases.create(&lease).await } {
-            Ok(written) => self.seen = Some((written, Instant::now())),
+            Ok(written) => {
+                self.versions.observe(written.version());
+                self.seen = Some((written, Instant::now()));
+            }
             Err(error) if error.is_conflict() || (error.is_not_found() && before.is_some()) => return Ok(false),
             Err(error) => return Err(error),
         }

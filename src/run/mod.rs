@@ -21,7 +21,7 @@ use crate::api::Reader;
 use crate::engine::{Config, Engine};
 use crate::io::Io;
 use crate::io::cluster::watch::{self, Scope};
-use crate::io::cluster::{Cluster, Writer};
+use crate::io::cluster::{Cluster, Restores, Writer};
 use crate::io::metrics::Metrics;
 use crate::io::net::Net;
 use crate::io::probe::Prober;
@@ -48,7 +48,7 @@ pub struct Controller {
 
 impl Controller {
     pub async fn run(self) -> anyhow::Result<()> {
-        let stop = stop_signal()?;
+        let mut stop = std::pin::pin!(stop_signal()?);
         let (install, reader) = (self.config.install.clone(), Arc::new(self.reader));
         let (responder, counters) = (Arc::new(Responder::default()), Arc::new(Metrics::default()));
         let (scrape_sender, scrapes) = mpsc::channel(4);
@@ -65,25 +65,42 @@ impl Controller {
             .clone()
             .unwrap_or_else(|| format!("process-{}-{}", std::process::id(), crate::io::now().unix_seconds()));
         tracing::info!(version = env!("CARGO_PKG_VERSION"), %install, identity, "starting");
-        let (candidate, leadership) = Candidate::new(self.cluster.clone(), install, identity, self.timing);
+        let restores = Restores::default();
+        let (candidate, leadership) =
+            Candidate::new(self.cluster.clone(), install, identity, self.timing, restores.observer());
         let (resign, resigned) = oneshot::channel::<()>();
         let election = tokio::spawn(candidate.run(async { _ = resigned.await }));
 
-        let (input_sender, inputs) = mpsc::channel(256);
-        let watches = watch::all(&self.cluster, &reader, &self.scope, &self.config.service);
-        let engine = Engine::new(self.config, watches.iter().map(|watch| watch.source.clone()));
-        let mut watching: JoinSet<_> = watches.into_iter().map(|watch| watch.run(input_sender.clone())).collect();
+        let start_watching = || {
+            let (sender, inputs) = mpsc::channel(256);
+            let watches = watch::all(&self.cluster, &reader, &self.scope, &self.config.service);
+            let engine = Engine::new(self.config.clone(), watches.iter().map(|watch| watch.source.clone()));
+            let watching: JoinSet<_> =
+                watches.into_iter().map(|watch| watch.run(sender.clone(), restores.clone())).collect();
+            (engine, inputs, watching)
+        };
+        let (engine, inputs, mut watching) = start_watching();
         let fence = leadership.clone();
         let writer =
-            Writer::new(self.cluster.clone(), reader, self.responder_image, self.pod_name, move || fence.holds());
-        let io = Io::new(self.cluster, writer, self.net, self.prober, self.authoritative_dns_port, counters.clone());
+            Writer::new(self.cluster.clone(), reader.clone(), self.responder_image, self.pod_name, move || {
+                fence.holds()
+            });
+        let io =
+            Io::new(self.cluster.clone(), writer, self.net, self.prober, self.authoritative_dns_port, counters.clone());
         let mut driver = Driver::new(engine, io, leadership, responder, counters, inputs, scrapes);
 
-        tokio::select! {
-            () = driver.run_until(stop) => {}
-            // A watch ends only by a bug. Working on from a frozen view would be worse than a restart.
-            Some(Err(error)) = watching.join_next() => return Err(error).context("a watch has failed"),
+        loop {
+            tokio::select! {
+                () = driver.run_until(&mut stop) => break,
+                // A watch ends only by a bug. Working on from a frozen view would be worse than a restart.
+                Some(Err(error)) = watching.join_next() => return Err(error).context("a watch has failed"),
+                () = restores.next() => {}
+            }
+            let (engine, inputs, new_watches) = start_watching();
+            driver.start_again(engine, inputs);
+            watching = new_watches;
         }
+
         tracing::info!("stopping");
         driver.stop_working().await;
         drop(resign);

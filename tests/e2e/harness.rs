@@ -15,7 +15,8 @@ use libtest_mimic::{Arguments, Failed, Trial};
 const TESTS_PER_CORE: usize = 3;
 
 /// Topics with tests of a minute or more. They start first, or the run would end with them alone.
-const SLOW_TOPICS: [&str; 4] = ["kill_points::", "outages::", "noisy_neighbour::", "plain_kubernetes::"];
+const SLOW_TOPICS: [&str; 5] =
+    ["unkind_cluster::a_hundred", "kill_points::", "outages::", "noisy_neighbour::", "plain_kubernetes::"];
 
 thread_local! {
     /// `Some` on a thread that runs a test; then it takes the message of a panic.

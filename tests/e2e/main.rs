@@ -40,6 +40,8 @@ mod stand_ins;
 mod switching;
 mod tenants;
 mod two_installs;
+mod unkind_cluster;
+mod webhooks;
 
 fn main() -> std::process::ExitCode {
     let topics = [
@@ -76,6 +78,8 @@ fn main() -> std::process::ExitCode {
         switching::tests,
         tenants::tests,
         two_installs::tests,
+        unkind_cluster::tests,
+        webhooks::tests,
     ];
     harness::run(topics.iter().flat_map(|tests| tests()).collect())
 }

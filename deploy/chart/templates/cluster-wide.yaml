@@ -10,10 +10,10 @@ rules:
 - {apiGroups: [acme.openshift.io], resources: [acmeissuers, clusteracmeissuers], verbs: [list, watch]}
 - {apiGroups: [acme.openshift.io], resources: [acmeissuers/status, clusteracmeissuers/status], verbs: [patch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [route-acme], verbs: [get]}
-{{- if .Values.secretDelivery }}
-- {apiGroups: [route.openshift.io], resources: [routes/custom-host], verbs: [update]}
-{{- end }}
 {{- include "route-acme.optionalRules" . }}
+{{- if .Values.ingress }}
+- {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list, watch]}
+{{- end }}
 ---
 {{ include "route-acme.binding" (dict "kind" "ClusterRole" "name" .Values.clusterRoleName "controller" .Release.Namespace) }}
 {{- end }}

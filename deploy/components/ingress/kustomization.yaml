@@ -10,6 +10,15 @@ patches:
         apiGroups: [networking.k8s.io]
         resources: [ingresses]
         verbs: [get, list, watch, create, patch, delete]
+# An Ingress's class decides which kind of exposer reaches it. Only a ClusterRole can grant this.
+- target: {kind: ClusterRole, name: openshift-acme}
+  patch: |
+    - op: add
+      path: /rules/-
+      value:
+        apiGroups: [networking.k8s.io]
+        resources: [ingressclasses]
+        verbs: [list, watch]
 - target: {kind: Deployment, name: openshift-acme}
   patch: |
     apiVersion: apps/v1

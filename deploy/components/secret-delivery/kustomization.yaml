@@ -18,13 +18,3 @@ patches:
         apiGroups: [""]
         resources: [secrets]
         verbs: [delete]
-# Some OpenShift releases also ask for this of whoever sets externalCertificate. Project admins
-# lack it, so only the cluster-wide layout can have it.
-- target: {kind: ClusterRole, name: openshift-acme}
-  patch: |
-    - op: add
-      path: /rules/-
-      value:
-        apiGroups: [route.openshift.io]
-        resources: [routes/custom-host]
-        verbs: [update]

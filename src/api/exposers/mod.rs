@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 
 use self::adapter::ExposerAdapter;
 use super::{INSTALL_LABEL, Manifest, Reader, owned_by, resource_of, temporary_labels};
+use crate::model::text::bounded;
 use crate::model::{CHALLENGE_PATH, Exposer, ExposerKind, ExposerManager, ExposerPlan, Labels};
 
-const REVISION: &str = "acme.openshift.io/exposer-revision";
+pub(super) const REVISION: &str = "acme.openshift.io/exposer-revision";
 const PREDECESSOR_LABEL: &str = "acme.openshift.io/exposer-uid";
 
 fn adapter(kind: ExposerKind) -> &'static dyn ExposerAdapter {
@@ -33,19 +34,19 @@ pub fn read(reader: &Reader, kind: ExposerKind, manifest: &Manifest) -> Exposer 
     Exposer {
         preconditions: manifest.preconditions(),
         manager,
-        host: routing.host.to_ascii_lowercase(),
-        path: routing.path.to_owned(),
-        service: routing.service.to_owned(),
+        host: bounded(routing.host).to_ascii_lowercase(),
+        path: bounded(routing.path),
+        service: bounded(routing.service),
         admission: routing.admission,
-        revision: manifest.annotation(REVISION).unwrap_or_default().to_owned(),
+        revision: bounded(manifest.annotation(REVISION).unwrap_or_default()),
     }
 }
 
 pub fn manifest(install: &str, plan: &ExposerPlan) -> Value {
     let adapter = adapter(plan.kind);
-    let labels: Labels = plan.style.labels.iter().cloned().chain(temporary_labels(install)).collect();
+    let labels: Labels = plan.style.labels().into_iter().chain(temporary_labels(install)).collect();
     let defaults = adapter.default_annotations().iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned()));
-    let mut annotations: Labels = defaults.chain(plan.style.annotations.iter().cloned()).collect();
+    let mut annotations: Labels = defaults.chain(plan.style.annotations()).collect();
     annotations.insert(REVISION.to_owned(), plan.revision());
     let metadata = json!({
         "name": plan.key.name,

@@ -53,13 +53,14 @@ pub fn read(
         admission: Admission::Admitted(Arc::default()),
         tls: RouteTls::default(),
         exposer_kinds,
+        class: None,
         exposer_style: ExposerStyle::default(),
         status: status::hint(manifest),
         last_editors: last_editors(manifest),
     };
     if managed {
         match settings(manifest, &mut target.warnings)
-            .and_then(|settings| Ok((settings, exposer_style::read(reader, manifest)?)))
+            .and_then(|settings| Ok((settings, exposer_style::read(reader, manifest, &mut target.warnings)?)))
         {
             Ok((settings, style)) if settings == **DEFAULT_SETTINGS => target.exposer_style = style,
             Ok((settings, style)) => (target.settings, target.exposer_style) = (Arc::new(settings), style),

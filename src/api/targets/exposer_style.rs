@@ -9,9 +9,10 @@ use crate::api::annotations::{
     EXPOSER_ANNOTATIONS, EXPOSER_LABELS, FILTER_ANNOTATIONS, FILTER_LABELS, PREFIX, TLS_ACME, invalid, value,
 };
 use crate::api::{Manifest, Reader, yaml};
-use crate::model::{ExposerStyle, Labels, Problem};
+use crate::model::{ExposerStyle, Labels, Problem, Reason, TextList};
 
 const MAX_FILTER: usize = 1024;
+const MAX_COPIED: usize = 6 * 1024;
 /// All else could break validation: allow lists, rewrites, rate limits, authentication.
 const COPIED_ANNOTATIONS: [&str; 2] = ["haproxy.router.openshift.io/hsts_header", "kubernetes.io/ingress.class"];
 
@@ -24,33 +25,41 @@ fn is_tracking_label(key: &str) -> bool {
             .any(|tool| domain.ends_with(tool))
 }
 
-pub fn read(reader: &Reader, manifest: &Manifest) -> Result<ExposerStyle, Problem> {
-    let build = |own: &Labels, copied: &dyn Fn(&str) -> bool, filter_key: &str, added: &Labels, added_key: &str| {
+/// `warnings` gets a note if the target has more labels than are copied.
+pub fn read(reader: &Reader, manifest: &Manifest, warnings: &mut Vec<Problem>) -> Result<ExposerStyle, Problem> {
+    let is_free = |key: &str| !key.starts_with(PREFIX) && key != reader.annotation && key != TLS_ACME;
+    let entry = |(key, value): (&String, &String)| is_free(key).then(|| format!("{key}={value}"));
+    let mut copy = |own: &Labels, is_copied: fn(&str) -> bool, filter_key: &str| {
         let filter = filter(manifest, filter_key)?;
-        let kept =
-            own.iter().filter(|(key, _)| copied(key) && !filter.as_ref().is_some_and(|filter| filter.is_match(key)));
-        let mut all: Labels = kept.chain(added).map(|(key, value)| (key.clone(), value.clone())).collect();
-        all.extend(pairs(manifest, added_key)?);
-        all.retain(|key, _| !key.starts_with(PREFIX) && *key != reader.annotation && key != TLS_ACME);
-        Ok::<_, Problem>(all.into_iter().collect())
+        let kept = own.iter().filter(|(key, _)| is_copied(key) && !filter.as_ref().is_some_and(|it| it.is_match(key)));
+        let mut entries: Vec<String> = kept.filter_map(entry).collect();
+        if entries.iter().map(String::len).sum::<usize>() > MAX_COPIED {
+            let cause =
+                format!("Only the limit of {MAX_COPIED} bytes of its labels and annotations is copied to exposers");
+            warnings.push(Problem::new(Reason::InvalidAnnotation, cause, format!("Leave some out with {filter_key}")));
+            entries.sort_by_key(String::len);
+        }
+        let mut bytes = 0;
+        entries.retain(|entry| {
+            bytes += entry.len();
+            bytes <= MAX_COPIED
+        });
+        Ok::<TextList, Problem>(entries.into_iter().collect())
+    };
+    let add = |by_flags: &Labels, key: &str| {
+        let own: Vec<String> = pairs(manifest, key)?.iter().filter_map(entry).collect();
+        // YAML's aliases can make a short value long.
+        if own.iter().map(String::len).sum::<usize>() > MAX_COPIED {
+            return Err(invalid(key, &format!("expands to more than the limit of {MAX_COPIED} bytes"), "Shorten it"));
+        }
+        Ok(by_flags.iter().filter_map(entry).chain(own).collect())
     };
     let metadata = &manifest.metadata;
-    let is_copied = |key: &str| COPIED_ANNOTATIONS.contains(&key);
     Ok(ExposerStyle {
-        labels: build(
-            &metadata.labels,
-            &|key| !is_tracking_label(key),
-            FILTER_LABELS,
-            &reader.exposer_labels,
-            EXPOSER_LABELS,
-        )?,
-        annotations: build(
-            &metadata.annotations,
-            &is_copied,
-            FILTER_ANNOTATIONS,
-            &reader.exposer_annotations,
-            EXPOSER_ANNOTATIONS,
-        )?,
+        copied_labels: copy(&metadata.labels, |key| !is_tracking_label(key), FILTER_LABELS)?,
+        copied_annotations: copy(&metadata.annotations, |key| COPIED_ANNOTATIONS.contains(&key), FILTER_ANNOTATIONS)?,
+        added_labels: add(&reader.exposer_labels, EXPOSER_LABELS)?,
+        added_annotations: add(&reader.exposer_annotations, EXPOSER_ANNOTATIONS)?,
         ..ExposerStyle::default()
     })
 }

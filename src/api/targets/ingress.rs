@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::{TargetAdapter, common};
 use crate::api::annotations::{DELIVERY, ROUTER_NAME, SECRET_NAME};
-use crate::api::pool::ROUTERS;
+use crate::api::pool::{ROUTERS, shared};
 use crate::api::{Manifest, Reader, Resource, admission, annotations, is_object_name, items, text};
-use crate::model::text::quoted;
+use crate::model::text::{bounded, quoted};
 use crate::model::{
     Delivery, ExposerKind, MAX_NAMES, Names, ObjectKey, Problem, Reason, Site, Target, TargetKind, Want, is_dns_label,
     is_wildcard, normal_host, wildcard_over, wording,
@@ -16,7 +16,7 @@ use crate::model::{
 
 const CERT_MANAGER: [&str; 2] = ["cert-manager.io/issuer", "cert-manager.io/cluster-issuer"];
 const MAX_ENTRIES: usize = 50;
-/// On OpenShift an Ingress is served by way of a generated Route, so its exposer is a Route too.
+/// Where OpenShift serves an Ingress by way of a generated Route, its exposer is a Route too.
 const EXPOSER_KINDS: &[ExposerKind] = &[ExposerKind::Route, ExposerKind::Ingress];
 
 pub struct Ingress;
@@ -52,7 +52,10 @@ fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
             entries.iter().take(MAX_ENTRIES).filter_map(|entry| reliance(&target.key, entry, &rules)).collect();
         return Some(target);
     }
-    target.exposer_style.ingress_class = manifest.spec["ingressClassName"].as_str().map(Into::into);
+    let class = manifest.spec["ingressClassName"].as_str();
+    target.exposer_style.ingress_class = class.map(Into::into);
+    // The older annotation wins, as it does for OpenShift.
+    target.class = manifest.annotation("kubernetes.io/ingress.class").or(class).map(|class| shared(&bounded(class)));
     target.exposer_style.plain_http = manifest.annotation("route.openshift.io/termination") == Some("passthrough");
     let for_routes = [DELIVERY, SECRET_NAME, ROUTER_NAME].into_iter().filter(|key| manifest.annotation(key).is_some());
     target.warnings.extend(

@@ -8,10 +8,10 @@ use crate::api::annotations::{self, DELIVERY, ROUTER_NAME, SECRET_NAME, invalid}
 use crate::api::pem::{self, KeyCheck, KeyPairPem};
 use crate::api::pool::CERTIFICATES;
 use crate::api::{Manifest, Reader, Resource, admission, text};
-use crate::model::text::printable;
+use crate::model::text::{bounded, printable};
 use crate::model::{
-    Delivery, ExposerKind, Names, Problem, Reason, RouteTls, Target, TargetKind, Want, normal_host, wildcard_over,
-    wording,
+    Delivery, ExposerKind, MAX_NAMES, Names, Problem, Reason, RouteTls, Target, TargetKind, Want, normal_host,
+    wildcard_over, wording,
 };
 
 /// The fields of `spec.tls` that are ours.
@@ -44,7 +44,7 @@ impl TargetAdapter for Route {
         if target.managed {
             read_spec(reader, manifest, &mut target);
         } else if let Some((secret, hosts)) = external.zip(names(manifest, &[]).ok()) {
-            target.relies_on = [(target.key.secret_beside(secret), hosts)].into();
+            target.relies_on = [(target.key.secret_beside(&bounded(secret)), hosts)].into();
         }
         Some(target)
     }
@@ -110,17 +110,21 @@ fn read_spec(reader: &Reader, manifest: &Manifest, target: &mut Target) {
     // The router may have refused it for a fault in the private part of the key.
     let key_check = if target.admission.refused_for_tls() { KeyCheck::Full } else { reader.key_check };
     let certificate = pem::inspect(text(&tls["certificate"]), text(&tls["key"]), key_check);
+    let names = names(manifest, &routers);
     target.tls = RouteTls {
         present: tls.is_object(),
-        certificate: certificate.ok().map(|found| CERTIFICATES.share(found)),
+        certificate: certificate.ok().map(|mut found| {
+            found.drop_excess_names(names.as_ref().unwrap_or(&Names::default()));
+            CERTIFICATES.share(found)
+        }),
         has_key: !text(&tls["key"]).trim().is_empty(),
-        external: tls["externalCertificate"]["name"].as_str().map(Into::into),
+        external: tls["externalCertificate"]["name"].as_str().map(|name| bounded(name).into()),
     };
     // Only here do the hosts differ from the certificate's names, or from router to router.
     if text(&manifest.spec["host"]).is_empty() || manifest.spec["wildcardPolicy"] == "Subdomain" {
         target.sites = Some(admission::sites(manifest, &routers));
     }
-    match names(manifest, &routers) {
+    match names {
         Ok(names) if names.is_empty() => {}
         Ok(names) => {
             let (delivery, secret) = delivery(manifest, target.exposer_style.plain_http).unwrap_or_else(|fault| {
@@ -156,7 +160,7 @@ fn generated(reader: &Reader, mut target: Target, ingress: &str) -> Option<Targe
 
 fn names(manifest: &Manifest, routers: &[String]) -> Result<Names, Problem> {
     let wildcard = manifest.spec["wildcardPolicy"] == "Subdomain";
-    let normal = admission::hosts(manifest, routers).into_iter().map(|typed| {
+    let normal = admission::hosts(manifest, routers).into_iter().take(MAX_NAMES + 1).map(|typed| {
         let host = normal_host(typed).map_err(|why| wording::invalid_host(typed, why))?;
         Ok(if wildcard { wildcard_over(&host).unwrap_or(host) } else { host })
     });

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Cache;
+use super::budgets::Kind;
 use super::index::Age;
+use super::limits;
 use super::store::Store;
 use crate::engine::key::ReconcileKey;
 use crate::model::{
@@ -28,7 +30,38 @@ struct Affected {
 }
 
 /// Returns the keys to reconcile.
-pub fn apply(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
+pub fn apply(cache: &mut Cache, mut change: Change) -> Vec<ReconcileKey> {
+    let namespace = change.key.namespace.clone();
+    let was_incomplete = cache.budgets.is_incomplete(&namespace);
+    limits::fit(cache, &mut change, false);
+    let mut keys = put(cache, change);
+    if was_incomplete && !cache.budgets.is_incomplete(&namespace) {
+        return all_keys(cache);
+    }
+    let due = limits::due_for_reread(cache, &namespace);
+    keys.extend(due.iter().filter_map(|key| own_key(key, cache.store.get(key)?)));
+    keys
+}
+
+/// For when the first lists have ended. Targets were counted in the order in which they came, and perhaps before
+/// their records. So in a namespace that is past its limit, the room is handed out again.
+pub fn give_records_precedence(cache: &mut Cache) {
+    for namespace in cache.budgets.namespaces_with_cuts(Kind::WantedNames) {
+        let cuts = cache.budgets.edit(&namespace, Kind::WantedNames, |budget| std::mem::take(&mut budget.cuts));
+        let objects = Role::targets().flat_map(|role| cache.store.range(role, Some(&namespace)));
+        let targets: Vec<_> =
+            objects.filter_map(|(_, object)| object.as_target().filter(|target| target.managed).cloned()).collect();
+        for target in targets {
+            let (key, version) = (target.key.clone(), target.preconditions.version);
+            let mut change = Change { key, version, object: Some(Object::Target(target)) };
+            limits::fit(cache, &mut change, true);
+            put(cache, change);
+        }
+        limits::restore_cuts(cache, &namespace, cuts.into_iter().collect());
+    }
+}
+
+fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
     let (key, after) = (change.key.clone(), change.object.clone());
     let before = cache.store.put(change);
     let (before, after, mut affected) = (before.as_ref(), after.as_ref(), Affected::default());
@@ -43,6 +76,7 @@ pub fn apply(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
                 |object: Option<&Object>| object?.as_issuer().map(|issuer| (issuer.rank, issuer.revision.clone()));
             if substance(before) != substance(after) {
                 let namespace = (!cache.is_shared(&key)).then_some(&key.namespace);
+                cache.shared_issuer_edits += u64::from(namespace.is_none());
                 affected.certificates.extend(cache.index.certificates(namespace).cloned());
             }
         }
@@ -56,7 +90,8 @@ pub fn apply(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
             affected.others.extend(backends.map(|(key, _)| ReconcileKey::Backend(key.clone())));
         }
         Role::PredecessorLock if before.is_some() != after.is_some() => affected.others = all_keys(cache),
-        Role::Backend | Role::PredecessorLock => {}
+        Role::IngressClass if before != after => affected.others = all_keys(cache),
+        Role::Backend | Role::PredecessorLock | Role::IngressClass => {}
     }
     let Affected { mut certificates, mut others } = affected;
     for object in before.into_iter().chain(after) {

@@ -1,11 +1,14 @@
 //! What the watches have shown.
 
+mod budgets;
 mod changes;
 mod freshness;
 mod index;
+mod limits;
 mod objects;
 mod store;
 
-pub use self::changes::{all_keys, apply};
+pub use self::changes::{all_keys, apply, give_records_precedence};
 pub use self::freshness::WatchFreshness;
+pub use self::limits::due_for_reread;
 pub use self::objects::Cache;

@@ -1,16 +1,18 @@
 //! The cached objects, by what they are.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use strum::VariantArray;
 
+use super::budgets::Budgets;
 use super::freshness::WatchFreshness;
 use super::index::Index;
 use super::store::Store;
 use crate::engine::config::Config;
 use crate::model::{
     Certificate, CertificateKey, Exposer, ExposerKind, Issuer, Object, ObjectKey, Record, Replicas, Revocation, Role,
-    StoredRecord, Target, Time, Want,
+    Source, StoredRecord, Target, Time, Want,
 };
 
 pub struct Cache {
@@ -21,16 +23,37 @@ pub struct Cache {
     records_readable: bool,
     /// The kinds of exposer whose API the cluster lacks.
     missing_apis: Vec<ExposerKind>,
+    /// The watches of targets that cannot be read now.
+    unreadable: BTreeSet<Source>,
+    pub budgets: Budgets,
+    /// Grows with each edit of a shared issuer.
+    pub shared_issuer_edits: u64,
 }
 
 impl Cache {
     pub fn new(config: Config) -> Self {
-        let (store, index, freshness) = Default::default();
-        Self { config, store, index, freshness, records_readable: true, missing_apis: Vec::new() }
+        let (store, index, freshness, missing_apis, unreadable, budgets) = Default::default();
+        Self {
+            config,
+            store,
+            index,
+            freshness,
+            records_readable: true,
+            missing_apis,
+            unreadable,
+            budgets,
+            shared_issuer_edits: 0,
+        }
     }
 
     /// Returns whether this changes anything that reconciles depend on.
-    pub fn set_available(&mut self, role: Role, readable: bool, api_exists: bool) -> bool {
+    pub fn set_available(&mut self, source: Source, readable: bool, api_exists: bool) -> bool {
+        let role = source.role;
+        if readable {
+            self.unreadable.remove(&source);
+        } else if role.target_kind().is_some() {
+            self.unreadable.insert(source);
+        }
         if role == Role::Record {
             return std::mem::replace(&mut self.records_readable, readable) != readable;
         }
@@ -41,13 +64,29 @@ impl Cache {
         existed != api_exists
     }
 
+    pub fn shows_all_targets_in(&self, namespace: &Arc<str>) -> bool {
+        !self.unreadable.iter().any(|source| source.namespace.as_ref().is_none_or(|only| only == namespace))
+    }
+
     pub fn records_are_readable(&self) -> bool {
         self.records_readable
     }
 
     /// None if the cluster has no API for any exposer that could reach the target.
     pub fn exposer_kind_for(&self, target: &Target) -> Option<ExposerKind> {
-        target.exposer_kinds.iter().copied().find(|kind| !self.missing_apis.contains(kind))
+        let reaches = |kind: &ExposerKind| match kind {
+            ExposerKind::Route => target.class.as_ref().is_none_or(|class| self.class_makes_routes(class)),
+            ExposerKind::Ingress => true,
+        };
+        target.exposer_kinds.iter().copied().filter(reaches).find(|kind| !self.missing_apis.contains(kind))
+    }
+
+    /// A project admin's install may not read the classes. It goes by the names that OpenShift gives its own.
+    fn class_makes_routes(&self, class: &Arc<str>) -> bool {
+        match self.store.get(&ObjectKey::new(Role::IngressClass, "", class.clone())) {
+            Some(Object::IngressClass { makes_routes }) => *makes_routes,
+            _ => class.starts_with("openshift-"),
+        }
     }
 
     pub fn managed_targets(&self) -> impl Iterator<Item = &Target> {

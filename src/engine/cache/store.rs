@@ -16,8 +16,8 @@ struct Entry {
 struct Watch {
     /// The watch has shown every change up to this version.
     reached: u64,
-    /// The number and version of a list in progress.
-    listing: Option<(u32, u64)>,
+    /// The number of a list in progress.
+    listing: Option<u32>,
 }
 
 #[derive(Default)]
@@ -73,8 +73,7 @@ impl Store {
         let source = self.source_of(&change.key);
         let watch = self.watches.entry(source).or_default();
         let reached = watch.reached;
-        // Versions run backwards when etcd is restored.
-        let rewound = watch.listing.is_some_and(|(_, version)| version < reached);
+
         if watch.listing.is_none() {
             watch.reached = reached.max(change.version);
         }
@@ -83,7 +82,7 @@ impl Store {
         };
         entry.list = self.lists;
         let unchanged = change.version == entry.version && change.object.is_some();
-        rewound || (!unchanged && (change.version >= entry.version || entry.version <= reached))
+        !unchanged && (change.version >= entry.version || entry.version <= reached)
     }
 
     /// Whether to take what a write returned: not if the watch has already shown it, or its end.
@@ -102,19 +101,19 @@ impl Store {
         change.version > reached && held.is_none_or(|held| change.version > held)
     }
 
-    pub fn begin_list(&mut self, source: Source, version: u64) {
+    pub fn begin_list(&mut self, source: Source) {
         self.lists += 1;
-        self.watches.entry(source).or_default().listing = Some((self.lists, version));
+        self.watches.entry(source).or_default().listing = Some(self.lists);
     }
 
     /// Returns the removals of what the list did not hold.
-    pub fn end_list(&mut self, source: &Source) -> Vec<Change> {
+    pub fn end_list(&mut self, source: &Source, version: u64) -> Vec<Change> {
         let watch = self.watches.entry(source.clone()).or_default();
-        let Some((number, version)) = watch.listing.take() else {
+        let Some(number) = watch.listing.take() else {
             return Vec::new();
         };
-        let rewound = version < std::mem::replace(&mut watch.reached, version);
-        self.removals(source, |entry| entry.list < number && (rewound || entry.version <= version))
+        watch.reached = version;
+        self.removals(source, |entry| entry.list < number && entry.version <= version)
     }
 
     pub fn all_gone(&self, source: &Source) -> Vec<Change> {
@@ -148,13 +147,13 @@ mod tests {
     }
 
     fn listed(version: u64, objects: &[Change], store: &mut Store) -> Vec<Change> {
-        store.begin_list(SOURCE, version);
+        store.begin_list(SOURCE);
         for object in objects {
             if store.admit_watched(object) {
                 store.put(object.clone());
             }
         }
-        store.end_list(&SOURCE)
+        store.end_list(&SOURCE, version)
     }
 
     #[test]
@@ -182,15 +181,5 @@ mod tests {
         store.put(change("new", 30, true));
         let gone = listed(20, &[change("kept", 6, true)], &mut store);
         assert_eq!(gone, [change("old", 0, false)]);
-    }
-
-    #[test]
-    fn a_list_from_a_restored_cluster_overrules_everything() {
-        let mut store = Store::default();
-        listed(100, &[], &mut store);
-        store.put(change("a", 120, true));
-        store.put(change("b", 121, true));
-        assert_eq!(listed(50, &[change("a", 40, true)], &mut store), [change("b", 0, false)]);
-        assert_eq!(store.get(&change("a", 0, false).key), change("a", 40, true).object.as_ref());
     }
 }

@@ -3,6 +3,7 @@
 use crate::engine::config::Config;
 use crate::model::{
     Backoff, Duration, Failure, Problem, RateLimit, Time, days, doubling, hours, millis, minutes, push_recent, seconds,
+    wording,
 };
 
 /// Enough history for [`next_validation`].
@@ -81,22 +82,43 @@ pub fn next_validation(failed: &[Time], check_passes: bool) -> Time {
     hourly.max(room_from(failed, if check_passes { 2 } else { 1 }, days(1)))
 }
 
-/// How long one operation waits before it is tried again.
+/// How long one operation waits before it is tried again. At the API server, a write that keeps failing is
+/// made at most nine times in the first minute, since each one runs the cluster's webhooks.
 pub fn retry_delay(failure: &Failure, at_api_server: bool, failures_before: u32) -> Duration {
     let asked = failure.retry_after().unwrap_or_default().min(hours(24));
-    // Quick at first, for a user who is watching; then slow enough to be left for days.
-    let quick_then_slow = |quick: Duration, slow: Duration| {
-        let early = doubling(seconds(1), failures_before, quick);
-        early.max(doubling(seconds(1), failures_before.saturating_sub(20), slow))
-    };
+    let quadrupling = |first, most| doubling(first, failures_before.saturating_mul(2), most);
+    // Slow enough in the end to be left for days.
+    let later = |most| doubling(seconds(1), failures_before.saturating_sub(20), most);
     match failure {
         Failure::Stale(_) if failures_before == 0 => Duration::ZERO,
-        Failure::Stale(_) => doubling(millis(10), failures_before, seconds(5)),
-        Failure::Unavailable { .. } if at_api_server => doubling(millis(250), failures_before, seconds(10)).max(asked),
+        Failure::Stale(_) => quadrupling(millis(10), seconds(20)),
+        Failure::Unavailable { .. } if at_api_server => quadrupling(millis(250), seconds(15)).max(asked),
         Failure::Unavailable { .. } => doubling(seconds(1), failures_before, minutes(1)).max(asked),
-        Failure::Refused(_) if at_api_server => quick_then_slow(seconds(5), minutes(1)),
-        Failure::Refused(_) => quick_then_slow(seconds(10), minutes(2)),
+        Failure::Refused(_) if at_api_server => {
+            (seconds(3) * failures_before.min(6)).max(seconds(1)).max(later(minutes(1)))
+        }
+        Failure::Refused(_) => doubling(seconds(1), failures_before, seconds(10)).max(later(minutes(2))),
         Failure::Ca { .. } => doubling(seconds(1), failures_before, minutes(5)).max(asked),
+    }
+}
+
+/// What to report of an operation's failure. One that is likely to pass by itself must come again first.
+pub fn problem_to_report(failure: &Failure, failures_before: u32) -> Option<Problem> {
+    match failure {
+        Failure::Stale(_) => (failures_before >= 5).then(wording::write_keeps_conflicting),
+        Failure::Unavailable { .. } if failures_before == 0 => None,
+        _ => failure.problem(),
+    }
+}
+
+/// How long a write waits that has been made again this often, because something undoes it.
+/// A site is down without its certificate, so the delay of a delivery grows more slowly.
+pub fn repeat_delay(repeats: u32, delivers_certificate: bool) -> Duration {
+    match (delivers_certificate, repeats) {
+        (true, ..5) | (false, ..3) => Duration::ZERO,
+        (true, ..20) => millis(250) * (repeats - 4),
+        (true, _) => doubling(seconds(5), repeats - 20, minutes(5)),
+        (false, _) => doubling(seconds(2), repeats - 3, minutes(5)),
     }
 }
 
@@ -142,17 +164,29 @@ mod tests {
     }
 
     #[test]
+    fn a_write_that_is_undone_is_repeated_ever_more_slowly() {
+        for (case, repeats, delivers, want) in [
+            ("a certificate is restored five times at once", 4, true, Duration::ZERO),
+            ("and then within seconds", 19, true, millis(3750)),
+            ("any other write slows down sooner", 3, false, seconds(2)),
+            ("none waits for more than five minutes", 99, true, minutes(5)),
+        ] {
+            assert_eq!(repeat_delay(repeats, delivers), want, "{case}");
+        }
+    }
+
+    #[test]
     fn an_operation_is_retried_by_the_kind_of_its_failure() {
         let down = |retry_after| Failure::Unavailable { problem: backoff().problem, retry_after };
         let refused = || Failure::Refused(backoff().problem);
         for (case, failure, at_api_server, failures_before, want) in [
             ("a first conflict is retried at once", Failure::Stale(None), true, 0, Duration::ZERO),
-            ("repeated conflicts slow down to 5 s", Failure::Stale(None), true, 20, seconds(5)),
-            ("an API server that is down is asked every 10 s", down(None), true, 20, seconds(10)),
+            ("repeated conflicts slow down to 20 s", Failure::Stale(None), true, 20, seconds(20)),
+            ("an API server that is down is asked every 15 s", down(None), true, 20, seconds(15)),
             ("a CA that is down is asked every minute", down(None), false, 20, minutes(1)),
             ("Retry-After is obeyed", down(Some(hours(2))), false, 0, hours(2)),
             ("Retry-After counts for at most a day", down(Some(days(9))), false, 0, days(1)),
-            ("a refusal is retried soon at first", refused(), true, 10, seconds(5)),
+            ("a refusal is retried soon at first", refused(), true, 1, seconds(3)),
             ("a refusal that lasts is retried every minute", refused(), true, 40, minutes(1)),
         ] {
             assert_eq!(retry_delay(&failure, at_api_server, failures_before), want, "{case}");

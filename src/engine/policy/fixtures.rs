@@ -90,6 +90,7 @@ pub fn target(delivery: Delivery) -> Target {
         admission: Admission::Admitted(["default".to_owned()].into()),
         tls: RouteTls::default(),
         exposer_kinds: &[ExposerKind::Route],
+        class: None,
         exposer_style: ExposerStyle::default(),
         status: StatusHint::default(),
         last_editors: None,

@@ -53,8 +53,8 @@ pub struct Candidate<'a> {
     pub need: Need,
     /// Whether the record's certificate is from the CA that would be asked, as far as we know.
     pub renews_at_same_ca: bool,
-    /// The digest of what is asked for now.
-    pub request: &'a str,
+    /// Whether what is asked for now is what failed last.
+    pub asks_the_same: bool,
     /// The latest `renew` annotation whose time has come.
     pub renew_request: Option<Time>,
     /// When the namespace may order again, if this order counts against its share of a shared account.
@@ -120,8 +120,8 @@ fn namespace_share(candidate: &Candidate<'_>) -> Option<Closed> {
 
 fn backoff(candidate: &Candidate<'_>) -> Option<Closed> {
     let backoff = candidate.record.backoff.as_deref()?;
-    let asked_anew = backoff.request != candidate.request
-        || candidate.renew_request.is_some_and(|time| time > candidate.record.last_attempt);
+    let asked_anew =
+        !candidate.asks_the_same || candidate.renew_request.is_some_and(|time| time > candidate.record.last_attempt);
     let scheduled = if asked_anew { backoff.at } else { backoff.until };
     let preflight_from = backoff.check_failed.then(|| {
         let soonest = backoff.at + doubling(seconds(1), backoff.failures.saturating_sub(1), hours(1));
@@ -163,7 +163,7 @@ mod tests {
             record,
             need,
             renews_at_same_ca: false,
-            request: "request",
+            asks_the_same: true,
             renew_request: None,
             next_for_namespace: None,
         }
@@ -238,7 +238,7 @@ mod tests {
             ),
             ("a back-off holds the same request", failed(|_| ()), Need::Missing, |_| (), plain_backoff(day(11.))),
             ("a back-off that is over holds nothing", failed(|it| it.until = day(10.2)), Need::Missing, |_| (), None),
-            ("another request ends a back-off", failed(|_| ()), Need::Missing, |it| it.request = "other", None),
+            ("another request ends a back-off", failed(|_| ()), Need::Missing, |it| it.asks_the_same = false, None),
             (
                 "a new `renew` ends a back-off",
                 failed(|_| ()),
@@ -250,7 +250,7 @@ mod tests {
                 "nothing lifts the limit on failed validations",
                 failed(four_failures),
                 Need::Missing,
-                |it| it.request = "other",
+                |it| it.asks_the_same = false,
                 plain_backoff(day(10.5) + minutes(59)),
             ),
             (

@@ -124,7 +124,7 @@ pub fn need(
 mod tests {
     use super::super::fixtures::*;
     use super::*;
-    use crate::engine::policy::issuer::Move;
+    use crate::engine::policy::issuer::{Preference, choose};
     use crate::model::Trust::{self, IssuerBundle, OurRoots, Untrusted};
     use crate::model::{Certificate, ChainVerification, KeyAlgorithm, Names, Provenance, Window};
 
@@ -230,14 +230,8 @@ mod tests {
             ("another profile does", |it| it.request.profile = Some("shortlived".into()), Some(Need::OtherProfile)),
         ];
         for (case, edit, want) in rows {
-            let request = Request {
-                issuer: issuer("live", 0).into(),
-                choice: None,
-                why_issuer: Move::Named,
-                key_algorithm: KeyAlgorithm::default(),
-                profile: None,
-                digest: String::new(),
-            };
+            let chosen = choose(&[&issuer("live", 0).into()], &Preference::default(), [].iter()).unwrap();
+            let request = Request::new(chosen, &Settings::default(), &record(), KeyAlgorithm::default()).unwrap();
             let it = with(
                 Case { record: record(), settings: Settings::default(), request, refused: false, now: day(10.) },
                 edit,

@@ -1,9 +1,11 @@
 //! What is asked of a CA for one certificate.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use super::issuer::{Chosen, Move};
-use crate::model::{Choice, Issuer, KeyAlgorithm, Problem, Record, SelfCheck, Settings, short_digest};
+use super::solver;
+use crate::model::{Choice, Issuer, KeyAlgorithm, Names, Problem, Record, SelfCheck, Settings, short_digest};
 
 pub struct Request {
     pub issuer: Arc<Issuer>,
@@ -13,8 +15,11 @@ pub struct Request {
     pub why_issuer: Move,
     pub key_algorithm: KeyAlgorithm,
     pub profile: Option<String>,
-    /// Changes with the issuer, the key algorithm, the profile and the self check.
-    pub digest: String,
+    self_check: SelfCheck,
+    namespace: Arc<str>,
+    names: Names,
+    /// Only a certificate that needs an order asks for it.
+    digest: OnceCell<String>,
 }
 
 impl Request {
@@ -30,20 +35,50 @@ impl Request {
         let inherited = record.current.as_ref().and_then(|current| current.certificate.key_algorithm);
         let key_algorithm = settings.key_algorithm.or(inherited).unwrap_or(default_key);
         let profile = settings.profile.clone().or_else(|| spec.profile.clone());
-        let digest = digest(&issuer, key_algorithm, profile.as_deref(), settings.self_check);
-        Ok(Self { issuer, choice, why_issuer, key_algorithm, profile, digest })
+        let (self_check, namespace, names) = (settings.self_check, record.namespace.clone(), record.names.clone());
+        Ok(Self {
+            issuer,
+            choice,
+            why_issuer,
+            key_algorithm,
+            profile,
+            self_check,
+            namespace,
+            names,
+            digest: OnceCell::new(),
+        })
     }
-}
 
-/// Records store this. Another encoding would drop every order in flight, and end every back-off, at an upgrade.
-fn digest(issuer: &Issuer, key_algorithm: KeyAlgorithm, profile: Option<&str>, self_check: SelfCheck) -> String {
-    let profile = profile.map_or_else(|| "None".to_owned(), |name| format!("Some({name:?})"));
-    let self_check = match self_check {
-        SelfCheck::Auto => "Auto",
-        SelfCheck::Required => "Required",
-        SelfCheck::Off => "Off",
-    };
-    short_digest(&[&issuer.revision, &format!("{} {key_algorithm} {profile} {self_check}", issuer.key)])
+    /// Records store this. It changes only with what an order for these names depends on, since a change
+    /// drops the order in flight and ends the back-off.
+    pub fn digest(&self) -> &str {
+        self.digest.get_or_init(|| {
+            let issuer = &self.issuer;
+            let account =
+                issuer.spec.iter().flat_map(|spec| [&spec.directory_url].into_iter().chain(&spec.account_secret_name));
+            let mut parts = vec![issuer.preconditions.uid.to_string(), self.settings_as_text()];
+            parts.extend(
+                account.cloned().chain(self.names.iter().map(|name| solver::describe(issuer, name, &self.namespace))),
+            );
+            short_digest(&parts)
+        })
+    }
+
+    /// Whether a stored digest is this request's. Earlier releases made it from the whole issuer.
+    pub fn has_digest(&self, stored: &str) -> bool {
+        stored == self.digest() || stored == short_digest(&[&self.issuer.revision, &self.settings_as_text()])
+    }
+
+    /// Another encoding would drop every order in flight, and end every back-off, at an upgrade.
+    fn settings_as_text(&self) -> String {
+        let profile = self.profile.as_ref().map_or_else(|| "None".to_owned(), |name| format!("Some({name:?})"));
+        let self_check = match self.self_check {
+            SelfCheck::Auto => "Auto",
+            SelfCheck::Required => "Required",
+            SelfCheck::Off => "Off",
+        };
+        format!("{} {} {profile} {self_check}", self.issuer.key, self.key_algorithm)
+    }
 }
 
 #[cfg(test)]
@@ -51,9 +86,10 @@ mod tests {
     use super::super::fixtures::*;
     use super::super::issuer::{Preference, choose};
     use super::*;
+    use crate::model::{Dns01, Empty, IssuerSpec, Solver};
 
     #[test]
-    fn the_digest_is_made_from_the_text_that_format_1_used() {
+    fn a_digest_that_format_1_stored_still_matches() {
         let set = |edit: fn(&mut Settings)| with(Settings::default(), edit);
         let (new, renewed) = (Record::default(), record());
         for (case, settings, record, text) in [
@@ -76,7 +112,42 @@ mod tests {
         ] {
             let chosen = choose(&[&issuer("live", 0).into()], &Preference::default(), [].iter()).unwrap();
             let request = Request::new(chosen, &settings, record, KeyAlgorithm::Rsa4096).unwrap();
-            assert_eq!(request.digest, short_digest(&["revision", &format!("acme/live {text}")]), "{case}");
+            assert!(request.has_digest(&short_digest(&["revision", &format!("acme/live {text}")])), "{case}");
+            assert!(!request.has_digest(&short_digest(&["another", &format!("acme/live {text}")])), "{case}");
+        }
+    }
+
+    #[test]
+    fn only_an_edit_that_matters_to_the_order_changes_the_digest() {
+        fn solver(zone: &str, namespace: &str) -> Solver {
+            Solver {
+                dns_zones: vec![zone.into()],
+                namespaces: vec![namespace.into()],
+                dns01: Some(Dns01::default()),
+                ..Solver::default()
+            }
+        }
+        fn with_solver(spec: &mut IssuerSpec, solver: Solver) {
+            spec.solvers = vec![Solver { http01: Some(Empty {}), ..Solver::default() }, solver];
+        }
+        let digest = |edit: fn(&mut IssuerSpec)| {
+            let issuer = with(issuer("live", 0), |issuer| edit(issuer.spec.as_mut().unwrap()));
+            let chosen = choose(&[&issuer.into()], &Preference::default(), [].iter()).unwrap();
+            Request::new(chosen, &Settings::default(), &record(), KeyAlgorithm::Rsa4096).unwrap().digest().to_owned()
+        };
+        let edits: [(_, fn(&mut IssuerSpec), _); 9] = [
+            ("a contact does not", |spec| spec.contacts.push("mailto:a@shop.test".into()), false),
+            ("nor a bundle of roots", |spec| spec.ca_bundle = Some("roots".into()), false),
+            ("nor the preferred chain", |spec| spec.preferred_chain = Some("root".into()), false),
+            ("nor a solver for another zone", |spec| with_solver(spec, solver("example", "shop")), false),
+            ("a solver for its zone does", |spec| with_solver(spec, solver("test", "shop")), true),
+            ("so does losing the grant", |spec| with_solver(spec, solver("test", "blog")), true),
+            ("so does another CA", |spec| spec.directory_url = directory("other"), true),
+            ("another account", |spec| spec.account_secret_name = Some("other".into()), true),
+            ("and another profile", |spec| spec.profile = Some("short".into()), true),
+        ];
+        for (case, edit, changes) in edits {
+            assert_eq!(digest(edit) != digest(|_| ()), changes, "{case}");
         }
     }
 }

@@ -18,6 +18,8 @@ pub enum Access {
 pub struct Surroundings {
     /// An object that we do not manage, and a name of its that our certificate would not have.
     pub lost_name: Option<(ObjectKey, String)>,
+    /// Whether it would lose a name, in a namespace of which we do not see every object.
+    pub may_lose_name: bool,
     /// Whether something has put back what we overwrote.
     pub undone: bool,
     /// Whether a target that wants the Secret says `replace`.
@@ -58,7 +60,7 @@ pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Wa
             "another tool has undone what route-acme wrote to it",
             "Name another Secret, or stop that tool and delete this Secret",
         ),
-        (None, None) if !secret.holds_foreign_pair => Access::Own,
+        (None, None) if !secret.holds_foreign_pair && !around.may_lose_name => Access::Own,
         _ if around.replace => Access::Taken,
         (Some(why), _) => conflict(why, &format!("Name another Secret, or delete that one. {OR_REPLACE}")),
         (None, Some((user, name))) => conflict(
@@ -68,6 +70,10 @@ pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Wa
                 quoted(&user.name)
             ),
             &format!("Annotate that {} too, or name another Secret. {OR_REPLACE}", user.role),
+        ),
+        (None, None) if around.may_lose_name => conflict(
+            "it has other names too, and the namespace has too many hosts to tell which object needs them",
+            &format!("Name another Secret. {OR_REPLACE}"),
         ),
         (None, None) => conflict("someone else has written to it", &format!("Name another Secret. {OR_REPLACE}")),
     }
@@ -132,6 +138,13 @@ mod tests {
                 ["blog", "Taken"],
             ),
             ("that goes for our own too", secret(Us, None), SharedSecret, relied_on(), ["blog", "Taken"]),
+            (
+                "nor one that a user we cannot see may need",
+                secret(Nobody, None),
+                SharedSecret,
+                Surroundings { may_lose_name: true, ..alone() },
+                ["too many hosts", "Taken"],
+            ),
             ("a backup is left alone", secret(Backup, None), SharedSecret, alone(), ["was replaced", "Taken"]),
             ("a pair put into a taken one is not ours", put_back, OwnSecret, alone(), ["someone else", "Taken"]),
             ("a write that was undone is not made again", secret(Nobody, None), SharedSecret, undone(), ["undone"; 2]),

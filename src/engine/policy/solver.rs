@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{CertificateKey, DnsAccess, Empty, Issuer, Labels, Problem, Solver, in_zone, is_wildcard, wording};
+use crate::model::{
+    CertificateKey, DnsAccess, Empty, Issuer, Labels, Problem, Solver, in_zone, is_wildcard, short_digest, wording,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ChosenSolver {
@@ -33,6 +35,21 @@ pub fn choose_all(issuer: &Issuer, key: &CertificateKey, labels: Option<&Labels>
         }
     }
     (solvers, problems)
+}
+
+/// A text that changes whenever an edit of the issuer may change the name's solver. It goes into a stored digest.
+pub fn describe(issuer: &Issuer, name: &str, namespace: &str) -> String {
+    let for_name =
+        issuer.spec.iter().flat_map(|spec| &spec.solvers).filter(|solver| zone_match(solver, name).is_some());
+    // The namespace's labels are not known here, so a solver with a selector may be the one.
+    let by_labels: Vec<_> =
+        for_name.filter_map(|solver| Some((solver.namespace_selector.as_ref()?, &solver.dns01))).collect();
+    let chosen = choose(issuer, name, namespace, None).ok().map(|solver| match solver {
+        ChosenSolver::Http01 => ("http01", None),
+        ChosenSolver::Dns01(access) => ("dns01", Some(access.provider)),
+        ChosenSolver::Preauthorized => ("preauthorized", None),
+    });
+    short_digest(&[serde_json::to_vec(&(chosen, by_labels)).unwrap_or_default()])
 }
 
 fn choose(issuer: &Issuer, name: &str, namespace: &str, labels: Option<&Labels>) -> Result<ChosenSolver, Problem> {

@@ -2,12 +2,12 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
+use super::cleanup::Cleanup;
 use crate::engine::key::ReconcileKey;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::Flow;
 use crate::model::{
-    BackendForm, ClusterEffect, Duration, Effect, Failure, Object, ObjectKey, Preconditions, Problem, Reply, Time,
-    millis, seconds,
+    BackendForm, ClusterEffect, Duration, Effect, Failure, Object, ObjectKey, Problem, Reply, Time, millis, seconds,
 };
 
 /// Spares a burst of orders from making it again for each.
@@ -22,6 +22,8 @@ pub struct State {
     wanted_since: Option<Time>,
     idle_since: Option<Time>,
     ensured: Option<Ensured>,
+    refusals: usize,
+    cleanup: Cleanup,
 }
 
 #[derive(PartialEq)]
@@ -33,12 +35,16 @@ struct Ensured {
 
 pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     for finished in ctx.operations.take_finished() {
+        state.cleanup.absorb(ctx, &finished);
         let Effect::Cluster(ClusterEffect::EnsureBackend { form, .. }) = finished.effect else { continue };
         match finished.outcome {
             Ok(Reply::Backend { waiting, .. }) => state.ensured = Some(Ensured { form, at: ctx.now, waiting }),
             Ok(Reply::EndpointsForbidden) => ctx.shared.backends.set_needs_pod(&key.namespace, true),
             // The right that gets mended may be the one for EndpointSlices.
-            Err(Failure::Refused(_)) => ctx.shared.backends.set_needs_pod(&key.namespace, false),
+            Err(Failure::Refused(_)) => {
+                ctx.shared.backends.set_needs_pod(&key.namespace, false);
+                state.refusals += 1;
+            }
             _ => {}
         }
     }
@@ -67,7 +73,8 @@ fn ensure(ctx: &mut Context<'_>, key: &ObjectKey, thumbprint: String, state: &mu
     let deleting = operation == Operation::EnsurePod && ctx.operations.is_in_flight(&Operation::Write);
     let mut wait = ctx.operations.wait_of(&Operation::EnsurePod);
     if !deleting && ensured.is_none_or(|ensured| ctx.due_or_requeue(ensured.at + interval)) {
-        wait = ctx.start_on_cluster(operation, ClusterEffect::EnsureBackend { key: key.clone(), form }).or(wait);
+        let style = Box::new(ctx.shared.backends.style(key, state.refusals));
+        wait = ctx.start_on_cluster(operation, ClusterEffect::EnsureBackend { key: key.clone(), form, style }).or(wait);
     }
     match ensured.map(|ensured| &ensured.waiting) {
         Some(None) => Continue(()),
@@ -93,9 +100,6 @@ fn remove_when_idle(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
         && !ctx.cache.exposers(Some(&key.namespace)).any(|(_, exposer)| exposer.service == *key.name)
     {
         state.ensured = None;
-        ctx.start_on_cluster(
-            Operation::Write,
-            ClusterEffect::Delete { key: key.clone(), preconditions: Preconditions::clone(preconditions) },
-        );
+        state.cleanup.delete(ctx, key, preconditions, "Service", (key, &preconditions.uid));
     }
 }

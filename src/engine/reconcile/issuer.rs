@@ -54,10 +54,8 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
         Err(problem) => Some(problem.clone()),
         Ok(_) => open_account(ctx, issuer).or_else(|| held_back(ctx, issuer)),
     };
-    if issuer.has_status() {
-        write_status(ctx, issuer, problem.as_ref());
-    }
-    let due = problem.filter(|problem| {
+    let failed_write = issuer.has_status().then(|| write_status(ctx, issuer, problem.as_ref())).flatten();
+    let due = problem.or(failed_write).filter(|problem| {
         let last = state.reported.as_ref().filter(|(reported, _)| reported == problem);
         last.is_none_or(|(_, at)| ctx.due_or_requeue(*at + minutes(30)))
     });
@@ -112,12 +110,13 @@ fn held_back(ctx: &mut Context<'_>, issuer: &Issuer) -> Option<Problem> {
 
 const READY: &str = "AccountReady";
 
-fn write_status(ctx: &mut Context<'_>, issuer: &Issuer, problem: Option<&Problem>) {
+/// Returns why the status cannot be written, if so.
+fn write_status(ctx: &mut Context<'_>, issuer: &Issuer, problem: Option<&Problem>) -> Option<Problem> {
     let said = issuer.condition.as_ref();
     ctx.shared.accounts.track(issuer);
     let account_url = ctx.shared.accounts.get(issuer).map(|account| account.url.clone());
     if problem.is_none() && account_url.is_none() {
-        return;
+        return None;
     }
     let ready = problem.is_none_or(|problem| problem.reason == Reason::RateLimited && account_url.is_some());
     let condition = IssuerCondition {
@@ -128,8 +127,11 @@ fn write_status(ctx: &mut Context<'_>, issuer: &Issuer, problem: Option<&Problem
         generation: issuer.generation,
         since: said.filter(|said| said.ready == ready).map_or(ctx.now.whole_seconds(), |said| said.since),
     };
-    if said != Some(&condition) {
-        let (key, preconditions) = (issuer.key.clone(), issuer.preconditions.clone());
-        ctx.start_on_cluster(Operation::Write, ClusterEffect::WriteIssuerStatus { key, preconditions, condition });
+    if said == Some(&condition) {
+        return None;
     }
+    let (key, preconditions) = (issuer.key.clone(), issuer.preconditions.clone());
+    ctx.start_on_cluster(Operation::Write, ClusterEffect::WriteIssuerStatus { key, preconditions, condition })
+        .problem()
+        .cloned()
 }

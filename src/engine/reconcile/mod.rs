@@ -3,7 +3,9 @@
 
 mod backend;
 mod certificate;
+mod cleanup;
 mod delivery;
+mod events;
 mod evidence;
 mod issuer;
 mod sweep;
@@ -11,6 +13,9 @@ mod sweep;
 pub use self::certificate::{Adoption, Snapshot};
 use super::key::ReconcileKey;
 use super::runtime::Context;
+use crate::engine::cache;
+use crate::engine::runtime::Operation;
+use crate::model::ClusterEffect;
 
 /// What a key remembers between its reconciles. All of it is safe to lose.
 #[derive(Default)]
@@ -19,21 +24,43 @@ pub struct State {
     target: Option<Box<delivery::State>>,
     issuer: Option<Box<issuer::State>>,
     backend: Option<Box<backend::State>>,
+    sweep: Option<Box<cleanup::Cleanup>>,
 }
 
 impl State {
     pub fn is_empty(&self) -> bool {
-        self.certificate.is_none() && self.target.is_none() && self.issuer.is_none() && self.backend.is_none()
+        self.certificate.is_none()
+            && self.target.is_none()
+            && self.issuer.is_none()
+            && self.backend.is_none()
+            && self.sweep.is_none()
     }
 }
 
 pub fn run(ctx: &mut Context<'_>, state: &mut State) {
+    if awaits_reread(ctx) {
+        return;
+    }
     match ctx.key {
         ReconcileKey::Certificate(key) => certificate::reconcile(ctx, key, &mut state.certificate),
         ReconcileKey::Target(key) => with_boxed(&mut state.target, |own| delivery::reconcile(ctx, key, own)),
         ReconcileKey::Issuer(key) => with_boxed(&mut state.issuer, |own| issuer::reconcile(ctx, key, own)),
         ReconcileKey::Backend(key) => with_boxed(&mut state.backend, |own| backend::reconcile(ctx, key, own)),
-        ReconcileKey::Sweep(key) => sweep::reconcile(ctx, key),
+        ReconcileKey::Sweep(key) => with_boxed(&mut state.sweep, |own| sweep::reconcile(ctx, key, own)),
+    }
+}
+
+/// Reads an object again that the cache has cut down, if there is room for it now. See `cache::limits`.
+fn awaits_reread(ctx: &mut Context<'_>) -> bool {
+    let namespace = ctx.key.namespace();
+    let is_incomplete = ctx.cache.budgets.is_incomplete(&namespace);
+    match ctx.key {
+        ReconcileKey::Target(key) | ReconcileKey::Issuer(key)
+            if cache::due_for_reread(ctx.cache, &namespace).contains(key) =>
+        {
+            ctx.start_on_cluster(Operation::Reread, ClusterEffect::Reread(key.clone())).problem().is_none()
+        }
+        _ => is_incomplete,
     }
 }
 

@@ -1,5 +1,6 @@
 //! Removes exposers that no certificate wants and those that openshift-acme left, and empties expired backups.
 
+use super::cleanup::Cleanup;
 use crate::engine::runtime::{Context, Operation};
 use crate::model::{
     ClusterEffect, Duration, Exposer, ExposerManager, Object, ObjectKey, SecretManager, TlsSecret, seconds,
@@ -8,12 +9,15 @@ use crate::model::{
 /// Lets a new leader's watch catch up with the last records that the old one wrote.
 const CATCHING_UP: Duration = seconds(2);
 
-pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey) {
-    ctx.operations.take_finished();
+pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, cleanup: &mut Cleanup) {
+    ctx.operations.take_finished().iter().for_each(|finished| cleanup.absorb(ctx, finished));
     match ctx.cache.store.get(key) {
-        Some(Object::Exposer(exposer)) => sweep_exposer(ctx, key, exposer),
+        Some(Object::Exposer(exposer)) => sweep_exposer(ctx, key, exposer, cleanup),
         Some(Object::TlsSecret(secret)) if secret.manager == SecretManager::Backup => sweep_backup(ctx, key, secret),
-        _ => ctx.operations.clear_backoffs(),
+        _ => {
+            *cleanup = Cleanup::default();
+            ctx.operations.clear_backoffs();
+        }
     }
 }
 
@@ -25,7 +29,7 @@ fn sweep_backup(ctx: &mut Context<'_>, key: &ObjectKey, secret: &TlsSecret) {
     }
 }
 
-fn sweep_exposer(ctx: &mut Context<'_>, key: &ObjectKey, exposer: &Exposer) {
+fn sweep_exposer(ctx: &mut Context<'_>, key: &ObjectKey, exposer: &Exposer, cleanup: &mut Cleanup) {
     let unwanted = match exposer.manager {
         ExposerManager::Predecessor => {
             ctx.requeue_at(ctx.cache.predecessor_leads_until(None).unwrap_or_default());
@@ -38,9 +42,12 @@ fn sweep_exposer(ctx: &mut Context<'_>, key: &ObjectKey, exposer: &Exposer) {
         }
     };
     if unwanted {
-        ctx.start_on_cluster(
-            Operation::Write,
-            ClusterEffect::Delete { key: key.clone(), preconditions: exposer.preconditions.clone() },
-        );
+        // Users read their own object's events, not an exposer's.
+        let cache = ctx.cache;
+        let certificates = cache.index.with_name(&exposer.host).filter(|other| other.namespace == key.namespace);
+        let owner =
+            certificates.flat_map(|other| cache.index.targets_of(other)).find_map(|target| cache.target(target));
+        let told = owner.map_or((key, &exposer.preconditions.uid), |owner| (&owner.key, &owner.preconditions.uid));
+        cleanup.delete(ctx, key, &exposer.preconditions, &key.role.to_string(), told);
     }
 }

@@ -68,13 +68,24 @@ impl Context<'_> {
         !self.operations.is_in_flight(operation) && retry_at.is_none_or(|time| self.due_or_requeue(time))
     }
 
-    /// Starts the effect unless its operation is in flight or backing off. This key is reconciled again either way.
+    /// Starts the effect unless its operation is in flight or backing off, or it repeats a write too soon.
+    /// This key is reconciled again either way.
     pub fn start(&mut self, operation: Operation, effect: Effect) -> Wait {
         if self.can_start_or_requeue(&operation) {
+            if let Some((until, problem)) = self.shared.repeated_writes.delay_of(&effect, self.now)
+                && let Break(wait) = self.block_until(until, || problem)
+            {
+                return wait;
+            }
             self.operations.begin(operation.clone());
             self.started.push((operation.clone(), effect));
         }
         self.operations.wait_of(&operation)
+    }
+
+    /// Whether this reconcile has started the operation.
+    pub fn has_started(&self, operation: &Operation) -> bool {
+        self.started.iter().any(|(started, _)| started == operation)
     }
 
     pub fn start_on_cluster(&mut self, operation: Operation, effect: ClusterEffect) -> Wait {

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::engine::policy::backoff::retry_delay;
+use crate::engine::policy::backoff::{problem_to_report, retry_delay};
 use crate::engine::wait::Wait;
-use crate::model::{Duration, Effect, Failure, Outcome, Problem, Time, minutes};
+use crate::model::{Duration, Effect, Outcome, Problem, Time, minutes};
 
 /// An operation has one effect in flight at a time, and backs off by itself. The text is the name concerned.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 pub enum Operation {
     /// A write to the object that the reconcile is about.
     Write,
@@ -15,6 +15,7 @@ pub enum Operation {
     Deliver,
     ReadNamespace,
     ReadInstall,
+    Reread,
     OpenAccount,
     PlaceOrder,
     Deactivate,
@@ -51,7 +52,7 @@ pub struct Finished {
 struct RetryBackoff {
     failures: u32,
     until: Time,
-    /// None after the first transient failure, which is not worth reporting.
+    /// None while the failure is not worth reporting.
     problem: Option<Problem>,
 }
 
@@ -97,16 +98,33 @@ impl Operations {
         std::mem::take(&mut self.finished)
     }
 
-    pub fn finish(&mut self, operation: Operation, finished: Finished, now: Time) {
+    /// Returns the operation's problem if that is new.
+    pub fn finish(&mut self, operation: Operation, finished: Finished, now: Time) -> Option<Problem> {
         self.in_flight.remove(&operation);
-        let before = self.backoffs.remove(&operation).map_or(0, |backoff| backoff.failures);
+        let (failures, known) =
+            self.backoffs.remove(&operation).map_or((0, None), |before| (before.failures, before.problem));
+        let mut news = None;
         if let Err(failure) = &finished.outcome {
-            let transient = matches!(failure, Failure::Stale(_) | Failure::Unavailable { .. });
-            let problem = failure.problem().filter(|_| !transient || before >= 1);
-            let until = now + retry_delay(failure, matches!(finished.effect, Effect::Cluster(_)), before);
-            self.backoffs.insert(operation, RetryBackoff { failures: before + 1, until, problem });
+            let problem = problem_to_report(failure, failures);
+            let until = now + retry_delay(failure, matches!(finished.effect, Effect::Cluster(_)), failures);
+            news = problem.clone().filter(|_| problem != known);
+            self.backoffs.insert(operation, RetryBackoff { failures: failures + 1, until, problem });
         }
         self.finished.push(finished);
+        news
+    }
+
+    /// The problem of each operation that keeps failing and is still being tried. An event that fails is only logged.
+    pub fn failures(&self, now: Time) -> impl Iterator<Item = &Problem> {
+        let tried = self.backoffs.iter().filter(move |(operation, backoff)| {
+            **operation != Operation::WriteEvent && (now < backoff.until || self.is_in_flight(operation))
+        });
+        tried.filter_map(|(_, backoff)| backoff.problem.as_ref())
+    }
+
+    /// For when the next try will differ from the last.
+    pub fn clear_backoff(&mut self, operation: &Operation) {
+        self.backoffs.remove(operation);
     }
 
     /// For when the cause of every failure may have been fixed.

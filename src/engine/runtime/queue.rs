@@ -1,6 +1,7 @@
 //! Which key to reconcile next, and when.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::ops::Bound;
 use std::sync::Arc;
 
 use crate::engine::key::ReconcileKey;
@@ -11,6 +12,11 @@ pub struct Queue {
     /// Reconciled first, so that a target never reports on a certificate that is about to change.
     certificates: VecDeque<Arc<ReconcileKey>>,
     others: VecDeque<Arc<ReconcileKey>>,
+    /// By namespace, the keys that wait for room to begin their work.
+    backlog: BTreeMap<Arc<str>, VecDeque<Arc<ReconcileKey>>>,
+    /// The namespace whose key left the backlog last.
+    last_turn: Arc<str>,
+    /// All that are in one of the three.
     waiting: HashSet<Arc<ReconcileKey>>,
     timers: BTreeSet<(Time, Arc<ReconcileKey>)>,
     timer_of: HashMap<Arc<ReconcileKey>, Time>,
@@ -51,7 +57,9 @@ impl Queue {
             // A start or a changed issuer queues everything once; do not keep room for that.
             self.certificates.shrink_to(64);
             self.others.shrink_to(64);
-            self.waiting.shrink_to(64);
+            if self.backlog.is_empty() {
+                self.waiting.shrink_to(64);
+            }
             return None;
         };
         self.waiting.remove(&key);
@@ -59,8 +67,33 @@ impl Queue {
         Some(Arc::unwrap_or_clone(key))
     }
 
+    /// For a key that was popped, but may not begin yet.
+    pub fn hold_back(&mut self, key: ReconcileKey) {
+        let key = Arc::new(key);
+        self.backlog.entry(key.namespace()).or_default().push_back(key.clone());
+        self.waiting.insert(key);
+    }
+
+    /// Namespaces take turns.
+    pub fn pop_held_back(&mut self, has_room: impl Fn(&str) -> bool) -> Option<ReconcileKey> {
+        let later = self.backlog.range::<str, _>((Bound::Excluded(&*self.last_turn), Bound::Unbounded));
+        self.last_turn = later.chain(&self.backlog).map(|(namespace, _)| namespace).find(|it| has_room(it))?.clone();
+        let keys = self.backlog.get_mut(&self.last_turn)?;
+        let key = keys.pop_front()?;
+        if keys.is_empty() {
+            self.backlog.remove(&self.last_turn);
+        }
+        self.waiting.remove(&key);
+        Some(Arc::unwrap_or_clone(key))
+    }
+
+    pub fn holds_back(&self, namespace: &str) -> bool {
+        self.backlog.contains_key(namespace)
+    }
+
+    /// The backlog aside.
     pub fn is_empty(&self) -> bool {
-        self.waiting.is_empty()
+        self.certificates.is_empty() && self.others.is_empty()
     }
 
     pub fn next_timer(&self) -> Option<Time> {

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::engine::wait::Wait;
-use crate::model::{CertificateKey, ObjectKey};
+use crate::model::{CertificateKey, ExposerStyle, ObjectKey};
 
 struct Usage {
     thumbprint: String,
-    users: BTreeSet<CertificateKey>,
+    users: BTreeMap<CertificateKey, ExposerStyle>,
     /// None once it is ready.
     wait: Option<Wait>,
 }
@@ -21,9 +21,9 @@ pub struct Backends {
 }
 
 impl Backends {
-    pub fn add_user(&mut self, backend: &ObjectKey, thumbprint: String, user: &CertificateKey) {
-        let unready = || Usage { thumbprint, users: BTreeSet::new(), wait: Some(Wait::InProgress) };
-        self.in_use.entry(backend.clone()).or_insert_with(unready).users.insert(user.clone());
+    pub fn add_user(&mut self, backend: &ObjectKey, thumbprint: String, user: &CertificateKey, style: ExposerStyle) {
+        let unready = || Usage { thumbprint, users: BTreeMap::new(), wait: Some(Wait::InProgress) };
+        self.in_use.entry(backend.clone()).or_insert_with(unready).users.insert(user.clone(), style);
     }
 
     /// Returns whether that was its last user.
@@ -47,7 +47,14 @@ impl Backends {
     pub fn set_wait(&mut self, backend: &ObjectKey, wait: Option<Wait>) -> Vec<CertificateKey> {
         let Some(usage) = self.in_use.get_mut(backend).filter(|usage| usage.wait != wait) else { return Vec::new() };
         usage.wait = wait;
-        usage.users.iter().cloned().collect()
+        usage.users.keys().cloned().collect()
+    }
+
+    /// The labels and annotations of one of its users. Each refusal brings the next, since a policy may accept only some.
+    pub fn style(&self, backend: &ObjectKey, refusals: usize) -> ExposerStyle {
+        let mut styles: Vec<_> = self.in_use.get(backend).into_iter().flat_map(|usage| usage.users.values()).collect();
+        styles.dedup();
+        styles.into_iter().cycle().nth(refusals).cloned().unwrap_or_default()
     }
 
     pub fn needs_pod(&self, namespace: &str) -> bool {

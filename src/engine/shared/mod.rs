@@ -3,17 +3,21 @@
 mod accounts;
 mod backends;
 mod exposers;
+mod in_flight;
 mod installations;
 pub mod name_locks;
 mod order_limit;
 mod predecessor;
 mod progress;
 pub mod rate_limits;
+mod record_creation;
+mod repeated_writes;
 mod secrets;
 mod served_checks;
 mod status_pacer;
 mod window_checks;
 
+pub use self::in_flight::Load;
 pub use self::order_limit::Urgency;
 pub use self::progress::{NameProgress, NameReports, Progress};
 use super::cache::Cache;
@@ -36,6 +40,9 @@ pub struct Shared {
     pub served: served_checks::ServedChecks,
     pub predecessor: predecessor::Predecessor,
     pub window_checks: window_checks::WindowChecks,
+    pub repeated_writes: repeated_writes::RepeatedWrites,
+    pub in_flight: in_flight::InFlight,
+    pub record_creation: record_creation::RecordCreation,
     pub metrics: Vec<Metric>,
 }
 

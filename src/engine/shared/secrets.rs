@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::engine::cache::Cache;
 use crate::engine::policy::secrets::{Surroundings, lost_name};
-use crate::model::{Certificate, Change, Names, Object, ObjectKey, SecretLookup, Time, TlsSecret, Want};
+use crate::model::{Certificate, Change, Names, Object, ObjectKey, SecretLookup, SecretManager, Time, TlsSecret, Want};
 
 #[derive(Default)]
 pub struct TargetSecrets {
@@ -47,13 +47,27 @@ impl TargetSecrets {
         let hosts = readers.flat_map(|reader| {
             reader.relies_on.iter().filter(|(read, _)| read == key).map(|(_, hosts)| (&reader.key, hosts))
         });
+        // We may have written such a pair ourselves, for the hosts that a target had before.
+        let is_on_record = |held: &Certificate| {
+            let mut currents = cache
+                .records_near(&key.namespace, held)
+                .filter(|record| record.names != *names)
+                .flat_map(|record| &record.current);
+            currents.any(|current| current.certificate.fingerprint == held.fingerprint)
+        };
         let is_back = |(fingerprint, version): &(String, u64)| {
             secret.preconditions.version > *version
-                && secret.certificate.as_ref().is_some_and(|held| held.fingerprint == *fingerprint)
+                && secret
+                    .certificate
+                    .as_ref()
+                    .is_some_and(|held| held.fingerprint == *fingerprint && !is_on_record(held))
         };
         let mut users = cache.index.secret_users(key).iter().filter_map(|user| cache.target(user));
         Surroundings {
             lost_name: lost_name(secret, names, hosts, now),
+            may_lose_name: secret.manager != SecretManager::Us
+                && cache.budgets.hides_targets_in(&key.namespace)
+                && secret.certificate.as_ref().is_some_and(|held| now < held.not_after && !names.cover(&held.names)),
             undone: self.overwritten.get(key).is_some_and(is_back),
             replace: users.any(|user| user.settings.replace),
         }

@@ -20,6 +20,8 @@ struct Check {
     revision: u64,
     /// When they last changed, if this process saw that.
     changed: Time,
+    /// When the last check began.
+    last: Time,
     next: Time,
     /// For each site, whether it has presented the right certificate.
     confirmed: Box<[bool]>,
@@ -45,7 +47,10 @@ impl ServedChecks {
         let believed = self.not_served(target);
         let first = first.filter(|_| known.is_none() && believed.is_none());
         let (changed, next) = first.map_or((now, now + FIRST_CHECK_AFTER), |time| (Time::default(), time));
-        self.checks.insert(target.key.clone(), Check { revision, changed, next, confirmed: Box::default() });
+        self.checks.insert(
+            target.key.clone(),
+            Check { revision, changed, last: Time::default(), next, confirmed: Box::default() },
+        );
         self.mismatches.remove(&target.key);
         if believed.is_some() {
             self.mismatches.insert(target.key.clone(), Mismatch { since: next, believed, ..Mismatch::default() });
@@ -59,6 +64,18 @@ impl ServedChecks {
             return target.status.not_served.clone();
         }
         self.mismatches.get(&target.key)?.believed.clone()
+    }
+
+    pub fn postpone(&mut self, target: &ObjectKey, until: Time) {
+        if let Some(check) = self.checks.get_mut(target) {
+            check.next = until;
+        }
+    }
+
+    /// Whether clients may still get an earlier certificate than the one that the target has had since `time`.
+    pub fn may_serve_earlier(&self, target: &Target, time: Time) -> bool {
+        let is_unchecked = self.checks.get(&target.key).is_some_and(|check| check.last < time);
+        is_unchecked || self.is_suspect(&target.key) || self.not_served(target).is_some()
     }
 
     pub fn is_suspect(&self, target: &ObjectKey) -> bool {
@@ -109,7 +126,7 @@ impl ServedChecks {
             None if !check.confirmed.contains(&true) => at.since(check.changed).max(seconds(8)),
             None => interval,
         };
-        check.next = at + pause.min(interval);
+        (check.last, check.next) = (at, at + pause.min(interval));
     }
 
     pub fn forget(&mut self, target: &ObjectKey) {

@@ -5,21 +5,21 @@ use serde_json::Value;
 use super::Writer;
 use super::error::Denial;
 use crate::api::{Manifest, Resource, backend, condition, items, precondition_fields, text};
-use crate::model::{BackendForm, Failure, ObjectKey, Outcome, Problem, Reason, Replicas, Reply};
+use crate::model::{BackendForm, ExposerStyle, Failure, ObjectKey, Outcome, Problem, Reason, Replicas, Reply};
 
 fn rejected(error: super::ApiError) -> Failure {
     error.into_failure(Reason::ExposerRejected)
 }
 
 impl Writer {
-    pub(super) async fn ensure_backend(&self, key: &ObjectKey, form: &BackendForm) -> Outcome {
-        let service = self.ensure_service(key, form).await?;
+    pub(super) async fn ensure_backend(&self, key: &ObjectKey, form: &BackendForm, style: &ExposerStyle) -> Outcome {
+        let service = self.ensure_service(key, form, style).await?;
         let waiting = match form {
-            BackendForm::Endpoints(replicas) => match self.ensure_slice(&service, replicas).await {
+            BackendForm::Endpoints(replicas) => match self.ensure_slice(&service, replicas, style).await {
                 Err(error) if error.is_forbidden() || error.denial() == Some(Denial::RestrictedEndpoints) => return Ok(Reply::EndpointsForbidden),
                 result => result.map(|()| None).map_err(rejected)?,
             },
-            BackendForm::Pod { thumbprint } => self.ensure_pod(&service, thumbprint).await.map_err(|failure| match failure {
+            BackendForm::Pod { thumbprint } => self.ensure_pod(&service, thumbprint, style).await.map_err(|failure| match failure {
                 Failure::Refused(problem) => {
                     problem.within("It may not create endpointslices here, so the controller needs a pod to answer the challenge").into()
                 }
@@ -29,8 +29,13 @@ impl Writer {
         Ok(Reply::Backend { service: self.reader.read(key.role, &service), waiting })
     }
 
-    async fn ensure_service(&self, key: &ObjectKey, form: &BackendForm) -> Result<Manifest, Failure> {
-        let (services, wanted) = (self.at(key), backend::service(&self.reader.install, key, form));
+    async fn ensure_service(
+        &self,
+        key: &ObjectKey,
+        form: &BackendForm,
+        style: &ExposerStyle,
+    ) -> Result<Manifest, Failure> {
+        let (services, wanted) = (self.at(key), backend::service(&self.reader.install, key, form, style));
         let Some(service) = services.find(&key.name).await? else {
             return services.create(&wanted).await.map_err(rejected);
         };
@@ -48,10 +53,15 @@ impl Writer {
         services.replace(&key.name, &replacing(wanted, &service)).await.map_err(rejected)
     }
 
-    async fn ensure_slice(&self, service: &Manifest, replicas: &Replicas) -> super::ApiResult<()> {
+    async fn ensure_slice(
+        &self,
+        service: &Manifest,
+        replicas: &Replicas,
+        style: &ExposerStyle,
+    ) -> super::ApiResult<()> {
         let slices = self.cluster.at(Resource::ENDPOINT_SLICE, &service.metadata.namespace);
         let (name, wanted) =
-            (backend::part_name(service), backend::endpoint_slice(&self.reader.install, service, replicas));
+            (backend::part_name(service), backend::endpoint_slice(&self.reader.install, service, replicas, style));
         match slices.find(&name).await? {
             None => slices.create(&wanted).await.map(drop),
             Some(slice) if backend::read_replicas(&slice) == *replicas => Ok(()),
@@ -60,7 +70,12 @@ impl Writer {
     }
 
     /// Returns why the pod is not ready, if it is not.
-    async fn ensure_pod(&self, service: &Manifest, thumbprint: &str) -> Result<Option<Problem>, Failure> {
+    async fn ensure_pod(
+        &self,
+        service: &Manifest,
+        thumbprint: &str,
+        style: &ExposerStyle,
+    ) -> Result<Option<Problem>, Failure> {
         let namespace = &service.metadata.namespace;
         let sets = self.cluster.at(Resource::REPLICA_SET, namespace);
         let set = match sets.find(&backend::part_name(service)).await? {
@@ -68,9 +83,19 @@ impl Writer {
             None => {
                 let image = self.image.get_or_try_init(|| self.own_image()).await?;
                 let ranges = self.cluster.at(Resource::LIMIT_RANGE, namespace).labelled("").await.unwrap_or_default();
-                sets.create(&backend::replica_set(&self.reader.install, service, image, thumbprint, &ranges))
-                    .await
-                    .map_err(rejected)?
+                let services = self.cluster.at(Resource::SERVICE, namespace).labelled("").await?;
+                let labels = backend::pod_labels(style, &services);
+                sets.create(&backend::replica_set(
+                    &self.reader.install,
+                    service,
+                    image,
+                    thumbprint,
+                    &ranges,
+                    style,
+                    labels,
+                ))
+                .await
+                .map_err(rejected)?
             }
         };
         if set.status["readyReplicas"].as_u64() > Some(0) {

@@ -6,6 +6,9 @@ use std::sync::Arc;
 use crate::model::text::printable;
 use crate::model::{Duration, Failure, Problem, Reason, wording};
 
+/// In place of a status code: the write was accepted, but the field in `message` was changed on the way.
+pub(super) const ALTERED: u16 = 1;
+
 #[derive(Debug)]
 pub struct ApiError {
     /// 0 if there was no usable answer.
@@ -15,6 +18,8 @@ pub struct ApiError {
     pub resource: &'static str,
     pub namespace: Arc<str>,
     pub retry_after: Option<Duration>,
+    /// Whether the reply names an object. A 404 that does not is about the whole API, which may be back in a moment.
+    pub names_an_object: bool,
 }
 
 /// Why the API server refused, where the status code does not tell.
@@ -48,6 +53,11 @@ impl ApiError {
         self.code == 404
     }
 
+    /// Whether the object that was asked for does not exist.
+    pub fn is_gone(&self) -> bool {
+        self.is_not_found() && self.names_an_object
+    }
+
     /// A create of what exists, or a write whose preconditions no longer hold.
     pub fn is_conflict(&self) -> bool {
         self.code == 409 || self.denial() == Some(Denial::OtherUid)
@@ -61,9 +71,10 @@ impl ApiError {
     pub fn into_failure(self, reason: Reason) -> Failure {
         let namespace = &self.namespace;
         match (self.code, self.denial()) {
+            (ALTERED, _) => wording::write_was_changed(&self.message, self.resource).into(),
             (_, Some(Denial::MissingRight)) => wording::forbidden(self.verb, self.resource, namespace).into(),
             (_, Some(Denial::CustomHost)) => wording::forbidden("create", "routes/custom-host", namespace).into(),
-            (400..=499, denial) if !matches!(self.code, 401 | 408 | 409 | 429) => {
+            (400..=499, denial) if self.is_gone() || !matches!(self.code, 401 | 404 | 408 | 409 | 429) => {
                 let reason = if denial == Some(Denial::RbacEscalation) { Reason::Forbidden } else { reason };
                 Problem::new(reason, sentence_case(&self), "Mend what it names").into()
             }
@@ -81,6 +92,13 @@ fn sentence_case(error: &ApiError) -> String {
 
 impl fmt::Display for ApiError {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.code == ALTERED {
+            return write!(
+                out,
+                "the API server removes or changes {}; look for a mutating admission webhook",
+                self.message
+            );
+        }
         let failed = if (400..500).contains(&self.code) { "refused" } else { "failed" };
         let message = Problem::new(Reason::ClusterError, printable(&self.message, 600), "").cause;
         write!(out, "the API server {failed} to {} {}: {message}", self.verb, self.resource)

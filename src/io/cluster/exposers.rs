@@ -45,7 +45,7 @@ impl Writer {
             }
             match collection.delete(name, &there.preconditions).await {
                 Err(error) if error.is_conflict() => return Err(Failure::Stale(None)),
-                Err(error) if !error.is_not_found() => return Err(error.into()),
+                Err(error) if !error.is_gone() => return Err(error.into()),
                 _ => {}
             }
         }

@@ -6,6 +6,7 @@ mod exposers;
 mod held;
 mod pages;
 mod records;
+mod restores;
 mod targets;
 pub mod watch;
 mod writer;
@@ -14,7 +15,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
-use bytes::BufMut;
+use bytes::Bytes;
 use http::Request;
 use http_body_util::BodyExt;
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, PropagationPolicy};
@@ -25,18 +26,19 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use self::error::ALTERED;
 pub use self::error::ApiError;
 pub use self::held::pair_in;
 use self::pages::{Manner, Pages};
+pub use self::restores::{Restores, VersionObserver};
 pub use self::writer::Writer;
-use crate::api::{FIELD_MANAGER, Manifest, Resource};
+use crate::api::{FIELD_MANAGER, Manifest, RECORD_LABEL, Resource, TEMPORARY_LABEL, altered, text};
 use crate::model::text::{quoted, trimmed, with_causes};
 use crate::model::{Duration, Failure, Preconditions, Problem, Reason, SecretRef, seconds};
 
 const DEADLINE: Duration = seconds(30);
-/// A page that is larger is asked for again in parts, so that huge objects cannot exhaust our memory.
-const MAX_REPLY: usize = 8 << 20;
-const TOO_LARGE: u16 = 413;
+/// For one object. etcd stores at most 1.5 MiB, and JSON may write each byte of it as six.
+const MAX_REPLY: usize = 16 << 20;
 
 pub type ApiResult<T = Manifest> = Result<T, ApiError>;
 
@@ -127,6 +129,7 @@ impl Collection<'_> {
             resource: self.resource.plural,
             namespace: Arc::from(self.namespace),
             retry_after: None,
+            names_an_object: false,
         }
     }
 
@@ -142,21 +145,32 @@ impl Collection<'_> {
         let message = status["message"].as_str().map_or_else(|| head.status.to_string(), str::to_owned);
         let retry_after =
             head.headers.get(http::header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        Err(ApiError { retry_after: retry_after.map(seconds), ..self.error(verb, head.status.as_u16(), message) })
+        let names_an_object = !text(&status["details"]["name"]).is_empty();
+        Err(ApiError {
+            retry_after: retry_after.map(seconds),
+            names_an_object,
+            ..self.error(verb, head.status.as_u16(), message)
+        })
     }
 
-    /// Returns the body's length.
-    async fn read(&self, verb: &'static str, mut body: Body, mut into: impl BufMut) -> ApiResult<usize> {
-        let mut length = 0;
-        while let Some(frame) = body.frame().await {
-            let data = frame.map_err(|error| self.error(verb, 0, with_causes(&error)))?.into_data().unwrap_or_default();
-            length += data.len();
-            if length > MAX_REPLY {
-                return Err(self.error(verb, TOO_LARGE, format!("the reply is larger than {} MiB", MAX_REPLY >> 20)));
+    async fn next_data(&self, verb: &'static str, body: &mut Body) -> ApiResult<Option<Bytes>> {
+        let frame = body.frame().await.transpose().map_err(|error| self.error(verb, 0, with_causes(&error)))?;
+        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+    }
+
+    fn too_large(&self, verb: &'static str) -> ApiError {
+        self.error(verb, 413, format!("an object is larger than {} MiB", MAX_REPLY >> 20))
+    }
+
+    async fn read(&self, verb: &'static str, mut body: Body) -> ApiResult<Vec<u8>> {
+        let mut text = Vec::new();
+        while let Some(data) = self.next_data(verb, &mut body).await? {
+            text.extend_from_slice(&data);
+            if text.len() > MAX_REPLY {
+                return Err(self.too_large(verb));
             }
-            into.put(data);
         }
-        Ok(length)
+        Ok(text)
     }
 
     async fn in_time<T>(&self, verb: &'static str, exchange: impl Future<Output = ApiResult<T>>) -> ApiResult<T> {
@@ -175,8 +189,7 @@ impl Collection<'_> {
         verb: &'static str,
         request: Result<Request<Vec<u8>>, RequestError>,
     ) -> ApiResult<T> {
-        let mut text = Vec::new();
-        self.in_time(verb, async { self.read(verb, self.open(verb, request).await?, &mut text).await }).await?;
+        let text = self.in_time(verb, async { self.read(verb, self.open(verb, request).await?).await }).await?;
         self.decode(verb, &text)
     }
 
@@ -186,7 +199,7 @@ impl Collection<'_> {
 
     pub async fn find(&self, name: &str) -> ApiResult<Option<Manifest>> {
         match self.get(name).await {
-            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) if error.is_gone() => Ok(None),
             result => result.map(Some),
         }
     }
@@ -198,7 +211,7 @@ impl Collection<'_> {
         mut keep: impl FnMut(T) -> Option<U>,
     ) -> ApiResult<Vec<U>> {
         let (mut all, mut pages) = (Vec::new(), Pages::new(*self, parameters.clone(), Manner::default())?);
-        while let Some((_, objects)) = pages.next().await? {
+        while let Some(objects) = pages.next().await? {
             for object in objects {
                 all.extend(keep(object?));
             }
@@ -218,19 +231,46 @@ impl Collection<'_> {
         PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run: false }
     }
 
+    /// Fails if a webhook has changed a field that we depend on.
+    fn check_unaltered(&self, verb: &'static str, sent: &Value, kept: &Manifest) -> ApiResult<()> {
+        altered::field(sent, kept).map_or(Ok(()), |field| Err(self.error(verb, ALTERED, field)))
+    }
+
+    async fn write(
+        &self,
+        verb: &'static str,
+        sent: &Value,
+        request: Result<Request<Vec<u8>>, RequestError>,
+    ) -> ApiResult {
+        let kept = self.send(verb, request).await?;
+        self.check_unaltered(verb, sent, &kept).map(|()| kept)
+    }
+
     pub async fn create(&self, object: &Value) -> ApiResult {
-        self.send("create", self.requests().create(&Self::post_parameters(), object.to_string().into())).await
+        let request = self.requests().create(&Self::post_parameters(), object.to_string().into());
+        let created: Manifest = self.send("create", request).await?;
+        let checked = self.check_unaltered("create", object, &created);
+        // Such an object is of no use, and without its labels nothing would find it again.
+        if checked.is_err()
+            && [TEMPORARY_LABEL, RECORD_LABEL].iter().any(|label| object["metadata"]["labels"][label] == "true")
+        {
+            self.delete_version(&created.metadata.name, &created.metadata.uid, None).await?;
+        }
+        checked.map(|()| created)
     }
 
     /// `object` must carry the resourceVersion that it replaces.
     pub async fn replace(&self, name: &str, object: &Value) -> ApiResult {
-        self.send("update", self.requests().replace(name, &Self::post_parameters(), object.to_string().into())).await
+        self.write("update", object, self.requests().replace(name, &Self::post_parameters(), object.to_string().into()))
+            .await
     }
 
     pub async fn patch(&self, name: &str, patch: &Value) -> ApiResult {
-        self.patch_as(FIELD_MANAGER, name, patch, false).await
+        let kept = self.patch_as(FIELD_MANAGER, name, patch, false).await?;
+        self.check_unaltered("patch", patch, &kept).map(|()| kept)
     }
 
+    /// The caller checks what comes back.
     pub async fn patch_as(&self, manager: &str, name: &str, patch: &Value, dry_run: bool) -> ApiResult {
         let parameters = PatchParams { field_manager: Some(manager.to_owned()), dry_run, ..PatchParams::default() };
         self.send("patch", self.requests().patch(name, &parameters, &Patch::Merge(patch))).await
@@ -238,15 +278,20 @@ impl Collection<'_> {
 
     pub async fn patch_status(&self, name: &str, patch: &Value) -> ApiResult {
         let parameters = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
-        self.send("patch", self.requests().patch_subresource("status", name, &parameters, &Patch::Merge(patch))).await
+        self.write("patch", patch, self.requests().patch_subresource("status", name, &parameters, &Patch::Merge(patch)))
+            .await
     }
 
     /// What it owns is collected in the background.
     pub async fn delete(&self, name: &str, preconditions: &Preconditions) -> ApiResult<()> {
+        self.delete_version(name, &preconditions.uid, Some(preconditions.version)).await
+    }
+
+    async fn delete_version(&self, name: &str, uid: &str, version: Option<u64>) -> ApiResult<()> {
         let parameters = DeleteParams {
             preconditions: Some(kube::api::Preconditions {
-                uid: Some(preconditions.uid.to_string()),
-                resource_version: Some(preconditions.version.to_string()),
+                uid: Some(uid.to_owned()),
+                resource_version: version.map(|version| version.to_string()),
             }),
             propagation_policy: Some(PropagationPolicy::Background),
             ..DeleteParams::default()

@@ -1,4 +1,6 @@
-//! A list, page by page. Only the text of one page is held, while the server works on the next.
+//! A list, page by page. Only a piece of its text is held, however large the objects are.
+
+use std::ops::Range;
 
 use http::HeaderValue;
 use http::header::CONNECTION;
@@ -8,11 +10,13 @@ use memmap2::MmapMut;
 use serde::de::DeserializeOwned;
 use tokio::task::JoinHandle;
 
-use super::{ApiResult, Collection, MAX_REPLY, TOO_LARGE};
-use crate::api::List;
+use super::{ApiResult, Collection, MAX_REPLY};
+use crate::api::list::ListScanner;
 
-/// Smaller pages cost etcd more, since it counts what remains for each; larger ones cost memory here.
+/// Smaller pages cost etcd more, since it counts what remains for each.
 const PAGE: u32 = 250;
+/// An ordinary page fits, so that the server can work on the next while we decode this one.
+const PIECE: usize = 2 << 20;
 
 #[derive(Clone, Copy, Default)]
 pub struct Manner {
@@ -30,43 +34,70 @@ pub struct Pages<'a> {
     reply: Option<JoinHandle<ApiResult<Body>>>,
     /// Apart from the heap, which would keep its megabytes after the list. Only the part in use is resident.
     text: MmapMut,
+    /// The part of `text` that has been received and not yet scanned.
+    unscanned: Range<usize>,
+    /// The page that is being read.
+    page: Option<(Body, ListScanner)>,
+    version: String,
 }
 
 impl<'a> Pages<'a> {
-    /// With a resourceVersion, the server's cache is asked for all at once. If that is too much, it is paged.
+    /// With a resourceVersion, the server's cache is asked for all at once.
     pub fn new(collection: Collection<'a>, mut parameters: ListParams, manner: Manner) -> ApiResult<Self> {
         let text = MmapMut::map_anon(MAX_REPLY)
             .map_err(|error| collection.error("list", 0, format!("no memory for a page: {error}")))?;
         parameters.limit = parameters.resource_version.is_none().then_some(PAGE);
         let reply = Some(ask(collection, &parameters, manner));
-        Ok(Self { collection, parameters, manner, reply, text })
+        Ok(Self { collection, parameters, manner, reply, text, unscanned: 0..0, page: None, version: String::new() })
     }
 
-    /// The list's version and the page's objects. They are decoded as they are taken, since all at once
-    /// they would need several times the room of their text.
-    pub async fn next<T: DeserializeOwned>(
-        &mut self,
-    ) -> ApiResult<Option<(String, impl Iterator<Item = ApiResult<T>>)>> {
-        let Self { collection, parameters, manner, reply, text } = self;
-        let length = loop {
-            let Some(asked) = reply.take() else { return Ok(None) };
-            let body = asked.await.map_err(|error| collection.error("list", 0, error.to_string()))??;
-            match collection.in_time("list", collection.read("list", body, &mut text[..])).await {
-                Err(error) if error.code == TOO_LARGE && parameters.limit != Some(1) => {
-                    parameters.limit = Some(parameters.limit.map_or(PAGE, |limit| limit.div_ceil(8)));
-                    (parameters.resource_version, parameters.version_match) = (None, None);
-                    *reply = Some(ask(*collection, parameters, *manner));
-                }
-                result => break result?,
+    /// The next few objects. They are decoded as they are taken, since all at once they would need several
+    /// times the room of their text.
+    pub async fn next<T: DeserializeOwned>(&mut self) -> ApiResult<Option<impl Iterator<Item = ApiResult<T>>>> {
+        let collection = self.collection;
+        let failed = |why: &str| collection.error("list", 0, why.to_owned());
+        let (mut body, mut scanner) = match self.page.take() {
+            Some(page) => page,
+            None => {
+                let Some(asked) = self.reply.take() else { return Ok(None) };
+                self.unscanned = 0..0;
+                (asked.await.map_err(|error| failed(&error.to_string()))??, ListScanner::default())
             }
         };
-        let page: List<'_> = collection.decode("list", &text[..length])?;
-        if !page.metadata.next_page.is_empty() {
-            (parameters.limit, parameters.continue_token) = (Some(PAGE), Some(page.metadata.next_page.clone()));
-            *reply = Some(ask(*collection, parameters, *manner));
+        let has_ended = collection.in_time("list", self.receive(&mut body)).await?;
+        let (objects, used) =
+            scanner.scan(&self.text[self.unscanned.clone()]).ok_or_else(|| failed("unreadable reply"))?;
+        self.unscanned.start = used;
+        match scanner.metadata() {
+            None if has_ended => return Err(failed("the reply was cut short")),
+            None => self.page = Some((body, scanner)),
+            Some(last) if last.next_page.is_empty() => self.version.clone_from(&last.resource_version),
+            Some(metadata) => {
+                self.parameters.continue_token = Some(metadata.next_page.clone());
+                self.reply = Some(ask(collection, &self.parameters, self.manner));
+            }
         }
-        let objects = page.items.into_iter().map(|item| collection.decode("list", item.get().as_bytes()));
-        Ok(Some((page.metadata.resource_version, objects)))
+        let text = &self.text;
+        Ok(Some(objects.into_iter().map(move |object| collection.decode("list", &text[object]))))
+    }
+
+    /// Empty until the list has ended.
+    pub fn into_version(self) -> String {
+        self.version
+    }
+
+    /// Adds a piece to what is left of the last. Returns whether the page has ended.
+    async fn receive(&mut self, body: &mut Body) -> ApiResult<bool> {
+        self.text.copy_within(self.unscanned.clone(), 0);
+        self.unscanned = 0..self.unscanned.len();
+        let enough = self.unscanned.end + PIECE;
+        while self.unscanned.end < enough {
+            let Some(data) = self.collection.next_data("list", body).await? else { return Ok(true) };
+            let room = self.text.get_mut(self.unscanned.end..self.unscanned.end + data.len());
+            room.ok_or_else(|| self.collection.too_large("list"))?.copy_from_slice(&data);
+            self.unscanned.end += data.len();
+        }
+        Ok(false)
     }
 }
 

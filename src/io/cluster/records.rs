@@ -5,9 +5,12 @@ use std::sync::Arc;
 use super::Writer;
 use crate::api::pem::KeyPairPem;
 use crate::api::record::{self, Keys};
-use crate::api::{Manifest, secret};
+use crate::api::{Manifest, record_size, secret};
 use crate::io::keys;
 use crate::model::{Failure, KeyChange, ObjectKey, Outcome, Preconditions, Problem, Reason, Record, Stored};
+
+/// A larger record is read again each time, and not kept in memory.
+const MAX_RECENT: usize = 16 * 1024;
 
 fn damaged(key: &ObjectKey, what: &str) -> Failure {
     let cause = format!("The record {key} {what}");
@@ -85,8 +88,11 @@ impl Writer {
             (KeyChange::DropRevoked(serial), _) => Keys { revoking: Some((serial, None)), ..Keys::default() },
             (KeyChange::Keep | KeyChange::Promote(_) | KeyChange::KeepForRevocation(_), _) => Keys::default(),
         };
-        let written = self.create_or_patch(key, preconditions, &record::write(key, preconditions, content, keys)).await;
-        if let Ok(manifest) = &written {
+        let body = record::write(key, preconditions, &*record_size::fit(content)?, keys);
+        let written = self.create_or_patch(key, preconditions, &body).await;
+        if let Ok(manifest) = &written
+            && manifest.metadata.annotations.values().all(|text| text.len() <= MAX_RECENT)
+        {
             self.recent_records.keep(manifest.preconditions().uid, Arc::new(manifest.clone()));
         }
         self.wrote(key, written, Reason::ClusterError).await

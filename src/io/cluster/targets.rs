@@ -2,14 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::writer::holds;
-use super::{ApiResult, Writer};
+use super::{ApiResult, Writer, pair_in};
 use crate::api::annotations::{DELIVERY, invalid};
 use crate::api::targets::{self, TargetAdapter, TlsSource};
-use crate::api::{FIELD_MANAGER, status};
+use crate::api::{FIELD_MANAGER, Manifest, status};
 use crate::io::now;
 use crate::model::{
-    Duration, Failure, Object, ObjectKey, Outcome, Preconditions, Reason, Status, TlsChange, minutes, wording,
+    Duration, Failure, Object, ObjectKey, Outcome, Preconditions, Reason, Role, Status, TlsChange, minutes, wording,
 };
 
 /// Several times the size of any real chain with its key.
@@ -20,6 +19,11 @@ const PROOF_HOLDS: Duration = minutes(1);
 /// Huge TLS fields count as empty, since a tenant could fill our memory with them.
 fn worth_keeping(tls: &Value) -> Value {
     if tls.to_string().len() <= MAX_KEPT { tls.clone() } else { json!({}) }
+}
+
+/// Whether the target holds a sound pair with this fingerprint.
+fn holds(role: Role, manifest: &Manifest, fingerprint: &str) -> bool {
+    pair_in(role, manifest).is_some_and(|pair| pair.inspect().is_ok_and(|leaf| leaf.fingerprint == fingerprint))
 }
 
 impl Writer {
@@ -53,13 +57,16 @@ impl Writer {
         let send = async |dry_run: bool| match self.at(key).patch_as(FIELD_MANAGER, &key.name, patch, dry_run).await {
             Ok(result) if !holds(key.role, &result, fingerprint) => {
                 self.unchanged_writes.take(&key.namespace);
-                Err(Failure::from(wording::write_was_changed(&key.role.to_string())))
+                Err(Failure::from(wording::write_was_changed("the certificate or key", &format!("this {}", key.role))))
             }
             result => Ok(result),
         };
-        // The real patch reports any other failure, and a webhook with side effects refuses every dry run.
-        if !is_proven {
-            _ = send(true).await?;
+        // A webhook with side effects answers every dry run with a 400.
+        if !is_proven
+            && let Err(error) = send(true).await?
+            && error.code != 400
+        {
+            return Ok(Err(error));
         }
         Ok(send(false).await?.inspect(|_| self.unchanged_writes.keep(key.namespace.clone(), now())))
     }

@@ -14,16 +14,18 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, sleep};
 
 use super::pages::{Manner, Pages};
-use super::{ApiResult, Cluster, Collection, DEADLINE};
+use super::{ApiResult, Cluster, Collection, DEADLINE, Restores};
 use crate::api::pem::KeyCheck;
 use crate::api::{
     INSTALL_LABEL, Manifest, RECORD_LABEL, Reader, TEMPORARY_LABEL, TLS_LABEL, issuer, lock, resource_of,
 };
 use crate::model::text::with_causes;
-use crate::model::{Change, Duration, Input, Role, Source, doubling, millis, seconds};
+use crate::model::{Change, Duration, Input, Role, Source, TargetKind, doubling, millis, seconds};
 
 const WATCH_SECONDS: u32 = 290;
 const WHILE_UNAVAILABLE: Duration = seconds(10);
+/// OpenShift serves Routes from a server of its own, and answers 404 for moments while that is replaced.
+const NOT_FOUND_BELIEVED: Duration = seconds(120);
 
 /// Which namespaces an install serves.
 #[derive(Clone, Debug, Default)]
@@ -55,7 +57,8 @@ pub fn all(cluster: &Cluster, reader: &Arc<Reader>, scope: &Scope, service: &str
         let excluded = scope.excluded.iter().filter(|excluded| !(is_issuer && *excluded == install));
         let fields: Vec<_> = excluded.map(|excluded| format!("metadata.namespace!={excluded}")).collect();
         let field_selector =
-            (namespace.is_none() && role != Role::CLUSTER_ISSUER && !fields.is_empty()).then(|| fields.join(","));
+            (namespace.is_none() && !matches!(role, Role::CLUSTER_ISSUER | Role::IngressClass) && !fields.is_empty())
+                .then(|| fields.join(","));
         let field_selector = if role == Role::PredecessorLock {
             Some(format!("metadata.name={}", lock::PREDECESSOR))
         } else {
@@ -81,6 +84,7 @@ pub fn all(cluster: &Cluster, reader: &Arc<Reader>, scope: &Scope, service: &str
         scope.namespaces.iter().filter(|namespace| !scope.excluded.contains(namespace)).map(Some).collect();
     served.extend(scope.namespaces.is_empty().then_some(None));
     let mut watches = vec![watch(Role::CLUSTER_ISSUER, None)];
+    watches.extend(reader.kinds.contains(&TargetKind::Ingress).then(|| watch(Role::IngressClass, None)));
     watches.extend([Role::Record, Role::Replicas].map(|role| watch(role, Some(install))));
     if !served.contains(&None) && !served.contains(&Some(install)) {
         watches.extend(
@@ -107,8 +111,9 @@ impl Watch {
         matches!(self.source.role, Role::Record | Role::Backend)
     }
 
-    pub async fn run(self, inputs: mpsc::Sender<Input>) -> Infallible {
-        let mut version = None;
+    pub async fn run(self, inputs: mpsc::Sender<Input>, restores: Restores) -> Infallible {
+        let mut version: Option<String> = None;
+        let (mut versions, mut last_worked) = (restores.observer(), None);
         // To find our TLS Secrets, an API server may read every Secret from etcd, unless its cache will do.
         // It does at first, as a lagging watch would. Later, an older version would pass for a restored cluster.
         let mut cache_will_do = self.source.role == Role::TlsSecret;
@@ -124,13 +129,20 @@ impl Watch {
                 }
                 Some(_) => self.follow(&mut version, &inputs).await,
             };
+            version.iter().filter_map(|version| version.parse().ok()).for_each(|version| versions.observe(version));
+            if !result.as_ref().is_err_and(|error| error.is_not_found()) && version.is_some() {
+                last_worked = Some(Instant::now());
+            }
+            let is_passing = |error: &super::ApiError| {
+                error.is_not_found() && last_worked.is_some_and(|time| time.elapsed() < NOT_FOUND_BELIEVED)
+            };
             if began.elapsed() > seconds(5) {
                 failures = 0;
             }
             let pause = doubling(millis(200), failures, seconds(10));
             match result {
                 Ok(()) => {}
-                Err(error) if error.is_not_found() || error.is_forbidden() => {
+                Err(error) if (error.is_not_found() || error.is_forbidden()) && !is_passing(&error) => {
                     if !std::mem::replace(&mut unavailable, true) {
                         self.report_unavailable(&error);
                         _ = inputs
@@ -152,7 +164,9 @@ impl Watch {
 
     fn report_unavailable(&self, error: &super::ApiError) {
         let namespace = self.source.namespace.as_deref().unwrap_or("(all)");
-        if matches!(self.source.role, Role::ACME_ISSUER | Role::CLUSTER_ISSUER) || error.is_not_found() {
+        if matches!(self.source.role, Role::ACME_ISSUER | Role::CLUSTER_ISSUER | Role::IngressClass)
+            || error.is_not_found()
+        {
             tracing::info!(namespace, "going on without {} until they can be read", error.resource);
         } else {
             tracing::warn!(namespace, %error, "going on without {} until they can be read", error.resource);
@@ -163,12 +177,12 @@ impl Watch {
     pub async fn list(&self, from_cache: bool, inputs: &mpsc::Sender<Input>) -> ApiResult<String> {
         let parameters = if from_cache { self.parameters.clone().match_any() } else { self.parameters.clone() };
         let manner = Manner { metadata_only: self.metadata_only(), close_connections: true };
-        let (mut pages, mut version) = (Pages::new(self.collection(), parameters, manner)?, None);
+        let mut pages = Pages::new(self.collection(), parameters, manner)?;
         let reader = Reader { key_check: KeyCheck::PublicKeysOnly, ..Reader::clone(&self.reader) };
-        while let Some((listed, objects)) = pages.next().await? {
-            if version.is_none() {
-                let number = version.insert(listed).parse().unwrap_or(0);
-                _ = inputs.send(Input::Listing { source: self.source.clone(), version: number }).await;
+        let mut has_begun = false;
+        while let Some(objects) = pages.next().await? {
+            if !std::mem::replace(&mut has_begun, true) {
+                _ = inputs.send(Input::Listing(self.source.clone())).await;
             }
             for object in objects {
                 let change = reader.read(self.source.role, &object?);
@@ -177,8 +191,9 @@ impl Watch {
                 yield_now().await;
             }
         }
-        _ = inputs.send(Input::Listed(self.source.clone())).await;
-        Ok(version.unwrap_or_default())
+        let version = pages.into_version();
+        _ = inputs.send(Input::Listed { source: self.source.clone(), version: version.parse().unwrap_or(0) }).await;
+        Ok(version)
     }
 
     async fn open(&self, version: &str, for_seconds: u32) -> ApiResult<kube::client::Body> {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::held::pair_in;
 use super::{ApiResult, Cluster, Collection};
 use crate::api::{LEASE_NAME, Manifest, Reader, Resource, TLS_LABEL, backup, event, issuer, lock, resource_of, secret};
 use crate::io::concurrency::ConcurrencyLimit;
@@ -13,7 +12,7 @@ use crate::io::now;
 use crate::io::recent::Recent;
 use crate::model::{
     Change, ClusterEffect, Event, Failure, NamespaceView, ObjectKey, Outcome, Preconditions, Problem, Reason, Reply,
-    Role, Time, TlsChange, VerifyChain, wording,
+    Role, Time, TlsChange, VerifyChain,
 };
 
 pub struct Writer {
@@ -81,6 +80,7 @@ impl Writer {
         match effect {
             ClusterEffect::ReadNamespace(name) => self.read_namespace(&name).await,
             ClusterEffect::ReadInstall(namespace) => self.read_install(&namespace).await,
+            ClusterEffect::Reread(key) => Box::pin(self.reread(&key)).await,
             ClusterEffect::ReadSecret(key) => {
                 let found = self.at(&key).find(&key.name).await?;
                 Ok(Reply::Secret(found.map(|manifest| Arc::new(secret::read(&manifest, self.reader.key_check)))))
@@ -91,14 +91,14 @@ impl Writer {
             ClusterEffect::CreateExposer { plan, path_is_clear } => {
                 Box::pin(self.create_exposer(&plan, path_is_clear)).await
             }
-            ClusterEffect::EnsureBackend { key, form } => Box::pin(self.ensure_backend(&key, &form)).await,
+            ClusterEffect::EnsureBackend { key, form, style } => {
+                Box::pin(self.ensure_backend(&key, &form, &style)).await
+            }
             ClusterEffect::WriteSecret { key, preconditions, from, owner, taken } => {
                 let (pair, taken) = (self.key_pair(&from).await?, taken.then_some(&*from.fingerprint));
                 let body = secret::write(&key, preconditions.as_ref(), &pair, owner.as_ref(), taken);
                 let written = self.create_or_patch(&key, preconditions.as_ref(), &body).await;
-                if written.as_ref().is_ok_and(|written| !holds(key.role, written, &from.fingerprint)) {
-                    return Err(wording::write_was_changed("Secret").into());
-                }
+
                 self.wrote(&key, written, Reason::ClusterError).await
             }
             ClusterEffect::BackUp { from, preconditions, into } => {
@@ -142,7 +142,7 @@ impl Writer {
     pub(super) async fn wrote(&self, key: &ObjectKey, result: ApiResult, if_refused: Reason) -> Outcome {
         match result {
             Ok(manifest) => Ok(Reply::Wrote(self.reader.read(key.role, &manifest))),
-            Err(error) if error.is_conflict() || (error.is_not_found() && error.verb != "create") => {
+            Err(error) if error.is_conflict() || (error.is_gone() && error.verb != "create") => {
                 Err(self.stale(key).await)
             }
             Err(error) => Err(error.into_failure(if_refused)),
@@ -167,9 +167,16 @@ impl Writer {
     async fn delete(&self, key: &ObjectKey, preconditions: &Preconditions) -> Outcome {
         match self.at(key).delete(&key.name, preconditions).await {
             Err(error) if error.is_conflict() => Err(self.stale(key).await),
-            Err(error) if !error.is_not_found() => Err(error.into()),
+            Err(error) if !error.is_gone() => Err(error.into()),
             _ => Ok(Reply::Wrote(gone(key))),
         }
+    }
+
+    /// By a list, since we may not `get` issuers.
+    async fn reread(&self, key: &ObjectKey) -> Outcome {
+        let by_name = kube::api::ListParams::default().fields(&format!("metadata.name={}", key.name));
+        let found = self.at(key).list_with(&by_name, |manifest| Some(self.reader.read(key.role, &manifest))).await?;
+        found.into_iter().next().map(Reply::Wrote).ok_or(Failure::Stale(None))
     }
 
     async fn read_namespace(&self, name: &str) -> Outcome {
@@ -234,11 +241,6 @@ impl Writer {
             _ => Ok(Reply::Done),
         }
     }
-}
-
-/// Whether the target or Secret holds a sound pair with this fingerprint.
-pub(super) fn holds(role: Role, manifest: &Manifest, fingerprint: &str) -> bool {
-    pair_in(role, manifest).is_some_and(|pair| pair.inspect().is_ok_and(|leaf| leaf.fingerprint == fingerprint))
 }
 
 fn gone(key: &ObjectKey) -> Change {

@@ -11,15 +11,32 @@ use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
 use crate::base::addresses::{HTTP_PORT, HTTPS_PORT};
-use crate::base::pki::Certificate;
+use crate::base::pki::{Certificate, server_config};
 use crate::base::runtime::{block_on, lock};
 use crate::base::server::{self, Reply, Server};
 use crate::base::wait::secs;
-use crate::{Identity, Lab};
+use crate::{Identity, Lab, router_service};
+use tokio_rustls::{LazyConfigAcceptor};
 
 pub const CHALLENGE_PATH: &str = "/.well-known/acme-challenge/";
 
 impl Lab {
+    /// A router that does nothing but TLS handshakes, for more hosts than the stand-in can hold. It presents
+    /// the identity that `find` has for the host.
+    pub fn tls_only_router(&self, name: &str, find: impl Fn(&str) -> Option<Identity> + Send + Sync + 'static) {
+        let (address, find) = (self.block.fresh(), Arc::new(find));
+        self.keep_server(Server::tcp((address, HTTPS_PORT), move |stream| {
+            let find = find.clone();
+            async move {
+                let hello = LazyConfigAcceptor::new(Default::default(), stream).await.ok()?;
+                let key = find(hello.client_hello().server_name()?)?.load().ok()?;
+                hello.into_stream(server_config(key)).await.ok().map(drop)
+            }
+        }));
+        self.dns.cluster.point(&router_service(name), address);
+    }
+
+
     /// Gets a page as a browser would, by public DNS and over TLS that must verify against an ACME CA.
     pub fn fetch(&self, host: &str, path: &str) -> Result<(Reply, Certificate)> {
         let roots: String = self.cas().iter().flat_map(|ca| ca.roots().to_vec()).collect();

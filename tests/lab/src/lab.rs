@@ -146,7 +146,7 @@ impl Lab {
         lock(&self.namespaces).clone()
     }
 
-    /// From now on, a TLS Route in the namespace is refused unless it has the HSTS annotation.
+    /// From now on, a new TLS Route in the namespace is refused unless it has the HSTS annotation.
     pub fn require_hsts(&self, namespace: &str) {
         self.label_namespace(namespace, "lab/hsts", "required");
     }

@@ -36,6 +36,7 @@ pub mod route;
 pub mod router;
 mod shell;
 pub mod test_host;
+pub mod webhooks;
 
 pub use base::json::Json;
 pub use base::pki::{Authority, Certificate, Identity};

@@ -71,7 +71,12 @@ fn unsound_certificate(world: &World) -> Option<String> {
         if world.cas.is_revoked(served) {
             Some(format!("{key} serves the revoked certificate {}", served.serial))
         } else {
-            let is_overdue = advice.window.is_some_and(|window| window.end < world.now);
+            // With its record, a deleted namespace takes along the knowledge of which CA to ask.
+            let mut currents = world.cluster.records().flat_map(|(_, secret)| &secret.record.current);
+            let knows_ca = currents.any(|current| {
+                *current.certificate == *served && current.provenance.as_ref().is_none_or(|it| it.ca.is_some())
+            });
+            let is_overdue = knows_ca && advice.window.is_some_and(|window| window.end < world.now);
             is_overdue.then(|| format!("{key} serves {}, whose renewal window has passed", served.serial))
         }
     })

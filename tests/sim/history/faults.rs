@@ -4,12 +4,12 @@ use route_acme::model::*;
 
 use super::issuers::CAS;
 use super::{HOSTS, any_object};
-use crate::model::{Body, FaultRates, LIVE, World, host_owner};
+use crate::model::{Body, FaultRates, Interference, LIVE, WRITES, Webhook, World, host_owner};
 
 pub fn inject(world: &mut World) {
     let (replica, host) = (world.rng.usize(0..2), *world.rng.choice(&HOSTS).unwrap());
     let ca = if world.chance(70) { LIVE } else { world.rng.choice(CAS).unwrap() };
-    let what = match world.rng.u8(0..14) {
+    let what = match world.rng.u8(0..16) {
         0 | 1 => return world.restart(replica),
         2 => {
             world.set_leading(1 - replica, false);
@@ -58,6 +58,19 @@ pub fn inject(world: &mut World) {
             world.justify_reissue(Some(host_owner(&certificate.names[0])));
             "a CA pulls a renewal window forward"
         }
+        12 => {
+            let (what, matches) = *world.rng.choice(&WRITES).unwrap();
+            let action =
+                *world.rng.choice(&[Interference::Refuses, Interference::Fails, Interference::Conflicts]).unwrap();
+            world.cluster.webhook = world.cluster.webhook.is_none().then_some(Webhook { matches, action });
+            return world.note(|| format!("a webhook goes, or one comes that {action:?} {what}"));
+        }
+        13 => {
+            world.lose_api(replica, Role::ROUTE);
+            world.run_for(seconds(1));
+            world.relist(replica, Role::ROUTE);
+            "the Route API was missing for a second"
+        }
         _ => {
             let is_ours = |body: &Body| match body {
                 Body::Secret(secret) => secret.manager == SecretManager::Us,
@@ -74,7 +87,7 @@ pub fn inject(world: &mut World) {
 /// The CAs, the issuers and DNS may still be broken after it.
 pub fn mend_the_cluster(world: &mut World) {
     world.note(|| "the cluster's faults stop".to_owned());
-    (world.faults, world.cluster.down) = (FaultRates::default(), false);
+    (world.faults, world.cluster.down, world.cluster.webhook) = (FaultRates::default(), false, None);
     world.set_leading(1, false);
     world.set_leading(0, true);
 }

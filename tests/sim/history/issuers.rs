@@ -49,8 +49,9 @@ impl Issuers {
                 "changes the CA and priority of"
             }
             _ => {
+                *issuer = issuer.clone().contact(world.rng.u64(0..2));
                 world.apply_issuer(issuer);
-                "applies"
+                "applies, perhaps with another contact,"
             }
         };
         world.note(|| format!("user {what} issuer {}", issuer.key));

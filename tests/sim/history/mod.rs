@@ -99,6 +99,10 @@ fn set_up(world: &mut World) {
     }
     world.cluster.router.reload = *world.rng.choice(&[Duration::ZERO, seconds(1), seconds(5)]).unwrap();
     world.network.unreachable = world.chance(10);
+    world.cluster.drops_exposer_annotations = world.chance(10);
+    if world.chance(15) {
+        world.cluster.router.admission_lag = world.up_to(minutes(1));
+    }
     let mut rate = |most: u8| if world.rng.bool() { world.rng.u8(0..=most) } else { 0 };
     let (lost_requests, lost_replies, late_writes, crashes, lag) = (rate(10), rate(15), rate(50), rate(8), rate(200));
     world.faults = FaultRates { lost_requests, lost_replies, late_writes, crashes, watch_lag: millis(20) * lag.into() };

@@ -9,6 +9,7 @@ use route_acme::model::*;
 use super::facts;
 use super::objects::{Body, RecordSecret, SecretObject, TargetObject, TargetTls};
 use super::router::{Router, refused};
+use super::webhook::Webhook;
 
 #[derive(Clone)]
 pub struct Entry {
@@ -23,6 +24,9 @@ pub struct Cluster {
     pub version: u64,
     pub router: Router,
     pub down: bool,
+    pub webhook: Option<Webhook>,
+    /// A webhook replaces the annotations of each new exposer.
+    pub drops_exposer_annotations: bool,
     /// Plain Kubernetes: every target and exposer is an Ingress.
     pub without_routes: bool,
     /// Those in which a quota refuses a backup.
@@ -148,7 +152,7 @@ impl Cluster {
         let Some(target) = self.target(key).filter(|_| key.role == Role::ROUTE) else { return };
         let is_unreadable = target.tls.external().is_some() && self.presented(key).is_none();
         let admission = if is_unreadable {
-            refused(RefusalReason::ExternalCertificateGetFailed, "it cannot read the Secret")
+            refused("ExternalCertificateGetFailed".into(), "it cannot read the Secret")
         } else {
             self.router.admission(self.presented(key))
         };
@@ -156,6 +160,15 @@ impl Cluster {
             let target = TargetObject { admission, ..target.clone() };
             self.put(Actor::Other, key, Body::Target(Box::new(target)), now);
         }
+    }
+
+    pub fn admit(&mut self, exposer: &ObjectKey, uid: &Arc<str>) {
+        self.router.unadmitted.remove(uid);
+        let Some(entry) = self.objects.get_mut(exposer).filter(|entry| entry.preconditions.uid == *uid) else { return };
+        self.version += 1;
+        entry.preconditions.version = self.version;
+        let creator = entry.creator.clone();
+        self.changes.push((self.view(exposer), creator));
     }
 
     pub fn delete(&mut self, by: Actor, key: &ObjectKey, now: Time) {
@@ -179,7 +192,16 @@ impl Cluster {
     /// The object as a read would show it.
     pub fn view(&self, key: &ObjectKey) -> Change {
         let entry = self.objects.get(key);
-        let object = entry.and_then(|entry| entry.body.read(key, entry.preconditions.clone()));
+        let mut object = entry.and_then(|entry| entry.body.read(key, entry.preconditions.clone()));
+        if let Some(Object::Exposer(exposer)) = &mut object {
+            let exposer = Arc::make_mut(exposer);
+            if self.router.unadmitted.contains(&exposer.preconditions.uid) {
+                exposer.admission = Admission::Pending;
+            }
+            if self.drops_exposer_annotations {
+                exposer.revision.clear();
+            }
+        }
         Change { key: key.clone(), version: entry.map_or(0, |entry| entry.preconditions.version), object }
     }
 }

@@ -18,13 +18,14 @@ pub struct NewIssuer {
     priority: i64,
     profile: Option<String>,
     is_broken: bool,
+    contacts: Vec<String>,
 }
 
 impl NewIssuer {
     /// A shared ConfigMap issuer for the live CA, with an account of its own.
     pub fn named(name: &str) -> Self {
         let key = ObjectKey::new(Role::CONFIG_MAP_ISSUER, INSTALL, name);
-        Self { key, ca: LIVE.to_owned(), priority: 0, profile: None, is_broken: false }
+        Self { key, ca: LIVE.to_owned(), priority: 0, profile: None, is_broken: false, contacts: Vec::new() }
     }
 
     pub fn ca(self, name: &str) -> Self {
@@ -37,6 +38,10 @@ impl NewIssuer {
 
     pub fn profile(self, profile: &str) -> Self {
         Self { profile: Some(profile.to_owned()), ..self }
+    }
+
+    pub fn contact(self, number: u64) -> Self {
+        Self { contacts: vec![format!("mailto:{number}@shop.test")], ..self }
     }
 
     /// It has `directoryURI` for `directoryURL`.
@@ -70,7 +75,7 @@ impl NewIssuer {
         };
         let solvers = vec![Solver { http01: Some(Empty {}), ..Solver::default() }, by_dns];
         let (directory_url, profile) = (directory_of(&self.ca), self.profile.clone());
-        Ok(IssuerSpec { directory_url, profile, solvers, ..IssuerSpec::default() })
+        Ok(IssuerSpec { directory_url, profile, solvers, contacts: self.contacts.clone(), ..IssuerSpec::default() })
     }
 }
 

@@ -16,6 +16,7 @@ mod trace;
 mod trust;
 mod user;
 mod watches;
+mod webhook;
 mod world;
 
 pub use assertions::simulate;
@@ -25,4 +26,5 @@ pub use issuer::NewIssuer;
 pub use objects::{Body, SecretObject, TargetObject, TargetTls};
 pub use requests::FaultRates;
 pub use router::host_owner;
+pub use webhook::{Interference, WRITES, Webhook};
 pub use world::{INSTALL, World};

@@ -28,6 +28,7 @@ pub struct TargetObject {
     pub delivery: Delivery,
     /// Whether a Route with inline delivery also wants a copy in a Secret.
     pub wants_copy: bool,
+    pub class: Option<&'static str>,
     /// The default is the target's own name.
     pub secret_name: Option<&'static str>,
     pub tls: TargetTls,
@@ -178,6 +179,7 @@ impl TargetObject {
                 external: self.tls.external().cloned(),
             },
             exposer_kinds,
+            class: self.class.map(Into::into),
             exposer_style: ExposerStyle { plain_http: self.delivery == Delivery::OwnSecret, ..ExposerStyle::default() },
             status: self.status.as_ref().map(Status::hint).unwrap_or_default(),
             last_editors: self.last_editor.map(|name| text::quoted(name).into()),

@@ -11,6 +11,10 @@ pub struct Router {
     pub reload: Duration,
     /// It refuses a Route whose certificate has any other kind of key.
     pub rsa_only: bool,
+    /// How long after it has begun to serve an exposer it writes that it has admitted it.
+    pub admission_lag: Duration,
+    /// The UIDs of the exposers for which it has yet to.
+    pub unadmitted: BTreeSet<Arc<str>>,
     /// The serial numbers of certificates that it refuses for their signature.
     pub weak_certificates: BTreeSet<String>,
     /// How late each further replica reloads.

@@ -72,8 +72,10 @@ impl World {
     }
 
     pub(super) fn check_ready_is_true(&mut self) {
-        let can_act =
-            !self.cluster.down && self.scripted.hold.is_none() && self.replicas.iter().any(|replica| replica.leading);
+        let can_act = !self.cluster.down
+            && self.cluster.webhook.is_none()
+            && self.scripted.hold.is_none()
+            && self.replicas.iter().any(|replica| replica.leading);
         if self.faults != FaultRates::default() || !can_act {
             self.trust.last_faults = self.now;
         }

@@ -46,6 +46,7 @@ impl World {
             settings: Settings::default(),
             delivery,
             wants_copy: false,
+            class: None,
             secret_name: None,
             tls: TargetTls::Absent,
             admission: admitted(),

@@ -25,6 +25,7 @@ pub struct Watch {
     pub number: u32,
     /// When its last event arrives.
     last_arrival: Time,
+    pub is_broken: bool,
 }
 
 /// None if the install's watches do not select the object.
@@ -52,7 +53,7 @@ impl World {
     pub fn relist(&mut self, index: usize, role: Role) {
         self.send_changes();
         let watch = self.replicas[index].watches.entry(role).or_default();
-        *watch = Watch { number: watch.number + 1, last_arrival: self.now };
+        *watch = Watch { number: watch.number + 1, last_arrival: self.now, is_broken: false };
         let source = Source { role, namespace: None };
         if role == Role::ROUTE && self.cluster.without_routes {
             return self.tell(index, Input::Unavailable { source, api_missing: true });
@@ -60,9 +61,16 @@ impl World {
         let (install, objects) = (&self.replicas[index].config.install, self.cluster.with_role(role));
         let listed: Vec<_> =
             objects.filter_map(|(key, entry)| as_seen_by(install, self.cluster.view(key), &entry.creator)).collect();
-        self.tell(index, Input::Listing { source: source.clone(), version: self.cluster.version });
+        self.tell(index, Input::Listing(source.clone()));
         listed.into_iter().for_each(|change| self.tell(index, Input::Changed(change)));
-        self.tell(index, Input::Listed(source));
+        self.tell(index, Input::Listed { source, version: self.cluster.version });
+    }
+
+    /// The API answers 404, and the watch shows nothing more until it is listed again.
+    pub fn lose_api(&mut self, index: usize, role: Role) {
+        self.send_changes();
+        self.replicas[index].watches.entry(role).or_default().is_broken = true;
+        self.tell(index, Input::Unavailable { source: Source { role, namespace: None }, api_missing: true });
     }
 
     /// Passes on what has changed, to the watches and to the checker.
@@ -74,6 +82,9 @@ impl World {
                 };
                 let arrival = self.now + self.up_to(self.faults.watch_lag);
                 let watch = self.replicas[replica].watches.entry(change.key.role).or_default();
+                if watch.is_broken {
+                    continue;
+                }
                 watch.last_arrival = arrival.max(watch.last_arrival);
                 let (watch, delay) = (watch.number, watch.last_arrival.since(self.now));
                 self.schedule(delay, Scheduled::WatchEvent { replica, watch, change });

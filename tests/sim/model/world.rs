@@ -33,6 +33,7 @@ pub enum Scheduled {
     Reply { process: Process, task: u64, outcome: Outcome },
     WatchEvent { replica: usize, watch: u32, change: Change },
     Validation { ca: String, authorization: usize },
+    Admission { exposer: ObjectKey, uid: Arc<str> },
 }
 
 pub struct Replica {
@@ -63,6 +64,8 @@ pub struct World {
     pub events: Vec<Event>,
     pub metrics: Vec<Metric>,
     pub live_lists: usize,
+    /// Whether or not they succeeded, events included.
+    pub attempted_writes: usize,
     /// How often all issuers' account Secrets have been deleted.
     pub lost_account_keys: u32,
     pub(super) trust: TrustChecks,
@@ -236,6 +239,7 @@ impl World {
                 self.tell(replica, Input::Changed(change));
             }
             Scheduled::Reply { .. } | Scheduled::WatchEvent { .. } => {}
+            Scheduled::Admission { exposer, uid } => self.cluster.admit(&exposer, &uid),
             Scheduled::Validation { ca, authorization } => self.validate(&ca, authorization),
         }
     }

@@ -1,8 +1,10 @@
 //! Scripted scenarios, one file for each topic. They test decisions; `tests/e2e` tests the I/O.
 
+mod admission;
 mod adoption;
 mod backoff;
 mod backups;
+mod blocked_work;
 mod delivery;
 mod dns01;
 mod exposers;
@@ -11,6 +13,7 @@ mod issuance;
 mod issuer_choice;
 mod issuer_status;
 mod name_locks;
+mod namespace_limits;
 mod outages;
 mod predecessor;
 mod rate_limits;
@@ -22,6 +25,7 @@ mod self_check;
 mod served;
 mod tenants;
 mod two_installs;
+mod webhooks;
 mod years;
 
 use route_acme::model::*;

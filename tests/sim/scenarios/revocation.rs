@@ -158,3 +158,19 @@ fn a_copy_of_a_revoked_certificate_in_another_namespace_is_not_ready() {
         world.delete(&copy);
     });
 }
+
+#[test]
+fn revoking_after_replacing_waits_while_another_route_presents_the_old_certificate() {
+    simulate(|world| {
+        let older = world.add_route("shop", "api", super::HOST);
+        let old = world.wait_served(&older);
+        let route = world.add_route("shop", "shop", super::HOST);
+        world.wait_served(&route);
+        world.edit(&older, |route| route.managed = false);
+        world.edit(&route, |route| route.settings.revoke_after_replacing = Some(old.serial.clone()));
+        world.wait_replaced(&route, &old);
+        world.throughout(minutes(10), "it is not revoked", |world| !world.cas.is_revoked(&old));
+        world.delete(&older);
+        world.wait_within(minutes(3), "the revocation", |world| world.cas.is_revoked(&old));
+    });
+}

@@ -80,6 +80,7 @@ pub fn store_failure(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: 
         snapshot.record.last_attempt = failed.failure.at;
     }
     if !failed.keeps_order {
+        state.charged_at_edit = None;
         end_order(snapshot, &state.phase, ctx.now);
     }
     snapshot.record.backoff = Some(Box::new(backoff));

@@ -30,7 +30,7 @@ pub use self::snapshot::Snapshot;
 pub use self::state::State;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, OrBlock, Wait, wait_for};
-use crate::model::{CertificateKey, KeyChange};
+use crate::model::{CertificateKey, KeyChange, minutes};
 
 /// `kept` is None while the certificate is at rest.
 pub fn reconcile(ctx: &mut Context<'_>, key: &CertificateKey, kept: &mut Option<Box<State>>) {
@@ -49,6 +49,8 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &CertificateKey, kept: &mut Option<
     state.begin_reconcile();
     let wait = advance(ctx, &mut snapshot, &mut state).break_value();
     state.end_reconcile(wait.is_none());
+    state.report.is_blocked = wait.as_ref().is_some_and(|wait| wait.problem().is_some());
+    placing::refund_dropped_order(ctx, key, &mut state);
     resources::hold(ctx, &snapshot, &mut state);
 
     let at_rest = wait.is_none() && state.held.exposers.is_empty() && snapshot.record.leftovers.is_empty();
@@ -72,6 +74,9 @@ fn advance(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut State
     let revoking = revocation::request(ctx, snapshot);
 
     yield_to_other_installation(ctx, snapshot)?;
+    if targets_may_be_hidden(ctx, snapshot, state) {
+        return Continue(());
+    }
     if snapshot.record.order.is_some() {
         return Break(ordering::drive(ctx, snapshot, state));
     }
@@ -84,6 +89,14 @@ fn advance(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut State
     renewal_window::follow(ctx, snapshot, state.window.as_ref())?;
     placing::order_if_needed(ctx, snapshot, state)?;
     wait_for(revoking.or(failing_cleanup))
+}
+
+/// An API that is missing at our start may only be restarting. Its objects' records and orders are left alone a while.
+fn targets_may_be_hidden(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) -> bool {
+    state.has_had_targets |= !snapshot.targets.is_empty();
+    !state.has_had_targets
+        && !ctx.cache.shows_all_targets_in(&snapshot.key.namespace)
+        && !ctx.due_or_requeue(ctx.shared.started + minutes(10))
 }
 
 /// See `shared::installations`. A status that names this installation has settled the matter.

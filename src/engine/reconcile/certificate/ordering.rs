@@ -13,7 +13,10 @@ use crate::engine::policy::backoff::{Cost, OrderFailure};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::rate_limits;
 use crate::engine::wait::{Flow, Wait};
-use crate::model::{Backoff, CaRequest, Chain, Duration, Issuer, Order, Problem, Reason, Time, hours, seconds};
+use crate::model::{
+    AuthorizationStatus, Backoff, CaRequest, Chain, Challenge, Duration, Issuer, Order, Problem, Reason, Time, hours,
+    seconds,
+};
 
 /// How long a CA may take to issue, or stay out of reach, before its order is given up.
 const LONGEST_ORDER: Duration = hours(48);
@@ -35,7 +38,7 @@ pub fn drive(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut Sta
     // Once the CA has been asked about every name, the order may already have cost a certificate.
     let committed = order.challenges.iter().all(|challenge| challenge.accepted);
     let superseded =
-        snapshot.orderable.is_empty() || snapshot.request().is_ok_and(|request| request.digest != order.request);
+        snapshot.orderable.is_empty() || snapshot.request().is_ok_and(|request| !request.has_digest(&order.request));
     let overdue = ctx.due_or_requeue(if committed {
         last_moment
     } else {
@@ -121,6 +124,12 @@ fn advance(
         state.phase.watch_has_shown_record();
     }
 
+    if let Phase::Validating(live) = &state.phase
+        && snapshot.orderable.is_empty()
+        && order.challenges.iter().any(|challenge| needs_exposer_to_begin(ctx, live, challenge))
+    {
+        return Continue(End::Drop);
+    }
     let Some(preconditions) = snapshot.preconditions.clone() else { return Break(Wait::InProgress) };
     let (url, record) = (order.url.clone(), ctx.cache.record_key(snapshot.key));
     match &mut state.phase {
@@ -149,6 +158,15 @@ fn advance(
         Phase::Storing(_, chain) => Continue(End::Store(chain.clone())),
         _ => Break(Wait::InProgress),
     }
+}
+
+/// The record may say that the CA will be asked, though it has not been. With no target there is no exposer to ask it for.
+fn needs_exposer_to_begin(ctx: &Context<'_>, live: &LiveOrder, challenge: &Challenge) -> bool {
+    let is_asked =
+        live.posted.contains(&challenge.url) || ctx.operations.is_in_flight(&Operation::Accept(challenge.name.clone()));
+    challenge.http().is_some()
+        && !is_asked
+        && live.status_of(challenge).is_none_or(|status| status == AuthorizationStatus::Pending)
 }
 
 fn read_again(ctx: &mut Context<'_>, live: &LiveOrder, issuer: &Arc<Issuer>) -> Wait {

@@ -14,12 +14,16 @@ use crate::model::{
 const REFUSALS_BELIEVED: u32 = 8;
 
 pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, finished: Finished) {
+    if let Effect::Cluster(ClusterEffect::WriteRecord { preconditions: None, .. }) = finished.effect {
+        ctx.shared.record_creation.note(&finished.outcome);
+    }
     let (now, attempt) = (ctx.now, &mut state.attempt);
     match (finished.effect, finished.outcome) {
         (Effect::Cluster(ClusterEffect::ReadNamespace(_)), Ok(Reply::Namespace(view))) => {
             state.namespace.store(view, now)
         }
         (Effect::Cluster(ClusterEffect::WriteRecord { keys: KeyChange::Promote(_), record, .. }), Ok(_)) => {
+            state.charged_at_edit = None;
             let Some(choice) = record.choice else { return };
             if !choice.rank.tenant_owned {
                 ctx.shared.namespace_orders.discount(&key.namespace);
@@ -35,12 +39,18 @@ pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, fi
         (Effect::Ca { issuer, request }, Err(failure)) => {
             let placing = matches!(request, CaRequest::PlaceOrder { .. });
             if placing && issuer.is_shared() {
+                state.charged_at_edit = None;
                 ctx.shared.namespace_orders.discount(&key.namespace);
             }
             ca_failed(ctx, key, state, &issuer, request, &failure, finished.took);
             if placing {
                 state.phase.not_placed();
             }
+        }
+        (Effect::Cluster(ClusterEffect::CreateExposer { plan, .. }), Err(Failure::Refused(problem)))
+            if problem.reason == Reason::ExposerRejected =>
+        {
+            http01::refused(ctx, &mut attempt.checks, &plan);
         }
         (Effect::VerifyChain(asked), Ok(Reply::Verified(result))) => state.verified = Some((asked, result)),
         (Effect::Dns(effect), Ok(reply)) => {

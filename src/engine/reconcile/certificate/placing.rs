@@ -12,7 +12,10 @@ use crate::engine::policy::solver::{self, ChosenSolver, Solvers};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::{NameProgress, NameReports, Urgency, name_locks, rate_limits};
 use crate::engine::wait::{Flow, OrBlock, Wait, wait_for};
-use crate::model::{Account, CaRequest, Duration, Problem, Reason, SelfCheck, days, millis, minutes, seconds, wording};
+use crate::model::{
+    Account, CaRequest, CertificateKey, Duration, KeyChange, Problem, Reason, SelfCheck, days, millis, minutes,
+    seconds, wording,
+};
 
 /// How soon a changed account Secret or namespace label takes effect.
 const FRESH: Duration = seconds(5);
@@ -27,8 +30,8 @@ pub fn order_if_needed(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state
 
     let request = snapshot.request();
     let need = snapshot.need(request.as_ref().ok()).filter(|_| !snapshot.orderable.is_empty());
-    let wanted = request.as_ref().ok().filter(|_| need.is_some()).map(|request| &request.digest);
-    if state.phase.placement().map(|placement| &placement.request) != wanted {
+    let wanted = request.as_ref().ok().filter(|_| need.is_some()).map(Request::digest);
+    if state.phase.placement().map(|placement| &*placement.request) != wanted {
         state.phase.drop_unrecorded();
     }
     let Some(need) = need else {
@@ -49,6 +52,9 @@ pub fn order_if_needed(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state
     dns01::locate(ctx, &state.attempt.txt_places, &solvers, &mut state.report.names)?;
     wait_for_name_locks(ctx, snapshot, state, &account)?;
     ctx.block_during_outage(&request.issuer)?;
+    if snapshot.preconditions.is_none() && ctx.shared.record_creation.is_refused() {
+        return Break(snapshot.write_record(ctx, KeyChange::Keep));
+    }
     if !ctx.can_start_or_requeue(&Operation::PlaceOrder) {
         return Break(ctx.operations.wait_of(&Operation::PlaceOrder));
     }
@@ -187,10 +193,21 @@ fn place(
     let replaces = same_ca
         .and_then(|current| current.certificate.ari_id.clone())
         .filter(|_| !state.attempt.preparation.without_replaces);
+    refund_dropped_order(ctx, snapshot.key, state);
     if request.issuer.is_shared() {
         ctx.shared.namespace_orders.placed(&snapshot.key.namespace, ctx.now);
+        state.charged_at_edit = Some(ctx.cache.shared_issuer_edits);
     }
-    state.phase.begin_placing(Placement { request: request.digest.clone(), account: account.id });
+    state.phase.begin_placing(Placement { request: request.digest().to_owned(), account: account.id });
     let order = CaRequest::PlaceOrder { names: snapshot.key.names.clone(), profile: request.profile.clone(), replaces };
     ctx.start_at_ca(&request.issuer, Operation::PlaceOrder, order)
+}
+
+/// An order that was dropped after an edit of a shared issuer is not the namespace's doing, and leaves its share.
+pub fn refund_dropped_order(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State) {
+    let is_over =
+        state.phase.placement().is_none() && ctx.cache.record(key).is_none_or(|record| record.order.is_none());
+    if state.charged_at_edit.take_if(|_| is_over).is_some_and(|edits| edits != ctx.cache.shared_issuer_edits) {
+        ctx.shared.namespace_orders.discount(&key.namespace);
+    }
 }

@@ -132,13 +132,16 @@ impl Preflight {
                 run
             }
         };
-        let mut waits = Vec::new();
+        let (mut waits, mut lasts) = (Vec::new(), RUN_LASTS);
         for exposure in run.exposures() {
             let state = checks.of(&exposure.challenge.token, ctx.now);
-            let flow = match http01::present(ctx, snapshot, state, &exposure) {
+            let flow = match http01::present(ctx, snapshot, state, &exposure, false) {
                 Continue(routers) => http01::check(ctx, state, &exposure, routers),
                 Break(wait) => Break(wait),
             };
+            if state.awaits_admission() && flow == Break(Wait::InProgress) {
+                lasts = RUN_LASTS + http01::ADMISSION;
+            }
             waits.extend(flow.break_value().inspect(|wait| names.note(exposure.host, wait)));
         }
         let Break(wait) = wait_for(waits) else {
@@ -147,7 +150,7 @@ impl Preflight {
         };
         self.last_problem = wait.problem().cloned().or(self.last_problem.take());
         let slow = http01::exposer_may_be_slow(snapshot).then(|| http01::slow_balancer_timeout(&ctx.cache.config));
-        if ctx.due_or_requeue(run.since + slow.unwrap_or_default().max(RUN_LASTS)) {
+        if ctx.due_or_requeue(run.since + slow.unwrap_or_default().max(lasts)) {
             self.next_run = ctx.now + doubling(seconds(5), self.failed_runs, minutes(30));
             self.failed_runs += 1;
             ctx.requeue_after(seconds(1));

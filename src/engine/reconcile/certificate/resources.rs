@@ -8,7 +8,7 @@ use super::{Snapshot, State};
 use crate::engine::key::ReconcileKey;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::rate_limits;
-use crate::model::{CertificateKey, ObjectKey, Order, minutes};
+use crate::model::{CertificateKey, ExposerStyle, ObjectKey, Order, minutes};
 
 /// Brings all of them in line with the order's phase.
 pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
@@ -21,7 +21,11 @@ pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
         || phase.placement().is_some()
         || matches!(phase, Phase::Failed(_))
         || [Operation::PlaceOrder, Operation::Deactivate].iter().any(|it| ctx.operations.is_in_flight(it));
-    if in_flight {
+    // One that only waits for a fix, or for nobody, must not keep a renewal from its turn.
+    let needs_no_work = order.is_none_or(|order| order.challenges.iter().all(|challenge| challenge.accepted));
+    if in_flight && (snapshot.targets.is_empty() || (state.report.is_blocked && needs_no_work)) {
+        ctx.shared.order_limit.release(key);
+    } else if in_flight {
         ctx.shared.order_limit.count_in_flight(key, ctx.now);
     } else if !state.report.wants_admission {
         ctx.shared.order_limit.release(key);
@@ -33,13 +37,17 @@ pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
         ctx.shared.exposers.end_preflight(key);
     }
     let (mut exposers, mut backend) = (BTreeSet::new(), None);
-    if let Some((_, kind)) = snapshot.exposer_owner() {
+    if let Some((owner, kind)) = snapshot.exposer_owner() {
         let exposures = order.map(|order| open_challenges(order, phase)).or(preflight).unwrap_or_default();
         let key_of =
             |exposure: &Exposure<'_>| ObjectKey::new(kind.role(), key.namespace.clone(), &*exposure.challenge.exposer);
         exposers.extend(exposures.iter().map(key_of));
         backend = exposures.first().and_then(|first| {
-            Some((http01::backend_for(&cache.config, snapshot, first.thumbprint)?, first.thumbprint.to_owned()))
+            Some((
+                http01::backend_for(&cache.config, snapshot, first.thumbprint)?,
+                first.thumbprint.to_owned(),
+                &owner.exposer_style,
+            ))
         });
     }
     hold_exposers(ctx, key, &mut state.held.exposers, exposers);
@@ -73,21 +81,18 @@ fn hold_backend(
     ctx: &mut Context<'_>,
     key: &CertificateKey,
     held: &mut Option<ObjectKey>,
-    wanted: Option<(ObjectKey, String)>,
+    wanted: Option<(ObjectKey, String, &ExposerStyle)>,
 ) {
-    if held.as_ref() == wanted.as_ref().map(|(backend, _)| backend) {
-        return;
-    }
-    if let Some(old) = held.take()
+    if let Some(old) = held.take_if(|old| wanted.as_ref().is_none_or(|(backend, ..)| backend != old))
         && ctx.shared.backends.remove_user(&old, key)
     {
         ctx.queue.push(ReconcileKey::Backend(old));
     }
-    if let Some((backend, thumbprint)) = wanted {
-        ctx.shared.backends.add_user(&backend, thumbprint, key);
-        ctx.queue.push(ReconcileKey::Backend(backend.clone()));
+    let Some((backend, thumbprint, style)) = wanted else { return };
+    ctx.shared.backends.add_user(&backend, thumbprint, key, style.clone());
+    if held.replace(backend.clone()).is_none() {
+        ctx.queue.push(ReconcileKey::Backend(backend));
         // It may be ready already, for another certificate.
         ctx.requeue();
-        *held = Some(backend);
     }
 }

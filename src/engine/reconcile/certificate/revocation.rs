@@ -8,7 +8,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use super::snapshot::Snapshot;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
-use crate::model::{CaRequest, Duration, Issuer, KeyChange, Revocation, seconds};
+use crate::model::{CaRequest, Current, Duration, Issuer, KeyChange, Revocation, minutes, seconds};
 
 const REVOKED_KEPT: usize = 8;
 /// After the replacement is stored, routers get this long to load it or to refuse it.
@@ -62,7 +62,9 @@ fn release_one(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Option<Key
             let current = snapshot.record.current.as_ref();
             !snapshot.may_hold(&it.serial)
                 && current.is_none_or(|current| {
-                    current.certificate.serial != it.serial && ctx.due_or_requeue(current.obtained + ROUTERS_RELOADED)
+                    current.certificate.serial != it.serial
+                        && ctx.due_or_requeue(current.obtained + ROUTERS_RELOADED)
+                        && is_served(ctx, snapshot, current)
                 })
         };
         it.after_replacing
@@ -72,6 +74,17 @@ fn release_one(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Option<Key
     })?;
     snapshot.record.revocations[position].after_replacing = false;
     Some(KeyChange::Keep)
+}
+
+/// Another Route on the host, or a pod that has not reloaded, may go on presenting the old certificate.
+fn is_served(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, current: &Current) -> bool {
+    let is_checked = !ctx.cache.config.served_check_interval.is_zero();
+    let is_in_doubt = is_checked
+        && snapshot.targets.iter().any(|target| ctx.shared.served.may_serve_earlier(target, current.obtained));
+    if is_in_doubt {
+        ctx.requeue_after((ctx.now.since(current.obtained) / 10).min(minutes(1)));
+    }
+    !is_in_doubt
 }
 
 /// No CA revokes a certificate that has expired, so that ends a revocation too.

@@ -67,6 +67,9 @@ impl<'a> Snapshot<'a> {
             record: cache.record(key).cloned().unwrap_or_else(empty),
             preconditions: cache.stored_record(key).map(|stored| stored.preconditions.clone()),
         };
+        if let Some(Preconditions { version, .. }) = snapshot.preconditions {
+            snapshot.record.pins.iter_mut().for_each(|pin| _ = pin.version.get_or_insert(version));
+        }
         // Many targets may share one Secret.
         let mut surroundings = BTreeMap::new();
         for target in targets {
@@ -277,7 +280,7 @@ impl<'a> Snapshot<'a> {
                 .current
                 .as_ref()
                 .is_some_and(|current| current.certificate.names == self.key.names && !self.leaves_ca(request)),
-            request: &request.digest,
+            asks_the_same: self.record.backoff.as_ref().is_some_and(|backoff| request.has_digest(&backoff.request)),
             renew_request: self.renew_request(),
             next_for_namespace: rationed.then_some(next_for_namespace),
         }

@@ -23,6 +23,9 @@ pub struct State {
     /// The renewal window that the CA gave for this ARI id.
     pub(super) window: Option<(String, Window)>,
     pub(super) held: Held,
+    pub(super) has_had_targets: bool,
+    /// While an order counts against the namespace's share: how many edits of shared issuers there had been before it.
+    pub(super) charged_at_edit: Option<u64>,
     pub(super) report: Report,
     /// The issuer that was last used, and its revision.
     issuer: Option<(ObjectKey, String)>,
@@ -62,6 +65,8 @@ pub struct Report {
     pub names: NameReports,
     /// Whether it has asked the order limit to admit it.
     pub wants_admission: bool,
+    /// Whether it waits for a problem to be fixed.
+    pub is_blocked: bool,
 }
 
 impl State {

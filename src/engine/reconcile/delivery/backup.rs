@@ -3,10 +3,13 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
+use crate::engine::policy::adoption;
 use crate::engine::reconcile::evidence::{self, Evidence};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
-use crate::model::{Certificate, ClusterEffect, ObjectKey, Preconditions, Problem, Reason, Record, Target, wording};
+use crate::model::{
+    Certificate, ClusterEffect, Names, ObjectKey, Preconditions, Problem, Reason, Record, Target, wording,
+};
 
 /// A key that is about to be overwritten, in a target or in a Secret.
 pub struct Overwritten<'a> {
@@ -83,7 +86,7 @@ impl Backups {
     }
 
     /// For when `place` has been overwritten. Returns the event to send, and the certificate that was there.
-    pub fn replaced(&mut self, place: &ObjectKey) -> Option<(Problem, Option<Arc<Certificate>>)> {
+    pub fn replaced(&mut self, target: &Target, place: &ObjectKey) -> Option<(Problem, Option<Arc<Certificate>>)> {
         let Backup { certificate, secret, .. } = self.0.extract_if(.., |backup| backup.from == *place).last()?;
         let what = certificate.as_ref().map_or_else(
             || "a certificate and key that could not be used".to_owned(),
@@ -91,7 +94,11 @@ impl Backups {
                 format!("the certificate with serial {} for {}, valid until {}", old.serial, old.names, old.not_after)
             },
         );
-        let text = format!("Replaced {what}. Secret {} keeps that pair", secret?);
+        let wanted = Names::new(target.wants.iter().flat_map(|want| want.names.iter().cloned()));
+        let dropped =
+            certificate.as_ref().map(|old| adoption::dropped_names(old, &wanted)).filter(|names| !names.is_empty());
+        let without = dropped.map(|names| format!(". The new one was not asked for {names}")).unwrap_or_default();
+        let text = format!("Replaced {what}. Secret {} keeps that pair{without}", secret?);
         Some((wording::notice(Reason::Replaced, text), certificate))
     }
 }

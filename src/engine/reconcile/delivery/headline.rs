@@ -3,7 +3,7 @@
 use super::notices;
 use super::part::Part;
 use super::state::State;
-use super::writes::Delivered;
+use super::writes::{self, Delivered};
 use crate::engine::policy::readiness::{self, Findings, NotReady};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::Progress;
@@ -125,7 +125,7 @@ fn first_wait(
     }
     waits.extend(described.iter().filter_map(|it| Some(it.progress.as_ref()?.wait.clone())));
     if !after_delivery && described.iter().any(|it| it.readiness == Err(NotReady::NoGoodCertificate)) {
-        waits.extend(kept.writes.conflict(target).map(Wait::from));
+        waits.extend(writes::conflict(ctx, target).map(Wait::from));
     }
     let is_reported = match &target.admission {
         Admission::Admitted(_) => false,
@@ -163,6 +163,7 @@ fn all_is_well(
         current.filter(|_| reason == Reason::Adopted && delivered.is_none() && !known).map(|current| Delivered {
             fingerprint: certificate.fingerprint.clone(),
             event: notices::adopted(ctx, part, current),
+            warning: notices::untrusted(ctx, part),
             was_admitted: false,
         });
     let problem = wording::notice(reason, format!("The certificate is valid until {}", certificate.not_after));

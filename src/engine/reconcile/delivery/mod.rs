@@ -1,7 +1,6 @@
 //! One target: its certificate, its TLS Secret, its status and its events.
 
 mod backup;
-mod events;
 mod headline;
 mod notices;
 mod other_installation;
@@ -19,11 +18,11 @@ mod writes;
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use self::events::Standing;
 use self::other_installation::ServedBy;
 use self::part::{Offer, Part};
 pub use self::state::State;
 use self::writes::patch;
+use crate::engine::reconcile::events::Standing;
 use crate::engine::runtime::{Context, Operation};
 use crate::model::{self, Admission, CertificateKey, Delivery, ObjectKey, Target, TlsChange, Want};
 
@@ -43,7 +42,7 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     state.uid = None;
     finished.into_iter().for_each(|finished| outcomes::absorb(ctx, target, state, finished));
     state.writes.forget_old(ctx);
-    let standing = if target.managed {
+    let mut standing = if target.managed {
         match other_installation::served_by(ctx, target, &mut state.other_installation) {
             ServedBy::Us => serve(ctx, target, state),
             ServedBy::Unsettled => Vec::new(),
@@ -52,7 +51,13 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     } else {
         release(ctx, target)
     };
-    state.events.send(ctx, target, state.writes.last.is_some(), standing);
+    // The status cannot tell of its own failure, nor of one that no wait depends on.
+    let failures =
+        ctx.operations.failures(ctx.now).filter(|failure| !standing.iter().any(|(told, _)| told.repeats(failure)));
+    standing.extend(failures.map(|failure| (failure.clone(), None)).collect::<Vec<_>>());
+    let (status, has_written) = (&target.status, state.writes.last.is_some());
+    let is_in_status = |reason| !has_written && (status.reason == Some(reason) || status.has_warnings);
+    state.events.send(ctx, (key, &target.preconditions.uid), is_in_status, standing);
     if *state != State::default() {
         state.uid = Some(target.preconditions.uid.clone());
     }
@@ -80,15 +85,11 @@ fn serve(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> Standing 
 
     if let Some(tls) = parts.iter().map(|part| &part.tls).find(|change| **change != TlsChange::Keep) {
         let report = report::compose(ctx, target, state, &parts, not_served.as_deref(), true);
-        let delivered = parts.iter().filter_map(|part| part.delivers.as_ref());
-        let restores = delivered.clone().any(|it| state.writes.delivery_of(&it.fingerprint).is_some())
-            || (matches!(tls, TlsChange::External(_)) && state.writes.last_status.is_some());
         let can_start =
             !ctx.operations.is_in_flight(&Operation::Write) && ctx.can_start_or_requeue(&Operation::Deliver);
-        let is_slowed = can_start && !state.writes.may_write_or_requeue(ctx, target, restores);
+        let is_slowed = can_start && !patch(ctx, target, tls.clone(), Some(report.status));
         if can_start && !is_slowed {
-            state.writes.begin(&target.key, delivered.cloned());
-            patch(ctx, target, tls.clone(), Some(report.status));
+            state.writes.begin(&target.key, parts.iter().filter_map(|part| part.delivers.clone()));
         }
         // There is something else to say only while that write keeps failing, or is put off under a `Ready` status.
         let says_ready = target.status.state == Some(model::State::Ready);

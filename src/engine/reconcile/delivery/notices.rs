@@ -20,19 +20,15 @@ pub fn one_time_events(ctx: &Context<'_>, parts: &[Part<'_>]) -> Vec<(String, Ve
             let revoked = wording::notice(Reason::Revoked, format!("Revoked the certificate with serial {serial}"));
             events.push((serial.clone(), vec![revoked]));
         }
-        if let Some(current) = part.current().filter(|current| is_recent(current.obtained))
-            && let Some(warning) = untrusted(ctx, part)
-        {
-            events.push((current.certificate.fingerprint.clone(), vec![warning]));
-        }
+
         if let Some(order) = record.order.as_ref().filter(|order| order.started >= ctx.shared.started) {
-            events.push((order.url.clone(), order_begins(record, order)));
+            events.push((order.url.clone(), order_begins(ctx, record, order)));
         }
     }
     events
 }
 
-fn order_begins(record: &Record, order: &Order) -> Vec<Problem> {
+fn order_begins(ctx: &Context<'_>, record: &Record, order: &Order) -> Vec<Problem> {
     let (names, issuer) = (&record.names, &order.issuer.name);
     let moves = order.issuer_change.as_ref().map(|why| {
         wording::notice(
@@ -42,7 +38,9 @@ fn order_begins(record: &Record, order: &Order) -> Vec<Problem> {
     });
     let begins = wording::notice(Reason::Issuing, format!("Ordering a certificate for {names} from issuer {issuer}"));
     let skew = Some(seconds(order.clock_skew)).filter(|skew| *skew > SKEW_WORTH_TELLING).map(wording::clock_skewed);
-    moves.into_iter().chain([begins]).chain(skew).collect()
+    // While orders queue, the API server is spared this event. An order that lasts shows in the status.
+    let begins = (ctx.shared.order_limit.queued() == 0).then_some(begins);
+    moves.into_iter().chain(begins).chain(skew).collect()
 }
 
 /// The warning about an adopted certificate that is kept though its chain is not trusted. Where the target names

@@ -2,9 +2,10 @@
 
 use super::State;
 use super::served::Probed;
+use super::state::Grant;
 use crate::engine::key::ReconcileKey;
 use crate::engine::runtime::{Context, Finished};
-use crate::model::{ClusterEffect, Effect, Failure, Outcome, Reply, Role, Target, TlsChange};
+use crate::model::{ClusterEffect, Effect, Failure, Outcome, Reply, Role, Target, TlsChange, minutes};
 
 pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finished: Finished) {
     let effect = match (finished.effect, &finished.outcome) {
@@ -17,10 +18,8 @@ pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finishe
         }
         _ => return,
     };
-    note_overwrite(ctx, state, &effect, &finished.outcome);
-    if let (ClusterEffect::PatchTarget { status, .. }, Ok(_)) = (&effect, &finished.outcome) {
-        state.writes.last_status = status.as_ref().map(|status| status.essence());
-    }
+    note_overwrite(ctx, target, state, &effect, &finished.outcome);
+
     match (effect, finished.outcome) {
         (ClusterEffect::ReadSecret(key), Ok(Reply::Secret(secret))) => {
             for user in ctx.cache.index.secret_users(&key) {
@@ -35,7 +34,11 @@ pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finishe
             }
             state.events.queue(state.writes.finish(&key, outcome.is_ok(), ctx.now));
         }
-        (ClusterEffect::GrantRouter { uid, .. }, Ok(_)) => state.granted = Some((uid, ctx.now)),
+        (ClusterEffect::GrantRouter { uid, .. }, Ok(_)) => {
+            let is_recent = |grant: &&Grant| grant.secret == uid && ctx.now < grant.at + minutes(10);
+            let repeats = state.granted.as_ref().filter(is_recent).map_or(0, |grant| grant.repeats + 1);
+            state.granted = Some(Grant { secret: uid, at: ctx.now, repeats });
+        }
         (ClusterEffect::BackUp { from, .. }, Ok(Reply::BackedUp(secret))) => state.backups.written(&from, &secret),
         (ClusterEffect::FindSibling { .. }, outcome) => {
             if let Some(probed) = &mut state.probed {
@@ -55,7 +58,13 @@ pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finishe
 }
 
 /// Reports a write that has replaced a pair of which there is a backup.
-fn note_overwrite(ctx: &mut Context<'_>, state: &mut State, effect: &ClusterEffect, outcome: &Outcome) {
+fn note_overwrite(
+    ctx: &mut Context<'_>,
+    target: &Target,
+    state: &mut State,
+    effect: &ClusterEffect,
+    outcome: &Outcome,
+) {
     let overwrites = matches!(
         effect,
         ClusterEffect::WriteSecret { .. }
@@ -63,7 +72,7 @@ fn note_overwrite(ctx: &mut Context<'_>, state: &mut State, effect: &ClusterEffe
     );
     if overwrites
         && let Ok(Reply::Wrote(change)) = outcome
-        && let Some((event, old)) = state.backups.replaced(&change.key)
+        && let Some((event, old)) = state.backups.replaced(target, &change.key)
     {
         state.events.queue([event]);
         if let Some(old) = old.filter(|_| change.key.role == Role::TlsSecret) {

@@ -111,6 +111,7 @@ impl<'a> Offer<'a> {
         Delivered {
             fingerprint: certificate.fingerprint.clone(),
             event: wording::notice(reason, text),
+            warning: None,
             was_admitted: !matches!(target.admission, Admission::Refused(_)),
         }
     }

@@ -1,14 +1,15 @@
 //! What a target is told: its status, and the problems that stand.
 
-use super::events::Standing;
 use super::headline::{self, Described, Headline};
 use super::part::Part;
 use super::writes::Delivered;
 use super::{notices, predecessor, state, warnings};
 use crate::engine::policy::readiness::{NotReady, state_for};
 use crate::engine::policy::renewal::renew_at;
+use crate::engine::reconcile::events::Standing;
 use crate::engine::runtime::Context;
 use crate::engine::shared::NameProgress;
+use crate::engine::wait::Wait;
 use crate::model::{
     CertificateMeta, Duration, NameStatus, NotServed, Problem, ProvisioningStatus, Reason, SecretLookup, State, Status,
     Target, seconds, wording,
@@ -43,11 +44,14 @@ pub fn compose(
     let mut headline = headline::choose(ctx, target, kept, &described, first, not_served, after_delivery);
     kept.events.queue_new(notices::one_time_events(ctx, parts));
 
-    let mut warnings = warnings::collect(ctx, target, &kept.writes, parts);
+    let mut warnings = warnings::collect(ctx, target, parts);
     warnings.extend(predecessor::conflict(ctx, target, &mut kept.wanted_by_predecessor));
     let is_blocked = headline.problem.reason.is_warning()
         && (headline.problem.reason != Reason::NotServed || headline.displaced.is_some());
-    if let Some(current) = first.and_then(|first| first.part.current_if(first.held)).filter(|_| is_blocked) {
+    let is_queued =
+        !headline.premature && described.iter().flat_map(|it| &it.progress).any(|it| it.wait == Wait::Queued);
+    if let Some(current) = first.and_then(|first| first.part.current_if(first.held)).filter(|_| is_blocked || is_queued)
+    {
         let certificate = &current.certificate;
         warnings
             .extend(ctx.due_or_requeue(certificate.expiring_from()).then(|| wording::expiring(certificate, ctx.now)));
@@ -104,6 +108,7 @@ fn status(
         .flat_map(|it| it.part.key.names.iter().map(move |name| name_status(name, it, state)))
         .collect();
     names.dedup_by(|a, b| a.name == b.name);
+    shorten(&mut names);
 
     let certificate = first.and_then(|first| first.held).filter(|certificate| !certificate.self_signed);
     let record = first.and_then(|first| first.part.record);
@@ -149,6 +154,22 @@ fn status(
             order_uri: current.map_or_else(old_url, |(_, current)| current.order_url.clone()),
             order_status: current.map(|_| "valid".to_owned()),
         },
+    }
+}
+
+/// All of an object's annotations may have 256 KiB together. The names that have a problem are kept first.
+fn shorten(names: &mut Vec<NameStatus>) {
+    const MOST_BYTES: usize = 64 * 1024;
+    const WITH_MESSAGE: usize = 10;
+    let size = |name: &NameStatus| 64 + name.name.len() + name.message.len();
+    if names.iter().map(size).sum::<usize>() > MOST_BYTES {
+        names.sort_by_key(|name| (name.reason.is_none(), name.state == State::Ready));
+        names.iter_mut().skip(WITH_MESSAGE).for_each(|name| name.message.clear());
+        let mut bytes = 0;
+        names.retain(|name| {
+            bytes += size(name);
+            bytes <= MOST_BYTES
+        });
     }
 }
 

@@ -68,9 +68,6 @@ pub fn fill(
     }
     let operation = Operation::WriteSecret(key.name.to_string());
     let delivers = (!holds_offer && want.delivery != Delivery::Inline).then(|| offer.delivery_to(target, writes));
-    let restores = !holds_offer
-        && writes.delivery_of(&offer.stored.fingerprint).is_some()
-        && (delivers.is_some() || secret.is_some());
     let is_never_adopted =
         is_taken || (target.admission.refused_for_tls() && readiness::is_read_from_secret(target, want));
     let ours_to_write = writer.key == target.key && (holds_offer || is_never_adopted || offer.replaces(there, ctx.now));
@@ -78,14 +75,16 @@ pub fn fill(
         let old = Overwritten { place: key, preconditions: &old.preconditions, certificate: old.certificate.as_ref() };
         state.backups.ensure(ctx, target, offer.record, &old)?;
     }
-    if ours_to_write && ctx.can_start_or_requeue(&operation) && writes.may_write_or_requeue(ctx, target, restores) {
-        writes.begin(key, delivers);
+    if ours_to_write {
         let taken = is_taken || secret.as_ref().is_some_and(|secret| secret.taken);
-        let (key, preconditions) = (key.clone(), secret.map(|secret| secret.preconditions.clone()));
+        let preconditions = secret.map(|secret| secret.preconditions.clone());
         ctx.start_on_cluster(
             operation.clone(),
-            ClusterEffect::WriteSecret { key, preconditions, from: offer.stored.clone(), owner, taken },
+            ClusterEffect::WriteSecret { key: key.clone(), preconditions, from: offer.stored.clone(), owner, taken },
         );
+        if ctx.has_started(&operation) {
+            writes.begin(key, delivers);
+        }
     }
     Break(ctx.operations.wait_of(&operation))
 }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use super::part::Part;
 use crate::engine::policy::served::{self, Expected, FIRST_CHECK_AFTER};
 use crate::engine::runtime::{Context, Operation};
+use crate::engine::shared::Load;
+use crate::model::text::bounded;
 use crate::model::{
-    Certificate, ClusterEffect, Effect, EndpointResult, EndpointStatus, Handshakes, NotServed, ObjectKey, Presented,
-    ServedProbe, Site, Target, Time, TlsChange, minutes, seconds, spread,
+    Certificate, ClusterEffect, Effect, EndpointResult, EndpointStatus, Handshakes, MAX_SERVED_ROWS, NotServed,
+    ObjectKey, Presented, ServedProbe, Site, Target, Time, TlsChange, millis, minutes, seconds, spread,
 };
 
-/// A status keeps at most this many rows, the mismatches first.
-const MOST_ROWS: usize = 50;
 /// Once a mismatch has been seen, more connections are made, so that one stale replica among many is met again.
 const CONNECTIONS: usize = 2;
 const CONNECTIONS_WHEN_SUSPECT: usize = 8;
@@ -62,7 +62,9 @@ pub fn check(
 
     // After a start, about one check every two seconds.
     let all_checked_within = seconds(2 * ctx.cache.index.count() as u64).min(interval);
-    let at_start = !has_delivered && ctx.now < ctx.shared.started + minutes(1);
+    // A first start needs minutes to adopt thousands of certificates.
+    let start_lasts = minutes(1) + millis(50 * ctx.cache.index.count() as u64);
+    let at_start = !has_delivered && ctx.now < ctx.shared.started + start_lasts;
     let first =
         at_start.then(|| ctx.now + FIRST_CHECK_AFTER + all_checked_within.mul_f64(spread(&target.preconditions.uid)));
     ctx.shared.served.schedule(target, revision, first, ctx.now);
@@ -72,7 +74,13 @@ pub fn check(
     if probed.is_none() && ctx.due_or_requeue(next) {
         let connections =
             if ctx.shared.served.is_suspect(&target.key) { CONNECTIONS_WHEN_SUSPECT } else { CONNECTIONS };
-        ctx.start(Operation::ProbeServed, Effect::ProbeServed(ServedProbe { sites, connections, revision }));
+        if ctx.shared.in_flight.has_room(Load::ServedChecks, &target.key.namespace) {
+            ctx.start(Operation::ProbeServed, Effect::ProbeServed(ServedProbe { sites, connections, revision }));
+        } else if !ctx.operations.is_in_flight(&Operation::ProbeServed) {
+            let turn = ctx.shared.in_flight.next_served_check_turn(ctx.now);
+            ctx.shared.served.postpone(&target.key, turn);
+            ctx.requeue_at(turn);
+        }
     }
     ctx.shared.served.not_served(target)
 }
@@ -119,7 +127,7 @@ fn take_in(ctx: &mut Context<'_>, target: &Target, parts: &[Part<'_>], probed: &
                 problem: with_expected(first.part, first.held, |expected| {
                     served::diagnose(first.seen, other, expected, sibling.as_ref())
                 }),
-                endpoints: rows.iter().take(MOST_ROWS).map(Row::status).collect(),
+                endpoints: rows.iter().take(MAX_SERVED_ROWS).map(Row::status).collect(),
             }),
         };
         ctx.shared.served.note_mismatch(&target.key, result, probed.began);
@@ -149,7 +157,7 @@ impl Row<'_> {
             host: self.seen.host.clone(),
             endpoint: self.seen.endpoint.to_string(),
             result: self.result,
-            presents: self.other.map(ToString::to_string).unwrap_or_default(),
+            presents: self.other.map(|other| bounded(&other.to_string())).unwrap_or_default(),
         }
     }
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::backup::Backups;
-use super::events::Events;
 use super::other_installation::OtherInstallation;
 use super::served::Probed;
 use super::writes::RecentWrites;
+use crate::engine::reconcile::events::Events;
 use crate::model::{Problem, Time};
 
 #[derive(Default, PartialEq)]
@@ -16,8 +16,7 @@ pub struct State {
     pub(super) unadmitted_since: Option<Time>,
     pub(super) writes: RecentWrites,
     pub(super) rejected: Option<Rejected>,
-    /// The UID of the Secret that the routers have been allowed to read, and when.
-    pub(super) granted: Option<(Arc<str>, Time)>,
+    pub(super) granted: Option<Grant>,
     pub(super) backups: Backups,
     pub(super) probed: Option<Probed>,
     /// Since when the status has said `Ready` though the target is not.
@@ -34,4 +33,14 @@ pub struct Rejected {
     pub problem: Problem,
     pub until: Time,
     pub times: u32,
+}
+
+/// The routers' right to read a Secret, as this process last made it.
+#[derive(PartialEq)]
+pub struct Grant {
+    /// The Secret's UID.
+    pub secret: Arc<str>,
+    pub at: Time,
+    /// How often it has been made again while a router went on refusing.
+    pub repeats: u32,
 }

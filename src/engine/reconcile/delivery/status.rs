@@ -26,8 +26,8 @@ pub fn write(
         }
     }
     let busy = ctx.operations.is_in_flight(&Operation::Deliver) || !ctx.can_start_or_requeue(&Operation::Write);
-    let repeated = changed && writes.last_status == Some(status.essence());
-    if !(changed || rescheduled) || busy || !writes.may_write_or_requeue(ctx, target, repeated) {
+
+    if !(changed || rescheduled) || busy {
         return;
     }
     let is_served_check = [status.reason, hint.reason].contains(&Some(Reason::NotServed));
@@ -37,7 +37,8 @@ pub fn write(
     if can_wait && let Err(next_wave) = ctx.shared.status_pacer.try_write(ctx.now) {
         return ctx.requeue_at(next_wave);
     }
-    writes.rewordings = if reworded { writes.rewordings + 1 } else { 0 };
-    writes.begin(&target.key, adoption);
-    patch(ctx, target, TlsChange::Keep, Some(status));
+    if patch(ctx, target, TlsChange::Keep, Some(status)) {
+        writes.rewordings = if reworded { writes.rewordings + 1 } else { 0 };
+        writes.begin(&target.key, adoption);
+    }
 }

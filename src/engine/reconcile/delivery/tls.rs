@@ -4,10 +4,10 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use super::backup::Overwritten;
 use super::part::{Offer, Part};
-use super::state::{Rejected, State};
+use super::state::{Grant, Rejected, State};
 use super::writes::MEMORY;
 use crate::engine::runtime::{Context, Operation};
-use crate::engine::wait::Flow;
+use crate::engine::wait::{Flow, Wait};
 use crate::model::{
     Admission, ClusterEffect, Current, Problem, Reason, Target, TlsChange, TlsSecret, Want, doubling, hours, minutes,
     seconds, wording,
@@ -59,16 +59,24 @@ pub fn external(
     let linked = target.tls.external.as_ref() == Some(&key.name);
     // The grant goes with the Secret that owns it, so a Secret made anew needs it again.
     let rewritten = state.writes.delivery_of(&certificate.fingerprint).is_some();
-    let granted = state.granted.as_ref().filter(|(uid, _)| *uid == secret.preconditions.uid).map(|(_, at)| *at);
+    let granted = state.granted.as_ref().filter(|grant| grant.secret == secret.preconditions.uid);
+    // Without the grant, the API server refuses every patch of the Route, often before a router has noticed.
     let is_unreadable = target.admission.refused_for_external_certificate()
-        && granted.is_none_or(|at| ctx.due_or_requeue(at + minutes(5)));
-    if is_unreadable || ((!linked || rewritten) && granted.is_none()) {
+        || ctx.operations.wait_of(&Operation::Write).problem().is_some();
+    let next_grant = granted.map(|grant| grant.at + doubling(seconds(5), grant.repeats, minutes(5)));
+    if (is_unreadable && next_grant.is_none_or(|time| ctx.due_or_requeue(time)))
+        || ((!linked || rewritten) && granted.is_none())
+    {
         return Break(ctx.start_on_cluster(
             Operation::GrantRouter,
             ClusterEffect::GrantRouter { secret: key, uid: secret.preconditions.uid.clone() },
         ));
     }
-    if linked {
+    let has_had_time = |grant: &Grant| ctx.due_or_requeue(grant.at + seconds(2));
+    if linked && target.admission.refused_for_external_certificate() && granted.is_some_and(has_had_time) {
+        // A router looks again only when the Route changes. The status that reports this is such a change.
+        return Break(Wait::Blocked { problem: wording::not_admitted(&target.admission), next_try: next_grant });
+    } else if linked {
         return undo_if_refused(ctx, target, state, offer.current, part);
     }
     wait_after_rejection(ctx, state, &certificate.fingerprint)?;
@@ -88,7 +96,7 @@ fn undo_if_refused(
 ) -> Flow {
     let fingerprint = &current.certificate.fingerprint;
     let our_doing = match state.writes.delivery_of(fingerprint) {
-        Some(delivered) => delivered.was_admitted && delivered.event.reason != Reason::Adopted,
+        Some(delivered) => delivered.was_admitted,
         // After a restart, the status tells whether the refusal is older than our write.
         None => {
             let was_refused = matches!(target.status.reason, Some(Reason::Issuing | Reason::NotAdmitted));

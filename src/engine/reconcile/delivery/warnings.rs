@@ -1,13 +1,13 @@
 //! The problems of a target that stop nothing.
 
 use super::part::Part;
-use super::writes::RecentWrites;
+use super::writes;
 use crate::engine::runtime::Context;
 use crate::model::{Current, Problem, Reason, Record, Target};
 
-pub fn collect(ctx: &Context<'_>, target: &Target, writes: &RecentWrites, parts: &[Part<'_>]) -> Vec<Problem> {
+pub fn collect(ctx: &Context<'_>, target: &Target, parts: &[Part<'_>]) -> Vec<Problem> {
     let mut warnings = target.warnings.clone();
-    warnings.extend(parts.iter().filter_map(|part| part.warning.clone()).chain(writes.conflict(target)));
+    warnings.extend(parts.iter().filter_map(|part| part.warning.clone()).chain(writes::conflict(ctx, target)));
     for decider in parts.iter().filter_map(|part| part.deciding_target(ctx)).filter(|_| target.fault.is_none()) {
         let differences = target.settings.differences(&decider.settings);
         if !differences.is_empty() {

@@ -5,8 +5,8 @@ mod crds;
 pub(crate) mod mirror;
 
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -19,9 +19,10 @@ use crate::base::addresses::{Block, unprivileged};
 use crate::base::json::{Json, documents};
 use crate::base::pki::{Authority, fast_key};
 use crate::base::process::{Process, Scratch, command, find_tool};
-use crate::base::runtime::block_on;
+use crate::base::runtime::{block_on, lock};
 use crate::base::wait::eventually;
 use mirror::Watches;
+use nix::sys::signal::Signal;
 
 pub(crate) const NODE: &str = "lab";
 
@@ -64,7 +65,8 @@ pub struct Cluster {
     pub authority: Authority,
     token_secret: String,
     watches: OnceLock<Watches>,
-    processes: Vec<Process>,
+    /// Each with its name and its arguments.
+    processes: Mutex<Vec<(String, Vec<String>, Process)>>,
     scratch: Scratch,
     _block: Block,
 }
@@ -76,12 +78,12 @@ impl Cluster {
         block_on(async {});
         let block = Block::claim();
         let address = block.fresh();
-        let mut cluster = Self {
+        let cluster = Self {
             origin: format!("https://{address}:{}", unprivileged(6443)),
             authority: Authority::with_key("Lab servers", fast_key()),
             token_secret: format!("{:032x}", fastrand::u128(..)),
             watches: OnceLock::new(),
-            processes: Vec::new(),
+            processes: Mutex::default(),
             scratch: Scratch::new("cluster"),
             _block: block,
         };
@@ -121,14 +123,52 @@ impl Cluster {
         self.scratch.path().join("audit.log")
     }
 
-    fn run(&mut self, program: &str, arguments: &[String]) {
+    fn run(&self, program: &str, arguments: &[String]) {
         let mut command = command(find_tool(program));
         // The collector's default spends CPU to save memory, and CPU is what a test run is short of.
         command.args(arguments).current_dir(self.scratch.path()).env("GOGC", "300");
-        self.processes.push(Process::spawn(command, &self.scratch.path().join(format!("{program}.log"))));
+        let process = Process::spawn(command, &self.scratch.path().join(format!("{program}.log")));
+        lock(&self.processes).push((program.to_owned(), arguments.to_vec(), process));
     }
 
-    fn start_etcd(&mut self, address: Ipv4Addr) -> String {
+    /// Copies etcd's data, which stops etcd for a moment.
+    pub fn back_up(&self) {
+        self.while_stopped(&["etcd"], |folder| {
+            let copied = command(find_tool("cp")).args(["-r", "etcd", "backup"]).current_dir(folder).status();
+            assert!(copied.is_ok_and(|status| status.success()), "copy etcd's data");
+        });
+    }
+
+    /// Goes back to the last backup, with the control plane restarted as in a real restore.
+    pub fn restore(&self) {
+        self.while_stopped(&["etcd", "kube-apiserver", "kube-controller-manager"], |folder| {
+            std::fs::remove_dir_all(folder.join("etcd")).expect("remove etcd's data");
+            std::fs::rename(folder.join("backup"), folder.join("etcd")).expect("there is a backup");
+        });
+    }
+
+    fn while_stopped(&self, programs: &[&str], action: impl FnOnce(&Path)) {
+        let mut stopped: Vec<_> =
+            lock(&self.processes).extract_if(.., |(name, ..)| programs.contains(&name.as_str())).collect();
+        stopped.sort_by_key(|(name, ..)| name.clone());
+        for (name, _, process) in stopped.iter().rev() {
+            // Only etcd has anything to save.
+            process.signal(if name == "etcd" { Signal::SIGTERM } else { Signal::SIGKILL });
+            eventually("a process to end", || !process.is_running());
+        }
+        action(self.scratch.path());
+        let admin = self.client(User::ClusterAdmin);
+        let wait_ready = || _ = eventually("the API server", || block_on(admin.send(Method::GET, "/readyz", None)));
+        for (name, arguments, _) in stopped {
+            if name == "kube-controller-manager" {
+                wait_ready();
+            }
+            self.run(&name, &arguments);
+        }
+        wait_ready();
+    }
+
+    fn start_etcd(&self, address: Ipv4Addr) -> String {
         let clients = format!("http://{address}:{}", unprivileged(2379));
         let peers = format!("http://{address}:{}", unprivileged(2380));
         let arguments = [
@@ -145,7 +185,7 @@ impl Cluster {
         clients
     }
 
-    fn start_api_server(&mut self, address: Ipv4Addr, etcd: &str) {
+    fn start_api_server(&self, address: Ipv4Addr, etcd: &str) {
         let serving = self.authority.issue_to_server(&address.to_string());
         let signing = fast_key();
         let tokens = User::ALL.map(|user| format!("{},{1},{1},{2}\n", self.token(user), user.name(), user.group()));
@@ -187,12 +227,12 @@ impl Cluster {
 
         let admin = self.client(User::ClusterAdmin);
         eventually("the API server", || {
-            self.processes.iter().for_each(Process::assert_running);
+            lock(&self.processes).iter().for_each(|(.., process)| process.assert_running());
             block_on(admin.send(Method::GET, "/readyz", None))
         });
     }
 
-    fn act_like_openshift(&mut self, crds: &[String]) {
+    fn act_like_openshift(&self, crds: &[String]) {
         let admin = self.client(User::ClusterAdmin);
         let fixtures =
             [include_str!("../../fixtures/admission.yaml"), include_str!("../../fixtures/project-admin.yaml")];
@@ -217,7 +257,7 @@ impl Cluster {
         self.run("kube-controller-manager", &arguments.map(String::from));
 
         eventually("the project admin's role", || {
-            self.processes.iter().for_each(Process::assert_running);
+            lock(&self.processes).iter().for_each(|(.., process)| process.assert_running());
             let rules = admin.get("clusterroles", "", "admin").unwrap_or_default()["rules"].to_string();
             ["routes/custom-host", "secrets", "limitranges"].iter().all(|resource| rules.contains(resource))
         });

@@ -166,9 +166,15 @@ impl ApiProxy {
 }
 
 impl Shared {
-    async fn handle(self: Arc<Self>, request: Request<Bytes>) -> Option<Response<Body>> {
+    async fn handle(self: Arc<Self>, mut request: Request<Bytes>) -> Option<Response<Body>> {
         let mut summary = ApiRequest::new(&request);
         let fault = self.rules.fault_for(&summary).await;
+        if let Some(Fault::Mutate(mutate)) = &fault {
+            let mut body = serde_json::from_slice(request.body()).ok()?;
+            mutate(&mut body);
+            request.headers_mut().remove("content-length");
+            *request.body_mut() = body.to_string().into();
+        }
         let response = match &fault {
             Some(Fault::Answer(reply)) => Some(reply.clone().into()),
             Some(Fault::HangUp) => None,

@@ -21,6 +21,8 @@ pub enum Fault {
     Answer(Reply),
     /// The server never sees the request, and the connection is cut.
     HangUp,
+    /// The server gets the JSON body as this leaves it, as after a mutating webhook. Only for the API server.
+    Mutate(fn(&mut serde_json::Value)),
     /// The request waits until the rule is lifted.
     Hold,
     /// The server acts, and its reply comes this much later.
@@ -59,6 +61,15 @@ impl Fault {
         let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": reason});
         let reply = Reply::json(code, &status);
         Self::Answer(if code == 429 { reply.with_header("retry-after", 1) } else { reply })
+    }
+
+    /// A validating webhook's refusal.
+    pub fn denied(message: &str) -> Self {
+        let message = format!("admission webhook \"lab\" denied the request: {message}");
+        Self::Answer(Reply::json(
+            403,
+            &json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 403, "message": message}),
+        ))
     }
 
     pub fn crash(action: impl Fn() + Send + Sync + 'static) -> Self {

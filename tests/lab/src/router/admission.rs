@@ -7,10 +7,10 @@ use anyhow::{Result, ensure};
 use rustls::sign::CertifiedKey;
 use serde_json::Value;
 
-use super::RouterOptions;
+use super::external::SecretAccess;
+use super::{RouterOptions, Watched};
 use crate::base::json::Json;
 use crate::base::pki::{Certificate, Identity};
-use crate::cluster::mirror::Mirror;
 
 pub(super) struct Decision {
     pub route: Arc<Value>,
@@ -31,7 +31,8 @@ pub(super) type KeyCache = HashMap<[String; 3], Result<Arc<CertifiedKey>, String
 /// Decides on the Routes that this router selects, oldest first.
 pub(super) fn decide(
     mut routes: Vec<Arc<Value>>,
-    secrets: &Mirror,
+    watched: &Watched,
+    access: &mut SecretAccess,
     options: &RouterOptions,
     keys: &mut KeyCache,
 ) -> Vec<Decision> {
@@ -47,7 +48,7 @@ pub(super) fn decide(
             host => host.to_owned(),
         };
         let holders = holders.entry(host.to_lowercase()).or_default();
-        let outcome = certificate(&route, secrets, options, keys).and_then(|key| {
+        let outcome = certificate(&route, watched, access, options, keys).and_then(|key| {
             check_claim(&route, &host, holders, options)?;
             holders.push(route.clone());
             Ok(key)
@@ -79,7 +80,8 @@ fn check_claim(route: &Value, host: &str, holders: &[Arc<Value>], options: &Rout
 
 fn certificate(
     route: &Value,
-    secrets: &Mirror,
+    watched: &Watched,
+    access: &mut SecretAccess,
     options: &RouterOptions,
     keys: &mut KeyCache,
 ) -> Result<Option<Arc<CertifiedKey>>, Rejection> {
@@ -90,13 +92,7 @@ fn certificate(
     };
     let (chain, key) = match tls["externalCertificate"]["name"].text() {
         "" => (tls["certificate"].text().to_owned(), tls["key"].text().to_owned()),
-        name => {
-            let secret = secrets.get(route.namespace(), name).ok_or_else(|| Rejection {
-                reason: "ExternalCertificateValidationFailed",
-                message: format!("there is no TLS secret {name}"),
-            })?;
-            (secret.secret_value("tls.crt"), secret.secret_value("tls.key"))
-        }
+        name => access.read(route, name, watched)?,
     };
     if chain.is_empty() && key.is_empty() {
         return Ok(None);

@@ -1,6 +1,7 @@
 //! A stand-in for OpenShift's router. It is as strict as the real one, so that a wrong exposer fails.
 
 mod admission;
+mod external;
 mod status;
 mod table;
 mod traffic;
@@ -17,6 +18,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 pub use admission::Rejection;
+use external::SecretAccess;
 
 use crate::DOMAIN;
 use crate::base::addresses::{Block, HTTP_PORT, HTTPS_PORT};
@@ -53,6 +55,8 @@ pub struct RouterOptions {
     /// It refuses a Route that has an ECDSA key.
     pub rsa_only: bool,
     pub namespaces_share_hosts: bool,
+    /// It serves what it admits, but writes no status, as a replica does after it has met a conflict.
+    pub writes_no_status: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +79,7 @@ impl Default for RouterOptions {
             backends_blocked: false,
             rsa_only: false,
             namespaces_share_hosts: false,
+            writes_no_status: false,
         }
     }
 }
@@ -101,6 +106,8 @@ pub(crate) struct Watched {
     services: Mirror,
     slices: Mirror,
     secrets: Mirror,
+    roles: Mirror,
+    bindings: Mirror,
     changed: watch::Sender<()>,
 }
 
@@ -112,6 +119,8 @@ impl Watched {
             routes: mirror("routes", ""),
             services: mirror("services", ""),
             slices: mirror("endpointslices", ""),
+            roles: mirror("roles", ""),
+            bindings: mirror("rolebindings", ""),
             secrets: mirror("secrets", "type=kubernetes.io/tls"),
             changed,
         }
@@ -188,15 +197,17 @@ impl Router {
 impl Shared {
     async fn sync(self: Arc<Self>, kube: Kube, block: Arc<Block>) {
         let mut changed = self.watched.changed.subscribe();
-        let (mut keys, mut replaced) = (KeyCache::new(), HashSet::new());
+        let (mut keys, mut replaced, mut access) = (KeyCache::new(), HashSet::new(), SecretAccess::default());
         loop {
             let began = Instant::now();
             let (options, routes) = (lock(&self.options).clone(), self.watched.routes.all());
-            let decisions = admission::decide(routes.clone(), &self.watched.secrets, &options, &mut keys);
+            let decisions = admission::decide(routes.clone(), &self.watched, &mut access, &options, &mut keys);
             self.note_rejections(&decisions);
             self.reload(Table::new(&decisions, &self.watched, &block), &options);
             let rest = sleep((began.elapsed() * 10).min(LONGEST_REST));
-            status::publish(&kube, &options, &routes, &decisions, &mut replaced).await;
+            if !options.writes_no_status {
+                status::publish(&kube, &options, &routes, &decisions, &mut replaced).await;
+            }
             rest.await;
             if changed.changed().await.is_err() {
                 return;

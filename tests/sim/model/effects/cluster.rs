@@ -6,7 +6,7 @@ use lab::promises::Actor;
 use route_acme::model::*;
 
 use crate::model::objects::{Body, RecordSecret, SecretObject, TargetTls};
-use crate::model::world::World;
+use crate::model::world::{Scheduled, World};
 
 impl World {
     fn actor(&self, replica: usize) -> Actor {
@@ -40,7 +40,7 @@ impl World {
         }
     }
 
-    pub(super) fn on_cluster(&mut self, replica: usize, effect: ClusterEffect) -> Outcome {
+    pub(in crate::model) fn on_cluster(&mut self, replica: usize, effect: ClusterEffect) -> Outcome {
         let (key, body) = match effect {
             ClusterEffect::ReadNamespace(name) => {
                 let view = NamespaceView { uid: self.cluster.namespace_uid(&name), labels: Labels::new() };
@@ -50,6 +50,12 @@ impl World {
                 let leads = self.replicas.iter().any(|other| other.config.install == install && other.leading);
                 return Ok(Reply::InstallAlive(Some(leads)));
             }
+            ClusterEffect::Reread(key) => {
+                return Some(self.cluster.view(&key))
+                    .filter(|found| found.object.is_some())
+                    .map(Reply::Wrote)
+                    .ok_or(Failure::Stale(None));
+            }
             ClusterEffect::ReadSecret(key) => {
                 return Ok(Reply::Secret(match self.cluster.view(&key).object {
                     Some(Object::TlsSecret(secret)) => Some(secret),
@@ -58,13 +64,21 @@ impl World {
             }
             ClusterEffect::WriteRecord { key, preconditions, record, keys } => {
                 self.check_preconditions(&key, preconditions.as_ref())?;
-                let secret = self.changed_record(&key, *record, keys)?;
+                let secret =
+                    self.changed_record(&key, route_acme::api::record_size::fit(&record)?.into_owned(), keys)?;
                 (key, Body::Record(Box::new(secret)))
             }
             ClusterEffect::CreateExposer { plan, .. } if self.cluster.objects.contains_key(&plan.key) => {
                 return Ok(Reply::Wrote(self.cluster.view(&plan.key)));
             }
-            ClusterEffect::CreateExposer { plan, .. } => (plan.key.clone(), Body::Exposer(plan)),
+            ClusterEffect::CreateExposer { plan, .. } => {
+                let (uid, lag) = (self.cluster.next_preconditions(&plan.key).uid, self.cluster.router.admission_lag);
+                if !lag.is_zero() {
+                    self.cluster.router.unadmitted.insert(uid.clone());
+                    self.schedule(lag, Scheduled::Admission { exposer: plan.key.clone(), uid });
+                }
+                (plan.key.clone(), Body::Exposer(plan))
+            }
             ClusterEffect::EnsureBackend { key, .. } => {
                 if !self.cluster.objects.contains_key(&key) {
                     self.write(replica, &key, Body::Backend);

@@ -17,7 +17,7 @@ impl World {
     pub(super) fn perform(&mut self, replica: usize, namespace: &str, effect: Effect) -> Outcome {
         match effect {
             Effect::Cluster(_) | Effect::VerifyChain(_) if self.cluster.down => Err(unavailable(Reason::ClusterError)),
-            Effect::Cluster(effect) => self.on_cluster(replica, effect),
+            Effect::Cluster(effect) => self.through_webhook(replica, effect),
             Effect::Ca { issuer, request } => self.on_ca(namespace, &issuer, request),
             Effect::ProbeServed(probe) => Ok(Reply::Served(self.probe_served(&probe))),
             Effect::VerifyChain(wanted) => self.verify_chain(&wanted),

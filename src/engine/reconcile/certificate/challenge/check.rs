@@ -50,6 +50,10 @@ pub struct Check {
     pub(super) since: Time,
     /// When the exposer was first seen.
     pub(super) created: Option<Time>,
+    /// The revision of the plan that this process made the exposer from.
+    pub(super) made_from: Option<String>,
+    /// How often a policy has refused the exposer.
+    pub(super) refusals: u32,
     /// Since when the exposer has been admitted, or the TXT value stored.
     pub(super) published: Option<Time>,
     probes: u32,
@@ -61,8 +65,13 @@ pub struct Check {
 }
 
 impl Check {
+    pub fn awaits_admission(&self) -> bool {
+        self.created.is_some() && self.published.is_none()
+    }
+
     pub(super) fn probed(&mut self, passed: bool, first_delay: Duration, now: Time) {
-        let longest = (now.since(self.published.unwrap_or(now)) / 10).clamp(first_delay * 16, seconds(10));
+        let longest =
+            (now.since(self.published.or(self.created).unwrap_or(now)) / 10).clamp(first_delay * 16, seconds(10));
         self.next_probe = now + doubling(first_delay, self.probes, longest);
         self.probes += 1;
         self.passed = passed;

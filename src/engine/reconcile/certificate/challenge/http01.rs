@@ -20,7 +20,10 @@ const PINS_PER_NAME: usize = 3;
 /// Routers reload at most every 5 s, so a wrong answer means nothing before this.
 const ROUTERS_RELOADED: Duration = seconds(10);
 const WITHOUT_CHECK: Duration = seconds(6);
-const ADMISSION: Duration = seconds(5);
+/// A router may serve an exposer for a minute before it writes that it has admitted it.
+pub const ADMISSION: Duration = seconds(70);
+/// Most exposers are admitted sooner, and are spared probes that would fail.
+const PROBED_UNADMITTED_AFTER: Duration = seconds(1);
 
 /// A challenge that needs an exposer.
 pub struct Exposure<'a> {
@@ -55,21 +58,26 @@ pub fn prepare(
 ) -> Result<Challenge, Problem> {
     let (host, offered) = (&given.name, offered(given.http01.as_ref(), &given.name, "http-01")?);
     let token = &offered.token;
-    let exposer = pinned_name(snapshot, host, token)
-        .unwrap_or_else(|| exposer_name(order_url, &given.url, &offered.url, &challenge_path(token)));
-    let pin = Pin { host: host.clone(), token: token.clone(), exposer: exposer.clone() };
-    snapshot.record.pins.retain(|other| *other != pin);
+    let pin = earliest_pin(snapshot, host, token).unwrap_or_else(|| {
+        let exposer = exposer_name(order_url, &given.url, &offered.url, &challenge_path(token));
+        Pin { host: host.clone(), token: token.clone(), exposer, version: None }
+    });
+    let exposer = pin.exposer.clone();
+    snapshot.record.pins.retain(|other| (&other.host, &other.token) != (host, token));
     push_recent(&mut snapshot.record.pins, pin, PINS_PER_NAME * snapshot.key.names.len());
     let http = Http01Challenge { token: token.clone(), answer: format!("{token}.{thumbprint}"), exposer };
     Ok(Challenge::new(given, offered, Method::Http01(http)))
 }
 
 /// A CA may give a second order the same token. Two exposers on one path would refuse each other.
-fn pinned_name(snapshot: &Snapshot<'_>, host: &str, token: &str) -> Option<String> {
-    let siblings = snapshot.cache.index.with_name(host).filter(|other| other.namespace == snapshot.key.namespace);
-    let records = siblings.filter_map(|other| snapshot.cache.record(other)).chain([&snapshot.record]);
-    let mut pins = records.flat_map(|record| &record.pins);
-    pins.find(|pin| pin.host == host && pin.token == token).map(|pin| pin.exposer.clone())
+/// Two leaders may each have pinned a name, and only the earlier can have been published.
+fn earliest_pin(snapshot: &Snapshot<'_>, host: &str, token: &str) -> Option<Pin> {
+    let keys = snapshot.cache.index.with_name(host).filter(|other| other.namespace == snapshot.key.namespace);
+    let pins = keys.filter_map(|key| snapshot.cache.stored_record(key)).filter_map(|stored| {
+        let pin = stored.content.as_ref().ok()?.pins.iter().find(|pin| pin.host == host && pin.token == token)?;
+        Some(Pin { version: pin.version.or(Some(stored.preconditions.version)), ..pin.clone() })
+    });
+    pins.min_by_key(|pin| pin.version)
 }
 
 /// Presents and checks the challenge. Deadlines run from `started`. `posted` is whether the CA has been asked.
@@ -85,7 +93,9 @@ pub fn readiness(
     let config = &ctx.cache.config;
     let held_elsewhere = name_locks::held_elsewhere(ctx.cache, snapshot.key, account).is_some();
     let mode = if held_elsewhere { SelfCheck::Required } else { snapshot.settings().self_check };
-    let routers = match present(ctx, snapshot, state, exposure) {
+    // Where another namespace holds the name, an answer alone does not show whose exposer gave it.
+    let needs_admission = held_elsewhere || mode == SelfCheck::Off;
+    let routers = match present(ctx, snapshot, state, exposure, needs_admission) {
         Continue(routers) => routers,
         Break(wait) => {
             let deadline = (started + config.self_check_timeout.max(minutes(2))).max(state.since + seconds(30));
@@ -114,27 +124,70 @@ pub fn readiness(
 }
 
 /// Sees to it that the exposer is served, and continues with the routers that admitted it.
+/// Unless it `needs_admission`, a probe that passes is as good as their word.
 pub fn present(
     ctx: &mut Context<'_>,
     snapshot: &Snapshot<'_>,
     state: &mut Check,
     exposure: &Exposure<'_>,
+    needs_admission: bool,
 ) -> Flow<Vec<String>> {
-    let flow = admitted_exposer(ctx, snapshot, state, exposure);
-    if flow.is_continue() {
-        state.published.get_or_insert(ctx.now);
-    } else {
+    let flow = match ensure_exposer(ctx, snapshot, state, exposure) {
+        Continue(Admission::Admitted(routers)) => Continue(routers.to_vec()),
+        Continue(Admission::Pending) if state.passed && !needs_admission => Continue(Vec::new()),
+        Continue(Admission::Pending) => Break(await_admission(ctx, snapshot, state, exposure, needs_admission)),
+        Continue(refused) => Break(wording::exposer_not_admitted(exposure.host, &refused).into()),
+        Break(wait) => Break(wait),
+    };
+    if flow.is_break() {
         (state.published, state.passed) = (None, false);
+    } else if state.published.is_none() {
+        (state.published, state.next_probe) = (Some(ctx.now), ctx.now);
     }
     flow
 }
 
-fn admitted_exposer(
+fn await_admission(
+    ctx: &mut Context<'_>,
+    snapshot: &Snapshot<'_>,
+    state: &Check,
+    exposure: &Exposure<'_>,
+    needs_admission: bool,
+) -> Wait {
+    let created = state.created.unwrap_or(ctx.now);
+    if !needs_admission && ctx.due_or_requeue(created + PROBED_UNADMITTED_AFTER) {
+        let routers = match snapshot.exposer_owner().map(|(owner, _)| &owner.admission) {
+            Some(Admission::Admitted(routers)) => routers.to_vec(),
+            _ => Vec::new(),
+        };
+        probe_when_due(ctx, state, exposure, routers);
+    }
+    match &state.result {
+        _ if ctx.due_or_requeue(created + ADMISSION) => {
+            wording::exposer_not_admitted(exposure.host, &Admission::Pending).into()
+        }
+        Some(result) if result.public.is_before_any_router() => wording::self_check(exposure.host, result).into(),
+        _ => Wait::InProgress,
+    }
+}
+
+/// Takes in that a policy has refused the exposer. After the first refusal, the other form is tried at once.
+pub fn refused(ctx: &mut Context<'_>, checks: &mut Checks, plan: &ExposerPlan) {
+    let token = plan.path.rsplit('/').next().unwrap_or_default();
+    let Some(state) = checks.get_mut(token) else { return };
+    state.refusals += 1;
+    if state.refusals == 1 && !plan.style.plain_http {
+        ctx.operations.clear_backoff(&Operation::Present(token.to_owned()));
+    }
+}
+
+/// Sees to it that the exposer exists as planned, and continues with what the routers say of it.
+fn ensure_exposer(
     ctx: &mut Context<'_>,
     snapshot: &Snapshot<'_>,
     state: &mut Check,
     exposure: &Exposure<'_>,
-) -> Flow<Vec<String>> {
+) -> Flow<Admission> {
     let cache = ctx.cache;
     let Some((owner, kind)) = snapshot.exposer_owner() else { return Break(Wait::InProgress) };
     let backend = backend_for(&cache.config, snapshot, exposure.thumbprint);
@@ -143,7 +196,8 @@ fn admitted_exposer(
 
     let key = ObjectKey::new(kind.role(), snapshot.key.namespace.clone(), &*exposure.challenge.exposer);
     let mut style = owner.exposer_style.clone();
-    style.plain_http = snapshot.targets.iter().any(|target| target.exposer_style.plain_http);
+    // A policy may refuse an exposer for its TLS, as one that requires HSTS does. So the two forms take turns.
+    style.plain_http = state.refusals % 2 == 1 || snapshot.targets.iter().any(|target| target.exposer_style.plain_http);
     let plan = ExposerPlan {
         key: key.clone(),
         kind,
@@ -156,7 +210,7 @@ fn admitted_exposer(
     };
     let operation = Operation::Present(exposure.challenge.token.clone());
     let Some(exposer) = cache.exposer(&key) else {
-        state.created = None;
+        (state.created, state.made_from) = (None, Some(plan.revision()));
         let path_is_clear = is_clear(ctx, &plan);
         return Break(
             ctx.start_on_cluster(operation, ClusterEffect::CreateExposer { plan: Box::new(plan), path_is_clear }),
@@ -166,16 +220,14 @@ fn admitted_exposer(
         let cause = format!("Something else has the name {key}, which the challenge needs");
         return Break(Problem::new(Reason::Conflict, cause, "Delete that object").into());
     }
-    if exposer.revision != plan.revision() {
+    // A webhook may have replaced the annotation that holds the revision.
+    let (revision, has_backend) = (plan.revision(), exposer.service == *plan.service);
+    if exposer.revision != revision && !(has_backend && state.made_from == Some(revision)) {
         let preconditions = exposer.preconditions.clone();
         return Break(ctx.start_on_cluster(operation, ClusterEffect::Delete { key, preconditions }));
     }
-    let created = *state.created.get_or_insert(ctx.now);
-    match admission_that_counts(&exposer.admission, &owner.admission) {
-        Admission::Admitted(routers) => Continue(routers.to_vec()),
-        Admission::Pending if !ctx.due_or_requeue(created + ADMISSION) => Break(Wait::InProgress),
-        refused => Break(wording::exposer_not_admitted(exposure.host, &refused).into()),
-    }
+    state.created.get_or_insert(ctx.now);
+    Continue(admission_that_counts(&exposer.admission, &owner.admission))
 }
 
 /// A router that does not serve the Route itself, or that `router-name` rules out, does not count.
@@ -203,20 +255,24 @@ pub fn check(ctx: &mut Context<'_>, state: &Check, exposure: &Exposure<'_>, rout
     if state.passed {
         return Continue(());
     }
+    probe_when_due(ctx, state, exposure, routers);
+    let Some(result) = &state.result else { return Break(Wait::InProgress) };
+    let grace = if result.public.is_before_any_router() { seconds(2) } else { ROUTERS_RELOADED };
+    if ctx.due_or_requeue(state.published.unwrap_or(ctx.now) + grace) {
+        return Break(wording::self_check(exposure.host, result).into());
+    }
+    Break(Wait::InProgress)
+}
+
+fn probe_when_due(ctx: &mut Context<'_>, state: &Check, exposure: &Exposure<'_>, routers: Vec<String>) {
     let Exposure { host, challenge, .. } = *exposure;
     if ctx.due_or_requeue(state.next_probe) {
         let probe = Probe { host: host.to_owned(), path: challenge.path(), answer: challenge.answer.clone(), routers };
         ctx.start(Operation::Probe(challenge.token.clone()), Effect::Probe(probe));
     }
-    let Some(result) = &state.result else { return Break(Wait::InProgress) };
-    let grace = if result.public.is_before_any_router() { seconds(2) } else { ROUTERS_RELOADED };
-    if ctx.due_or_requeue(state.published.unwrap_or(ctx.now) + grace) {
-        return Break(wording::self_check(host, result).into());
-    }
-    Break(Wait::InProgress)
 }
 
-/// Takes in the result of a probe that [`check`] started.
+/// Takes in the result of a probe of an exposer.
 pub fn probed(checks: &mut Checks, probe: &Probe, result: ProbeResult, now: Time) {
     if let Some(state) = checks.get_mut(probe.path.rsplit('/').next().unwrap_or_default()) {
         state.probed(result.passes(), millis(25), now);

@@ -44,7 +44,7 @@ pub fn run(lab: &Lab) {
 
     let times = format!("{ours:.1?}; floor {floor:.1?} + replay {replay:.1?}: {:.2}×", ratio(ours, floor + replay));
     let measured = format!("{times}; {orders} orders, {failed} failed validations; peak {peak:.0} MiB");
-    row("500 Routes at once, in 50 namespaces", measured, "at most 1.5×; 500 orders, none failed");
+    row("500 Routes at once, in 50 namespaces", measured, "at most 1.3×; 500 orders, none failed");
     for (part, shares) in [("that burst", our_shares), ("its floor", floor_shares), ("its replay", replay_shares)] {
         row(&format!("processor seconds in {part}"), shares.to_string(), "");
     }
@@ -52,7 +52,7 @@ pub fn run(lab: &Lab) {
     row(
         "API writes for one certificate",
         format!("{:.2}, and {pods} pods", each(writes.len())),
-        "at most 9, and no pod",
+        "at most 8, and no pod",
     );
     row("API reads for one certificate", format!("{:.2}", each(reads)), "");
     let counted = exchanges.iter().filter(|exchange| {

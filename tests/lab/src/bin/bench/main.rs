@@ -1,7 +1,9 @@
 //! `make bench`: the release binary in the lab, beside the least that the same work could take.
 
 mod burst;
+mod first_start;
 mod floor;
+mod large;
 mod measure;
 mod neighbour;
 mod plot;
@@ -9,17 +11,18 @@ mod population;
 mod scale;
 mod shares;
 mod single;
+mod webhooks;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use lab::{Cluster, Lab};
 
 fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
     let product: PathBuf =
-        arguments.next().context("usage: bench PATH-TO-ROUTE-ACME [single|burst|neighbour|scale]…")?.into();
+        arguments.next().context("usage: bench PATH-TO-ROUTE-ACME [PART]…")?.into();
     let chosen: Vec<String> = arguments.collect();
     // On a shared machine one burst can differ from the next by a fifth.
     let parts = [
@@ -27,8 +30,11 @@ fn main() -> Result<()> {
         ("burst", burst::run, 3),
         ("neighbour", neighbour::run, 1),
         ("scale", scale::run, 1),
+("first-start", first_start::inline, 1), ("passthrough", first_start::passthrough, 1), ("large-routes", large::start_among_large_routes, 1), ("many-names", large::many_names, 1), ("many-certificates", large::many_certificates, 1), ("large-metadata", large::large_metadata, 1), ("webhooks", webhooks::run, 1),
     ];
-    println!("| work | measured | goal |\n|---|---|---|");
+    let names = parts.map(|(name, ..)| name);
+ensure!(chosen.iter().all(|word| names.contains(&word.as_str())), "the parts are {}", names.join(", "));
+println!("| work | measured | goal |\n|---|---|---|");
     for (_, run, rounds) in
         parts.iter().filter(|(name, ..)| chosen.is_empty() || chosen.iter().any(|word| word == name))
     {

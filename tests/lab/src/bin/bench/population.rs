@@ -4,67 +4,99 @@
 //! its record is then given the history that renewals at Let's Encrypt leave.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::sleep;
+use std::collections::{HashMap};
 
 use http::Method;
 use lab::base::json::merge;
 use lab::cluster::path;
-use lab::{Authority, Controller, Json, Lab, STATUS, secs};
+use lab::{Authority, Controller, Json, Lab, STATUS, secs, Identity};
+use lab::base::runtime::{lock};
 use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256, PKCS_RSA_SHA256, RsaKeySize};
 use serde_json::{Value, json};
 
 use crate::measure::{Write, admitted, poll, write_all};
 
 const NAMESPACES: usize = 100;
+const ROUTER: &str = "bulk";
 const RECORD: &str = "acme.openshift.io/record";
 const ACCOUNT_AT_CA: &str = "2718281828";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    /// Each managed Route holds its certificate, and comes with another Route and two unrelated Secrets.
+    InlineAmongOthers,
+    Inline,
+    Passthrough,
+}
 
 pub struct Population<'lab> {
     lab: &'lab Lab,
     authority: Authority,
     /// Every other Route has the kind that openshift-acme made. A key for each would take an hour to make.
     large_key: KeyPair,
+/// By host, what the router presents to the served check.
+identities: Arc<Mutex<HashMap<String, Identity>>>,
+form: Form,
 }
 
 impl<'lab> Population<'lab> {
-    pub fn new(lab: &'lab Lab) -> Self {
+    /// It must be made before the controller starts, which reads the trusted roots once.
+pub fn new(lab: &'lab Lab, form: Form) -> Self {
         for number in 0..NAMESPACES {
             lab.kube.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace(number)}}));
         }
         let large_key = KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_4096).expect("a key");
-        Self { lab, authority: Authority::new("An earlier CA"), large_key }
+        let (authority, identities) = (Authority::new("An earlier CA"), Arc::<Mutex<HashMap<String, Identity>>>::default());
+        lab.scratch.write("roots.pem", lab.cluster.authority.root() + &authority.root());
+        let known = identities.clone();
+        lab.tls_only_router(ROUTER, move |host| lock(&known).get(host).cloned());
+        Self { lab, authority, large_key, identities, form }
     }
 
-    /// For each number: a managed Route, another Route and two unrelated Secrets.
     pub fn grow(&self, controller: &Controller<'_>, numbers: Range<usize>) {
+        self.adopt(numbers.len(), || self.create(numbers.clone()));
+        self.add_histories(controller, numbers.len());
+    }
+
+    pub fn create(&self, numbers: Range<usize>) {
+        assert_eq!(write_all(&self.lab.kube, numbers.map(|number| self.objects(number))), 0);
+    }
+
+    /// Waits for the adoptions that `cause` brings about.
+    pub fn adopt<T>(&self, count: usize, cause: impl FnOnce() -> T) -> T {
         let adopted = Arc::new(AtomicUsize::new(0));
         let counter = adopted.clone();
         let rule = self.lab.api.hook(move |request| {
-            let is_adoption =
-                request.resource == "events" && request.body.windows(9).any(|text| text == b"\"Adopted\"");
+            let is_adoption = request.resource == "events" && request.body.windows(9).any(|text| text == b"\"Adopted\"");
             counter.fetch_add(is_adoption.into(), Ordering::Relaxed);
             None
         });
-        assert_eq!(write_all(&self.lab.kube, numbers.clone().map(|number| self.objects(number))), 0);
-        poll(secs(900), "the adoptions", || adopted.load(Ordering::Relaxed) >= numbers.len());
+        let result = cause();
+        poll(secs(900), "the adoptions", || adopted.load(Ordering::Relaxed) >= count);
         rule.lift();
+        result
+    }
 
+    pub fn add_histories(&self, controller: &Controller<'_>, count: usize) {
         let histories: Vec<Write> = controller.records().iter().filter_map(with_history).collect();
-        assert_eq!(histories.len(), numbers.len(), "one new record for each new Route");
+        assert_eq!(histories.len(), count, "one new record for each new Route");
         assert_eq!(write_all(&self.lab.kube, histories.into_iter().map(|write| vec![write])), 0);
         sleep(secs(3));
     }
 
     fn objects(&self, number: usize) -> Vec<Write> {
         let (namespace, name) = (namespace(number), format!("managed{number}"));
-        let host = format!("{name}.{}", lab::DOMAIN);
+        let host = format!("{name}.{ROUTER}.example.net");
+        let usual_key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).expect("a key");
+        let key = if number.is_multiple_of(2) { &usual_key } else { &self.large_key };
+        let identity = self.authority.issue_for_key(&host, -1..89, key);
+        lock(&self.identities).insert(host.clone(), identity.clone());
         let route = |name: &str| {
-            let usual_key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).expect("a key");
-            let key = if number.is_multiple_of(2) { &usual_key } else { &self.large_key };
-            let identity = self.authority.issue_for_key(&host, -1..89, key);
-            let route = self.lab.route(name).namespace(&namespace).holding(&identity).unmanaged();
+            let route = self.lab.route(name).namespace(&namespace).host(&format!("{name}.{ROUTER}.example.net")).unmanaged();
+            let route = if self.form == Form::Passthrough { route.passthrough() } else { route.holding(&identity) };
             route.label("app", name).label("app.kubernetes.io/managed-by", "Helm").manifest
         };
         // With a status that is out of date, the adoption's write is not held back to spare the routers.
@@ -76,14 +108,26 @@ impl<'lab> Population<'lab> {
         };
         let (routes, secrets, own) =
             (path("routes", &namespace, ""), path("secrets", &namespace, ""), path("routes", &namespace, &name));
-        vec![
-            (Method::POST, routes.clone(), Some(route(&name))),
-            (Method::PATCH, format!("{own}/status"), Some(admitted(&host))),
-            (Method::PATCH, own, Some(ask)),
-            (Method::POST, routes, Some(route(&format!("other{number}")))),
-            (Method::POST, secrets.clone(), Some(secret(format!("a{number}")))),
-            (Method::POST, secrets, Some(secret(format!("b{number}")))),
-        ]
+        let mut admission = admitted(&host);
+        admission["status"]["ingress"][0]["routerName"] = ROUTER.into();
+        let mut writes = vec![(Method::POST, routes.clone(), Some(route(&name))), (Method::PATCH, format!("{own}/status"), Some(admission))];
+        match self.form {
+            Form::Inline => {}
+            Form::InlineAmongOthers => writes.extend([
+                (Method::POST, routes, Some(route(&format!("other{number}")))),
+                (Method::POST, secrets.clone(), Some(secret(format!("a{number}")))),
+                (Method::POST, secrets, Some(secret(format!("b{number}")))),
+            ]),
+            Form::Passthrough => {
+                
+                let metadata = json!({"name": name, "labels": {"acme.openshift.io/tls": "true"}});
+                let data = json!({"tls.crt": identity.chain, "tls.key": identity.key});
+                let secret = json!({"apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls", "metadata": metadata, "stringData": data});
+                writes.push((Method::POST, secrets, Some(secret)));
+            }
+        }
+        writes.push((Method::PATCH, own, Some(ask)));
+        writes
     }
 }
 

@@ -12,7 +12,7 @@ use lab::{ApiRequest, Cluster, Controller, Lab, Pod, Step, User, secs};
 
 use crate::measure::{install, median, memory, poll, processor_time, ratio, row, timed};
 use crate::plot::{self, Point};
-use crate::population::Population;
+use crate::population::{Population, Form};
 use crate::shares::Shares;
 use crate::single::time_a_new_route;
 
@@ -20,12 +20,12 @@ const SIZES: [usize; 4] = [10, 1000, 5000, 10_000];
 /// Of the first ten Routes; the rest are the population's.
 const ORDERED: usize = 9;
 const NEW_ROUTES: usize = 21;
-const RESTARTS: usize = 5;
+pub const RESTARTS: usize = 3;
 const RELISTS: usize = 4;
 const REST: Duration = secs(30);
 
 pub fn run(lab: &Lab) {
-    let population = Population::new(lab);
+    let population = Population::new(lab, Form::InlineAmongOthers);
     let controller = install(lab, 1);
     lab.routes(ORDERED).iter().for_each(|route| _ = route.wait_served());
     let (mut points, mut size_before) = (Vec::new(), ORDERED);
@@ -36,7 +36,7 @@ pub fn run(lab: &Lab) {
         let activity = || (lab.api.writes().len(), lab.ca.orders());
         let before = activity();
         for _ in 0..RESTARTS {
-            lists.push(bare_list(lab));
+            lists.push(bare_list(lab, false));
             starts.push(restart(&controller.leader()));
             sleep(secs(3));
         }
@@ -71,19 +71,19 @@ pub fn run(lab: &Lab) {
         points.push(point);
         size_before = size;
     }
-    at_rest(lab, &controller);
+    at_rest(lab, &controller, "10,000 Routes");
     new_routes(lab, &controller);
     renewal_checks(lab, &controller);
     std::fs::write(lab::base::process::repository().join("target/scale.svg"), plot::svg(&points))
         .expect("room for the plot");
 }
 
-fn process(controller: &Controller<'_>) -> u32 {
+pub fn process(controller: &Controller<'_>) -> u32 {
     controller.leader().process_id().expect("a process")
 }
 
 /// From the start of the new process until it is ready.
-fn restart(pod: &Pod) -> (Duration, Shares) {
+pub fn restart(pod: &Pod) -> (Duration, Shares) {
     let before = pod.process_id();
     pod.kill();
     let mut took = Duration::ZERO;
@@ -99,8 +99,8 @@ fn restart(pod: &Pod) -> (Duration, Shares) {
     (took, shares)
 }
 
-/// The two large lists, side by side, by the same way and in the same pages as the controller's.
-fn bare_list(lab: &Lab) -> (Duration, Shares) {
+/// The large lists, side by side, by the same way and in the same pages as the controller's.
+pub fn bare_list(lab: &Lab, with_secrets: bool) -> (Duration, Shares) {
     let (http, token) =
         (client(&lab.cluster.authority.root()).build().expect("an HTTP client"), lab.cluster.token(User::ClusterAdmin));
     let list = async |path: String, selector: &str, accept: &str| {
@@ -129,10 +129,17 @@ fn bare_list(lab: &Lab) -> (Duration, Shares) {
     let metadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
     let routes = list(path("routes", "", ""), "", "application/json");
     let records = list(path("secrets", &lab.home, ""), "acme.openshift.io/record=true", metadata);
-    Shares::timed(|| _ = block_on(futures::future::join(routes, records)))
+    let secrets = async {
+        if with_secrets {
+            let query = [("labelSelector", "acme.openshift.io/tls=true"), ("resourceVersion", "0")];
+            let request = http.get(format!("{}{}", lab.api.origin, path("secrets", "", ""))).query(&query).bearer_auth(&token);
+            request.send().await.and_then(reqwest::Response::error_for_status).expect("a list").bytes().await.expect("a body");
+        }
+    };
+    Shares::timed(|| _ = block_on(futures::future::join3(routes, records, secrets)))
 }
 
-fn at_rest(lab: &Lab, controller: &Controller<'_>) {
+pub fn at_rest(lab: &Lab, controller: &Controller<'_>, what: &str) {
     let process = process(controller);
     let others =
         || lab.api.requests().iter().filter(|request| request.verb != "watch" && request.resource != "leases").count();
@@ -142,6 +149,7 @@ fn at_rest(lab: &Lab, controller: &Controller<'_>) {
     sleep(REST);
     let (requests, share) = (others() - requests, 100.0 * ratio(processor_time(process) - used, REST));
     let resident = memory(process, "VmRSS");
+let checked = leader.metrics().lines().filter(|line| line.contains("certificate_served{") && line.ends_with(" 1")).count();
     let watches = || {
         let large = |request: &&ApiRequest| {
             request.resource == "routes" || request.namespace == lab.home && request.resource == "secrets"
@@ -160,10 +168,10 @@ fn at_rest(lab: &Lab, controller: &Controller<'_>) {
     }
     let peak = memory(process, "VmHWM");
     let measured = format!(
-        "{resident:.1} MiB, and a peak of {peak:.1} MiB after {RELISTS} relists; {share:.2}% of a core; {requests} other API requests"
+        "{resident:.1} MiB, and a peak of {peak:.1} MiB after {RELISTS} relists; {share:.2}% of a core; {requests} other API requests; {checked} hosts checked so far"
     );
     row(
-        "10,000 Routes at rest, with their metrics scraped",
+        &format!("{what} at rest, with their metrics scraped"),
         measured,
         "at most 64 MiB; under 1%; only watches and the Lease",
     );

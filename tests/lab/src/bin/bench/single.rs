@@ -16,7 +16,7 @@ pub fn run(lab: &Lab) {
     let floor = Floor::new(lab);
     let floor = median((0..RUNS).map(|number| timed(|| floor.issue(number..number + 1, 0))).collect());
     let measured = format!("{ours:.0?}; floor {floor:.0?}; {:.0?} over it", ours.saturating_sub(floor));
-    row("one Route, annotation to certificate (median of 9)", measured, "at most 250 ms over the floor");
+    row("one Route, annotation to certificate (median of 9)", measured, "at most 100 ms over the floor");
 
     lab.router.set(|router| router.reload_interval = secs(5));
     let route = lab.route("slow").unmanaged().create();

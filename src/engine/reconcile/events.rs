@@ -1,8 +1,10 @@
-//! A target's events. A normal one is sent once. A warning is sent when it appears, and less and less often after.
+//! An object's events. A normal one is sent once. A warning is sent when it appears, and less and less often after.
+
+use std::sync::Arc;
 
 use crate::engine::runtime::{Context, Operation};
 use crate::model::{
-    ClusterEffect, Duration, Event, Failure, Outcome, Problem, Target, Time, doubling, minutes, seconds,
+    ClusterEffect, Duration, Event, Failure, ObjectKey, Outcome, Problem, Reason, Time, doubling, minutes, seconds,
 };
 
 /// The API server forgets an event after an hour.
@@ -10,7 +12,7 @@ const LONGEST_SILENCE: Duration = minutes(30);
 /// A cause whose words keep changing, as with rotating addresses, must not flood the events.
 const MOST_WORDINGS: usize = 10;
 
-/// The problems that a target has now, each with its next try.
+/// The problems that an object has now, each with its next try.
 pub type Standing = Vec<(Problem, Option<Time>)>;
 
 #[derive(Default, PartialEq)]
@@ -47,8 +49,14 @@ impl Events {
         }
     }
 
-    /// Sends the next event that is due. `has_written` is whether this process has written to the target lately.
-    pub fn send(&mut self, ctx: &mut Context<'_>, target: &Target, has_written: bool, standing: Standing) {
+    /// Sends the next event that is due. `is_in_status` tells what the object's status has said since before our start.
+    pub fn send(
+        &mut self,
+        ctx: &mut Context<'_>,
+        (subject, uid): (&ObjectKey, &Arc<str>),
+        is_in_status: impl Fn(Reason) -> bool,
+        standing: Standing,
+    ) {
         let now = ctx.now;
         let stands = |known: &Repeating| standing.iter().any(|(problem, _)| *problem == known.problem);
         self.repeating.retain(|known| stands(known) || !ctx.due_or_requeue(known.last_stood + minutes(5)));
@@ -57,8 +65,7 @@ impl Events {
             let wordings = self.repeating.iter().filter(|known| known.problem.reason == problem.reason).count();
             if wordings < MOST_WORDINGS && !self.repeating.iter().any(|known| known.problem == problem) {
                 // After a restart, what the status already says is in no hurry.
-                let in_status = target.status.reason == Some(problem.reason) || target.status.has_warnings;
-                let is_old = in_status && !has_written && now < ctx.shared.started + seconds(1);
+                let is_old = is_in_status(problem.reason) && now < ctx.shared.started + seconds(1);
                 let again_at = if is_old { now + seconds(30) } else { now };
                 self.repeating.push(Repeating { problem: problem.clone(), times: 0, again_at, last_stood: now });
             }
@@ -70,7 +77,7 @@ impl Events {
             }
         }
         if let Some((problem, next_try)) = due {
-            let event = Event { subject: target.key.clone(), uid: target.preconditions.uid.clone(), problem, next_try };
+            let event = Event { subject: subject.clone(), uid: uid.clone(), problem, next_try };
             ctx.start_on_cluster(Operation::WriteEvent, ClusterEffect::WriteEvent(event));
         }
     }

@@ -1,0 +1,156 @@
+//! Notices when we make the same write again, because something undoes it, and slows that write down.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
+use crate::engine::policy::backoff::repeat_delay;
+use crate::model::{
+    ClusterEffect, Duration, Effect, ObjectKey, Outcome, Problem, Reply, Time, TlsChange, minutes, seconds, wording,
+};
+
+/// Writes of different kinds to one object are counted apart.
+#[derive(Clone, Copy, Hash, PartialEq)]
+enum Kind {
+    Certificate,
+    Status,
+    Content,
+    Deletion,
+}
+
+struct Write<'a> {
+    object: &'a ObjectKey,
+    /// Empty for a write that may create the object.
+    uid: &'a str,
+    kind: Kind,
+    content: u64,
+}
+
+struct Last {
+    content: u64,
+    /// The version that it made.
+    version: u64,
+    at: Time,
+    repeats: u32,
+    repeated_at: Time,
+    delivers: bool,
+}
+
+/// By a hash of the object and the kind of write, which is smaller than they are.
+#[derive(Default)]
+pub struct RepeatedWrites {
+    last: HashMap<u64, Last>,
+    prune_at: Time,
+}
+
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+impl<'a> Write<'a> {
+    /// None for a read, and for a write that keeps a pace of its own.
+    fn of(effect: &'a Effect) -> Option<Self> {
+        use ClusterEffect::*;
+        let Effect::Cluster(cluster_effect) = effect else { return None };
+        let (object, kind, content) = match cluster_effect {
+            // A record that keeps vanishing comes back with another order each time.
+            WriteRecord { key, preconditions: None, .. } => (key, Kind::Content, 0),
+            WriteRecord { key, record, .. } => (key, Kind::Content, hash(serde_json::to_vec(record).ok())),
+            CreateExposer { plan, .. } => (&plan.key, Kind::Content, hash(plan.revision())),
+            EnsureBackend { key, form, .. } => (key, Kind::Content, hash(format!("{form:?}"))),
+            WriteSecret { key, from, owner, .. } => {
+                return Some(Self {
+                    object: key,
+                    uid: "",
+                    kind: Kind::Certificate,
+                    content: hash((&from.fingerprint, owner)),
+                });
+            }
+            PatchTarget { key, tls, status, .. } => match tls {
+                TlsChange::Keep => (key, Kind::Status, hash(status)),
+                TlsChange::Inline(from) | TlsChange::First(from) => (key, Kind::Certificate, hash(&from.fingerprint)),
+                TlsChange::External(name) => (key, Kind::Certificate, hash(name)),
+                TlsChange::Undo => (key, Kind::Certificate, 0),
+            },
+            WriteIssuerStatus { key, condition, .. } => {
+                (key, Kind::Status, hash((condition.generation, &condition.message)))
+            }
+            EmptyBackup { key, .. } => (key, Kind::Content, 0),
+            Delete { key, .. } => (key, Kind::Deletion, 0),
+            BackUp { .. } | GrantRouter { .. } | WriteEvent(_) => return None,
+            ReadNamespace(_) | ReadInstall(_) | ReadSecret(_) | Reread(_) | FindSibling { .. } => return None,
+        };
+        Some(Self { object, uid: effect.preconditions().map_or("", |known| &known.uid), kind, content })
+    }
+
+    fn slot(&self, kind: Kind) -> u64 {
+        hash((self.object, self.uid, kind))
+    }
+}
+
+impl Last {
+    fn delay(&self) -> Duration {
+        repeat_delay(self.repeats, self.delivers)
+    }
+
+    /// GitOps tools may take minutes to remove a certificate again.
+    fn is_recent(&self, time: Time, now: Time) -> bool {
+        now < time + if self.delivers { minutes(10) } else { self.delay() + seconds(30) }
+    }
+
+    fn is_slowed(&self, now: Time) -> bool {
+        !self.delay().is_zero() && self.is_recent(self.repeated_at, now)
+    }
+}
+
+impl RepeatedWrites {
+    pub fn note_outcome(&mut self, effect: &Effect, outcome: &Outcome, now: Time) {
+        let (Some(write), Ok(Reply::Wrote(change) | Reply::Backend { service: change, .. })) =
+            (Write::of(effect), outcome)
+        else {
+            return;
+        };
+        if now >= self.prune_at {
+            self.last.retain(|_, last| last.is_recent(last.at, now));
+            self.last.shrink_to_fit();
+            self.prune_at = now + seconds(10);
+        }
+        match write.kind {
+            // A delivery writes a status too, so the status after it repeats nothing.
+            Kind::Certificate => _ = self.last.remove(&write.slot(Kind::Status)),
+            // Backends and records come and go with orders. An exposer's name is for one challenge only.
+            Kind::Deletion if write.object.role.exposer_kind().is_none() => {
+                self.last.remove(&Write { uid: "", ..write }.slot(Kind::Content));
+            }
+            _ => {}
+        }
+        let (content, version, delivers) = (write.content, change.version, write.kind == Kind::Certificate);
+        let mut new = Last { content, version, at: now, repeats: 0, repeated_at: now, delivers };
+        if let Some(last) = self.last.get(&write.slot(write.kind)) {
+            if last.is_recent(last.repeated_at, now) {
+                (new.repeats, new.repeated_at) = (last.repeats, last.repeated_at);
+            }
+            // A backend that is as it should be is only read.
+            let wrote = last.version != version || !matches!(outcome, Ok(Reply::Backend { .. }));
+            if wrote && last.content == content && last.is_recent(last.at, now) {
+                (new.repeats, new.repeated_at) = (new.repeats + 1, now);
+            }
+        }
+        self.last.insert(write.slot(write.kind), new);
+    }
+
+    /// If the effect repeats a write too soon: until when it must wait, and why.
+    pub fn delay_of(&self, effect: &Effect, now: Time) -> Option<(Time, Problem)> {
+        let write = Write::of(effect)?;
+        let last = self
+            .last
+            .get(&write.slot(write.kind))
+            .filter(|last| last.content == write.content && last.is_slowed(now))?;
+        Some((last.at + last.delay(), wording::write_is_undone(&write.object.role.to_string(), &write.object.name)))
+    }
+
+    /// Whether something keeps undoing the certificate or the status in a target, or in a Secret if `uid` is empty.
+    pub fn is_undone(&self, object: &ObjectKey, uid: &str, now: Time) -> bool {
+        let slots = [Kind::Certificate, Kind::Status].map(|kind| hash((object, uid, kind)));
+        slots.iter().filter_map(|slot| self.last.get(slot)).any(|last| last.is_slowed(now))
+    }
+}

@@ -1,0 +1,82 @@
+//! Writes that come back changed, or are refused. The simulation and `make bench` try every kind of write.
+
+use lab::webhooks::Webhook;
+use lab::{Fault, Json, Lab, Layout, assert_says, eventually, secs};
+use serde_json::{Value, json};
+
+use crate::harness::Test;
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        replacing_an_exposers_annotations_changes_nothing,
+        an_exposer_that_loses_our_labels_is_deleted_and_reported,
+        a_refused_deletion_is_reported,
+        exposer_labels_reach_the_backend,
+        a_responder_pod_gets_no_label_that_would_bring_it_users_requests,
+    ]
+}
+
+fn replacing_an_exposers_annotations_changes_nothing(lab: &Lab) {
+    lab.start();
+    lab.api.always("create", "routes", Webhook::drops_annotations());
+    let route = lab.route("shop").create();
+    route.wait_served();
+    let exposers =
+        lab.api.writes().iter().filter(|write| (write.verb, &*write.resource) == ("create", "routes")).count();
+    assert_eq!((exposers, route.warnings()), (1, Vec::new()));
+}
+
+fn an_exposer_that_loses_our_labels_is_deleted_and_reported(lab: &Lab) {
+    lab.start();
+    let trial = Webhook::new("drops labels in", "create", "routes", Webhook::drops_labels()).try_a_route(lab, secs(0));
+    assert!(!trial.has_certificate);
+    let warning = eventually("a warning", || lab.events(&lab.shop, "shop").into_iter().find(|event| event.is_warning));
+    assert_says(&warning.message, &["removes or changes the label acme.openshift.io/", "webhook"]);
+    lab.api.heal();
+    eventually(
+        "the certificate, and no other Route",
+        || matches!(&lab.kube.list("routes", &lab.shop, "")[..], [route] if route["spec"]["tls"]["key"].is_string()),
+    );
+}
+
+fn a_refused_deletion_is_reported(lab: &Lab) {
+    lab.start();
+    lab.api.always("delete", "routes", Fault::denied("Routes stay"));
+    let route = lab.route("shop").create();
+    route.wait_warning("CleanupFailed", &["Route exposer-", "Routes stay"]);
+    route.wait_served();
+}
+
+fn require_team_label(lab: &Lab) {
+    lab.api.hook(|request| {
+        let is_temporary = ["routes", "services", "endpointslices", "replicasets"].contains(&&*request.resource);
+        let body: Value =
+            serde_json::from_slice(&request.body).ok().filter(|_| is_temporary && request.verb == "create")?;
+        (body.label("team").is_empty() || body.annotation("example.com/owner").is_empty())
+            .then(|| Fault::denied("team is required"))
+    });
+}
+
+fn exposer_labels_reach_the_backend(lab: &Lab) {
+    lab.install().arg("--exposer-annotation=example.com/owner=admin").start();
+    require_team_label(lab);
+    let route = lab.route("shop").create();
+    route.wait_warning("ExposerRejected", &["team is required"]);
+    route.patch(json!({"metadata": {"labels": {"team": "sales"}}}));
+    route.wait_served();
+}
+
+fn a_responder_pod_gets_no_label_that_would_bring_it_users_requests(lab: &Lab) {
+    lab.install().layout(Layout::SpecificNamespaces).arg("--exposer-annotation=example.com/owner=admin").start();
+    require_team_label(lab);
+    let spec = json!({"selector": {"app": "cart"}, "ports": [{"port": 80}]});
+    lab.kube.create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "cart", "namespace": lab.shop}, "spec": spec}));
+    lab.route("shop").label("tier", "web").annotation("exposer-labels", "team=sales,app=cart").create().wait_served();
+    let created = lab.api.writes().into_iter().find(|write| write.resource == "replicasets").expect("a ReplicaSet");
+    let set: Value = serde_json::from_slice(&created.body).unwrap();
+    let pod = &set["spec"]["template"];
+    assert_eq!(
+        [pod.label("team"), pod.label("app"), pod.label("tier"), pod.annotation("example.com/owner")],
+        ["sales", "", "", "admin"]
+    );
+}

@@ -1,0 +1,99 @@
+//! Tenants with large objects.
+
+use std::thread::{scope, sleep};
+use std::time::Instant;
+
+use http::Method;
+use lab::cluster::path;
+use lab::{Lab, STATUS, TLS_ACME, secs};
+use serde_json::{Value, json};
+
+use crate::measure::{admitted, install, median, memory, ratio, row, write_all};
+use crate::scale::{RESTARTS, bare_list, process, restart};
+use crate::single::time_a_new_route;
+
+const OBJECTS: usize = 1000;
+
+pub fn start_among_large_routes(lab: &Lab) {
+    lab.kube.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "large"}}));
+    for number in 0..300 {
+        let tls = json!({"termination": "edge", "caCertificate": "x".repeat(1 << 20)});
+        lab.kube.create(&lab.route(&format!("r{number}")).namespace("large").unmanaged().spec(json!({"tls": tls})).manifest);
+    }
+    let controller = install(lab, 1);
+    let runs = (0..RESTARTS).map(|_| (bare_list(lab, false).1.of("kube-apiserver"), restart(&controller.leader()).1.of("kube-apiserver")));
+    let (lists, starts) = runs.unzip();
+    let (list, start, peak) = (median(lists), median(starts), memory(process(&controller), "VmHWM"));
+    let measured = format!("{start:.2?} of the API server's time; a bare list {list:.2?}: {:.2}×; peak {peak:.0} MiB", ratio(start, list));
+    row("a start among 300 Routes of 1 MiB", measured, "at most 2×");
+}
+
+/// The first objects take all the room there is, so they get the longest names.
+fn ingress(number: usize, names_in_an_entry: usize, is_long: bool) -> Value {
+    let zone = if is_long { format!("{0}.{0}.{0}.{1}.example.net", "x".repeat(63), "x".repeat(35)) } else { "example.net".to_owned() };
+    let entry = |entry: usize| {
+        let hosts: Vec<_> = (0..names_in_an_entry).map(|host| format!("n{number}-{entry}-{host}.{zone}")).collect();
+        json!({"hosts": hosts, "secretName": format!("s{number}-{entry}")})
+    };
+    json!({
+        "apiVersion": "networking.k8s.io/v1", "kind": "Ingress",
+        "metadata": {"name": format!("i{number}"), "annotations": {TLS_ACME: "true"}},
+        "spec": {"defaultBackend": {"service": {"name": "app", "port": {"number": 80}}}, "tls": (0..50).map(entry).collect::<Vec<_>>()},
+    })
+}
+
+pub fn many_names(lab: &Lab) {
+    beside(lab, "1,000 Ingresses of 50 × 100 names", |number, _| ("ingresses", ingress(number, 100, number < 30)));
+}
+
+pub fn many_certificates(lab: &Lab) {
+    beside(lab, "1,000 Ingresses of 50 one-name certificates", |number, _| ("ingresses", ingress(number, 1, true)));
+}
+
+pub fn large_metadata(lab: &Lab) {
+    beside(lab, "900 Routes with huge labels and statuses, and 100 large issuers", |number, namespace| {
+        if number < 100 {
+            let zones: Vec<_> = (0..12_000).map(|zone| format!("z{zone}.net")).collect();
+            let issuer = lab.issuer(&format!("i{number}")).namespace(namespace).priority(-1);
+            let content = json!({"acmeCertIssuer": {"directoryURL": lab.ca.directory_url, "solvers": [{"http01": {}, "dnsZones": zones}]}});
+            return ("configmaps", issuer.text(&content.to_string()).manifest());
+        }
+        let labels: Value = (0..500).map(|label| (format!("label{label}"), "x".repeat(63))).collect();
+        let served = vec![json!({"host": "h".repeat(600), "endpoint": "router", "result": "NotServed", "presents": "p".repeat(600)}); 50];
+        let route = lab.route(&format!("r{number}")).namespace(namespace).host(&format!("r{number}.example.net"));
+        let route = route.with(json!({"metadata": {"labels": labels}})).annotation("cert-issuer-name", "pebble");
+        ("routes", route.annotation(STATUS, &json!({"reason": "NotServed", "served": served}).to_string()).manifest)
+    });
+}
+
+/// Times new Routes in another namespace while the objects arrive, and for half a minute after.
+fn beside(lab: &Lab, what: &str, object: impl Fn(usize, &str) -> (&'static str, Value) + Sync) {
+    // Outside the lab's own namespaces, so that the router stand-in does not slow the Routes that are timed.
+    const NOISY: &str = "noisy";
+    lab.kube.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NOISY}}));
+    let controller = lab.install().serving(&[]).default_lease().replicas(1).component("ingress").start();
+    let alone = median((0..3).map(|number| time_a_new_route(lab, &format!("alone{number}"))).collect());
+    let mut times = Vec::new();
+    scope(|scope| {
+        let noise = scope.spawn(|| {
+            // One at a time, or the API server alone would take both cores.
+            for number in 0..OBJECTS {
+                let (resource, manifest) = object(number, NOISY);
+                let status = format!("{}/status", path(resource, NOISY, &format!("r{number}")));
+                let admission = manifest["spec"]["host"].as_str().map(|host| (Method::PATCH, status, Some(admitted(host))));
+                let writes = [(Method::POST, path(resource, NOISY, ""), Some(manifest))].into_iter().chain(admission);
+                assert_eq!(write_all(&lab.kube, [writes.collect()].into_iter()), 0);
+            }
+            sleep(secs(30));
+        });
+        let began = Instant::now();
+        while !noise.is_finished() {
+            assert!(began.elapsed() < secs(900), "gave up waiting for the objects");
+            times.push(time_a_new_route(lab, &format!("beside{}", times.len())));
+        }
+    });
+    let (count, worst) = (times.len(), times.iter().max().copied().unwrap_or_default());
+    let peak = memory(process(&controller), "VmHWM");
+    let measured = format!("peak {peak:.0} MiB; a new Route elsewhere: median {:.0?}, at worst {worst:.2?} of {count}; {alone:.0?} alone", median(times));
+    row(&format!("one namespace with {what}"), measured, "under 128 MiB; under 2 s late");
+}

@@ -1,0 +1,81 @@
+//! An admission webhook, a policy or another tool that interferes with one kind of our writes.
+
+use route_acme::model::ClusterEffect::*;
+use route_acme::model::*;
+
+use super::world::World;
+
+type Matcher = fn(&ClusterEffect) -> bool;
+
+#[derive(Clone, Copy)]
+pub struct Webhook {
+    pub matches: Matcher,
+    pub action: Interference,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Interference {
+    Refuses,
+    /// It cannot be reached, and the API server answers 500.
+    Fails,
+    Conflicts,
+    /// The write goes through, and the object is at once put back as it was.
+    Undoes,
+}
+
+/// Every kind of write that an issuance makes.
+pub const WRITES: [(&str, Matcher); 11] = [
+    ("a new record", |effect| matches!(effect, WriteRecord { preconditions: None, .. })),
+    ("a record's update", |effect| matches!(effect, WriteRecord { preconditions: Some(_), .. })),
+    ("a backend", |effect| matches!(effect, EnsureBackend { .. })),
+    ("an exposer", |effect| matches!(effect, CreateExposer { .. })),
+    ("an exposer with TLS", |effect| matches!(effect, CreateExposer { plan, .. } if !plan.style.plain_http)),
+    ("a TLS Secret", |effect| matches!(effect, WriteSecret { .. })),
+    ("the routers' grant", |effect| matches!(effect, GrantRouter { .. })),
+    ("any patch of a target", |effect| matches!(effect, PatchTarget { .. })),
+    ("a status", |effect| matches!(effect, PatchTarget { tls: TlsChange::Keep, .. })),
+    ("an event", |effect| matches!(effect, WriteEvent(_))),
+    ("a deletion", |effect| matches!(effect, Delete { .. })),
+];
+
+fn written_object(effect: &ClusterEffect) -> Option<ObjectKey> {
+    match effect {
+        WriteRecord { key, .. } | EnsureBackend { key, .. } | WriteSecret { key, .. } | PatchTarget { key, .. } => {
+            Some(key.clone())
+        }
+        CreateExposer { plan, .. } => Some(plan.key.clone()),
+        _ => None,
+    }
+}
+
+impl World {
+    pub(super) fn through_webhook(&mut self, replica: usize, effect: ClusterEffect) -> Outcome {
+        let is_read =
+            matches!(effect, ReadNamespace(_) | ReadInstall(_) | ReadSecret(_) | Reread(_) | FindSibling { .. });
+        self.attempted_writes += usize::from(!is_read);
+        let Some(webhook) = self.cluster.webhook.filter(|webhook| (webhook.matches)(&effect)) else {
+            return self.on_cluster(replica, effect);
+        };
+        let is_exposing = matches!(effect, CreateExposer { .. } | EnsureBackend { .. });
+        match webhook.action {
+            Interference::Refuses => {
+                let reason = if is_exposing { Reason::ExposerRejected } else { Reason::ClusterError };
+                Err(Problem::new(reason, "A policy denies the request", "Mend what it names").into())
+            }
+            Interference::Fails => {
+                Err(Failure::unavailable(Problem::new(Reason::ClusterError, "Failed calling webhook", "Wait")))
+            }
+            Interference::Conflicts => Err(Failure::Stale(None)),
+            Interference::Undoes => {
+                let Some(key) = written_object(&effect) else { return self.on_cluster(replica, effect) };
+                let before = self.cluster.objects.get(&key).map(|entry| entry.body.clone());
+                let outcome = self.on_cluster(replica, effect);
+                match before {
+                    Some(body) if key.role != Role::Backend => self.put(&key, body),
+                    _ => self.delete(&key),
+                }
+                outcome
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Work that cannot go on holds up none that can, and what does not concern an order leaves it alone.
+
+use route_acme::model::*;
+
+use super::{HOST, add_shop, orders, stalled_route};
+use crate::model::{Interference, LIVE, NewIssuer, TargetTls, Webhook, simulate};
+
+#[test]
+fn editing_an_issuers_contact_drops_no_order() {
+    simulate(|world| {
+        world.cluster.router.backends_blocked = true;
+        let routes = world.add_routes("shop", 25);
+        for edit in 0..12 {
+            world.run_for(seconds(3));
+            world.apply_issuer(&NewIssuer::named(LIVE).contact(edit));
+        }
+        world.cluster.router.backends_blocked = false;
+        world.wait_all_served(&routes);
+        assert_eq!(orders(world), 25);
+    });
+}
+
+#[test]
+fn orders_that_an_edit_of_a_shared_issuer_drops_are_not_the_tenants_expense() {
+    simulate(|world| {
+        (world.cas[LIVE].behaviour.profiles, world.cluster.router.backends_blocked) = (vec!["a", "b"], true);
+        let routes = world.add_routes("shop", 25);
+        for profile in ["a", "b"].repeat(3) {
+            world.run_for(seconds(3));
+            world.apply_issuer(&NewIssuer::named(LIVE).profile(profile));
+        }
+        world.cluster.router.backends_blocked = false;
+        world.wait_all_served(&routes);
+        assert!(orders(world) > 100, "the share of 100 was never at stake");
+    });
+}
+
+#[test]
+fn orders_that_cannot_be_recorded_hold_up_no_renewal_and_are_not_followed_by_more() {
+    simulate(|world| {
+        let old = world.foreign_certificate(HOST, days(50));
+        let adopted = world.add_route_with("shop", "shop", HOST, |route| route.tls = TargetTls::Inline(old.clone()));
+        world.wait_event(&adopted, Reason::Adopted, &[]);
+        let matches = |effect: &ClusterEffect| matches!(effect, ClusterEffect::WriteRecord { preconditions: None, .. });
+        world.cluster.webhook = Some(Webhook { matches, action: Interference::Refuses });
+        let routes = world.add_routes("shop", 60);
+        world.wait_until("each to be told why", |world| routes.iter().all(|route| !world.warnings(route).is_empty()));
+        assert_eq!(orders(world), 25);
+
+        world.edit(&adopted, |route| route.settings.renew_before = Some(RenewBefore::Span(days(45))));
+        world.wait_replaced(&adopted, &old);
+        world.cluster.webhook = None;
+        world.wait_all_served(&routes);
+        assert_eq!(orders(world), 61);
+    });
+}
+
+#[test]
+fn a_route_deleted_just_before_the_ca_is_asked_leaves_no_order() {
+    simulate(|world| {
+        world.scripted.crash_after = Some(
+            |effect| matches!(effect, Effect::Cluster(ClusterEffect::WriteRecord { record, .. }) if record.challenges().iter().any(|it| it.accepted)),
+        );
+        let route = add_shop(world);
+        world.wait_until("the record to say that the CA will be asked", |world| world.scripted.crash_after.is_none());
+        world.delete(&route);
+        world.wait_within(seconds(5), "the order to end", |world| {
+            world.cluster.records().all(|(_, secret)| secret.record.order.is_none())
+        });
+    });
+}
+
+#[test]
+fn a_route_api_that_is_missing_for_a_while_costs_no_order_and_rewrites_no_record() {
+    for at_start in [false, true] {
+        simulate(|world| {
+            let settled = world.add_routes("blog", 3);
+            world.wait_all_served(&settled);
+            let route = stalled_route(world);
+            let versions = |world: &crate::model::World| -> Vec<_> {
+                world.cluster.with_role(Role::Record).map(|(_, entry)| entry.preconditions.version).collect()
+            };
+            let before = versions(world);
+            if at_start {
+                world.cluster.without_routes = true;
+                world.restart(0);
+                world.cluster.without_routes = false;
+            } else {
+                world.lose_api(0, Role::ROUTE);
+            }
+            world.run_for(seconds(20));
+            assert_eq!(versions(world), before);
+            world.cluster.router.backends_blocked = false;
+            world.relist(0, Role::ROUTE);
+            world.wait_served(&route);
+            assert_eq!(orders(world), 4);
+        });
+    }
+}
+
+#[test]
+fn a_first_start_has_little_work_in_flight_and_lets_another_namespace_pass() {
+    simulate(|world| {
+        world.checker = None;
+        world.set_leading(0, false);
+        for number in 0..400 {
+            let host = format!("{number}.crowd.test");
+            let bought = world.foreign_certificate(&host, days(1));
+            world.add_route_with("crowd", &format!("r{number}"), &host, |route| route.tls = TargetTls::Inline(bought));
+        }
+        world.scripted.hold =
+            Some(|effect| matches!(effect, Effect::Cluster(ClusterEffect::ReadNamespace(name)) if &**name == "crowd"));
+        world.set_leading(0, true);
+        let route = add_shop(world);
+        world.wait_served(&route);
+        assert_eq!(world.scripted.held.len(), 16);
+        world.release();
+        world.wait_until("every adoption", |world| world.cluster.records().count() == 401);
+    });
+}

@@ -1,0 +1,80 @@
+//! Writes that are refused, changed or undone are slowed down and reported.
+
+use route_acme::model::*;
+
+use super::{add_shop, orders};
+use crate::model::{Interference, WRITES, Webhook, World, simulate};
+
+#[test]
+fn any_interference_with_any_write_is_slowed_and_reported_and_ends_with_its_cause() {
+    use Interference::*;
+    for (what, matches) in WRITES {
+        for (action, delivery) in [Refuses, Fails, Conflicts, Undoes]
+            .into_iter()
+            .flat_map(|action| [(action, Delivery::Inline), (action, Delivery::External)])
+        {
+            let (mut world, case) =
+                (World::new(1, 1), format!("a webhook {action:?} {what}, with delivery {delivery:?}"));
+            // The checker would blame us for what is lost with a record.
+            world.checker.take_if(|_| action == Undoes);
+            world.cluster.webhook = Some(Webhook { matches, action });
+            let route = world.add_route_with("shop", "shop", super::HOST, |route| route.delivery = delivery);
+            world.run_for(minutes(1));
+            assert!(world.attempted_writes <= 30, "{case}: {} writes", world.attempted_writes);
+            assert!(world.has_good_certificate(&route) || !world.warnings(&route).is_empty(), "{case}: silent");
+
+            world.cluster.webhook = None;
+            assert!(
+                world.run_until(minutes(2), |world| world.has_good_certificate(&route)),
+                "{case}: {:?}",
+                world.violation
+            );
+        }
+    }
+}
+
+#[test]
+fn an_exposer_whose_annotations_are_replaced_is_made_once() {
+    simulate(|world| {
+        world.cluster.drops_exposer_annotations = true;
+        let route = add_shop(world);
+        world.wait_served(&route);
+        assert!(world.attempted_writes <= 10, "{}", world.attempted_writes);
+        assert_eq!((world.warnings(&route), orders(world)), (Vec::new(), 1));
+    });
+}
+
+#[test]
+fn an_exposer_that_is_refused_for_its_tls_is_made_without() {
+    simulate(|world| {
+        let matches = |effect: &ClusterEffect| matches!(effect, ClusterEffect::CreateExposer { plan, .. } if !plan.style.plain_http);
+        world.cluster.webhook = Some(Webhook { matches, action: Interference::Refuses });
+        let route = add_shop(world);
+        world.wait_within(seconds(1), "the certificate", |world| world.has_good_certificate(&route));
+        assert_eq!((world.warnings(&route), orders(world)), (Vec::new(), 1));
+    });
+}
+
+#[test]
+fn an_exposer_that_may_not_be_deleted_is_reported_on_its_route() {
+    simulate(|world| {
+        let matches = |effect: &ClusterEffect| matches!(effect, ClusterEffect::Delete { .. });
+        world.cluster.webhook = Some(Webhook { matches, action: Interference::Refuses });
+        let route = add_shop(world);
+        world.wait_served(&route);
+        world.wait_event(&route, Reason::CleanupFailed, &["Route exposer-", "A policy denies"]);
+        world.cluster.webhook = None;
+    });
+}
+
+#[test]
+fn a_status_that_cannot_be_written_is_reported_in_an_event() {
+    simulate(|world| {
+        let matches = |effect: &ClusterEffect| matches!(effect, ClusterEffect::PatchTarget { .. });
+        world.cluster.webhook = Some(Webhook { matches, action: Interference::Refuses });
+        let bought = world.foreign_certificate(super::HOST, days(1));
+        let route = world
+            .add_route_with("shop", "shop", super::HOST, |route| route.tls = crate::model::TargetTls::Inline(bought));
+        world.wait_event(&route, Reason::ClusterError, &["A policy denies"]);
+    });
+}
