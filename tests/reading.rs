@@ -137,7 +137,7 @@ fn replace_is_true_only_when_it_says_so() {
     for (typed, replaces, warnings) in
         [("true", true, 0), (" TRUE\r\n", true, 0), ("false", false, 0), ("yes", false, 1)]
     {
-        let target = target("acme.openshift.io/replace", typed);
+        let target = target("replace", typed);
         assert_eq!((target.settings.replace, target.warnings.len()), (replaces, warnings), "{typed:?}");
     }
 }

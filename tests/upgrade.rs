@@ -57,7 +57,7 @@ fn a_back_off_holds_to_its_end_and_the_next_order_has_the_same_digest() {
 
         cluster.run_until(backoff.until + seconds(30));
         assert_eq!(cluster.orders_for(host), 1, "{host}");
-        assert_eq!(cluster.digests[host], backoff.request);
+        assert_eq!(cluster.digests[host], backoff.request.whole);
         assert!(cluster.record(host).current.is_some(), "{host}");
     }
 }
@@ -280,7 +280,8 @@ impl Cluster {
             }
             ClusterEffect::WriteRecord { key, preconditions, record, .. } => {
                 if let Some(order) = &record.order {
-                    self.digests.extend(record.names.iter().map(|name| (name.to_string(), order.request.clone())));
+                    self.digests
+                        .extend(record.names.iter().map(|name| (name.to_string(), order.request.whole.clone())));
                 }
                 let patch = api::record::write(&key, preconditions.as_ref(), &record, Default::default());
                 (key, preconditions, patch)

@@ -193,8 +193,8 @@ pub struct Order {
     pub account: String,
     pub thumbprint: String,
     pub profile: Option<String>,
-    /// A digest of what was asked for.
-    pub request: String,
+    #[serde(flatten)]
+    pub request: RequestDigest,
     pub started: Time,
     /// How many seconds the CA's clock was from ours.
     #[serde(default)]
@@ -280,6 +280,23 @@ pub struct Leftover {
     pub since: Time,
 }
 
+/// Digests of what was asked of the CA.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RequestDigest {
+    /// Of the target's settings and the whole issuer. An older replica reads only this during an upgrade.
+    #[serde(rename = "request")]
+    pub whole: String,
+    /// Of only what an order for these names depends on.
+    #[serde(rename = "requestEssentials", default, skip_serializing_if = "Option::is_none")]
+    pub essentials: Option<String>,
+}
+
+impl RequestDigest {
+    pub fn matches(&self, other: &Self) -> bool {
+        self.whole == other.whole || (self.essentials.is_some() && self.essentials == other.essentials)
+    }
+}
+
 /// Why the last attempt failed, and when the next may be.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -295,8 +312,9 @@ pub struct Backoff {
     /// When the latest validations failed.
     #[serde(default)]
     pub failed_validations: Vec<Time>,
-    /// A digest of what was asked for. Asking for something else ends the wait.
-    pub request: String,
+    /// Asking for something else ends the wait.
+    #[serde(flatten)]
+    pub request: RequestDigest,
     /// Whether our own check was failing, so that its passing is news.
     pub check_failed: bool,
     pub limit: Option<RateLimit>,

@@ -2,8 +2,8 @@
 
 use crate::engine::config::Config;
 use crate::model::{
-    Backoff, Duration, Failure, Problem, RateLimit, Time, days, doubling, hours, millis, minutes, push_recent, seconds,
-    wording,
+    Backoff, Duration, Failure, Problem, RateLimit, RequestDigest, Time, days, doubling, hours, millis, minutes,
+    push_recent, seconds, wording,
 };
 
 /// Enough history for [`next_validation`].
@@ -38,8 +38,8 @@ impl OrderFailure {
     }
 }
 
-/// The back-off to record. `request` is the digest of what was asked for.
-pub fn after(failure: &OrderFailure, request: &str, before: Option<&Backoff>, config: &Config) -> Backoff {
+/// The back-off to record.
+pub fn after(failure: &OrderFailure, request: RequestDigest, before: Option<&Backoff>, config: &Config) -> Backoff {
     let failures = before.map_or(0, |backoff| backoff.failures);
     let mut failed_validations = before.map(|backoff| backoff.failed_validations.clone()).unwrap_or_default();
     let usual = doubling(config.backoff_initial, failures, config.backoff_max).max(seconds(1));
@@ -61,7 +61,7 @@ pub fn after(failure: &OrderFailure, request: &str, before: Option<&Backoff>, co
         until: failure.at + delay,
         failures: failures + u32::from(!matches!(failure.cost, Cost::Limit(_, Some(_)))),
         failed_validations,
-        request: request.to_owned(),
+        request,
         check_failed: failure.check_failed,
         limit,
     }
@@ -144,7 +144,7 @@ mod tests {
         ] {
             let before = with(backoff(), |backoff| backoff.failures = failures_before);
             let failure = OrderFailure::new(backoff().problem, cost, day(20.));
-            let next = after(&failure, "request", Some(&before), &Config::new("acme"));
+            let next = after(&failure, RequestDigest::default(), Some(&before), &Config::new("acme"));
             assert_eq!((next.until.since(day(20.)), next.failures, next.failed_validations.len()), want, "{case}");
         }
     }

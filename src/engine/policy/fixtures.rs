@@ -106,7 +106,7 @@ pub fn backoff() -> Backoff {
         until: day(11.),
         failures: 1,
         failed_validations: Vec::new(),
-        request: "request".into(),
+        request: Default::default(),
         check_failed: false,
         limit: None,
     }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::issuer::{Chosen, Move};
 use super::solver;
-use crate::model::{Choice, Issuer, KeyAlgorithm, Names, Problem, Record, SelfCheck, Settings, short_digest};
+use crate::model::{
+    Choice, Issuer, KeyAlgorithm, Names, Problem, Record, RequestDigest, SelfCheck, Settings, short_digest,
+};
 
 pub struct Request {
     pub issuer: Arc<Issuer>,
@@ -19,7 +21,7 @@ pub struct Request {
     namespace: Arc<str>,
     names: Names,
     /// Only a certificate that needs an order asks for it.
-    digest: OnceCell<String>,
+    digest: OnceCell<RequestDigest>,
 }
 
 impl Request {
@@ -49,24 +51,20 @@ impl Request {
         })
     }
 
-    /// Records store this. It changes only with what an order for these names depends on, since a change
-    /// drops the order in flight and ends the back-off.
-    pub fn digest(&self) -> &str {
+    /// Records store this. When it no longer matches, the order in flight is dropped and the back-off ends.
+    pub fn digest(&self) -> &RequestDigest {
         self.digest.get_or_init(|| {
-            let issuer = &self.issuer;
+            let (issuer, settings) = (&self.issuer, self.settings_as_text());
             let account =
                 issuer.spec.iter().flat_map(|spec| [&spec.directory_url].into_iter().chain(&spec.account_secret_name));
-            let mut parts = vec![issuer.preconditions.uid.to_string(), self.settings_as_text()];
-            parts.extend(
-                account.cloned().chain(self.names.iter().map(|name| solver::describe(issuer, name, &self.namespace))),
-            );
-            short_digest(&parts)
+            let solvers = self.names.iter().map(|name| solver::describe(issuer, name, &self.namespace));
+            let mut essentials = vec![issuer.preconditions.uid.to_string(), settings.clone()];
+            essentials.extend(account.cloned().chain(solvers));
+            RequestDigest {
+                whole: short_digest(&[&issuer.revision, &settings]),
+                essentials: Some(short_digest(&essentials)),
+            }
         })
-    }
-
-    /// Whether a stored digest is this request's. Earlier releases made it from the whole issuer.
-    pub fn has_digest(&self, stored: &str) -> bool {
-        stored == self.digest() || stored == short_digest(&[&self.issuer.revision, &self.settings_as_text()])
     }
 
     /// Another encoding would drop every order in flight, and end every back-off, at an upgrade.
@@ -112,8 +110,12 @@ mod tests {
         ] {
             let chosen = choose(&[&issuer("live", 0).into()], &Preference::default(), [].iter()).unwrap();
             let request = Request::new(chosen, &settings, record, KeyAlgorithm::Rsa4096).unwrap();
-            assert!(request.has_digest(&short_digest(&["revision", &format!("acme/live {text}")])), "{case}");
-            assert!(!request.has_digest(&short_digest(&["another", &format!("acme/live {text}")])), "{case}");
+            let stored = |revision| RequestDigest {
+                whole: short_digest(&[revision, &format!("acme/live {text}")]),
+                essentials: None,
+            };
+            assert!(request.digest().matches(&stored("revision")), "{case}");
+            assert!(!request.digest().matches(&stored("another")), "{case}");
         }
     }
 
@@ -131,7 +133,8 @@ mod tests {
             spec.solvers = vec![Solver { http01: Some(Empty {}), ..Solver::default() }, solver];
         }
         let digest = |edit: fn(&mut IssuerSpec)| {
-            let issuer = with(issuer("live", 0), |issuer| edit(issuer.spec.as_mut().unwrap()));
+            let mut issuer = with(issuer("live", 0), |issuer| edit(issuer.spec.as_mut().unwrap()));
+            issuer.revision = format!("{:?}", issuer.spec);
             let chosen = choose(&[&issuer.into()], &Preference::default(), [].iter()).unwrap();
             Request::new(chosen, &Settings::default(), &record(), KeyAlgorithm::Rsa4096).unwrap().digest().to_owned()
         };
@@ -139,15 +142,15 @@ mod tests {
             ("a contact does not", |spec| spec.contacts.push("mailto:a@shop.test".into()), false),
             ("nor a bundle of roots", |spec| spec.ca_bundle = Some("roots".into()), false),
             ("nor the preferred chain", |spec| spec.preferred_chain = Some("root".into()), false),
-            ("nor a solver for another zone", |spec| with_solver(spec, solver("example", "shop")), false),
-            ("a solver for its zone does", |spec| with_solver(spec, solver("test", "shop")), true),
-            ("so does losing the grant", |spec| with_solver(spec, solver("test", "blog")), true),
+            ("nor a solver for another zone", |spec| with_solver(spec, solver("example.org", "shop")), false),
+            ("a solver for its zone does", |spec| with_solver(spec, solver("example.com", "shop")), true),
+            ("so does losing the grant", |spec| with_solver(spec, solver("example.com", "blog")), true),
             ("so does another CA", |spec| spec.directory_url = directory("other"), true),
             ("another account", |spec| spec.account_secret_name = Some("other".into()), true),
             ("and another profile", |spec| spec.profile = Some("short".into()), true),
         ];
         for (case, edit, changes) in edits {
-            assert_eq!(digest(edit) != digest(|_| ()), changes, "{case}");
+            assert_eq!(!digest(edit).matches(&digest(|_| ())), changes, "{case}");
         }
     }
 }

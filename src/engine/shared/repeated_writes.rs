@@ -5,7 +5,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use crate::engine::policy::backoff::repeat_delay;
 use crate::model::{
-    ClusterEffect, Duration, Effect, ObjectKey, Outcome, Problem, Reply, Time, TlsChange, minutes, seconds, wording,
+    ClusterEffect, Duration, Effect, ObjectKey, Outcome, Problem, Reply, Role, Time, TlsChange, minutes, seconds,
+    wording,
 };
 
 /// Writes of different kinds to one object are counted apart.
@@ -27,6 +28,8 @@ struct Write<'a> {
 
 struct Last {
     content: u64,
+    /// The content before that. A record that is put back makes us alternate between two.
+    previous: u64,
     /// The version that it made.
     version: u64,
     at: Time,
@@ -88,6 +91,10 @@ impl<'a> Write<'a> {
 }
 
 impl Last {
+    fn has(&self, content: u64) -> bool {
+        [self.content, self.previous].contains(&content)
+    }
+
     fn delay(&self) -> Duration {
         repeat_delay(self.repeats, self.delivers)
     }
@@ -124,14 +131,17 @@ impl RepeatedWrites {
             _ => {}
         }
         let (content, version, delivers) = (write.content, change.version, write.kind == Kind::Certificate);
-        let mut new = Last { content, version, at: now, repeats: 0, repeated_at: now, delivers };
+        let mut new = Last { content, previous: content, version, at: now, repeats: 0, repeated_at: now, delivers };
         if let Some(last) = self.last.get(&write.slot(write.kind)) {
+            if write.object.role == Role::Record {
+                new.previous = last.content;
+            }
             if last.is_recent(last.repeated_at, now) {
                 (new.repeats, new.repeated_at) = (last.repeats, last.repeated_at);
             }
             // A backend that is as it should be is only read.
             let wrote = last.version != version || !matches!(outcome, Ok(Reply::Backend { .. }));
-            if wrote && last.content == content && last.is_recent(last.at, now) {
+            if wrote && last.has(content) && last.is_recent(last.at, now) {
                 (new.repeats, new.repeated_at) = (new.repeats + 1, now);
             }
         }
@@ -141,10 +151,8 @@ impl RepeatedWrites {
     /// If the effect repeats a write too soon: until when it must wait, and why.
     pub fn delay_of(&self, effect: &Effect, now: Time) -> Option<(Time, Problem)> {
         let write = Write::of(effect)?;
-        let last = self
-            .last
-            .get(&write.slot(write.kind))
-            .filter(|last| last.content == write.content && last.is_slowed(now))?;
+        let last =
+            self.last.get(&write.slot(write.kind)).filter(|last| last.has(write.content) && last.is_slowed(now))?;
         Some((last.at + last.delay(), wording::write_is_undone(&write.object.role.to_string(), &write.object.name)))
     }
 

@@ -152,7 +152,7 @@ fn order_or_wait(
     if let Some((_, problem)) = unsolved.first() {
         return (Intent::Wait, problem.to_string());
     }
-    let held_back = if snapshot.record.order.as_ref().is_some_and(|order| request.has_digest(&order.request)) {
+    let held_back = if snapshot.record.order.as_ref().is_some_and(|order| request.digest().matches(&order.request)) {
         rate_limits::on_recorded_order(cache, key, now).map(|limit| (limit.problem_for(key), limit.backoff.until))
     } else {
         let account = lookups.accounts.get(&request.issuer.key).map_or("", String::as_str);

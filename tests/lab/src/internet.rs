@@ -16,7 +16,7 @@ use crate::base::runtime::{block_on, lock};
 use crate::base::server::{self, Reply, Server};
 use crate::base::wait::secs;
 use crate::{Identity, Lab, router_service};
-use tokio_rustls::{LazyConfigAcceptor};
+use tokio_rustls::LazyConfigAcceptor;
 
 pub const CHALLENGE_PATH: &str = "/.well-known/acme-challenge/";
 
@@ -35,7 +35,6 @@ impl Lab {
         }));
         self.dns.cluster.point(&router_service(name), address);
     }
-
 
     /// Gets a page as a browser would, by public DNS and over TLS that must verify against an ACME CA.
     pub fn fetch(&self, host: &str, path: &str) -> Result<(Reply, Certificate)> {

@@ -29,7 +29,12 @@ fn remove(body: &mut Value, parent: &str, field: &str) {
 impl Webhook {
     /// An empty verb or resource stands for all.
     pub fn new(what: &str, verb: &'static str, resource: &'static str, fault: Fault) -> Self {
-        Self { name: format!("{what} {verb} {resource}").split_whitespace().collect::<Vec<_>>().join(" "), verb, resource, fault }
+        Self {
+            name: format!("{what} {verb} {resource}").split_whitespace().collect::<Vec<_>>().join(" "),
+            verb,
+            resource,
+            fault,
+        }
     }
 
     pub fn drops_labels() -> Fault {

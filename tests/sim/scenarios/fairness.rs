@@ -106,5 +106,5 @@ fn a_namespace_whose_steps_are_costly_is_planned_a_little_at_a_time() {
     while engine.next_wake().is_some_and(|time| time <= world.now) {
         tasks.extend(engine.poll(world.now));
     }
-    assert_eq!(begun_for(&tasks, "crowd"), 100);
+    assert_eq!(begun_for(&tasks, "crowd"), 16, "the others wait for room");
 }

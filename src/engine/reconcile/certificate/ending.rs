@@ -73,9 +73,8 @@ pub fn store_failure(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: 
         state.attempt = Attempt::default();
         return Continue(());
     }
-    let placed_for = state.phase.placement().map_or("", |placement| &placement.request);
-    let backoff =
-        backoff::after(&failed.failure, order.map_or(placed_for, |order| &order.request), before, &ctx.cache.config);
+    let request = order.map(|order| &order.request).or(state.phase.placement().map(|placement| &placement.request));
+    let backoff = backoff::after(&failed.failure, request.cloned().unwrap_or_default(), before, &ctx.cache.config);
     if order.is_none() {
         snapshot.record.last_attempt = failed.failure.at;
     }

@@ -37,8 +37,8 @@ pub fn drive(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut Sta
 
     // Once the CA has been asked about every name, the order may already have cost a certificate.
     let committed = order.challenges.iter().all(|challenge| challenge.accepted);
-    let superseded =
-        snapshot.orderable.is_empty() || snapshot.request().is_ok_and(|request| !request.has_digest(&order.request));
+    let superseded = snapshot.orderable.is_empty()
+        || snapshot.request().is_ok_and(|request| !request.digest().matches(&order.request));
     let overdue = ctx.due_or_requeue(if committed {
         last_moment
     } else {

@@ -6,7 +6,7 @@ use strum::IntoStaticStr;
 
 use super::live_order::LiveOrder;
 use crate::engine::policy::backoff::OrderFailure;
-use crate::model::{Chain, Duration, OrderStatus, OrderView, Time};
+use crate::model::{Chain, Duration, OrderStatus, OrderView, RequestDigest, Time};
 
 #[derive(Default, IntoStaticStr)]
 pub enum Phase {
@@ -42,7 +42,7 @@ pub enum Phase {
 #[derive(Clone)]
 pub struct Placement {
     /// The request's digest.
-    pub request: String,
+    pub request: RequestDigest,
     pub account: String,
 }
 
@@ -295,7 +295,7 @@ mod tests {
         let events: [(_, fn(&mut Phase), _); _] = [
             (
                 "an order is asked for",
-                |it| it.begin_placing(Placement { request: "".into(), account: "".into() }),
+                |it| it.begin_placing(Placement { request: RequestDigest::default(), account: "".into() }),
                 "Placing",
             ),
             ("the CA makes it", |it| it.placed(view(Pending)), "Placed"),

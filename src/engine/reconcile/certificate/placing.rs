@@ -31,7 +31,7 @@ pub fn order_if_needed(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state
     let request = snapshot.request();
     let need = snapshot.need(request.as_ref().ok()).filter(|_| !snapshot.orderable.is_empty());
     let wanted = request.as_ref().ok().filter(|_| need.is_some()).map(Request::digest);
-    if state.phase.placement().map(|placement| &*placement.request) != wanted {
+    if !state.phase.placement().zip(wanted).is_some_and(|(placement, wanted)| placement.request.matches(wanted)) {
         state.phase.drop_unrecorded();
     }
     let Some(need) = need else {
@@ -198,7 +198,7 @@ fn place(
         ctx.shared.namespace_orders.placed(&snapshot.key.namespace, ctx.now);
         state.charged_at_edit = Some(ctx.cache.shared_issuer_edits);
     }
-    state.phase.begin_placing(Placement { request: request.digest().to_owned(), account: account.id });
+    state.phase.begin_placing(Placement { request: request.digest().clone(), account: account.id });
     let order = CaRequest::PlaceOrder { names: snapshot.key.names.clone(), profile: request.profile.clone(), replaces };
     ctx.start_at_ca(&request.issuer, Operation::PlaceOrder, order)
 }

@@ -77,7 +77,7 @@ pub fn record_order(
         account: account.id,
         thumbprint: account.thumbprint,
         profile: request.profile.clone(),
-        request: request.digest().to_owned(),
+        request: request.digest().clone(),
         started: now,
         clock_skew: account.clock_skew.as_secs(),
         issuer_change,

@@ -280,7 +280,11 @@ impl<'a> Snapshot<'a> {
                 .current
                 .as_ref()
                 .is_some_and(|current| current.certificate.names == self.key.names && !self.leaves_ca(request)),
-            asks_the_same: self.record.backoff.as_ref().is_some_and(|backoff| request.has_digest(&backoff.request)),
+            asks_the_same: self
+                .record
+                .backoff
+                .as_ref()
+                .is_some_and(|backoff| request.digest().matches(&backoff.request)),
             renew_request: self.renew_request(),
             next_for_namespace: rationed.then_some(next_for_namespace),
         }

@@ -37,8 +37,9 @@ fn adopt_all<'lab>(lab: &'lab Lab, population: &Population<'_>, work: &str) -> C
         started = Some(population.adopt(ROUTES, || install(lab, 1)));
     });
     let controller = started.expect("a controller");
-    
-    let measured = format!("{took:.0?}; peak {:.1} MiB; {} orders", memory(process(&controller), "VmHWM"), lab.ca.orders());
+
+    let measured =
+        format!("{took:.0?}; peak {:.1} MiB; {} orders", memory(process(&controller), "VmHWM"), lab.ca.orders());
     row(work, measured, "at most 64 MiB");
     controller
 }

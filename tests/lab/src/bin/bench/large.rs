@@ -18,19 +18,29 @@ pub fn start_among_large_routes(lab: &Lab) {
     lab.kube.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "large"}}));
     for number in 0..300 {
         let tls = json!({"termination": "edge", "caCertificate": "x".repeat(1 << 20)});
-        lab.kube.create(&lab.route(&format!("r{number}")).namespace("large").unmanaged().spec(json!({"tls": tls})).manifest);
+        lab.kube.create(
+            &lab.route(&format!("r{number}")).namespace("large").unmanaged().spec(json!({"tls": tls})).manifest,
+        );
     }
     let controller = install(lab, 1);
-    let runs = (0..RESTARTS).map(|_| (bare_list(lab, false).1.of("kube-apiserver"), restart(&controller.leader()).1.of("kube-apiserver")));
+    let runs = (0..RESTARTS)
+        .map(|_| (bare_list(lab, false).1.of("kube-apiserver"), restart(&controller.leader()).1.of("kube-apiserver")));
     let (lists, starts) = runs.unzip();
     let (list, start, peak) = (median(lists), median(starts), memory(process(&controller), "VmHWM"));
-    let measured = format!("{start:.2?} of the API server's time; a bare list {list:.2?}: {:.2}×; peak {peak:.0} MiB", ratio(start, list));
+    let measured = format!(
+        "{start:.2?} of the API server's time; a bare list {list:.2?}: {:.2}×; peak {peak:.0} MiB",
+        ratio(start, list)
+    );
     row("a start among 300 Routes of 1 MiB", measured, "at most 2×");
 }
 
 /// The first objects take all the room there is, so they get the longest names.
 fn ingress(number: usize, names_in_an_entry: usize, is_long: bool) -> Value {
-    let zone = if is_long { format!("{0}.{0}.{0}.{1}.example.net", "x".repeat(63), "x".repeat(35)) } else { "example.net".to_owned() };
+    let zone = if is_long {
+        format!("{0}.{0}.{0}.{1}.example.net", "x".repeat(63), "x".repeat(35))
+    } else {
+        "example.net".to_owned()
+    };
     let entry = |entry: usize| {
         let hosts: Vec<_> = (0..names_in_an_entry).map(|host| format!("n{number}-{entry}-{host}.{zone}")).collect();
         json!({"hosts": hosts, "secretName": format!("s{number}-{entry}")})
@@ -59,7 +69,10 @@ pub fn large_metadata(lab: &Lab) {
             return ("configmaps", issuer.text(&content.to_string()).manifest());
         }
         let labels: Value = (0..500).map(|label| (format!("label{label}"), "x".repeat(63))).collect();
-        let served = vec![json!({"host": "h".repeat(600), "endpoint": "router", "result": "NotServed", "presents": "p".repeat(600)}); 50];
+        let served = vec![
+            json!({"host": "h".repeat(600), "endpoint": "router", "result": "NotServed", "presents": "p".repeat(600)});
+            50
+        ];
         let route = lab.route(&format!("r{number}")).namespace(namespace).host(&format!("r{number}.example.net"));
         let route = route.with(json!({"metadata": {"labels": labels}})).annotation("cert-issuer-name", "pebble");
         ("routes", route.annotation(STATUS, &json!({"reason": "NotServed", "served": served}).to_string()).manifest)
@@ -80,7 +93,8 @@ fn beside(lab: &Lab, what: &str, object: impl Fn(usize, &str) -> (&'static str, 
             for number in 0..OBJECTS {
                 let (resource, manifest) = object(number, NOISY);
                 let status = format!("{}/status", path(resource, NOISY, &format!("r{number}")));
-                let admission = manifest["spec"]["host"].as_str().map(|host| (Method::PATCH, status, Some(admitted(host))));
+                let admission =
+                    manifest["spec"]["host"].as_str().map(|host| (Method::PATCH, status, Some(admitted(host))));
                 let writes = [(Method::POST, path(resource, NOISY, ""), Some(manifest))].into_iter().chain(admission);
                 assert_eq!(write_all(&lab.kube, [writes.collect()].into_iter()), 0);
             }
@@ -94,6 +108,9 @@ fn beside(lab: &Lab, what: &str, object: impl Fn(usize, &str) -> (&'static str, 
     });
     let (count, worst) = (times.len(), times.iter().max().copied().unwrap_or_default());
     let peak = memory(process(&controller), "VmHWM");
-    let measured = format!("peak {peak:.0} MiB; a new Route elsewhere: median {:.0?}, at worst {worst:.2?} of {count}; {alone:.0?} alone", median(times));
+    let measured = format!(
+        "peak {peak:.0} MiB; a new Route elsewhere: median {:.0?}, at worst {worst:.2?} of {count}; {alone:.0?} alone",
+        median(times)
+    );
     row(&format!("one namespace with {what}"), measured, "under 128 MiB; under 2 s late");
 }

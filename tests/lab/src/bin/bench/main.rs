@@ -21,8 +21,7 @@ use lab::{Cluster, Lab};
 
 fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
-    let product: PathBuf =
-        arguments.next().context("usage: bench PATH-TO-ROUTE-ACME [PART]…")?.into();
+    let product: PathBuf = arguments.next().context("usage: bench PATH-TO-ROUTE-ACME [PART]…")?.into();
     let chosen: Vec<String> = arguments.collect();
     // On a shared machine one burst can differ from the next by a fifth.
     let parts = [
@@ -30,11 +29,17 @@ fn main() -> Result<()> {
         ("burst", burst::run, 3),
         ("neighbour", neighbour::run, 1),
         ("scale", scale::run, 1),
-("first-start", first_start::inline, 1), ("passthrough", first_start::passthrough, 1), ("large-routes", large::start_among_large_routes, 1), ("many-names", large::many_names, 1), ("many-certificates", large::many_certificates, 1), ("large-metadata", large::large_metadata, 1), ("webhooks", webhooks::run, 1),
+        ("first-start", first_start::inline, 1),
+        ("passthrough", first_start::passthrough, 1),
+        ("large-routes", large::start_among_large_routes, 1),
+        ("many-names", large::many_names, 1),
+        ("many-certificates", large::many_certificates, 1),
+        ("large-metadata", large::large_metadata, 1),
+        ("webhooks", webhooks::run, 1),
     ];
     let names = parts.map(|(name, ..)| name);
-ensure!(chosen.iter().all(|word| names.contains(&word.as_str())), "the parts are {}", names.join(", "));
-println!("| work | measured | goal |\n|---|---|---|");
+    ensure!(chosen.iter().all(|word| names.contains(&word.as_str())), "the parts are {}", names.join(", "));
+    println!("| work | measured | goal |\n|---|---|---|");
     for (_, run, rounds) in
         parts.iter().filter(|(name, ..)| chosen.is_empty() || chosen.iter().any(|word| word == name))
     {

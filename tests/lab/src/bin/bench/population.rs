@@ -3,17 +3,17 @@
 //! Ordering and renewing that many would take hours. So the controller adopts each certificate, and
 //! its record is then given the history that renewals at Let's Encrypt leave.
 
+use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::thread::sleep;
-use std::collections::{HashMap};
 
 use http::Method;
 use lab::base::json::merge;
+use lab::base::runtime::lock;
 use lab::cluster::path;
-use lab::{Authority, Controller, Json, Lab, STATUS, secs, Identity};
-use lab::base::runtime::{lock};
+use lab::{Authority, Controller, Identity, Json, Lab, STATUS, secs};
 use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256, PKCS_RSA_SHA256, RsaKeySize};
 use serde_json::{Value, json};
 
@@ -37,19 +37,20 @@ pub struct Population<'lab> {
     authority: Authority,
     /// Every other Route has the kind that openshift-acme made. A key for each would take an hour to make.
     large_key: KeyPair,
-/// By host, what the router presents to the served check.
-identities: Arc<Mutex<HashMap<String, Identity>>>,
-form: Form,
+    /// By host, what the router presents to the served check.
+    identities: Arc<Mutex<HashMap<String, Identity>>>,
+    form: Form,
 }
 
 impl<'lab> Population<'lab> {
     /// It must be made before the controller starts, which reads the trusted roots once.
-pub fn new(lab: &'lab Lab, form: Form) -> Self {
+    pub fn new(lab: &'lab Lab, form: Form) -> Self {
         for number in 0..NAMESPACES {
             lab.kube.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace(number)}}));
         }
         let large_key = KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_4096).expect("a key");
-        let (authority, identities) = (Authority::new("An earlier CA"), Arc::<Mutex<HashMap<String, Identity>>>::default());
+        let (authority, identities) =
+            (Authority::new("An earlier CA"), Arc::<Mutex<HashMap<String, Identity>>>::default());
         lab.scratch.write("roots.pem", lab.cluster.authority.root() + &authority.root());
         let known = identities.clone();
         lab.tls_only_router(ROUTER, move |host| lock(&known).get(host).cloned());
@@ -70,7 +71,8 @@ pub fn new(lab: &'lab Lab, form: Form) -> Self {
         let adopted = Arc::new(AtomicUsize::new(0));
         let counter = adopted.clone();
         let rule = self.lab.api.hook(move |request| {
-            let is_adoption = request.resource == "events" && request.body.windows(9).any(|text| text == b"\"Adopted\"");
+            let is_adoption =
+                request.resource == "events" && request.body.windows(9).any(|text| text == b"\"Adopted\"");
             counter.fetch_add(is_adoption.into(), Ordering::Relaxed);
             None
         });
@@ -95,7 +97,8 @@ pub fn new(lab: &'lab Lab, form: Form) -> Self {
         let identity = self.authority.issue_for_key(&host, -1..89, key);
         lock(&self.identities).insert(host.clone(), identity.clone());
         let route = |name: &str| {
-            let route = self.lab.route(name).namespace(&namespace).host(&format!("{name}.{ROUTER}.example.net")).unmanaged();
+            let route =
+                self.lab.route(name).namespace(&namespace).host(&format!("{name}.{ROUTER}.example.net")).unmanaged();
             let route = if self.form == Form::Passthrough { route.passthrough() } else { route.holding(&identity) };
             route.label("app", name).label("app.kubernetes.io/managed-by", "Helm").manifest
         };
@@ -110,7 +113,10 @@ pub fn new(lab: &'lab Lab, form: Form) -> Self {
             (path("routes", &namespace, ""), path("secrets", &namespace, ""), path("routes", &namespace, &name));
         let mut admission = admitted(&host);
         admission["status"]["ingress"][0]["routerName"] = ROUTER.into();
-        let mut writes = vec![(Method::POST, routes.clone(), Some(route(&name))), (Method::PATCH, format!("{own}/status"), Some(admission))];
+        let mut writes = vec![
+            (Method::POST, routes.clone(), Some(route(&name))),
+            (Method::PATCH, format!("{own}/status"), Some(admission)),
+        ];
         match self.form {
             Form::Inline => {}
             Form::InlineAmongOthers => writes.extend([
@@ -119,7 +125,6 @@ pub fn new(lab: &'lab Lab, form: Form) -> Self {
                 (Method::POST, secrets, Some(secret(format!("b{number}")))),
             ]),
             Form::Passthrough => {
-                
                 let metadata = json!({"name": name, "labels": {"acme.openshift.io/tls": "true"}});
                 let data = json!({"tls.crt": identity.chain, "tls.key": identity.key});
                 let secret = json!({"apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls", "metadata": metadata, "stringData": data});

@@ -12,7 +12,7 @@ use lab::{ApiRequest, Cluster, Controller, Lab, Pod, Step, User, secs};
 
 use crate::measure::{install, median, memory, poll, processor_time, ratio, row, timed};
 use crate::plot::{self, Point};
-use crate::population::{Population, Form};
+use crate::population::{Form, Population};
 use crate::shares::Shares;
 use crate::single::time_a_new_route;
 
@@ -132,8 +132,16 @@ pub fn bare_list(lab: &Lab, with_secrets: bool) -> (Duration, Shares) {
     let secrets = async {
         if with_secrets {
             let query = [("labelSelector", "acme.openshift.io/tls=true"), ("resourceVersion", "0")];
-            let request = http.get(format!("{}{}", lab.api.origin, path("secrets", "", ""))).query(&query).bearer_auth(&token);
-            request.send().await.and_then(reqwest::Response::error_for_status).expect("a list").bytes().await.expect("a body");
+            let request =
+                http.get(format!("{}{}", lab.api.origin, path("secrets", "", ""))).query(&query).bearer_auth(&token);
+            request
+                .send()
+                .await
+                .and_then(reqwest::Response::error_for_status)
+                .expect("a list")
+                .bytes()
+                .await
+                .expect("a body");
         }
     };
     Shares::timed(|| _ = block_on(futures::future::join3(routes, records, secrets)))
@@ -149,7 +157,8 @@ pub fn at_rest(lab: &Lab, controller: &Controller<'_>, what: &str) {
     sleep(REST);
     let (requests, share) = (others() - requests, 100.0 * ratio(processor_time(process) - used, REST));
     let resident = memory(process, "VmRSS");
-let checked = leader.metrics().lines().filter(|line| line.contains("certificate_served{") && line.ends_with(" 1")).count();
+    let checked =
+        leader.metrics().lines().filter(|line| line.contains("certificate_served{") && line.ends_with(" 1")).count();
     let watches = || {
         let large = |request: &&ApiRequest| {
             request.resource == "routes" || request.namespace == lab.home && request.resource == "secrets"

@@ -20,9 +20,11 @@ impl Shares {
         (took, spent)
     }
 
-    pub fn of(&self, program: &str) -> Duration { self.0.get(program).copied().unwrap_or_default() }
+    pub fn of(&self, program: &str) -> Duration {
+        self.0.get(program).copied().unwrap_or_default()
+    }
 
-fn so_far() -> Self {
+    fn so_far() -> Self {
         let (mut times, mut processes) = (BTreeMap::<String, Duration>::new(), vec![std::process::id()]);
         while let Some(process) = processes.pop() {
             let Ok(program) = read_to_string(format!("/proc/{process}/comm")) else { continue };

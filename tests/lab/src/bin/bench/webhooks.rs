@@ -30,7 +30,15 @@ pub fn run(first: &Lab) {
     let mut trials = lock(&trials);
     trials.sort_by_key(|(_, trial)| std::cmp::Reverse(trial.writes));
     let worst: Vec<_> = trials.iter().take(3).map(|(name, trial)| format!("{} ({name})", trial.writes)).collect();
-    let silent: Vec<_> = trials.iter().filter(|(_, trial)| !trial.has_certificate && trial.warnings.is_empty()).map(|(name, _)| name).collect();
+    let silent: Vec<_> = trials
+        .iter()
+        .filter(|(_, trial)| !trial.has_certificate && trial.warnings.is_empty())
+        .map(|(name, _)| name)
+        .collect();
     let measured = format!("the most writes: {}; neither certificate nor warning: {silent:?}", worst.join(", "));
-    row(&format!("a new Route's first minute, under each of {} webhooks", trials.len()), measured, "at most 30 writes; a certificate or a warning");
+    row(
+        &format!("a new Route's first minute, under each of {} webhooks", trials.len()),
+        measured,
+        "at most 30 writes; a certificate or a warning",
+    );
 }
