@@ -110,8 +110,8 @@ mod tests {
         ] {
             let chosen = choose(&[&issuer("live", 0).into()], &Preference::default(), [].iter()).unwrap();
             let request = Request::new(chosen, &settings, record, KeyAlgorithm::Rsa4096).unwrap();
-            let stored = |revision| RequestDigest {
-                whole: short_digest(&[revision, &format!("acme/live {text}")]),
+            let stored = |revision: &str| RequestDigest {
+                whole: short_digest(&[revision.to_owned(), format!("acme/live {text}")]),
                 essentials: None,
             };
             assert!(request.digest().matches(&stored("revision")), "{case}");
