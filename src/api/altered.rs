@@ -5,8 +5,7 @@
 
 use serde_json::Value;
 
-use super::annotations::PREFIX;
-use super::exposers::REVISION;
+use super::annotations::{EXPOSER_REVISION, PREFIX};
 use super::manifest::Manifest;
 use crate::model::Labels;
 
@@ -17,7 +16,7 @@ const SPEC_FIELDS: [&str; 5] = ["/host", "/path", "/to/name", "/rules", "/select
 pub fn field(sent: &Value, kept: &Manifest) -> Option<String> {
     let is_our_label = |key: &str| key.starts_with(PREFIX) || key == "kubernetes.io/service-name";
     // An exposer works without its revision.
-    let is_our_annotation = |key: &str| key.starts_with(PREFIX) && key != REVISION;
+    let is_our_annotation = |key: &str| key.starts_with(PREFIX) && key != EXPOSER_REVISION;
     let (metadata, is_sent) = (&sent["metadata"], |name: &str| !sent[name].is_null());
     if let Some(key) = entry(&metadata["labels"], &kept.metadata.labels, is_our_label) {
         Some(format!("the label {key}"))
@@ -65,7 +64,7 @@ mod tests {
         let sent = json!({
             "metadata": {
                 "labels": {"acme.openshift.io/temporary": "true", "team": "sales"},
-                "annotations": {"acme.openshift.io/status": "state: Ready", REVISION: "1"},
+                "annotations": {"acme.openshift.io/status": "state: Ready", EXPOSER_REVISION: "1"},
             },
             "data": {"tls.key": "a2V5", "next.key": null},
             "spec": {"host": "shop.test", "rules": [{"host": "shop.test"}], "tls": {"termination": "edge"}},

@@ -28,6 +28,9 @@ pub const EXPOSER_ANNOTATIONS: &str = "acme.openshift.io/exposer-annotations";
 pub const FILTER_LABELS: &str = "http.exposer.acme.openshift.io/filter-out-labels";
 pub const FILTER_ANNOTATIONS: &str = "http.exposer.acme.openshift.io/filter-out-annotations";
 
+/// On exposers, and not for users to set.
+pub const EXPOSER_REVISION: &str = "acme.openshift.io/exposer-revision";
+
 pub const ALL: [&str; 18] = [
     TLS_ACME,
     ISSUER,

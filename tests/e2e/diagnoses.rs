@@ -6,7 +6,7 @@ use lab::base::addresses::HTTP_PORT;
 use lab::dns::address_record;
 use lab::{
     Authority, CaOptions, DOMAIN, Fault, Json, Lab, Reply, Route, Step, TLS_ACME, eventually, let_a_second_pass,
-    promptly, router_service, secs,
+    promptly, router_service, secs, throughout,
 };
 use serde_json::{Value, json};
 
@@ -137,7 +137,9 @@ fn no_router_admits_the_exposer(lab: &Lab) {
     lab.start();
     let route = lab.route("shop").label("app.kubernetes.io/instance", "shop").create();
 
-    diagnosed(&route, "ExposerRejected", &["exposer-labels"]);
+    // The warning comes only after 70 s, so the simulation tests that.
+    lab.wait_exposer();
+    throughout(secs(2), "the CA is not asked", || lab.ca.accepted(Step::Validate).is_empty());
 
     route.annotate("exposer-labels", "app.kubernetes.io/instance: shop");
     route.wait_served();

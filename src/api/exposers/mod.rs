@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use self::adapter::ExposerAdapter;
 use super::{INSTALL_LABEL, Manifest, Reader, owned_by, resource_of, temporary_labels};
+use crate::api::annotations::EXPOSER_REVISION;
 use crate::model::text::bounded;
 use crate::model::{CHALLENGE_PATH, Exposer, ExposerKind, ExposerManager, ExposerPlan, Labels};
 
-pub(super) const REVISION: &str = "acme.openshift.io/exposer-revision";
 const PREDECESSOR_LABEL: &str = "acme.openshift.io/exposer-uid";
 
 fn adapter(kind: ExposerKind) -> &'static dyn ExposerAdapter {
@@ -38,7 +38,7 @@ pub fn read(reader: &Reader, kind: ExposerKind, manifest: &Manifest) -> Exposer 
         path: bounded(routing.path),
         service: bounded(routing.service),
         admission: routing.admission,
-        revision: bounded(manifest.annotation(REVISION).unwrap_or_default()),
+        revision: bounded(manifest.annotation(EXPOSER_REVISION).unwrap_or_default()),
     }
 }
 
@@ -47,7 +47,7 @@ pub fn manifest(install: &str, plan: &ExposerPlan) -> Value {
     let labels: Labels = plan.style.labels().into_iter().chain(temporary_labels(install)).collect();
     let defaults = adapter.default_annotations().iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned()));
     let mut annotations: Labels = defaults.chain(plan.style.annotations()).collect();
-    annotations.insert(REVISION.to_owned(), plan.revision());
+    annotations.insert(EXPOSER_REVISION.to_owned(), plan.revision());
     let metadata = json!({
         "name": plan.key.name,
         "labels": labels,

@@ -5,9 +5,10 @@ use std::sync::{Arc, LazyLock};
 
 use super::exposer_style;
 use crate::api::annotations::{
-    ALL, ISSUER, KEY_ALGORITHM, PREFIX, PROFILE, RENEW, RENEW_BEFORE, REPLACE, REVOKE, REVOKE_AFTER_REPLACING,
-    ROUTER_NAME, SELF_CHECK, STATUS, TLS_ACME, invalid, object_name, one_of, parsed, value,
+    ALL, EXPOSER_REVISION, ISSUER, KEY_ALGORITHM, PREFIX, PROFILE, RENEW, RENEW_BEFORE, REPLACE, REVOKE,
+    REVOKE_AFTER_REPLACING, ROUTER_NAME, SELF_CHECK, STATUS, TLS_ACME, invalid, object_name, one_of, parsed, value,
 };
+
 use crate::api::pool::shared;
 use crate::api::{FIELD_MANAGER, Manifest, Reader, status};
 use crate::model::text::{nearest, quoted, trimmed};
@@ -88,8 +89,9 @@ pub fn asks(reader: &Reader, manifest: &Manifest) -> Result<bool, Problem> {
 }
 
 fn near_misses(reader: &Reader, manifest: &Manifest) -> Vec<Problem> {
-    let keys =
-        manifest.metadata.annotations.keys().filter(|key| !ALL.contains(&key.as_str()) && **key != reader.annotation);
+    // An exposer is read as a target if a webhook has removed its labels.
+    let is_known = |key: &str| ALL.contains(&key) || key == reader.annotation || key == EXPOSER_REVISION;
+    let keys = manifest.metadata.annotations.keys().filter(|key| !is_known(key));
     let misses = keys.take(100).filter_map(|key| {
         let lower = key.to_lowercase();
         let is_close =

@@ -24,12 +24,13 @@ struct Write<'a> {
     uid: &'a str,
     kind: Kind,
     content: u64,
+    /// The version that it replaces, if nobody but us should be writing the object.
+    own_version: Option<u64>,
 }
 
 struct Last {
     content: u64,
-    /// The content before that. A record that is put back makes us alternate between two.
-    previous: u64,
+
     /// The version that it made.
     version: u64,
     at: Time,
@@ -66,6 +67,7 @@ impl<'a> Write<'a> {
                     uid: "",
                     kind: Kind::Certificate,
                     content: hash((&from.fingerprint, owner)),
+                    own_version: None,
                 });
             }
             PatchTarget { key, tls, status, .. } => match tls {
@@ -82,7 +84,9 @@ impl<'a> Write<'a> {
             BackUp { .. } | GrantRouter { .. } | WriteEvent(_) => return None,
             ReadNamespace(_) | ReadInstall(_) | ReadSecret(_) | Reread(_) | FindSibling { .. } => return None,
         };
-        Some(Self { object, uid: effect.preconditions().map_or("", |known| &known.uid), kind, content })
+        let known = effect.preconditions();
+        let own_version = known.filter(|_| object.role == Role::Record).map(|known| known.version);
+        Some(Self { object, uid: known.map_or("", |known| &known.uid), kind, content, own_version })
     }
 
     fn slot(&self, kind: Kind) -> u64 {
@@ -91,8 +95,9 @@ impl<'a> Write<'a> {
 }
 
 impl Last {
-    fn has(&self, content: u64) -> bool {
-        [self.content, self.previous].contains(&content)
+    /// A record holds times, so one that is put back is written again with other content.
+    fn is_repeated_by(&self, write: &Write<'_>) -> bool {
+        self.content == write.content || write.own_version.is_some_and(|version| version != self.version)
     }
 
     fn delay(&self) -> Duration {
@@ -131,17 +136,14 @@ impl RepeatedWrites {
             _ => {}
         }
         let (content, version, delivers) = (write.content, change.version, write.kind == Kind::Certificate);
-        let mut new = Last { content, previous: content, version, at: now, repeats: 0, repeated_at: now, delivers };
+        let mut new = Last { content, version, at: now, repeats: 0, repeated_at: now, delivers };
         if let Some(last) = self.last.get(&write.slot(write.kind)) {
-            if write.object.role == Role::Record {
-                new.previous = last.content;
-            }
             if last.is_recent(last.repeated_at, now) {
                 (new.repeats, new.repeated_at) = (last.repeats, last.repeated_at);
             }
             // A backend that is as it should be is only read.
             let wrote = last.version != version || !matches!(outcome, Ok(Reply::Backend { .. }));
-            if wrote && last.has(content) && last.is_recent(last.at, now) {
+            if wrote && last.is_repeated_by(&write) && last.is_recent(last.at, now) {
                 (new.repeats, new.repeated_at) = (new.repeats + 1, now);
             }
         }
@@ -152,7 +154,7 @@ impl RepeatedWrites {
     pub fn delay_of(&self, effect: &Effect, now: Time) -> Option<(Time, Problem)> {
         let write = Write::of(effect)?;
         let last =
-            self.last.get(&write.slot(write.kind)).filter(|last| last.has(write.content) && last.is_slowed(now))?;
+            self.last.get(&write.slot(write.kind)).filter(|last| last.is_repeated_by(&write) && last.is_slowed(now))?;
         Some((last.at + last.delay(), wording::write_is_undone(&write.object.role.to_string(), &write.object.name)))
     }
 

@@ -11,6 +11,7 @@ use crate::base::json::{Json, merge};
 use crate::base::pki::{Certificate, Identity};
 use crate::base::runtime::lock;
 use crate::install::NAME;
+use crate::internet::CHALLENGE_PATH;
 use crate::promises::{Actor, Checker, Fact, KeyPair, ObjectId, Record, Target, Temporary, Tls, Violation};
 use crate::route::STATUS;
 use crate::{Ca, Lab, Step, User};
@@ -126,11 +127,14 @@ fn audit_fact(event: &Value, flags: &Flags) -> Option<Fact> {
     let id =
         ObjectId::new(resource, reference["namespace"].text(), reference["name"].as_str().unwrap_or(object.name()));
     let is_issuer = resource.ends_with("acmeissuers") || object.label("type") == "CertIssuer";
+    // A webhook may have removed its labels.
+    let is_our_exposer =
+        by.is_controller() && event["verb"] == "create" && object["spec"]["path"].text().starts_with(CHALLENGE_PATH);
     Some(match (event["verb"].text(), resource) {
         ("create", "namespaces") => Fact::ReissueJustified { namespace: Some(id.name) },
         ("delete", _) => Fact::Deleted { by, id },
         _ if is_issuer && !by.is_controller() => Fact::ReissueJustified { namespace: None },
-        _ if object.label("acme.openshift.io/temporary") == "true" => {
+        _ if is_our_exposer || object.label("acme.openshift.io/temporary") == "true" => {
             Fact::TemporaryWritten { by, id, temporary: temporary(resource, object) }
         }
         ("create" | "update" | "patch", "routes" | "ingresses") => {

@@ -76,6 +76,7 @@ fn a_route_api_that_is_missing_for_a_while_costs_no_order_and_rewrites_no_record
         simulate(|world| {
             let settled = world.add_routes("blog", 3);
             world.wait_all_served(&settled);
+            world.run_for(seconds(10));
             let route = stalled_route(world);
             let versions = |world: &crate::model::World| -> Vec<_> {
                 world.cluster.with_role(Role::Record).map(|(_, entry)| entry.preconditions.version).collect()
