@@ -92,10 +92,10 @@ pub fn retry_delay(failure: &Failure, at_api_server: bool, failures_before: u32)
     match failure {
         Failure::Stale(_) if failures_before == 0 => Duration::ZERO,
         Failure::Stale(_) => quadrupling(millis(10), seconds(20)),
-        Failure::Unavailable { .. } if at_api_server => quadrupling(millis(250), seconds(15)).max(asked),
+        Failure::Unavailable { .. } if at_api_server => quadrupling(millis(250), seconds(20)).max(asked),
         Failure::Unavailable { .. } => doubling(seconds(1), failures_before, minutes(1)).max(asked),
         Failure::Refused(_) if at_api_server => {
-            (seconds(3) * failures_before.min(6)).max(seconds(1)).max(later(minutes(1)))
+            (seconds(4) * failures_before.min(5)).max(seconds(1)).max(later(minutes(1)))
         }
         Failure::Refused(_) => doubling(seconds(1), failures_before, seconds(10)).max(later(minutes(2))),
         Failure::Ca { .. } => doubling(seconds(1), failures_before, minutes(5)).max(asked),
@@ -182,11 +182,11 @@ mod tests {
         for (case, failure, at_api_server, failures_before, want) in [
             ("a first conflict is retried at once", Failure::Stale(None), true, 0, Duration::ZERO),
             ("repeated conflicts slow down to 20 s", Failure::Stale(None), true, 20, seconds(20)),
-            ("an API server that is down is asked every 15 s", down(None), true, 20, seconds(15)),
+            ("an API server that is down is asked every 20 s", down(None), true, 20, seconds(20)),
             ("a CA that is down is asked every minute", down(None), false, 20, minutes(1)),
             ("Retry-After is obeyed", down(Some(hours(2))), false, 0, hours(2)),
             ("Retry-After counts for at most a day", down(Some(days(9))), false, 0, days(1)),
-            ("a refusal is retried soon at first", refused(), true, 1, seconds(3)),
+            ("a refusal is retried soon at first", refused(), true, 1, seconds(4)),
             ("a refusal that lasts is retried every minute", refused(), true, 40, minutes(1)),
         ] {
             assert_eq!(retry_delay(&failure, at_api_server, failures_before), want, "{case}");
