@@ -36,6 +36,17 @@ spec:
           spec:
             description: A certificate authority that speaks ACME, and how names are proved to it.
             properties:
+              accountKeyAlgorithm:
+                description: The kind of key for a new account, with the same default.
+                enum:
+                - ecdsa-p256
+                - ecdsa-p384
+                - rsa-2048
+                - rsa-3072
+                - rsa-4096
+                - null
+                nullable: true
+                type: string
               accountSecretName:
                 description: The Secret that keeps the account key. It is made if missing. The default is the issuer's name.
                 nullable: true
@@ -44,6 +55,10 @@ spec:
                 description: PEM certificates to trust for the CA's own HTTPS, beside the system's.
                 nullable: true
                 type: string
+              commonName:
+                description: Puts the first name of at most 64 bytes into the subject of the certificate request, as some CAs demand.
+                nullable: true
+                type: boolean
               contacts:
                 default: []
                 description: 'Addresses at which the CA can reach you: mailto: URLs, or bare e-mail addresses.'
@@ -77,6 +92,31 @@ spec:
                 - keyID
                 - keySecretRef
                 type: object
+              fallback:
+                description: Another issuer, for urgent certificates while this CA is down or rate-limiting.
+                nullable: true
+                properties:
+                  after:
+                    description: How long this CA must have been failing, such as 30m. The default is 1h.
+                    nullable: true
+                    type: string
+                  issuer:
+                    description: The other issuer's name. A shared issuer can name only a shared one.
+                    type: string
+                required:
+                - issuer
+                type: object
+              keyAlgorithm:
+                description: The kind of key for certificates, unless a Route names another. The default is ecdsa-p256, or rsa-2048 if the CA refuses that.
+                enum:
+                - ecdsa-p256
+                - ecdsa-p384
+                - rsa-2048
+                - rsa-3072
+                - rsa-4096
+                - null
+                nullable: true
+                type: string
               preferredChain:
                 description: Where the CA offers several chains, the common name of the root to lead to.
                 nullable: true
@@ -100,6 +140,115 @@ spec:
                       description: Publish a TXT record. Wildcards need this.
                       nullable: true
                       properties:
+                        acmeDNS:
+                          description: acme-dns, which works with any DNS host.
+                          nullable: true
+                          properties:
+                            accountSecretRef:
+                              description: The JSON file that maps each domain to its acme-dns account.
+                              properties:
+                                key:
+                                  description: The key within it.
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                            url:
+                              description: The URL of its API.
+                              type: string
+                          required:
+                          - accountSecretRef
+                          - url
+                          type: object
+                        azureDNS:
+                          description: Azure DNS.
+                          nullable: true
+                          properties:
+                            clientID:
+                              description: The application or managed identity. With workload identity, the default is the controller's AZURE_CLIENT_ID.
+                              nullable: true
+                              type: string
+                            clientSecretSecretRef:
+                              description: The application's client secret.
+                              nullable: true
+                              properties:
+                                key:
+                                  description: The key within it.
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                            endpoint:
+                              description: The URL of Resource Manager, if not the environment's.
+                              nullable: true
+                              type: string
+                            environment:
+                              description: The default is AzurePublicCloud.
+                              enum:
+                              - AzurePublicCloud
+                              - AzureUSGovernmentCloud
+                              - AzureChinaCloud
+                              - null
+                              nullable: true
+                              type: string
+                            loginEndpoint:
+                              description: The URL of the login service. The default is endpoint if that is set, and else the environment's.
+                              nullable: true
+                              type: string
+                            resourceGroup:
+                              description: The resource group that holds the zones.
+                              type: string
+                            subscriptionID:
+                              description: The subscription that holds the zones.
+                              type: string
+                            tenantID:
+                              description: The Entra tenant. With workload identity, the default is the controller's AZURE_TENANT_ID.
+                              nullable: true
+                              type: string
+                          required:
+                          - resourceGroup
+                          - subscriptionID
+                          type: object
+                        cloudDNS:
+                          description: Google Cloud DNS.
+                          nullable: true
+                          properties:
+                            endpoint:
+                              description: The API's URL, if not Google's own.
+                              nullable: true
+                              type: string
+                            managedZone:
+                              description: The managed zone's name. The default is the public zone that holds the host.
+                              nullable: true
+                              type: string
+                            project:
+                              description: The ID of the project that holds the zones.
+                              type: string
+                            serviceAccountSecretRef:
+                              description: A service account's JSON key.
+                              nullable: true
+                              properties:
+                                key:
+                                  description: The key within it.
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - project
+                          type: object
                         cloudflare:
                           description: Cloudflare.
                           nullable: true
@@ -224,10 +373,32 @@ spec:
                               nullable: true
                               type: string
                           type: object
+                        settleTime:
+                          description: How long to wait after the value is visible, such as 30s. The default is not to wait.
+                          nullable: true
+                          type: string
+                        webhook:
+                          description: One of cert-manager's webhook solvers.
+                          nullable: true
+                          properties:
+                            config:
+                              description: Passed on as it is. Secrets that it names are in the controller's namespace.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            groupName:
+                              description: The API group that the webhook serves.
+                              type: string
+                            solverName:
+                              description: The solver's name within that group.
+                              type: string
+                          required:
+                          - groupName
+                          - solverName
+                          type: object
                       type: object
                       x-kubernetes-validations:
-                      - message: dns01 needs exactly one of rfc2136, route53 and cloudflare; check the spelling
-                        rule: '[has(self.rfc2136), has(self.route53), has(self.cloudflare)].filter(set, set).size() == 1'
+                      - message: dns01 needs exactly one of rfc2136, route53, cloudflare, azureDNS, cloudDNS, acmeDNS and webhook; check the spelling
+                        rule: '[has(self.rfc2136), has(self.route53), has(self.cloudflare), has(self.azureDNS), has(self.cloudDNS), has(self.acmeDNS), has(self.webhook)].filter(set, set).size() == 1'
                     dnsZones:
                       default: []
                       description: The zones that this solver is for, with all names below them. The default is every name.

@@ -25,6 +25,7 @@ actionlint               conda   actionlint
 cargo-deny               conda   cargo-deny
 moto_server              conda   moto
 traefik                  conda   traefik
+caddy                    conda   caddy
 '
 
 tools="$(cd "$(dirname "$0")/.." && pwd)/target/tools"

@@ -156,6 +156,7 @@ impl Cluster {
             namespace: manifest(&load("namespaces")[0]),
             account: Account {
                 is_new: false,
+                caa_identities: Vec::new(),
                 id: order.account,
                 url: "https://ca.example/account".into(),
                 thumbprint: order.thumbprint,

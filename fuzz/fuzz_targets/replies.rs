@@ -17,6 +17,8 @@ libfuzzer_sys::fuzz_target!(|reply: &str| {
     let document: Value = serde_json::from_str(body).unwrap_or_default();
 
     view::alternates(&headers);
+    let order = view::tidy_order(&document);
+    assert_eq!(view::tidy_order(&order), order);
     let retry_at = view::retry_after(&headers).map(|pause| view::date(&headers).unwrap_or_default() + pause);
     let window = view::window(&document).into_iter().flat_map(|window| [window.start, window.end]);
     for time in window.chain(retry_at) {

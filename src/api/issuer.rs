@@ -1,23 +1,22 @@
 //! Issuers in their three forms, read strictly into one type.
 
-use std::net::{IpAddr, SocketAddr};
 use std::sync::LazyLock;
 
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
-use url::Url;
 
+use super::issuer_fields::{check_dns, check_fallback, exactly_one, fault, secret_name, web_address};
 use super::strict::{Fault, conform};
-use super::{Manifest, Reader, condition, is_object_name, pem, precondition_fields, text, yaml};
+use super::{Manifest, Reader, condition, pem, precondition_fields, text, yaml};
 use crate::model::text::{printable, quoted, trimmed};
 use crate::model::{
-    Dns01, DnsProvider, Issuer, IssuerCondition, IssuerKind, IssuerSpec, Preconditions, Problem, Rank, Reason, Solver,
-    is_dns_label, is_staging_url, normal_host, short_digest,
+    Issuer, IssuerCondition, IssuerKind, IssuerSpec, Preconditions, Problem, Rank, Reason, Solver, is_dns_label,
+    is_staging_url, normal_host, short_digest,
 };
 
 pub const CONFIG_MAP_SELECTOR: &str = "managed-by=openshift-acme,type=CertIssuer";
 pub const CONFIG_MAP_KEY: &str = "cert-issuer.types.acme.openshift.io";
-const MAX_DNS01: usize = 2048;
+
 const PRIORITY: &str = "acme.openshift.io/priority";
 
 static SPEC_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
@@ -93,10 +92,6 @@ pub fn status_patch(preconditions: &Preconditions, condition: &IssuerCondition) 
         "lastTransitionTime": condition.since,
     });
     json!({"metadata": precondition_fields(preconditions), "status": {"accountURL": condition.account_url, "conditions": [ready]}})
-}
-
-fn fault(cause: String, fix: &str) -> Fault {
-    (cause, fix.to_owned())
 }
 
 fn priority(kind: IssuerKind, manifest: &Manifest) -> Result<i64, Fault> {
@@ -176,6 +171,7 @@ fn check(spec: &mut IssuerSpec, root: &str, kind: IssuerKind) -> Result<(), Faul
     if let Some(binding) = &spec.external_account_binding {
         secret_name(&binding.key_secret_ref.name, &format!("{root}.externalAccountBinding.keySecretRef"))?;
     }
+    spec.fallback.as_mut().map_or(Ok(()), |fallback| check_fallback(fallback, &format!("{root}.fallback")))?;
     for (position, solver) in spec.solvers.iter_mut().enumerate() {
         check_solver(solver, &format!("{root}.solvers[{position}]"), kind)?;
     }
@@ -207,72 +203,4 @@ fn check_solver(solver: &mut Solver, path: &str, kind: IssuerKind) -> Result<(),
         return Err(fault(cause, "Add namespaces or namespaceSelector"));
     }
     solver.dns01.as_mut().map_or(Ok(()), |dns| check_dns(dns, &format!("{path}.dns01")))
-}
-
-fn check_dns(dns: &mut Dns01, path: &str) -> Result<(), Fault> {
-    exactly_one(dns.providers().count(), path, "rfc2136, route53 and cloudflare")?;
-    if let Some(odd) =
-        dns.resolvers.iter().find(|typed| typed.parse::<SocketAddr>().is_err() && typed.parse::<IpAddr>().is_err())
-    {
-        return Err(fault(format!("{path}.resolvers has {}", quoted(odd)), "Write IP or IP:PORT"));
-    }
-    // A record holds a copy for each name.
-    if serde_json::to_vec(dns).is_ok_and(|text| text.len() > MAX_DNS01) {
-        return Err(fault(format!("{path} is larger than the limit of {MAX_DNS01} bytes"), "List fewer resolvers"));
-    }
-    let mut references = Vec::new();
-    let mut endpoints = Vec::new();
-    for provider in dns.providers() {
-        match provider {
-            DnsProvider::Rfc2136(server) => references.push(&server.tsig_secret_ref),
-            DnsProvider::Route53(route53) => {
-                if route53.access_key_id_secret_ref.is_some() != route53.secret_access_key_secret_ref.is_some() {
-                    let cause =
-                        format!("{path}.route53 has only one of accessKeyIDSecretRef and secretAccessKeySecretRef");
-                    return Err(fault(cause, "Give both, or neither for web identity"));
-                }
-                references.extend(route53.access_key_id_secret_ref.iter().chain(&route53.secret_access_key_secret_ref));
-                endpoints.extend(route53.endpoint.iter().chain(&route53.sts_endpoint));
-            }
-            DnsProvider::Cloudflare(cloudflare) => {
-                references.push(&cloudflare.api_token_secret_ref);
-                endpoints.extend(&cloudflare.endpoint);
-            }
-        }
-    }
-    references.into_iter().try_for_each(|reference| secret_name(&reference.name, &format!("A Secret in {path}")))?;
-    endpoints
-        .into_iter()
-        .try_for_each(|url| web_address(url, &format!("An endpoint in {path}"), &["https", "http"]).map(drop))
-}
-
-fn exactly_one(given: usize, path: &str, choices: &str) -> Result<(), Fault> {
-    match given {
-        1 => Ok(()),
-        0 => Err(fault(format!("{path} has none of {choices}"), "Add one")),
-        _ => Err(fault(
-            format!("{path} has more than one of {choices}"),
-            "Keep one, and give each other a solver of its own",
-        )),
-    }
-}
-
-/// The URL is not quoted back, since it may hold a password.
-fn web_address(typed: &str, place: &str, schemes: &[&str]) -> Result<String, Fault> {
-    let url =
-        Url::parse(typed).ok().filter(|url| schemes.contains(&url.scheme()) && url.has_host() && typed.len() <= 2048);
-    let url =
-        url.ok_or_else(|| fault(format!("{place} is not an https URL"), "Write it in full, beginning with https://"))?;
-    if !url.username().is_empty() || url.password().is_some() {
-        return Err(fault(
-            format!("{place} holds a user name or password"),
-            "Remove that; credentials belong in a Secret",
-        ));
-    }
-    Ok(url.into())
-}
-
-fn secret_name(name: &str, place: &str) -> Result<(), Fault> {
-    let fix = "Give the name alone, in lower case: the Secret must be in the issuer's own namespace";
-    if is_object_name(name) { Ok(()) } else { Err(fault(format!("{place} has a name that no Secret can have"), fix)) }
 }

@@ -10,6 +10,7 @@ pub mod crd;
 pub mod event;
 pub mod exposers;
 pub mod issuer;
+pub mod issuer_fields;
 pub mod list;
 pub mod lock;
 mod manifest;

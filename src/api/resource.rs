@@ -30,6 +30,9 @@ impl Resource {
     pub const INGRESS_CLASS: Self = resource("networking.k8s.io/v1", "IngressClass", "ingressclasses");
     pub const ISSUER: Self = resource("acme.openshift.io/v1alpha1", "AcmeIssuer", "acmeissuers");
     pub const CLUSTER_ISSUER: Self = resource("acme.openshift.io/v1alpha1", "ClusterAcmeIssuer", "clusteracmeissuers");
+    /// What a webhook solver takes. Each serves it in a group and under a name of its own.
+    pub const CHALLENGE_PAYLOAD: Self =
+        resource("webhook.acme.cert-manager.io/v1alpha1", "ChallengePayload", "challengepayloads");
     pub const CONFIG_MAP: Self = resource("v1", "ConfigMap", "configmaps");
     pub const SECRET: Self = resource("v1", "Secret", "secrets");
     pub const SERVICE: Self = resource("v1", "Service", "services");

@@ -14,8 +14,9 @@ pub type Fault = (String, String);
 pub fn conform(value: &mut Value, schema: &Value, path: &str) -> Result<(), Fault> {
     let kind = schema["type"].as_str().or_else(|| schema["type"][0].as_str()).unwrap_or_default();
     let place = if path.is_empty() { "The issuer" } else { path };
-    let wrong_type =
-        |wanted: &str| (format!("{place} must be {wanted}"), "Correct it: docs/issuers.md has examples".to_owned());
+    let wrong_type = |wanted: &str| {
+        (format!("{place} must be {wanted}"), "Correct it: docs/issuers.md and docs/dns01.md have examples".to_owned())
+    };
     match (kind, &mut *value) {
         ("object", Value::Object(fields)) => return conform_fields(fields, schema, path),
         ("object", _) => return Err(wrong_type("a set of fields")),

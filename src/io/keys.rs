@@ -1,6 +1,6 @@
 //! Making keys and certificate requests.
 
-use rcgen::{CertificateParams, DistinguishedName, KeyPair, RsaKeySize};
+use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair, RsaKeySize};
 
 use crate::model::{KeyAlgorithm, Names, Problem, Reason};
 
@@ -27,10 +27,13 @@ fn pem(key: Result<KeyPair, rcgen::Error>) -> Result<String, Problem> {
     key.map(|key| key.serialize_pem()).map_err(failed)
 }
 
-/// In DER, and with no common name: a CA would take that for one more name, and it has room for only 64 bytes.
-pub fn request(key_pem: &str, names: &Names) -> Result<Vec<u8>, Problem> {
+/// In DER. A common name has room for only 64 bytes, and most CAs choose one themselves.
+pub fn request(key_pem: &str, names: &Names, with_common_name: bool) -> Result<Vec<u8>, Problem> {
     let key = KeyPair::from_pem(key_pem).map_err(failed)?;
     let mut parameters = CertificateParams::new(names.to_vec()).map_err(failed)?;
     parameters.distinguished_name = DistinguishedName::new();
+    if let Some(name) = names.iter().find(|name| with_common_name && name.len() <= 64) {
+        parameters.distinguished_name.push(DnType::CommonName, name);
+    }
     Ok(parameters.serialize_request(&key).map_err(failed)?.der().to_vec())
 }

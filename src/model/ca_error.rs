@@ -14,6 +14,7 @@ pub enum AcmeError {
     BadCsr,
     BadNonce,
     BadPublicKey,
+    BadSignatureAlgorithm,
     Caa,
     Connection,
     Dns,
@@ -49,6 +50,12 @@ impl CaError {
     /// Let's Encrypt reports its own overload as a rate limit.
     pub fn is_overload(&self) -> bool {
         self.detail.to_lowercase().contains("service busy")
+    }
+
+    /// Let's Encrypt pauses a name that keeps failing, until a person opens a link.
+    pub fn is_pause(&self) -> bool {
+        self.kind == AcmeError::RateLimited
+            && (self.detail.contains("temporarily prevented") || self.detail.contains("unpause"))
     }
 
     /// What a rate limit on an order for `names` holds back. One that mentions none of them is the account's.

@@ -6,7 +6,19 @@ use strum::{Display, EnumString, VariantNames};
 use super::{Duration, Names, Time, hours, wildcard_over};
 
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumString, VariantNames,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    VariantNames,
+    schemars::JsonSchema,
 )]
 pub enum KeyAlgorithm {
     #[default]
@@ -25,6 +37,12 @@ pub enum KeyAlgorithm {
     #[serde(rename = "rsa-4096")]
     #[strum(serialize = "rsa-4096")]
     Rsa4096,
+}
+
+impl KeyAlgorithm {
+    pub fn is_rsa(self) -> bool {
+        matches!(self, Self::Rsa2048 | Self::Rsa3072 | Self::Rsa4096)
+    }
 }
 
 /// A leaf whose chain parses and whose key matches it.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    DnsAccess, ExposerPlan, ExposerStyle, Issuer, IssuerCondition, KeyAlgorithm, Names, ObjectKey, Preconditions,
-    Probe, Problem, Record, Replicas, ServedProbe, Status, Time, TxtValue, VerifyChain,
+    CaaQuery, DnsAccess, ExposerPlan, ExposerStyle, Issuer, IssuerCondition, KeyAlgorithm, Names, ObjectKey,
+    Preconditions, Probe, Problem, Record, Replicas, ServedProbe, Status, Time, TxtValue, VerifyChain,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -180,6 +180,8 @@ pub enum CaRequest {
     ReadOrder {
         url: String,
         authorizations: bool,
+        /// The authorizations on record. A CA may leave them out of the order once it is invalid.
+        recorded: Vec<String>,
     },
     Accept {
         challenge: String,
@@ -215,4 +217,5 @@ pub enum DnsEffect {
     Add(TxtValue),
     Check(TxtValue),
     Remove(TxtValue),
+    ReadCaa(CaaQuery),
 }

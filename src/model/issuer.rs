@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dns01, Duration, IssuerSpec, ObjectKey, Preconditions, Problem, Role, Time, origin};
+use super::{Dns01, Duration, FallbackSpec, IssuerSpec, ObjectKey, Preconditions, Problem, Role, Time, origin};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Issuer {
@@ -27,6 +27,10 @@ impl Issuer {
     /// Whether it is the operator's, and so serves every namespace.
     pub fn is_shared(&self) -> bool {
         !self.rank.tenant_owned
+    }
+
+    pub fn fallback(&self) -> Option<&FallbackSpec> {
+        self.spec.as_ref().ok()?.fallback.as_ref()
     }
 
     /// A ConfigMap has no status in which to say whether it is ready.
@@ -88,6 +92,8 @@ pub struct Account {
     pub clock_skew: Duration,
     /// Whether the CA has registered it just now.
     pub is_new: bool,
+    /// The names by which the CA knows itself in CAA records, if its directory lists any.
+    pub caa_identities: Vec<String>,
 }
 
 /// A DNS provider, with all that is needed to use it after its issuer is gone.
@@ -101,10 +107,13 @@ pub struct DnsAccess {
 }
 
 /// Where a name's TXT values go, after any delegation. Both are lower case with no final dot.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TxtPlace {
     pub name: String,
     pub zone: String,
+    /// The zone's name servers, where the provider names them. The cluster's DNS may show a private zone's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub servers: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,4 +121,11 @@ pub struct TxtValue {
     pub access: DnsAccess,
     pub place: TxtPlace,
     pub value: String,
+}
+
+impl TxtValue {
+    /// The value alone would not do, since a CA may give all names of an order one token.
+    pub fn id(&self) -> String {
+        format!("{} {}", self.place.name, self.value)
+    }
 }

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{Dns01, Duration, KeyAlgorithm, SecretRef, hours, parse_duration};
+
 /// A certificate authority that speaks ACME, and how names are proved to it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -30,10 +32,37 @@ pub struct IssuerSpec {
     pub profile: Option<String>,
     /// Where the CA offers several chains, the common name of the root to lead to.
     pub preferred_chain: Option<String>,
+    /// The kind of key for certificates, unless a Route names another. The default is ecdsa-p256, or rsa-2048 if the CA refuses that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_algorithm: Option<KeyAlgorithm>,
+    /// The kind of key for a new account, with the same default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account_key_algorithm: Option<KeyAlgorithm>,
+    /// Puts the first name of at most 64 bytes into the subject of the certificate request, as some CAs demand.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub common_name: Option<bool>,
+    /// Another issuer, for urgent certificates while this CA is down or rate-limiting.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<FallbackSpec>,
     /// How names are proved. The solver with the longest matching zone wins. The default is http01 for all.
     #[serde(default)]
     #[schemars(length(max = 100))]
     pub solvers: Vec<Solver>,
+}
+
+/// It is used for a certificate that is missing, revoked or in the last sixth of its life.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FallbackSpec {
+    /// The other issuer's name. A shared issuer can name only a shared one.
+    pub issuer: String,
+    /// How long this CA must have been failing, such as 30m. The default is 1h.
+    pub after: Option<String>,
+}
+
+impl FallbackSpec {
+    pub fn after(&self) -> Duration {
+        self.after.as_deref().and_then(|text| parse_duration(text).ok()).unwrap_or(hours(1))
+    }
 }
 
 /// Credentials that the CA handed out for making an account.
@@ -45,15 +74,6 @@ pub struct ExternalAccountBinding {
     pub key_id: String,
     /// The HMAC key, in base64 as the CA shows it.
     pub key_secret_ref: SecretRef,
-}
-
-/// One key of a Secret in the issuer's namespace; for a ClusterAcmeIssuer, in the controller's.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct SecretRef {
-    /// The Secret's name.
-    pub name: String,
-    /// The key within it.
-    pub key: String,
 }
 
 /// One way of proving names, and who may use it for which.
@@ -114,104 +134,6 @@ pub enum Operator {
     NotIn,
     Exists,
     DoesNotExist,
-}
-
-/// Where TXT records are published.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "[has(self.rfc2136), has(self.route53), has(self.cloudflare)].filter(set, set).size() == 1",
-    "message": "dns01 needs exactly one of rfc2136, route53 and cloudflare; check the spelling",
-}]))]
-pub struct Dns01 {
-    /// Dynamic updates, as BIND and Knot take them.
-    pub rfc2136: Option<Rfc2136>,
-    /// Amazon Route 53.
-    pub route53: Option<Route53>,
-    /// Cloudflare.
-    pub cloudflare: Option<Cloudflare>,
-    /// Resolvers (IP:PORT) to wait for, where the zone's own servers cannot be reached from the cluster.
-    #[serde(default)]
-    pub resolvers: Vec<String>,
-}
-
-/// One of the providers in a [`Dns01`].
-#[derive(Clone, Copy)]
-pub enum DnsProvider<'a> {
-    Rfc2136(&'a Rfc2136),
-    Route53(&'a Route53),
-    Cloudflare(&'a Cloudflare),
-}
-
-impl Dns01 {
-    /// A valid solver has exactly one.
-    pub fn providers(&self) -> impl Iterator<Item = DnsProvider<'_>> {
-        let Self { rfc2136, route53, cloudflare, resolvers: _ } = self;
-        let given = [
-            rfc2136.as_ref().map(DnsProvider::Rfc2136),
-            route53.as_ref().map(DnsProvider::Route53),
-            cloudflare.as_ref().map(DnsProvider::Cloudflare),
-        ];
-        given.into_iter().flatten()
-    }
-}
-
-/// A name server that takes dynamic updates signed with TSIG.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Rfc2136 {
-    /// HOST or HOST:PORT of the zone's primary server.
-    pub nameserver: String,
-    /// The key's name, as the server knows it.
-    pub tsig_key_name: String,
-    /// The default is hmac-sha256.
-    pub tsig_algorithm: Option<TsigAlgorithm>,
-    /// The key's secret, in base64.
-    pub tsig_secret_ref: SecretRef,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum TsigAlgorithm {
-    #[default]
-    HmacSha256,
-    HmacSha384,
-    HmacSha512,
-}
-
-/// Without keys, the controller's web identity is used; only shared issuers may do that.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Route53 {
-    /// The API's URL, if not Amazon's global one.
-    pub endpoint: Option<String>,
-    /// The region of the token service, and of the endpoint if one is set.
-    pub region: Option<String>,
-    /// The hosted zone. The default is the public zone of the right name.
-    #[serde(rename = "hostedZoneID")]
-    pub hosted_zone_id: Option<String>,
-    /// The access key's ID.
-    #[serde(rename = "accessKeyIDSecretRef")]
-    pub access_key_id_secret_ref: Option<SecretRef>,
-    /// The access key's secret.
-    pub secret_access_key_secret_ref: Option<SecretRef>,
-    /// The role to assume with the web identity. The default is the controller's AWS_ROLE_ARN.
-    #[serde(rename = "roleARN")]
-    pub role_arn: Option<String>,
-    /// The URL of the token service, if not Amazon's.
-    pub sts_endpoint: Option<String>,
-}
-
-/// A Cloudflare account.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Cloudflare {
-    /// The API's URL, if not Cloudflare's own.
-    pub endpoint: Option<String>,
-    /// The zone, for a token that may not list zones.
-    #[serde(rename = "zoneID")]
-    pub zone_id: Option<String>,
-    /// An API token that may edit the zone's DNS.
-    pub api_token_secret_ref: SecretRef,
 }
 
 impl Selector {

@@ -1,9 +1,11 @@
 //! The plain data that the engine decides on. Nothing here does I/O or reads a clock.
 
 mod ca_error;
+mod caa;
 mod certificate;
 mod change;
 mod digest;
+mod dns_spec;
 mod effect;
 mod exposer;
 mod issuer;
@@ -25,9 +27,11 @@ mod time;
 pub mod wording;
 
 pub use ca_error::*;
+pub use caa::*;
 pub use certificate::*;
 pub use change::*;
 pub use digest::*;
+pub use dns_spec::*;
 pub use effect::*;
 pub use exposer::*;
 pub use issuer::*;

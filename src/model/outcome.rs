@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Account, AcmeError, CaError, Certificate, ChainVerification, Change, Duration, Handshakes, Labels, ObjectKey,
-    OrderView, ProbeResult, Problem, Reason, TlsSecret, TxtPlace, Window,
+    Account, AcmeError, CaError, CaaSet, Certificate, ChainVerification, Change, Duration, Handshakes, Labels,
+    ObjectKey, OrderView, ProbeResult, Problem, Reason, TlsSecret, TxtPlace, Window,
 };
 
 pub type Outcome = Result<Reply, Failure>;
@@ -32,6 +32,8 @@ pub enum Reply {
     Located(TxtPlace),
     /// The name servers that do not show the value yet.
     TxtMissingOn(Vec<String>),
+    /// With no records if none apply, or they cannot be read.
+    Caa(CaaSet),
     ProbeResult(ProbeResult),
     Served(Vec<Handshakes>),
     Verified(ChainVerification),
@@ -69,6 +71,8 @@ pub enum Failure {
     Unavailable { problem: Problem, retry_after: Option<Duration> },
     /// Will fail again until someone mends the cause.
     Refused(Problem),
+    /// The CA answered 500, as some do to refuse one order. It may or may not have acted.
+    ServerError(Problem),
     /// The CA said no, in a problem document.
     Ca { status: u16, error: Box<CaError>, retry_after: Option<Duration> },
 }
@@ -82,6 +86,13 @@ impl Failure {
         matches!(self, Self::Ca { error, .. } if error.kind == *kind)
     }
 
+    /// Whether the CA has named the kind of key, or the request that holds it, as its reason to refuse.
+    pub fn is_key_refusal(&self) -> bool {
+        [AcmeError::BadCsr, AcmeError::BadPublicKey, AcmeError::BadSignatureAlgorithm]
+            .iter()
+            .any(|kind| self.is_ca_error(kind))
+    }
+
     /// A 429, with a problem document or without.
     pub fn is_rate_limit(&self) -> bool {
         self.is_ca_error(&AcmeError::RateLimited)
@@ -91,14 +102,16 @@ impl Failure {
     pub fn retry_after(&self) -> Option<Duration> {
         match self {
             Self::Unavailable { retry_after, .. } | Self::Ca { retry_after, .. } => *retry_after,
-            Self::Stale(_) | Self::Refused(_) => None,
+            Self::Stale(_) | Self::Refused(_) | Self::ServerError(_) => None,
         }
     }
 
     pub fn problem(&self) -> Option<Problem> {
         match self {
             Self::Stale(_) => None,
-            Self::Unavailable { problem, .. } | Self::Refused(problem) => Some(problem.clone()),
+            Self::Unavailable { problem, .. } | Self::Refused(problem) | Self::ServerError(problem) => {
+                Some(problem.clone())
+            }
             Self::Ca { error, .. } => Some(super::wording::ca_refused(error)),
         }
     }

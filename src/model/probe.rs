@@ -39,6 +39,8 @@ pub enum Observation {
     /// No answer at all: a time-out, a reset or a proxy's error. The text says which.
     Unreachable(String),
     NoSuchName,
+    /// The host's zone answers SERVFAIL.
+    ServFail,
     PortClosed,
     SilentIpv6(IpAddr),
     RedirectDropsPath,
@@ -53,7 +55,7 @@ pub enum Observation {
 impl Observation {
     /// Whether it is a fault that no exposer, and no reload of a router, could change.
     pub fn is_before_any_router(&self) -> bool {
-        matches!(self, Self::NoSuchName | Self::PortClosed)
+        matches!(self, Self::NoSuchName | Self::ServFail | Self::PortClosed)
     }
 }
 

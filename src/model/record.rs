@@ -64,6 +64,11 @@ pub struct Record {
     pub issued: Vec<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backoff: Option<Box<Backoff>>,
+    /// Set while orders go to a fallback issuer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<Box<Fallback>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_refusal: Option<Box<KeyRefusal>>,
 }
 
 impl Record {
@@ -130,6 +135,23 @@ pub struct Dropped {
     pub at: Time,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Fallback {
+    pub issuer: ObjectKey,
+    /// The directory of the issuer that it stands in for.
+    pub instead_of: String,
+}
+
+/// An issuer's CA has refused a key whose kind no user chose.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KeyRefusal {
+    pub issuer: ObjectKey,
+    /// False if RSA was refused last.
+    pub use_rsa: bool,
+}
+
 /// Which issuer was taken, and why it stays.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -176,6 +198,9 @@ pub struct Current {
     /// None if we ordered it, or an earlier release adopted it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provenance: Option<Arc<Provenance>>,
+    /// Set if a fallback issuer made it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<Box<Fallback>>,
 }
 
 impl Current {

@@ -4,7 +4,7 @@ use super::Reason::*;
 use super::text::{printable, quoted};
 use super::{
     AcmeError, Admission, CaError, Certificate, Duration, Observation, ProbeResult, Problem, Reason, RefusalReason,
-    Time, roughly,
+    Scope, Time, roughly,
 };
 
 const MAX_DETAIL: usize = 700;
@@ -63,6 +63,12 @@ pub fn self_check(host: &str, result: &ProbeResult) -> Problem {
         Observation::NoSuchName => (
             format!("There is no such name in DNS: {host} has no A or AAAA record"),
             "Add a DNS record that points it at the router",
+        ),
+        Observation::ServFail => (
+            format!(
+                "DNS answers SERVFAIL for {host}: its zone's name servers fail, or its DNSSEC signatures are invalid"
+            ),
+            "Check the zone's delegation, name servers and DNSSEC, for instance with `dig +trace`",
         ),
         Observation::PortClosed => (
             format!("Port 80 is closed: {host}{at} refuses connections"),
@@ -124,9 +130,20 @@ fn ca_fix(error: &CaError) -> Option<&'static str> {
             "Use a public DNS name, or an issuer whose CA accepts this one"
         }
         AcmeError::InvalidProfile => "Use a profile that the CA offers",
-        AcmeError::BadCsr | AcmeError::BadPublicKey => "Choose another acme.openshift.io/key-algorithm",
+        AcmeError::BadCsr => {
+            "Choose another acme.openshift.io/key-algorithm, or set commonName: true in the issuer if the CA wants one"
+        }
+        AcmeError::BadPublicKey => {
+            "Choose another acme.openshift.io/key-algorithm, or another accountKeyAlgorithm in the issuer"
+        }
+        AcmeError::BadSignatureAlgorithm => {
+            "Give the issuer an accountKeyAlgorithm that the CA takes, and name a new Secret for its account"
+        }
         AcmeError::ExternalAccountRequired => "Add externalAccountBinding to the issuer",
         AcmeError::InvalidContact | AcmeError::UnsupportedContact => "Correct the issuer's contacts",
+        AcmeError::RateLimited if error.is_pause() => {
+            "The CA has paused this name, and waiting does not end that. Fix its validation; then a person must open the link in the CA's message"
+        }
         AcmeError::RateLimited => "Nothing is ordered until the limit allows it",
         _ => return error.subproblems.iter().find_map(ca_fix),
     })
@@ -141,6 +158,20 @@ pub fn ca_refused(error: &CaError) -> Problem {
     };
     let fix = ca_fix(error).unwrap_or("Mend what the CA names, or use another issuer");
     Problem::new(reason, format!("The CA refused: {}", ca_words(error)), fix)
+}
+
+/// `error` has the CA's own words, for those who may see them.
+pub fn rate_limited(scope: &Scope, error: Option<&CaError>) -> Problem {
+    let limit = match scope {
+        Scope::Requests => "requests".to_owned(),
+        Scope::Account => "this account's new orders".to_owned(),
+        Scope::Domain(domain) => format!("certificates for the domain {domain}"),
+        Scope::Name(name) => format!("orders for {name}"),
+        Scope::Certificate => "orders for this set of names".to_owned(),
+    };
+    let words = error.map(|error| format!(": {}", ca_words(error))).unwrap_or_default();
+    let fix = error.and_then(ca_fix).unwrap_or("Nothing is ordered until the limit allows it");
+    Problem::new(RateLimited, format!("The CA's limit on {limit} is used up{words}"), fix)
 }
 
 /// Why the CA could not validate one name, with what our own check had seen.

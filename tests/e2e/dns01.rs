@@ -4,7 +4,7 @@ use hickory_proto::rr::rdata::{NS, SOA};
 use hickory_proto::rr::{Name, RData};
 use lab::base::addresses::all_but_loopback;
 use lab::outside::{Cloudflare, Knot};
-use lab::{Certificate, Controller, Fault, Install, Json, Lab, NewRoute, Step, TLS_ACME, eventually, secs, throughout};
+use lab::{Controller, Install, Lab, NewRoute, Step, eventually, secs, throughout};
 use serde_json::{Value, json};
 
 use crate::harness::Test;
@@ -13,7 +13,6 @@ pub fn tests() -> Vec<Test> {
     tests![
         a_host_that_the_internet_cannot_reach_is_issued_and_a_strangers_value_survives,
         a_wildcard_route_gets_the_wildcard_certificate,
-        a_wildcard_and_its_apex_share_one_order_and_one_name,
         a_cname_that_delegates_is_followed_and_a_wildcards_is_not,
         validation_waits_for_every_name_server,
         given_resolvers_stand_in_for_a_name_server_out_of_reach,
@@ -28,23 +27,23 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-const ZONE: &str = "example.org";
-const TXT_NAME: &str = "_acme-challenge.shop.example.org";
+pub const ZONE: &str = "example.org";
+pub const TXT_NAME: &str = "_acme-challenge.shop.example.org";
 
-fn put_secret(lab: &Lab, namespace: &str, name: &str, data: Value) {
+pub fn put_secret(lab: &Lab, namespace: &str, name: &str, data: Value) {
     lab.kube.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}, "stringData": data}));
 }
 
-fn rfc2136(knot: &Knot, key: &str) -> Value {
+pub fn rfc2136(knot: &Knot, key: &str) -> Value {
     json!({"rfc2136": {"nameserver": knot.address, "tsigKeyName": key, "tsigSecretRef": {"name": "tsig", "key": "secret"}}})
 }
 
 /// The shared issuer `dns`, which grants every name to `lab.shop`.
-fn shared_issuer(lab: &Lab, dns01: Value) {
+pub fn shared_issuer(lab: &Lab, dns01: Value) {
     lab.issuer("dns").acme(json!({"solvers": [{"namespaces": [lab.shop], "dns01": dns01}]})).apply();
 }
 
-fn own_issuer(lab: &Lab, namespace: &str, dns01: Value) {
+pub fn own_issuer(lab: &Lab, namespace: &str, dns01: Value) {
     lab.issuer("own").namespace(namespace).acme(json!({"solvers": [{"dns01": dns01}]})).apply();
 }
 
@@ -53,7 +52,7 @@ fn use_knot(lab: &Lab, knot: &Knot) {
     shared_issuer(lab, rfc2136(knot, Knot::KEY));
 }
 
-fn install(lab: &Lab) -> Install<'_> {
+pub fn install(lab: &Lab) -> Install<'_> {
     lab.install().arg(&format!("--authoritative-dns-port={}", Knot::PORT))
 }
 
@@ -70,17 +69,17 @@ fn start<'lab>(lab: &'lab Lab, knot: &Knot) -> Controller<'lab> {
 }
 
 /// A Route for `<name>.example.org`, which browsers can find.
-fn route<'lab>(lab: &'lab Lab, name: &str) -> NewRoute<'lab> {
+pub fn route<'lab>(lab: &'lab Lab, name: &str) -> NewRoute<'lab> {
     let host = format!("{name}.{ZONE}");
     lab.dns.point(&host, lab.router.public);
     lab.route(name).host(&host)
 }
 
-fn wait_texts(knot: &Knot, name: &str, wanted: &[&str]) {
+pub fn wait_texts(knot: &Knot, name: &str, wanted: &[&str]) {
     eventually(&format!("just {wanted:?} at {name}"), || knot.texts(name) == wanted);
 }
 
-fn assert_never_shown(lab: &Lab, controller: &Controller, secret: &str) {
+pub fn assert_never_shown(lab: &Lab, controller: &Controller, secret: &str) {
     let visible = ["events", "routes"].map(|resource| json!(lab.kube.list(resource, "", "")).to_string());
     assert!(!(visible.concat() + &controller.log()).contains(secret), "a credential was shown");
 }
@@ -112,34 +111,6 @@ fn a_wildcard_route_gets_the_wildcard_certificate(lab: &Lab) {
 
     lab.route("by-http").create().wait_served();
     assert_eq!(knot.changes(ZONE), 2, "a host outside the zone uses the other solver");
-}
-
-fn a_wildcard_and_its_apex_share_one_order_and_one_name(lab: &Lab) {
-    let knot = lab.knot(&[(ZONE, "_acme-challenge.shop TXT theirs")]);
-    use_knot(lab, &knot);
-    install(lab).component("ingress").apply();
-    let held = lab.ca.always(Step::Validate, Fault::Hold);
-
-    let hosts = ["*.shop.example.org", "shop.example.org"];
-    let backend = json!({"service": {"name": lab::app::SERVICE, "port": {"name": "http"}}});
-    let rules = hosts.map(
-        |host| json!({"host": host, "http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": backend}]}}),
-    );
-    lab.developer.create(&json!({
-        "apiVersion": "networking.k8s.io/v1",
-        "kind": "Ingress",
-        "metadata": {"name": "shop", "namespace": lab.shop, "annotations": {TLS_ACME: "true"}},
-        "spec": {"tls": [{"hosts": hosts, "secretName": "shop-tls"}], "rules": rules},
-    }));
-    eventually("both values beside the stranger's", || knot.texts(TXT_NAME).len() == 3);
-    held.lift();
-
-    let secret = eventually("the TLS Secret", || lab.kube.get("secrets", &lab.shop, "shop-tls"));
-    let mut names = Certificate::leaf(&secret.secret_value("tls.crt")).expect("a certificate").names;
-    names.sort();
-    assert_eq!(names, hosts);
-    assert_eq!(lab.ca.orders(), 1);
-    wait_texts(&knot, TXT_NAME, &["theirs"]);
 }
 
 fn a_cname_that_delegates_is_followed_and_a_wildcards_is_not(lab: &Lab) {
@@ -189,7 +160,8 @@ fn the_public_servers_are_waited_for_behind_private_zones(lab: &Lab) {
     let cloudflare = lab.cloudflare(&knot, ZONE);
     shadow(lab, ZONE);
     shadow(lab, "cluster.example.org");
-    put_secret(lab, &lab.home, "cloudflare", json!({"token": Cloudflare::TOKEN}));
+    // This token cannot ask Cloudflare for the zone's servers.
+    put_secret(lab, &lab.home, "cloudflare", json!({"token": Cloudflare::TOKEN_THAT_LISTS_NO_ZONE}));
     let token = json!({"name": "cloudflare", "key": "token"});
     let settings = json!({"endpoint": cloudflare.url, "zoneID": Cloudflare::ZONE_ID, "apiTokenSecretRef": token});
     shared_issuer(lab, json!({"cloudflare": settings}));
@@ -332,7 +304,7 @@ fn route53_takes_keys_and_keeps_its_web_identity_from_tenants(lab: &Lab) {
     wait_texts(&knot, "_acme-challenge.blog.example.org", &[]);
 
     shared_issuer(lab, keyless);
-    moto.throttle_next(2);
+    moto.disturbances.throttle_next(2);
     let operators = route(lab, "shop").create();
     operators.wait_served();
     assert!(operators.warnings().iter().all(|event| event.reason != "DNSUpdateFailed"), "brief throttling is sat out");
@@ -363,7 +335,7 @@ fn cloudflare_is_paged_and_waited_for_and_its_refusals_are_named(lab: &Lab) {
 
     let first = route(lab, "shop").create();
     first.wait_warning("DNSUpdateFailed", &["Cloudflare rejects the API token"]);
-    cloudflare.throttle_next(1);
+    cloudflare.disturbances.throttle_next(1);
     use_token(Cloudflare::TOKEN);
     first.wait_served();
     eventually("our record to go", || cloudflare.texts() == theirs);

@@ -91,7 +91,7 @@ fn a_project_admin_uses_an_acme_issuer_and_typos_are_refused(lab: &Lab) {
         assert_says(&apply("--validate=false", &with_solver(solver)).failure(), &["exactly one of"]);
     }
 
-    for example in examples("issuers.md") {
+    for example in ["issuers.md", "dns01.md"].map(examples).concat() {
         let admin = lab.tool("oc").user(User::ClusterAdmin);
         admin.words("apply --dry-run=server --validate=strict -f -").stdin(&example).run().success();
     }
@@ -99,7 +99,7 @@ fn a_project_admin_uses_an_acme_issuer_and_typos_are_refused(lab: &Lab) {
 
 fn every_example_in_the_manual_passes_check(lab: &Lab) {
     let check = |manifest: &str| lab.cli().words("check -").stdin(manifest).run();
-    let issuers = examples("issuers.md");
+    let issuers = ["issuers.md", "dns01.md"].map(examples).concat();
     assert_says(
         &issuers.concat(),
         &["letsencrypt.org", "zerossl.com", "pki.goog", "step-ca", "rfc2136:", "route53:", "cloudflare:"],

@@ -5,10 +5,13 @@
 #[macro_use]
 mod harness;
 
+mod ca_suite;
 mod commands;
 mod delivery;
 mod diagnoses;
 mod dns01;
+mod dns_contract;
+mod dns_providers;
 mod endurance;
 mod existing;
 mod exposers;
@@ -45,10 +48,13 @@ mod webhooks;
 
 fn main() -> std::process::ExitCode {
     let topics = [
+        ca_suite::tests,
         commands::tests,
         delivery::tests,
         diagnoses::tests,
         dns01::tests,
+        dns_contract::tests,
+        dns_providers::tests,
         existing::tests,
         exposers::tests,
         ingresses::tests,

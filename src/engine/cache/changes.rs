@@ -72,12 +72,18 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
         }
         Role::Target(_) => target_changed(cache, &key, before, &mut affected),
         Role::Issuer(_) => {
-            let substance =
-                |object: Option<&Object>| object?.as_issuer().map(|issuer| (issuer.rank, issuer.revision.clone()));
+            let substance = |object: Option<&Object>| {
+                object?.as_issuer().map(|issuer| (issuer.rank, issuer.staging, issuer.revision.clone()))
+            };
             if substance(before) != substance(after) {
                 let namespace = (!cache.is_shared(&key)).then_some(&key.namespace);
                 cache.shared_issuer_edits += u64::from(namespace.is_none());
                 affected.certificates.extend(cache.index.certificates(namespace).cloned());
+                // An issuer reports on its fallback.
+                let with_fallback = cache.issuers().filter(|issuer| {
+                    issuer.fallback().is_some() && namespace.is_none_or(|own| *own == issuer.key.namespace)
+                });
+                affected.others.extend(with_fallback.map(|issuer| ReconcileKey::Issuer(issuer.key.clone())));
             }
         }
         Role::Record => {

@@ -25,6 +25,8 @@ pub struct Index {
     secret_readers: HashMap<ObjectKey, BTreeSet<ObjectKey>>,
     /// How many of the certificates that we ordered have each authority key identifier and directory.
     authorities: BTreeMap<(String, Arc<str>), usize>,
+    /// How many certificates each issuer has made with RSA because its CA refused ECDSA.
+    rsa_needed: BTreeMap<ObjectKey, usize>,
     pub backing_off: BTreeSet<CertificateKey>,
     /// By when their limit runs out.
     pub rate_limited: BTreeMap<Time, Vec<CertificateKey>>,
@@ -137,6 +139,10 @@ impl Index {
             .is_some_and(|key| self.authorities.contains_key(&(key.to_owned(), directory.into())))
     }
 
+    pub fn has_needed_rsa(&self, issuer: &ObjectKey) -> bool {
+        self.rsa_needed.contains_key(issuer)
+    }
+
     /// Returns the certificates that it wanted before.
     pub fn set_wants(
         &mut self,
@@ -181,6 +187,11 @@ impl Index {
             Some((current.certificate.authority_key()?.to_owned(), current.directory.clone()?))
         };
         recount(&mut self.authorities, authority(before), authority(record));
+        let rsa_needed = |record: Option<&Record>| {
+            let has_worked = record?.current.as_ref()?.certificate.key_algorithm?.is_rsa();
+            Some(record?.key_refusal.as_ref().filter(|refusal| refusal.use_rsa && has_worked)?.issuer.clone())
+        };
+        recount(&mut self.rsa_needed, rsa_needed(before), rsa_needed(record));
 
         let ordering = record.is_some_and(|record| record.order.is_some());
         if set_member(&mut self.ordering, key, ordering) || ordering {

@@ -11,7 +11,11 @@ const FAILURES_KEPT: usize = 10;
 /// Longer than any limit of Let's Encrypt.
 const LONGEST_RETRY_AFTER: Duration = days(8);
 
+/// Time for a replica that was killed to answer again.
+const SOON: Duration = seconds(5);
+
 /// Why an order failed, or could not be placed.
+#[derive(Clone)]
 pub struct OrderFailure {
     pub at: Time,
     pub problem: Problem,
@@ -20,9 +24,21 @@ pub struct OrderFailure {
     pub cost: Cost,
     /// Whether our own self check was failing too.
     pub check_failed: bool,
+    /// Whether the next try is likely to pass, and so follows after a moment and does not lengthen later waits.
+    pub retry_soon: bool,
+    pub blames_key: Option<KeyBlame>,
+}
+
+/// Why a CA's refusal to sign may be about the kind of key.
+#[derive(Clone, Copy, PartialEq)]
+pub enum KeyBlame {
+    ByErrorType,
+    /// Dogtag answers 500 to a key that it does not take.
+    ByServerError,
 }
 
 /// What a failure has used up at the CA.
+#[derive(Clone)]
 pub enum Cost {
     /// The CA was never asked to validate.
     Nothing,
@@ -34,7 +50,7 @@ pub enum Cost {
 
 impl OrderFailure {
     pub fn new(problem: Problem, cost: Cost, now: Time) -> Self {
-        Self { at: now, problem, names: Vec::new(), cost, check_failed: false }
+        Self { at: now, problem, names: Vec::new(), cost, check_failed: false, retry_soon: false, blames_key: None }
     }
 }
 
@@ -43,6 +59,7 @@ pub fn after(failure: &OrderFailure, request: RequestDigest, before: Option<&Bac
     let failures = before.map_or(0, |backoff| backoff.failures);
     let mut failed_validations = before.map(|backoff| backoff.failed_validations.clone()).unwrap_or_default();
     let usual = doubling(config.backoff_initial, failures, config.backoff_max).max(seconds(1));
+    let usual = if failure.retry_soon { usual.min(SOON) } else { usual };
     let (delay, limit) = match &failure.cost {
         Cost::Nothing => (usual.min(hours(1)), None),
         Cost::Order => (usual, None),
@@ -59,7 +76,7 @@ pub fn after(failure: &OrderFailure, request: RequestDigest, before: Option<&Bac
         names: failure.names.clone(),
         at: failure.at,
         until: failure.at + delay,
-        failures: failures + u32::from(!matches!(failure.cost, Cost::Limit(_, Some(_)))),
+        failures: failures + u32::from(!failure.retry_soon && !matches!(failure.cost, Cost::Limit(_, Some(_)))),
         failed_validations,
         request,
         check_failed: failure.check_failed,
@@ -91,22 +108,22 @@ pub fn retry_delay(failure: &Failure, at_api_server: bool, failures_before: u32)
     let later = |most| doubling(seconds(1), failures_before.saturating_sub(20), most);
     match failure {
         Failure::Stale(_) if failures_before == 0 => Duration::ZERO,
-        Failure::Stale(_) => quadrupling(millis(10), seconds(20)),
+        Failure::Stale(_) => doubling(millis(100), (failures_before - 1).saturating_mul(3), seconds(30)),
         Failure::Unavailable { .. } if at_api_server => quadrupling(millis(250), seconds(20)).max(asked),
         Failure::Unavailable { .. } => doubling(seconds(1), failures_before, minutes(1)).max(asked),
         Failure::Refused(_) if at_api_server => {
             (seconds(4) * failures_before.min(5)).max(seconds(1)).max(later(minutes(1)))
         }
         Failure::Refused(_) => doubling(seconds(1), failures_before, seconds(10)).max(later(minutes(2))),
-        Failure::Ca { .. } => doubling(seconds(1), failures_before, minutes(5)).max(asked),
+        Failure::Ca { .. } | Failure::ServerError(_) => doubling(seconds(1), failures_before, minutes(5)).max(asked),
     }
 }
 
 /// What to report of an operation's failure. One that is likely to pass by itself must come again first.
 pub fn problem_to_report(failure: &Failure, failures_before: u32) -> Option<Problem> {
     match failure {
-        Failure::Stale(_) => (failures_before >= 5).then(wording::write_keeps_conflicting),
-        Failure::Unavailable { .. } if failures_before == 0 => None,
+        Failure::Stale(_) => (failures_before >= 4).then(wording::write_keeps_conflicting),
+        Failure::Unavailable { .. } | Failure::ServerError(_) if failures_before == 0 => None,
         _ => failure.problem(),
     }
 }
@@ -181,7 +198,7 @@ mod tests {
         let refused = || Failure::Refused(backoff().problem);
         for (case, failure, at_api_server, failures_before, want) in [
             ("a first conflict is retried at once", Failure::Stale(None), true, 0, Duration::ZERO),
-            ("repeated conflicts slow down to 20 s", Failure::Stale(None), true, 20, seconds(20)),
+            ("repeated conflicts slow down to 30 s", Failure::Stale(None), true, 20, seconds(30)),
             ("an API server that is down is asked every 20 s", down(None), true, 20, seconds(20)),
             ("a CA that is down is asked every minute", down(None), false, 20, minutes(1)),
             ("Retry-After is obeyed", down(Some(hours(2))), false, 0, hours(2)),

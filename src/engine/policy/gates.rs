@@ -4,7 +4,7 @@ use super::backoff::{next_validation, room_from};
 use super::renewal::Need;
 use crate::model::{
     Backoff, CertificateKey, Problem, Reason, Record, Scope, SelfCheck, Time, days, doubling, hours, registered_domain,
-    seconds,
+    seconds, wording,
 };
 
 /// Let's Encrypt issues 5 certificates a week for one set of names, and gives one back every 34 hours.
@@ -42,7 +42,7 @@ impl StoredLimit<'_> {
         if self.holder.namespace == key.namespace {
             return problem.clone();
         }
-        Problem::new(Reason::RateLimited, "A rate limit of the CA holds this order back", &problem.fix)
+        wording::rate_limited(self.scope, None)
     }
 }
 

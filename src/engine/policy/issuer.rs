@@ -11,6 +11,8 @@ pub struct Chosen {
     pub issuer: Arc<Issuer>,
     /// The reason, if this is another CA than the certificate has had.
     pub why: Move,
+    /// The issuer that orders go to while this one's CA is failing.
+    pub fallback: Option<Arc<Issuer>>,
     named: bool,
     passed_over: Option<Rank>,
     newest_production: Option<Time>,
@@ -28,6 +30,10 @@ pub enum Move {
     ToProduction,
     #[strum(to_string = "no annotation names another issuer any more")]
     NoLongerNamed,
+    #[strum(to_string = "it is the fallback of an issuer whose CA is down or rate-limiting")]
+    Fallback,
+    #[strum(to_string = "the last certificate came from its fallback")]
+    Returned,
 }
 
 impl Chosen {
@@ -81,7 +87,14 @@ pub fn choose<'a>(
     let chosen = |issuer: &Arc<Issuer>, why, passed_over| {
         let production = issuers.iter().filter(|other| !other.staging).map(|other| other.rank.created);
         let newest_production = issuer.staging.then(|| production.max().unwrap_or_default());
-        Chosen { issuer: issuer.clone(), why, named: preference.named.is_some(), passed_over, newest_production }
+        Chosen {
+            issuer: issuer.clone(),
+            why,
+            fallback: None,
+            named: preference.named.is_some(),
+            passed_over,
+            newest_production,
+        }
     };
     if let Some(name) = preference.named {
         let issuer = issuers.iter().find(|issuer| *issuer.key.name == *name);

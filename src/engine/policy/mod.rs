@@ -2,10 +2,13 @@
 
 pub(super) mod adoption;
 pub(super) mod backoff;
+pub(super) mod caa;
+pub(super) mod fallback;
 #[cfg(test)]
 mod fixtures;
 pub(super) mod gates;
 pub(super) mod issuer;
+pub(super) mod key_type;
 pub mod readiness;
 pub(super) mod renewal;
 pub(super) mod request;

@@ -91,6 +91,11 @@ pub fn need(
         let still_failing = record.backoff.is_some() && time > current.obtained;
         time > record.last_attempt || still_failing
     });
+    // What a fallback issued is kept until it is due.
+    let stands_in = |request: &&Request| {
+        current.fallback.as_ref().is_some_and(|it| Some(&*it.instead_of) == request.issuer.directory())
+    };
+    let request = request.filter(|request| !stands_in(request));
     let other_ca =
         |request: &Request| current.directory.as_deref().is_some_and(|ca| Some(ca) != request.issuer.directory());
     let to_be_revoked = record.pending_revocations().any(|revocation| revocation.serial == current.certificate.serial);
@@ -221,6 +226,16 @@ mod tests {
                 Some(Need::Asked),
             ),
             ("another CA means a new one", |it| it.request.issuer = issuer("other", 0).into(), Some(Need::OtherCa)),
+            (
+                "one from the issuer's fallback stays",
+                |it| {
+                    let fallback =
+                        crate::model::Fallback { issuer: issuer("other", 0).key, instead_of: directory("live") };
+                    (it.current().directory, it.current().fallback) =
+                        (Some(directory("other").into()), Some(fallback.into()))
+                },
+                None,
+            ),
             ("so does another key", |it| it.settings.key_algorithm = Some(KeyAlgorithm::Rsa2048), Some(Need::OtherKey)),
             (
                 "naming the key that it has does not",

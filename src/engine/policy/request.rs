@@ -15,7 +15,12 @@ pub struct Request {
     pub choice: Option<Arc<Choice>>,
     /// The reason, if this is another CA than the certificate has had.
     pub why_issuer: Move,
+    /// If `issuer` is a fallback, the directory of the issuer that it stands in for.
+    pub instead_of: Option<String>,
+    /// See `key_type` for what is made in the end.
     pub key_algorithm: KeyAlgorithm,
+    /// Whether the target or the issuer names the kind of key.
+    pub key_is_chosen: bool,
     pub profile: Option<String>,
     self_check: SelfCheck,
     namespace: Arc<str>,
@@ -31,18 +36,26 @@ impl Request {
         record: &Record,
         default_key: KeyAlgorithm,
     ) -> Result<Self, Problem> {
-        let (choice, why_issuer, issuer) = (chosen.to_remember(), chosen.why, chosen.issuer);
+        let choice = chosen.to_remember();
+        let (issuer, why_issuer, instead_of) = match chosen.fallback {
+            Some(fallback) => (fallback, Move::Fallback, chosen.issuer.directory().map(str::to_owned)),
+            None => (chosen.issuer, chosen.why, None),
+        };
         let spec =
             issuer.spec.as_ref().map_err(|problem| problem.within(&format!("Issuer {} is broken", issuer.key)))?;
         let inherited = record.current.as_ref().and_then(|current| current.certificate.key_algorithm);
-        let key_algorithm = settings.key_algorithm.or(inherited).unwrap_or(default_key);
-        let profile = settings.profile.clone().or_else(|| spec.profile.clone());
+        let named_key = settings.key_algorithm.or(spec.key_algorithm);
+        let key_algorithm = named_key.or(inherited).unwrap_or(default_key);
+        // A profile's name means something only at the CA that the target expects.
+        let profile = settings.profile.clone().filter(|_| instead_of.is_none()).or_else(|| spec.profile.clone());
         let (self_check, namespace, names) = (settings.self_check, record.namespace.clone(), record.names.clone());
         Ok(Self {
             issuer,
             choice,
             why_issuer,
+            instead_of,
             key_algorithm,
+            key_is_chosen: named_key.is_some(),
             profile,
             self_check,
             namespace,
@@ -60,6 +73,9 @@ impl Request {
             let solvers = self.names.iter().map(|name| solver::describe(issuer, name, &self.namespace));
             let mut essentials = vec![issuer.preconditions.uid.to_string(), settings.clone()];
             essentials.extend(account.cloned().chain(solvers));
+            essentials.extend(
+                issuer.spec.iter().filter(|spec| spec.common_name == Some(true)).map(|_| "commonName".to_owned()),
+            );
             RequestDigest {
                 whole: short_digest(&[&issuer.revision, &settings]),
                 essentials: Some(short_digest(&essentials)),
@@ -138,7 +154,7 @@ mod tests {
             let chosen = choose(&[&issuer.into()], &Preference::default(), [].iter()).unwrap();
             Request::new(chosen, &Settings::default(), &record(), KeyAlgorithm::Rsa4096).unwrap().digest().to_owned()
         };
-        let edits: [(_, fn(&mut IssuerSpec), _); 9] = [
+        let edits: [(_, fn(&mut IssuerSpec), _); _] = [
             ("a contact does not", |spec| spec.contacts.push("mailto:a@shop.test".into()), false),
             ("nor a bundle of roots", |spec| spec.ca_bundle = Some("roots".into()), false),
             ("nor the preferred chain", |spec| spec.preferred_chain = Some("root".into()), false),
@@ -147,6 +163,7 @@ mod tests {
             ("so does losing the grant", |spec| with_solver(spec, solver("example.com", "blog")), true),
             ("so does another CA", |spec| spec.directory_url = directory("other"), true),
             ("another account", |spec| spec.account_secret_name = Some("other".into()), true),
+            ("a common name", |spec| spec.common_name = Some(true), true),
             ("and another profile", |spec| spec.profile = Some("short".into()), true),
         ];
         for (case, edit, changes) in edits {

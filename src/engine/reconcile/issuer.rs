@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::engine::policy::fallback;
 use crate::engine::policy::gates::StoredLimit;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::{Metric, rate_limits};
@@ -50,11 +51,17 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
             _ => {}
         }
     }
+    let fallback_fault =
+        issuer.fallback().and_then(|_| fallback::of(&ctx.cache.issuers_for(&issuer.secret_namespace), issuer).err());
     let problem = match &issuer.spec {
         Err(problem) => Some(problem.clone()),
         Ok(_) => open_account(ctx, issuer).or_else(|| held_back(ctx, issuer)),
     };
-    let failed_write = issuer.has_status().then(|| write_status(ctx, issuer, problem.as_ref())).flatten();
+    let has_account = ctx.shared.accounts.get(issuer).is_some();
+    let ready = problem.as_ref().is_none_or(|problem| problem.reason == Reason::RateLimited && has_account);
+    // The issuer itself works without its fallback.
+    let problem = problem.or(fallback_fault);
+    let failed_write = issuer.has_status().then(|| write_status(ctx, issuer, ready, problem.as_ref())).flatten();
     let due = problem.or(failed_write).filter(|problem| {
         let last = state.reported.as_ref().filter(|(reported, _)| reported == problem);
         last.is_none_or(|(_, at)| ctx.due_or_requeue(*at + minutes(30)))
@@ -111,14 +118,17 @@ fn held_back(ctx: &mut Context<'_>, issuer: &Issuer) -> Option<Problem> {
 const READY: &str = "AccountReady";
 
 /// Returns why the status cannot be written, if so.
-fn write_status(ctx: &mut Context<'_>, issuer: &Issuer, problem: Option<&Problem>) -> Option<Problem> {
+fn write_status(ctx: &mut Context<'_>, issuer: &Issuer, ready: bool, problem: Option<&Problem>) -> Option<Problem> {
     let said = issuer.condition.as_ref();
     ctx.shared.accounts.track(issuer);
     let account_url = ctx.shared.accounts.get(issuer).map(|account| account.url.clone());
-    if problem.is_none() && account_url.is_none() {
+    // After a restart the account is not opened just to say again that it is ready.
+    let account_url =
+        account_url.or_else(|| said.filter(|said| ready && said.generation == issuer.generation)?.account_url.clone());
+    if ready && account_url.is_none() {
         return None;
     }
-    let ready = problem.is_none_or(|problem| problem.reason == Reason::RateLimited && account_url.is_some());
+
     let condition = IssuerCondition {
         ready,
         reason: problem.map_or_else(|| READY.to_owned(), |problem| problem.reason.to_string()),

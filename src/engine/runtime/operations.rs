@@ -36,6 +36,7 @@ pub enum Operation {
     ReadSecret(String),
     WriteSecret(String),
     LocateTxt(String),
+    ReadCaa(String),
     /// Creates an exposer, or adds a TXT value.
     Present(String),
     Probe(String),
@@ -78,6 +79,10 @@ impl Operations {
 
     pub fn retry_at(&self, operation: &Operation) -> Option<Time> {
         self.backoffs.get(operation).map(|backoff| backoff.until)
+    }
+
+    pub fn failures_in_a_row(&self, operation: &Operation) -> u32 {
+        self.backoffs.get(operation).map_or(0, |backoff| backoff.failures)
     }
 
     /// What to report while waiting for the operation: its problem if it keeps failing.

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::engine::key::ReconcileKey;
 use crate::engine::wait::Wait;
 use crate::model::{
-    Account, AcmeError, CaRequest, Duration, Failure, Issuer, ObjectKey, Outcome, Problem, Time, doubling, hours,
-    millis, minutes, seconds,
+    Account, AcmeError, CaRequest, Duration, Failure, Issuer, ObjectKey, Outcome, Problem, Reason, Time, doubling,
+    hours, millis, minutes, seconds,
 };
 
 /// One failure may be the request's own; this many in a row are the CA's.
@@ -26,12 +26,15 @@ struct IssuerState {
     /// The keys that need the account.
     waiting: BTreeSet<ReconcileKey>,
     failures: u32,
+    /// The keys that have got a 500 since the CA last answered.
+    server_errors: BTreeSet<ReconcileKey>,
     outage: Option<Outage>,
 }
 
 /// During an outage one request at a time is let through, at growing intervals.
 struct Outage {
     problem: Problem,
+    since: Time,
     until: Time,
     trials: u32,
     on_trial: bool,
@@ -39,6 +42,13 @@ struct Outage {
     asked_for: bool,
     last_to_fail: ReconcileKey,
     held_back: BTreeSet<ReconcileKey>,
+}
+
+impl Outage {
+    /// When it counts as over if nobody has tried since.
+    fn stale_at(&self) -> Time {
+        self.until + minutes(2)
+    }
 }
 
 #[derive(Default)]
@@ -111,7 +121,11 @@ impl Accounts {
     /// The outage, and when it counts as over if nobody has tried since.
     pub fn outage(&self, issuer: &Issuer, now: Time) -> Option<(&Problem, Time)> {
         let outage = self.current(issuer)?.outage.as_ref()?;
-        Some((&outage.problem, outage.until + minutes(2))).filter(|(_, stale_at)| now < *stale_at)
+        Some((&outage.problem, outage.stale_at())).filter(|(_, stale_at)| now < *stale_at)
+    }
+
+    pub fn down_since(&self, issuer: &Issuer, now: Time) -> Option<Time> {
+        self.outage(issuer, now).and(self.current(issuer)?.outage.as_ref()).map(|outage| outage.since)
     }
 
     pub fn remove(&mut self, issuer: &ObjectKey) {
@@ -149,12 +163,24 @@ impl Accounts {
             (state.account, state.forgotten) = (None, true);
         }
         let mut affected = vec![ReconcileKey::Issuer(issuer.key.clone())];
-        let Err(Failure::Unavailable { problem, retry_after }) = outcome else {
+        let failure = match outcome {
+            Err(Failure::Unavailable { problem, retry_after }) => Some((problem, *retry_after)),
+            // A 500 may be about one order, so it counts once for each. After one to finalize, the next read tells.
+            Err(Failure::ServerError(problem)) if !matches!(request, CaRequest::Finalize { .. }) => {
+                if !state.server_errors.insert(key.clone()) && state.outage.is_none() {
+                    return affected;
+                }
+                Some((problem, None))
+            }
+            _ => None,
+        };
+        let Some((problem, retry_after)) = failure else {
             // An account that is already open is read from its Secret, with no word to the CA.
             let reopening = matches!(request, CaRequest::OpenAccount { .. }) && state.account.is_some();
             let answered = matches!(outcome, Ok(_) | Err(Failure::Ca { .. })) && !reopening;
             if answered {
                 state.failures = 0;
+                state.server_errors.clear();
             }
             if let Some(outage) =
                 state.outage.as_mut().filter(|outage| outage.on_trial || (answered && !outage.asked_for))
@@ -169,15 +195,27 @@ impl Accounts {
         if state.failures >= FAILURES_FOR_OUTAGE || retry_after.is_some() {
             let before = state.outage.take();
             let trials = before.as_ref().map_or(0, |outage| outage.trials + u32::from(outage.on_trial));
+            let since = before.as_ref().filter(|before| now < before.stale_at()).map_or(now, |before| before.since);
             let asked = retry_after.unwrap_or_default().min(hours(24));
             let mut until = now + doubling(seconds(1), trials, minutes(1)).max(asked);
             if let Some(before) = before {
                 until = if before.on_trial { until } else { until.max(before.until) };
                 affected.extend(before.held_back);
             }
-            let (problem, last_to_fail) = (problem.clone(), key.clone());
+            let (problem, last_to_fail) = (
+                Problem {
+                    reason: if problem.reason == Reason::OrderRejected {
+                        Reason::CAUnavailable
+                    } else {
+                        problem.reason
+                    },
+                    ..problem.clone()
+                },
+                key.clone(),
+            );
             state.outage = Some(Outage {
                 problem,
+                since,
                 until,
                 trials,
                 on_trial: false,

@@ -9,9 +9,10 @@ use super::signer::{AccountKey, base64url};
 use super::transport::Transport;
 use super::view::header;
 use crate::api::secret::KEY;
-use crate::api::{Manifest, Resource, precondition_fields, secret_value};
+use crate::api::{FIELD_MANAGER, Manifest, Resource, items, precondition_fields, secret_value};
 use crate::io::cluster::{ApiResult, Cluster};
 use crate::io::keys;
+use crate::model::text::printable;
 use crate::model::{Account, Failure, Issuer, IssuerSpec, KeyAlgorithm, Problem, Reason, short_digest};
 
 /// These are annotations, so that the Secret's data stays as openshift-acme expects it.
@@ -19,6 +20,9 @@ const ACCOUNT_URL: &str = "acme.openshift.io/account-url";
 
 const ACCOUNT_ID: &str = "acme.openshift.io/account-id";
 const CONTACTS: &str = "acme.openshift.io/contacts-digest";
+
+/// A key that the CA refused is kept here, in case another issuer shares the Secret.
+const REFUSED_KEY: &str = "refused.key";
 
 pub struct Opener<'a> {
     pub cluster: &'a Cluster,
@@ -50,6 +54,34 @@ fn invalid(cause: String, fix: &str) -> Failure {
 impl Opener<'_> {
     pub async fn open(&self, forgotten: bool) -> Result<(AccountKey, Account), Failure> {
         let secret = self.secret().await?;
+        match self.open_with(&secret, forgotten).await {
+            Err(failure) if failure.is_key_refusal() && self.may_change_to_rsa(&secret) => {
+                let key = keys::generate(self.spec.account_key_algorithm.unwrap_or(KeyAlgorithm::Rsa2048)).await?;
+                let data = json!({KEY: secret_value(&key), REFUSED_KEY: secret.data.get(KEY)});
+                let patch = json!({"metadata": precondition_fields(&secret.preconditions()), "data": data});
+                let secret = self
+                    .cluster
+                    .at(Resource::SECRET, &secret.metadata.namespace)
+                    .patch(&secret.metadata.name, &patch)
+                    .await?;
+                self.open_with(&secret, forgotten).await
+            }
+            opened => opened,
+        }
+    }
+
+    /// Only an ECDSA key that we made by default, and that no CA has registered.
+    fn may_change_to_rsa(&self, secret: &Manifest) -> bool {
+        let editors = &secret.metadata.managed_fields;
+        let is_ours = !editors.is_empty() && editors.iter().all(|editor| editor.manager == FIELD_MANAGER);
+        let key = secret.secret_text(KEY).and_then(|pem| AccountKey::from_pem(&pem));
+        is_ours
+            && secret.annotation(ACCOUNT_URL).is_none()
+            && matches!(key, Some(AccountKey::Ecdsa(_)))
+            && self.spec.account_key_algorithm.is_none_or(KeyAlgorithm::is_rsa)
+    }
+
+    async fn open_with(&self, secret: &Manifest, forgotten: bool) -> Result<(AccountKey, Account), Failure> {
         let key = secret.secret_text(KEY).and_then(|pem| AccountKey::from_pem(&pem)).ok_or_else(|| {
             let cause = format!(
                 "Secret {}/{} has no P-256, P-384 or RSA key under {KEY}",
@@ -80,7 +112,9 @@ impl Opener<'_> {
                 tracing::debug!(%error, "cannot note the account in its Secret");
             }
         }
-        Ok((key, Account { id, url, thumbprint, clock_skew: self.transport.clock_skew, is_new }))
+        let identities = items(&self.transport.directory["meta"]["caaIdentities"]).iter().filter_map(Value::as_str);
+        let caa_identities = identities.take(20).map(|name| printable(name, 253)).collect();
+        Ok((key, Account { id, url, thumbprint, clock_skew: self.transport.clock_skew, is_new, caa_identities }))
     }
 
     async fn secret(&self) -> Result<Manifest, Failure> {
@@ -89,7 +123,7 @@ impl Opener<'_> {
         if let Some(secret) = secrets.find(name).await? {
             return Ok(secret);
         }
-        let key = keys::generate(KeyAlgorithm::EcdsaP256).await?;
+        let key = keys::generate(self.spec.account_key_algorithm.unwrap_or_default()).await?;
         match secrets
             .create(&Resource::SECRET.object(json!({"metadata": {"name": name}, "data": {KEY: secret_value(&key)}})))
             .await
@@ -130,7 +164,9 @@ impl Opener<'_> {
                 )
             };
             let found = self.new_account(key, &json!({"onlyReturnExisting": true})).await;
-            return found.map_err(|failure| if matches!(failure, Failure::Ca { .. }) { required() } else { failure });
+            return found.map_err(|failure| {
+                if matches!(failure, Failure::Ca { .. }) && !failure.is_key_refusal() { required() } else { failure }
+            });
         }
         self.new_account(key, &request).await
     }

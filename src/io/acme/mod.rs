@@ -2,6 +2,7 @@
 
 mod account;
 mod chain;
+mod pace;
 mod revocation;
 mod session;
 mod signer;
@@ -18,10 +19,11 @@ use serde_json::{Value, json};
 
 use self::account::Opener;
 pub use self::account::stored_id as stored_account_id;
+use self::pace::Paces;
 use self::session::{Session, Signed};
 use self::transport::Transport;
 use super::cluster::{Cluster, Writer};
-use super::concurrency::ConcurrencyLimit;
+use super::concurrency::{ConcurrencyLimit, Semaphores};
 use super::keys;
 use super::metrics::Metrics;
 use super::net::Net;
@@ -29,7 +31,7 @@ use super::recent::Recent;
 use crate::model::text::suggestion;
 use crate::model::{
     AcmeError, Authorization, CaRequest, Duration, Failure, Issuer, IssuerSpec, MAX_NAMES, Names, ObjectKey,
-    OrderStatus, Outcome, Preconditions, Problem, Reason, Reply, hours, minutes,
+    OrderStatus, Outcome, Preconditions, Problem, Reason, Reply, hours, minutes, origin,
 };
 
 /// A directory and the trusted roots are read again after this.
@@ -43,7 +45,10 @@ pub struct Acme {
     connections: Mutex<HashMap<ObjectKey, Connection>>,
     /// Orders as last read, by issuer and URL, so that finalizing and downloading need not read them again.
     live: Recent<(ObjectKey, String), Order, 128>,
-    /// Each request can hold a large reply. A shared CA needs no cap, and a wait here would look like its outage.
+    paces: Paces,
+    /// Of the requests that find no session, one opens it and the others wait.
+    opening: Semaphores,
+    /// Each request can hold a large reply, and tenants can bring any number of CAs.
     concurrency_at_own_cas: ConcurrencyLimit,
 }
 
@@ -62,6 +67,8 @@ impl Acme {
             metrics,
             connections: Mutex::default(),
             live: Recent::default(),
+            paces: Paces::default(),
+            opening: Semaphores::new(1),
             concurrency_at_own_cas: ConcurrencyLimit::new(256, 8),
         }
     }
@@ -69,7 +76,13 @@ impl Acme {
     pub async fn perform(&self, namespace: &Arc<str>, issuer: &Issuer, request: CaRequest) -> Outcome {
         let spec = issuer.spec.as_ref().map_err(Clone::clone)?;
         let _permit = if issuer.is_shared() { None } else { Some(self.concurrency_at_own_cas.take(namespace).await) };
-        let result = self.dispatch(issuer, spec, request).await;
+        let pace = self.paces.at(origin(&spec.directory_url));
+        let _in_flight = pace.in_flight.take(namespace).await;
+        let blame = blame_for_500(&request);
+        let result = match self.dispatch(issuer, spec, request).await {
+            Err(Failure::ServerError(problem)) => Err(blame(problem)),
+            result => result,
+        };
         // A CA that cannot be reached may have moved, or be waiting for a root that has just been added.
         if let Err(Failure::Unavailable { .. }) = &result {
             let mut connections = self.connections.lock();
@@ -92,7 +105,9 @@ impl Acme {
             CaRequest::PlaceOrder { names, profile, replaces } => {
                 call().await?.place(&names, profile.as_deref(), replaces.as_deref()).await
             }
-            CaRequest::ReadOrder { url, authorizations } => call().await?.read(url, authorizations).await,
+            CaRequest::ReadOrder { url, authorizations, recorded } => {
+                call().await?.read(url, authorizations, recorded).await
+            }
             CaRequest::Accept { challenge } => call().await?.post_each([challenge], json!({})).await,
             CaRequest::Deactivate { authorizations } => {
                 call().await?.post_each(authorizations, json!({"status": "deactivated"})).await
@@ -127,15 +142,22 @@ impl Acme {
     }
 
     async fn transport(&self, issuer: &Issuer, spec: &IssuerSpec) -> Result<Arc<Transport>, Failure> {
-        if let Some(transport) = self.known(issuer, |known| Some(known.transport.clone())) {
+        let known = || self.known(issuer, |known| Some(known.transport.clone()));
+        if let Some(transport) = known() {
             return Ok(transport);
         }
-        let transport = Arc::new(Transport::open(&self.net, issuer, spec, self.metrics.clone()).await?);
+        let _turn = self.opening.acquire(&format!("directory {}", issuer.key)).await;
+        if let Some(transport) = known() {
+            return Ok(transport);
+        }
+        let pace = self.paces.at(origin(&spec.directory_url));
+        let transport = Arc::new(Transport::open(&self.net, issuer, spec, pace, self.metrics.clone()).await?);
         self.remember(issuer, transport.clone(), None);
         Ok(transport)
     }
 
     async fn session(&self, issuer: &Issuer, spec: &IssuerSpec) -> Result<Arc<Session>, Failure> {
+        let _turn = self.opening.acquire(&format!("account {}", issuer.key)).await;
         match self.known(issuer, |known| known.session.clone()) {
             Some(session) => Ok(session),
             None => self.open(issuer, spec, false).await,
@@ -149,9 +171,26 @@ impl Acme {
             Err(failure) if failure.is_ca_error(&AcmeError::AccountDoesNotExist) => opener.open(true).await?,
             opened => opened?,
         };
-        let session = Arc::new(Session::new(Signed { transport: transport.clone(), key, account }).await?);
+        let session = Arc::new(
+            Session::new(Signed { transport: transport.clone(), key, account, finalize_urls: Recent::default() })
+                .await?,
+        );
         self.remember(issuer, transport, Some(session.clone()));
         Ok(session)
+    }
+}
+
+/// Some CAs refuse an order with 500. For any other request it means that the CA is in trouble.
+fn blame_for_500(request: &CaRequest) -> fn(Problem) -> Failure {
+    match request {
+        CaRequest::OpenAccount { .. } | CaRequest::ReadWindow { .. } => Failure::unavailable,
+        CaRequest::PlaceOrder { .. } | CaRequest::Revoke { .. } | CaRequest::Deactivate { .. } => Failure::ServerError,
+        CaRequest::ReadOrder { .. }
+        | CaRequest::Accept { .. }
+        | CaRequest::Finalize { .. }
+        | CaRequest::Download { .. } => {
+            |problem| Failure::ServerError(Problem { reason: Reason::OrderRejected, ..problem })
+        }
     }
 }
 
@@ -183,12 +222,12 @@ impl Call<'_> {
         }
         // The order is not lost for want of its authorizations: the engine asks for them again.
         let bare = view::order(&mut order, None);
-        self.describe(order, true, None).await.or(Ok(Reply::Order(bare)))
+        self.describe(order, true, Vec::new(), None).await.or(Ok(Reply::Order(bare)))
     }
 
-    async fn read(&self, url: String, with_authorizations: bool) -> Outcome {
+    async fn read(&self, url: String, with_authorizations: bool, recorded: Vec<String>) -> Outcome {
         let (order, retry_after) = self.session.call(self.session.library.order(url)).await?;
-        self.describe(order, with_authorizations, retry_after).await
+        self.describe(order, with_authorizations, recorded, retry_after).await
     }
 
     async fn post_each(&self, urls: impl IntoIterator<Item = String>, payload: Value) -> Outcome {
@@ -198,14 +237,22 @@ impl Call<'_> {
         Ok(Reply::Done)
     }
 
-    async fn describe(&self, mut order: Order, with_authorizations: bool, retry_after: Option<Duration>) -> Outcome {
+    async fn describe(
+        &self,
+        mut order: Order,
+        with_authorizations: bool,
+        recorded: Vec<String>,
+        retry_after: Option<Duration>,
+    ) -> Outcome {
         let mut view = view::order(&mut order, retry_after);
-        let urls: Vec<String> =
+        let mut urls: Vec<String> =
             order.state().authorizations.iter().map(|authorization| authorization.url.clone()).collect();
         if urls.len() > MAX_NAMES || urls.iter().any(|url| url.len() > 2048) {
             return Err(self.session.signed.transport.odd("made an order with too many authorizations"));
         }
         if with_authorizations || view.status == OrderStatus::Invalid {
+            let unlisted: Vec<_> = recorded.into_iter().filter(|url| !urls.contains(url)).collect();
+            urls.extend(unlisted);
             view.authorizations = Some(self.authorizations(urls, view.status == OrderStatus::Invalid).await?);
         }
         if matches!(view.status, OrderStatus::Ready | OrderStatus::Valid) {
@@ -219,8 +266,8 @@ impl Call<'_> {
         let read = |url: String| async move {
             let document: Value = match signed.post(&url, None).await {
                 Ok(answer) => serde_json::from_slice(answer.body()).map_err(|_| signed.transport.garbled())?,
-                // Let's Encrypt answers so for one that has expired.
-                Err(Failure::Ca { status: 404, .. }) if ended => Value::Null,
+                // Let's Encrypt answers 404 for one that has expired, and Dogtag 500.
+                Err(Failure::Ca { status: 404, .. } | Failure::ServerError(_)) if ended => Value::Null,
                 Err(failure) => return Err(failure),
             };
             Ok(view::authorization(&url, &document))
@@ -237,10 +284,10 @@ impl Call<'_> {
 
     async fn finalize(&self, url: String, record: &ObjectKey, preconditions: &Preconditions) -> Outcome {
         let (content, key) = self.acme.records.next_key(record, preconditions).await?;
-        let request = keys::request(&key, &content.names)?;
+        let request = keys::request(&key, &content.names, self.spec.common_name == Some(true))?;
         let mut order = self.live_order(url).await?;
         let ((), retry_after) = self.session.call(order.finalize_csr(&request)).await?;
-        self.describe(order, false, retry_after).await
+        self.describe(order, false, Vec::new(), retry_after).await
     }
 
     async fn download(&self, url: String, record: &ObjectKey, preconditions: &Preconditions) -> Outcome {

@@ -18,7 +18,8 @@ pub async fn revoke(transport: &Transport, account: Option<&Signed>, pair: &KeyP
         )
     };
     let chain = pem::certificates(&pair.chain).ok_or_else(unusable)?;
-    let (url, payload) = (transport.endpoint("revokeCert"), json!({"certificate": base64url(&chain[0])}));
+    // Dogtag fails without a reason. 0 is "unspecified".
+    let (url, payload) = (transport.endpoint("revokeCert"), json!({"certificate": base64url(&chain[0]), "reason": 0}));
     if let Some(account) = account {
         match account.post(url, Some(&payload)).await {
             Err(Failure::Ca { error, .. })

@@ -14,8 +14,9 @@ use serde_json::Value;
 
 use super::signer::{AccountKey, base64url};
 use super::transport::{Answer, Transport};
-use super::view::{header, retry_after};
+use super::view::{self, header, retry_after};
 use crate::api::text;
+use crate::io::recent::Recent;
 use crate::model::{Account, Duration, Failure};
 
 /// Orders are kept. One for 100 of the longest names is a third of this.
@@ -30,6 +31,8 @@ pub struct Signed {
     pub transport: Arc<Transport>,
     pub key: AccountKey,
     pub account: Account,
+    /// By the order's URL. Entrust has left it out of later replies.
+    pub finalize_urls: Recent<String, String, 256>,
 }
 
 impl Signed {
@@ -118,9 +121,7 @@ impl HttpClient for Bridge {
             // The library adds it to the time unchecked, and a huge one would panic.
             answer.headers_mut().remove(http::header::RETRY_AFTER);
             _ = RETRY_AFTER.try_with(|last| last.set(asked));
-            if places_order {
-                echo_replaces(&mut answer, text(&jws["payload"]));
-            }
+            tidy_order(&signed, &url, &mut answer, text(&jws["payload"]));
             Ok(answer.map(Full::new).into())
         })
     }
@@ -136,17 +137,19 @@ fn usable(transport: &Transport, answer: Answer, is_new_order: bool) -> Result<A
     }
 }
 
-/// The library throws an order away if the CA does not echo `replaces`, though the order is sound.
-fn echo_replaces(answer: &mut Answer, payload: &str) {
-    let asked: Value = BASE64_URL_SAFE_NO_PAD
-        .decode(payload)
-        .ok()
-        .and_then(|json| serde_json::from_slice(&json).ok())
-        .unwrap_or_default();
-    if let (Some(replaces), Ok(Value::Object(mut order))) =
-        (asked.get("replaces"), serde_json::from_slice(answer.body()))
-    {
-        order.insert("replaces".to_owned(), replaces.clone());
-        *answer.body_mut() = Value::Object(order).to_string().into();
+/// Every reply that the library reads is an order, and it insists on more than CAs send.
+fn tidy_order(signed: &Signed, url: &str, answer: &mut Answer, payload: &str) {
+    let mut order = view::tidy_order(&serde_json::from_slice(answer.body()).unwrap_or_default());
+    let own_url = header(answer.headers(), http::header::LOCATION).unwrap_or(url).to_owned();
+    match text(&order["finalize"]) {
+        "" => order["finalize"] = signed.finalize_urls.find(&own_url).unwrap_or_default().into(),
+        given if given.len().max(own_url.len()) <= 512 => signed.finalize_urls.keep(own_url, given.to_owned()),
+        _ => {}
     }
+    // The library throws an order away if the CA does not echo `replaces`, though the order is sound.
+    let asked = BASE64_URL_SAFE_NO_PAD.decode(payload).unwrap_or_default();
+    if let Some(replaces) = serde_json::from_slice::<Value>(&asked).unwrap_or_default().get("replaces") {
+        order["replaces"] = replaces.clone();
+    }
+    *answer.body_mut() = order.to_string().into();
 }

@@ -8,8 +8,10 @@ use http::{Method, Request, Response};
 use parking_lot::Mutex;
 use rustls::CertificateError;
 use serde_json::Value;
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::pace::Pace;
 use super::signer::AccountKey;
 use super::view::{ca_error, date, header, retry_after};
 use crate::api::text;
@@ -39,6 +41,8 @@ pub struct Transport {
     host: String,
     metrics: Arc<Metrics>,
     nonces: Mutex<Vec<(String, Instant)>>,
+    nonce_arrived: Notify,
+    pace: Arc<Pace>,
     pub directory_url: String,
     pub directory: Value,
     pub clock_skew: Duration,
@@ -46,7 +50,13 @@ pub struct Transport {
 }
 
 impl Transport {
-    pub async fn open(net: &Net, issuer: &Issuer, spec: &IssuerSpec, metrics: Arc<Metrics>) -> Result<Self, Failure> {
+    pub async fn open(
+        net: &Net,
+        issuer: &Issuer,
+        spec: &IssuerSpec,
+        pace: Arc<Pace>,
+        metrics: Arc<Metrics>,
+    ) -> Result<Self, Failure> {
         let host = url::Url::parse(&spec.directory_url).map(|url| url.authority().to_owned()).unwrap_or_default();
         let http = net.http(ChosenBy::issuer(issuer.is_shared()), spec.ca_bundle.as_deref());
         let mut transport = Self {
@@ -55,6 +65,8 @@ impl Transport {
             host,
             metrics,
             nonces: Mutex::default(),
+            nonce_arrived: Notify::new(),
+            pace,
             directory_url: spec.directory_url.clone(),
             directory: Value::Null,
             clock_skew: Duration::ZERO,
@@ -118,9 +130,17 @@ impl Transport {
     }
 
     async fn nonce(&self) -> Result<String, Failure> {
-        let newest = || self.nonces.lock().pop();
-        if let Some((nonce, _)) = newest().filter(|(_, received)| received.elapsed() < NONCE_LIFE) {
-            return Ok(nonce);
+        let newest = || self.nonces.lock().pop().filter(|(_, received)| received.elapsed() < NONCE_LIFE);
+        let mut turn = std::pin::pin!(self.pace.wait_for_nonce());
+        // Every reply brings a nonce, so one often comes before the turn to ask for a new one.
+        loop {
+            if let Some((nonce, _)) = newest() {
+                return Ok(nonce);
+            }
+            tokio::select! {
+                () = &mut turn => break,
+                () = self.nonce_arrived.notified() => {}
+            }
         }
         let answer = self.exchange(Method::HEAD, self.endpoint("newNonce"), String::new()).await?;
         let nonce = header(answer.headers(), "replay-nonce").map(str::to_owned);
@@ -153,6 +173,7 @@ impl Transport {
             let surplus = nonces.len().saturating_sub(NONCES_KEPT);
             nonces.drain(..surplus);
             nonces.push((nonce.to_owned(), Instant::now()));
+            self.nonce_arrived.notify_one();
         }
         if answer.status().is_success() { Ok(answer) } else { Err(self.failure(&answer)) }
     }
@@ -167,6 +188,14 @@ impl Transport {
         match error {
             Some(error) if status < 500 && !overloaded && (status != 429 || error.kind == AcmeError::RateLimited) => {
                 Failure::Ca { status, error: Box::new(error), retry_after }
+            }
+            _ if status == 500 && !overloaded => {
+                let cause = format!("The CA at {} answers with status 500{words}", self.host);
+                Failure::ServerError(Problem::new(
+                    Reason::CAUnavailable,
+                    cause,
+                    "It is tried again by itself; see the CA's log or status page",
+                ))
             }
             _ if status == 429 => {
                 self.trouble(Reason::RateLimited, &format!("asks for fewer requests (status 429){words}"), retry_after)

@@ -33,6 +33,46 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     value.parse().map(seconds).ok().or_else(|| Some(http_date(value)?.since(their_now)))
 }
 
+/// Dogtag sends the problem document as a string of JSON, and others send only a sentence.
+fn problem_document(error: &Value) -> Option<Value> {
+    match error {
+        Value::Object(fields) if !fields.is_empty() => Some(error.clone()),
+        Value::String(words) if !words.trim().is_empty() => {
+            let inner = serde_json::from_str(words).ok().filter(Value::is_object);
+            Some(inner.unwrap_or_else(|| json!({"type": "error", "detail": words})))
+        }
+        _ => None,
+    }
+}
+
+/// Only the fields that we use, each in the form that RFC 8555 section 7.1.3 gives it. Only the status must be there.
+pub fn tidy_order(document: &Value) -> Value {
+    let words = |problem: &Value| json!({"type": text(&problem["type"]), "detail": text(&problem["detail"])});
+    let error = problem_document(&document["error"]).map(|problem| {
+        let subproblem = |sub: &Value| {
+            let mut one = words(sub);
+            one["identifier"] =
+                json!(sub["identifier"]["value"].as_str().map(|name| json!({"type": "dns", "value": name})));
+            one
+        };
+        let mut whole = words(&problem);
+        whole["subproblems"] = items(&problem["subproblems"]).iter().map(subproblem).collect();
+        whole
+    });
+    let status = status_of(document);
+    json!({
+        "status": if matches!(&*status, "expired" | "deactivated" | "revoked") { "invalid" } else { &status },
+        "authorizations": items(&document["authorizations"]).iter().filter_map(Value::as_str).collect::<Vec<_>>(),
+        "finalize": text(&document["finalize"]),
+        "certificate": document["certificate"].as_str().filter(|url| !url.is_empty()),
+        "error": error,
+    })
+}
+
+fn status_of(document: &Value) -> String {
+    text(&document["status"]).trim().to_ascii_lowercase()
+}
+
 pub fn ca_error(document: &Value) -> CaError {
     let one = |document: &Value| CaError {
         kind: printable(text(&document["type"]).rsplit(':').next().unwrap_or_default(), 60).as_str().into(),
@@ -99,30 +139,63 @@ pub fn authorization(url: &str, document: &Value) -> Authorization {
         let url = challenge["url"].as_str().filter(|url| url.len() <= 2048)?;
         Some(OfferedChallenge { url: url.to_owned(), token: printable(text(&challenge["token"]), 300) })
     };
+    let error = challenges.iter().find_map(|challenge| problem_document(&challenge["error"])).as_ref().map(ca_error);
     let prefix = if document["wildcard"] == true { "*." } else { "" };
     let name = printable(text(&document["identifier"]["value"]), 253).to_ascii_lowercase();
     Authorization {
         url: url.to_owned(),
         name: if name.starts_with("*.") { name } else { format!("{prefix}{name}") },
-        status: match text(&document["status"]) {
+        status: match &*status_of(document) {
+            "pending" if challenges.iter().any(|challenge| status_of(challenge) == "processing") => {
+                AuthorizationStatus::Validating
+            }
             // step-ca validates once, and leaves the authorization pending if that fails.
-            "pending"
-                if challenges
-                    .iter()
-                    .any(|challenge| challenge["status"] != "processing" && challenge["error"].is_object()) =>
-            {
-                AuthorizationStatus::Invalid
-            }
-            "pending" if challenges.iter().all(|challenge| challenge["status"] != "processing") => {
-                AuthorizationStatus::Pending
-            }
-            "pending" | "processing" => AuthorizationStatus::Validating,
+            "pending" if error.is_some() => AuthorizationStatus::Invalid,
+            "pending" => AuthorizationStatus::Pending,
+            "processing" => AuthorizationStatus::Validating,
             "valid" => AuthorizationStatus::Valid,
             "invalid" => AuthorizationStatus::Invalid,
             _ => AuthorizationStatus::Ended,
         },
         http01: offered("http-01"),
         dns01: offered("dns-01"),
-        error: challenges.iter().map(|challenge| &challenge["error"]).find(|error| error.is_object()).map(ca_error),
+        error,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_order_needs_only_a_status() {
+        let read = |document: &Value| serde_json::from_value::<library::OrderState>(tidy_order(document));
+        let odd = json!({"detail": 1, "status": "403", "subproblems": [{"identifier": {"type": "x"}}, null]});
+        for field in
+            ["authorizations", "finalize", "certificate", "error", "identifiers", "expires", "profile", "replaces"]
+        {
+            for value in [json!(null), json!(""), json!(0), json!([null]), json!({}), odd.clone()] {
+                assert!(read(&json!({"status": "Ready", field: value})).is_ok(), "{field}: {value}");
+            }
+        }
+        assert_eq!(read(&json!({"status": "expired"})).unwrap().status, library::OrderStatus::Invalid);
+        assert!(read(&json!({"finalize": "https://ca/1"})).is_err());
+    }
+
+    #[test]
+    fn a_challenges_error_is_read_in_every_form() {
+        use AuthorizationStatus::{Invalid, Pending, Validating};
+        let problem = json!({"type": "urn:ietf:params:acme:error:connection", "detail": "refused"});
+        for (case, status, error, want) in [
+            ("a problem document", "pending", problem.clone(), (Invalid, Some("refused"))),
+            ("one while the CA retries", "processing", problem.clone(), (Validating, Some("refused"))),
+            ("one in a string", "invalid", json!(problem.to_string()), (Invalid, Some("refused"))),
+            ("a bare sentence", "invalid", json!("refused"), (Invalid, Some("refused"))),
+            ("an empty document is none", "pending", json!({}), (Pending, None)),
+        ] {
+            let read =
+                authorization("", &json!({"status": "pending", "challenges": [{"status": status, "error": error}]}));
+            assert_eq!((read.status, read.error.as_ref().map(|error| &*error.detail)), want, "{case}");
+        }
     }
 }

@@ -99,6 +99,13 @@ impl Cluster {
         Collection { cluster: self, resource, namespace }
     }
 
+    pub async fn call_solver(&self, group: &str, solver: &str, request: &Value) -> ApiResult<Value> {
+        let payload = Resource::CHALLENGE_PAYLOAD.object(serde_json::json!({"request": request}));
+        let requests = kube::core::Request::new(format!("/apis/{group}/v1alpha1/{solver}"));
+        let request = requests.create(&PostParams::default(), payload.to_string().into());
+        self.at(Resource::CHALLENGE_PAYLOAD, "").send("create", request).await
+    }
+
     /// Read live each time, so that a changed credential takes effect at once.
     pub async fn secret_value(&self, namespace: &str, reference: &SecretRef) -> Result<String, Failure> {
         let missing = |cause: String, fix: &str| Failure::from(Problem::new(Reason::InvalidIssuer, cause, fix));

@@ -11,9 +11,9 @@ use reqsign_core::crypto::CryptoProvider;
 use reqsign_core::{Context, Error, HttpSend, ProvideCredential, SignRequest, SigningCredential};
 use tokio::sync::Mutex;
 
-use super::provider::{ProviderContext, refused, unavailable};
+use super::provider::{ProviderContext, read_identity_file, refused, unavailable};
 use crate::io::net::Http;
-use crate::model::{Failure, Problem, Reason, Route53};
+use crate::model::{Failure, Route53};
 
 const DEFAULT_REGION: &str = "us-east-1";
 
@@ -35,12 +35,10 @@ impl WebIdentities {
         if let Some(fresh) = self.0.lock().await.get(&key).filter(|credential| credential.is_valid()) {
             return Ok(fresh.clone());
         }
-        let token = tokio::fs::read_to_string(&token_file).await.map_err(|error| {
-            refused(format!("Cannot read the web identity token {token_file}: {error}"), "Check the pod's volume")
-        })?;
+        let token = read_identity_file(&token_file).await?;
         let mut provider = AssumeRoleWithWebIdentityCredentialProvider::new()
             .with_role_arn(&role)
-            .with_subject_token(token.trim())
+            .with_subject_token(&token)
             .with_role_session_name("route-acme".to_owned());
         if let Some(region) = &settings.region {
             provider = provider.with_region(region.clone()).with_regional_sts_endpoint();
@@ -86,13 +84,12 @@ impl Signer {
                 secret_access_key: context.secret(secret).await?,
                 ..Credential::default()
             },
-            (None, None) if context.access.shared => web_identities.assume(settings, http).await?,
             (None, None) => {
-                return Err(Failure::Refused(Problem::new(
-                    Reason::NotAllowed,
-                    "A namespace's own issuer may not use the controller's AWS identity",
+                context.require_shared(
+                    "the controller's AWS identity",
                     "Set accessKeyIDSecretRef and secretAccessKeySecretRef",
-                )));
+                )?;
+                web_identities.assume(settings, http).await?
             }
             _ => {
                 let fix = "Set both accessKeyIDSecretRef and secretAccessKeySecretRef";

@@ -3,15 +3,15 @@
 use std::net::{IpAddr, SocketAddr};
 
 use futures::future::join_all;
-use hickory_proto::op::{Message, ResponseCode};
+use hickory_proto::op::Message;
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 
-use super::provider::{out_of_reach, refused, unavailable};
-use super::rfc2136;
-use super::wire::{self, DNS_PORT, absolute};
+use super::provider::{ProviderContext, out_of_reach, refused, unavailable};
+use super::rfc2136::Primary;
+use super::wire::{self, DNS_PORT, absolute, ancestors, is_answer, shown};
 use crate::io::net::{ChosenBy, Net, NetError};
 use crate::model::text::quoted;
-use crate::model::{DnsAccess, Failure, TxtPlace};
+use crate::model::{Failure, TxtPlace};
 
 const MAX_DELEGATIONS: usize = 8;
 /// A tenant's zone could list any number of servers, and of addresses for each.
@@ -26,12 +26,12 @@ pub struct Lookup<'a> {
     /// The solver's own resolvers, if it names any.
     resolvers: Vec<SocketAddr>,
     /// The server that takes RFC 2136 updates. It knows its zones better than any resolver.
-    primary: Vec<SocketAddr>,
+    primary: Option<Primary<'a>>,
 }
 
 impl<'a> Lookup<'a> {
-    pub async fn new(net: &'a Net, access: &DnsAccess) -> Result<Self, Failure> {
-        let chosen_by = ChosenBy::issuer(access.shared);
+    pub async fn new(context: &ProviderContext<'a>) -> Result<Self, Failure> {
+        let (net, access, chosen_by) = (context.net, context.access, context.chosen_by());
         let resolver = |typed: &String| match parse_resolver(typed) {
             Some(address) if net.allows(address.ip(), chosen_by) => Ok(address),
             Some(address) => Err(out_of_reach(&format!("the resolver {}", address.ip()), &NetError::Denied)),
@@ -39,8 +39,8 @@ impl<'a> Lookup<'a> {
         };
         let resolvers = access.provider.resolvers.iter().take(MAX_SERVERS).map(resolver).collect::<Result<_, _>>()?;
         let primary = match &access.provider.rfc2136 {
-            Some(settings) => rfc2136::addresses(net, settings, chosen_by).await?,
-            None => Vec::new(),
+            Some(settings) => Some(Primary::open(context, settings).await?),
+            None => None,
         };
         Ok(Self { net, chosen_by, resolvers, primary })
     }
@@ -53,7 +53,11 @@ impl<'a> Lookup<'a> {
             match self.delegation(&name).await? {
                 Some(target) => name = target,
                 None => {
-                    return Ok(TxtPlace { name: plain(&name)?, zone: plain(&self.zone_of(&name).await?)? });
+                    return Ok(TxtPlace {
+                        name: plain(&name)?,
+                        zone: plain(&self.zone_of(&name).await?)?,
+                        servers: Vec::new(),
+                    });
                 }
             }
         }
@@ -97,16 +101,19 @@ impl<'a> Lookup<'a> {
 
     /// The servers that do not show `value`, each with a note if it gave no usable answer.
     pub async fn missing_on(&self, place: &TxtPlace, value: &str, port: Option<u16>) -> Result<Vec<String>, Failure> {
-        let name = absolute(&place.name)?;
+        let (name, port) = (absolute(&place.name)?, port.unwrap_or(DNS_PORT));
         let recurse = !self.resolvers.is_empty();
         let servers = if recurse {
             self.resolvers.iter().map(|address| (address.ip().to_string(), Ok(vec![*address]))).collect()
+        } else if place.servers.is_empty() {
+            self.authoritative_servers(&name, absolute(&place.zone)?, port).await?
         } else {
-            self.authoritative_servers(&name, absolute(&place.zone)?, port.unwrap_or(DNS_PORT)).await?
+            let hosts = place.servers.iter().map(|host| absolute(host)).collect::<Result<Vec<_>, _>>()?;
+            self.servers(hosts.iter().collect(), &[], port).await
         };
         let name = &name;
         let checks = servers.into_iter().map(|(server, addresses)| async move {
-            match shows(addresses, name, value, recurse).await {
+            match self.shows(addresses, name, value, recurse).await {
                 Ok(true) => None,
                 Ok(false) => Some(server),
                 Err(error) => Some(format!("{server} ({error})")),
@@ -126,10 +133,13 @@ impl<'a> Lookup<'a> {
             zone = self.zone_of(&zone.base_name()).await?;
             reply = self.ask(&zone, RecordType::NS).await?;
         }
-        let mut servers = self.servers(&reply.answers, &reply, port).await;
+        let mut servers = self.servers(name_servers(&reply.answers).collect(), &reply.additionals, port).await;
         for _ in 0..private_zones {
             match referral(&servers, name).await {
-                Some(referral) => servers = self.servers(&referral.authorities, &referral, port).await,
+                Some(referral) => {
+                    servers =
+                        self.servers(name_servers(&referral.authorities).collect(), &referral.additionals, port).await
+                }
                 None => break,
             }
         }
@@ -140,14 +150,19 @@ impl<'a> Lookup<'a> {
         Ok(servers)
     }
 
-    async fn servers(&self, records: &[Record], reply: &Message, port: u16) -> Vec<Server> {
+    async fn servers(&self, hosts: Vec<&Name>, glue: &[Record], port: u16) -> Vec<Server> {
         let socket = |ip: IpAddr| {
-            self.primary.iter().copied().find(|primary| primary.ip() == ip).unwrap_or(SocketAddr::new(ip, port))
+            self.primary
+                .iter()
+                .flat_map(|primary| &primary.addresses)
+                .copied()
+                .find(|primary| primary.ip() == ip)
+                .unwrap_or(SocketAddr::new(ip, port))
         };
         let mut lookups = Vec::new();
-        for host in name_servers(records).take(MAX_SERVERS) {
+        for host in hosts.into_iter().take(MAX_SERVERS) {
             lookups.push(async move {
-                let found = self.server_addresses(host, reply).await;
+                let found = self.server_addresses(host, glue).await;
                 (shown(host), found.map(|found| found.into_iter().take(MAX_ADDRESSES).map(socket).collect()))
             });
         }
@@ -155,18 +170,48 @@ impl<'a> Lookup<'a> {
     }
 
     /// The addresses that came with the NS records serve where the cluster's resolver does not know the zone.
-    async fn server_addresses(&self, host: &Name, reply: &Message) -> Result<Vec<IpAddr>, NetError> {
+    async fn server_addresses(&self, host: &Name, glue: &[Record]) -> Result<Vec<IpAddr>, NetError> {
         self.net.addresses(&host.to_ascii(), self.chosen_by).await.or_else(|error| {
-            let glue = reply.additionals.iter().filter(|record| record.name == *host);
+            let glue = glue.iter().filter(|record| record.name == *host);
             let glue = glue.filter_map(|record| record.data.ip_addr());
             let allowed: Vec<IpAddr> = glue.filter(|ip| self.net.allows(*ip, self.chosen_by)).collect();
             if allowed.is_empty() { Err(error) } else { Ok(allowed) }
         })
     }
 
+    /// Every address that answers must agree. One may be silent: many clusters have no route for IPv6.
+    async fn shows(&self, addresses: Addresses, name: &Name, value: &str, recurse: bool) -> Result<bool, NetError> {
+        let asked = addresses?.into_iter().map(|address| self.query(address, name, RecordType::TXT, recurse));
+        let mut has_value = Err(NetError::NoSuchName);
+        for reply in join_all(asked).await {
+            match reply {
+                Ok(reply) if !is_answer(&reply) => {
+                    return Err(NetError::Other(reply.response_code.to_string()));
+                }
+                Ok(reply) if has_text(&reply, name, value) => has_value = Ok(true),
+                Ok(_) => return Ok(false),
+                Err(error) => has_value = has_value.or(Err(error)),
+            }
+        }
+        has_value
+    }
+
+    async fn query(
+        &self,
+        server: SocketAddr,
+        name: &Name,
+        kind: RecordType,
+        recurse: bool,
+    ) -> Result<Message, NetError> {
+        match self.primary.as_ref().filter(|primary| primary.addresses.contains(&server)) {
+            Some(primary) => primary.query(server, name, kind, recurse).await,
+            None => wire::query(server, name, kind, recurse).await,
+        }
+    }
+
     async fn ask(&self, name: &Name, kind: RecordType) -> Result<Message, Failure> {
-        for server in &self.primary {
-            if let Ok(reply) = wire::query(*server, name, kind, false).await {
+        for server in self.primary.iter().flat_map(|primary| &primary.addresses) {
+            if let Ok(reply) = self.query(*server, name, kind, false).await {
                 if reply.authoritative && is_answer(&reply) {
                     return Ok(reply);
                 }
@@ -206,27 +251,6 @@ fn name_servers(records: &[Record]) -> impl Iterator<Item = &Name> {
     records.iter().filter_map(|record| if let RData::NS(host) = &record.data { Some(&host.0) } else { None })
 }
 
-/// Every address that answers must agree. One may be silent: many clusters have no route for IPv6.
-async fn shows(addresses: Addresses, name: &Name, value: &str, recurse: bool) -> Result<bool, NetError> {
-    let asked = addresses?.into_iter().map(|address| wire::query(address, name, RecordType::TXT, recurse));
-    let mut has_value = Err(NetError::NoSuchName);
-    for reply in join_all(asked).await {
-        match reply {
-            Ok(reply) if !is_answer(&reply) => {
-                return Err(NetError::Other(reply.response_code.to_string()));
-            }
-            Ok(reply) if has_text(&reply, name, value) => has_value = Ok(true),
-            Ok(_) => return Ok(false),
-            Err(error) => has_value = has_value.or(Err(error)),
-        }
-    }
-    has_value
-}
-
-fn is_answer(reply: &Message) -> bool {
-    matches!(reply.response_code, ResponseCode::NoError | ResponseCode::NXDomain)
-}
-
 fn data_at<'a>(reply: &'a Message, name: &'a Name) -> impl Iterator<Item = &'a RData> {
     reply.answers.iter().filter(move |record| record.name == *name).map(|record| &record.data)
 }
@@ -239,17 +263,8 @@ fn has_text(reply: &Message, name: &Name, value: &str) -> bool {
     data_at(reply, name).any(|data| matches!(data, RData::TXT(text) if text.txt_data.concat() == value.as_bytes()))
 }
 
-/// The name itself, then each parent short of the root.
-fn ancestors(name: &Name) -> impl Iterator<Item = Name> + use<> {
-    std::iter::successors(Some(name.clone()), |name| Some(name.base_name())).take_while(|name| name.iter().len() > 0)
-}
-
 fn parse_resolver(typed: &str) -> Option<SocketAddr> {
     typed.parse().ok().or_else(|| Some(SocketAddr::new(typed.parse().ok()?, DNS_PORT)))
-}
-
-fn shown(name: &Name) -> String {
-    name.to_lowercase().to_ascii().trim_end_matches('.').to_owned()
 }
 
 /// A CNAME may point at any bytes, which providers' APIs each escape in their own way.

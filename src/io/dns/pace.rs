@@ -1,12 +1,15 @@
 //! Staying within a provider's rate limit.
 
 use bytes::Bytes;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, StatusCode};
+use serde_json::Value;
 use url::Url;
 
-use super::provider::{ProviderContext, out_of_reach, refused};
+use super::provider::{ProviderContext, out_of_reach, refused, unavailable};
 use crate::io::concurrency::{Permit, Semaphores};
 use crate::io::net::Http;
-use crate::model::{DnsAccess, Duration, Failure, millis};
+use crate::model::{DnsAccess, Duration, Failure, Problem, Reason, millis, minutes, seconds};
 
 /// Route 53 allows five requests a second, and Cloudflare four on average.
 const REQUEST_GAP: Duration = millis(250);
@@ -52,7 +55,9 @@ impl PacedApi {
         body: String,
     ) -> Result<http::Request<Bytes>, Failure> {
         let mut url = self.endpoint.clone();
-        url.set_path(&format!("{}/{path}", self.endpoint.path().trim_end_matches('/')));
+        if !path.is_empty() {
+            url.set_path(&format!("{}/{path}", self.endpoint.path().trim_end_matches('/')));
+        }
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }
@@ -66,12 +71,44 @@ impl PacedApi {
         response.map_err(|error| out_of_reach(self.service, &error))
     }
 
+    /// For an API that speaks JSON. Throttling and a server's error are failures; any other status is the caller's.
+    pub async fn send_json(&self, mut request: http::Request<Bytes>) -> Result<(StatusCode, Value), Failure> {
+        request.headers_mut().entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+        let response = self.send(request).await?;
+        let (status, body) = (response.status(), response.body());
+        if status == StatusCode::TOO_MANY_REQUESTS {
+            let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+            return Err(self.throttled(asked.map(seconds)));
+        } else if status.is_server_error() {
+            return Err(unavailable(format!("{} answered HTTP {}", self.service, status.as_u16()), ""));
+        }
+        let document = if body.is_empty() { Ok(Value::Null) } else { serde_json::from_slice(body) };
+        Ok((status, document.map_err(|_| self.unintelligible(status))?))
+    }
+
+    pub fn throttled(&self, retry_after: Option<Duration>) -> Failure {
+        let problem = Problem::new(
+            Reason::DNSUpdateFailed,
+            format!("{} is throttling this account's requests", self.service),
+            "",
+        );
+        Failure::Unavailable { problem, retry_after: retry_after.map(|wait| wait.min(minutes(5))) }
+    }
+
     /// Says nothing of the body: a tenant's endpoint may be any server that the controller can reach.
     pub fn unintelligible(&self, status: http::StatusCode) -> Failure {
         let cause =
             format!("The endpoint for {} answered HTTP {}, but not as its API does", self.service, status.as_u16());
         refused(cause, "Check the issuer's endpoint, and any proxy on the way")
     }
+}
+
+/// A header's value that no log will show.
+pub fn credential(text: &str, what: &str) -> Result<HeaderValue, Failure> {
+    let unusable = |_| refused(format!("The {what} has a control character in it"), "Store it alone, on one line");
+    let mut value = HeaderValue::try_from(text).map_err(unusable)?;
+    value.set_sensitive(true);
+    Ok(value)
 }
 
 #[cfg(test)]

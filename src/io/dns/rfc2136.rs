@@ -10,7 +10,7 @@ use hickory_proto::rr::rdata::tsig::{self, TsigError};
 use hickory_proto::rr::{Name, RData, Record, RecordSet, RecordType, TSigVerifier, TSigner};
 
 use super::provider::{Provider, ProviderContext, TTL, out_of_reach, refused, unavailable};
-use super::wire::{self, Answer, DNS_PORT, absolute};
+use super::wire::{self, Answer, DNS_PORT, absolute, is_answer};
 use crate::io::net::{ChosenBy, Net, NetError};
 use crate::model::text::quoted;
 use crate::model::{Failure, Rfc2136, TsigAlgorithm, TxtPlace};
@@ -20,7 +20,7 @@ const FUDGE_SECONDS: u16 = 300;
 
 pub struct Primary<'a> {
     settings: &'a Rfc2136,
-    addresses: Vec<SocketAddr>,
+    pub addresses: Vec<SocketAddr>,
     signer: TSigner,
 }
 
@@ -43,10 +43,23 @@ impl<'a> Primary<'a> {
         Ok(Self { settings, signer, addresses: addresses(context.net, settings, context.chosen_by()).await? })
     }
 
+    /// Signed, since BIND can choose a view by the key. Unsigned if the key may only update.
+    pub async fn query(
+        &self,
+        server: SocketAddr,
+        name: &Name,
+        kind: RecordType,
+        recurse: bool,
+    ) -> Result<Message, NetError> {
+        let mut question = wire::question(name, kind, recurse);
+        question.finalize(&self.signer, unix_now()).map_err(|error| NetError::Other(error.to_string()))?;
+        let reply = wire::exchange(server, &question).await?.message;
+        if is_answer(&reply) { Ok(reply) } else { wire::query(server, name, kind, recurse).await }
+    }
+
     async fn send(&self, mut update: Message, zone: &str) -> Result<(), Failure> {
-        let now = jiff::Timestamp::now().as_second().unsigned_abs();
         let verifier = update
-            .finalize(&self.signer, now)
+            .finalize(&self.signer, unix_now())
             .map_err(|error| refused(format!("Cannot sign the update: {error}"), "Check the TSIG key"))?;
         let mut trouble = NetError::NoSuchName;
         for address in &self.addresses {
@@ -99,22 +112,26 @@ impl<'a> Primary<'a> {
 
 impl Provider for Primary<'_> {
     /// An update with nothing in it passes the server's checks of key and zone, and changes nothing.
-    async fn confirm(&self, place: &TxtPlace) -> Result<String, Failure> {
+    async fn confirm(&self, place: &TxtPlace) -> Result<TxtPlace, Failure> {
         let mut empty = Message::query();
         empty.metadata.op_code = OpCode::Update;
         empty.add_query(Query::query(absolute(&place.zone)?, RecordType::SOA));
-        self.send(empty, &place.zone).await.map(|()| place.zone.clone())
+        self.send(empty, &place.zone).await.map(|()| place.clone())
     }
 
-    async fn add(&self, place: &TxtPlace, value: &str) -> Result<(), Failure> {
+    async fn add(&self, place: &TxtPlace, value: &str) -> Result<Option<String>, Failure> {
         let (record, zone) = record_in_zone(place, value)?;
-        self.send(update_message::append(record, zone, false, false), &place.zone).await
+        self.send(update_message::append(record, zone, false, false), &place.zone).await.map(|()| None)
     }
 
     async fn remove(&self, place: &TxtPlace, value: &str) -> Result<(), Failure> {
         let (record, zone) = record_in_zone(place, value)?;
         self.send(update_message::delete_by_rdata(record, zone, false), &place.zone).await
     }
+}
+
+fn unix_now() -> u64 {
+    crate::io::now().unix_seconds().unsigned_abs()
 }
 
 fn record_in_zone(place: &TxtPlace, value: &str) -> Result<(RecordSet, Name), Failure> {
@@ -128,7 +145,7 @@ fn record_in_zone(place: &TxtPlace, value: &str) -> Result<(RecordSet, Name), Fa
     Ok((Record::from_rdata(name, TTL, RData::TXT(text)).into(), zone))
 }
 
-pub async fn addresses(net: &Net, settings: &Rfc2136, chosen_by: ChosenBy) -> Result<Vec<SocketAddr>, Failure> {
+async fn addresses(net: &Net, settings: &Rfc2136, chosen_by: ChosenBy) -> Result<Vec<SocketAddr>, Failure> {
     let (host, port) = host_and_port(&settings.nameserver).ok_or_else(|| {
         refused(format!("The name server {} has a bad port", quoted(&settings.nameserver)), "Write it as HOST:PORT")
     })?;

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::aws::{Signer, WebIdentities};
 use super::pace::PacedApi;
-use super::provider::{Provider, ProviderContext, TTL, no_such_zone, path_segment, refused, unavailable};
+use super::provider::{
+    ATTEMPTS, MAX_PAGES, Provider, ProviderContext, TTL, no_such_zone, path_segment, refused, unavailable,
+};
 use crate::model::{Failure, Route53, TxtPlace, doubling, millis, seconds};
 
 const SERVICE: &str = "Route 53";
 const ENDPOINT: &str = "https://route53.amazonaws.com";
 const VERSION: &str = "2013-04-01";
-const ATTEMPTS: u32 = 4;
-const MAX_PAGES: usize = 20;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -107,6 +107,19 @@ struct ErrorDetail {
     code: String,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct ChangeReply {
+    change_info: ChangeInfo,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct ChangeInfo {
+    id: String,
+    status: String,
+}
+
 /// The reply's body, or the code of the API's refusal.
 type ApiReply = Result<String, String>;
 
@@ -188,14 +201,18 @@ impl<'a> Route53Api<'a> {
     }
 
     /// A batch that deletes the old set and creates the new one fails whole if another writer came between.
-    async fn change(&self, place: &TxtPlace, plan: impl Fn(&[RecordSet]) -> Vec<Change>) -> Result<(), Failure> {
+    async fn change(
+        &self,
+        place: &TxtPlace,
+        plan: impl Fn(&[RecordSet]) -> Vec<Change>,
+    ) -> Result<Option<String>, Failure> {
         let (_, path) = self.public_zone(place).await?;
         let mut rejected_for = None;
         for _ in 0..ATTEMPTS {
             let sets = self.texts(&path, &place.name).await?;
             let mut changes = plan(&sets);
             if changes.is_empty() {
-                return Ok(());
+                return Ok(None);
             }
             // Nobody came between, so the server cannot swap: moto will not bring an earlier set back.
             if rejected_for.as_ref() == Some(&sets) && matches!(changes[..], [_, Change { action: "CREATE", .. }]) {
@@ -204,7 +221,7 @@ impl<'a> Route53Api<'a> {
             }
             rejected_for = Some(sets);
             match self.call(Method::POST, &path, &[], batch(&changes)?).await? {
-                Ok(_) => return Ok(()),
+                Ok(reply) => return Ok(pending_change(&reply)),
                 Err(code) if matches!(code.as_str(), "InvalidChangeBatch" | "InvalidInput") => {}
                 Err(code) => return Err(refusal(&code)),
             }
@@ -255,18 +272,31 @@ impl<'a> Route53Api<'a> {
 }
 
 impl Provider for Route53Api<'_> {
-    async fn confirm(&self, place: &TxtPlace) -> Result<String, Failure> {
+    async fn confirm(&self, place: &TxtPlace) -> Result<TxtPlace, Failure> {
         let (zone, path) = self.public_zone(place).await?;
-        self.texts(&path, &place.name).await.map(|_| zone)
+        self.texts(&path, &place.name).await.map(|_| TxtPlace { zone, ..place.clone() })
     }
 
-    async fn add(&self, place: &TxtPlace, value: &str) -> Result<(), Failure> {
+    async fn add(&self, place: &TxtPlace, value: &str) -> Result<Option<String>, Failure> {
         self.change(place, |sets| adding(sets, &place.name, value)).await
     }
 
-    async fn remove(&self, place: &TxtPlace, value: &str) -> Result<(), Failure> {
-        self.change(place, |sets| removing(sets, value)).await
+    /// Without the right to ask, what the name servers show has to do.
+    async fn is_pending(&self, change: &str) -> Result<bool, Failure> {
+        let reply = self.call(Method::GET, &format!("change/{change}"), &[], String::new()).await?;
+        Ok(reply.is_ok_and(|reply| pending_change(&reply).is_some()))
     }
+
+    async fn remove(&self, place: &TxtPlace, value: &str) -> Result<(), Failure> {
+        self.change(place, |sets| removing(sets, value)).await.map(drop)
+    }
+}
+
+/// The change's ID, unless it is INSYNC.
+fn pending_change(reply: &str) -> Option<String> {
+    let ChangeInfo { id, status } = quick_xml::de::from_str::<ChangeReply>(reply).ok()?.change_info;
+    let id = path_segment(id.trim_start_matches("/change/"), "change's ID").ok()?;
+    (status == "PENDING").then(|| id.to_owned())
 }
 
 fn adding(sets: &[RecordSet], name: &str, value: &str) -> Vec<Change> {

@@ -5,7 +5,7 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use hickory_proto::op::{Message, MessageType, Query};
+use hickory_proto::op::{Message, MessageType, Query, ResponseCode};
 use hickory_proto::rr::{Name, RecordType};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
@@ -33,11 +33,28 @@ pub fn absolute(name: &str) -> Result<Name, Failure> {
     })
 }
 
-pub async fn query(server: SocketAddr, name: &Name, kind: RecordType, recurse: bool) -> Result<Message, NetError> {
+pub fn shown(name: &Name) -> String {
+    name.to_lowercase().to_ascii().trim_end_matches('.').to_owned()
+}
+
+/// The name itself, then each parent short of the root.
+pub fn ancestors(name: &Name) -> impl Iterator<Item = Name> + use<> {
+    std::iter::successors(Some(name.clone()), |name| Some(name.base_name())).take_while(|name| name.iter().len() > 0)
+}
+
+pub fn is_answer(reply: &Message) -> bool {
+    matches!(reply.response_code, ResponseCode::NoError | ResponseCode::NXDomain)
+}
+
+pub fn question(name: &Name, kind: RecordType, recurse: bool) -> Message {
     let mut question = Message::query();
     question.metadata.recursion_desired = recurse;
     question.add_query(Query::query(name.clone(), kind));
-    Ok(exchange(server, &question).await?.message)
+    question
+}
+
+pub async fn query(server: SocketAddr, name: &Name, kind: RecordType, recurse: bool) -> Result<Message, NetError> {
+    Ok(exchange(server, &question(name, kind, recurse)).await?.message)
 }
 
 /// By UDP, then by TCP if that gave no whole answer. The request must be safe to repeat.

@@ -1,6 +1,7 @@
 //! Every connection but the API server's: names, the address guard, the proxy and trusted roots.
 
 mod guard;
+mod names;
 mod roots;
 mod trust;
 
@@ -12,8 +13,10 @@ use std::{fmt, io};
 
 use anyhow::Context;
 use bytes::{Bytes, BytesMut};
+use hickory_proto::op::ResponseCode;
 use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolveHosts, ResolverConfig};
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
+use hickory_resolver::net::{DnsError, NetError as ResolveError};
 use hickory_resolver::{Resolver, TokioResolver};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
@@ -51,6 +54,7 @@ impl ChosenBy {
 #[derive(Clone, Debug, PartialEq)]
 pub enum NetError {
     NoSuchName,
+    ServFail,
     Denied,
     Untrusted(rustls::CertificateError),
     TooLarge,
@@ -61,6 +65,7 @@ impl fmt::Display for NetError {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoSuchName => out.write_str("no such name in DNS"),
+            Self::ServFail => out.write_str("DNS answers SERVFAIL for it"),
             Self::Denied => out.write_str("its address is within --deny-cidr"),
             Self::TooLarge => write!(out, "the reply is larger than {} KiB", MAX_REPLY / 1024),
             Self::Untrusted(why) => write!(out, "its TLS certificate is not trusted: {why}"),
@@ -101,6 +106,7 @@ impl From<reqwest::Error> for NetError {
 pub struct Net {
     resolver: TokioResolver,
     nameservers: Arc<[SocketAddr]>,
+    service_domain: Option<Arc<str>>,
     guard: Arc<AddressGuard>,
     proxies: Arc<Matcher>,
     trust_bundle: Option<PathBuf>,
@@ -124,6 +130,8 @@ impl Net {
             SocketAddr::new(server.ip, server.connections.first().map_or(53, |connection| connection.port))
         });
         let nameservers = addresses.collect();
+        let mut search = config.search().iter().map(|domain| format!("{}.", domain.to_ascii().trim_end_matches('.')));
+        let service_domain = search.find(|domain| domain.starts_with("svc.")).map(Into::into);
         let mut builder = Resolver::builder_with_config(config, TokioRuntimeProvider::default());
         let options = builder.options_mut();
         options.ip_strategy = LookupIpStrategy::Ipv4AndIpv6;
@@ -136,8 +144,9 @@ impl Net {
         Ok(Self {
             resolver: builder.build()?,
             nameservers,
+            service_domain,
             guard: Arc::new(guard),
-            proxies: Arc::new(Matcher::from_env()),
+            proxies: Arc::new(names::proxies_from_environment()),
             trust_bundle,
         })
     }
@@ -159,11 +168,12 @@ impl Net {
         if let Ok(literal) = host.trim_matches(['[', ']']).parse() {
             return Ok(vec![literal]);
         }
-        // A wildcard record in a search domain must not capture a CA's name.
-        let looks_public = host.contains('.') && !host.ends_with('.') && !host.ends_with(".svc");
-        for name in looks_public.then(|| format!("{host}.")).iter().map(String::as_str).chain([host]) {
+        for name in names::candidates(host, self.service_domain.as_deref()) {
             match self.resolver.lookup_ip(name).await {
                 Ok(answer) if answer.iter().next().is_some() => return Ok(answer.iter().collect()),
+                Err(ResolveError::Dns(DnsError::ResponseCode(ResponseCode::ServFail))) => {
+                    return Err(NetError::ServFail);
+                }
                 Err(error) if !error.is_no_records_found() => {
                     return Err(NetError::Other(format!("DNS failed: {}", with_causes(&error))));
                 }
@@ -171,6 +181,12 @@ impl Net {
             }
         }
         Err(NetError::NoSuchName)
+    }
+
+    /// Whether the resolver knows anything of the host's top-level domain. One with no way out fails for every name.
+    pub async fn resolves_beyond(&self, host: &str) -> bool {
+        let top = host.trim_end_matches('.').rsplit('.').next().unwrap_or_default();
+        self.resolver.soa_lookup(format!("{top}.")).await.map_or_else(|error| error.is_no_records_found(), |_| true)
     }
 
     /// The addresses of a name or an IP literal that may be dialled. Never empty.

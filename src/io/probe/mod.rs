@@ -102,6 +102,9 @@ impl Prober {
         let mut addresses = match found {
             Ok(addresses) => addresses,
             Err(NetError::NoSuchName) => return (Vec::new(), Observation::NoSuchName),
+            Err(NetError::ServFail) if self.fetcher.net.resolves_beyond(&probe.host).await => {
+                return (Vec::new(), Observation::ServFail);
+            }
             Err(error) => return (Vec::new(), Observation::Unreachable(error.to_string())),
         };
         // Sorted with IPv4 first; keep some of each family.

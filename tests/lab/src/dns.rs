@@ -1,6 +1,6 @@
 //! Two name servers: what the world and the CA see, and what the cluster sees.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -99,7 +99,14 @@ impl View {
     }
 
     pub fn restore(&self, name: &str) {
-        lock(&self.zones).records.remove(&name.to_lowercase());
+        let mut zones = lock(&self.zones);
+        zones.records.remove(&name.to_lowercase());
+        zones.failing.remove(name);
+    }
+
+    /// Answers SERVFAIL for `zone` and all below it, as broken DNSSEC does, until `restore`.
+    pub fn fail(&self, zone: &str) {
+        lock(&self.zones).failing.insert(zone.into());
     }
 
     pub(crate) fn resolver(&self) -> Resolver {
@@ -126,6 +133,7 @@ impl Resolver {
 struct Zones {
     records: HashMap<String, Vec<RData>>,
     delegations: HashMap<String, SocketAddr>,
+    failing: HashSet<String>,
 }
 
 impl Zones {
@@ -138,6 +146,9 @@ impl Zones {
 
     /// Follows aliases, as a recursive resolver does. Nothing may be cached, so every TTL is 0.
     fn look_up(&self, mut name: Name, wanted: RecordType) -> (Vec<Record>, ResponseCode) {
+        if ancestors(&relative(&name)).any(|zone| self.failing.contains(zone)) {
+            return (Vec::new(), ResponseCode::ServFail);
+        }
         let mut answers = Vec::new();
         for _ in 0..MAX_ALIASES {
             match self.records_of(&name) {
@@ -165,7 +176,8 @@ async fn respond(zones: &Mutex<Zones>, packet: &[u8]) -> Option<Vec<u8>> {
     let request = Message::from_vec(packet).ok()?;
     let query = request.queries.first()?;
     let (answers, code) = lock(zones).look_up(query.name.clone(), query.query_type);
-    let delegate = lock(zones).delegate_for(&query.name).filter(|_| answers.is_empty());
+    let delegate =
+        lock(zones).delegate_for(&query.name).filter(|_| answers.is_empty() && code != ResponseCode::ServFail);
     if let Some(server) = delegate {
         return ask_delegate(zones, server, &request).await?.to_vec().ok();
     }

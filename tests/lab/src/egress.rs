@@ -7,7 +7,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use crate::Lab;
-use crate::base::addresses::unprivileged;
+use crate::base::addresses::{HTTP_PORT, unprivileged};
 use crate::base::runtime::lock;
 use crate::base::server::Server;
 use crate::dns::Resolver;
@@ -16,7 +16,7 @@ pub struct EgressProxy {
     /// For `HTTP_PROXY` and `HTTPS_PROXY`.
     pub url: String,
     requests: Arc<Mutex<Vec<String>>>,
-    _server: Server,
+    pub(crate) server: Server,
 }
 
 impl Lab {
@@ -27,7 +27,7 @@ impl Lab {
         let server = Server::tcp((self.block.fresh(), unprivileged(3128)), move |stream| {
             relay(stream, resolver.clone(), log.clone())
         });
-        EgressProxy { url: format!("http://{}", server.address), requests, _server: server }
+        EgressProxy { url: format!("http://{}", server.address), requests, server }
     }
 }
 
@@ -48,9 +48,10 @@ async fn relay(client: TcpStream, resolver: Resolver, log: Arc<Mutex<Vec<String>
 
     let target = head.split(' ').nth(1)?;
     let authority = target.trim_start_matches("http://").split('/').next()?;
-    let (host, port) = authority.split_once(':')?;
+    let (host, port) =
+        authority.split_once(':').map_or((authority, Some(HTTP_PORT)), |(host, port)| (host, port.parse().ok()));
     let address = host.parse().ok().or_else(|| resolver.resolve(host)).filter(Ipv4Addr::is_loopback);
-    let server = async { TcpStream::connect(SocketAddr::from((address?, port.parse().ok()?))).await.ok() };
+    let server = async { TcpStream::connect(SocketAddr::from((address?, port?))).await.ok() };
     let Some(mut server) = server.await else {
         return client.write_all(b"HTTP/1.1 502 Bad Gateway\r\ncontent-length: 0\r\n\r\n").await.ok();
     };

@@ -173,6 +173,21 @@ impl Lab {
         ca
     }
 
+    /// Another CA, which is the real step-ca.
+    pub fn add_step_ca(&self) -> Arc<Ca> {
+        let proxy = self.egress_proxy();
+        let ca = Arc::new(Ca::start_step_ca(
+            self.block.fresh(),
+            self.dns.public.address,
+            &proxy.url,
+            &self.cluster.authority,
+            &self.scratch,
+        ));
+        lock(&self.servers).push(proxy.server);
+        lock(&self.more_cas).push(ca.clone());
+        ca
+    }
+
     pub fn cas(&self) -> Vec<Arc<Ca>> {
         [self.ca.clone()].into_iter().chain(lock(&self.more_cas).clone()).collect()
     }

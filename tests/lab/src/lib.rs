@@ -42,7 +42,7 @@ pub use base::json::Json;
 pub use base::pki::{Authority, Certificate, Identity};
 pub use base::server::Reply;
 pub use base::wait::{assert_says, eventually, let_a_second_pass, now, promptly, secs, throughout, within};
-pub use ca::{Ca, CaOptions, CaRequest, Exchange, Step};
+pub use ca::{Ca, CaOptions, CaRequest, Exchange, Personality, Step};
 pub use cluster::{Cluster, Kube, User};
 pub use controller::Controller;
 pub use dns::Dns;

@@ -92,6 +92,7 @@ fn set_up(world: &mut World) {
             validation_takes: world.up_to(seconds(2)),
             issuing_takes: world.up_to(seconds(2)),
             backdates: hours(world.rng.u64(0..2)),
+            refuses_ecdsa: None,
             ari_interval: world.chance(70).then_some(hours(1)),
             refuses_replaces: world.chance(30),
             profiles: vec![edits::PROFILE],

@@ -19,6 +19,8 @@ pub struct CaBehaviour {
     pub ari_interval: Option<Duration>,
     pub refuses_replaces: bool,
     pub profiles: Vec<&'static str>,
+    /// Its answer to a finalize with any other key than RSA.
+    pub refuses_ecdsa: Option<Failure>,
 }
 
 pub struct CaAuthorization {
@@ -297,6 +299,10 @@ impl Ca {
     ) -> Result<OrderView, Failure> {
         if self.status(index, now) != OrderStatus::Ready {
             return Err(refusal(403, AcmeError::OrderNotReady, "the order is not ready"));
+        } else if let Some(refusal) =
+            self.behaviour.refuses_ecdsa.clone().filter(|_| !key_algorithm.is_some_and(KeyAlgorithm::is_rsa))
+        {
+            return Err(refusal);
         }
         let order = &mut self.orders[index];
         let (serial, lifetime) = (format!("{:x}{:06x}", self.serial_prefix, self.issued.len()), lifetime(&order.names));

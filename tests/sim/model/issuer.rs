@@ -19,13 +19,22 @@ pub struct NewIssuer {
     profile: Option<String>,
     is_broken: bool,
     contacts: Vec<String>,
+    fallback: Option<FallbackSpec>,
 }
 
 impl NewIssuer {
     /// A shared ConfigMap issuer for the live CA, with an account of its own.
     pub fn named(name: &str) -> Self {
         let key = ObjectKey::new(Role::CONFIG_MAP_ISSUER, INSTALL, name);
-        Self { key, ca: LIVE.to_owned(), priority: 0, profile: None, is_broken: false, contacts: Vec::new() }
+        Self {
+            key,
+            ca: LIVE.to_owned(),
+            priority: 0,
+            profile: None,
+            is_broken: false,
+            contacts: Vec::new(),
+            fallback: None,
+        }
     }
 
     pub fn ca(self, name: &str) -> Self {
@@ -42,6 +51,10 @@ impl NewIssuer {
 
     pub fn contact(self, number: u64) -> Self {
         Self { contacts: vec![format!("mailto:{number}@shop.test")], ..self }
+    }
+
+    pub fn fallback(self, issuer: &str) -> Self {
+        Self { fallback: Some(FallbackSpec { issuer: issuer.into(), after: None }), ..self }
     }
 
     /// It has `directoryURI` for `directoryURL`.
@@ -75,7 +88,14 @@ impl NewIssuer {
         };
         let solvers = vec![Solver { http01: Some(Empty {}), ..Solver::default() }, by_dns];
         let (directory_url, profile) = (directory_of(&self.ca), self.profile.clone());
-        Ok(IssuerSpec { directory_url, profile, solvers, contacts: self.contacts.clone(), ..IssuerSpec::default() })
+        Ok(IssuerSpec {
+            directory_url,
+            profile,
+            solvers,
+            contacts: self.contacts.clone(),
+            fallback: self.fallback.clone(),
+            ..IssuerSpec::default()
+        })
     }
 }
 

@@ -16,6 +16,8 @@ pub struct Network {
     pub unresolvable: BTreeSet<String>,
     /// These resolve for a CA, but not inside the cluster.
     pub unresolvable_inside: BTreeSet<String>,
+    /// The CA that a CAA record above every host names.
+    pub caa: Option<&'static str>,
     pub txt: BTreeSet<String>,
     /// TXT values are stored but never show.
     pub dns_lags: bool,
@@ -29,11 +31,18 @@ pub struct Network {
 impl World {
     pub(super) fn on_dns(&mut self, effect: DnsEffect) -> Outcome {
         let (network, facts) = (&mut self.network, &mut self.cluster.facts);
-        if network.dns_refuses_updates {
+        if network.dns_refuses_updates && !matches!(effect, DnsEffect::ReadCaa(_)) {
             return Err(Problem::new(Reason::DNSUpdateFailed, "It refuses", "").into());
         }
         match effect {
-            DnsEffect::Locate { name, .. } => return Ok(Reply::Located(TxtPlace { name, zone: "test".into() })),
+            DnsEffect::Locate { name, .. } => {
+                return Ok(Reply::Located(TxtPlace { name, zone: "test".into(), servers: Vec::new() }));
+            }
+            DnsEffect::ReadCaa(_) => {
+                let records =
+                    network.caa.iter().map(|ca| CaaRecord { tag: "issue".into(), value: (*ca).into() }).collect();
+                return Ok(Reply::Caa(CaaSet { at: "test".into(), records }));
+            }
             DnsEffect::Check(txt) => {
                 let shows = network.txt.contains(&txt.value) && !network.dns_lags;
                 return Ok(Reply::TxtMissingOn(if shows { Vec::new() } else { vec!["ns".into()] }));

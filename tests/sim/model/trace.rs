@@ -40,6 +40,7 @@ pub fn describe(effect: &Effect) -> String {
             DnsEffect::Add(txt) => format!("add TXT {:.8}", txt.value),
             DnsEffect::Check(txt) => format!("check TXT {:.8}", txt.value),
             DnsEffect::Remove(txt) => format!("remove TXT {:.8}", txt.value),
+            DnsEffect::ReadCaa(query) => format!("read CAA of {}", query.name),
         },
         Effect::ProbeServed(probe) => format!("served check of {}", probe.sites[0].host),
         Effect::VerifyChain(wanted) => format!("verify the chain in {}", wanted.place),

@@ -5,8 +5,9 @@ use std::ops::ControlFlow::{Break, Continue};
 use super::phase::Phase;
 use super::state::Attempt;
 use super::{Snapshot, State};
-use crate::engine::policy::backoff::{self, Cost, OrderFailure};
+use crate::engine::policy::backoff::{self, Cost, KeyBlame, OrderFailure};
 use crate::engine::policy::gates::CERTIFICATES_A_WEEK;
+use crate::engine::policy::key_type;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::Metric;
 use crate::engine::wait::{Flow, Wait};
@@ -59,9 +60,9 @@ pub fn store_failure(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: 
     let Phase::Failed(failed) = &state.phase else { return Continue(()) };
     let (before, order) = (snapshot.record.backoff.as_deref(), snapshot.record.order.as_deref());
     let stored = before.is_some_and(|backoff| backoff.at == failed.failure.at);
-    if stored && let Ok(chosen) = snapshot.choose_issuer() {
+    if stored && let Ok(request) = snapshot.request() {
         let metric = if matches!(failed.failure.cost, Cost::Limit(..)) { Metric::RateLimited } else { Metric::Failed };
-        ctx.shared.metrics.push(metric(chosen.issuer.key.clone()));
+        ctx.shared.metrics.push(metric(request.issuer.key.clone()));
     }
     if stored && failed.keeps_order {
         state.phase.end_failure(true);
@@ -74,8 +75,14 @@ pub fn store_failure(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: 
         return Continue(());
     }
     let request = order.map(|order| &order.request).or(state.phase.placement().map(|placement| &placement.request));
-    let backoff = backoff::after(&failed.failure, request.cloned().unwrap_or_default(), before, &ctx.cache.config);
-    if order.is_none() {
+    let (request, is_recorded, mut failure) =
+        (request.cloned().unwrap_or_default(), order.is_some(), failed.failure.clone());
+    if failure.blames_key.is_some_and(|blame| note_key_refusal(snapshot, blame)) {
+        failure.problem.fix = "An RSA key is tried next.".to_owned();
+        failure.retry_soon = true;
+    }
+    let backoff = backoff::after(&failure, request, snapshot.record.backoff.as_deref(), &ctx.cache.config);
+    if !is_recorded {
         snapshot.record.last_attempt = failed.failure.at;
     }
     if !failed.keeps_order {
@@ -84,6 +91,23 @@ pub fn store_failure(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: 
     }
     snapshot.record.backoff = Some(Box::new(backoff));
     Break(snapshot.write_record(ctx, KeyChange::Keep))
+}
+
+/// Returns whether RSA is worth a try at once.
+fn note_key_refusal(snapshot: &mut Snapshot<'_>, blame: KeyBlame) -> bool {
+    let (cache, Some(order)) = (snapshot.cache, &snapshot.record.order) else { return false };
+    let has_signed_ecdsa = || {
+        let mut currents = cache.index.certificates(None).filter_map(|key| cache.record(key)?.current.as_ref());
+        currents.any(|it| {
+            it.account.as_deref() == Some(&order.account)
+                && it.certificate.key_algorithm.is_some_and(|key| !key.is_rsa())
+        })
+    };
+    if blame == KeyBlame::ByServerError && has_signed_ecdsa() {
+        return false;
+    }
+    let request = snapshot.request().ok().filter(|request| request.issuer.key == order.issuer);
+    request.is_some_and(|request| key_type::note_refusal(&request, &mut snapshot.record))
 }
 
 /// Makes the downloaded chain the record's certificate.
@@ -116,6 +140,7 @@ pub fn store_certificate(
         snapshot.record.issued.clear();
     }
     end_order(snapshot, phase, now);
+    let fallback = snapshot.record.fallback.take().filter(|fallback| fallback.issuer == order.issuer);
     snapshot.replace_current(Current {
         certificate: certificate.into(),
         obtained: now,
@@ -127,6 +152,7 @@ pub fn store_certificate(
         born_due: window.is_some_and(|window| window.start <= now + slack),
         revoked: false,
         provenance: None,
+        fallback,
     });
     let record = &mut snapshot.record;
     push_recent(&mut record.issued, now, CERTIFICATES_A_WEEK);

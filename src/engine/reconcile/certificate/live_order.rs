@@ -6,8 +6,8 @@ use std::sync::Arc;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::Wait;
 use crate::model::{
-    Authorization, AuthorizationStatus, CaRequest, Challenge, Duration, Issuer, Order, OrderStatus, OrderView, Time,
-    doubling, millis, minutes, seconds,
+    Authorization, AuthorizationStatus, CaError, CaRequest, Challenge, Duration, Issuer, Order, OrderStatus, OrderView,
+    Time, doubling, millis, minutes, seconds,
 };
 
 #[derive(Default)]
@@ -26,6 +26,10 @@ pub struct LiveOrder {
     pub last_out_of_reach: Time,
     /// The challenges that this process has told the CA to validate.
     pub posted: BTreeSet<String>,
+    /// The challenges for which that request got no answer. The CA may have validated them all the same.
+    pub unanswered: BTreeSet<String>,
+    /// Since when the CA has shown an error on a challenge that it is still trying.
+    pub erring_since: Option<Time>,
     pub next_poll: Time,
     polls: u32,
 }
@@ -43,7 +47,8 @@ impl LiveOrder {
         let failed = |given: &Authorization| {
             let mut challenges = given.http01.iter().chain(&given.dns01);
             given.status == AuthorizationStatus::Invalid
-                && challenges.any(|challenge| self.posted.contains(&challenge.url))
+                && challenges
+                    .any(|challenge| self.posted.contains(&challenge.url) || self.unanswered.contains(&challenge.url))
         };
         if view.status == OrderStatus::Pending && view.authorizations.iter().flatten().any(failed) {
             view.status = OrderStatus::Invalid;
@@ -76,12 +81,22 @@ impl LiveOrder {
     }
 
     /// Asks the CA about the order when that is due.
-    pub fn poll(&self, ctx: &mut Context<'_>, issuer: &Arc<Issuer>, authorizations: bool) -> Wait {
+    pub fn poll(&self, ctx: &mut Context<'_>, issuer: &Arc<Issuer>, order: &Order, authorizations: bool) -> Wait {
         let accepting = ctx.operations.in_flight().any(|it| matches!(it, Operation::Accept(_) | Operation::Write));
         if accepting || !ctx.due_or_requeue(self.next_poll) {
             return ctx.operations.wait_of(&Operation::ReadOrder);
         }
-        ctx.start_at_ca(issuer, Operation::ReadOrder, CaRequest::ReadOrder { url: self.url.clone(), authorizations })
+        self.read(ctx, issuer, order, authorizations)
+    }
+
+    pub fn read(&self, ctx: &mut Context<'_>, issuer: &Arc<Issuer>, order: &Order, authorizations: bool) -> Wait {
+        let recorded = order.challenges.iter().map(|challenge| challenge.authorization.clone()).collect();
+        let authorizations = authorizations || self.view.is_none() || !self.unanswered.is_subset(&self.posted);
+        ctx.start_at_ca(
+            issuer,
+            Operation::ReadOrder,
+            CaRequest::ReadOrder { url: self.url.clone(), authorizations, recorded },
+        )
     }
 
     /// The time from which the deadlines for its challenges run.
@@ -113,10 +128,16 @@ impl LiveOrder {
     }
 
     pub fn status_of(&self, challenge: &Challenge) -> Option<AuthorizationStatus> {
-        let authorizations = self.view.as_ref()?.authorizations.as_ref()?;
-        authorizations
-            .iter()
-            .find(|authorization| authorization.url == challenge.authorization)
-            .map(|authorization| authorization.status)
+        self.authorization_of(challenge).map(|authorization| authorization.status)
+    }
+
+    /// What has gone wrong so far with a challenge that the CA was asked to validate.
+    pub fn error_of(&self, challenge: &Challenge) -> Option<&CaError> {
+        let is_open = |given: &&Authorization| challenge.accepted && given.status != AuthorizationStatus::Valid;
+        self.authorization_of(challenge).filter(is_open)?.error.as_ref()
+    }
+
+    fn authorization_of(&self, challenge: &Challenge) -> Option<&Authorization> {
+        self.view.as_ref()?.authorizations.as_ref()?.iter().find(|given| given.url == challenge.authorization)
     }
 }

@@ -51,6 +51,7 @@ pub fn enrol(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut Sta
 fn forget_secrets(record: &mut Record) {
     (record.current, record.next_key, record.choice, record.namespace_uid) = (None, None, None, None);
     record.targets.clear();
+    record.fallback = None;
     (record.own_authorizations, record.replaced, record.foreign) = Default::default();
 }
 

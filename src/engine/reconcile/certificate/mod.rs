@@ -4,8 +4,10 @@
 //! when all before it are settled.
 
 mod adopting;
+mod caa;
 mod challenge;
 mod ending;
+mod fallback;
 mod live_order;
 mod membership;
 mod namespace;
@@ -47,7 +49,11 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &CertificateKey, kept: &mut Option<
         return;
     }
     state.begin_reconcile();
-    let wait = advance(ctx, &mut snapshot, &mut state).break_value();
+    let mut wait = advance(ctx, &mut snapshot, &mut state).break_value();
+    match &mut wait {
+        Some(wait) => fallback::consider(ctx, &mut snapshot, &mut state.failing, &mut state.namespace, wait),
+        None => state.failing = Default::default(),
+    }
     state.end_reconcile(wait.is_none());
     state.report.is_blocked = wait.as_ref().is_some_and(|wait| wait.problem().is_some());
     placing::refund_dropped_order(ctx, key, &mut state);

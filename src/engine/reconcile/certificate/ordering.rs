@@ -37,14 +37,21 @@ pub fn drive(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut Sta
 
     // Once the CA has been asked about every name, the order may already have cost a certificate.
     let committed = order.challenges.iter().all(|challenge| challenge.accepted);
+    let request = snapshot.request().ok();
     let superseded = snapshot.orderable.is_empty()
-        || snapshot.request().is_ok_and(|request| !request.digest().matches(&order.request));
+        || request.as_ref().is_some_and(|request| !request.digest().matches(&order.request));
+    let other_issuer = request
+        .map(|request| request.issuer)
+        .filter(|issuer| issuer.key != order.issuer && !snapshot.orderable.is_empty());
+    // Another CA needs a certificate of its own, whatever this order brings.
+    let own_ca = ctx.cache.issuer(&order.issuer).and_then(|issuer| issuer.directory());
+    let leaves_ca = other_issuer.as_ref().is_some_and(|issuer| issuer.directory() != own_ca);
     let overdue = ctx.due_or_requeue(if committed {
         last_moment
     } else {
         order.started + validating::longest(&ctx.cache.config)
     });
-    if !committed && (superseded || overdue) {
+    if leaves_ca || (!committed && (superseded || overdue)) {
         return drop_order(ctx, snapshot, &state.phase);
     }
     let wait = match ctx.cache.issuer(&order.issuer).filter(|issuer| issuer.spec.is_ok()) {
@@ -97,25 +104,23 @@ fn advance(
     let needs_ca = !matches!(state.phase, Phase::Storing(..));
     let Some(live) = state.phase.live_mut() else { return Break(Wait::InProgress) };
     if needs_ca && let Some(limit) = rate_limits::on_recorded_order(ctx.cache, snapshot.key, ctx.now) {
-        // Another CA is a way round a limit, and needs a certificate of its own in any case.
-        if snapshot.request().is_ok_and(|request| request.issuer.directory() != issuer.directory()) {
-            return Continue(End::Drop);
-        }
         live.stale = true;
         ctx.block_until(limit.backoff.until, || limit.problem_for(snapshot.key))?;
     }
     if needs_ca && (live.stale || live.view.is_none()) {
-        return Break(read_again(ctx, live, issuer));
+        return Break(read_again(ctx, live, issuer, order));
     }
     if let Phase::Invalid(live) = &state.phase {
-        return Continue(End::Fail(validating::failure_of_invalid(order, live, ctx.now)));
+        return Continue(End::Fail(validating::failure_of(snapshot, order, live, ctx.now)));
     }
     if let Some(live) = state.phase.live() {
         if issuer.is_shared() && live.was_validated_by_another(order) {
             return Continue(End::Drop);
         }
-        let closed = order.challenges.iter().filter(|challenge| !live.is_open(challenge));
-        closed.filter_map(|challenge| challenge.txt()).for_each(|txt| dns01::clean_up(ctx, &state.txt_removals, txt));
+        let (open, closed): (Vec<_>, Vec<_>) = order.challenges.iter().partition(|challenge| live.is_open(challenge));
+        // With one token for all names, a wildcard and its apex share a value.
+        let unused = closed.iter().filter_map(|it| it.txt()).filter(|txt| open.iter().all(|it| it.txt() != Some(txt)));
+        unused.for_each(|txt| dns01::clean_up(ctx, &state.txt_removals, txt));
     }
     if matches!(state.phase, Phase::AwaitingWatch(_)) {
         if !confirm_name_locks(ctx, snapshot, order)? {
@@ -151,7 +156,7 @@ fn advance(
         Phase::Finalizing(live) if ctx.due_or_requeue(live.next_poll) => {
             Break(ctx.start_at_ca(issuer, Operation::Finalize, CaRequest::Finalize { url, record, preconditions }))
         }
-        Phase::Processing(live) => Break(live.poll(ctx, issuer, false)),
+        Phase::Processing(live) => Break(live.poll(ctx, issuer, order, false)),
         Phase::Downloading(_) => {
             Break(ctx.start_at_ca(issuer, Operation::Download, CaRequest::Download { url, record, preconditions }))
         }
@@ -169,11 +174,10 @@ fn needs_exposer_to_begin(ctx: &Context<'_>, live: &LiveOrder, challenge: &Chall
         && live.status_of(challenge).is_none_or(|status| status == AuthorizationStatus::Pending)
 }
 
-fn read_again(ctx: &mut Context<'_>, live: &LiveOrder, issuer: &Arc<Issuer>) -> Wait {
+fn read_again(ctx: &mut Context<'_>, live: &LiveOrder, issuer: &Arc<Issuer>, order: &Order) -> Wait {
     // Their failure is why the order is read again, and is what the user should hear of.
     let failing = ctx.operations.wait_of(&Operation::Finalize).or(ctx.operations.wait_of(&Operation::Download));
-    let request = CaRequest::ReadOrder { url: live.url.clone(), authorizations: live.view.is_none() };
-    ctx.start_at_ca(issuer, Operation::ReadOrder, request).or(failing)
+    live.read(ctx, issuer, order, false).or(failing)
 }
 
 /// Waits for the watch to show the record, and then tells whether the order's names are its own.

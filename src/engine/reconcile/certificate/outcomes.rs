@@ -2,16 +2,20 @@
 
 use super::challenge::{dns01, http01};
 use super::{State, renewal_window};
-use crate::engine::policy::backoff::{Cost, OrderFailure};
-use crate::engine::runtime::{Context, Finished};
+use crate::engine::policy::backoff::{Cost, KeyBlame, OrderFailure};
+use crate::engine::runtime::{Context, Finished, Operation};
 use crate::engine::shared::Metric;
 use crate::model::{
-    AcmeError, CaRequest, CertificateKey, ClusterEffect, Duration, Effect, Failure, Issuer, KeyChange, RateLimit,
-    Reason, Reply, Scope, minutes, seconds, wording,
+    AcmeError, CaRequest, CertificateKey, ClusterEffect, DnsEffect, Duration, Effect, Failure, Issuer, KeyChange,
+    RateLimit, Reason, Reply, Scope, minutes, seconds, wording,
 };
 
 /// With the delays between them, about two minutes.
 const REFUSALS_BELIEVED: u32 = 8;
+/// About seven seconds.
+const FINALIZES_BELIEVED: u32 = 4;
+/// About two hours, for when a certificate may have been issued or the whole CA seems down.
+const ERRORS_BELIEVED_LATE: u32 = 30;
 
 pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, finished: Finished) {
     if let Effect::Cluster(ClusterEffect::WriteRecord { preconditions: None, .. }) = finished.effect {
@@ -24,11 +28,12 @@ pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, fi
         }
         (Effect::Cluster(ClusterEffect::WriteRecord { keys: KeyChange::Promote(_), record, .. }), Ok(_)) => {
             state.charged_at_edit = None;
-            let Some(choice) = record.choice else { return };
-            if !choice.rank.tenant_owned {
+            let by_fallback = record.current.and_then(|current| Some(current.fallback?.issuer));
+            let Some(issuer) = by_fallback.or(record.choice.map(|choice| choice.issuer.clone())) else { return };
+            if ctx.cache.is_shared(&issuer) {
                 ctx.shared.namespace_orders.discount(&key.namespace);
             }
-            ctx.shared.metrics.push(Metric::Issued(choice.issuer.clone(), now.since(record.last_attempt)));
+            ctx.shared.metrics.push(Metric::Issued(issuer, now.since(record.last_attempt)));
         }
         (Effect::Ca { request: CaRequest::ReadWindow { ari_id }, .. }, outcome) => {
             let advice = if let Ok(Reply::Window(advice)) = outcome { Some(advice) } else { None };
@@ -53,6 +58,11 @@ pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, fi
             http01::refused(ctx, &mut attempt.checks, &plan);
         }
         (Effect::VerifyChain(asked), Ok(Reply::Verified(result))) => state.verified = Some((asked, result)),
+        (Effect::Dns(effect), Ok(Reply::Caa(set))) => {
+            if let DnsEffect::ReadCaa(query) = *effect {
+                attempt.preparation.caa.absorb(&query, &set, now);
+            }
+        }
         (Effect::Dns(effect), Ok(reply)) => {
             dns01::absorb(&mut attempt.txt_places, &mut attempt.checks, &mut state.txt_removals, *effect, reply, now);
         }
@@ -114,6 +124,7 @@ fn ca_failed(
     let refused = matches!(failure, Failure::Ca { .. } | Failure::Refused(_));
     let is_unrecorded = |url: &str| state.phase.unrecorded().is_some_and(|unrecorded| unrecorded.view.url == url);
     let finalizing = matches!(request, CaRequest::Finalize { .. });
+    let has_lasted = has_server_error_lasted(ctx, state, issuer, &request, failure);
     let failed_order = match request {
         // These refusals say that the thing is done, or cannot be. Polling tells how a validation went.
         CaRequest::Deactivate { .. } if matches!(failure, Failure::Ca { .. }) => {
@@ -121,6 +132,13 @@ fn ca_failed(
         }
         CaRequest::Accept { .. } if matches!(failure, Failure::Ca { status: 400 | 409, .. }) => {
             return ca_answered(ctx, key, state, request, Reply::Done, took);
+        }
+        // step-ca validates before it answers, and may cut the connection first. Then only the challenge tells.
+        CaRequest::Accept { challenge } if !refused => {
+            let Some(live) = state.phase.live_mut() else { return };
+            live.unanswered.insert(challenge);
+            live.stale = true;
+            return;
         }
         CaRequest::Revoke { .. } if failure.is_ca_error(&AcmeError::AlreadyRevoked) => {
             return ca_answered(ctx, key, state, request, Reply::Done, took);
@@ -135,16 +153,47 @@ fn ca_failed(
         CaRequest::ReadOrder { url, .. } | CaRequest::Finalize { url, .. } | CaRequest::Download { url, .. } => {
             // A finalize may have happened although it failed, so the order is read again.
             state.phase.mark_stale();
-            if !ends_recorded_order(state, failure, finalizing) {
+            if !has_lasted && !ends_recorded_order(state, failure, finalizing) {
                 return;
             }
             Some(url)
         }
         _ => return,
     };
+    let blames_key = match failure {
+        Failure::ServerError(_) => Some(KeyBlame::ByServerError),
+        _ => failure.is_key_refusal().then_some(KeyBlame::ByErrorType),
+    };
     if let Some(failure) = order_failure(ctx, key, issuer, failure) {
-        state.phase.fail(failure, failed_order, false);
+        state.phase.fail(
+            OrderFailure { blames_key: blames_key.filter(|_| finalizing), ..failure },
+            failed_order,
+            false,
+        );
     }
+}
+
+/// Whether the CA has answered this request with 500 so often that it is its way of refusing the order.
+fn has_server_error_lasted(
+    ctx: &Context<'_>,
+    state: &State,
+    issuer: &Issuer,
+    request: &CaRequest,
+    failure: &Failure,
+) -> bool {
+    let Some(live) = state.phase.live().filter(|_| matches!(failure, Failure::ServerError(_))) else { return false };
+    let (operation, most) = match request {
+        // Between two of these the CA has said that the order is still ready, so it is up and has issued nothing.
+        CaRequest::Finalize { .. } => {
+            return ctx.operations.failures_in_a_row(&Operation::Finalize) >= FINALIZES_BELIEVED;
+        }
+        CaRequest::Download { .. } => (Operation::Download, ERRORS_BELIEVED_LATE),
+        _ if live.finalized || ctx.shared.accounts.outage(issuer, ctx.now).is_some() => {
+            (Operation::ReadOrder, ERRORS_BELIEVED_LATE)
+        }
+        _ => (Operation::ReadOrder, REFUSALS_BELIEVED),
+    };
+    ctx.operations.failures_in_a_row(&operation) >= most
 }
 
 /// Returns whether it was a failure that says nothing about the request itself.
@@ -189,7 +238,7 @@ fn ends_recorded_order(state: &mut State, failure: &Failure, finalizing: bool) -
             live.refusals += 1;
             live.refusals >= REFUSALS_BELIEVED
         }),
-        Failure::Stale(_) | Failure::Unavailable { .. } => false,
+        Failure::Stale(_) | Failure::Unavailable { .. } | Failure::ServerError(_) => false,
     }
 }
 
@@ -202,8 +251,14 @@ fn order_failure(ctx: &Context<'_>, key: &CertificateKey, issuer: &Issuer, failu
         // With no Retry-After it is a pause of these names, which a person must lift.
         scope = if retry_after.is_some() { error.limit_scope(&key.names) } else { Scope::Certificate };
     }
+    let problem = match failure {
+        Failure::Ca { error, .. } if failure.is_rate_limit() && !error.is_pause() => {
+            wording::rate_limited(&scope, Some(error))
+        }
+        _ => failure.problem()?,
+    };
     let cost = ctx.shared.accounts.get(issuer).filter(|_| failure.is_rate_limit()).map_or(Cost::Order, |account| {
         Cost::Limit(RateLimit { account: account.id.clone(), scope }, failure.retry_after())
     });
-    Some(OrderFailure { names, ..OrderFailure::new(failure.problem()?, cost, ctx.now) })
+    Some(OrderFailure { names, ..OrderFailure::new(problem, cost, ctx.now) })
 }

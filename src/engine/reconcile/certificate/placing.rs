@@ -49,6 +49,9 @@ pub fn order_if_needed(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state
     }
 
     pass_gates(ctx, snapshot, state, need, &request, &account, &solvers)?;
+    if snapshot.settings().self_check != SelfCheck::Off {
+        state.attempt.preparation.caa.wait(ctx, &account, &solvers, &mut state.report.names)?;
+    }
     dns01::locate(ctx, &state.attempt.txt_places, &solvers, &mut state.report.names)?;
     wait_for_name_locks(ctx, snapshot, state, &account)?;
     ctx.block_during_outage(&request.issuer)?;

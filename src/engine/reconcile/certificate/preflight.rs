@@ -134,7 +134,7 @@ impl Preflight {
         };
         let (mut waits, mut lasts) = (Vec::new(), RUN_LASTS);
         for exposure in run.exposures() {
-            let state = checks.of(&exposure.challenge.token, ctx.now);
+            let state = checks.of(&exposure.id(), ctx.now);
             let flow = match http01::present(ctx, snapshot, state, &exposure, false) {
                 Continue(routers) => http01::check(ctx, state, &exposure, routers),
                 Break(wait) => Break(wait),

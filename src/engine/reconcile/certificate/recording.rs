@@ -7,6 +7,7 @@ use super::phase::Unrecorded;
 use super::{Snapshot, State};
 use crate::engine::policy::backoff::{Cost, OrderFailure};
 use crate::engine::policy::issuer::Move;
+use crate::engine::policy::key_type;
 use crate::engine::policy::renewal::Need;
 use crate::engine::policy::request::Request;
 use crate::engine::policy::solver::{ChosenSolver, Solvers};
@@ -14,8 +15,8 @@ use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::name_locks;
 use crate::engine::wait::Wait;
 use crate::model::{
-    Account, Authorization, AuthorizationStatus, CaRequest, Challenge, KeyChange, Order, OrderStatus, OrderView,
-    Problem, Reason, days, wording,
+    Account, Authorization, AuthorizationStatus, CaRequest, Challenge, KeyChange, KeyRefusal, Order, OrderStatus,
+    OrderView, Problem, Reason, days, wording,
 };
 
 pub fn record_order(
@@ -37,7 +38,7 @@ pub fn record_order(
         return start_again(ctx, state);
     }
     let Some(authorizations) = &view.authorizations else {
-        let read = CaRequest::ReadOrder { url: view.url.clone(), authorizations: true };
+        let read = CaRequest::ReadOrder { url: view.url.clone(), authorizations: true, recorded: Vec::new() };
         return ctx.start_at_ca(issuer, Operation::ReadOrder, read);
     };
     // Another leader's order may have appeared since this one was placed.
@@ -84,19 +85,27 @@ pub fn record_order(
         challenges,
     }));
     (record.choice, record.last_attempt) = (request.choice.clone(), now);
-    let has_key = record.next_key.replace(request.key_algorithm) == Some(request.key_algorithm);
+    let algorithm = key_type::for_order(request, record, ctx.cache.index.has_needed_rsa(&issuer.key));
+    if algorithm != request.key_algorithm {
+        // Each such record remembers it, so that it is not forgotten with the first.
+        record.key_refusal = Some(Box::new(KeyRefusal { issuer: issuer.key.clone(), use_rsa: true }));
+    }
+    let has_key = record.next_key.replace(algorithm) == Some(algorithm);
     state.phase.begin_recording(unrecorded, now);
     state.attempt.checks = Checks::default();
-    snapshot.write_record(ctx, if has_key { KeyChange::Keep } else { KeyChange::MakeNext(request.key_algorithm) })
+    snapshot.write_record(ctx, if has_key { KeyChange::Keep } else { KeyChange::MakeNext(algorithm) })
 }
 
 /// The reason, if this is the first order that takes the certificate to another CA.
 fn issuer_change(snapshot: &Snapshot<'_>, request: &Request) -> Option<String> {
     let leaves_choice =
         snapshot.record.choice.as_ref().is_some_and(|choice| Some(&*choice.directory) != request.issuer.directory());
+    let was_fallback = snapshot.record.current.as_ref().is_some_and(|current| current.fallback.is_some());
     let why = match snapshot.need(Some(request))? {
+        _ if request.instead_of.is_some() => Move::Fallback,
         Need::NotFromNamedIssuer if snapshot.record.backoff.is_none() => Move::Named,
         _ if leaves_choice && snapshot.leaves_ca(request) => request.why_issuer,
+        _ if was_fallback && snapshot.leaves_ca(request) => Move::Returned,
         _ => return None,
     };
     Some(why.to_string())

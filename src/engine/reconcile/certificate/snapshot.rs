@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::engine::cache::Cache;
 use crate::engine::policy::adoption::{self, Found};
+use crate::engine::policy::fallback;
 use crate::engine::policy::gates::{self, Candidate};
 use crate::engine::policy::issuer::{self, Chosen, Preference};
 use crate::engine::policy::readiness;
@@ -248,7 +249,12 @@ impl<'a> Snapshot<'a> {
         if let Some((oldest, fault)) = self.targets.first().and_then(|oldest| Some((oldest, oldest.fault.as_ref()?))) {
             return Err(fault.within(&format!("It shares its certificate with the older {}", oldest.key.name)));
         }
-        Request::new(self.choose_issuer()?, &self.settings(), &self.record, self.cache.config.default_key)
+        let mut chosen = self.choose_issuer()?;
+        if self.record.fallback.is_some() {
+            chosen.fallback =
+                fallback::in_use(&self.cache.issuers_for(&self.key.namespace), &chosen.issuer, &self.record).cloned();
+        }
+        Request::new(chosen, &self.settings(), &self.record, self.cache.config.default_key)
     }
 
     /// `request` is None while no issuer can be used.
@@ -336,7 +342,7 @@ impl<'a> Snapshot<'a> {
                 self.record.foreign.remember(&serial, most);
             }
         }
-        self.record.current = Some(current);
+        (self.record.current, self.record.fallback) = (Some(current), None);
     }
 
     /// Starts to store the working copy.

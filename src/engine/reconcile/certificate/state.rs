@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use super::caa::CaaChecks;
 use super::challenge::Checks;
 use super::challenge::dns01::{TxtPlaces, TxtRemovals};
+use super::fallback::Failing;
 use super::namespace::NamespaceLookup;
 use super::phase::Phase;
 use super::preflight::Preflight;
@@ -23,6 +25,7 @@ pub struct State {
     /// The renewal window that the CA gave for this ARI id.
     pub(super) window: Option<(String, Window)>,
     pub(super) held: Held,
+    pub(super) failing: Failing,
     pub(super) has_had_targets: bool,
     /// While an order counts against the namespace's share: how many edits of shared issuers there had been before it.
     pub(super) charged_at_edit: Option<u64>,
@@ -43,6 +46,7 @@ pub struct Attempt {
 #[derive(Default)]
 pub struct Preparation {
     pub preflight: Preflight,
+    pub caa: CaaChecks,
     /// Since when another certificate has had one of the names locked.
     pub locked_out_since: Option<Time>,
     /// The CA has refused an order that named the certificate that it replaces.

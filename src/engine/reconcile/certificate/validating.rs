@@ -13,7 +13,8 @@ use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::{NameProgress, NameReports};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    AuthorizationStatus, CaRequest, Duration, Issuer, KeyChange, Method, Order, Problem, Reason, Time, minutes, wording,
+    AcmeError, AuthorizationStatus, CaRequest, Challenge, Duration, Issuer, KeyChange, Method, Order, Problem, Reason,
+    SelfCheck, Time, minutes, seconds, wording,
 };
 
 /// The most that validating all names may take.
@@ -37,7 +38,7 @@ impl Validation<'_> {
         let challenges = &self.order.challenges;
         let mut polling = Wait::InProgress;
         if challenges.is_empty() || challenges.iter().any(|challenge| challenge.accepted) {
-            polling = self.live.poll(ctx, self.issuer, challenges.len() > 1 || self.live.is_slow());
+            polling = self.live.poll(ctx, self.issuer, self.order, challenges.len() > 1 || self.live.is_slow());
         }
         if polling.problem().is_some() {
             self.live.last_out_of_reach = ctx.now;
@@ -46,6 +47,9 @@ impl Validation<'_> {
         let deadline = (self.live.resumed(self.order) + longest(&ctx.cache.config)).max(seen_for_a_minute);
         match presenting {
             Continue(failure) => Continue(failure),
+            Break(_) if self.has_failed_for_long(ctx, snapshot) => {
+                Continue(failure_of(snapshot, self.order, self.live, ctx.now))
+            }
             Break(_) if ctx.due_or_requeue(deadline) => {
                 let cause = "The CA has not finished validating in time";
                 let problem = Problem::new(Reason::ValidationFailed, cause, "Check the CA's status page");
@@ -53,6 +57,19 @@ impl Validation<'_> {
             }
             Break(wait) => Break(wait.or(polling)),
         }
+    }
+
+    /// Some CAs retry a failed challenge for hours. A new order finds out sooner that the cause is fixed.
+    fn has_failed_for_long(&mut self, ctx: &mut Context<'_>, snapshot: &Snapshot<'_>) -> bool {
+        let is_retried = |it: &Challenge| {
+            self.live.status_of(it) == Some(AuthorizationStatus::Validating) && self.live.error_of(it).is_some()
+        };
+        let is_erring = self.order.challenges.iter().any(is_retried);
+        self.live.erring_since = is_erring.then(|| self.live.erring_since.unwrap_or(ctx.now));
+        let Some(since) = self.live.erring_since else { return false };
+        let patience = (ctx.cache.config.self_check_timeout.saturating_mul(3) / 2).max(seconds(10));
+        snapshot.renew_request().is_some_and(|time| time > self.order.started)
+            || ctx.due_or_requeue(since.max(self.live.last_out_of_reach) + patience)
     }
 
     /// Continues with a failure if a challenge cannot be presented at all.
@@ -70,15 +87,25 @@ impl Validation<'_> {
             let readiness = match &challenge.method {
                 Method::Http01(http) => {
                     let exposure = http01::Exposure { host: name, challenge: http, thumbprint: &self.order.thumbprint };
-                    let check = self.checks.of(&http.token, ctx.now);
+                    let check = self.checks.of(&exposure.id(), ctx.now);
                     http01::readiness(ctx, snapshot, check, &exposure, &self.order.account, started, posted)
                 }
                 Method::Dns01(txt) => {
-                    dns01::readiness(ctx, self.checks.of(&txt.value, ctx.now), self.txt_removals, name, txt, started)
+                    dns01::readiness(ctx, self.checks.of(&txt.id(), ctx.now), self.txt_removals, name, txt, started)
                 }
             };
             match readiness {
-                _ if challenge.accepted && (posted || status == Some(AuthorizationStatus::Validating)) => {}
+                _ if challenge.accepted && (posted || status == Some(AuthorizationStatus::Validating)) => {
+                    if let Some(error) =
+                        self.live.error_of(challenge).filter(|_| status == Some(AuthorizationStatus::Validating))
+                    {
+                        let problem =
+                            wording::validation_failed(name, Some(error), challenge.self_check_failure.as_ref());
+                        let own = problem.within("The CA is still trying").into();
+                        self.names.note(name, &own);
+                        wait = wait.or(own);
+                    }
+                }
                 Readiness::Ready(_) if challenge.accepted => {
                     let accept = CaRequest::Accept { challenge: challenge.url.clone() };
                     wait = wait.or(ctx.start_at_ca(self.issuer, Operation::Accept(name.clone()), accept));
@@ -107,25 +134,33 @@ impl Validation<'_> {
     }
 }
 
-/// Why the CA calls the order invalid.
-pub fn failure_of_invalid(order: &Order, live: &LiveOrder, now: Time) -> OrderFailure {
+/// Why the CA calls the order invalid, or does not get on with it.
+pub fn failure_of(snapshot: &Snapshot<'_>, order: &Order, live: &LiveOrder, now: Time) -> OrderFailure {
     let view = live.view.as_ref();
     let order_error = view.and_then(|view| view.error.as_ref());
     let failed = order.challenges.iter().filter(|challenge| challenge.accepted).filter_map(|challenge| {
         let Some(authorizations) = &view?.authorizations else { return Some((challenge, order_error)) };
         let own = authorizations.iter().find(|given| given.url == challenge.authorization)?;
-        (own.status == AuthorizationStatus::Invalid).then_some((challenge, own.error.as_ref().or(order_error)))
+        (own.status == AuthorizationStatus::Invalid || live.error_of(challenge).is_some())
+            .then_some((challenge, own.error.as_ref().or(order_error)))
     });
     let (mut names, mut check_failed) = (Vec::new(), false);
+    // A failure after a self check that passed is often brief, as when a replica is killed.
+    let mut retry_soon = snapshot.record.backoff.as_ref().is_none_or(|backoff| backoff.failed_validations.is_empty());
     for (challenge, error) in failed {
         let (name, own_check) = (&challenge.name, challenge.self_check_failure.as_ref());
         names.push((name.clone(), wording::validation_failed(name, error, own_check)));
         check_failed |= own_check.is_some() && challenge.http().is_some();
+        let was_checked = challenge.http().is_none() || snapshot.settings().self_check != SelfCheck::Off;
+        retry_soon &= was_checked && own_check.is_none() && error.is_none_or(|error| error.kind != AcmeError::Caa);
+    }
+    for (_, problem) in names.iter_mut().filter(|_| retry_soon) {
+        problem.fix = "Our own check had passed, so it is tried once more in a moment.".to_owned();
     }
     match (names.first(), order_error) {
         (Some((_, first)), _) => {
             let failure = OrderFailure::new(first.clone(), Cost::Validation, now);
-            OrderFailure { names, check_failed, ..failure }
+            OrderFailure { names, check_failed, retry_soon, ..failure }
         }
         (None, Some(error)) => OrderFailure::new(wording::ca_refused(error), Cost::Order, now),
         (None, None) => {

@@ -6,6 +6,8 @@ use bytes::Bytes;
 use http::Request;
 use jiff::Timestamp;
 use serde_json::Value;
+use x509_parser::prelude::{FromDer, X509CertificationRequest, X509CertificationRequestInfo};
+use x509_parser::public_key::PublicKey;
 
 use crate::base::json::Json;
 use crate::base::server::Reply;
@@ -37,6 +39,8 @@ pub struct CaRequest {
     pub url: String,
     /// The URL of the account that signed it; empty if none did.
     pub account: String,
+    /// The JWS algorithm that signed it.
+    pub algorithm: String,
     /// Null for a plain read.
     pub payload: Value,
 }
@@ -49,18 +53,19 @@ impl CaRequest {
         };
         let payload = part("payload");
         let path = request.uri().path();
-        // The paths are Pebble's.
-        let step = match path.split('/').nth(1).unwrap_or_default() {
-            "dir" => Step::Directory,
-            "nonce-plz" => Step::Nonce,
-            "sign-me-up" => Step::NewAccount,
-            "my-account" => Step::Account,
-            "order-plz" => Step::NewOrder,
-            "my-order" => Step::Order,
-            "authZ" => Step::Authorization,
-            "chalZ" if !payload.is_null() => Step::Validate,
+        // Pebble's paths, and then step-ca's.
+        let step = match path.trim_start_matches("/acme/local").split('/').nth(1).unwrap_or_default() {
+            "dir" | "directory" => Step::Directory,
+            "nonce-plz" | "new-nonce" => Step::Nonce,
+            "sign-me-up" | "new-account" => Step::NewAccount,
+            "my-account" | "account" => Step::Account,
+            "order-plz" | "new-order" => Step::NewOrder,
             "finalize-order" => Step::Finalize,
-            "certZ" => Step::Certificate,
+            "order" if path.ends_with("/finalize") => Step::Finalize,
+            "my-order" | "order" => Step::Order,
+            "authZ" | "authz" => Step::Authorization,
+            "chalZ" | "challenge" if !payload.is_null() => Step::Validate,
+            "certZ" | "certificate" => Step::Certificate,
             "revoke-cert" => Step::Revoke,
             _ if path.starts_with(RENEWAL_INFO_PATH) => Step::RenewalInfo,
             _ => Step::Other,
@@ -70,8 +75,23 @@ impl CaRequest {
             step,
             url: format!("{origin}{path}"),
             account: part("protected")["kid"].text().into(),
+            algorithm: part("protected")["alg"].text().into(),
             payload,
         }
+    }
+
+    /// The subject of a finalize's certificate request.
+    pub fn subject(&self) -> String {
+        self.read_csr(|info| info.subject.to_string())
+    }
+
+    pub(super) fn has_rsa_key(&self) -> bool {
+        self.read_csr(|info| matches!(info.subject_pki.parsed(), Ok(PublicKey::RSA(_))))
+    }
+
+    fn read_csr<T>(&self, pick: impl FnOnce(&X509CertificationRequestInfo<'_>) -> T) -> T {
+        let der = URL_SAFE_NO_PAD.decode(self.payload["csr"].text()).expect("base64url");
+        pick(&X509CertificationRequest::from_der(&der).expect("a certificate request").1.certification_request_info)
     }
 
     /// The names that a new order asks for.
@@ -100,7 +120,9 @@ impl Exchange {
             _ if !self.reply.status.is_success() => None,
             Step::NewOrder => self.reply.header("location").map(Into::into),
             Step::Order => Some(self.request.url.clone()),
-            Step::Finalize => Some(self.request.url.replace("/finalize-order/", "/my-order/")),
+            Step::Finalize => {
+                Some(self.request.url.trim_end_matches("/finalize").replace("/finalize-order/", "/my-order/"))
+            }
             _ => None,
         }
     }

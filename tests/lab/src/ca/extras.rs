@@ -10,6 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::exchange::{CaRequest, Exchange, RENEWAL_INFO_PATH, Step};
+use super::personality::Personality;
 use crate::base::json::Json;
 use crate::base::pki::{Certificate, hex_number};
 use crate::base::server::Reply;
@@ -26,11 +27,15 @@ pub(super) struct Extras {
     /// The token that every challenge appears to have.
     pub shared_token: Option<String>,
     pub clock_skew: SignedDuration,
+    pub personality: Option<Personality>,
 }
 
 impl Extras {
     /// The reply, where Pebble is not to be asked.
     pub fn answer(&self, request: &CaRequest, log: &[Exchange]) -> Option<Reply> {
+        if let Some(reply) = self.personality.and_then(|personality| personality.answer(request, log)) {
+            return Some(reply);
+        }
         match request.step {
             Step::RenewalInfo => Some(self.suggest_window(request, log)),
             Step::NewOrder => match request.payload["profile"].as_str() {
@@ -44,7 +49,10 @@ impl Extras {
         }
     }
 
-    pub fn amend(&self, origin: &str, request: &CaRequest, reply: &mut Reply) {
+    pub fn amend(&self, origin: &str, request: &CaRequest, reply: &mut Reply, log: &[Exchange]) {
+        if let Some(personality) = self.personality {
+            personality.amend(request, reply, log);
+        }
         if !self.clock_skew.is_zero() {
             let date = DateTimePrinter::new().timestamp_to_rfc9110_string(&(Timestamp::now() + self.clock_skew));
             reply.set_header("date", date.expect("a date"));

@@ -1,10 +1,13 @@
-//! The CA: Pebble behind a proxy that tests can watch and bend.
+//! The CA: Pebble or step-ca behind a proxy that tests can watch and bend.
 
 mod account;
 mod exchange;
 mod extras;
 mod pebble;
+mod personality;
 mod proxy;
+mod step_ca;
+mod upstream;
 
 use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -18,6 +21,7 @@ pub use account::RsaAccount;
 pub use exchange::{CaRequest, Exchange, Step};
 pub use extras::serial_in;
 pub use pebble::CaOptions;
+pub use personality::{CAA_IDENTITY, Personality};
 
 use crate::base::addresses::unprivileged;
 use crate::base::json::Json;
@@ -26,8 +30,8 @@ use crate::base::process::Scratch;
 use crate::base::runtime::lock;
 use crate::base::server::{self, Reply, Server};
 use crate::faults::{Fault, Rule, Rules};
-use pebble::Pebble;
 use proxy::Proxy;
+use upstream::Upstream;
 
 pub struct Ca {
     pub directory_url: String,
@@ -36,7 +40,7 @@ pub struct Ca {
     pub options: CaOptions,
     proxy: Arc<Proxy>,
     server: Server,
-    pebble: Pebble,
+    upstream: Upstream,
 }
 
 impl Ca {
@@ -47,14 +51,31 @@ impl Ca {
         authority: &Authority,
         scratch: &Scratch,
     ) -> Self {
-        let pebble = Pebble::start(&options, address, nameserver, authority, scratch);
+        let upstream = pebble::start(&options, address, nameserver, authority, scratch);
+        Self::in_front_of(upstream, options, address, authority)
+    }
+
+    /// It validates through `proxy`.
+    pub(crate) fn start_step_ca(
+        address: Ipv4Addr,
+        nameserver: SocketAddr,
+        proxy: &str,
+        authority: &Authority,
+        scratch: &Scratch,
+    ) -> Self {
+        let options = CaOptions { lifetime: step_ca::LIFETIME, ..CaOptions::default() };
+        Self::in_front_of(step_ca::start(address, nameserver, proxy, scratch), options, address, authority)
+    }
+
+    fn in_front_of(upstream: Upstream, options: CaOptions, address: Ipv4Addr, authority: &Authority) -> Self {
         let stranger = options.untrusted.then(|| Authority::new("A private CA"));
         let serving = stranger.as_ref().unwrap_or(authority);
         let listen = SocketAddr::from((address, unprivileged(8443)));
         let proxy = Arc::new(Proxy {
             client: server::client(&authority.root()).user_agent("lab").build().expect("an HTTP client"),
             origin: format!("https://{listen}"),
-            upstream: pebble.origin.clone(),
+            upstream: upstream.origin.clone(),
+            nonce_path: upstream.nonce_path,
             rules: Rules::default(),
             rewrites: Mutex::default(),
             extras: Mutex::default(),
@@ -64,12 +85,19 @@ impl Ca {
         });
         let (tls, for_server) = (serving.issue_to_server(&address.to_string()).acceptor(), proxy.clone());
         let server = Server::http(listen, Some(tls), move |request| for_server.clone().handle(request));
-        Self { directory_url: format!("{}/dir", proxy.origin), bundle: serving.root(), options, proxy, server, pebble }
+        Self {
+            directory_url: format!("{}{}", proxy.origin, upstream.directory_path),
+            bundle: serving.root(),
+            options,
+            proxy,
+            server,
+            upstream,
+        }
     }
 
     /// The roots that its certificates chain to, in PEM: the default one, then the alternates.
     pub fn roots(&self) -> &[String] {
-        &self.pebble.roots
+        &self.upstream.roots
     }
 
     pub fn log(&self) -> Vec<Exchange> {
@@ -176,6 +204,15 @@ impl Ca {
     /// Answers a new order with the account's open one for the same names, if there is one.
     pub fn reuse_orders(&self) {
         lock(&self.proxy.extras).reuse_orders = true;
+    }
+
+    /// Call it before the first order. Dogtag also has one token for all names, which takes `Lab::share_token`.
+    pub fn imitate(&self, personality: Personality) {
+        lock(&self.proxy.extras).personality = Some(personality);
+        if personality == Personality::Boulder {
+            self.reuse_orders();
+            self.offer_renewal_info(Duration::from_hours(6));
+        }
     }
 
     /// Puts the `Date` header this many seconds ahead, or behind if negative.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::upstream::Upstream;
 use crate::base::addresses::{HTTP_PORT, HTTPS_PORT, unprivileged};
 use crate::base::pki::Authority;
 use crate::base::process::{Process, Scratch, command, find_tool};
@@ -42,61 +43,51 @@ impl Default for CaOptions {
     }
 }
 
-pub(super) struct Pebble {
-    pub origin: String,
-    /// The default chain's root, then those of the alternates.
-    pub roots: Vec<String>,
-    _process: Process,
-}
+pub(super) fn start(
+    options: &CaOptions,
+    address: Ipv4Addr,
+    nameserver: SocketAddr,
+    authority: &Authority,
+    scratch: &Scratch,
+) -> Upstream {
+    let (acme, management) = (format!("{address}:{}", unprivileged(4000)), format!("{address}:{}", unprivileged(5000)));
+    let identity = authority.issue_to_server(&address.to_string());
+    let keys: serde_json::Map<_, _> =
+        options.external_account.iter().map(|(id, key)| (id.clone(), json!(key))).collect();
+    let config = json!({"pebble": {
+        "listenAddress": acme,
+        "managementListenAddress": management,
+        "certificate": scratch.write(&format!("pebble-{address}.crt"), identity.chain),
+        "privateKey": scratch.write(&format!("pebble-{address}.key"), identity.key),
+        "httpPort": HTTP_PORT,
+        "tlsPort": HTTPS_PORT,
+        "externalAccountBindingRequired": !keys.is_empty(),
+        "externalAccountMACKeys": keys,
+        "domainBlocklist": options.blocked_names,
+        "certificateValidityPeriod": options.lifetime.as_secs(),
+    }});
 
-impl Pebble {
-    pub fn start(
-        options: &CaOptions,
-        address: Ipv4Addr,
-        nameserver: SocketAddr,
-        authority: &Authority,
-        scratch: &Scratch,
-    ) -> Self {
-        let (acme, management) =
-            (format!("{address}:{}", unprivileged(4000)), format!("{address}:{}", unprivileged(5000)));
-        let identity = authority.issue_to_server(&address.to_string());
-        let keys: serde_json::Map<_, _> =
-            options.external_account.iter().map(|(id, key)| (id.clone(), json!(key))).collect();
-        let config = json!({"pebble": {
-            "listenAddress": acme,
-            "managementListenAddress": management,
-            "certificate": scratch.write(&format!("pebble-{address}.crt"), identity.chain),
-            "privateKey": scratch.write(&format!("pebble-{address}.key"), identity.key),
-            "httpPort": HTTP_PORT,
-            "tlsPort": HTTPS_PORT,
-            "externalAccountBindingRequired": !keys.is_empty(),
-            "externalAccountMACKeys": keys,
-            "domainBlocklist": options.blocked_names,
-            "certificateValidityPeriod": options.lifetime.as_secs(),
-        }});
+    let mut pebble = command(find_tool("pebble"));
+    pebble
+        .arg("-config")
+        .arg(scratch.write(&format!("pebble-{address}.json"), config.to_string()))
+        .args(["-strict", "-dnsserver", &nameserver.to_string()])
+        .env("PEBBLE_VA_NOSLEEP", "1")
+        .env("PEBBLE_WFE_NONCEREJECT", options.bad_nonce_percent.to_string())
+        .env("PEBBLE_AUTHZREUSE", options.authorization_reuse_percent.to_string())
+        .env("PEBBLE_ALTERNATE_ROOTS", options.alternate_chains.to_string());
+    let process = Process::spawn(pebble, &scratch.path().join(format!("pebble-{address}.log")));
 
-        let mut pebble = command(find_tool("pebble"));
-        pebble
-            .arg("-config")
-            .arg(scratch.write(&format!("pebble-{address}.json"), config.to_string()))
-            .args(["-strict", "-dnsserver", &nameserver.to_string()])
-            .env("PEBBLE_VA_NOSLEEP", "1")
-            .env("PEBBLE_WFE_NONCEREJECT", options.bad_nonce_percent.to_string())
-            .env("PEBBLE_AUTHZREUSE", options.authorization_reuse_percent.to_string())
-            .env("PEBBLE_ALTERNATE_ROOTS", options.alternate_chains.to_string());
-        let process = Process::spawn(pebble, &scratch.path().join(format!("pebble-{address}.log")));
-
-        let client = server::client(&authority.root()).user_agent("lab").build().expect("an HTTP client");
-        let fetch = |url: String| {
-            eventually("Pebble", || {
-                process.assert_running();
-                block_on(async { client.get(&url).send().await?.error_for_status()?.text().await })
-            })
-        };
-        let origin = format!("https://{acme}");
-        fetch(format!("{origin}/dir"));
-        let roots =
-            (0..=options.alternate_chains).map(|chain| fetch(format!("https://{management}/roots/{chain}"))).collect();
-        Self { origin, roots, _process: process }
-    }
+    let client = server::client(&authority.root()).user_agent("lab").build().expect("an HTTP client");
+    let fetch = |url: String| {
+        eventually("Pebble", || {
+            process.assert_running();
+            block_on(async { client.get(&url).send().await?.error_for_status()?.text().await })
+        })
+    };
+    let origin = format!("https://{acme}");
+    fetch(format!("{origin}/dir"));
+    let roots =
+        (0..=options.alternate_chains).map(|chain| fetch(format!("https://{management}/roots/{chain}"))).collect();
+    Upstream { origin, directory_path: "/dir", nonce_path: "/nonce-plz", roots, _process: process }
 }

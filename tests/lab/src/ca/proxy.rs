@@ -1,4 +1,4 @@
-//! The proxy in front of Pebble: it logs, adds the extras and injects faults.
+//! The proxy in front of the ACME server: it logs, adds the extras and injects faults.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -20,6 +20,7 @@ pub(super) struct Proxy {
     pub client: reqwest::Client,
     pub origin: String,
     pub upstream: String,
+    pub nonce_path: &'static str,
     pub rules: Rules<CaRequest>,
     pub rewrites: Mutex<Vec<(Rule, Rewrite)>>,
     pub extras: Mutex<Extras>,
@@ -55,7 +56,7 @@ impl Proxy {
                 reply.with_header("replay-nonce", self.nonce().await?)
             }
             Some(reply) => reply,
-            None => self.ask_pebble(decoded.step, request).await?,
+            None => self.ask_upstream(decoded.step, request).await?,
         };
         if decoded.step == Step::Authorization {
             let authorization = reply.to_json();
@@ -63,7 +64,7 @@ impl Proxy {
             lock(&self.authorizations)
                 .extend(challenges.map(|challenge| (challenge["url"].text().into(), decoded.url.clone())));
         }
-        lock(&self.extras).amend(&self.origin, &decoded, &mut reply);
+        lock(&self.extras).amend(&self.origin, &decoded, &mut reply, &lock(&self.log));
         for (_, rewrite) in lock(&self.rewrites).iter_mut().filter(|(rule, _)| !rule.is_lifted()) {
             rewrite(&decoded, &mut reply);
         }
@@ -73,7 +74,7 @@ impl Proxy {
 
     /// Pebble 2.4.0 takes two locks in opposite orders for a new order and for an authorization, and
     /// can hang for good if those overlap. So requests of the one kind wait for those of the other.
-    async fn ask_pebble(&self, step: Step, request: Request<Bytes>) -> Option<Reply> {
+    async fn ask_upstream(&self, step: Step, request: Request<Bytes>) -> Option<Reply> {
         let side = i32::from(step == Step::NewOrder) - i32::from(step == Step::Authorization);
         let enter = |inside: &mut i32| {
             let may = *inside * side >= 0;
@@ -90,7 +91,7 @@ impl Proxy {
     }
 
     pub async fn nonce(&self) -> Option<String> {
-        let response = self.client.head(format!("{}/nonce-plz", self.upstream)).send().await.ok()?;
+        let response = self.client.head(format!("{}{}", self.upstream, self.nonce_path)).send().await.ok()?;
         Some(response.headers().get("replay-nonce")?.to_str().ok()?.into())
     }
 }

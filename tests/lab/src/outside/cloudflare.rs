@@ -1,16 +1,13 @@
 //! A stand-in for Cloudflare's zone and DNS record API, after its reference. Knot serves the records.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use bytes::Bytes;
-use http::Request;
 use serde_json::{Value, json};
-use tokio::task::block_in_place;
 
 use super::Knot;
+use super::dns_service::{Call, Disturbances, serve};
 use crate::Lab;
-use crate::base::addresses::unprivileged;
+
 use crate::base::json::Json;
 use crate::base::runtime::lock;
 use crate::base::server::{Reply, Server};
@@ -20,6 +17,7 @@ const PAGE_SIZE: usize = 2;
 
 pub struct Cloudflare {
     pub url: String,
+    pub disturbances: Arc<Disturbances>,
     account: Arc<Mutex<Account>>,
     _server: Server,
 }
@@ -28,19 +26,19 @@ struct Account {
     zone: String,
     knot: Arc<Knot>,
     records: Vec<Value>,
-    to_throttle: usize,
+    disturbances: Arc<Disturbances>,
 }
 
 impl Lab {
+    /// `zone` is as Cloudflare shows it, which is in Unicode.
     pub fn cloudflare(&self, knot: &Arc<Knot>, zone: &str) -> Cloudflare {
-        let account = Account { zone: zone.into(), knot: knot.clone(), records: Vec::new(), to_throttle: 0 };
+        let disturbances = Arc::<Disturbances>::default();
+        let account =
+            Account { zone: zone.into(), knot: knot.clone(), records: Vec::new(), disturbances: disturbances.clone() };
         let account = Arc::new(Mutex::new(account));
         let for_server = account.clone();
-        let server = Server::http((self.block.fresh(), unprivileged(8080)), None, move |request| {
-            let account = for_server.clone();
-            async move { Some(block_in_place(|| lock(&account).answer(&request))) }
-        });
-        Cloudflare { url: format!("http://{}/client/v4", server.address), account, _server: server }
+        let (url, _server) = serve(self, move |call| lock(&for_server).answer(call));
+        Cloudflare { url: format!("{url}/client/v4"), disturbances, account, _server }
     }
 }
 
@@ -57,37 +55,37 @@ impl Cloudflare {
     pub fn texts(&self) -> Vec<String> {
         lock(&self.account).records.iter().map(|record| unquoted(record).into()).collect()
     }
-
-    pub fn throttle_next(&self, requests: usize) {
-        lock(&self.account).to_throttle = requests;
-    }
 }
 
 impl Account {
-    fn answer(&mut self, request: &Request<Bytes>) -> Reply {
-        if let Some(left) = self.to_throttle.checked_sub(1) {
-            self.to_throttle = left;
+    fn answer(&mut self, call: &Call) -> Reply {
+        if self.disturbances.take_throttling() {
             return refusal(429, 971).with_header("retry-after", 1);
         }
-        let bearer =
-            request.headers().get("authorization").and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
-        let Some(token @ (Cloudflare::TOKEN | Cloudflare::TOKEN_THAT_LISTS_NO_ZONE)) = bearer else {
+        let token @ (Cloudflare::TOKEN | Cloudflare::TOKEN_THAT_LISTS_NO_ZONE) = call.bearer() else {
             return refusal(403, 10_000);
         };
-        let query = request.uri().query().unwrap_or_default().split('&');
-        let query: HashMap<&str, &str> = query.filter_map(|pair| pair.split_once('=')).collect();
-        let path: Vec<&str> = request.uri().path().split('/').skip(1).collect();
-        match (request.method().as_str(), path.strip_prefix(&["client", "v4"]).unwrap_or_default()) {
+        let server = format!("ns.{}", url::Host::parse(&self.zone).expect("a name"));
+        let zone = json!({"id": Cloudflare::ZONE_ID, "name": self.zone, "name_servers": [server]});
+        match (call.method(), call.path().strip_prefix(&["client", "v4"]).unwrap_or_default()) {
             ("GET", ["zones"]) => {
-                let is_listed = token == Cloudflare::TOKEN && query.get("name").is_none_or(|name| *name == self.zone);
-                page(is_listed.then(|| json!({"id": Cloudflare::ZONE_ID, "name": self.zone})).iter(), &query)
+                let is_listed = token == Cloudflare::TOKEN && call.query("name").is_none_or(|name| name == self.zone);
+                page(is_listed.then_some(zone).iter(), call)
             }
+            ("GET", ["zones", Cloudflare::ZONE_ID]) if token == Cloudflare::TOKEN => Reply::json(200, &success(zone)),
+            ("GET", ["zones", Cloudflare::ZONE_ID]) => refusal(403, 9109),
             ("GET", ["zones", Cloudflare::ZONE_ID, "dns_records"]) => {
-                let name = query.get("name.exact");
-                page(self.records.iter().filter(|record| name.is_none_or(|name| record["name"] == *name)), &query)
+                let name = call.query("name.exact");
+                page(
+                    self.records.iter().filter(|record| name.as_ref().is_none_or(|name| record["name"] == *name)),
+                    call,
+                )
             }
             ("POST", ["zones", Cloudflare::ZONE_ID, "dns_records"]) => {
-                self.create(serde_json::from_slice(request.body()).unwrap_or_default())
+                if let Some(rival) = self.disturbances.take_rival() {
+                    self.create(json!({"type": "TXT", "name": call.json()["name"], "content": rival, "ttl": 1}));
+                }
+                self.create(call.json())
             }
             ("DELETE", ["zones", Cloudflare::ZONE_ID, "dns_records", id]) => self.delete(id),
             _ => refusal(404, 7003),
@@ -120,9 +118,9 @@ fn unquoted(record: &Value) -> &str {
     record["content"].text().trim_matches('"')
 }
 
-fn page<'a>(items: impl Iterator<Item = &'a Value>, query: &HashMap<&str, &str>) -> Reply {
+fn page<'a>(items: impl Iterator<Item = &'a Value>, call: &Call) -> Reply {
     let items: Vec<&Value> = items.collect();
-    let number: usize = query.get("page").and_then(|page| page.parse().ok()).unwrap_or(1);
+    let number: usize = call.query("page").and_then(|page| page.parse().ok()).unwrap_or(1);
     let mut body = success(json!(items.chunks(PAGE_SIZE).nth(number - 1).unwrap_or_default()));
     body["result_info"] =
         json!({"page": number, "per_page": PAGE_SIZE, "total_pages": items.len().div_ceil(PAGE_SIZE)});

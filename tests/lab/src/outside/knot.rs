@@ -9,10 +9,14 @@ use hickory_proto::op::{Message, Query, ResponseCode, update_message};
 use hickory_proto::rr::rdata::TXT;
 use hickory_proto::rr::rdata::tsig::TsigAlgorithm;
 use hickory_proto::rr::{Name, RData, Record, RecordSet, RecordType, TSigner};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::Lab;
 use crate::base::addresses::unprivileged;
 use crate::base::process::{Process, command, find_tool};
+use crate::base::runtime::lock;
+use crate::base::server::Server;
 use crate::base::wait::{eventually, secs};
 
 pub struct Knot {
@@ -55,6 +59,26 @@ impl Lab {
         let zones = zones.iter().map(|(zone, _)| (*zone).to_owned()).collect();
         Arc::new(Knot { address, zones, _process: process })
     }
+
+    /// The address of a relay to Knot that refuses what is not signed, as BIND does where only a key selects the view.
+    pub fn view_by_key(&self, knot: &Knot) -> SocketAddr {
+        let (address, knot) = (SocketAddr::from((self.block.fresh(), Knot::PORT)), knot.address);
+        // Nothing listens for UDP there, so clients turn to TCP.
+        lock(&self.servers).push(Server::tcp(address, move |mut client: TcpStream| async move {
+            let mut packet = vec![0; client.read_u16().await?.into()];
+            client.read_exact(&mut packet).await?;
+            let request = Message::from_vec(&packet).map_err(std::io::Error::other)?;
+            let framed = |bytes: &[u8]| [&(bytes.len() as u16).to_be_bytes(), bytes].concat();
+            if request.signature().is_none() {
+                let refusal = Message::error_msg(request.id, request.op_code, ResponseCode::Refused);
+                return client.write_all(&framed(&refusal.to_vec().map_err(std::io::Error::other)?)).await;
+            }
+            let mut server = TcpStream::connect(knot).await?;
+            server.write_all(&framed(&packet)).await?;
+            tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
+        }));
+        address
+    }
 }
 
 impl Knot {
@@ -87,6 +111,12 @@ impl Knot {
 
     pub fn remove_text(&self, name: &str, value: &str) {
         self.update(name, value, |set, zone| update_message::delete_by_rdata(set, zone, false));
+    }
+
+    /// Leaves just these values at the name.
+    pub fn set_texts(&self, name: &str, values: &[String]) {
+        values.iter().for_each(|value| self.add_text(name, value));
+        self.texts(name).iter().filter(|value| !values.contains(value)).for_each(|value| self.remove_text(name, value));
     }
 
     fn update(&self, name: &str, value: &str, make: impl Fn(RecordSet, Name) -> Message) {

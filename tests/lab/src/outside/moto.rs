@@ -1,15 +1,16 @@
 //! moto as Route 53 and STS. It checks signatures and IAM policies, but answers no DNS query, so a
 //! proxy in front of it copies each accepted change to Knot.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use http::{Method, Request};
 use serde_json::json;
 use tokio::task::block_in_place;
 
-use super::{Knot, client, send};
+use super::{Disturbances, Knot, client, send};
 use crate::Lab;
 use crate::base::addresses::unprivileged;
 use crate::base::process::{Process, command, find_tool};
@@ -26,7 +27,7 @@ pub struct Moto {
     pub access_key_id: String,
     pub secret_access_key: String,
     pub role: String,
-    zone_path: String,
+    pub disturbances: Arc<Disturbances>,
     backend: Arc<Backend>,
     _front: Server,
     _process: Process,
@@ -35,7 +36,8 @@ pub struct Moto {
 struct Backend {
     origin: String,
     knot: Arc<Knot>,
-    to_throttle: AtomicUsize,
+    disturbances: Arc<Disturbances>,
+    zone_path: OnceLock<String>,
     roles_assumed: AtomicUsize,
 }
 
@@ -50,7 +52,8 @@ impl Lab {
         let backend = Arc::new(Backend {
             origin: format!("http://{ip}:{port}"),
             knot: knot.clone(),
-            to_throttle: AtomicUsize::new(0),
+            disturbances: Arc::default(),
+            zone_path: OnceLock::new(),
             roles_assumed: AtomicUsize::new(0),
         });
         eventually("moto", || {
@@ -59,10 +62,10 @@ impl Lab {
         });
 
         backend.create_zone(zone, PRIVATE);
-        let zone_path = format!("/{ROUTE53}{}/rrset", first(&backend.create_zone(zone, ""), "Id"));
+        backend.zone_path.get_or_init(|| format!("/{ROUTE53}{}/rrset", first(&backend.create_zone(zone, ""), "Id")));
 
-        // The rights that docs/issuers.md asks for, and no more.
-        let actions = ["ListHostedZonesByName", "ListResourceRecordSets", "ChangeResourceRecordSets"];
+        // The rights that docs/dns01.md asks for, and no more.
+        let actions = ["ListHostedZonesByName", "ListResourceRecordSets", "ChangeResourceRecordSets", "GetChange"];
         let statement =
             json!({"Effect": "Allow", "Action": actions.map(|action| format!("route53:{action}")), "Resource": "*"});
         let policy = json!({"Version": "2012-10-17", "Statement": [statement]});
@@ -81,7 +84,7 @@ impl Lab {
             access_key_id: first(&key, "AccessKeyId").into(),
             secret_access_key: first(&key, "SecretAccessKey").into(),
             role: first(&role, "Arn").into(),
-            zone_path,
+            disturbances: backend.disturbances.clone(),
             backend,
             _front: front,
             _process: process,
@@ -97,25 +100,14 @@ impl Moto {
 
     /// Someone else's value.
     pub fn add_text(&self, name: &str, value: &str) {
-        let body = format!(
-            "<ChangeResourceRecordSetsRequest><ChangeBatch><Changes><Change><Action>CREATE</Action>\
-             <ResourceRecordSet><Name>{name}.</Name><Type>TXT</Type><TTL>300</TTL><ResourceRecords>\
-             <ResourceRecord><Value>\"{value}\"</Value></ResourceRecord></ResourceRecords></ResourceRecordSet>\
-             </Change></Changes></ChangeBatch></ChangeResourceRecordSetsRequest>"
-        );
-        self.backend.administer("route53", Method::POST, &self.zone_path, body.clone());
-        self.backend.publish(&body);
+        self.backend.add_text(name, value);
     }
 
     /// Every TXT value in the public zone, as moto itself lists them.
     pub fn texts(&self) -> Vec<String> {
-        let listing = self.backend.administer("route53", Method::GET, &self.zone_path, String::new());
+        let listing = self.backend.administer("route53", Method::GET, self.backend.zone_path.wait(), String::new());
         let sets = all(&listing, "ResourceRecordSet").filter(|set| first(set, "Type") == "TXT");
         sets.flat_map(values).collect()
-    }
-
-    pub fn throttle_next(&self, requests: usize) {
-        self.backend.to_throttle.store(requests, Ordering::SeqCst);
     }
 
     pub fn roles_assumed(&self) -> usize {
@@ -142,6 +134,19 @@ impl Backend {
         reply.text()
     }
 
+    fn add_text(&self, name: &str, value: &str) {
+        let values = self.knot.texts(name).into_iter().chain([value.into()]);
+        let records: String =
+            values.map(|value| format!("<ResourceRecord><Value>\"{value}\"</Value></ResourceRecord>")).collect();
+        let body = format!(
+            "<ChangeResourceRecordSetsRequest><ChangeBatch><Changes><Change><Action>UPSERT</Action>\
+             <ResourceRecordSet><Name>{name}.</Name><Type>TXT</Type><TTL>300</TTL><ResourceRecords>{records}\
+             </ResourceRecords></ResourceRecordSet></Change></Changes></ChangeBatch></ChangeResourceRecordSetsRequest>"
+        );
+        self.administer("route53", Method::POST, self.zone_path.wait(), body.clone());
+        self.publish(&body);
+    }
+
     fn create_zone(&self, zone: &str, more: &str) -> String {
         let fields = format!("<Name>{zone}</Name><CallerReference>lab</CallerReference>{more}");
         let body = format!("<CreateHostedZoneRequest>{fields}</CreateHostedZoneRequest>");
@@ -153,14 +158,35 @@ impl Backend {
         if body.contains("Action=AssumeRoleWithWebIdentity") {
             self.roles_assumed.fetch_add(1, Ordering::SeqCst);
             self.wave_through();
-        } else if self.to_throttle.try_update(Ordering::SeqCst, Ordering::SeqCst, |left| left.checked_sub(1)).is_ok() {
+        } else if self.disturbances.take_throttling() {
             return Some(Reply::new(400, "<ErrorResponse><Error><Code>Throttling</Code></Error></ErrorResponse>"));
+        } else if body.contains("<Change>")
+            && let Some(rival) = self.disturbances.take_rival()
+        {
+            block_in_place(|| self.add_text(first(&body, "Name").trim_end_matches('.'), &rival));
         }
-        let reply = Reply::read(server::forward(&client(), &self.origin, request).await?).await?;
+        if block_in_place(|| self.deletes_other_values(&body)) {
+            return Some(Reply::new(
+                400,
+                "<ErrorResponse><Error><Code>InvalidChangeBatch</Code></Error></ErrorResponse>",
+            ));
+        }
+        let mut reply = Reply::read(server::forward(&client(), &self.origin, request).await?).await?;
         if reply.status.is_success() {
             block_in_place(|| self.publish(&body));
         }
+        if self.disturbances.is_pending() {
+            reply.body = reply.text().replace("INSYNC", "PENDING").into();
+        }
         Some(reply)
+    }
+
+    /// Route 53 refuses to delete a record set unless the request has its very values. moto takes any earlier ones too.
+    fn deletes_other_values(&self, batch: &str) -> bool {
+        all(batch, "Change").filter(|change| first(change, "Action") == "DELETE").any(|change| {
+            let there = self.knot.texts(first(change, "Name").trim_end_matches('.'));
+            BTreeSet::from_iter(there) != values(change).collect()
+        })
     }
 
     /// A batch is atomic, so only the set that it leaves behind is ever seen.
@@ -168,10 +194,7 @@ impl Backend {
         let Some(last) = all(batch, "Change").last() else { return };
         let name = first(last, "Name");
         let left: Vec<String> = values(last).filter(|_| first(last, "Action") != "DELETE").collect();
-        left.iter().for_each(|value| self.knot.add_text(name, value));
-        for value in self.knot.texts(name).iter().filter(|value| !left.contains(value)) {
-            self.knot.remove_text(name, value);
-        }
+        self.knot.set_texts(name, &left);
     }
 }
 

@@ -28,11 +28,12 @@ impl World {
                 clock_skew: Duration::ZERO,
                 is_new: ca.accounts.insert(account.clone()),
                 thumbprint: account,
+                caa_identities: vec![name.to_owned()],
             })),
             CaRequest::PlaceOrder { names, profile, replaces } => {
                 ca.place(&account, names, profile, replaces, now).map(Reply::Order)
             }
-            CaRequest::ReadOrder { url, authorizations } => {
+            CaRequest::ReadOrder { url, authorizations, .. } => {
                 Ok(Reply::Order(ca.view(ca.find_order(&account, &url)?, authorizations, now)))
             }
             CaRequest::Accept { challenge } => {

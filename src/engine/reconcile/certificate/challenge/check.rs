@@ -25,7 +25,7 @@ impl Readiness {
     }
 }
 
-/// By token, or by TXT value.
+/// By the id of the exposure or of the TXT value.
 #[derive(Default)]
 pub struct Checks(BTreeMap<String, Check>);
 
@@ -59,6 +59,8 @@ pub struct Check {
     probes: u32,
     pub(super) next_probe: Time,
     pub(super) passed: bool,
+    /// When the last probe ended.
+    pub(super) probed_at: Time,
     pub(super) result: Option<ProbeResult>,
     /// The name servers that do not show the TXT value yet.
     pub(super) missing_on: Vec<String>,
@@ -74,7 +76,7 @@ impl Check {
             (now.since(self.published.or(self.created).unwrap_or(now)) / 10).clamp(first_delay * 16, seconds(10));
         self.next_probe = now + doubling(first_delay, self.probes, longest);
         self.probes += 1;
-        self.passed = passed;
+        (self.passed, self.probed_at) = (passed, now);
     }
 }
 

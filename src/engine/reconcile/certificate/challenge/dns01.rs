@@ -65,18 +65,21 @@ pub fn readiness(
             let wait = present(ctx, removals, txt);
             Readiness::give_up_at(ctx, deadline.max(started + minutes(2)), wait)
         }
-        Some(_) if state.passed => Readiness::Ready(None),
+        Some(_) if state.passed && ctx.due_or_requeue(state.probed_at + txt.access.provider.settle_time()) => {
+            Readiness::Ready(None)
+        }
+        Some(_) if state.passed => Readiness::Wait(Wait::InProgress),
         Some(published) => check(ctx, state, name, txt, published, deadline.max(published + seconds(2))),
     }
 }
 
 fn present(ctx: &mut Context<'_>, removals: &mut TxtRemovals, txt: &TxtValue) -> Wait {
-    if ctx.operations.is_in_flight(&Operation::RemoveTxt(txt.value.clone())) {
+    if ctx.operations.is_in_flight(&Operation::RemoveTxt(txt.id())) {
         return Wait::InProgress;
     }
     // From here on it may be published, whatever comes back.
-    removals.0.remove(&txt.value);
-    ctx.start_on_dns(Operation::Present(txt.value.clone()), DnsEffect::Add(txt.clone()))
+    removals.0.remove(&txt.id());
+    ctx.start_on_dns(Operation::Present(txt.id()), DnsEffect::Add(txt.clone()))
 }
 
 fn check(
@@ -87,7 +90,7 @@ fn check(
     published: Time,
     deadline: Time,
 ) -> Readiness {
-    let operation = Operation::Probe(txt.value.clone());
+    let operation = Operation::Probe(txt.id());
     if ctx.due_or_requeue(state.next_probe) {
         ctx.start_on_dns(operation.clone(), DnsEffect::Check(txt.clone()));
     }
@@ -108,24 +111,23 @@ fn check(
 
 /// Sees to the value's first removal.
 pub fn clean_up(ctx: &mut Context<'_>, removals: &TxtRemovals, txt: &TxtValue) {
-    if !removals.0.contains_key(&txt.value) {
+    if !removals.0.contains_key(&txt.id()) {
         remove(ctx, txt);
     }
 }
 
 fn remove(ctx: &mut Context<'_>, txt: &TxtValue) {
-    if !ctx.operations.is_in_flight(&Operation::Present(txt.value.clone())) {
-        ctx.start_on_dns(Operation::RemoveTxt(txt.value.clone()), DnsEffect::Remove(txt.clone()));
+    if !ctx.operations.is_in_flight(&Operation::Present(txt.id())) {
+        ctx.start_on_dns(Operation::RemoveTxt(txt.id()), DnsEffect::Remove(txt.clone()));
     }
 }
 
 /// Removes the values of ended orders. Returns whether the record has changed, because one is dealt with.
 pub fn clean_up_leftovers(ctx: &mut Context<'_>, record: &mut Record, removals: &TxtRemovals) -> bool {
     let before = record.leftovers.len();
-    let in_use: Vec<String> =
-        record.challenges().iter().filter_map(|challenge| Some(challenge.txt()?.value.clone())).collect();
+    let in_use: Vec<String> = record.challenges().iter().filter_map(|challenge| Some(challenge.txt()?.id())).collect();
     record.leftovers.retain(|leftover| {
-        let reused = in_use.contains(&leftover.txt.value);
+        let reused = in_use.contains(&leftover.txt.id());
         !(reused || remove_twice(ctx, removals, leftover) || ctx.due_or_requeue(leftover.since + GIVE_UP_CLEANUP))
     });
     record.leftovers.len() < before
@@ -133,7 +135,7 @@ pub fn clean_up_leftovers(ctx: &mut Context<'_>, record: &mut Record, removals: 
 
 /// Starts the removal that is due, and returns whether both are done.
 fn remove_twice(ctx: &mut Context<'_>, removals: &TxtRemovals, leftover: &Leftover) -> bool {
-    let Some((first, last)) = removals.0.get(&leftover.txt.value) else {
+    let Some((first, last)) = removals.0.get(&leftover.txt.id()) else {
         remove(ctx, &leftover.txt);
         return false;
     };
@@ -146,7 +148,7 @@ fn remove_twice(ctx: &mut Context<'_>, removals: &TxtRemovals, leftover: &Leftov
 
 /// The problem of a removal that keeps failing.
 pub fn failing_cleanup(ctx: &Context<'_>, record: &Record) -> Option<Wait> {
-    let removals = record.leftovers.iter().map(|leftover| Operation::RemoveTxt(leftover.txt.value.clone()));
+    let removals = record.leftovers.iter().map(|leftover| Operation::RemoveTxt(leftover.txt.id()));
     removals.map(|removal| ctx.operations.wait_of(&removal)).find(|wait| wait.problem().is_some())
 }
 
@@ -161,13 +163,13 @@ pub fn absorb(
 ) {
     match (effect, reply) {
         (DnsEffect::Locate { access, name }, Reply::Located(place)) => _ = places.0.insert(name, (access, place)),
-        (DnsEffect::Add(txt), _) => checks.of(&txt.value, now).published = Some(now),
+        (DnsEffect::Add(txt), _) => checks.of(&txt.id(), now).published = Some(now),
         (DnsEffect::Remove(txt), _) => {
-            checks.remove(&txt.value);
-            removals.0.entry(txt.value).or_insert((now, now)).1 = now;
+            checks.remove(&txt.id());
+            removals.0.entry(txt.id()).or_insert((now, now)).1 = now;
         }
         (DnsEffect::Check(txt), Reply::TxtMissingOn(servers)) => {
-            let state = checks.of(&txt.value, now);
+            let state = checks.of(&txt.id(), now);
             state.probed(servers.is_empty(), millis(250), now);
             state.missing_on = servers;
         }

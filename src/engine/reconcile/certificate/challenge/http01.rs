@@ -33,6 +33,17 @@ pub struct Exposure<'a> {
     pub thumbprint: &'a str,
 }
 
+impl Exposure<'_> {
+    pub fn id(&self) -> String {
+        id_of(self.host, &self.challenge.path())
+    }
+}
+
+/// The path alone would not do, since a CA may give all names of an order one token.
+fn id_of(host: &str, path: &str) -> String {
+    format!("{host}{path}")
+}
+
 /// A cloud's load balancer can take many minutes to learn an Ingress's path.
 pub fn slow_balancer_timeout(config: &Config) -> Duration {
     config.self_check_timeout.saturating_mul(8)
@@ -173,11 +184,11 @@ fn await_admission(
 
 /// Takes in that a policy has refused the exposer. After the first refusal, the other form is tried at once.
 pub fn refused(ctx: &mut Context<'_>, checks: &mut Checks, plan: &ExposerPlan) {
-    let token = plan.path.rsplit('/').next().unwrap_or_default();
-    let Some(state) = checks.get_mut(token) else { return };
+    let id = id_of(&plan.host, &plan.path);
+    let Some(state) = checks.get_mut(&id) else { return };
     state.refusals += 1;
     if state.refusals == 1 && !plan.style.plain_http {
-        ctx.operations.clear_backoff(&Operation::Present(token.to_owned()));
+        ctx.operations.clear_backoff(&Operation::Present(id));
     }
 }
 
@@ -208,7 +219,7 @@ fn ensure_exposer(
         owner_uid: owner.preconditions.uid.clone(),
         style,
     };
-    let operation = Operation::Present(exposure.challenge.token.clone());
+    let operation = Operation::Present(exposure.id());
     let Some(exposer) = cache.exposer(&key) else {
         (state.created, state.made_from) = (None, Some(plan.revision()));
         let path_is_clear = is_clear(ctx, &plan);
@@ -268,13 +279,13 @@ fn probe_when_due(ctx: &mut Context<'_>, state: &Check, exposure: &Exposure<'_>,
     let Exposure { host, challenge, .. } = *exposure;
     if ctx.due_or_requeue(state.next_probe) {
         let probe = Probe { host: host.to_owned(), path: challenge.path(), answer: challenge.answer.clone(), routers };
-        ctx.start(Operation::Probe(challenge.token.clone()), Effect::Probe(probe));
+        ctx.start(Operation::Probe(exposure.id()), Effect::Probe(probe));
     }
 }
 
 /// Takes in the result of a probe of an exposer.
 pub fn probed(checks: &mut Checks, probe: &Probe, result: ProbeResult, now: Time) {
-    if let Some(state) = checks.get_mut(probe.path.rsplit('/').next().unwrap_or_default()) {
+    if let Some(state) = checks.get_mut(&id_of(&probe.host, &probe.path)) {
         state.probed(result.passes(), millis(25), now);
         state.result = Some(result);
     }

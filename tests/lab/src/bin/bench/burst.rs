@@ -12,7 +12,7 @@ use lab::base::process::{Process, command, find_tool};
 use lab::cluster::path;
 use lab::internet::CHALLENGE_PATH;
 use lab::kubelet::LISTEN_PORT;
-use lab::{ApiRequest, Controller, Json, Lab, Step, secs, within};
+use lab::{ApiRequest, Controller, Json, Lab, Personality, Step, secs, within};
 use serde_json::{Value, json};
 
 use crate::floor::{Floor, SELF_CHECK_REQUESTS};
@@ -24,7 +24,7 @@ const NAMESPACES: usize = 50;
 const UNDER_LOAD: usize = 100;
 
 pub fn run(lab: &Lab) {
-    let namespaces: Vec<String> = (0..NAMESPACES).map(|number| lab.namespace(&format!("team{number}"))).collect();
+    let namespaces = add_namespaces(lab);
     let controller = install(lab, 2);
     let (ours, our_shares) = burst(lab, &namespaces, 0..ROUTES);
     within(secs(120), "the last clean-up", || {
@@ -59,6 +59,25 @@ pub fn run(lab: &Lab) {
         exchange.request.step != Step::RenewalInfo && !exchange.json["type"].text().ends_with("badNonce")
     });
     row("CA requests for one certificate", format!("{:.2}", each(counted.count())), "at most 10");
+}
+
+/// The same burst at a CA with Let's Encrypt's limits on nonces and on the directory.
+pub fn at_boulder(lab: &Lab) {
+    lab.ca.imitate(Personality::Boulder);
+    let namespaces = add_namespaces(lab);
+    install(lab, 2);
+    let (taken, _) = burst(lab, &namespaces, 0..ROUTES);
+    let refused = lab.ca.log().iter().filter(|exchange| exchange.reply.status == 503).count();
+    let [nonces, directories] = [Step::Nonce, Step::Directory].map(|step| lab.ca.accepted(step).len());
+    let measured = format!(
+        "{taken:.1?}; {} orders, {refused} answers 503, {nonces} new nonces, {directories} read of the directory",
+        lab.ca.orders()
+    );
+    row("500 Routes at once, at the Boulder personality", measured, "no 503");
+}
+
+fn add_namespaces(lab: &Lab) -> Vec<String> {
+    (0..NAMESPACES).map(|number| lab.namespace(&format!("team{number}"))).collect()
 }
 
 fn create_routes(lab: &Lab, namespaces: &[String], numbers: Range<usize>) -> Vec<Write> {

@@ -27,6 +27,7 @@ fn main() -> Result<()> {
     let parts = [
         ("single", single::run as fn(&Lab), 1),
         ("burst", burst::run, 3),
+        ("boulder", burst::at_boulder, 1),
         ("neighbour", neighbour::run, 1),
         ("scale", scale::run, 1),
         ("first-start", first_start::inline, 1),

@@ -1,0 +1,70 @@
+//! Whether CAA records let a CA issue (RFC 8659), also by account and challenge type (RFC 8657).
+
+use crate::model::text::quoted;
+use crate::model::{CaaQuery, CaaSet, Problem, Reason, is_wildcard};
+
+/// Why the CA will refuse, if it will.
+pub fn forbids(set: &CaaSet, query: &CaaQuery) -> Option<Problem> {
+    let values =
+        |tag: &'static str| set.records.iter().filter(move |record| record.tag == tag).map(|record| &record.value);
+    let tag = if is_wildcard(&query.name) && values("issuewild").next().is_some() { "issuewild" } else { "issue" };
+    if values(tag).next().is_none() || values(tag).any(|value| allows(value, query)) {
+        return None;
+    }
+    let listed: Vec<_> = values(tag).take(5).map(|value| quoted(value)).collect();
+    let cause = format!(
+        "The CAA records of {} do not let this CA issue for {}: they allow {}",
+        set.at,
+        query.name,
+        listed.join(", ")
+    );
+    let fix =
+        format!("Add the record `{} CAA 0 {tag} \"{}\"`, or use another issuer", set.at, query.identities.first()?);
+    Some(Problem::new(Reason::SelfCheckFailed, cause, fix))
+}
+
+fn allows(value: &str, query: &CaaQuery) -> bool {
+    let mut parts = value.split(';').map(str::trim);
+    let ca = parts.next().unwrap_or_default();
+    let holds = |(key, value): (&str, &str)| match key.trim().to_ascii_lowercase().as_str() {
+        "accounturi" => value.trim() == query.account_url,
+        "validationmethods" => query.method.is_none_or(|method| value.split(',').any(|it| it.trim() == method)),
+        _ => true,
+    };
+    query.identities.iter().any(|own| own.eq_ignore_ascii_case(ca))
+        && parts.filter_map(|part| part.split_once('=')).all(holds)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::CaaRecord;
+
+    #[test]
+    fn a_ca_may_issue_unless_the_records_name_only_others() {
+        const HOST: &str = "shop.example.com";
+        const WILDCARD: &str = "*.example.com";
+        for (case, name, records, allowed) in [
+            ("no record forbids nothing", HOST, vec![], true),
+            ("nor does an address for reports", HOST, vec!["iodef mailto:a@example.com"], true),
+            ("a record for another CA forbids", HOST, vec!["issue other.test"], false),
+            ("one more for ours allows, in any case", HOST, vec!["issue other.test", "issue  CA.test "], true),
+            ("an empty name forbids all", HOST, vec!["issue ;"], false),
+            ("a wildcard goes by issue", WILDCARD, vec!["issue other.test"], false),
+            ("unless there is an issuewild", WILDCARD, vec!["issue other.test", "issuewild ca.test"], true),
+            ("which a host ignores", HOST, vec!["issuewild ;"], true),
+            ("our account is allowed", HOST, vec!["issue ca.test; accounturi=https://ca.test/1"], true),
+            ("another account is not", HOST, vec!["issue ca.test; accounturi=https://ca.test/2"], false),
+            ("our challenge type is allowed", HOST, vec!["issue ca.test; validationmethods=dns-01,http-01"], true),
+            ("another type is not", HOST, vec!["issue ca.test; validationmethods=dns-01"], false),
+        ] {
+            let record = |line: &str| {
+                line.split_once(' ').map(|(tag, value)| CaaRecord { tag: tag.into(), value: value.into() })
+            };
+            let set = CaaSet { at: "example.com".into(), records: records.into_iter().filter_map(record).collect() };
+            let (identities, account_url) = (vec!["ca.test".into()], "https://ca.test/1".into());
+            let query = CaaQuery { name: name.into(), identities, account_url, method: Some("http-01") };
+            assert_eq!(forbids(&set, &query).is_none(), allowed, "{case}");
+        }
+    }
+}

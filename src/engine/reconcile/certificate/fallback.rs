@@ -1,0 +1,103 @@
+//! Sending an urgent certificate to its issuer's fallback, and back again if that fails too.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow::Continue;
+
+use super::Snapshot;
+use super::namespace::NamespaceLookup;
+use crate::engine::policy::request::Request;
+use crate::engine::policy::{fallback, solver};
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::shared::rate_limits;
+use crate::engine::wait::Wait;
+use crate::model::{Fallback, KeyChange, ObjectKey, Problem, Reason, Time, hours, minutes};
+
+/// What has held the certificate up. After a restart these times begin again.
+#[derive(Default)]
+pub struct Failing {
+    /// By issuer, since when its CA has been down or rate-limiting.
+    cas: BTreeMap<ObjectKey, Time>,
+    /// Since when the fallback in use has had any problem.
+    fallback: Option<Time>,
+}
+
+/// Looks at what the reconcile has ended with. It adds to that problem why a fallback cannot be used.
+pub fn consider(
+    ctx: &mut Context<'_>,
+    snapshot: &mut Snapshot<'_>,
+    failing: &mut Failing,
+    namespace: &mut NamespaceLookup,
+    wait: &mut Wait,
+) {
+    let Wait::Blocked { problem, .. } = wait else { return };
+    let Ok(request) = snapshot.request() else { return };
+    let has_part = request.instead_of.is_some() || request.issuer.fallback().is_some();
+    if !has_part || snapshot.need(Some(&request)).is_none() || ctx.operations.is_in_flight(&Operation::Write) {
+        return;
+    }
+    if is_time_to_leave(ctx, snapshot, failing, &request, problem) {
+        match next(ctx, snapshot, namespace, &request) {
+            Ok(Some(next)) => return switch(ctx, snapshot, failing, Some(next)),
+            Ok(None) => {}
+            Err(why) => *problem = Problem::new(problem.reason, format!("{} {}", problem.cause, why.cause), &why.fix),
+        }
+    }
+    // The first CA may be back. An order that is under way gets time for slow DNS, and may have cost a certificate.
+    let patience = if snapshot.record.order.is_some() { hours(1) } else { minutes(5) };
+    if request.instead_of.is_some() && ctx.due_or_requeue(*failing.fallback.get_or_insert(ctx.now) + patience) {
+        switch(ctx, snapshot, failing, None);
+    }
+}
+
+fn is_time_to_leave(
+    ctx: &mut Context<'_>,
+    snapshot: &Snapshot<'_>,
+    failing: &mut Failing,
+    request: &Request,
+    problem: &Problem,
+) -> bool {
+    let (issuer, key) = (&request.issuer, snapshot.key);
+    // A namespace that has used up its share of the account has only itself to blame.
+    let has_share = ctx.shared.namespace_orders.next_order(&key.namespace) <= ctx.now;
+    if !(problem.reason == Reason::CAUnavailable || (problem.reason == Reason::RateLimited && has_share)) {
+        failing.cas.remove(&issuer.key);
+        return false;
+    }
+    let account = ctx.shared.accounts.get(issuer).map_or("", |account| &account.id);
+    let limits = rate_limits::in_force(ctx.cache, account, ctx.now).filter(|limit| limit.problem_for(key) == *problem);
+    let known_before = limits.map(|limit| limit.backoff.at).chain(ctx.shared.accounts.down_since(issuer, ctx.now));
+    let since = failing.cas.entry(issuer.key.clone()).or_insert(ctx.now);
+    *since = known_before.fold(*since, Time::min);
+    issuer
+        .fallback()
+        .is_some_and(|spec| ctx.due_or_requeue((*since + spec.after()).max(fallback::urgent_from(&snapshot.record))))
+}
+
+/// None while the namespace's labels are being read.
+fn next(
+    ctx: &mut Context<'_>,
+    snapshot: &Snapshot<'_>,
+    namespace: &mut NamespaceLookup,
+    request: &Request,
+) -> Result<Option<Fallback>, Problem> {
+    let Some(next) = fallback::of(&snapshot.cache.issuers_for(&snapshot.key.namespace), &request.issuer)? else {
+        return Ok(None);
+    };
+    let mut labels = None;
+    if solver::needs_labels(next) {
+        let Continue(view) = namespace.require(ctx, snapshot, minutes(1)) else { return Ok(None) };
+        labels = view.map(|view| view.labels);
+        ctx.requeue_after(minutes(1));
+    }
+    if let Some((_, problem)) = solver::choose_all(next, snapshot.key, labels.as_ref()).1.first() {
+        return Err(problem.within("The fallback is not used"));
+    }
+    let instead_of = request.instead_of.as_deref().or(request.issuer.directory());
+    Ok(instead_of.map(|directory| Fallback { issuer: next.key.clone(), instead_of: directory.to_owned() }))
+}
+
+fn switch(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, failing: &mut Failing, to: Option<Fallback>) {
+    snapshot.record.fallback = to.map(Box::new);
+    snapshot.write_record(ctx, KeyChange::Keep);
+    failing.fallback.take_if(|_| ctx.has_started(&Operation::Write));
+}

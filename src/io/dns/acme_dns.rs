@@ -1,0 +1,140 @@
+//! acme-dns, which keeps the last two values of each account and cannot delete one.
+
+use std::collections::BTreeMap;
+
+use http::{Method, StatusCode};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::pace::{PacedApi, credential};
+use super::provider::{Provider, ProviderContext, error_code, refused, unavailable};
+use crate::io::recent::Recent;
+use crate::model::text::quoted;
+use crate::model::{AcmeDns, Duration, Failure, TxtPlace, minutes};
+
+const SERVICE: &str = "acme-dns";
+/// A value whose removal never came stops holding up others after this.
+const IN_USE_AT_MOST: Duration = minutes(30);
+
+/// By server and account, the two values that it holds, the older first, each with the time until which it is needed.
+pub type LatestValues = Recent<String, Vec<(String, Instant)>, 1024>;
+
+/// What `/register` answers, and clients keep by domain.
+#[derive(Deserialize)]
+struct Account {
+    username: String,
+    password: String,
+    subdomain: String,
+    fulldomain: String,
+}
+
+pub struct AcmeDnsApi<'a> {
+    settings: &'a AcmeDns,
+    api: PacedApi,
+    accounts: BTreeMap<String, Account>,
+    latest: &'a LatestValues,
+}
+
+impl<'a> AcmeDnsApi<'a> {
+    pub async fn open(
+        context: &ProviderContext<'_>,
+        settings: &'a AcmeDns,
+        latest: &'a LatestValues,
+    ) -> Result<Self, Failure> {
+        // The parser's own words could quote a password.
+        let accounts = serde_json::from_str(&context.secret(&settings.account_secret_ref).await?).map_err(|_| {
+            refused(
+                format!("The Secret {} is not a JSON file of acme-dns accounts", settings.account_secret_ref.name),
+                "Map each domain to the username, password, subdomain and fulldomain that /register gave",
+            )
+        })?;
+        Ok(Self { settings, api: PacedApi::new(context, SERVICE, &settings.url)?, accounts, latest })
+    }
+
+    /// The CNAME decides, since it is what the CA follows.
+    fn account(&self, place: &TxtPlace) -> Result<&Account, Failure> {
+        let same = |one: &str, other: &str| {
+            one.trim().trim_start_matches("*.").trim_end_matches('.').eq_ignore_ascii_case(other)
+        };
+        self.accounts.values().find(|account| same(&account.fulldomain, &place.name)).ok_or_else(|| {
+            let host = place.name.trim_start_matches("_acme-challenge.");
+            match self.accounts.iter().find(|(domain, _)| same(domain, host)) {
+                Some((_, account)) => refused(
+                    format!("{} is not delegated to acme-dns", place.name),
+                    format!(
+                        "Make it a CNAME for {}; if it is, and a private zone hides that, set dns01.resolvers",
+                        quoted(&account.fulldomain)
+                    ),
+                ),
+                None => refused(
+                    format!(
+                        "No acme-dns account in the Secret {} has the fulldomain {}",
+                        self.settings.account_secret_ref.name, place.name
+                    ),
+                    "Register an account, add it there, and make _acme-challenge.HOST a CNAME for its fulldomain",
+                ),
+            }
+        })
+    }
+
+    /// Returns whether the server took the value, as against refusing just its form.
+    async fn update(&self, place: &TxtPlace, value: &str) -> Result<bool, Failure> {
+        let account = self.account(place)?;
+        let body = json!({"subdomain": account.subdomain, "txt": value}).to_string();
+        let mut request = self.api.request(Method::POST, "update", &[], body)?;
+        request.headers_mut().insert("x-api-user", credential(&account.username, "acme-dns username")?);
+        request.headers_mut().insert("x-api-key", credential(&account.password, "acme-dns password")?);
+        match self.api.send_json(request).await? {
+            (status, _) if status.is_success() => Ok(true),
+            (StatusCode::BAD_REQUEST, reply) if reply["error"] == "bad_txt" => Ok(false),
+            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => Err(refused(
+                format!("acme-dns rejects the credentials for {}", place.name),
+                "Check the account in the Secret, and that its allowfrom has the cluster's egress address",
+            )),
+            (status, reply) => Err(refused(
+                format!("acme-dns refused the update (HTTP {}, {})", status.as_u16(), error_code(&reply["error"])),
+                "Check the issuer's url, and the account's subdomain",
+            )),
+        }
+    }
+
+    fn key(&self, place: &TxtPlace) -> String {
+        format!("{} {}", self.settings.url, place.name)
+    }
+}
+
+impl Provider for AcmeDnsApi<'_> {
+    /// The server checks the credentials first, and then refuses a value of the wrong length.
+    async fn confirm(&self, place: &TxtPlace) -> Result<TxtPlace, Failure> {
+        self.update(place, "").await.map(|_| place.clone())
+    }
+
+    async fn add(&self, place: &TxtPlace, value: &str) -> Result<Option<String>, Failure> {
+        let (mut held, now) = (self.latest.find(&self.key(place)).unwrap_or_default(), Instant::now());
+        if let Some((_, needed_until)) = held.iter_mut().find(|(other, _)| other == value) {
+            *needed_until = now + IN_USE_AT_MOST;
+        } else {
+            if held.len() == 2 && held.remove(0).1 > now {
+                let cause = format!("acme-dns keeps two values at {}, and the older one is still in use", place.name);
+                return Err(unavailable(cause, "This one follows by itself; an account for each host avoids the wait"));
+            } else if !self.update(place, value).await? {
+                return Err(self.api.unintelligible(StatusCode::BAD_REQUEST));
+            }
+            held.push((value.to_owned(), now + IN_USE_AT_MOST));
+        }
+        self.latest.keep(self.key(place), held);
+        Ok(None)
+    }
+
+    /// The value stays until a later one pushes it out.
+    async fn remove(&self, place: &TxtPlace, value: &str) -> Result<(), Failure> {
+        if let Some(mut held) = self.latest.find(&self.key(place)) {
+            held.iter_mut()
+                .filter(|(other, _)| other == value)
+                .for_each(|(_, needed_until)| *needed_until = Instant::now());
+            self.latest.keep(self.key(place), held);
+        }
+        Ok(())
+    }
+}

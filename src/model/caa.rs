@@ -1,0 +1,26 @@
+//! CAA records, by which a domain says which CAs may issue for it (RFC 8659).
+
+/// What a CA would hold against a name's records.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CaaQuery {
+    pub name: String,
+    /// The names by which the CA knows itself.
+    pub identities: Vec<String>,
+    pub account_url: String,
+    /// The challenge type, if the name is validated by one.
+    pub method: Option<&'static str>,
+}
+
+/// The records that apply to a name: its own, or those of the nearest parent that has any.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CaaSet {
+    pub at: String,
+    pub records: Vec<CaaRecord>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CaaRecord {
+    /// In lower case.
+    pub tag: String,
+    pub value: String,
+}

@@ -1,0 +1,231 @@
+//! What an issuer says about its DNS provider. Like `issuer_spec`, these types are the CRDs' schema.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Duration, parse_duration};
+
+/// One key of a Secret in the issuer's namespace; for a ClusterAcmeIssuer, in the controller's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SecretRef {
+    /// The Secret's name.
+    pub name: String,
+    /// The key within it.
+    pub key: String,
+}
+
+/// Where TXT records are published.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "[has(self.rfc2136), has(self.route53), has(self.cloudflare), has(self.azureDNS), has(self.cloudDNS), has(self.acmeDNS), has(self.webhook)].filter(set, set).size() == 1",
+    "message": "dns01 needs exactly one of rfc2136, route53, cloudflare, azureDNS, cloudDNS, acmeDNS and webhook; check the spelling",
+}]))]
+pub struct Dns01 {
+    /// Dynamic updates, as BIND and Knot take them.
+    pub rfc2136: Option<Rfc2136>,
+    /// Amazon Route 53.
+    pub route53: Option<Route53>,
+    /// Cloudflare.
+    pub cloudflare: Option<Cloudflare>,
+    /// Azure DNS.
+    #[serde(rename = "azureDNS", default, skip_serializing_if = "Option::is_none")]
+    pub azure_dns: Option<Box<AzureDns>>,
+    /// Google Cloud DNS.
+    #[serde(rename = "cloudDNS", default, skip_serializing_if = "Option::is_none")]
+    pub cloud_dns: Option<Box<CloudDns>>,
+    /// acme-dns, which works with any DNS host.
+    #[serde(rename = "acmeDNS", default, skip_serializing_if = "Option::is_none")]
+    pub acme_dns: Option<Box<AcmeDns>>,
+    /// One of cert-manager's webhook solvers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub webhook: Option<Box<WebhookSolver>>,
+    /// How long to wait after the value is visible, such as 30s. The default is not to wait.
+    #[serde(rename = "settleTime", default, skip_serializing_if = "Option::is_none")]
+    pub settle_time: Option<String>,
+    /// Resolvers (IP:PORT) to wait for, where the zone's own servers cannot be reached from the cluster.
+    #[serde(default)]
+    pub resolvers: Vec<String>,
+}
+
+/// One of the providers in a [`Dns01`].
+#[derive(Clone, Copy)]
+pub enum DnsProvider<'a> {
+    Rfc2136(&'a Rfc2136),
+    Route53(&'a Route53),
+    Cloudflare(&'a Cloudflare),
+    Azure(&'a AzureDns),
+    Google(&'a CloudDns),
+    AcmeDns(&'a AcmeDns),
+    Webhook(&'a WebhookSolver),
+}
+
+impl Dns01 {
+    pub const PROVIDERS: &str = "rfc2136, route53, cloudflare, azureDNS, cloudDNS, acmeDNS and webhook";
+
+    pub fn settle_time(&self) -> Duration {
+        self.settle_time.as_deref().and_then(|text| parse_duration(text).ok()).unwrap_or_default()
+    }
+
+    /// A valid solver has exactly one.
+    pub fn providers(&self) -> impl Iterator<Item = DnsProvider<'_>> {
+        let Self {
+            rfc2136,
+            route53,
+            cloudflare,
+            azure_dns,
+            cloud_dns,
+            acme_dns,
+            webhook,
+            settle_time: _,
+            resolvers: _,
+        } = self;
+        let given = [
+            rfc2136.as_ref().map(DnsProvider::Rfc2136),
+            route53.as_ref().map(DnsProvider::Route53),
+            cloudflare.as_ref().map(DnsProvider::Cloudflare),
+            azure_dns.as_deref().map(DnsProvider::Azure),
+            cloud_dns.as_deref().map(DnsProvider::Google),
+            acme_dns.as_deref().map(DnsProvider::AcmeDns),
+            webhook.as_deref().map(DnsProvider::Webhook),
+        ];
+        given.into_iter().flatten()
+    }
+}
+
+/// A name server that takes dynamic updates signed with TSIG.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Rfc2136 {
+    /// HOST or HOST:PORT of the zone's primary server.
+    pub nameserver: String,
+    /// The key's name, as the server knows it.
+    pub tsig_key_name: String,
+    /// The default is hmac-sha256.
+    pub tsig_algorithm: Option<TsigAlgorithm>,
+    /// The key's secret, in base64.
+    pub tsig_secret_ref: SecretRef,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum TsigAlgorithm {
+    #[default]
+    HmacSha256,
+    HmacSha384,
+    HmacSha512,
+}
+
+/// Without keys, the controller's web identity is used; only shared issuers may do that.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Route53 {
+    /// The API's URL, if not Amazon's global one.
+    pub endpoint: Option<String>,
+    /// The region of the token service, and of the endpoint if one is set.
+    pub region: Option<String>,
+    /// The hosted zone. The default is the public zone of the right name.
+    #[serde(rename = "hostedZoneID")]
+    pub hosted_zone_id: Option<String>,
+    /// The access key's ID.
+    #[serde(rename = "accessKeyIDSecretRef")]
+    pub access_key_id_secret_ref: Option<SecretRef>,
+    /// The access key's secret.
+    pub secret_access_key_secret_ref: Option<SecretRef>,
+    /// The role to assume with the web identity. The default is the controller's AWS_ROLE_ARN.
+    #[serde(rename = "roleARN")]
+    pub role_arn: Option<String>,
+    /// The URL of the token service, if not Amazon's.
+    pub sts_endpoint: Option<String>,
+}
+
+/// A Cloudflare account.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Cloudflare {
+    /// The API's URL, if not Cloudflare's own.
+    pub endpoint: Option<String>,
+    /// The zone, for a token that may not list zones.
+    #[serde(rename = "zoneID")]
+    pub zone_id: Option<String>,
+    /// An API token that may edit the zone's DNS.
+    pub api_token_secret_ref: SecretRef,
+}
+
+/// Without a client secret, the controller's workload identity is used; only shared issuers may do that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AzureDns {
+    /// The subscription that holds the zones.
+    #[serde(rename = "subscriptionID")]
+    pub subscription_id: String,
+    /// The resource group that holds the zones.
+    pub resource_group: String,
+    /// The Entra tenant. With workload identity, the default is the controller's AZURE_TENANT_ID.
+    #[serde(rename = "tenantID")]
+    pub tenant_id: Option<String>,
+    /// The application or managed identity. With workload identity, the default is the controller's AZURE_CLIENT_ID.
+    #[serde(rename = "clientID")]
+    pub client_id: Option<String>,
+    /// The application's client secret.
+    pub client_secret_secret_ref: Option<SecretRef>,
+    /// The default is AzurePublicCloud.
+    pub environment: Option<AzureEnvironment>,
+    /// The URL of Resource Manager, if not the environment's.
+    pub endpoint: Option<String>,
+    /// The URL of the login service. The default is endpoint if that is set, and else the environment's.
+    pub login_endpoint: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum AzureEnvironment {
+    #[default]
+    #[serde(rename = "AzurePublicCloud")]
+    Public,
+    #[serde(rename = "AzureUSGovernmentCloud")]
+    UsGovernment,
+    #[serde(rename = "AzureChinaCloud")]
+    China,
+}
+
+/// Without a key, the controller's GOOGLE_APPLICATION_CREDENTIALS are used; only shared issuers may do that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CloudDns {
+    /// The ID of the project that holds the zones.
+    pub project: String,
+    /// A service account's JSON key.
+    pub service_account_secret_ref: Option<SecretRef>,
+    /// The managed zone's name. The default is the public zone that holds the host.
+    pub managed_zone: Option<String>,
+    /// The API's URL, if not Google's own.
+    pub endpoint: Option<String>,
+}
+
+/// An acme-dns server, to which a CNAME delegates each host's challenge.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AcmeDns {
+    /// The URL of its API.
+    pub url: String,
+    /// The JSON file that maps each domain to its acme-dns account.
+    pub account_secret_ref: SecretRef,
+}
+
+/// A webhook solver made for cert-manager. Only shared issuers may use one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WebhookSolver {
+    /// The API group that the webhook serves.
+    pub group_name: String,
+    /// The solver's name within that group.
+    pub solver_name: String,
+    /// Passed on as it is. Secrets that it names are in the controller's namespace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub config: Option<Value>,
+}
+
+fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}

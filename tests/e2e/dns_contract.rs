@@ -1,0 +1,206 @@
+//! What every DNS provider must do, tried through the product. Only RFC 2136 has a real server here.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use lab::outside::{AcmeDns, Azure, Cloudflare, Disturbances, Google, Knot, WebhookSolver};
+use lab::{Fault, Lab, Step, eventually, secs, throughout};
+use serde_json::{Value, json};
+
+use crate::dns01::{TXT_NAME, ZONE, assert_never_shown, install, put_secret, shared_issuer, wait_texts};
+use crate::harness::Test;
+
+/// They push ours onto a second page where values are listed one by one.
+const THEIRS: [&str; 3] = ["theirs-1", "theirs-2", "theirs-3"];
+const RIVAL: &str = "theirs-4";
+const WRONG: &str = "bm90IHRoZSByaWdodCBzZWNyZXQ=";
+
+struct Provider {
+    dns01: Value,
+    /// For the key `secret` of the Secret `provider`.
+    right: String,
+    wrong: String,
+    /// What the warning says about the wrong one.
+    rejection: &'static str,
+    /// None for a name server, which has no API to disturb.
+    disturbances: Option<Arc<Disturbances>>,
+    reports_on_changes: bool,
+    _service: Box<dyn Any>,
+}
+
+type Start = fn(&Lab, &Arc<Knot>) -> Provider;
+
+pub fn tests() -> Vec<Test> {
+    let providers: [(&str, Start); 7] = [
+        ("rfc2136", rfc2136),
+        ("route53", route53),
+        ("cloudflare", cloudflare),
+        ("azure", azure),
+        ("google", google),
+        ("acme_dns", acme_dns),
+        ("webhook", webhook),
+    ];
+    providers
+        .map(|(name, start)| Test::new(module_path!(), name, move |lab| contract(lab, start, name == "acme_dns")))
+        .into()
+}
+
+/// With `is_delegated`, the values go to a name that nobody else writes and from which nothing can be removed.
+fn contract(lab: &Lab, start: Start, is_delegated: bool) {
+    let alias =
+        if is_delegated { format!("_acme-challenge.shop CNAME {}.", AcmeDns::FULL_DOMAIN) } else { String::new() };
+    let knot = lab.knot(&[(ZONE, &alias), (AcmeDns::ZONE, "")]);
+    let (provider, name) = (start(lab, &knot), if is_delegated { AcmeDns::FULL_DOMAIN } else { TXT_NAME });
+    let use_secret = |secret: &str| put_secret(lab, &lab.home, "provider", json!({"secret": secret}));
+    use_secret(&provider.wrong);
+    shared_issuer(lab, provider.dns01.clone());
+    let controller = install(lab).component("ingress").apply();
+
+    // A wildcard and its apex need two values at one name.
+    let hosts = ["*.shop.example.org", "shop.example.org"];
+    let ingress = lab.ingress("shop", &hosts).create();
+    ingress.wait_event("DNSUpdateFailed", &[provider.rejection]);
+
+    let mut theirs = knot.texts(name);
+    if let Some(disturbances) = &provider.disturbances {
+        disturbances.throttle_next(1);
+        disturbances.keep_pending(provider.reports_on_changes);
+        if !is_delegated {
+            disturbances.race_next_write(RIVAL);
+            theirs.push(RIVAL.into());
+        }
+    }
+    let held = lab.ca.always(Step::Validate, Fault::Hold);
+    use_secret(&provider.right);
+    let has_both = || knot.texts(name).len() == theirs.len() + 2;
+    eventually("both values beside the strangers'", has_both);
+    if let Some(disturbances) = &provider.disturbances {
+        assert!(disturbances.have_all_happened());
+        if provider.reports_on_changes {
+            throughout(secs(3), "the CA is not asked while the change is pending", || held.hits() == 0);
+            disturbances.keep_pending(false);
+        }
+    }
+
+    // The next leader cannot know what was added, and adds both again.
+    held.wait_for_hit();
+    controller.restart();
+    held.lift();
+    ingress.wait_certificate(0, &hosts);
+    assert_eq!((lab.ca.orders(), lab.ca.failed_validations()), (1, 0));
+    if !is_delegated {
+        assert!(theirs.len() >= THEIRS.len());
+        wait_texts(&knot, name, &theirs.iter().map(String::as_str).collect::<Vec<_>>());
+    }
+    for secret in [&provider.right, &provider.wrong] {
+        assert_never_shown(lab, &controller, secret);
+    }
+}
+
+fn secret() -> Value {
+    json!({"name": "provider", "key": "secret"})
+}
+
+fn rfc2136(_: &Lab, knot: &Arc<Knot>) -> Provider {
+    knot.set_texts(TXT_NAME, &THEIRS.map(String::from));
+    Provider {
+        dns01: json!({"rfc2136": {"nameserver": knot.address, "tsigKeyName": Knot::KEY, "tsigSecretRef": secret()}}),
+        right: Knot::SECRET.into(),
+        wrong: WRONG.into(),
+        rejection: "rejects the secret of the TSIG key",
+        disturbances: None,
+        reports_on_changes: false,
+        _service: Box::new(()),
+    }
+}
+
+fn route53(lab: &Lab, knot: &Arc<Knot>) -> Provider {
+    let moto = lab.moto(knot, ZONE);
+    THEIRS.iter().for_each(|value| moto.add_text(TXT_NAME, value));
+    put_secret(lab, &lab.home, "aws", json!({"id": moto.access_key_id}));
+    let id = json!({"name": "aws", "key": "id"});
+    Provider {
+        dns01: json!({"route53": {"endpoint": moto.url, "accessKeyIDSecretRef": id, "secretAccessKeySecretRef": secret()}}),
+        right: moto.secret_access_key.clone(),
+        wrong: WRONG.into(),
+        rejection: "Route 53 rejects the credentials",
+        disturbances: Some(moto.disturbances.clone()),
+        reports_on_changes: true,
+        _service: Box::new(moto),
+    }
+}
+
+fn cloudflare(lab: &Lab, knot: &Arc<Knot>) -> Provider {
+    let cloudflare = lab.cloudflare(knot, ZONE);
+    THEIRS.iter().for_each(|value| cloudflare.add_text(TXT_NAME, value));
+    Provider {
+        dns01: json!({"cloudflare": {"endpoint": cloudflare.url, "apiTokenSecretRef": secret()}}),
+        right: Cloudflare::TOKEN.into(),
+        wrong: WRONG.into(),
+        rejection: "Cloudflare rejects the API token",
+        disturbances: Some(cloudflare.disturbances.clone()),
+        reports_on_changes: false,
+        _service: Box::new(cloudflare),
+    }
+}
+
+fn azure(lab: &Lab, knot: &Arc<Knot>) -> Provider {
+    let azure = lab.azure(knot, ZONE);
+    knot.set_texts(TXT_NAME, &THEIRS.map(String::from));
+    Provider {
+        dns01: json!({"azureDNS": {
+            "subscriptionID": Azure::SUBSCRIPTION,
+            "resourceGroup": Azure::GROUP,
+            "tenantID": Azure::TENANT,
+            "clientID": Azure::CLIENT,
+            "clientSecretSecretRef": secret(),
+            "endpoint": azure.url,
+        }}),
+        right: Azure::SECRET.into(),
+        wrong: WRONG.into(),
+        rejection: "AADSTS7000215",
+        disturbances: Some(azure.disturbances.clone()),
+        reports_on_changes: false,
+        _service: Box::new(azure),
+    }
+}
+
+fn google(lab: &Lab, knot: &Arc<Knot>) -> Provider {
+    let google = lab.google(knot, ZONE);
+    knot.set_texts(TXT_NAME, &THEIRS.map(String::from));
+    Provider {
+        dns01: json!({"cloudDNS": {"project": Google::PROJECT, "serviceAccountSecretRef": secret(), "endpoint": google.url}}),
+        right: format!("\u{feff}{:#}\r\n", google.key()),
+        wrong: google.deleted_key().to_string(),
+        rejection: "rejects the credentials (invalid_grant)",
+        disturbances: Some(google.disturbances.clone()),
+        reports_on_changes: true,
+        _service: Box::new(google),
+    }
+}
+
+fn acme_dns(lab: &Lab, knot: &Arc<Knot>) -> Provider {
+    let server = lab.acme_dns(knot);
+    Provider {
+        dns01: json!({"acmeDNS": {"url": server.url, "accountSecretRef": secret()}}),
+        right: AcmeDns::accounts("shop.example.org", AcmeDns::PASSWORD).to_string(),
+        wrong: AcmeDns::accounts("shop.example.org", WRONG).to_string(),
+        rejection: "acme-dns rejects the credentials",
+        disturbances: Some(server.disturbances.clone()),
+        reports_on_changes: false,
+        _service: Box::new(server),
+    }
+}
+
+fn webhook(lab: &Lab, knot: &Arc<Knot>) -> Provider {
+    knot.set_texts(TXT_NAME, &THEIRS.map(String::from));
+    Provider {
+        dns01: json!({"webhook": {"groupName": WebhookSolver::GROUP, "solverName": WebhookSolver::NAME, "config": {"secretName": "provider"}}}),
+        right: WebhookSolver::TOKEN.into(),
+        wrong: WRONG.into(),
+        rejection: "Present failed at the webhook solver",
+        disturbances: Some(lab.webhook_solver(knot, ZONE).disturbances),
+        reports_on_changes: false,
+        _service: Box::new(()),
+    }
+}

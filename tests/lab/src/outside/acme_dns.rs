@@ -1,0 +1,58 @@
+//! A stand-in for acme-dns with one account, after its README and source. Knot serves the records.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::Knot;
+use super::dns_service::{Disturbances, serve};
+use crate::Lab;
+use crate::base::json::Json;
+use crate::base::server::{Reply, Server};
+
+const USERNAME: &str = "00000000-0000-0000-0000-00000000000d";
+const SUBDOMAIN: &str = "account";
+
+pub struct AcmeDns {
+    pub url: String,
+    pub disturbances: Arc<Disturbances>,
+    _server: Server,
+}
+
+impl AcmeDns {
+    pub const ZONE: &str = "example.net";
+    pub const FULL_DOMAIN: &str = "account.example.net";
+    pub const PASSWORD: &str = "an-acme-dns-password";
+
+    /// The file that clients keep, with the account under this domain.
+    pub fn accounts(domain: &str, password: &str) -> Value {
+        json!({domain: {"username": USERNAME, "password": password, "subdomain": SUBDOMAIN, "fulldomain": Self::FULL_DOMAIN, "allowfrom": []}})
+    }
+}
+
+impl Lab {
+    /// `knot` must serve [`AcmeDns::ZONE`].
+    pub fn acme_dns(&self, knot: &Arc<Knot>) -> AcmeDns {
+        let disturbances = Arc::<Disturbances>::default();
+        let (knot, own, mut latest) = (knot.clone(), disturbances.clone(), Vec::new());
+        let (url, _server) = serve(self, move |call| {
+            let (update, error) = (call.json(), |status, code: &str| Reply::json(status, &json!({"error": code})));
+            let is_known = (call.header("x-api-user"), call.header("x-api-key"), update["subdomain"].text())
+                == (USERNAME, AcmeDns::PASSWORD, SUBDOMAIN);
+            match (call.method(), &call.path()[..]) {
+                // As a proxy in front of it would.
+                _ if own.take_throttling() => Reply::html(429, "Too Many Requests"),
+                ("POST", ["update"]) if !is_known => error(401, "forbidden"),
+                ("POST", ["update"]) if update["txt"].text().len() != 43 => error(400, "bad_txt"),
+                ("POST", ["update"]) => {
+                    latest.insert(0, update["txt"].text().to_owned());
+                    latest.truncate(2);
+                    knot.set_texts(AcmeDns::FULL_DOMAIN, &latest);
+                    Reply::json(200, &json!({"txt": update["txt"]}))
+                }
+                _ => Reply::new(404, "404 page not found"),
+            }
+        });
+        AcmeDns { url, disturbances, _server }
+    }
+}
