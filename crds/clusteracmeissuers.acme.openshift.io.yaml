@@ -34,7 +34,7 @@ spec:
         description: An ACME issuer that every namespace shares.
         properties:
           spec:
-            description: A certificate authority that speaks ACME, and how names are proved to it.
+            description: A certificate authority that speaks ACME, and how names are validated.
             properties:
               accountKeyAlgorithm:
                 description: The kind of key for a new account, with the same default.
@@ -132,9 +132,9 @@ spec:
                 type: string
               solvers:
                 default: []
-                description: How names are proved. The solver with the longest matching zone wins. The default is http01 for all.
+                description: How names are validated. The solver with the longest matching zone wins. The default is http01 for all.
                 items:
-                  description: One way of proving names, and who may use it for which.
+                  description: One way of validating names, and who may use it for which.
                   properties:
                     dns01:
                       description: Publish a TXT record. Wildcards need this.

@@ -11,4 +11,4 @@ soak-sim: ## Simulate SEEDS random histories, and two years of 1,000 certificate
 	SEEDS=$(SEEDS) $(SIM) -- --include-ignored --nocapture
 
 soak-kills: tools ## Kill the controller at every write of every kind of order
-	LAB_SOAK=1 cargo test --locked --workspace --test e2e -- kill_points::
+	LAB_SOAK=1 cargo test --locked --workspace --test e2e -- survives_each

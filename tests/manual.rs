@@ -42,7 +42,7 @@ fn the_reference_lists_exactly_the_real_commands_flags_and_annotations() {
     let spellings = flags.flat_map(|flag| {
         [flag.get_long().map(|long| format!("--{long}")), flag.get_short().map(|short| format!("-{short}"))]
     });
-    assert_eq!(listed(&page, "The controller's flags"), spellings.flatten().collect());
+    assert_eq!(listed(&page, "Flags"), spellings.flatten().collect());
     assert_eq!(listed(&page, "Annotations"), annotations::ALL[1..].iter().map(ToString::to_string).collect());
 }
 
@@ -57,6 +57,7 @@ fn each_reason_has_its_entry() {
 
 #[test]
 fn each_metric_is_described() {
+    use route_acme::engine::policy::limits::{Limit, Usage};
     use route_acme::engine::{HostGauge, IssuerGauge};
     use route_acme::model::{ObjectKey, Role, Time};
     let (metrics, mut gauges) = (Metrics::default(), Gauges::default());
@@ -70,11 +71,13 @@ fn each_metric_is_described() {
         ready: true,
         held_until: None,
     });
+    let issuer = gauges.issuers[0].issuer.clone();
+    gauges.limits.push(Usage { issuer, limit: Limit::NewOrders, domain: String::new(), used: 1 });
     let (text, page) =
         (route_acme::run::metrics::render(&metrics, gauges).collect::<String>(), read("docs/monitoring.md"));
     let names: Vec<&str> =
         text.lines().filter_map(|line| line.strip_prefix("# TYPE route_acme_")?.split(' ').next()).collect();
-    assert_eq!(names.len(), 13);
+    assert_eq!(names.len(), 14);
     for name in names {
         assert!(page.contains(&format!("`{name}")) || page.contains(&format!("`route_acme_{name}")), "{name}");
     }
@@ -92,7 +95,8 @@ fn each_link_leads_somewhere() {
             let target = if file.is_empty() { page.clone() } else { page.parent().unwrap().join(file) };
             assert!(target.exists(), "{link} in {}", page.display());
             let is_it = |line: &str| {
-                line.starts_with('#') && line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-") == anchor
+                line.starts_with('#')
+                    && line.trim_start_matches(['#', ' ']).to_lowercase().replace('\'', "").replace(' ', "-") == anchor
             };
             assert!(
                 anchor.is_empty() || fs::read_to_string(target).unwrap().lines().any(is_it),

@@ -195,14 +195,16 @@ fn an_issuer_is_a_staging_one_by_its_word_or_its_directory() {
 
 fn issuer_problem(spec: &str) -> String {
     let file = format!(
-        "apiVersion: acme.openshift.io/v1alpha1\nkind: ClusterAcmeIssuer\nspec: {{directoryURL: 'https://ca.example/', {spec}}}"
+        "apiVersion: acme.openshift.io/v1alpha1\nkind: ClusterAcmeIssuer\nmetadata: {{name: ca}}\nspec: {{directoryURL: 'https://ca.example/', {spec}}}"
     );
     offline::check(file.as_bytes()).unwrap()[0].problems.iter().map(ToString::to_string).collect()
 }
 
 #[test]
 fn an_issuer_is_refused_with_the_place_and_the_fix() {
-    assert_eq!(issuer_problem("Contacts: ops@example.com, priority: '5', solvers: [{HTTP01: }]"), "");
+    assert_eq!(issuer_problem("contacts: [ops@example.com], priority: 5, solvers: [{http01: {}}]"), "");
+    let loose = "acmeCertIssuer: {DirectoryURL: ' https://ca.example/ ', account: {Contacts: ops@example.com}, solvers: [{HTTP01: }]}";
+    assert_eq!(offline::check(loose.as_bytes()).unwrap()[0].problems, []);
     for (spec, want) in [
         ("solvers: [{https01: {}}]", "Unknown field \"https01\" in spec.solvers[0]. Did you mean \"http01\"?"),
         ("solvers: [{}]", "spec.solvers[0] has none of http01, dns01 and preauthorized"),
@@ -266,5 +268,28 @@ fn a_namespace_selector_needs_all_of_its_conditions() {
             json!({"matchLabels": labels, "matchExpressions": [{"key": key, "operator": operator, "values": [value]}]});
         let selector: Selector = serde_json::from_value(selector).unwrap();
         assert_eq!((selector.matches(&labels), selector.matches(&Labels::new())), (want, false), "{operator} {key}");
+    }
+}
+
+#[test]
+fn a_template_is_judged_as_far_as_its_parameters_are_known() {
+    let problems = |parameters: Value, annotations: Value, host: &str| {
+        let spec = json!({"host": host, "to": {"name": "${NAME}"}, "tls": {"termination": "${TLS}"}});
+        let route = json!({"apiVersion": "route.openshift.io/v1", "kind": "Route", "metadata": {"name": "${NAME}", "annotations": annotations}, "spec": spec});
+        let parameters = [json!({"name": "NAME"}), json!({"name": "TLS"}), parameters];
+        let template = json!({"apiVersion": "template.openshift.io/v1", "kind": "Template", "objects": [route], "parameters": parameters});
+        offline::check(template.to_string().as_bytes()).unwrap().remove(0).problems.len()
+    };
+    let asking = |key: &str| json!({"kubernetes.io/tls-acme": "true", format!("acme.openshift.io/{key}"): "${P}"});
+    let (open, valued) = (|| json!({"name": "P"}), |value| json!({"name": "P", "value": value}));
+    for (case, parameter, annotations, host, want) in [
+        ("a parameter as the host", open(), asking("profile"), "${P}", 0),
+        ("one within the host", open(), asking("key-algorithm"), "shop.${P}.example.com", 0),
+        ("one as the main annotation", open(), json!({"kubernetes.io/tls-acme": "${P}"}), "a.example.com", 0),
+        ("a sound default", valued("rsa-2048"), asking("key-algorithm"), "a.example.com", 0),
+        ("a wrong default", valued("rsa"), asking("key-algorithm"), "a.example.com", 1),
+        ("a name that is no parameter", open(), json!({"kubernetes.io/tls-acme": "${Q}"}), "a.example.com", 1),
+    ] {
+        assert_eq!(problems(parameter, annotations, host), want, "{case}");
     }
 }

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: route-acme
-description: ACME certificates for OpenShift Routes and Kubernetes Ingresses
+description: Certificates from Let's Encrypt, or any ACME CA, for OpenShift
 type: application
 version: 0.1.0
 appVersion: 0.1.0

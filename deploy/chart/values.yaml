@@ -19,11 +19,21 @@ issuers: {}
 
 # Manage annotated Ingresses too.
 ingress: false
+# Manage annotated Gateways too.
+gateway: false
+# Manage the certificates of IngressControllers, the API server, the console and OAuth too. Needs cluster-wide.
+clusterCertificates: false
+# Order nothing for a Route that its routers' trusted default certificate covers.
+useDefaultCertificate: false
+# Ignore the issuers in tenants' namespaces.
+sharedIssuersOnly: false
+# The most new certificates that a namespace gets from shared issuers in a week. 0 is no limit.
+maxNewCertificatesPerNamespace: 0
 # Grant the rights that `acme.openshift.io/delivery: secret` needs.
 secretDelivery: false
-# Let a namespaced layout read AcmeIssuers.
+# Let a namespaced layout read AcmeIssuers and AcmeCertificates.
 issuerCRDs: false
-# Add AcmeIssuers to the built-in admin, edit and view roles. Needs a cluster admin.
+# Add AcmeIssuers and AcmeCertificates to the built-in admin, edit and view roles. Needs a cluster admin.
 tenantIssuers: false
 # Add a NetworkPolicy for a namespace that denies egress by default.
 egressPolicy: false
@@ -52,6 +62,9 @@ env: []
 volumes: []
 volumeMounts: []
 serviceAccountAnnotations: {}
+podAnnotations: {}
+priorityClassName: ""
+affinity: {}
 nodeSelector: {}
 tolerations: []
 resources:

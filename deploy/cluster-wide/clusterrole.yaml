@@ -27,10 +27,11 @@ rules:
 - apiGroups: [""]
   resources: [services]
   verbs: [get, list, watch, create, update, delete]
-# A namespace made again under an old name must not inherit the old one's keys.
+# A namespace made again under an old name must not inherit the old one's keys. Its annotations can
+# also manage or pause its Routes.
 - apiGroups: [""]
   resources: [namespaces]
-  verbs: [get]
+  verbs: [get, list, watch]
 # A backend lists the controller's own pods, so no pod starts for a challenge.
 - apiGroups: [discovery.k8s.io]
   resources: [endpointslices]
@@ -42,7 +43,10 @@ rules:
   resources: [acmeissuers, clusteracmeissuers]
   verbs: [list, watch]
 - apiGroups: [acme.openshift.io]
-  resources: [acmeissuers/status, clusteracmeissuers/status]
+  resources: [acmecertificates]
+  verbs: [get, list, watch]
+- apiGroups: [acme.openshift.io]
+  resources: [acmeissuers/status, clusteracmeissuers/status, acmecertificates/status]
   verbs: [patch]
 # Whether another install that wants the same Route is still alive.
 - apiGroups: [coordination.k8s.io]

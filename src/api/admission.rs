@@ -1,12 +1,13 @@
 //! What the routers have written in a Route's status.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use super::pool::ROUTERS;
 use super::{Manifest, condition, items, text};
 use crate::model::text::printable;
 use crate::model::{Admission, Refusal, RefusalReason, Site, is_dns_label, normal_host};
-use std::collections::BTreeMap;
 
 pub const MAX_ROUTERS: usize = 16;
 
@@ -71,5 +72,5 @@ pub fn sites(manifest: &Manifest, routers: &[String]) -> Box<[Site]> {
             by_host.entry(host).or_default().extend(router.map(str::to_owned));
         }
     }
-    by_host.into_iter().map(|(host, routers)| Site { host, routers: ROUTERS.share(routers) }).collect()
+    by_host.into_iter().map(|(host, routers)| Site::at_routers(host, ROUTERS.share(routers))).collect()
 }

@@ -10,7 +10,7 @@ use super::manifest::Manifest;
 use crate::model::Labels;
 
 /// What decides where a challenge is routed.
-const SPEC_FIELDS: [&str; 5] = ["/host", "/path", "/to/name", "/rules", "/selector"];
+const SPEC_FIELDS: [&str; 7] = ["/host", "/hostnames", "/parentRefs", "/path", "/to/name", "/rules", "/selector"];
 
 /// The first such field that differs, in words. `sent` is a whole object or a merge patch.
 pub fn field(sent: &Value, kept: &Manifest) -> Option<String> {

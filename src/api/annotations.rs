@@ -1,12 +1,14 @@
 //! Our annotations on a target, read strictly.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use serde_json::Value;
 use strum::VariantNames;
 
-use super::{Manifest, is_object_name};
+use super::{Manifest, is_object_name, yaml};
 use crate::model::text::{quoted, suggestion, trimmed};
-use crate::model::{Problem, Reason};
+use crate::model::{Labels, Problem, Reason};
 
 pub const TLS_ACME: &str = "kubernetes.io/tls-acme";
 pub const PREFIX: &str = "acme.openshift.io/";
@@ -22,16 +24,29 @@ pub const RENEW: &str = "acme.openshift.io/renew";
 pub const REVOKE: &str = "acme.openshift.io/revoke";
 pub const REVOKE_AFTER_REPLACING: &str = "acme.openshift.io/revoke-after-replacing";
 pub const REPLACE: &str = "acme.openshift.io/replace";
+pub const ALT_NAMES: &str = "acme.openshift.io/alt-names";
+pub const PAUSED: &str = "acme.openshift.io/paused";
+pub const RENEW_WINDOW: &str = "acme.openshift.io/renew-window";
+pub const REVOKE_REASON: &str = "acme.openshift.io/revoke-reason";
+pub const SECRET_LABELS: &str = "acme.openshift.io/secret-labels";
+pub const SECRET_ANNOTATIONS: &str = "acme.openshift.io/secret-annotations";
+pub const KEYSTORE: &str = "acme.openshift.io/keystore";
+pub const KEYSTORE_PASSWORD: &str = "acme.openshift.io/keystore-password-secret";
+pub const SWITCHED: &str = "acme.openshift.io/switched";
 pub const STATUS: &str = "acme.openshift.io/status";
 pub const EXPOSER_LABELS: &str = "acme.openshift.io/exposer-labels";
 pub const EXPOSER_ANNOTATIONS: &str = "acme.openshift.io/exposer-annotations";
 pub const FILTER_LABELS: &str = "http.exposer.acme.openshift.io/filter-out-labels";
 pub const FILTER_ANNOTATIONS: &str = "http.exposer.acme.openshift.io/filter-out-annotations";
 
+/// On a Namespace.
+pub const MANAGE_ROUTES: &str = "acme.openshift.io/manage-routes";
+/// On a ReferenceGrant.
+pub const ALLOW_WRITE: &str = "acme.openshift.io/allow-write";
 /// On exposers, and not for users to set.
 pub const EXPOSER_REVISION: &str = "acme.openshift.io/exposer-revision";
 
-pub const ALL: [&str; 18] = [
+pub const ALL: [&str; 27] = [
     TLS_ACME,
     ISSUER,
     SECRET_NAME,
@@ -45,6 +60,15 @@ pub const ALL: [&str; 18] = [
     REVOKE,
     REVOKE_AFTER_REPLACING,
     REPLACE,
+    ALT_NAMES,
+    PAUSED,
+    RENEW_WINDOW,
+    REVOKE_REASON,
+    SECRET_LABELS,
+    SECRET_ANNOTATIONS,
+    KEYSTORE,
+    KEYSTORE_PASSWORD,
+    SWITCHED,
     STATUS,
     EXPOSER_LABELS,
     EXPOSER_ANNOTATIONS,
@@ -87,4 +111,32 @@ pub fn one_of<T: FromStr + VariantNames>(manifest: &Manifest, key: &str) -> Resu
 pub fn object_name(manifest: &Manifest, key: &str) -> Result<Option<String>, Problem> {
     let fix = "Give a name alone: letters, digits, hyphens and dots";
     parsed(manifest, key, fix, |typed| Some(typed.to_lowercase()).filter(|name| is_object_name(name)))
+}
+
+/// A YAML or JSON map, or `key=value` pairs separated by commas.
+pub fn pairs(manifest: &Manifest, key: &str) -> Result<Labels, Problem> {
+    let Some(typed) = value(manifest, key)? else { return Ok(Labels::new()) };
+    let plain = |value: Value| match value {
+        Value::String(text) => Some(text),
+        Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
+        _ => None,
+    };
+    let pairs: Option<Labels> = match yaml::parse::<BTreeMap<String, Value>>(typed) {
+        Ok(map) => map.into_iter().map(|(key, value)| Some((key, plain(value)?))).collect(),
+        Err(_) => typed
+            .split(',')
+            .map(|pair| pair.split_once('=').map(|(key, value)| (key.trim().to_owned(), value.trim().to_owned())))
+            .collect(),
+    };
+    pairs.ok_or_else(|| {
+        invalid(
+            key,
+            "is not a map of text",
+            "Write it as {\"shard\": \"public\"} or shard=public. A value with a comma needs the first form",
+        )
+    })
+}
+
+pub fn is_true(manifest: &Manifest, key: &str) -> bool {
+    manifest.annotation(key).is_some_and(|typed| trimmed(typed).eq_ignore_ascii_case("true"))
 }

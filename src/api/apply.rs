@@ -3,15 +3,17 @@
 use serde_json::{Map, Value, json};
 
 use super::manifest::{Manifest, secret_value, text};
-use super::roles::resource_of;
-use crate::model::{Role, Time};
+use super::roles::role_among;
+use crate::model::{Role, TargetKind, Time};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// None for a kind that no decision depends on.
 pub fn role_of(object: &Value) -> Option<Role> {
-    let mut roles = Role::targets().chain(Role::ISSUERS).chain([Role::TlsSecret]);
-    roles.find(|role| resource_of(*role).kind.eq_ignore_ascii_case(text(&object["kind"]).trim()))
+    role_among(
+        Role::targets().chain(Role::ISSUERS).chain([Role::TlsSecret, Role::Namespace, Role::ReferenceGrant]),
+        object,
+    )
 }
 
 /// `live` is the object in the cluster, if there is one. The result is newer than anything that a list can show.
@@ -36,6 +38,9 @@ pub fn applied(role: Role, given: &Value, live: Option<Value>, namespace: &str, 
     }
     if role == Role::ROUTE && manifest.spec.is_object() {
         assume_admitted(&mut manifest, host);
+    } else if role == Role::Target(TargetKind::Gateway) && manifest.status.is_null() {
+        // No controller can have taken up a new Gateway yet.
+        manifest.status = json!({"conditions": [{"type": "Accepted", "status": "True"}]});
     }
     Ok(manifest)
 }

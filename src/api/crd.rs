@@ -1,16 +1,17 @@
-//! The issuer CRDs, generated from the types. `crds/` holds the output, and a test keeps it in step.
+//! The CRDs, generated from the types. `crds/` holds the output, and a test keeps it in step.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::certificate_spec::AcmeCertificate;
 use crate::model::IssuerSpec;
 
 /// The two kinds differ only in their scope.
 macro_rules! issuer_kind {
     ($spec:ident, $($own:tt)*) => {
-        /// A certificate authority that speaks ACME, and how names are proved to it.
+        /// A certificate authority that speaks ACME, and how names are validated.
         #[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
         #[kube(group = "acme.openshift.io", version = "v1alpha1", status = "IssuerStatus", category = "acme", $($own)*)]
         #[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"))]
@@ -46,6 +47,10 @@ pub struct IssuerStatus {
 
 /// Each CRD's name and YAML.
 pub fn all() -> Result<Vec<(&'static str, String)>, serde_yaml::Error> {
-    let crds = [(AcmeIssuer::crd_name(), AcmeIssuer::crd()), (ClusterAcmeIssuer::crd_name(), ClusterAcmeIssuer::crd())];
+    let crds = [
+        (AcmeIssuer::crd_name(), AcmeIssuer::crd()),
+        (ClusterAcmeIssuer::crd_name(), ClusterAcmeIssuer::crd()),
+        (AcmeCertificate::crd_name(), AcmeCertificate::crd()),
+    ];
     crds.into_iter().map(|(name, crd)| Ok((name, serde_yaml::to_string(&crd)?))).collect()
 }

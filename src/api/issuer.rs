@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::issuer_fields::{check_dns, check_fallback, exactly_one, fault, secret_name, web_address};
 use super::strict::{Fault, conform};
-use super::{Manifest, Reader, condition, pem, precondition_fields, text, yaml};
+use super::{Manifest, Reader, condition, pem, precondition_fields, schedule, text, yaml};
 use crate::model::text::{printable, quoted, trimmed};
 use crate::model::{
     Issuer, IssuerCondition, IssuerKind, IssuerSpec, Preconditions, Problem, Rank, Reason, Solver, is_dns_label,
@@ -19,7 +19,7 @@ pub const CONFIG_MAP_KEY: &str = "cert-issuer.types.acme.openshift.io";
 
 const PRIORITY: &str = "acme.openshift.io/priority";
 
-static SPEC_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
+pub static SPEC_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
     settings.into_generator().into_root_schema_for::<IssuerSpec>().to_value()
 });
@@ -47,6 +47,10 @@ pub fn read(reader: &Reader, kind: IssuerKind, manifest: &Manifest) -> Issuer {
     let priority = priority(kind, manifest);
     let spec = priority.clone().and_then(|_| spec(kind, manifest));
     let mut spec = spec.map_err(|(cause, fix)| Problem::new(Reason::InvalidIssuer, cause, fix));
+    if reader.shared_issuers_only && !shared {
+        let cause = "This issuer is ignored, since the controller runs with --shared-issuers-only";
+        spec = Err(Problem::new(Reason::NotAllowed, cause, "Use a shared issuer, or ask the cluster's admin for one"));
+    }
     // It is taken out of the spec, since it changes nothing about what is ordered.
     let staging =
         spec.as_mut().is_ok_and(|spec| spec.staging.take() == Some(true) || is_staging_url(&spec.directory_url));
@@ -60,6 +64,7 @@ pub fn read(reader: &Reader, kind: IssuerKind, manifest: &Manifest) -> Issuer {
             created: manifest.metadata.creation_timestamp.unwrap_or_default(),
         },
         staging,
+        schedule: schedule::read(manifest),
         secret_namespace: if shared { reader.install.clone() } else { key.namespace.clone() },
         revision: short_digest(&[&manifest.metadata.uid, &serde_json::to_string(&spec).unwrap_or_default()]),
         spec,
@@ -110,10 +115,10 @@ fn spec(kind: IssuerKind, manifest: &Manifest) -> Result<IssuerSpec, Fault> {
     let (value, root) = if kind == IssuerKind::ConfigMap {
         (from_config_map(manifest)?, "acmeCertIssuer")
     } else {
-        let mut value = manifest.spec.clone();
-        if value.to_string().len() > yaml::MAX_TEXT {
+        if manifest.spec.to_string().len() > yaml::MAX_TEXT {
             return Err(fault(format!("spec is larger than the limit of {} KiB", yaml::MAX_TEXT / 1024), "Shorten it"));
         }
+        let mut value = manifest.spec.clone();
         conform(&mut value, &SPEC_SCHEMA, "spec")?;
         (value, "spec")
     };
@@ -199,7 +204,8 @@ fn check_solver(solver: &mut Solver, path: &str, kind: IssuerKind) -> Result<(),
     }
     let grants_nobody = solver.namespaces.is_empty() && solver.namespace_selector.is_none();
     if kind == IssuerKind::ClusterAcmeIssuer && solver.http01.is_none() && grants_nobody {
-        let cause = format!("{path} proves nothing about who asks, so a shared issuer must say who may use it");
+        let cause =
+            format!("{path} does not check that a namespace owns the host, so a shared issuer must say who may use it");
         return Err(fault(cause, "Add namespaces or namespaceSelector"));
     }
     solver.dns01.as_mut().map_or(Ok(()), |dns| check_dns(dns, &format!("{path}.dns01")))

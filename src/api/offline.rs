@@ -1,15 +1,21 @@
 //! Judging a file of manifests that no API server has seen.
 
+use std::collections::{BTreeSet, VecDeque};
+
 use serde_json::{Value, json};
 use strum::VariantArray;
 
-use super::annotations::TLS_ACME;
+use super::annotations::{MANAGE_ROUTES, PREFIX, TLS_ACME};
 use super::issuer::{self, CONFIG_MAP_KEY};
-use super::{Manifest, Reader, Resource, is_object_name, items, resource_of, text, yaml};
-use crate::model::text::{quoted, suggestion};
+use super::roles::role_among;
+use super::template::UNKNOWN;
+use super::{Manifest, Reader, Resource, annotations, resource_of, schedule, template, text, validation, yaml};
+use crate::model::text::{bounded, quoted, suggestion};
 use crate::model::{Issuer, Object, Problem, Reason, Role, Target, TargetKind};
 
 pub const MAX_FILE: usize = 16 << 20;
+/// The API server takes no larger request.
+const MAX_OBJECT: usize = 3 << 20;
 
 pub struct Finding {
     pub object: String,
@@ -20,7 +26,7 @@ pub struct Finding {
 
 /// One finding for each object that concerns us.
 pub fn check(file: &[u8]) -> Result<Vec<Finding>, String> {
-    objects(file)?.iter().filter_map(|object| judge(object).transpose()).collect()
+    objects(file)?.into_iter().filter_map(|object| judge(object).transpose()).collect()
 }
 
 /// Every object in the file, with lists and templates unpacked.
@@ -29,20 +35,26 @@ pub fn objects(file: &[u8]) -> Result<Vec<Value>, String> {
         return Err(format!("it is larger than the limit of {} MiB; split it", MAX_FILE >> 20));
     }
     let documents = yaml::parse_all(&decode(file)?, MAX_FILE * 2)?;
-    let mut objects = Vec::new();
-    for document in &documents {
-        match document {
-            Value::Null => {}
-            Value::Array(list) => objects.extend(list),
-            _ if text(&document["kind"]).ends_with("List") => objects.extend(items(&document["items"])),
-            _ if document["kind"] == "Template" => objects.extend(items(&document["objects"])),
-            _ => objects.push(document),
-        }
-    }
     if documents.iter().all(Value::is_null) {
         return Err("it is empty".to_owned());
     }
-    Ok(objects.into_iter().cloned().collect())
+    let (mut objects, mut rest) = (Vec::new(), VecDeque::from(documents));
+    while let Some(mut document) = rest.pop_front() {
+        let inner = match document {
+            Value::Null => continue,
+            Value::Array(list) => list,
+            _ if text(&document["kind"]).ends_with("List") && document["items"].is_array() => {
+                vec![document["items"].take()]
+            }
+            _ if document["kind"] == "Template" => template::objects(document)?,
+            _ => {
+                objects.push(document);
+                continue;
+            }
+        };
+        inner.into_iter().rev().for_each(|object| rest.push_front(object));
+    }
+    Ok(objects)
 }
 
 /// PowerShell's `>` writes UTF-16.
@@ -58,75 +70,170 @@ fn decode(file: &[u8]) -> Result<String, String> {
     text.ok_or_else(|| "it is not text in UTF-8 or UTF-16; save it as UTF-8".to_owned())
 }
 
-fn judge(object: &Value) -> Result<Option<Finding>, String> {
+fn judge(mut object: Value) -> Result<Option<Finding>, String> {
     if object.get("acmeCertIssuer").is_some() {
         let labels = json!({"managed-by": "openshift-acme", "type": "CertIssuer"});
         let metadata = json!({"name": "content", "labels": labels});
         return judge(
-            &Resource::CONFIG_MAP.object(json!({"metadata": metadata, "data": {CONFIG_MAP_KEY: object.to_string()}})),
+            Resource::CONFIG_MAP.object(json!({"metadata": metadata, "data": {CONFIG_MAP_KEY: object.to_string()}})),
         );
     }
-    let (typed, version) = (text(&object["kind"]), text(&object["apiVersion"]));
+    let (typed, version) = (bounded(text(&object["kind"])), bounded(text(&object["apiVersion"])));
     if typed.is_empty() {
         return Err("it holds something that is no Kubernetes object, since it has no kind".to_owned());
     }
-    let title = format!("{typed} {}", text(&object["metadata"]["name"]));
-    let finding = |summary, problems| Ok(Some(Finding { object: title.clone(), summary, problems }));
-    let own_marks = object["metadata"]["annotations"].get(TLS_ACME).or(object["data"].get(CONFIG_MAP_KEY));
-    let ours = version.starts_with("acme.openshift.io") || own_marks.is_some();
-    let roles = || Role::targets().chain([Role::ACME_ISSUER, Role::CLUSTER_ISSUER, Role::CONFIG_MAP_ISSUER]);
-    let Some(role) = roles().find(|role| resource_of(*role).kind.eq_ignore_ascii_case(typed.trim())) else {
-        let fix = suggestion(typed, &roles().map(|role| resource_of(role).kind).collect::<Vec<_>>());
-        let unknown = Problem::new(Reason::InvalidIssuer, format!("route-acme reads no kind {}", quoted(typed)), fix);
-        return if ours { finding(String::new(), vec![unknown]) } else { Ok(None) };
+    let title = format!("{typed} {}", bounded(text(&object["metadata"]["name"])));
+    let finding = |summary, problems| Ok(Some(Finding { object: title.trim_end().to_owned(), summary, problems }));
+    let has_own_marks =
+        object["metadata"]["annotations"].get(TLS_ACME).or(object["data"].get(CONFIG_MAP_KEY)).is_some();
+    let roles = || Role::targets().chain(Role::ISSUERS);
+    let Some(role) = role_among(roles(), &object) else {
+        if typed == "Namespace" {
+            return Ok(of_namespace(object).map(|problems| Finding {
+                object: title,
+                summary: "its settings can be read".to_owned(),
+                problems,
+            }));
+        }
+        let kinds: BTreeSet<_> = roles().map(|role| resource_of(role).kind).collect();
+        let cause = format!("route-acme reads no kind {} in {}", quoted(&typed), quoted(&version));
+        let unknown = Problem::new(Reason::InvalidIssuer, cause, suggestion(&typed, &Vec::from_iter(kinds)));
+        return if has_own_marks || version.starts_with("acme.openshift.io") {
+            finding(String::new(), vec![unknown])
+        } else {
+            Ok(None)
+        };
     };
-    let (object, mut problems) = with_text_values(object, role);
-    let manifest: Manifest = serde_json::from_value(object).map_err(|_| {
-        format!("the metadata or data of a {typed} has a field of the wrong type, such as an empty name")
-    })?;
+    let is_marked_issuer = has_own_marks
+        || (object["metadata"]["labels"]["managed-by"] == "openshift-acme"
+            && object["metadata"]["labels"]["type"] == "CertIssuer");
+    if !concerns_us(role, &object, is_marked_issuer) {
+        return Ok(None);
+    }
+    let problem = |(cause, fix): (String, String)| Problem::new(reason_for(role), cause, fix);
+    let whole = object.to_string();
+    if whole.len() > MAX_OBJECT {
+        let cause = format!("The API server will refuse an object of more than {} MiB", MAX_OBJECT >> 20);
+        return finding(String::new(), vec![problem((cause, "Split it".to_owned()))]);
+    }
+    let mut problems = make_values_text(&mut object, role);
+    let Ok(mut manifest) = serde_json::from_value::<Manifest>(object) else {
+        return finding(
+            String::new(),
+            vec![problem((
+                "Its metadata or data has a field of the wrong type, such as an empty name".to_owned(),
+                "Correct it".to_owned(),
+            ))],
+        );
+    };
     let missing_labels = issuer::missing_labels(&manifest);
     if role == Role::CONFIG_MAP_ISSUER && !missing_labels.is_empty() {
-        if !manifest.data.contains_key(CONFIG_MAP_KEY) {
-            return Ok(None);
-        }
-        problems.push(Problem::new(
-            Reason::InvalidIssuer,
-            "The controller will not see it",
+        problems.push(problem((
+            "The controller will not see it".to_owned(),
             format!("Label it {}", missing_labels.join(" and ")),
-        ));
-    }
-    // A template's parameter is filled in later.
-    let name = &manifest.metadata.name;
-    if !name.is_empty() && !name.contains("${") && !is_object_name(name) {
-        let cause = format!("The API server will refuse the name {}", quoted(name));
-        problems.push(Problem::new(reason_for(role), cause, "Use lower-case letters, digits, hyphens and dots"));
+        )));
     }
     let resource = resource_of(role);
-    if typed != resource.kind || (version != resource.api_version && !(role == Role::ROUTE && version == "v1")) {
+    if typed != resource.kind || (version != resource.api_version && !is_older_version(role, &version)) {
         let fix = format!("Write apiVersion: {} and kind: {}", resource.api_version, resource.kind);
-        problems.push(Problem::new(reason_for(role), "The API server will not know its apiVersion or kind", fix));
+        problems.push(problem(("The API server will not know its apiVersion or kind".to_owned(), fix)));
     }
-    let reader = Reader { kinds: TargetKind::VARIANTS.into(), ..Reader::new("-") };
-    let (summary, own) = match reader.read(role, &manifest).object {
-        Some(Object::Issuer(issuer)) => of_issuer(&issuer),
-        Some(Object::Target(target))
-            if target.managed || target.relies_on.is_empty() || own_marks.is_some() || !target.warnings.is_empty() =>
-        {
-            of_target(&target)
-        }
-        _ => return Ok(None),
-    };
+    let refusals = validation::faults(role, &manifest);
+    let (summary, own) = as_the_controller_reads(role, &mut manifest, whole.contains(UNKNOWN));
+    // The two often find the same fault, and the controller's words are the better ones.
+    let is_issuer_broken = matches!(role, Role::Issuer(_)) && !own.is_empty();
+    problems
+        .extend(refusals.into_iter().filter(|(cause, _)| !(is_issuer_broken && cause.contains("spec"))).map(problem));
     problems.extend(own);
+    problems.dedup();
     finding(summary, problems)
 }
 
+/// Whether it is an issuer, asks for a certificate, or has something that looks meant for us.
+fn concerns_us(role: Role, object: &Value, is_marked_issuer: bool) -> bool {
+    let metadata = &object["metadata"];
+    let keys = || {
+        [&metadata["annotations"], &metadata["labels"]]
+            .into_iter()
+            .filter_map(Value::as_object)
+            .flat_map(|map| map.keys())
+    };
+    let is_ours = |key: &String| {
+        key.to_lowercase().contains("acme") || strsim::osa_distance(&bounded(key).to_lowercase(), TLS_ACME) <= 3
+    };
+    match role {
+        Role::CONFIG_MAP_ISSUER => is_marked_issuer,
+        Role::Target(TargetKind::AcmeCertificate) | Role::Issuer(_) => true,
+        _ => keys().any(is_ours),
+    }
+}
+
+fn is_older_version(role: Role, version: &str) -> bool {
+    matches!(
+        (role, version),
+        (Role::ROUTE, "v1") | (Role::Target(TargetKind::Gateway), "gateway.networking.k8s.io/v1beta1")
+    )
+}
+
+/// What only the cluster can tell, and a Template's parameters that have no value yet, are taken to be right.
+fn as_the_controller_reads(role: Role, manifest: &mut Manifest, has_parameters: bool) -> (String, Vec<Problem>) {
+    if has_parameters {
+        if manifest.spec.to_string().contains(UNKNOWN)
+            && role.target_kind().is_none_or(|kind| kind == TargetKind::AcmeCertificate)
+            || manifest.data.values().any(|value| value.contains(UNKNOWN))
+        {
+            return ("its settings depend on parameters, and were not read".to_owned(), Vec::new());
+        }
+        let annotations = &mut manifest.metadata.annotations;
+        for (key, value) in annotations.iter_mut().filter(|(_, value)| value.contains(UNKNOWN)) {
+            *value = match key.as_str() {
+                TLS_ACME => "true".to_owned(),
+                annotations::KEYSTORE_PASSWORD => continue,
+                _ => String::new(),
+            };
+        }
+        annotations.retain(|_, value| !value.is_empty());
+    }
+    if manifest.metadata.namespace.is_empty() && !resource_of(role).is_cluster_scoped() {
+        manifest.metadata.namespace = "default".to_owned();
+    }
+    let reader = Reader { kinds: TargetKind::VARIANTS.into(), ..Reader::new("-") };
+    let needs_cluster =
+        |problem: &Problem| role != Role::ROUTE && matches!(problem.reason, Reason::NotAdmitted | Reason::NotAllowed);
+    match reader.read(role, manifest).object {
+        Some(Object::Issuer(issuer)) => of_issuer(&issuer),
+        Some(Object::Target(target)) => {
+            let (summary, mut problems) = of_target(&target);
+            problems.retain(|problem| !needs_cluster(problem));
+            (summary, problems)
+        }
+        _ => ("asks for no certificate".to_owned(), Vec::new()),
+    }
+}
+
+/// None if it has no annotation of ours.
+fn of_namespace(mut object: Value) -> Option<Vec<Problem>> {
+    object["metadata"]["annotations"].as_object()?.keys().find(|key| key.starts_with(PREFIX))?;
+    let mut problems = make_values_text(&mut object, Role::Namespace);
+    let manifest: Manifest = serde_json::from_value(object).ok()?;
+    problems.extend(schedule::read(&manifest).faults);
+    problems.extend(
+        annotations::parsed(&manifest, MANAGE_ROUTES, "Set it to \"true\" or \"false\"", |typed| {
+            typed.to_lowercase().parse::<bool>().ok()
+        })
+        .err(),
+    );
+    problems.retain(|problem| !problem.cause.contains(UNKNOWN));
+    Some(problems)
+}
+
 fn reason_for(role: Role) -> Reason {
-    if matches!(role, Role::Target(_)) { Reason::InvalidAnnotation } else { Reason::InvalidIssuer }
+    if matches!(role, Role::Issuer(_)) { Reason::InvalidIssuer } else { Reason::InvalidAnnotation }
 }
 
 /// `tls-acme: true` without quotes is no text, and the API server refuses it.
-fn with_text_values(object: &Value, role: Role) -> (Value, Vec<Problem>) {
-    let (mut object, mut problems) = (object.clone(), Vec::new());
+fn make_values_text(object: &mut Value, role: Role) -> Vec<Problem> {
+    let mut problems = Vec::new();
     for place in ["/metadata/annotations", "/metadata/labels", "/data"] {
         let fields = object.pointer_mut(place).and_then(Value::as_object_mut).into_iter().flatten();
         for (key, value) in fields.filter(|(_, value)| !value.is_string()) {
@@ -137,7 +244,7 @@ fn with_text_values(object: &Value, role: Role) -> (Value, Vec<Problem>) {
             *value = if value.is_null() { String::new() } else { value.to_string() }.into();
         }
     }
-    (object, problems)
+    problems
 }
 
 fn of_issuer(issuer: &Issuer) -> (String, Vec<Problem>) {
@@ -145,7 +252,10 @@ fn of_issuer(issuer: &Issuer) -> (String, Vec<Problem>) {
         Err(problem) => (String::new(), vec![problem.clone()]),
         Ok(spec) => {
             let contacts = spec.contacts.iter().map(|contact| format!(", {contact}")).collect::<String>();
-            (format!("{}, priority {}{contacts}", spec.directory_url, issuer.rank.priority), Vec::new())
+            (
+                format!("{}, priority {}{contacts}", spec.directory_url, issuer.rank.priority),
+                issuer.schedule.faults.clone(),
+            )
         }
     }
 }
@@ -154,8 +264,21 @@ fn of_target(target: &Target) -> (String, Vec<Problem>) {
     let names: Vec<String> = target.wants.iter().map(|want| want.names.to_string()).collect();
     let summary = match (target.managed, names.is_empty()) {
         (false, _) => "asks for no certificate".to_owned(),
-        (true, true) => "a certificate for the host that the router gives it".to_owned(),
+        (true, true) if target.key.role == Role::Target(TargetKind::Gateway) => {
+            "its certificates depend on ReferenceGrants".to_owned()
+        }
+        (true, true) => "a certificate for the host that the cluster gives it".to_owned(),
         (true, false) => format!("a certificate for {}", names.join("; ")),
     };
-    (summary, target.fault.as_deref().into_iter().chain(&target.warnings).cloned().collect())
+    (
+        summary,
+        target
+            .fault
+            .as_deref()
+            .into_iter()
+            .chain(&target.warnings)
+            .chain(&target.settings.schedule.faults)
+            .cloned()
+            .collect(),
+    )
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Manifest, Reader, TEMPORARY_LABEL, backend, exposers, issuer, lock, record, secret, targets};
-use crate::model::{Change, Object, Role};
+use super::{Manifest, Reader, TEMPORARY_LABEL, backend, exposers, issuer, lock, record, schedule, secret, targets};
+use crate::model::{Change, Object, Role, Schedule};
 
 impl Reader {
     pub fn read(&self, role: Role, manifest: &Manifest) -> Change {
@@ -32,6 +32,11 @@ impl Reader {
             Role::IngressClass => Some(Object::IngressClass {
                 makes_routes: manifest.spec["controller"] == "openshift.io/ingress-to-route",
             }),
+            Role::Namespace => Some(schedule::read(manifest))
+                .filter(|it| *it != Schedule::default())
+                .map(Arc::new)
+                .map(Object::Namespace),
+            Role::HttpRoute | Role::Infrastructure | Role::ReferenceGrant => None,
             Role::Replicas => Some(Object::Replicas(Arc::new(backend::read_replicas(manifest)))),
             Role::PredecessorLock => lock::held_until(manifest).map(Object::PredecessorLock),
         }

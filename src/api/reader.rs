@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::annotations::TLS_ACME;
 use super::pem::KeyCheck;
+use super::related::Related;
 use crate::model::{Labels, TargetKind};
 
 #[derive(Clone, Debug)]
@@ -18,6 +19,9 @@ pub struct Reader {
     pub exposer_labels: Labels,
     pub exposer_annotations: Labels,
     pub key_check: KeyCheck,
+    pub shared_issuers_only: bool,
+    /// The watches keep it current.
+    pub related: Arc<parking_lot::RwLock<Related>>,
 }
 
 impl Reader {
@@ -26,10 +30,12 @@ impl Reader {
             install: install.into(),
             annotation: TLS_ACME.to_owned(),
             routers: Vec::new(),
-            kinds: vec![TargetKind::Route],
+            kinds: vec![TargetKind::Route, TargetKind::AcmeCertificate],
             exposer_labels: Labels::new(),
             exposer_annotations: Labels::new(),
             key_check: KeyCheck::Full,
+            shared_issuers_only: false,
+            related: Arc::default(),
         }
     }
 }

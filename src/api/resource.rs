@@ -28,6 +28,20 @@ impl Resource {
     pub const ROUTE: Self = resource("route.openshift.io/v1", "Route", "routes");
     pub const INGRESS: Self = resource("networking.k8s.io/v1", "Ingress", "ingresses");
     pub const INGRESS_CLASS: Self = resource("networking.k8s.io/v1", "IngressClass", "ingressclasses");
+    pub const GATEWAY: Self = resource("gateway.networking.k8s.io/v1", "Gateway", "gateways");
+    pub const HTTP_ROUTE: Self = resource("gateway.networking.k8s.io/v1", "HTTPRoute", "httproutes");
+    pub const REFERENCE_GRANT: Self =
+        resource("gateway.networking.k8s.io/v1beta1", "ReferenceGrant", "referencegrants");
+    pub const INGRESS_CONTROLLER: Self =
+        resource("operator.openshift.io/v1", "IngressController", "ingresscontrollers");
+    pub const API_SERVER: Self = resource("config.openshift.io/v1", "APIServer", "apiservers");
+    pub const INGRESS_CONFIG: Self = resource("config.openshift.io/v1", "Ingress", "ingresses");
+    pub const INFRASTRUCTURE: Self = resource("config.openshift.io/v1", "Infrastructure", "infrastructures");
+    pub const CERTIFICATE: Self = resource("acme.openshift.io/v1alpha1", "AcmeCertificate", "acmecertificates");
+    pub const SELF_ACCESS_REVIEW: Self =
+        resource("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews");
+    pub const LOCAL_ACCESS_REVIEW: Self =
+        resource("authorization.k8s.io/v1", "LocalSubjectAccessReview", "localsubjectaccessreviews");
     pub const ISSUER: Self = resource("acme.openshift.io/v1alpha1", "AcmeIssuer", "acmeissuers");
     pub const CLUSTER_ISSUER: Self = resource("acme.openshift.io/v1alpha1", "ClusterAcmeIssuer", "clusteracmeissuers");
     /// What a webhook solver takes. Each serves it in a group and under a name of its own.
@@ -47,8 +61,18 @@ impl Resource {
     pub const ROLE: Self = resource("rbac.authorization.k8s.io/v1", "Role", "roles");
     pub const ROLE_BINDING: Self = resource("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings");
 
+    pub fn group(self) -> &'static str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub fn is_cluster_scoped(self) -> bool {
+        self.group() == "config.openshift.io"
+            || [Self::CLUSTER_ISSUER, Self::INGRESS_CLASS, Self::NAMESPACE].contains(&self)
+    }
+
     /// The collection's path: in one namespace or, if that is empty, in the whole cluster.
     pub fn path(self, namespace: &str) -> String {
+        let namespace = if self.is_cluster_scoped() { "" } else { namespace };
         let root = if self.api_version == "v1" { "api" } else { "apis" };
         match namespace {
             "" => format!("/{root}/{}/{}", self.api_version, self.plural),

@@ -6,9 +6,12 @@ use serde_json::{Value, json};
 
 use super::pem::{self, KeyCheck, KeyPairPem};
 use super::pool::CERTIFICATES;
-use super::{BACKUP_LABEL, Manifest, Resource, TLS_LABEL, owned_by, precondition_fields, secret_marks, secret_value};
+use super::{
+    BACKUP_LABEL, Manifest, Resource, TLS_LABEL, owned_by, precondition_fields, secret_marks, secret_options,
+    secret_value,
+};
 use crate::model::text::{bounded, printable};
-use crate::model::{Names, ObjectKey, Preconditions, SecretManager, TlsSecret, short_digest};
+use crate::model::{Added, Names, ObjectKey, Preconditions, SecretManager, TlsSecret, short_digest};
 
 pub const TLS_TYPE: &str = "kubernetes.io/tls";
 pub const CERTIFICATE: &str = "tls.crt";
@@ -22,9 +25,10 @@ pub fn read(manifest: &Manifest, key_check: KeyCheck) -> TlsSecret {
     let has_excess = certificate.as_mut().is_some_and(|held| held.drop_excess_names(&Names::default()));
     let has_key = manifest.data.get(KEY).is_some_and(|key| !key.is_empty());
     let (fingerprint, written) = (certificate.as_ref().map(|held| &*held.fingerprint), manifest.annotation(TAKEN));
+    let added = secret_options::added(manifest, fingerprint);
     TlsSecret {
         preconditions: manifest.preconditions(),
-        manager: match manager(manifest, fingerprint, has_key) {
+        manager: match manager(manifest, added.as_ref(), fingerprint, has_key) {
             SecretManager::Nobody if has_excess => {
                 SecretManager::Other("its certificate has more names than the limit of about 400".to_owned())
             }
@@ -34,18 +38,19 @@ pub fn read(manifest: &Manifest, key_check: KeyCheck) -> TlsSecret {
         taken: written.is_some(),
         holds_foreign_pair: has_key && written.is_some() && written != fingerprint,
         owner: manifest.owner("Route").map(|owner| bounded(&owner.uid).into()),
+        added: added.map(Box::new),
         certificate: certificate.map(|found| CERTIFICATES.share(found)),
     }
 }
 
-fn manager(manifest: &Manifest, fingerprint: Option<&str>, has_key: bool) -> SecretManager {
+fn manager(manifest: &Manifest, added: Option<&Added>, fingerprint: Option<&str>, has_key: bool) -> SecretManager {
     let managed_by = |tool: &str| SecretManager::Other(format!("{} manages it", printable(tool, 80)));
     let backed_up = manifest.label(BACKUP_LABEL);
     if manifest.secret_type != TLS_TYPE {
         SecretManager::Unwritable(format!("its type is not {TLS_TYPE}"))
     } else if manifest.immutable == true {
         SecretManager::Unwritable("it is immutable".to_owned())
-    } else if let Some(tool) = secret_marks::writer_of_content(manifest) {
+    } else if let Some(tool) = secret_marks::writer_of_content(manifest, added.map(|added| &added.options)) {
         managed_by(tool)
     } else if has_key && backed_up.is_some_and(|kept| fingerprint.is_none_or(|held| held == kept)) {
         SecretManager::Backup

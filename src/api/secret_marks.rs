@@ -3,6 +3,7 @@
 //! A field manager is no mark: it stays after its tool has gone.
 
 use super::manifest::Manifest;
+use crate::model::SecretOptions;
 
 /// Tools that fill a Secret from elsewhere. None of these keys is on the source of a copy.
 const WRITERS: [(&str, &str); 21] = [
@@ -37,22 +38,29 @@ const DEPLOYERS: [(&str, &str); 4] = [
     ("kapp.k14s.io/app", "kapp"),
 ];
 
-fn marked_by(manifest: &Manifest, marks: &[(&str, &'static str)]) -> Option<&'static str> {
+fn marked_by(
+    manifest: &Manifest,
+    marks: &[(&str, &'static str)],
+    ours: Option<&SecretOptions>,
+) -> Option<&'static str> {
     let has = |key: &str| {
         manifest.annotation(key).or(manifest.label(key)).is_some_and(|value| !value.eq_ignore_ascii_case("false"))
     };
-    marks.iter().find(|(key, _)| has(key)).map(|(_, tool)| *tool)
+    let is_ours =
+        |key: &str| ours.is_some_and(|ours| ours.labels.contains_key(key) || ours.annotations.contains_key(key));
+    marks.iter().find(|(key, _)| has(key) && !is_ours(key)).map(|(_, tool)| *tool)
 }
 
 /// Such a mark counts even beside our own label, which a copy takes along from its source.
-pub fn writer_of_content(manifest: &Manifest) -> Option<&'static str> {
-    marked_by(manifest, &WRITERS)
+/// One that we have added for a target is no mark.
+pub fn writer_of_content(manifest: &Manifest, ours: Option<&SecretOptions>) -> Option<&'static str> {
+    marked_by(manifest, &WRITERS, ours)
 }
 
 /// Whatever else says that it has made the Secret.
 pub fn deployer(manifest: &Manifest) -> Option<&str> {
     let owner = manifest.metadata.owner_references.iter().find(|owner| owner.kind != "Route");
-    marked_by(manifest, &DEPLOYERS)
+    marked_by(manifest, &DEPLOYERS, None)
         .or(owner.map(|owner| owner.kind.as_str()))
         .or(manifest.label("app.kubernetes.io/managed-by"))
 }

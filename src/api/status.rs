@@ -1,6 +1,6 @@
 //! The status annotation as YAML.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::annotations::STATUS;
 use super::pool::shared;
@@ -10,7 +10,8 @@ use crate::model::{MAX_SERVED_ROWS, Preconditions, Status, StatusHint, is_dns_la
 
 /// None if there is none, or it cannot be read.
 pub fn read(manifest: &Manifest) -> Option<Status> {
-    let written = manifest.annotation(STATUS)?;
+    // An AcmeCertificate has a status of its own.
+    let written = manifest.status["report"].as_str().or(manifest.annotation(STATUS))?;
     let mut status = yaml::parse::<Status>(written).ok().or_else(|| {
         // A later release may have words that this one lacks. Whose it is still matters.
         let loose: Value = yaml::parse(written).ok()?;
@@ -42,6 +43,8 @@ pub fn write(status: &Status) -> String {
 
 /// Adds the status and the preconditions to a merge patch for a target. With no status, it removes ours.
 pub fn add_to_patch(patch: &mut Value, preconditions: &Preconditions, status: Option<&Status>) {
+    let annotations = patch["metadata"]["annotations"].take();
     patch["metadata"] = precondition_fields(preconditions);
-    patch["metadata"]["annotations"] = json!({STATUS: status.map(write)});
+    patch["metadata"]["annotations"] = annotations;
+    patch["metadata"]["annotations"][STATUS] = status.map(write).into();
 }

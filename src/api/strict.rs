@@ -1,6 +1,6 @@
 //! Holding what a user wrote against a JSON schema: forgiving in form, strict in meaning.
 //!
-//! Case, spaces and a lone value in place of a list are mended. An unknown field or value is refused
+//! Case, spaces and a lone value in place of a list are fixed. An unknown field or value is refused
 //! with its place and the nearest valid one. No value of a wrong type is quoted: it may be a credential.
 
 use serde_json::{Map, Value};
@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::items;
 use crate::model::text::{quoted, suggestion, trimmed};
 
-/// What is wrong, and how to mend it.
+/// What is wrong, and how to fix it.
 pub type Fault = (String, String);
 
 pub fn conform(value: &mut Value, schema: &Value, path: &str) -> Result<(), Fault> {

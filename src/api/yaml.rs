@@ -46,10 +46,20 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_saphyr::from_str_with_options(within(text, MAX_TEXT)?, options(MAX_TEXT)).map_err(|error| complaint(&error))
 }
 
-/// Every document of a file.
+/// A value takes up to 350 bytes of memory, so this many stay well under 1 GiB.
+const MAX_VALUES_IN_A_FILE: usize = 1_500_000;
+
+/// Every document of a file, as `oc` reads it: `off` and `yes` are booleans, and the last of two equal keys counts.
 pub fn parse_all(text: &str, most_bytes: usize) -> Result<Vec<Value>, String> {
-    serde_saphyr::from_str_multiple_with_options(within(text, most_bytes)?, options(most_bytes))
-        .map_err(|error| complaint(&error))
+    let mut options = options(most_bytes);
+    (options.strict_booleans, options.duplicate_keys) = (false, serde_saphyr::DuplicateKeyPolicy::LastWins);
+    options.alias_limits.max_total_replayed_events = MAX_VALUES_IN_A_FILE / 3;
+    options.alias_limits.max_alias_expansions_per_anchor = usize::MAX;
+    if let Some(budget) = &mut options.budget {
+        (budget.max_nodes, budget.max_aliases, budget.max_merge_keys) = (MAX_VALUES_IN_A_FILE, usize::MAX, usize::MAX);
+        (budget.enforce_alias_anchor_ratio, budget.max_depth) = (false, 100);
+    }
+    serde_saphyr::from_str_multiple_with_options(within(text, most_bytes)?, options).map_err(|error| complaint(&error))
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use clap::Args;
 use super::output::{self, safe, say};
 use crate::api::offline::{self, MAX_FILE};
 
-/// Validate issuers and annotated Routes and Ingresses, offline. Exits with 1 on a fault
+/// Validate issuers, AcmeCertificates and annotated objects, offline. Exits with 1 on a fault
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  route-acme check issuer.yaml route.json\n  kustomize build overlay | route-acme check -"

@@ -10,11 +10,14 @@ use strum::VariantArray;
 
 use super::flags;
 use crate::api::targets::adapter;
-use crate::api::{FIELD_MANAGER, LEASE_NAME, Manifest, Metadata, Reader, Resource, is_object_name, lock, status, text};
-use crate::io::cluster::Cluster;
+use crate::api::{
+    FIELD_MANAGER, LEASE_NAME, Manifest, Metadata, Reader, Resource, TEMPORARY_LABEL, is_object_name, issuer, lock,
+    status, targets, text,
+};
+use crate::io::cluster::{ApiResult, Cluster};
 use crate::io::now;
 use crate::model::text::quoted;
-use crate::model::{Object, Role, Status, Target, TargetKind, Time};
+use crate::model::{Object, Problem, Reason, Role, State, Status, Target, TargetKind, Time};
 
 #[derive(Args)]
 pub struct Connection {
@@ -32,39 +35,42 @@ impl Connection {
     }
 }
 
-/// One Route or Ingress, as the user names it.
+/// Which cluster and namespace a command is about.
 #[derive(Args)]
-pub struct Named {
-    /// A Route or Ingress; route/NAME or ingress/NAME to say which
-    name: String,
+pub struct Place {
     /// [default: the context's]
     #[arg(long, short, value_name = "NAME", value_parser = flags::namespace)]
     namespace: Option<String>,
     #[command(flatten)]
-    connection: Connection,
+    pub connection: Connection,
 }
 
-impl Named {
-    pub async fn find(&self) -> anyhow::Result<(Cluster, Subject)> {
-        let typed = self.name.trim().to_lowercase();
-        let (word, name) = typed.split_once('/').map_or((None, &*typed), |(word, name)| (Some(word), name));
-        let is_meant = |kind: &&TargetKind| word.is_none_or(|word| word.starts_with(adapter(**kind).short_name()));
-        let kinds: Vec<TargetKind> = TargetKind::VARIANTS.iter().filter(is_meant).copied().collect();
-        let all: Vec<String> = TargetKind::VARIANTS.iter().map(ToString::to_string).collect();
-        ensure!(
-            !kinds.is_empty(),
-            "{} is neither {}; give a namespace with -n",
-            quoted(word.unwrap_or_default()),
-            all.join(" nor ").to_lowercase()
-        );
-        let any_kind = all.join(" or ");
-        ensure!(is_object_name(name), "{} cannot be the name of a {any_kind}", quoted(name));
+impl Place {
+    pub async fn open(&self) -> anyhow::Result<(Cluster, String)> {
         let cluster = self.connection.open().await?;
-        let namespace = self
-            .namespace
-            .clone()
-            .filter(|name| !name.is_empty())
-            .unwrap_or_else(|| cluster.default_namespace().to_owned());
+        let given = self.namespace.clone().filter(|name| !name.is_empty());
+        let namespace = given.unwrap_or_else(|| cluster.default_namespace().to_owned());
+        Ok((cluster, namespace))
+    }
+
+    /// `typed` is `NAME` or `KIND/NAME`.
+    pub async fn find(&self, typed: &str) -> anyhow::Result<(Cluster, Subject)> {
+        let typed = typed.trim().to_lowercase();
+        let (word, name) = typed.split_once('/').map_or((None, &*typed), |(word, name)| (Some(word), name));
+        let kinds = match word {
+            Some(word) => vec![kind_named(word)?],
+            None => TargetKind::VARIANTS
+                .iter()
+                .copied()
+                .filter(|kind| !adapter(*kind).resource().is_cluster_scoped())
+                .collect(),
+        };
+        let any_kind = if word.is_some() { kinds[0].to_string() } else { "Route or Ingress".to_owned() };
+        ensure!(is_object_name(name), "{} cannot be the name of a {any_kind}", quoted(name));
+        let (cluster, mut namespace) = self.open().await?;
+        if kinds == [TargetKind::IngressController] && self.namespace.is_none() {
+            namespace = "openshift-ingress-operator".to_owned();
+        }
         for kind in &kinds {
             match cluster.at(adapter(*kind).resource(), &namespace).find(name).await {
                 Ok(Some(manifest)) => {
@@ -74,15 +80,122 @@ impl Named {
                 _ => {}
             }
         }
+        ensure!(
+            !adapter(kinds[0]).resource().is_cluster_scoped(),
+            "there is no {any_kind} named {name}; `route-acme status -A` lists them"
+        );
         Err(anyhow!("there is no {any_kind} named {name} in namespace {namespace}; `route-acme status` lists them"))
     }
 }
 
+/// As `oc` takes it: singular or plural, with or without its group.
+fn kind_named(word: &str) -> anyhow::Result<TargetKind> {
+    let (bare, group) = word.split_once('.').unwrap_or((word, ""));
+    let is_meant = |kind: &TargetKind| {
+        let resource = adapter(*kind).resource();
+        let words =
+            [&*resource.kind.to_lowercase(), resource.plural, &kind.to_string().to_lowercase()].map(str::to_owned);
+        (words.iter().any(|own| own == bare)
+            || matches!((bare, kind), ("ing", TargetKind::Ingress) | ("gtw", TargetKind::Gateway)))
+            && resource.group().starts_with(group)
+    };
+    let all: Vec<_> = TargetKind::VARIANTS.iter().map(|kind| adapter(*kind).command_name()).collect();
+    TargetKind::VARIANTS
+        .iter()
+        .copied()
+        .find(is_meant)
+        .with_context(|| format!("{} is none of {}; give a namespace with -n", quoted(word), all.join(", ")))
+}
+
+/// What asks for a certificate, or has our status, in one namespace or, if that is empty, in all.
+pub async fn subjects(cluster: &Cluster, namespace: &str, selector: Option<&str>) -> anyhow::Result<Vec<Subject>> {
+    let labels: Vec<_> = [format!("{TEMPORARY_LABEL}!=true")].into_iter().chain(selector.map(str::to_owned)).collect();
+    let (users_own, reader) = (ListParams::default().labels(&labels.join(",")), Reader::new(""));
+    let (mut all, mut has_listed) = (Vec::new(), false);
+    for &kind in TargetKind::VARIANTS
+        .iter()
+        .filter(|kind| namespace.is_empty() || !adapter(**kind).resource().is_cluster_scoped())
+    {
+        let keep = |manifest: Manifest| {
+            let subject = Some(Subject::new(kind, manifest, &reader))
+                .filter(|it| adapter(kind).generated_from(&it.manifest).is_none())?;
+            let asks = kind == TargetKind::AcmeCertificate || targets::asks(&reader, &subject.manifest) != Ok(false);
+            (asks || subject.status.is_some()).then_some(subject)
+        };
+        match cluster.at(adapter(kind).resource(), namespace).list_with(&users_own, keep).await {
+            Err(error) if error.is_not_found() || (error.is_forbidden() && has_listed) => {}
+            listed => {
+                let listed = listed?;
+                if !listed.is_empty() {
+                    cluster.load_related(&reader, Role::Target(kind), namespace).await;
+                }
+                all.extend(listed);
+                has_listed = true;
+            }
+        }
+    }
+    Ok(all)
+}
+
+/// The controller's namespace, if that is beyond doubt.
+pub async fn find_install(cluster: &Cluster, near: Option<&str>) -> Option<String> {
+    let named = ListParams::default().fields("metadata.name=openshift-acme");
+    for namespace in near.into_iter().chain([cluster.default_namespace(), ""]) {
+        if let Ok([only]) = cluster.at(Resource::DEPLOYMENT, namespace).list::<Manifest>(&named).await.as_deref() {
+            return Some(only.metadata.namespace.clone());
+        }
+    }
+    let leases = cluster
+        .at(Resource::LEASE, "")
+        .list::<Manifest>(&ListParams::default().fields(&format!("metadata.name={LEASE_NAME}")))
+        .await;
+    if let Ok([only]) = leases.as_deref() {
+        return Some(only.metadata.namespace.clone());
+    }
+    // A project admin can see neither, but the status of a managed object names the install.
+    let own = subjects(cluster, near.unwrap_or(cluster.default_namespace()), None).await.ok()?;
+    own.iter().find_map(|subject| Some(subject.status.as_ref()?.install.as_deref()?.to_owned()))
+}
+
+/// A list in a namespace that does not exist is empty, so a typing mistake would pass for good news.
+pub async fn ensure_namespace_exists(cluster: &Cluster, namespace: &str) -> anyhow::Result<()> {
+    let is_missing =
+        !namespace.is_empty() && matches!(cluster.at(Resource::NAMESPACE, "").find(namespace).await, Ok(None));
+    ensure!(!is_missing, "there is no namespace {namespace}; `oc projects` lists them");
+    Ok(())
+}
+
+/// Who holds the install's Lease, if it is being renewed.
+pub async fn leader(cluster: &Cluster, install: &str) -> ApiResult<Option<String>> {
+    let lease =
+        cluster.at(Resource::LEASE, install).find(LEASE_NAME).await?.filter(|lease| lock::is_renewed(lease, now()));
+    Ok(lease.map(|lease| text(&lease.spec["holderIdentity"]).to_owned()).filter(|holder| !holder.is_empty()))
+}
+
+/// The ConfigMaps that hold an issuer and lack its labels, each with the command that fixes it.
+pub async fn unlabelled_issuers(cluster: &Cluster, namespace: &str) -> Vec<(String, Problem)> {
+    let keep = |config_map: Manifest| {
+        let (missing, name) = (issuer::missing_labels(&config_map), config_map.metadata.name.clone());
+        let cause = format!(
+            "ConfigMap {namespace}/{name} holds an issuer, but lacks the labels by which the controller finds it"
+        );
+        let problem = Problem::new(
+            Reason::NoIssuer,
+            cause,
+            format!("Run `oc label configmap {name} -n {namespace} {}`", missing.join(" ")),
+        );
+        (config_map.data.contains_key(issuer::CONFIG_MAP_KEY) && !missing.is_empty()).then_some((name, problem))
+    };
+    cluster.at(Resource::CONFIG_MAP, namespace).list_with(&ListParams::default(), keep).await.unwrap_or_default()
+}
+
+#[derive(Clone)]
 pub struct Subject {
     pub kind: TargetKind,
     pub manifest: Manifest,
     /// Only one that route-acme wrote.
     pub status: Option<Status>,
+    reader: Reader,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -98,28 +211,53 @@ pub struct Event {
 }
 
 impl Subject {
-    pub fn new(kind: TargetKind, manifest: Manifest) -> Self {
-        Self { kind, status: status::read(&manifest).filter(|status| status.install.is_some()), manifest }
+    fn new(kind: TargetKind, manifest: Manifest, reader: &Reader) -> Self {
+        Self {
+            kind,
+            status: status::read(&manifest).filter(|status| status.install.is_some()),
+            manifest,
+            reader: reader.clone(),
+        }
     }
 
     /// A Route that was made from an Ingress stands for that Ingress.
     async fn behind(cluster: &Cluster, kind: TargetKind, manifest: Manifest) -> anyhow::Result<Self> {
+        let reader = Reader::new("");
+        cluster.load_related(&reader, Role::Target(kind), &manifest.metadata.namespace).await;
         let Some((owner_kind, name)) = adapter(kind).generated_from(&manifest).filter(|(_, name)| is_object_name(name))
         else {
-            return Ok(Self::new(kind, manifest));
+            return Ok(Self::new(kind, manifest, &reader));
         };
         let owner =
             cluster.at(adapter(owner_kind).resource(), &manifest.metadata.namespace).find(name).await.ok().flatten();
-        let managed = owner.map(|owner| Self::new(owner_kind, owner)).filter(|owner| owner.status.is_some());
-        Ok(managed.unwrap_or_else(|| Self::new(kind, manifest)))
+        let managed = owner.map(|owner| Self::new(owner_kind, owner, &reader)).filter(|owner| owner.status.is_some());
+        Ok(managed.unwrap_or_else(|| Self::new(kind, manifest, &reader)))
     }
 
     pub async fn refreshed(&self, cluster: &Cluster) -> anyhow::Result<Self> {
         let metadata = &self.manifest.metadata;
         let found = cluster.at(adapter(self.kind).resource(), &metadata.namespace).find(&metadata.name).await?;
         found
-            .map(|manifest| Self::new(self.kind, manifest))
+            .map(|manifest| Self::new(self.kind, manifest, &self.reader))
             .with_context(|| format!("{} has been deleted", self.title()))
+    }
+
+    /// As `explain` takes it.
+    pub fn name(&self) -> String {
+        typed_name(self.kind, &self.manifest.metadata.name)
+    }
+
+    /// Whether the routers' default certificate stands in for one of its own, which only the controller can tell.
+    pub fn is_covered_by_default(&self) -> bool {
+        let says_so = self.status.as_ref().is_some_and(|status| {
+            status.state == Some(State::Ready)
+                && matches!(status.reason, Some(Reason::CoveredByDefault | Reason::Paused))
+                && status.renew_at.is_none()
+        });
+        says_so
+            && self.target().is_some_and(|target| {
+                target.tls.present && !target.tls.has_key && target.wants.iter().all(|want| want.secret.is_none())
+            })
     }
 
     pub fn title(&self) -> String {
@@ -128,7 +266,7 @@ impl Subject {
 
     /// As the controller would read it.
     pub fn target(&self) -> Option<Target> {
-        let mut reader = Reader::new("");
+        let mut reader = self.reader.clone();
         // The controller may go by another annotation, which its status gives away.
         if self.status.is_some() && self.manifest.annotation(&reader.annotation).is_none() {
             let asks =
@@ -144,19 +282,26 @@ impl Subject {
     pub fn hosts(&self) -> Vec<String> {
         match &self.status {
             Some(status) if !status.names.is_empty() => status.names.iter().map(|name| name.name.clone()).collect(),
-            _ => adapter(self.kind).hosts(&self.manifest).into_iter().map(str::to_owned).collect(),
+            _ => {
+                let wanted: Vec<_> = self
+                    .target()
+                    .iter()
+                    .flat_map(|target| &target.wants)
+                    .flat_map(|want| want.names.to_vec())
+                    .collect();
+                if wanted.is_empty() {
+                    adapter(self.kind).hosts(&self.manifest).into_iter().map(str::to_owned).collect()
+                } else {
+                    wanted
+                }
+            }
         }
     }
 
     /// Whether the controller that wrote the status is running. None if there is no status, or the user may not look.
     pub async fn controller_is_running(&self, cluster: &Cluster) -> Option<bool> {
         let install = self.status.as_ref()?.install.as_deref()?;
-        let lease = cluster.at(Resource::LEASE, install).find(LEASE_NAME).await.ok()?;
-        Some(
-            lease.is_some_and(|lease| {
-                !text(&lease.spec["holderIdentity"]).is_empty() && lock::is_renewed(&lease, now())
-            }),
-        )
+        Some(leader(cluster, install).await.ok()?.is_some())
     }
 
     /// Ours, the oldest first. None of them is needed, so none is fine where they cannot be read.
@@ -164,9 +309,20 @@ impl Subject {
         let metadata = &self.manifest.metadata;
         let about =
             ListParams::default().fields(&format!("involvedObject.uid={},source={}", metadata.uid, FIELD_MANAGER));
-        let mut events: Vec<Event> =
-            cluster.at(Resource::EVENT, &metadata.namespace).list(&about).await.unwrap_or_default();
+        let mut events: Vec<Event> = cluster
+            .at(Resource::EVENT, if metadata.namespace.is_empty() { "default" } else { &metadata.namespace })
+            .list(&about)
+            .await
+            .unwrap_or_default();
         events.sort_by_key(|event| event.metadata.resource_version.parse::<u64>().unwrap_or(0));
         events
+    }
+}
+
+/// A Route goes by its name alone.
+pub fn typed_name(kind: TargetKind, name: &str) -> String {
+    match kind {
+        TargetKind::Route => name.to_owned(),
+        kind => format!("{}/{name}", kind.to_string().to_lowercase()),
     }
 }

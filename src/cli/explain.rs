@@ -1,29 +1,34 @@
 //! `explain`: the chain from a Route to its certificate, and where it breaks.
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::Args;
 use serde::Serialize;
 use strum::VariantArray;
 
-use super::client::{Event, Named, Subject};
+use super::client;
+use super::client::{Event, Place, Subject};
 use super::output::{self, Format, relative, safe, say};
 use crate::api::pem::KeyCheck;
-use crate::api::{Resource, TEMPORARY_LABEL, annotations, resource_of, secret};
+use crate::api::{Resource, TEMPORARY_LABEL, annotations, resource_of, secret, targets};
 use crate::engine::policy::readiness::{self, Findings, NotReady};
 use crate::io::cluster::Cluster;
 use crate::io::now;
 use crate::model::text::printable;
 use crate::model::{
-    Admission, Endpoint, EndpointResult, ExposerKind, Reason, State, Status, Target, TargetKind, Time, Warning, wording,
+    Admission, Endpoint, EndpointResult, ExposerKind, Reason, Server, State, Status, Target, TargetKind, Time, Warning,
+    wording,
 };
 
-/// Find what keeps a Route or Ingress from its certificate. Exits with 1 if it is not ready
+/// Find what keeps an object from its certificate. Exits with 1 if it is not ready
 #[derive(Args)]
 #[command(after_help = "Examples:\n  route-acme explain shop\n  route-acme explain ingress/blog -n web -o json")]
 pub struct Explain {
+    /// NAME, or KIND/NAME such as ingress/blog or apiserver/cluster
+    name: String,
     #[command(flatten)]
-    named: Named,
+    place: Place,
     /// For scripts
     #[arg(long, short, value_name = "FORMAT", ignore_case = true)]
     output: Option<Format>,
@@ -48,12 +53,12 @@ fn stage_of(reason: Reason) -> Stage {
             Stage::Object
         }
         NoIssuer | InvalidIssuer | NeedsDNS01 | NotAllowed | AccountCreated => Stage::Issuer,
-        CAUnavailable | RateLimited | OrderRejected | ClockSkewed | Issuing | IssuerChanged => Stage::Order,
+        CAUnavailable | RateLimited | OrderRejected | ClockSkewed | Issuing | IssuerChanged | Paused => Stage::Order,
         ValidationFailed | DNSUpdateFailed => Stage::Name,
         ExposerRejected | CleanupFailed => Stage::Exposer,
         SelfCheckFailed => Stage::SelfCheck,
         CertificateRejected | Expiring | Issued | Adopted | Restored | Revoked | Replaced | CertificateRevoked
-        | Untrusted => Stage::Certificate,
+        | Untrusted | CoveredByDefault => Stage::Certificate,
         NotServed => Stage::Served,
     }
 }
@@ -89,12 +94,15 @@ struct Explanation {
 
 impl Explain {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let (cluster, subject) = self.named.find().await?;
+        let (cluster, subject) = self.place.find(&self.name).await?;
         let (target, events) = (subject.target(), subject.events(&cluster).await);
         let readiness = readiness(&cluster, &subject, target.as_ref()).await;
         let has_certificate = readiness.is_ok();
         let exposers = exposers(&cluster, &subject).await;
-        let status = subject.status.clone().unwrap_or_else(|| without_status(&subject, target.as_ref(), &events));
+        let mut status = subject.status.clone().unwrap_or_else(|| without_status(&subject, target.as_ref(), &events));
+        if status.reason == Some(Reason::NoIssuer) {
+            name_unlabelled_issuer(&cluster, &subject, target.as_ref(), &mut status).await;
+        }
         let explanation = Explanation {
             object: subject.title(),
             has_certificate,
@@ -113,10 +121,29 @@ impl Explain {
     }
 }
 
+/// The controller cannot see a ConfigMap that lacks the labels, but the user may.
+async fn name_unlabelled_issuer(cluster: &Cluster, subject: &Subject, target: Option<&Target>, status: &mut Status) {
+    let named = target.and_then(|target| target.settings.issuer.as_ref());
+    for namespace in [Some(&*subject.manifest.metadata.namespace), status.install.clone().as_deref()]
+        .into_iter()
+        .flatten()
+        .filter(|it| !it.is_empty())
+    {
+        let mut found = client::unlabelled_issuers(cluster, namespace).await.into_iter();
+        if let Some((_, problem)) = found.find(|(name, _)| named.is_none_or(|named| named == name)) {
+            status.message = problem.to_string();
+            return;
+        }
+    }
+}
+
 /// By the certificate itself. The status is believed about what only the controller knows, and about a Secret that
 /// the user may not read.
 async fn readiness(cluster: &Cluster, subject: &Subject, target: Option<&Target>) -> Result<(), NotReady> {
     let target = target.filter(|target| !target.wants.is_empty()).ok_or(NotReady::NoGoodCertificate)?;
+    if subject.is_covered_by_default() {
+        return readiness_in_status(subject.status.as_ref(), target);
+    }
     for want in &target.wants {
         let mut in_secret = None;
         if let Some(key) = want.secret.as_ref().filter(|_| readiness::is_read_from_secret(target, want)) {
@@ -163,22 +190,41 @@ fn without_status(subject: &Subject, target: Option<&Target>, events: &[Event]) 
     let own_fault =
         target.and_then(|target| target.fault.as_deref().or(target.warnings.first().filter(|_| !target.managed)));
     let kind = subject.kind.to_string();
+    let command_name = targets::adapter(subject.kind).command_name();
     let (reason, message) = match (own_fault, events.last(), target.is_some_and(|target| target.managed)) {
         (Some(problem), _, _) => (Some(problem.reason), problem.to_string()),
+        _ if let Some(key) = targets::left_to_cert_manager(subject.kind, &subject.manifest) => (
+            None,
+            format!(
+                "This {kind} is left to cert-manager, since it has the annotation {key}. To use route-acme, remove that annotation."
+            ),
+        ),
         (_, _, false) => {
             let (name, key) = (&subject.manifest.metadata.name, annotations::TLS_ACME);
             (
-                Some(Reason::InvalidAnnotation),
+                None,
                 format!(
-                    "This {kind} does not ask for a certificate. To ask: oc annotate {} {name} {key}=true",
-                    kind.to_lowercase()
+                    "This {kind} does not ask for a certificate. To ask: oc annotate {command_name} {name} {key}=true"
+                ),
+            )
+        }
+        _ if target.is_some_and(|target| target.by_namespace && target.tls.has_key) => {
+            let name = &subject.manifest.metadata.name;
+            (
+                None,
+                format!(
+                    "The Namespace's manage-routes leaves this Route alone, since it holds a certificate that route-acme did not order. To manage it: oc annotate route {name} {}=true",
+                    annotations::TLS_ACME
                 ),
             )
         }
         (_, Some(event), _) => (event.reason.parse().ok(), event.message.clone()),
         _ => {
             let flag = match subject.kind {
-                TargetKind::Route => String::new(),
+                TargetKind::Route | TargetKind::AcmeCertificate => String::new(),
+                TargetKind::IngressController | TargetKind::APIServer | TargetKind::IngressConfig => {
+                    ", with --cluster-certificates".to_owned()
+                }
                 _ => format!(", with --{}", kind.to_lowercase()),
             };
             let namespace = &subject.manifest.metadata.namespace;
@@ -200,10 +246,11 @@ fn chain(
     readiness: Result<(), NotReady>,
     exposers: &[String],
 ) -> Vec<Link> {
-    let stop = status.reason.filter(|reason| reason.is_warning() || *reason == Reason::Issuing);
+    let stop = status.reason.filter(|reason| reason.is_warning() || matches!(reason, Reason::Issuing | Reason::Paused));
     let link = |stage: Stage, step: &str, when_ok: String| {
         let (mark, detail) = match stop {
             Some(reason) if stage_of(reason) == stage && reason.is_warning() => (Mark::Broken, reason.to_string()),
+            Some(Reason::Paused) if stage == Stage::Order => (Mark::Pending, "paused".to_owned()),
             Some(reason) if stage_of(reason) == stage => (Mark::Pending, "under way".to_owned()),
             Some(reason) if stage_of(reason) < stage => (Mark::Pending, String::new()),
             None if status.reason.is_none() && stage != Stage::Object => (Mark::Pending, String::new()),
@@ -212,6 +259,9 @@ fn chain(
         Link { step: step.to_owned(), mark, detail }
     };
     let mut object = link(Stage::Object, &subject.kind.to_string(), "asks for a certificate".to_owned());
+    if status.reason.is_none() && !target.is_some_and(|target| target.managed) {
+        return vec![Link { mark: Mark::Pending, detail: "does not ask for a certificate".to_owned(), ..object }];
+    }
     match target.map(|target| &target.admission) {
         Some(Admission::Admitted(routers)) if object.mark == Mark::Ok && !routers.is_empty() => {
             object.detail = format!("admitted by router {}", routers.join(", "));
@@ -225,7 +275,9 @@ fn chain(
     let adopted = status.reason == Some(Reason::Adopted);
     let order = if adopted {
         "none: the certificate was adopted"
-    } else if stop.is_some() {
+    } else if status.reason == Some(Reason::CoveredByDefault) {
+        "none: the routers' default certificate covers it"
+    } else if stop.is_some_and(|reason| stage_of(reason) < Stage::Certificate) {
         "placed"
     } else {
         "complete"
@@ -251,21 +303,27 @@ fn chain(
         chain.push(Link {
             step: "Name".to_owned(),
             mark,
-            detail: format!("{host}{reason} {note}").trim_end().to_owned(),
+            detail: format!("{host}{reason}{}{note}", if note.is_empty() { "" } else { ". " }),
         });
     }
     let exposing = if exposers.is_empty() { "none is needed now".to_owned() } else { exposers.join(", ") };
-    chain.extend([
-        link(Stage::Exposer, "Exposer", exposing),
-        link(Stage::SelfCheck, "Self check", "nothing to report".to_owned()),
-    ]);
+    let mut exposer = link(Stage::Exposer, "Exposer", exposing);
+    if exposer.mark == Mark::Ok && stop.is_none() && !exposers.is_empty() {
+        (exposer.mark, exposer.detail) = (Mark::Pending, format!("not deleted yet: {}", exposer.detail));
+    }
+    chain.extend([exposer, link(Stage::SelfCheck, "Self check", "nothing to report".to_owned())]);
     let mut certificate = link(Stage::Certificate, "Certificate", String::new());
     if matches!(readiness, Ok(()) | Err(NotReady::NotServed)) {
         let expiry =
             status.certificate_meta.as_ref().map(|meta| format!(", expires {}", relative(meta.not_after, now())));
         let renewal = status.renew_at.map(|time| format!(", renewal {}", relative(time, now())));
-        (certificate.mark, certificate.detail) =
-            (Mark::Ok, format!("good{}{}", expiry.unwrap_or_default(), renewal.unwrap_or_default()));
+        let good = format!("good{}{}", expiry.unwrap_or_default(), renewal.unwrap_or_default());
+        (certificate.mark, certificate.detail) = match status.reason {
+            Some(reason @ (Reason::Untrusted | Reason::CertificateRejected)) => {
+                (Mark::Broken, format!("{good}; the next one is refused: {reason}"))
+            }
+            _ => (Mark::Ok, good),
+        };
     } else if certificate.mark == Mark::Ok {
         (certificate.mark, certificate.detail) =
             (Mark::Broken, "not what the status says; is the controller running?".to_owned());
@@ -300,7 +358,8 @@ fn served(target: Option<&Target>, status: &Status, is_ready: bool) -> Vec<Link>
     };
     let sites = target.filter(|_| status.served.is_empty()).map(Target::sites).unwrap_or_default();
     let others = sites.iter().flat_map(|site| {
-        let endpoints = site.routers.iter().cloned().map(Endpoint::Router).chain([Endpoint::Public]);
+        let public = if let Server::ApiServer(_) = site.server { Endpoint::ApiServer } else { Endpoint::Public };
+        let endpoints = site.routers.iter().cloned().map(Endpoint::Router).chain([public]);
         endpoints.map(|endpoint| link(mark, &site.host, &endpoint.to_string(), note))
     });
     found.chain(others).collect()
@@ -309,6 +368,8 @@ fn served(target: Option<&Target>, status: &Status, is_ready: bool) -> Vec<Link>
 fn print(explanation: &Explanation, events: &[Event]) -> anyhow::Result<()> {
     let summary = if explanation.has_certificate {
         output::good("has a good certificate")
+    } else if explanation.chain.len() == 1 {
+        output::pending("is not managed")
     } else if explanation.reason == Some(Reason::NotServed) {
         output::bad("has a certificate that clients do not get")
     } else {
@@ -323,14 +384,17 @@ fn print(explanation: &Explanation, events: &[Event]) -> anyhow::Result<()> {
         };
         vec![format!("  {mark} {}", link.step), safe(&link.detail)]
     }))?;
-    say(&format!("\n{}", safe(&explanation.message)))?;
+    say(&format!("\n{}", output::wrapped("", &safe(&explanation.message), 0)))?;
     if explanation.controller_running == Some(false) {
         say(&format!(
             "{} No controller is running, so nothing is renewed and this may be out of date.",
             output::pending("Warning")
         ))?;
     }
-    if let Some(time) = explanation.next_attempt_at {
+    // For retries that are seconds apart, the status is not written each time.
+    if explanation.next_attempt_at.is_some_and(|time| time <= now()) {
+        say("Next try: due now")?;
+    } else if let Some(time) = explanation.next_attempt_at {
         say(&format!("Next try: {time} ({})", relative(time, now())))?;
     }
     explanation
@@ -343,6 +407,10 @@ fn print(explanation: &Explanation, events: &[Event]) -> anyhow::Result<()> {
     output::table(events[events.len().saturating_sub(5)..].iter().map(|event| {
         let when = event.last_timestamp.map(|time| relative(time, now())).unwrap_or_default();
         let times = if event.count > 1 { format!(" x{}", event.count) } else { String::new() };
-        vec![format!("  {when}"), safe(&event.reason) + &times, printable(&event.message, 100)]
+        vec![
+            format!("  {when}"),
+            safe(&event.reason) + &times,
+            printable(&event.message, if std::io::stdout().is_terminal() { 45 } else { 100 }),
+        ]
     }))
 }

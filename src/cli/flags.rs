@@ -1,16 +1,19 @@
 //! Reading flags and the variables that stand for them.
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Args;
 use ipnet::IpNet;
 use strum::VariantArray;
 
+use super::deployment::Deployment;
 use crate::api::{Reader, annotations};
 use crate::engine::Config;
 use crate::io::cluster::watch::Scope;
-use crate::io::probe::RouterAddress;
+use crate::io::net::{AddressGuard, DEFAULT_DENIED, Net};
+use crate::io::probe::{Prober, RouterAddress};
 use crate::model::{TargetKind, is_dns_label};
 
 const PREFIX: &str = "ROUTE_ACME_";
@@ -34,8 +37,12 @@ pub fn variable(flag: &str) -> Option<String> {
 }
 
 pub fn with_variables(command: clap::Command) -> clap::Command {
+    with_variables_for(command, |_| true)
+}
+
+pub fn with_variables_for(command: clap::Command, has_one: fn(&str) -> bool) -> clap::Command {
     command.mut_args(|argument| {
-        let Some(flag) = argument.get_long() else { return argument };
+        let Some(flag) = argument.get_long().filter(|flag| has_one(flag)) else { return argument };
         let [ours, _] = variable_names(flag);
         match variable(flag) {
             Some(name) => argument.env(name).hide_env_values(true),
@@ -57,7 +64,7 @@ pub fn with_log_library_flags(command: clap::Command) -> clap::Command {
 /// What decides which objects are an install's, for `run` and `plan` alike.
 #[derive(Args)]
 pub struct Selection {
-    /// The install's home, with its Lease, records and shared issuers [default: the pod's, or the context's]
+    /// The controller's own namespace, where it keeps keys and shared issuers [default: for run, the pod's or the context's; for plan, where its Deployment is]
     #[arg(long, value_name = "NAME", value_parser = namespace)]
     pub controller_namespace: Option<String>,
     /// Serve only these namespaces
@@ -67,9 +74,9 @@ pub struct Selection {
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = namespace)]
     exclude_namespace: Vec<String>,
     /// Manage Ingresses too
-    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", value_parser = boolean, action = clap::ArgAction::Set)]
-    ingress: bool,
+    ingress: Option<bool>,
     /// Count only these routers' admission and hosts
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = word)]
     router_name: Vec<String>,
@@ -79,21 +86,90 @@ pub struct Selection {
     /// Past this many names, a namespace gets no new certificate; those that it has still renew
     #[arg(long, value_name = "COUNT", default_value_t = Config::MAX_NAMES, value_parser = count)]
     max_names_per_namespace: usize,
+    /// Manage Gateways too
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_name = "BOOL", value_parser = boolean, action = clap::ArgAction::Set)]
+    gateway: Option<bool>,
+    /// Manage the certificates of the IngressControllers, the API server, the console and OAuth too
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_name = "BOOL", value_parser = boolean, action = clap::ArgAction::Set)]
+    cluster_certificates: Option<bool>,
+    /// Ignore the issuers in tenants' namespaces
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_name = "BOOL", value_parser = boolean, action = clap::ArgAction::Set)]
+    shared_issuers_only: Option<bool>,
+    /// The most new certificates that a namespace gets from shared issuers in a week; renewals do not count
+    #[arg(long, value_name = "COUNT", value_parser = count)]
+    max_new_certificates_per_namespace: Option<usize>,
 }
 
 impl Selection {
+    /// Takes from a running controller what the user has left unsaid about kinds and policy.
+    pub fn complete_from(&mut self, running: &Deployment) {
+        for (name, switch) in [
+            ("ingress", &mut self.ingress),
+            ("gateway", &mut self.gateway),
+            ("cluster-certificates", &mut self.cluster_certificates),
+            ("shared-issuers-only", &mut self.shared_issuers_only),
+        ] {
+            switch.get_or_insert(running.is_on(name));
+        }
+        let most = running.flag("max-new-certificates-per-namespace").last().and_then(|typed| count(typed).ok());
+        self.max_new_certificates_per_namespace = self.max_new_certificates_per_namespace.or(most);
+    }
+
     pub fn config(&self, install: &str) -> Config {
-        Config { max_names: self.max_names_per_namespace, ..Config::new(install) }
+        Config {
+            max_names: self.max_names_per_namespace,
+            shared_issuers_only: self.shared_issuers_only == Some(true),
+            max_new_certificates: self.max_new_certificates_per_namespace,
+            ..Config::new(install)
+        }
     }
 
     pub fn reader(&self, install: &str) -> Reader {
         let routers = self.router_name.iter().filter(|name| !name.is_empty()).cloned().collect();
         let is_managed = |kind: &TargetKind| match kind {
-            TargetKind::Route => true,
-            TargetKind::Ingress => self.ingress,
+            TargetKind::Route | TargetKind::AcmeCertificate => true,
+            TargetKind::Gateway => self.gateway == Some(true),
+            TargetKind::IngressController | TargetKind::APIServer | TargetKind::IngressConfig => {
+                self.cluster_certificates == Some(true)
+            }
+            TargetKind::Ingress => self.ingress == Some(true),
         };
         let kinds = TargetKind::VARIANTS.iter().copied().filter(is_managed).collect();
-        Reader { annotation: self.annotation.trim().to_owned(), routers, kinds, ..Reader::new(install) }
+        Reader {
+            annotation: self.annotation.trim().to_owned(),
+            routers,
+            kinds,
+            shared_issuers_only: self.shared_issuers_only == Some(true),
+            ..Reader::new(install)
+        }
+    }
+
+    /// Fails if the flags contradict each other.
+    pub fn check(&self) -> anyhow::Result<()> {
+        let scope = self.scope();
+        anyhow::ensure!(
+            scope.namespaces.is_empty() || scope.namespaces.iter().any(|name| !scope.excluded.contains(name)),
+            "--exclude-namespace leaves none of the namespaces that --namespace names"
+        );
+        let is_needed = |name: &Arc<str>| {
+            [
+                "openshift-ingress",
+                "openshift-ingress-operator",
+                "openshift-config",
+                "openshift-console",
+                "openshift-authentication",
+            ]
+            .contains(&&**name)
+        };
+        anyhow::ensure!(
+            self.cluster_certificates != Some(true)
+                || (scope.namespaces.is_empty() && !scope.excluded.iter().any(is_needed)),
+            "--cluster-certificates needs a cluster-wide install that serves OpenShift's own namespaces; remove --namespace, and those from --exclude-namespace"
+        );
+        Ok(())
     }
 
     pub fn scope(&self) -> Scope {
@@ -108,11 +184,46 @@ impl Selection {
     }
 }
 
+/// How the controller, or `doctor`, reaches hosts.
+#[derive(Args)]
+pub struct Network {
+    /// Resolves hosts, CAs and DNS providers [default: the system's]
+    #[arg(long, value_name = "IP:PORT", value_delimiter = ',', value_parser = nameserver)]
+    nameserver: Vec<SocketAddr>,
+    /// For a CA that does not use port 80
+    #[arg(long, value_name = "PORT", default_value_t = 80)]
+    pub self_check_port: u16,
+    /// Where the served check connects, at routers and public addresses
+    #[arg(long, value_name = "PORT", default_value_t = 443, value_parser = port)]
+    served_check_port: u16,
+    /// Where to ask a router directly [default: router-internal-<ROUTER>.openshift-ingress.svc]
+    #[arg(long, value_name = "[ROUTER=]HOST[:PORT]", value_delimiter = ',', value_parser = router_address)]
+    router_address: Vec<RouterAddress>,
+    /// Ranges that tenants cannot make it connect to
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', default_values = DEFAULT_DENIED, value_parser = range)]
+    deny_cidr: Vec<Range>,
+    /// More roots to trust, as PEM
+    #[arg(long, value_name = "FILE")]
+    trust_bundle: Option<PathBuf>,
+}
+
+impl Network {
+    pub fn open(&self) -> anyhow::Result<(Net, Prober)> {
+        let guard = AddressGuard::new(self.deny_cidr.iter().filter_map(|range| range.0).collect());
+        let net = Net::new(&self.nameserver, guard, self.trust_bundle.clone())?;
+        Ok((net.clone(), Prober::new(net, self.self_check_port, self.served_check_port, self.router_address.clone())))
+    }
+}
+
+fn port(typed: &str) -> Result<u16, &'static str> {
+    typed.trim().parse().ok().filter(|port| *port > 0).ok_or("expected a port from 1 to 65535")
+}
+
 fn count(typed: &str) -> Result<usize, &'static str> {
     typed.trim().parse().ok().filter(|count| *count > 0).ok_or("expected a whole number above 0, such as 500")
 }
 
-fn boolean(typed: &str) -> Result<bool, &'static str> {
+pub fn boolean(typed: &str) -> Result<bool, &'static str> {
     match word(typed)?.as_str() {
         "true" | "t" | "yes" | "on" | "1" => Ok(true),
         "false" | "f" | "no" | "off" | "0" => Ok(false),

@@ -1,9 +1,15 @@
 //! The command line: flags to settings, and one file for each command.
 
+mod bulk;
 mod check;
 mod client;
+mod deployment;
+mod doctor;
 mod explain;
 mod flags;
+mod following;
+mod inventory;
+mod limits;
 mod output;
 mod plan;
 mod request;
@@ -17,16 +23,18 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::api::crd;
+use crate::io::cluster::ApiError;
 use crate::model::text::printable;
 
 const EXAMPLES: &str = "Examples:
-  oc annotate route shop kubernetes.io/tls-acme=true   Ask for a certificate
-  route-acme status -A                                 See every certificate
-  route-acme explain shop                              See why one has not come
+    oc annotate route shop kubernetes.io/tls-acme=true  Ask for a certificate
+  route-acme status -A                                List the managed ones
+  route-acme explain shop                             See why one has not come
+  route-acme doctor shop.example.com                  Check before you start
 
 Installed on PATH as oc-acme or kubectl-acme, it also runs as `oc acme`.";
 
-/// ACME certificates for OpenShift Routes and Kubernetes Ingresses
+/// Certificates from Let's Encrypt, or any ACME CA, for OpenShift
 #[derive(Parser)]
 #[command(name = "route-acme", version, after_help = EXAMPLES, args_override_self = true)]
 struct Cli {
@@ -38,13 +46,15 @@ struct Cli {
 enum Command {
     Status(status::Status),
     Explain(explain::Explain),
+    Doctor(Box<doctor::Doctor>),
+    Limits(limits::Limits),
     Renew(request::Renew),
     Revoke(request::Revoke),
     Plan(Box<plan::Plan>),
     Check(check::Check),
     Run(Box<run::Run>),
     Respond(run::Respond),
-    /// Print the issuer CRDs
+    /// Print the CRDs
     #[command(after_help = "Examples:\n  route-acme crds | oc apply -f -")]
     Crds,
     /// Print a completion script for your shell
@@ -60,6 +70,7 @@ pub fn command() -> clap::Command {
     Cli::command()
         .mut_subcommand("run", |run| flags::with_log_library_flags(flags::with_variables(run)))
         .mut_subcommand("respond", flags::with_variables)
+        .mut_subcommand("doctor", |doctor| flags::with_variables_for(doctor, doctor::has_variable))
 }
 
 pub fn main() -> ExitCode {
@@ -72,7 +83,7 @@ pub fn main() -> ExitCode {
     if let Some(host) = &host {
         command = command.bin_name(format!("{host} acme"));
     }
-    put_command_first(&mut arguments, &command, host.is_none() && flags::is_in_pod());
+    put_command_first(&mut arguments, &command, host.is_some());
     let cli = Cli::from_arg_matches(&command.clone().get_matches_from(arguments)).unwrap_or_else(|error| error.exit());
     match execute(cli.command, command) {
         Ok(code) => code,
@@ -83,21 +94,28 @@ pub fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            anstream::eprintln!("{} {}", output::bad("error:"), printable(&format!("{error:#}"), 2000));
+            let fix = match error.chain().find_map(|cause| cause.downcast_ref::<ApiError>()) {
+                Some(cause) if cause.code == 401 => " Your token may have expired: log in again with `oc login`.",
+                Some(cause) if cause.is_forbidden() && cause.verb == "list" && cause.namespace.is_empty() => {
+                    " To look at one namespace only, use -n in place of -A."
+                }
+                _ => "",
+            };
+            anstream::eprintln!("{} {}{fix}", output::bad("error:"), printable(&format!("{error:#}"), 2000));
             ExitCode::FAILURE
         }
     }
 }
 
 /// Allows `-n shop status` as kubectl does, and openshift-acme's arguments, which name no command.
-fn put_command_first(arguments: &mut Vec<OsString>, command: &clap::Command, in_pod: bool) {
+fn put_command_first(arguments: &mut Vec<OsString>, command: &clap::Command, is_plugin: bool) {
     let words: Vec<String> = arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
     let is_value = |position: usize| {
         let before = &words[position - 1];
         position > 1
             && before.starts_with('-')
             && !before.contains('=')
-            && !matches!(before.as_str(), "-A" | "--all-namespaces")
+            && !matches!(before.as_str(), "-A" | "--all-namespaces" | "--all")
     };
     let first_word = (1..words.len()).find(|position| !words[*position].starts_with('-') && !is_value(*position));
     let asks_about_us = words.iter().any(|word| matches!(word.as_str(), "-h" | "--help" | "-V" | "--version"));
@@ -107,7 +125,11 @@ fn put_command_first(arguments: &mut Vec<OsString>, command: &clap::Command, in_
         Some(position) if command.find_subcommand(&words[position]).is_some() => {
             arguments[1..=position].rotate_right(1)
         }
-        None if !asks_about_us && !words.is_empty() && (in_pod || has_kubeconfig) => arguments.insert(1, "run".into()),
+        None if !asks_about_us && !words.is_empty() && (flags::is_in_pod() || has_kubeconfig) && !is_plugin => {
+            arguments.insert(1, "run".into())
+        }
+        // A plugin runs with the user's rights, and must never become a controller by accident.
+        None if is_plugin && !asks_about_us => arguments.truncate(1),
         _ => {}
     }
 }
@@ -117,6 +139,8 @@ fn execute(chosen: Option<Command>, mut command: clap::Command) -> anyhow::Resul
     match chosen {
         Some(Command::Status(status)) => return block_on(status.run()),
         Some(Command::Explain(explain)) => return block_on(explain.run()),
+        Some(Command::Doctor(doctor)) => return block_on(doctor.run()),
+        Some(Command::Limits(limits)) => return block_on(limits.run()),
         Some(Command::Renew(renew)) => return block_on(renew.run()),
         Some(Command::Revoke(revoke)) => return block_on(revoke.run()),
         Some(Command::Plan(plan)) => return block_on(plan.run()),

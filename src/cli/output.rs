@@ -1,13 +1,13 @@
 //! Tables, colour and formats for scripts. Colour is dropped unless the output is a terminal.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use clap::ValueEnum;
 use serde::Serialize;
 use tabwriter::TabWriter;
 
-use crate::model::text::printable;
+use crate::model::text::{printable, unsafe_to_show};
 use crate::model::{Time, roughly};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -18,11 +18,40 @@ pub enum Format {
 
 impl Format {
     pub fn print(self, value: &impl Serialize) -> anyhow::Result<()> {
-        match self {
-            Self::Json => say(&serde_json::to_string_pretty(value)?),
-            Self::Yaml => say(serde_yaml::to_string(value)?.trim_end()),
-        }
+        say(self.render(value)?.trim_end())
     }
+
+    fn render(self, value: &impl Serialize) -> anyhow::Result<String> {
+        let is_raw = |c: char| c != '\n' && unsafe_to_show(c);
+        if let Self::Yaml = self {
+            // The YAML library cannot be told to escape more. JSON is YAML too, so that is printed where it must.
+            let yaml = serde_yaml::to_string(value)?;
+            if !yaml.contains(is_raw) {
+                return Ok(yaml);
+            }
+        }
+        let mut escaped = String::new();
+        for c in serde_json::to_string_pretty(value)?.chars() {
+            if is_raw(c) { escaped += &format!("\\u{:04x}", c as u32) } else { escaped.push(c) }
+        }
+        Ok(escaped)
+    }
+}
+
+/// Breaks safe text into indented lines that fit the terminal. For a pipe, it stays on one line.
+pub fn wrapped(first: &str, text: &str, indent: usize) -> String {
+    if !std::io::stdout().is_terminal() {
+        return format!("{first}{text}");
+    }
+    let rest = " ".repeat(indent);
+    textwrap::fill(
+        text,
+        textwrap::Options::with_termwidth()
+            .break_words(false)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation)
+            .initial_indent(first)
+            .subsequent_indent(&rest),
+    )
 }
 
 pub fn say(text: &str) -> anyhow::Result<()> {
@@ -56,12 +85,36 @@ pub fn strong(text: &str) -> String {
 
 /// Aligns rows whose cells are already safe.
 pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> anyhow::Result<()> {
+    aligned(rows)?.iter().try_for_each(|line| say(line))
+}
+
+/// A table with a heading. Where it is too wide for the terminal, each row's last cell goes on a line of its own.
+pub fn listing(rows: impl IntoIterator<Item = Vec<String>>) -> anyhow::Result<()> {
+    if !std::io::stdout().is_terminal() {
+        return table(rows);
+    }
+    let mut rows = Vec::from_iter(rows);
+    let (whole, width) = (aligned(rows.clone())?, textwrap::termwidth());
+    if whole.iter().all(|line| textwrap::core::display_width(line) <= width) {
+        return whole.iter().try_for_each(|line| say(line));
+    }
+    let last: Vec<_> = rows.iter_mut().map(|row| row.pop().unwrap_or_default()).collect();
+    for (position, (line, last)) in aligned(rows)?.iter().zip(last).enumerate() {
+        say(line)?;
+        if position > 0 && last != "-" {
+            say(&wrapped("    ", &last, 4))?;
+        }
+    }
+    Ok(())
+}
+
+fn aligned(rows: impl IntoIterator<Item = Vec<String>>) -> anyhow::Result<Vec<String>> {
     let mut aligned = TabWriter::new(Vec::new()).ansi(true).minwidth(0).padding(3);
     for row in rows {
         writeln!(aligned, "{}", row.join("\t"))?;
     }
     let text = String::from_utf8(aligned.into_inner()?)?;
-    text.lines().try_for_each(|line| say(line.trim_end()))
+    Ok(text.lines().map(|line| line.trim_end().to_owned()).collect())
 }
 
 pub fn heading(titles: &[&str]) -> Vec<String> {
@@ -71,4 +124,20 @@ pub fn heading(titles: &[&str]) -> Vec<String> {
 /// `in 59d` or `3m ago`.
 pub fn relative(time: Time, now: Time) -> String {
     if time >= now { format!("in {}", roughly(time.since(now))) } else { format!("{} ago", roughly(now.since(time))) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn output_for_scripts_reads_back_the_same_and_holds_nothing_that_a_terminal_obeys() {
+        for text in ["plain", "a\u{9b}31m", "a\u{85}b", "a\u{202e}b\u{2066}", "a\u{1b}[0m\u{7f}", "two\nlines\u{61c}"] {
+            for format in [Format::Json, Format::Yaml] {
+                let printed = format.render(&[text]).unwrap();
+                assert!(!printed.replace('\n', "").contains(unsafe_to_show), "{printed:?}");
+                assert_eq!(serde_yaml::from_str::<[String; 1]>(&printed).unwrap(), [text]);
+            }
+        }
+    }
 }

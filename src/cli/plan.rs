@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::{anyhow, ensure};
 use clap::Args;
-use kube::api::ListParams;
 use serde::Serialize;
 
-use super::check;
 use super::client::Connection;
+use super::deployment::Deployment;
 use super::flags::Selection;
 use super::output::{self, Format, safe, say};
-use crate::api::{Manifest, Resource, apply, is_object_name, offline, resource_of, text};
+use super::{check, client};
+use crate::api::{Manifest, apply, is_object_name, offline, related, resource_of, text};
 use crate::engine::{Intent, PlannedAction};
 use crate::io::cluster::Cluster;
 use crate::io::net::ChainVerifier;
@@ -20,7 +21,6 @@ use crate::io::now;
 use crate::model::text::quoted;
 use crate::model::{Role, is_dns_label};
 use crate::run::dry_run::dry_run;
-use anyhow::{anyhow, ensure};
 
 /// Show the controller's first steps as a dry run: adoptions, orders and deletions
 #[derive(Args)]
@@ -57,7 +57,7 @@ struct Row {
 }
 
 impl Plan {
-    pub async fn run(self) -> anyhow::Result<ExitCode> {
+    pub async fn run(mut self) -> anyhow::Result<ExitCode> {
         let cluster = self.connection.open().await?;
         let mut scope = self.selection.scope();
         let has_scope = self.all_namespaces || !scope.namespaces.is_empty();
@@ -74,18 +74,22 @@ impl Plan {
                 .map(Into::into)
                 .collect();
         }
-        let install = match self.selection.controller_namespace.clone() {
-            Some(install) => install,
-            None => find_install(&cluster, scope.namespaces.first().map(|name| &**name)).await,
-        };
+        let install = self.install(&cluster, scope.namespaces.first().map(|name| &**name)).await;
+        if let Ok(Some(running)) = Deployment::find(&cluster, &install).await {
+            self.selection.complete_from(&running);
+        }
         // A shared issuer can move the certificates of every namespace.
         let is_shared_issuer = |(role, manifest): &(Role, Manifest)| {
             matches!(role, Role::Issuer(_)) && ["", &install].contains(&&*manifest.metadata.namespace)
         };
-        if !has_scope && applied.iter().any(is_shared_issuer) {
+        let is_of_cluster = |(role, _): &(Role, Manifest)| {
+            related::needed_by(*role) == Some(Role::Infrastructure) || *role == Role::Namespace
+        };
+        if !has_scope && applied.iter().any(|object| is_shared_issuer(object) || is_of_cluster(object)) {
             scope.namespaces.clear();
         }
         let mut reader = self.selection.reader(&install);
+
         // A file that holds an Ingress is a question about it, so that needs no --ingress.
         reader.kinds.extend(applied.iter().filter_map(|(role, _)| role.target_kind()));
         reader.kinds.sort();
@@ -104,6 +108,17 @@ impl Plan {
         }
         Ok(ExitCode::SUCCESS)
     }
+
+    async fn install(&self, cluster: &Cluster, near: Option<&str>) -> String {
+        if let Some(given) = &self.selection.controller_namespace {
+            return given.clone();
+        }
+        client::find_install(cluster, near).await.unwrap_or_else(|| {
+            let assumed = cluster.default_namespace();
+            anstream::eprintln!("{} no controller was found, so this plan is for one in namespace {assumed}; name another with --controller-namespace", output::pending("warning:"));
+            assumed.to_owned()
+        })
+    }
 }
 
 /// The objects in the files, each as it would be once applied. `namespace` is for those that name none.
@@ -121,7 +136,7 @@ async fn read_files(cluster: &Cluster, files: &[PathBuf], namespace: &str) -> an
             let Some(role) = apply::role_of(&object) else { continue };
             let name = text(&object["metadata"]["name"]);
             let namespace = match text(&object["metadata"]["namespace"]) {
-                _ if role == Role::CLUSTER_ISSUER => "",
+                _ if resource_of(role).is_cluster_scoped() => "",
                 "" => namespace,
                 own => own,
             };
@@ -141,17 +156,6 @@ async fn read_files(cluster: &Cluster, files: &[PathBuf], namespace: &str) -> an
         }
     }
     Ok(applied)
-}
-
-/// Where the Deployment is, if that is beyond doubt; the shared issuers are there.
-async fn find_install(cluster: &Cluster, planned: Option<&str>) -> String {
-    let named = ListParams::default().fields("metadata.name=openshift-acme");
-    for namespace in planned.into_iter().chain([cluster.default_namespace(), ""]) {
-        if let Ok([only]) = cluster.at(Resource::DEPLOYMENT, namespace).list::<Manifest>(&named).await.as_deref() {
-            return only.metadata.namespace.clone();
-        }
-    }
-    cluster.default_namespace().to_owned()
 }
 
 fn row(action: &PlannedAction) -> Row {
@@ -180,11 +184,14 @@ fn print(actions: &[PlannedAction], install: &str) -> anyhow::Result<()> {
         [paint(&row.action)].into_iter().chain(rest.map(|cell| safe(&cell))).collect()
     });
     if !actions.is_empty() {
-        output::table(
+        output::listing(
             [output::heading(&["ACTION", "NAMESPACE", "OBJECT", "HOST", "ISSUER", "WHY"])].into_iter().chain(lines),
         )?;
     }
     let counts = [Intent::Adopt, Intent::Order, Intent::Delete, Intent::Keep, Intent::Wait]
         .map(|intent| format!("{} to {intent}", actions.iter().filter(|action| action.intent == intent).count()));
-    say(&format!("\nFor a controller in namespace {install}: {}.", counts.join(", ")))
+    say(&format!(
+        "\n{}",
+        output::wrapped("", &format!("For a controller in namespace {install}: {}.", counts.join(", ")), 0)
+    ))
 }

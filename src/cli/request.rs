@@ -1,149 +1,135 @@
-//! `renew` and `revoke`: asking the controller through an annotation, and watching it act.
+//! `renew` and `revoke`: their flags, and the annotations by which they ask the controller.
 
 use std::process::ExitCode;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
 use serde_json::json;
+use strum::VariantNames;
 
-use super::client::{Event, Named, Subject};
-use super::output::{self, safe, say};
-use crate::api::annotations::{RENEW, REVOKE, REVOKE_AFTER_REPLACING};
-use crate::api::targets::adapter;
-use crate::io::cluster::Cluster;
+use super::bulk::{self, Selection};
+use super::client::{Place, Subject};
+use super::following::{self, Ask};
+use super::output;
+use super::output::{safe, say};
+use crate::api::annotations::{RENEW, REVOKE, REVOKE_AFTER_REPLACING, REVOKE_REASON};
 use crate::io::now;
-use crate::model::{Duration, Reason, State, Status, millis, parse_duration, roughly, seconds};
+use crate::model::text::suggestion;
+use crate::model::{Duration, Reason, RevocationReason, parse_duration, seconds};
 
 /// Order a new certificate now, within the rate limits
 #[derive(Args)]
-#[command(after_help = "Examples:\n  route-acme renew shop --wait")]
+#[command(
+    after_help = "Examples:\n  route-acme renew shop --wait\n  route-acme renew -A --issuer letsencrypt --dry-run"
+)]
 pub struct Renew {
     #[command(flatten)]
-    named: Named,
-    #[command(flatten)]
-    patience: Patience,
+    request: Request,
 }
 
-/// Revoke the certificate at once, and order a new one
+/// Revoke the object's certificates at once, and order new ones
 #[derive(Args)]
-#[command(after_help = "Examples:\n  route-acme revoke shop --wait\n  route-acme revoke shop --after-replacing")]
+#[command(
+    after_help = "Examples:\n  route-acme revoke shop --reason keyCompromise --wait\n  route-acme revoke -l team=web --after-replacing"
+)]
 pub struct Revoke {
-    #[command(flatten)]
-    named: Named,
-    /// Revoke only once the new certificate is written, so that clients never get a revoked one
+    /// Revoke only once the new certificate is served, so that clients never get a revoked one
     #[arg(long)]
     after_replacing: bool,
+    /// What to tell the CA, such as keyCompromise, superseded or cessationOfOperation
+    #[arg(long, value_name = "REASON", value_parser = reason)]
+    reason: Option<RevocationReason>,
     #[command(flatten)]
-    patience: Patience,
+    request: Request,
 }
 
 #[derive(Args)]
-struct Patience {
+struct Request {
+    /// NAME, or KIND/NAME such as ingress/blog. For many objects, use --all, -A, -l or --issuer
+    #[arg(required_unless_present_any = bulk::FLAGS, conflicts_with_all = bulk::FLAGS)]
+    name: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
     /// Show the progress until the new certificate is served
     #[arg(long)]
     wait: bool,
-    /// How long to wait
+    /// How long to wait for each
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
     timeout: Duration,
+    #[command(flatten)]
+    place: Place,
+}
+
+fn reason(typed: &str) -> Result<RevocationReason, String> {
+    typed.trim().replace(['-', '_'], "").parse().map_err(|_| suggestion(typed, RevocationReason::VARIANTS))
 }
 
 impl Renew {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let (cluster, subject) = self.named.find().await?;
-        if subject.status.is_none() && !subject.target().is_some_and(|target| target.managed) {
-            bail!("{} does not ask for a certificate; `route-acme explain` says how to", subject.title());
-        }
-        // The request must be later than the last attempt, even if this machine's clock is behind.
-        let last_attempt = subject.status.as_ref().and_then(|status| status.provisioning_status.started_at);
-        let time = last_attempt.map_or(now(), |time| now().max(time + seconds(1)));
-        ask(&cluster, &subject, (RENEW, time.to_string()), "a new certificate", &self.patience).await
+        self.request
+            .run("renew", |subject| {
+                ensure_managed(subject)?;
+                // The request must be later than the last attempt, even if this machine's clock is behind.
+                let last_attempt = subject.status.as_ref().and_then(|status| status.provisioning_status.started_at);
+                let time = last_attempt.map_or(now(), |time| now().max(time + seconds(1)));
+                Ok(Ask { annotations: json!({RENEW: time.to_string()}), what: "a new certificate".to_owned() })
+            })
+            .await
     }
 }
 
 impl Revoke {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let (cluster, subject) = self.named.find().await?;
-        let status = subject.status.as_ref();
-        let serial = status
-            .and_then(|status| status.serial.clone())
-            .with_context(|| format!("{} has no certificate to revoke", subject.title()))?;
-        if status.is_some_and(|status| status.reason == Some(Reason::Adopted)) {
-            bail!(
-                "the certificate of {} was adopted, not ordered; revoke it with the client that ordered it, and use `renew`",
-                subject.title()
+        self.request.run("revoke", |subject| {
+            ensure_managed(subject)?;
+            let status = subject.status.as_ref().filter(|it| !subject.is_covered_by_default() && !it.all_serials().is_empty());
+            let status = status.with_context(|| format!("{} has no certificate to revoke", subject.title()))?;
+            if status.reason == Some(Reason::Adopted) && status.all_serials().len() == 1 {
+                bail!("the certificate of {} was adopted, not ordered; revoke it with the client that ordered it, and use `renew`", subject.title());
+            }
+            let (annotation, serials) = (if self.after_replacing { REVOKE_AFTER_REPLACING } else { REVOKE }, status.all_serials());
+            let annotations = json!({annotation: serials.join(","), REVOKE_REASON: self.reason.map(|reason| reason.to_string())});
+            Ok(Ask { annotations, what: format!("the revocation of serial {}", safe(&serials.join(" and serial "))) })
+        }).await
+    }
+}
+
+fn ensure_managed(subject: &Subject) -> anyhow::Result<()> {
+    let asks = subject.status.is_some() || subject.target().is_some_and(|target| target.managed);
+    ensure!(asks, "{} does not ask for a certificate; `route-acme explain` says how to", subject.title());
+    Ok(())
+}
+
+impl Request {
+    async fn run(&self, verb: &str, prepare: impl Fn(&Subject) -> anyhow::Result<Ask>) -> anyhow::Result<ExitCode> {
+        let Some(name) = &self.name else { return self.selection.run(&self.place, verb, prepare, self.timeout).await };
+        let (cluster, subject) = self.place.find(name).await?;
+        let ask = prepare(&subject)?;
+        if self.selection.dry_run {
+            return say(&format!("Would ask for {} for {}.", ask.what, subject.title())).map(|()| ExitCode::SUCCESS);
+        }
+        let shown = if self.wait { subject.events(&cluster).await } else { Vec::new() };
+        ask.send(&cluster, &subject).await?;
+        say(&format!("Asked for {} for {}.", ask.what, subject.title()))?;
+        if subject.controller_is_running(&cluster).await == Some(false) {
+            anstream::eprintln!(
+                "{} no controller is running, so the request waits until one does",
+                output::pending("warning:")
             );
         }
-        let what = format!("the revocation of serial {}", safe(&serial));
-        let annotation = if self.after_replacing { REVOKE_AFTER_REPLACING } else { REVOKE };
-        ask(&cluster, &subject, (annotation, serial), &what, &self.patience).await
-    }
-}
-
-async fn ask(
-    cluster: &Cluster,
-    subject: &Subject,
-    (key, value): (&str, String),
-    what: &str,
-    patience: &Patience,
-) -> anyhow::Result<ExitCode> {
-    let metadata = &subject.manifest.metadata;
-    let shown = if patience.wait { subject.events(cluster).await } else { Vec::new() };
-    let patch = json!({"metadata": {"uid": metadata.uid, "annotations": {key: value}}});
-    cluster
-        .at(adapter(subject.kind).resource(), &metadata.namespace)
-        .patch_as("route-acme-cli", &metadata.name, &patch, false)
-        .await?;
-    say(&format!("Asked for {what} for {}.", subject.title()))?;
-    if patience.wait {
-        wait(cluster, subject, shown, patience.timeout).await?;
-    }
-    Ok(ExitCode::SUCCESS)
-}
-
-async fn wait(cluster: &Cluster, before: &Subject, mut shown: Vec<Event>, timeout: Duration) -> anyhow::Result<()> {
-    let (began, earlier) = (now(), before.status.clone().unwrap_or_default());
-    loop {
-        let status: Status = before.refreshed(cluster).await?.status.unwrap_or_default();
-        let events = before.events(cluster).await;
-        for event in events
-            .iter()
-            .filter(|event| shown.iter().all(|old| old.metadata.resource_version != event.metadata.resource_version))
+        if let Some(status) = subject
+            .status
+            .as_ref()
+            .filter(|status| status.reason == Some(Reason::Paused) && status.next_attempt_at.is_none() && !self.wait)
         {
-            let paint = if event.kind == "Warning" { output::pending } else { output::good };
-            say(&format!(
-                "{:>6.1}s  {}  {}",
-                now().since(began).as_secs_f64(),
-                paint(&event.reason),
-                safe(&event.message)
-            ))?;
+            anstream::eprintln!("{} {}", output::pending("warning:"), safe(&status.message));
         }
-        shown = events;
-        let is_revoking = earlier.serial.as_ref().is_some_and(|serial| status.revoking.contains(serial));
-        if status.state == Some(State::Ready) && status.serial != earlier.serial && !is_revoking {
-            return say(&format!("{} serves a new certificate. {}", before.title(), safe(&status.message)));
+        if self.wait {
+            let status = following::wait(&cluster, &subject, Some(shown), self.timeout)
+                .await
+                .map_err(|unfinished| anyhow!(unfinished.why))?;
+            say(&format!("{} serves a new certificate. {}", subject.title(), safe(&status.message)))?;
         }
-        let refused = status
-            .warnings
-            .iter()
-            .find(|warning| warning.reason == Some(Reason::NotAllowed) && !earlier.warnings.contains(warning));
-        if let Some(warning) = refused {
-            bail!("{warning}");
-        }
-        if let Some(time) = status.next_attempt_at.filter(|time| *time > began + timeout && status != earlier) {
-            bail!("{} The next try is at {time}.", status.message);
-        }
-        if now() >= began + timeout {
-            ensure!(
-                !is_revoking || status.serial == earlier.serial,
-                "the certificate is replaced, but not revoked after {}; the request stands. {}",
-                roughly(timeout),
-                status.message
-            );
-            bail!(
-                "no new certificate after {}; the request stands, and `route-acme explain` shows how",
-                roughly(timeout)
-            );
-        }
-        tokio::time::sleep((now().since(began) / 10).clamp(millis(200), seconds(2))).await;
+        Ok(ExitCode::SUCCESS)
     }
 }

@@ -11,12 +11,10 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::flags::{self, Range, Selection, setting};
+use super::flags::{self, Selection, setting};
 use crate::api::Reader;
 use crate::engine::Config;
 use crate::io::cluster::Cluster;
-use crate::io::net::{AddressGuard, DEFAULT_DENIED, Net};
-use crate::io::probe::{Prober, RouterAddress};
 use crate::model::{Duration, KeyAlgorithm, Replicas, hours, is_token, millis, parse_duration, seconds};
 use crate::run::lease::Timing;
 use crate::run::{self, Controller};
@@ -41,30 +39,18 @@ pub struct Run {
     /// The controller's own Service
     #[arg(long, value_name = "NAME", default_value = "openshift-acme", value_parser = flags::word)]
     service_name: String,
-    /// Resolves hosts, CAs and DNS providers [default: the system's]
-    #[arg(long, value_name = "IP:PORT", value_delimiter = ',', value_parser = flags::nameserver)]
-    nameserver: Vec<SocketAddr>,
-    /// For a CA that does not use port 80
-    #[arg(long, value_name = "PORT", default_value_t = 80)]
-    self_check_port: u16,
+    #[command(flatten)]
+    network: flags::Network,
     /// When to let the CA try, though the self check has not passed
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_duration)]
     self_check_timeout: Duration,
-    /// Where the served check connects, at routers and public addresses
-    #[arg(long, value_name = "PORT", default_value_t = 443, value_parser = port)]
-    served_check_port: u16,
     /// How often to check which certificate clients get; 0 turns the check off
     #[arg(long, value_name = "DURATION", default_value = "6h", value_parser = parse_duration)]
     served_check_interval: Duration,
-    /// Where to ask a router directly [default: router-internal-<ROUTER>.openshift-ingress.svc]
-    #[arg(long, value_name = "[ROUTER=]HOST[:PORT]", value_delimiter = ',', value_parser = flags::router_address)]
-    router_address: Vec<RouterAddress>,
-    /// Ranges that tenants cannot make it connect to
-    #[arg(long, value_name = "CIDR", value_delimiter = ',', default_values = DEFAULT_DENIED, value_parser = flags::range)]
-    deny_cidr: Vec<Range>,
-    /// More roots to trust, as PEM
-    #[arg(long, value_name = "FILE")]
-    trust_bundle: Option<PathBuf>,
+    /// Order nothing for a Route that its routers' trusted default certificate covers
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
+    #[arg(value_name = "BOOL", value_parser = flags::boolean, action = clap::ArgAction::Set)]
+    use_default_certificate: bool,
     /// When to let the CA try, though a TXT value is not visible everywhere
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_duration)]
     dns_propagation_timeout: Duration,
@@ -74,7 +60,7 @@ pub struct Run {
     /// Orders to work on at once
     #[arg(long, value_name = "COUNT", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
     max_orders: u16,
-    /// Add this label to every exposer
+    /// Add this label to every exposer, the temporary Route that answers a challenge
     #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = flags::pair)]
     exposer_label: Vec<(String, String)>,
     /// Add this annotation to every exposer
@@ -101,7 +87,7 @@ struct Inherited {
     /// From 5 up, each request to a CA, each change of an order's phase and each failed step is logged
     #[arg(long, short = 'v', alias = "v", value_name = "LEVEL", default_value_t = 0)]
     loglevel: u32,
-    /// How long the Lease lasts [default: 15s, or half as long again as the renew deadline]
+    /// How long the Lease lasts [default: 15s, or 1.5 times the renew deadline if that is set]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     leaderelection_lease_duration: Option<Duration>,
     /// How long a leader works on without renewing it [default: two thirds of that]
@@ -125,10 +111,6 @@ struct Inherited {
     /// Ignored: it names openshift-acme's image. See --responder-image
     #[arg(long, value_name = "IMAGE")]
     exposer_image: Option<String>,
-}
-
-fn port(typed: &str) -> Result<u16, &'static str> {
-    typed.trim().parse().ok().filter(|port| *port > 0).ok_or("expected a port from 1 to 65535")
 }
 
 fn rsa_size(typed: &str) -> Result<KeyAlgorithm, &'static str> {
@@ -161,14 +143,9 @@ impl Run {
             self.served_check_interval.is_zero() || self.served_check_interval >= seconds(1),
             "--served-check-interval must be at least 1s, or 0 to turn the check off"
         );
-        let scope = self.selection.scope();
-        ensure!(
-            scope.namespaces.is_empty() || scope.namespaces.iter().any(|name| !scope.excluded.contains(name)),
-            "--exclude-namespace leaves none of the namespaces that --namespace names"
-        );
+        self.selection.check()?;
         let own_ip = setting("POD_IP").map(|typed| typed.parse().context("POD_IP is not an IP address")).transpose()?;
-        let guard = AddressGuard::new(self.deny_cidr.iter().filter_map(|range| range.0).collect());
-        let net = Net::new(&self.nameserver, guard, self.trust_bundle)?;
+        let (net, prober) = self.network.open()?;
         let cluster = Cluster::for_controller(self.kubeconfig.as_deref()).await?;
         let given = self.selection.controller_namespace.clone().filter(|name| !name.is_empty());
         let install =
@@ -183,6 +160,7 @@ impl Run {
                 backoff_initial: inherited.cert_order_backoff_initial,
                 backoff_max: inherited.cert_order_backoff_max,
                 max_orders: self.max_orders.into(),
+                use_default_certificate: self.use_default_certificate,
                 served_check_interval: self.served_check_interval,
                 ..self.selection.config(&install)
             },
@@ -191,14 +169,14 @@ impl Run {
                 exposer_annotations: self.exposer_annotation.into_iter().collect(),
                 ..self.selection.reader(&install)
             },
-            prober: Prober::new(net.clone(), self.self_check_port, self.served_check_port, self.router_address),
+            prober,
             listen: self.listen,
             metrics_listen: self.metrics_listen,
             pod_name: setting("POD_NAME"),
             responder_image: self.responder_image,
             authoritative_dns_port: self.authoritative_dns_port,
             cluster,
-            scope,
+            scope: self.selection.scope(),
             net,
             timing,
         };
@@ -221,7 +199,7 @@ fn start_log(format: LogFormat, level: u32) {
 #[derive(Args)]
 #[command(after_help = "Examples:\n  route-acme respond --thumbprint=THUMBPRINT --listen :8080")]
 pub struct Respond {
-    /// Of the account's key (RFC 7638)
+    /// The RFC 7638 thumbprint of the account's key
     #[arg(long, allow_hyphen_values = true, value_parser = thumbprint)]
     thumbprint: Option<String>,
     /// For challenges, /, /healthz and /readyz

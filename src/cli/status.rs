@@ -4,35 +4,36 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use clap::Args;
-use kube::api::ListParams;
 use serde::Serialize;
-use strum::VariantArray;
 
-use super::client::{Connection, Subject};
-use super::flags;
+use super::client;
+use super::client::{Place, Subject};
 use super::output::{self, Format, relative, safe};
-use crate::api::{Manifest, Reader, TEMPORARY_LABEL, annotations, targets};
+use crate::api::{annotations, targets};
 use crate::engine::policy::readiness::{self, Findings};
 use crate::io::now;
-use crate::model::{Names, Reason, State, Target, TargetKind, Time, Want, Warning};
+use crate::model::{Duration, Names, Reason, State, Target, TargetKind, Time, Want, Warning, parse_duration};
 
-/// List the Routes and Ingresses that ask for a certificate
+/// List the objects that ask for a certificate
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  route-acme status\n  route-acme status -A -o json | jq '.[] | select(.state != \"Ready\")'"
+    after_help = "Examples:\n  route-acme status\n  route-acme status --all -A --expiring 30d\n  route-acme status -A -o json | jq '.[] | select(.state != \"Ready\")'"
 )]
 pub struct Status {
-    /// [default: the context's]
-    #[arg(long, short, value_name = "NAME", value_parser = flags::namespace)]
-    namespace: Option<String>,
     /// In every namespace
     #[arg(long, short = 'A')]
     all_namespaces: bool,
     /// For scripts
     #[arg(long, short, value_name = "FORMAT", ignore_case = true)]
     output: Option<Format>,
+    /// List every Route, Ingress and Gateway with TLS, managed or not. This needs no controller
+    #[arg(long)]
+    all: bool,
+    /// List only certificates, managed or not, that expire within this time, and exit with 1 if there are any
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    expiring: Option<Duration>,
     #[command(flatten)]
-    connection: Connection,
+    place: Place,
 }
 
 #[derive(Serialize)]
@@ -54,41 +55,24 @@ struct Row {
     renewal_overdue: bool,
     /// None where the user may not read its Lease.
     controller_running: Option<bool>,
+    #[serde(skip)]
+    is_left_to_cert_manager: bool,
 }
 
 impl Status {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let cluster = self.connection.open().await?;
-        let namespace =
-            if self.all_namespaces { "" } else { self.namespace.as_deref().unwrap_or(cluster.default_namespace()) };
-        let users_own = ListParams::default().labels(&format!("{TEMPORARY_LABEL}!=true"));
-        let reader = Reader::new("");
+        let (cluster, namespace) = self.place.open().await?;
+        let namespace = if self.all_namespaces { "" } else { &namespace };
+        if self.all || self.expiring.is_some() {
+            return super::inventory::run(&cluster, namespace, self.expiring, self.output).await;
+        }
         let (mut rows, mut running) = (Vec::new(), BTreeMap::new());
-        let mut has_routes = true;
-        for &kind in TargetKind::VARIANTS {
-            let adapter = targets::adapter(kind);
-            let manifests: Vec<Manifest> = match cluster.at(adapter.resource(), namespace).list(&users_own).await {
-                Err(error)
-                    if error.is_not_found() || (error.is_forbidden() && kind != TargetKind::Route && has_routes) =>
-                {
-                    has_routes = false;
-                    continue;
-                }
-                listed => listed?,
-            };
-            let subjects = manifests
-                .into_iter()
-                .filter(|manifest| adapter.generated_from(manifest).is_none())
-                .map(|manifest| Subject::new(kind, manifest));
-            for subject in
-                subjects.filter(|it| it.status.is_some() || targets::asks(&reader, &it.manifest) != Ok(false))
-            {
-                let install = subject.status.as_ref().and_then(|status| status.install.clone());
-                if !running.contains_key(&install) {
-                    running.insert(install.clone(), subject.controller_is_running(&cluster).await);
-                }
-                rows.push(row(subject, running[&install], now()));
+        for subject in client::subjects(&cluster, namespace, None).await? {
+            let install = subject.status.as_ref().and_then(|status| status.install.clone());
+            if !running.contains_key(&install) {
+                running.insert(install.clone(), subject.controller_is_running(&cluster).await);
             }
+            rows.push(row(subject, running[&install], now()));
         }
         for install in
             running.iter().filter(|(_, running)| **running == Some(false)).filter_map(|(install, _)| install.as_deref())
@@ -112,7 +96,7 @@ impl Status {
                 let heading =
                     output::heading(&["NAMESPACE", "NAME", "HOST", "STATE", "ISSUER", "EXPIRES", "NEXT STEP"]);
                 let lines = [heading].into_iter().chain(rows.iter().map(|row| cells(row, now())));
-                output::table(lines.map(|mut line| line.split_off(usize::from(!self.all_namespaces))))?;
+                output::listing(lines.map(|mut line| line.split_off(usize::from(!self.all_namespaces))))?;
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -128,19 +112,27 @@ fn contradicts_ready(subject: &Subject, now: Time) -> bool {
             && readiness::check(target, want, held.as_deref(), Findings::default(), now).is_err()
     };
     expiry.is_some_and(|time| time <= now)
-        || subject.target().is_some_and(|target| {
+        || subject.target().filter(|_| !subject.is_covered_by_default()).is_some_and(|target| {
             target.admission.refusal().is_some() || target.wants.iter().any(|want| lacks(&target, want))
         })
 }
 
 fn row(subject: Subject, controller_running: Option<bool>, now: Time) -> Row {
     let (hosts, mut status) = (subject.hosts(), subject.status.clone().unwrap_or_default());
+    // An annotation that cannot be read gets an event and no status.
+    if let Some(target) = subject.target().filter(|target| !target.managed && subject.status.is_none())
+        && let Some(warning) = target.warnings.first()
+    {
+        (status.state, status.reason, status.message) =
+            (Some(State::Failed), Some(warning.reason), warning.to_string());
+    }
     if status.state == Some(State::Ready) && contradicts_ready(&subject, now) {
         status.state = Some(State::Waiting);
         status.message =
             "Its status says Ready, but it no longer holds a good certificate that routers admit.".to_owned();
     }
     Row {
+        is_left_to_cert_manager: targets::left_to_cert_manager(subject.kind, &subject.manifest).is_some(),
         kind: subject.kind,
         namespace: subject.manifest.metadata.namespace,
         name: subject.manifest.metadata.name,
@@ -159,10 +151,7 @@ fn row(subject: Subject, controller_running: Option<bool>, now: Time) -> Row {
 }
 
 fn cells(row: &Row, now: Time) -> Vec<String> {
-    let name = match row.kind {
-        TargetKind::Route => row.name.clone(),
-        kind => format!("{}/{}", kind.to_string().to_lowercase(), row.name),
-    };
+    let name = client::typed_name(row.kind, &row.name);
     let problem = row.reason.filter(|reason| reason.is_warning());
 
     let expired = row.expires_at.is_some_and(|time| time <= now);
@@ -178,6 +167,9 @@ fn cells(row: &Row, now: Time) -> Vec<String> {
     let next = match (problem, row.next_attempt_at.filter(|time| *time > now), row.renew_at) {
         (Some(reason), Some(time), _) => Some(format!("{reason}: next try {}; see explain", relative(time, now))),
         (Some(reason), None, _) => Some(format!("{reason}: see explain")),
+        _ if row.is_left_to_cert_manager => Some("left to cert-manager".to_owned()),
+        _ if row.reason == Some(Reason::Paused) => Some("paused, or outside its window".to_owned()),
+        _ if row.reason == Some(Reason::CoveredByDefault) => Some("covered by the default certificate".to_owned()),
         _ if row.reason == Some(Reason::Issuing) => Some("ordering".to_owned()),
         _ if row.renewal_overdue => None,
         _ if row.state == Some(State::Waiting) => Some("see explain".to_owned()),
@@ -188,7 +180,8 @@ fn cells(row: &Row, now: Time) -> Vec<String> {
         row.renew_at.filter(|_| row.renewal_overdue).map(|time| format!("renewal was due {}", relative(time, now)));
     let stopped = (row.controller_running == Some(false)).then(|| "no controller is running".to_owned());
     let next = next.filter(|_| stopped.is_none() || problem.is_some());
-    let steps: Vec<_> = [stopped, overdue, next].into_iter().flatten().collect();
+    let warned = (problem.is_none() && !row.warnings.is_empty()).then(|| "see explain for a warning".to_owned());
+    let steps: Vec<_> = [stopped, overdue, next, warned].into_iter().flatten().collect();
     let or_dash =
         |text: Option<String>| text.filter(|text| !text.is_empty()).map_or_else(|| "-".to_owned(), |text| safe(&text));
     let (hosts, expiry) = (Names::new(row.hosts.clone()).to_string(), row.expires_at.map(|time| relative(time, now)));

@@ -22,6 +22,10 @@ pub struct Config {
     pub max_names: usize,
     /// Zero turns the served check off.
     pub served_check_interval: Duration,
+    pub shared_issuers_only: bool,
+    /// The most new certificates that one namespace gets from shared issuers in a week.
+    pub max_new_certificates: Option<usize>,
+    pub use_default_certificate: bool,
 }
 
 impl Config {
@@ -40,6 +44,9 @@ impl Config {
             max_orders: 64,
             max_names: Self::MAX_NAMES,
             served_check_interval: hours(6),
+            shared_issuers_only: false,
+            max_new_certificates: None,
+            use_default_certificate: false,
         }
     }
 }

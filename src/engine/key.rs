@@ -12,6 +12,8 @@ pub enum ReconcileKey {
     Backend(ObjectKey),
     /// Removes an exposer that no certificate wants, or empties a backup that has expired.
     Sweep(ObjectKey),
+    /// Follows the default certificate of the router with this name.
+    Router(Arc<str>),
 }
 
 impl ReconcileKey {
@@ -19,6 +21,7 @@ impl ReconcileKey {
         match self {
             Self::Certificate(key) => key.namespace.clone(),
             Self::Target(key) | Self::Issuer(key) | Self::Backend(key) | Self::Sweep(key) => key.namespace.clone(),
+            Self::Router(_) => Arc::default(),
         }
     }
 }
@@ -28,6 +31,7 @@ impl std::fmt::Display for ReconcileKey {
         match self {
             Self::Certificate(key) => write!(out, "{}/{}", key.namespace, key.names),
             Self::Target(key) | Self::Issuer(key) | Self::Backend(key) | Self::Sweep(key) => key.fmt(out),
+            Self::Router(name) => write!(out, "router {name}"),
         }
     }
 }

@@ -17,6 +17,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use self::cache::{Cache, WatchFreshness};
+
 pub use self::config::Config;
 use self::key::ReconcileKey;
 use self::runtime::{Context, FairnessQuota, Finished, Operation, Operations, Queue};
@@ -25,8 +26,8 @@ use self::shared::{Load, Shared};
 pub use self::views::dry_run::{Intent, Lookups, PlannedAction};
 pub use self::views::gauges::{Gauges, HostGauge, IssuerGauge};
 use crate::model::{
-    CaRequest, Change, ClusterEffect, Effect, Failure, Input, Issuer, ObjectKey, Outcome, Reply, Role, Source, Task,
-    Time, VerifyChain,
+    CaRequest, CertificateKey, Change, ClusterEffect, Effect, Failure, Input, Issuer, ObjectKey, Outcome, Reply, Role,
+    Source, Task, Time, VerifyChain,
 };
 
 /// What is kept for one key between its reconciles.
@@ -167,6 +168,11 @@ impl Engine {
     /// The chains that [`Self::dry_run`] needs to have been verified.
     pub fn wanted_chains(&self, now: Time) -> Vec<VerifyChain> {
         views::dry_run::wanted_chains(&self.cache, now)
+    }
+
+    /// The hosts that [`Self::dry_run`] needs to have been looked for, by certificate.
+    pub fn wanted_hosts(&self, now: Time) -> Vec<(CertificateKey, Vec<String>)> {
+        views::dry_run::wanted_hosts(&self.cache, now)
     }
 
     pub fn issuers(&self) -> impl Iterator<Item = &Issuer> {

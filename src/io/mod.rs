@@ -3,7 +3,7 @@
 pub mod acme;
 pub mod cluster;
 mod concurrency;
-mod dns;
+pub mod dns;
 mod keys;
 pub mod metrics;
 pub mod net;
@@ -62,7 +62,9 @@ impl Io {
             Effect::Cluster(_) | Effect::VerifyChain(_) => (Reason::ClusterError, "The API server"),
             Effect::Ca { .. } => (Reason::CAUnavailable, "The CA"),
             Effect::Dns(_) => (Reason::DNSUpdateFailed, "The DNS provider"),
-            Effect::Probe(_) | Effect::ProbeServed(_) => (Reason::SelfCheckFailed, "The host"),
+            Effect::Probe(_) | Effect::ProbeServed(_) | Effect::ProbeDefault(_) => {
+                (Reason::SelfCheckFailed, "The host")
+            }
         };
         let work = async {
             // Boxed, so that a task is as large as its own kind of effect and not as the largest.
@@ -72,6 +74,10 @@ impl Io {
                 Effect::Dns(effect) => Box::pin(self.dns.perform(&task.namespace, *effect)).await,
                 Effect::ProbeServed(probe) => {
                     Ok(Reply::Served(Box::pin(self.prober.served(&task.namespace, &probe)).await))
+                }
+                Effect::ProbeDefault(router) => {
+                    let chains = Box::pin(self.prober.default_chains(&router)).await;
+                    Ok(Reply::DefaultCertificate(self.chains.judge_default(&chains, now())))
                 }
                 Effect::VerifyChain(wanted) => {
                     let chain = Box::pin(self.writer.held_chain(&task.namespace, &wanted)).await?;

@@ -14,6 +14,7 @@ pub enum AcmeError {
     BadCsr,
     BadNonce,
     BadPublicKey,
+    BadRevocationReason,
     BadSignatureAlgorithm,
     Caa,
     Connection,

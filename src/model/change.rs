@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::schedule::Schedule;
+use super::secret_options::SecretOptions;
 use super::{Certificate, Exposer, Issuer, Outcome, Record, Role, StoredRecord, Target, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -60,6 +62,8 @@ pub enum Object {
     IngressClass {
         makes_routes: bool,
     },
+    /// Only one that has a schedule.
+    Namespace(Arc<Schedule>),
 }
 
 impl Object {
@@ -103,6 +107,15 @@ pub struct TlsSecret {
     pub taken: bool,
     /// Whether it was taken, and someone has put another pair into it since. That pair is never adopted.
     pub holds_foreign_pair: bool,
+    /// What we have added for a target. None if that is nothing.
+    pub added: Option<Box<Added>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Added {
+    pub options: SecretOptions,
+    /// Whether all of it is still there, and the keystore is for the present certificate.
+    pub is_intact: bool,
 }
 
 /// Who manages a Secret.

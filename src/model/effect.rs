@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::revocation_reason::RevocationReason;
+use super::secret_options::SecretOptions;
 use super::{
     CaaQuery, DnsAccess, ExposerPlan, ExposerStyle, Issuer, IssuerCondition, KeyAlgorithm, Names, ObjectKey,
     Preconditions, Probe, Problem, Record, Replicas, ServedProbe, Status, Time, TxtValue, VerifyChain,
@@ -18,10 +20,15 @@ pub struct Task {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
     Cluster(ClusterEffect),
-    Ca { issuer: Arc<Issuer>, request: CaRequest },
+    Ca {
+        issuer: Arc<Issuer>,
+        request: CaRequest,
+    },
     Dns(Box<DnsEffect>),
     Probe(Probe),
     ProbeServed(ServedProbe),
+    /// Asks the router of this name for its default certificate.
+    ProbeDefault(Arc<str>),
     VerifyChain(VerifyChain),
 }
 
@@ -50,6 +57,11 @@ pub enum ClusterEffect {
     /// Is the install in this namespace running?
     ReadInstall(Arc<str>),
     ReadSecret(ObjectKey),
+    /// Looks for the objects, annotated or not, that route these hosts.
+    FindHosts {
+        namespace: Arc<str>,
+        hosts: Vec<String>,
+    },
     /// For an object of which the cache has kept only a part.
     Reread(ObjectKey),
     /// With no preconditions, creates it.
@@ -76,6 +88,8 @@ pub enum ClusterEffect {
         owner: Option<(ObjectKey, Arc<str>)>,
         /// It was someone else's. It keeps its owners, and is marked so that their pair is never adopted.
         taken: bool,
+        /// None if the Secret neither has nor is to have any.
+        options: Option<Box<SecretOptions>>,
     },
     /// Copies the pair in a target or a Secret to a Secret of its own, in the namespace `into`.
     BackUp {
@@ -148,6 +162,10 @@ pub enum TlsChange {
     /// The same for a Route that has no `spec.tls`, which need not be read first.
     First(Stored),
     External(Arc<str>),
+    /// Point an object of the cluster's own at these Secrets.
+    Switch(Vec<Arc<str>>),
+    /// Give a Route that has no `spec.tls` edge termination, with the router's default certificate.
+    Edge,
     /// Put back what the Route had before our last write.
     Undo,
 }
@@ -205,6 +223,7 @@ pub enum CaRequest {
         record: ObjectKey,
         preconditions: Preconditions,
         by_account: bool,
+        reason: RevocationReason,
     },
     ReadWindow {
         ari_id: String,

@@ -1,4 +1,4 @@
-//! The temporary Route or Ingress that leads the CA's request to us.
+//! The temporary Route, Ingress or HTTPRoute that leads the CA's request to us.
 
 use std::sync::Arc;
 
@@ -71,7 +71,7 @@ pub struct ExposerPlan {
 }
 
 impl ExposerPlan {
-    /// Changes when the user mends a label or the backend moves, so that the exposer is made again.
+    /// Changes when the user fixes a label or the backend moves, so that the exposer is made again.
     pub fn revision(&self) -> String {
         let style = &self.style;
         let (labels, annotations) = (style.labels(), style.annotations());
@@ -79,6 +79,7 @@ impl ExposerPlan {
         let mut parts: Vec<&str> = pairs.flat_map(|(key, value)| [key.as_str(), value]).collect();
         let form = if style.plain_http { "plain" } else { "edge" };
         parts.extend([&*self.service, style.ingress_class.as_deref().unwrap_or_default(), form]);
+        parts.extend(style.listener.iter().flat_map(|listener| [&*listener.gateway, &listener.name]));
         short_digest(&parts)
     }
 }

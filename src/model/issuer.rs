@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::schedule::Schedule;
 use super::{Dns01, Duration, FallbackSpec, IssuerSpec, ObjectKey, Preconditions, Problem, Role, Time, origin};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -13,6 +14,7 @@ pub struct Issuer {
     pub rank: Rank,
     /// Whether its CA is a test CA, which browsers do not trust.
     pub staging: bool,
+    pub schedule: Schedule,
     /// Where its Secrets are.
     pub secret_namespace: Arc<str>,
     pub spec: Result<IssuerSpec, Problem>,

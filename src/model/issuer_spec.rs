@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Dns01, Duration, KeyAlgorithm, SecretRef, hours, parse_duration};
 
-/// A certificate authority that speaks ACME, and how names are proved to it.
+/// A certificate authority that speaks ACME, and how names are validated.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct IssuerSpec {
@@ -44,7 +44,7 @@ pub struct IssuerSpec {
     /// Another issuer, for urgent certificates while this CA is down or rate-limiting.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fallback: Option<FallbackSpec>,
-    /// How names are proved. The solver with the longest matching zone wins. The default is http01 for all.
+    /// How names are validated. The solver with the longest matching zone wins. The default is http01 for all.
     #[serde(default)]
     #[schemars(length(max = 100))]
     pub solvers: Vec<Solver>,
@@ -76,7 +76,7 @@ pub struct ExternalAccountBinding {
     pub key_secret_ref: SecretRef,
 }
 
-/// One way of proving names, and who may use it for which.
+/// One way of validating names, and who may use it for which.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{

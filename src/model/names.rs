@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::short_digest;
 
+pub type Labels = std::collections::BTreeMap<String, String>;
+
 /// Let's Encrypt's limit, which no public CA exceeds by much.
 pub const MAX_NAMES: usize = 100;
 

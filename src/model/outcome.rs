@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::routing::HostRouting;
+use super::served::DefaultCertificate;
 use super::{
     Account, AcmeError, CaError, CaaSet, Certificate, ChainVerification, Change, Duration, Handshakes, Labels,
     ObjectKey, OrderView, ProbeResult, Problem, Reason, TlsSecret, TxtPlace, Window,
@@ -36,6 +38,8 @@ pub enum Reply {
     Caa(CaaSet),
     ProbeResult(ProbeResult),
     Served(Vec<Handshakes>),
+    DefaultCertificate(DefaultCertificate),
+    Hosts(Vec<HostRouting>),
     Verified(ChainVerification),
     /// The Secret that holds the copy.
     BackedUp(ObjectKey),
@@ -69,7 +73,7 @@ pub enum Failure {
     Stale(Option<Change>),
     /// Likely to pass by itself. The effect may or may not have happened.
     Unavailable { problem: Problem, retry_after: Option<Duration> },
-    /// Will fail again until someone mends the cause.
+    /// Will fail again until someone fixes the cause.
     Refused(Problem),
     /// The CA answered 500, as some do to refuse one order. It may or may not have acted.
     ServerError(Problem),

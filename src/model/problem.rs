@@ -20,6 +20,8 @@ pub enum Reason {
     Replaced,
     IssuerChanged,
     AccountCreated,
+    Paused,
+    CoveredByDefault,
     NoIssuer,
     InvalidIssuer,
     InvalidAnnotation,
@@ -50,7 +52,19 @@ pub enum Reason {
 impl Reason {
     pub fn is_warning(self) -> bool {
         use Reason::*;
-        !matches!(self, Issuing | Issued | Adopted | Restored | Revoked | Replaced | IssuerChanged | AccountCreated)
+        !matches!(
+            self,
+            Issuing
+                | Issued
+                | Adopted
+                | Restored
+                | Revoked
+                | Replaced
+                | IssuerChanged
+                | AccountCreated
+                | Paused
+                | CoveredByDefault
+        )
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::revocation_reason::RevocationReason;
 use super::{
     Authorization, Certificate, CertificateKey, KeyAlgorithm, Names, ObjectKey, OfferedChallenge, Preconditions,
     Problem, Provenance, Rank, TextList, Time, TxtValue, Window, challenge_path, is_staging_url,
@@ -62,6 +63,9 @@ pub struct Record {
     /// When the latest certificates of the current CA were issued.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub issued: Vec<Time>,
+    /// When a CA last issued a certificate for these names that was no renewal. CAs limit how many there are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_issued: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backoff: Option<Box<Backoff>>,
     /// Set while orders go to a fallback issuer.
@@ -125,6 +129,8 @@ pub struct Revocation {
     pub account: Arc<str>,
     /// Whether it waits until no target holds the certificate.
     pub after_replacing: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<RevocationReason>,
     pub done: Option<Time>,
 }
 
@@ -192,6 +198,9 @@ pub struct Current {
     /// The CA wanted it renewed as soon as it was issued. Obeying that would loop.
     #[serde(default)]
     pub born_due: bool,
+    /// The CA has brought its window forward, as it does before it revokes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub window_is_urgent: bool,
     /// Set before the CA is asked to revoke it.
     #[serde(default)]
     pub revoked: bool,

@@ -8,6 +8,19 @@ use strum::{Display, VariantArray};
 pub enum TargetKind {
     Route,
     Ingress,
+    Gateway,
+    AcmeCertificate,
+    IngressController,
+    APIServer,
+    /// The `Ingress` of `config.openshift.io`, which has the console's and OAuth's hosts.
+    IngressConfig,
+}
+
+impl TargetKind {
+    /// Whether a cluster that serves Routes or Ingresses may well lack it, or keep it from us.
+    pub fn is_optional(self) -> bool {
+        !matches!(self, Self::Route | Self::Ingress)
+    }
 }
 
 /// The API kinds that can route a challenge to us. Each has an adapter in `api/exposers`.
@@ -15,6 +28,7 @@ pub enum TargetKind {
 pub enum ExposerKind {
     Route,
     Ingress,
+    HttpRoute,
 }
 
 /// Records store these names.
@@ -43,6 +57,13 @@ pub enum Role {
     /// The ConfigMap in which openshift-acme elects its leader.
     PredecessorLock,
     IngressClass,
+    /// Only exposers are watched.
+    #[strum(serialize = "HTTPRoute")]
+    HttpRoute,
+    Namespace,
+    /// This and the next change how targets are read, and never reach the engine.
+    Infrastructure,
+    ReferenceGrant,
 }
 
 impl Role {
@@ -85,6 +106,7 @@ impl ExposerKind {
         match self {
             Self::Route => Role::ROUTE,
             Self::Ingress => Role::INGRESS,
+            Self::HttpRoute => Role::HttpRoute,
         }
     }
 
@@ -92,7 +114,7 @@ impl ExposerKind {
     pub fn may_be_slow(self) -> bool {
         match self {
             Self::Route => false,
-            Self::Ingress => true,
+            Self::Ingress | Self::HttpRoute => true,
         }
     }
 }

@@ -16,6 +16,22 @@ pub struct Site {
     pub host: String,
     /// Empty if their names are not known.
     pub routers: Arc<[String]>,
+    pub server: Server,
+}
+
+/// What clients of a site connect to.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub enum Server {
+    Router,
+    /// With no port, `--served-check-port` is meant.
+    Gateway(Option<u16>),
+    ApiServer(u16),
+}
+
+impl Site {
+    pub fn at_routers(host: String, routers: Arc<[String]>) -> Self {
+        Self { host, routers, server: Server::Router }
+    }
 }
 
 /// TLS handshakes with each site's routers and public addresses.
@@ -34,6 +50,8 @@ pub enum Endpoint {
     /// From `--router-address`, for a target that names no router.
     IngressController,
     Public,
+    /// No CDN stands in front of it.
+    ApiServer,
 }
 
 /// What one endpoint presented for one host.
@@ -99,6 +117,7 @@ impl fmt::Display for Endpoint {
             Self::Router(name) => write!(out, "router {name}"),
             Self::IngressController => out.write_str("ingress controller"),
             Self::Public => out.write_str("public address"),
+            Self::ApiServer => out.write_str("API server"),
         }
     }
 }
@@ -109,4 +128,12 @@ impl fmt::Display for Presented {
         let names = if names.is_empty() { "no DNS name".to_owned() } else { names.to_string() };
         write!(out, "serial {serial} for {names}, issued by {}, valid until {not_after}", self.issued_by)
     }
+}
+
+/// What a router presents to a client that names no host.
+#[derive(Clone, Debug, PartialEq)]
+pub enum DefaultCertificate {
+    Trusted(Arc<Certificate>),
+    Untrusted,
+    Unreachable,
 }

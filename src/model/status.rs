@@ -36,6 +36,9 @@ pub struct Status {
     pub issuer: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub serial: Option<String>,
+    /// Of each certificate that a record has, where the target has several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub serials: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub renew_at: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -124,6 +127,10 @@ pub struct ProvisioningStatus {
 }
 
 impl Status {
+    pub fn all_serials(&self) -> &[String] {
+        if self.serials.is_empty() { self.serial.as_slice() } else { &self.serials }
+    }
+
     /// Equal for two statuses that differ only in the times of attempts. Never stored.
     pub fn essence(&self) -> u64 {
         let mut timeless = self.clone();

@@ -1,16 +1,17 @@
 //! An object that can ask for a certificate, cut down to what decisions need.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use strum::{Display, EnumString, VariantNames};
+use strum::{EnumString, VariantNames};
 
+use super::revocation_reason::RevocationReason;
+use super::routing::{Admission, ExposerStyle, HostRouting};
+use super::schedule::Schedule;
+use super::secret_options::SecretOptions;
 use super::{
     Certificate, Duration, ExposerKind, KeyAlgorithm, MAX_NAMES, Names, ObjectKey, Preconditions, Problem, Site,
-    StatusHint, TextList, Time, is_wildcard,
+    StatusHint, Time, is_wildcard,
 };
-
-pub type Labels = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
@@ -19,6 +20,8 @@ pub struct Target {
     pub created: Time,
     /// False for one that only needs a warning or our status removed, or that only relies on a Secret.
     pub managed: bool,
+    /// Whether it is managed only because its Namespace says so. It then keeps a certificate that is not ours.
+    pub by_namespace: bool,
     pub wants: Vec<Want>,
     /// For one that is not managed: the Secrets that it takes certificates from, each with its hosts.
     pub relies_on: Box<[(ObjectKey, Names)]>,
@@ -36,17 +39,76 @@ pub struct Target {
     /// An Ingress's class, if it has one.
     pub class: Option<Arc<str>>,
     pub exposer_style: ExposerStyle,
+    /// Few targets have any.
+    pub extras: Option<Box<Extras>>,
     pub status: StatusHint,
     /// The field managers, other than us, that set a field last, quoted for a sentence.
     pub last_editors: Option<Arc<str>>,
 }
 
+/// What only some targets have.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Extras {
+    /// For hosts whose exposers differ from one another.
+    pub routings: Vec<HostRouting>,
+    /// The wanted names that the target does not route itself. HTTP-01 needs another object in the namespace that does.
+    pub other_names: Vec<String>,
+    /// One for each Secret that the target has yet to point at.
+    pub switches: Vec<Switch>,
+}
+
+/// The edit that makes part of the cluster serve our Secret.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Switch {
+    pub secret: Arc<str>,
+    /// What restarts, and what else changes.
+    pub consequences: &'static str,
+    /// The command that takes it back.
+    pub undo: String,
+}
+
 impl Target {
+    pub fn other_names(&self) -> &[String] {
+        self.extras.as_ref().map_or(&[], |extras| &extras.other_names)
+    }
+
+    pub fn switch_to(&self, secret: &ObjectKey) -> Option<&Switch> {
+        self.extras.as_ref()?.switches.iter().find(|switch| switch.secret == secret.name)
+    }
+
+    /// None if the target does not route this host itself.
+    pub fn routing(&self, host: &str) -> Option<HostRouting> {
+        let listed = self.extras.iter().flat_map(|extras| &extras.routings).find(|routing| routing.host == host);
+        let is_own = !self.exposer_kinds.is_empty()
+            && self.wants.iter().any(|want| want.names.cover_name(host))
+            && !self.other_names().iter().any(|other| other == host);
+        listed.cloned().or_else(|| is_own.then(|| self.own_routing(host)))
+    }
+
+    /// For a host that the target's own spec has.
+    pub fn own_routing(&self, host: &str) -> HostRouting {
+        HostRouting {
+            host: host.to_owned(),
+            namespace: self.key.namespace.clone(),
+            exposer_kinds: self.exposer_kinds,
+            class: self.class.clone(),
+            style: self.exposer_style.clone(),
+            admission: self.admission.clone(),
+            obstacle: None,
+        }
+    }
+
+    /// Whether two readings of one version agree. They differ once a related object, such as the Namespace, has changed.
+    pub fn asks_the_same_as(&self, other: &Self) -> bool {
+        (self.managed, &self.wants, &self.relies_on, &self.fault, &self.warnings, &self.extras)
+            == (other.managed, &other.wants, &other.relies_on, &other.fault, &other.warnings, &other.extras)
+    }
+
     /// The first [`MAX_NAMES`] of them. A wildcard is no name that a client asks for, so it is left out.
     pub fn sites(&self) -> Vec<Site> {
         let Admission::Admitted(routers) = &self.admission else { return Vec::new() };
         let names = self.wants.iter().flat_map(|want| want.names.iter()).filter(|name| !is_wildcard(name));
-        let by_names = || names.map(|name| Site { host: name.clone(), routers: routers.clone() }).collect();
+        let by_names = || names.map(|name| Site::at_routers(name.clone(), routers.clone())).collect();
         let mut sites = self.sites.as_deref().map_or_else(by_names, <[Site]>::to_vec);
         sites.truncate(MAX_NAMES);
         sites
@@ -73,13 +135,22 @@ pub enum Delivery {
     /// Into a Secret that the target's spec names, as an Ingress's does. Targets that name the same one share
     /// a certificate for all their hosts.
     SharedSecret,
+    /// Into a Secret in another namespace, whose owner has allowed that. Its key is never adopted or copied out.
+    GrantedSecret,
+    /// Into a Secret that OpenShift's operators serve. It is `linked` once the target points at it.
+    Cluster { linked: bool },
 }
 
 impl Delivery {
     /// Whether the Secret must stay when the target is deleted. The API server refuses a Route whose external
     /// certificate is missing, so a Route could not be created again without it.
     pub fn secret_outlives_target(self) -> bool {
-        matches!(self, Self::External | Self::SharedSecret)
+        !matches!(self, Self::Inline | Self::OwnSecret)
+    }
+
+    /// Whether a bad certificate there is an outage of the whole cluster.
+    pub fn is_for_cluster(self) -> bool {
+        matches!(self, Self::Cluster { .. })
     }
 }
 
@@ -92,8 +163,11 @@ pub struct Settings {
     pub renew_before: Option<RenewBefore>,
     pub self_check: SelfCheck,
     pub renew: Option<Time>,
-    pub revoke: Option<String>,
-    pub revoke_after_replacing: Option<String>,
+    pub revoke: Vec<String>,
+    pub revoke_after_replacing: Vec<String>,
+    pub revoke_reason: RevocationReason,
+    pub schedule: Schedule,
+    pub secret_options: SecretOptions,
     /// Whether a Secret that is someone else's may be overwritten.
     pub replace: bool,
 }
@@ -130,62 +204,6 @@ pub enum SelfCheck {
     Off,
 }
 
-/// What the routers that count have said.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Admission {
-    #[default]
-    Pending,
-    /// By these routers. An Ingress has none and always counts as admitted.
-    Admitted(Arc<[String]>),
-    Refused(Box<Refusal>),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Refusal {
-    pub router: String,
-    pub reason: RefusalReason,
-    pub message: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Display, EnumString)]
-pub enum RefusalReason {
-    HostAlreadyClaimed,
-    ExtendedValidationFailed,
-    #[strum(default)]
-    Other(String),
-}
-
-impl RefusalReason {
-    /// Whether the router has not read the Secret that the Route names. Its releases keep adding reasons for that.
-    pub fn is_about_external_certificate(&self) -> bool {
-        matches!(self, Self::Other(reason) if reason.starts_with("ExternalCertificate"))
-    }
-
-    pub fn is_about_certificate(&self) -> bool {
-        *self == Self::ExtendedValidationFailed || self.is_about_external_certificate()
-    }
-}
-
-impl Admission {
-    pub fn refusal(&self) -> Option<&Refusal> {
-        if let Self::Refused(refusal) = self { Some(refusal) } else { None }
-    }
-
-    /// Whether its host is its own, so that a certificate can be ordered.
-    pub fn has_host(&self) -> bool {
-        matches!(self, Self::Admitted(_)) || self.refusal().is_some_and(|refusal| refusal.reason.is_about_certificate())
-    }
-
-    pub fn refused_for_external_certificate(&self) -> bool {
-        self.refusal().is_some_and(|refusal| refusal.reason.is_about_external_certificate())
-    }
-
-    /// Whether the router dropped the Route for its certificate, which a new one may mend.
-    pub fn refused_for_tls(&self) -> bool {
-        matches!(self, Self::Refused(refusal) if refusal.reason == RefusalReason::ExtendedValidationFailed)
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RouteTls {
     /// Whether there is a `spec.tls` at all.
@@ -194,28 +212,4 @@ pub struct RouteTls {
     /// Whether it holds a key, sound or not.
     pub has_key: bool,
     pub external: Option<Arc<str>>,
-}
-
-/// What a target's exposers take from it.
-#[derive(Clone, Debug, Default, PartialEq, Hash)]
-pub struct ExposerStyle {
-    /// From the target's own metadata. Each entry of these four is `key=value`.
-    pub copied_labels: TextList,
-    pub copied_annotations: TextList,
-    /// By the flags and annotations that say so. They win over the copied ones.
-    pub added_labels: TextList,
-    pub added_annotations: TextList,
-    pub ingress_class: Option<Box<str>>,
-    /// No TLS Route can stand beside a passthrough Route.
-    pub plain_http: bool,
-}
-
-impl ExposerStyle {
-    pub fn labels(&self) -> Labels {
-        self.copied_labels.pairs().chain(self.added_labels.pairs()).collect()
-    }
-
-    pub fn annotations(&self) -> Labels {
-        self.copied_annotations.pairs().chain(self.added_annotations.pairs()).collect()
-    }
 }

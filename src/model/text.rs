@@ -1,10 +1,13 @@
 //! Making other people's text safe to show, and guessing what they meant.
 
+/// Whether a terminal or a log would obey it.
+pub fn unsafe_to_show(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// One line of at most `limit` characters, with nothing that a terminal or a log would obey.
 pub fn printable(text: &str, limit: usize) -> String {
-    let unsafe_to_show = |c: char| {
-        c.is_control() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
     let mut characters = text.trim().chars().map(|c| if unsafe_to_show(c) { ' ' } else { c });
     let mut line: String = characters.by_ref().take(limit).collect();
     if characters.next().is_some() {

@@ -1,6 +1,8 @@
 //! The diagnoses: what was seen, put in the user's terms, with what to do about it.
 
 use super::Reason::*;
+use super::role::ExposerKind;
+use super::routing::Refusal;
 use super::text::{printable, quoted};
 use super::{
     AcmeError, Admission, CaError, Certificate, Duration, Observation, ProbeResult, Problem, Reason, RefusalReason,
@@ -26,14 +28,46 @@ pub fn not_admitted(admission: &Admission) -> Problem {
         RefusalReason::HostAlreadyClaimed => {
             "An older Route, perhaps in another namespace, has claimed this host. Remove that one or choose another host"
         }
-        _ => "Mend the Route so that the router admits it",
+        _ => "Fix the Route so that the router admits it",
     };
     let (router, reason) = (quoted(&refusal.router), &refusal.reason);
     let message = printable(&refusal.message, 300);
     Problem::new(NotAdmitted, format!("Router {router} refused the Route ({reason}): {message}"), fix)
 }
 
-pub fn exposer_not_admitted(host: &str, admission: &Admission) -> Problem {
+fn gateway_refuses(host: &str, admission: &Admission) -> Problem {
+    let context = format!("The temporary HTTPRoute for {host} is not served");
+    let Some(Refusal { router: gateway, reason, message }) = admission.refusal() else {
+        let cause = format!("{context}: the Gateway's controller has not accepted it");
+        return Problem::new(
+            ExposerRejected,
+            cause,
+            "Check that the controller of the GatewayClass is running, and read its log",
+        );
+    };
+    let fix = match reason {
+        RefusalReason::NotAllowedByListeners => {
+            "Let the port 80 listener's allowedRoutes admit HTTPRoutes from the Gateway's own namespace"
+        }
+        RefusalReason::NoMatchingListenerHostname => "Give the port 80 listener a hostname that matches, or none",
+        RefusalReason::NoMatchingParent => "Check the conditions of the port 80 listener",
+        _ => "Fix what the Gateway's controller names",
+    };
+    Problem::new(
+        ExposerRejected,
+        format!(
+            "{context}: Gateway {} refused it ({reason}){}{message}",
+            quoted(gateway),
+            if message.is_empty() { "" } else { ": " }
+        ),
+        fix,
+    )
+}
+
+pub fn exposer_not_admitted(host: &str, kind: ExposerKind, admission: &Admission) -> Problem {
+    if kind == ExposerKind::HttpRoute {
+        return gateway_refuses(host, admission);
+    }
     let context = format!("The temporary Route for {host} is not served");
     let problem = not_admitted(admission).within(&context);
     match admission {
@@ -156,7 +190,7 @@ pub fn ca_refused(error: &CaError) -> Problem {
         AcmeError::ExternalAccountRequired | AcmeError::InvalidContact | AcmeError::UnsupportedContact => InvalidIssuer,
         _ => OrderRejected,
     };
-    let fix = ca_fix(error).unwrap_or("Mend what the CA names, or use another issuer");
+    let fix = ca_fix(error).unwrap_or("Fix what the CA names, or use another issuer");
     Problem::new(reason, format!("The CA refused: {}", ca_words(error)), fix)
 }
 
@@ -193,10 +227,23 @@ pub fn validation_failed(name: &str, error: Option<&CaError>, self_check_failure
 
 pub fn no_issuer(named: Option<&str>, usable: &[String]) -> Problem {
     let cause = match named {
-        Some(name) => format!("There is no issuer named {} in this namespace or among the shared ones", quoted(name)),
-        None => "There is no issuer in this namespace, and no shared one".to_owned(),
+        Some(name) => {
+            format!("The controller sees no issuer named {} in this namespace or among the shared ones", quoted(name))
+        }
+        None => "The controller sees no issuer in this namespace, and no shared one".to_owned(),
     };
+    let cause =
+        format!("{cause}. It sees a ConfigMap only with the labels managed-by=openshift-acme and type=CertIssuer");
     Problem::new(NoIssuer, cause, choose_an_issuer(usable))
+}
+
+/// Adds to a problem with the choice of issuer why the namespace's own issuers do not help.
+pub fn only_shared_issuers(problem: Problem) -> Problem {
+    let cause = format!(
+        "{}. The controller runs with --shared-issuers-only, so it ignores the issuers in this namespace",
+        problem.cause
+    );
+    Problem::new(problem.reason, cause, "Name a shared issuer or none, or ask the cluster's admin for one")
 }
 
 pub fn issuer_vanished(name: &str, usable: &[String]) -> Problem {
@@ -217,14 +264,38 @@ fn choose_an_issuer(usable: &[String]) -> String {
     if usable.is_empty() {
         return "Create an issuer: deploy/issuers has ready ones for Let's Encrypt".to_owned();
     }
-    format!("Create it, or set acme.openshift.io/cert-issuer-name to one of: {}", usable.join(", "))
+    format!(
+        "Create it, or set acme.openshift.io/cert-issuer-name (spec.issuerName in an AcmeCertificate) to one of: {}",
+        usable.join(", ")
+    )
 }
 
 pub fn needs_dns01(name: &str, issuer: &str) -> Problem {
     Problem::new(
         NeedsDNS01,
-        format!("{name} is a wildcard, which only DNS-01 can prove, and issuer {issuer} has no dns01 solver for it"),
+        format!("{name} is a wildcard, which only DNS-01 can validate, and issuer {issuer} has no dns01 solver for it"),
         "Add a dns01 solver for its zone to the issuer",
+    )
+}
+
+/// `is_possible` is whether an object in the namespace could route the name.
+pub fn not_routed(name: &str, namespace: &str, issuer: &str, is_possible: bool) -> Problem {
+    if !is_possible {
+        let cause = format!(
+            "No router serves {name}, so only DNS-01 can validate it, and issuer {issuer} has no dns01 solver for it"
+        );
+        return Problem::new(
+            NeedsDNS01,
+            cause,
+            format!("Add a dns01 solver for its zone to the issuer, and grant it to namespace {namespace}"),
+        );
+    }
+    Problem::new(
+        NotAllowed,
+        format!(
+            "No admitted Route, Ingress or Gateway in namespace {namespace} has the host {name}, and issuer {issuer} does not grant it"
+        ),
+        "Create a Route for that host, or ask the issuer's owner for a dns01 or preauthorized solver that lists the namespace",
     )
 }
 
@@ -239,7 +310,7 @@ pub fn not_granted(name: &str, namespace: &str, issuer: &str) -> Problem {
 pub fn not_validated_here(name: &str) -> Problem {
     Problem::new(
         NotAllowed,
-        format!("The CA takes {name} as proved, but this namespace has not proved it"),
+        format!("The CA counts {name} as validated, but this namespace has not validated it"),
         "If the CA pre-authorizes it, the issuer's owner must grant it with a preauthorized solver",
     )
 }
@@ -261,7 +332,7 @@ pub fn clock_skewed(skew: Duration) -> Problem {
 pub fn expiring(certificate: &Certificate, now: Time) -> Problem {
     let verb = if now < certificate.not_after { "expires" } else { "expired" };
     let cause = format!("The certificate {verb} at {} and has not been renewed", certificate.not_after);
-    Problem::new(Expiring, cause, "Mend what keeps it from renewal; `route-acme explain` shows it")
+    Problem::new(Expiring, cause, "Fix what keeps it from renewal; `route-acme explain` shows it")
 }
 
 pub fn untrusted(issued_by: &str) -> Problem {
@@ -313,6 +384,32 @@ pub fn forbidden(verb: &str, resource: &str, namespace: &str) -> Problem {
         Forbidden,
         format!("The controller may not {verb} {resource} in namespace {namespace}"),
         "Grant that to its service account; docs/security.md lists each right",
+    )
+}
+
+pub fn staging_for_cluster(issuer: &str) -> Problem {
+    Problem::new(
+        NotAllowed,
+        format!("Issuer {issuer} is a staging issuer, and the cluster's own certificates must be trusted"),
+        "Create a production issuer, or name one with acme.openshift.io/cert-issuer-name",
+    )
+}
+
+pub fn untrusted_for_cluster(issued_by: &str) -> Problem {
+    Problem::new(
+        Untrusted,
+        format!(
+            "The new certificate, issued by {issued_by}, is not written, since its chain leads to no root that the cluster trusts"
+        ),
+        "An issuer's caBundle does not count here. Add a private root to the ConfigMap that spec.trustedCA of proxy/cluster names, and install the trust-bundle component. Or name another issuer",
+    )
+}
+
+pub fn short_lived_for_cluster() -> Problem {
+    Problem::new(
+        InvalidIssuer,
+        "The certificate is short-lived, and each renewal of the wildcard or of OAuth's certificate restarts the OAuth and console pods",
+        "Choose a profile with a longer lifetime, in the issuer or with acme.openshift.io/profile",
     )
 }
 

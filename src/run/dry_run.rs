@@ -5,14 +5,14 @@ use std::sync::Arc;
 use anyhow::Context;
 use tokio::sync::mpsc;
 
-use crate::api::{Manifest, Reader, Resource, issuer, resource_of};
+use crate::api::{Manifest, Reader, Resource, issuer, resource_of, targets};
 use crate::engine::{Config, Engine, Lookups, PlannedAction};
 use crate::io::acme::stored_account_id;
 use crate::io::cluster::watch::{self, Scope};
 use crate::io::cluster::{Cluster, pair_in};
 use crate::io::net::ChainVerifier;
 use crate::io::now;
-use crate::model::{Change, Input, IssuerKind, Role};
+use crate::model::{Change, Input, IssuerKind, Role, TargetKind};
 
 /// The planned actions, and what could not be read for them. `applied` are taken to be in the cluster.
 pub async fn dry_run(
@@ -27,15 +27,27 @@ pub async fn dry_run(
     let watches = watch::all(cluster, &reader, scope, &config.service);
     let mut engine = Engine::new(config, []);
     let mut unread = Vec::new();
+    let apply_related = || {
+        applied.iter().for_each(|(role, manifest)| _ = reader.related.write().set(manifest.key(*role), Some(manifest)))
+    };
+    if reader.kinds.contains(&TargetKind::Gateway) {
+        // A Gateway's grants may be in namespaces that the plan is not about.
+        cluster.load_related(&reader, Role::Target(TargetKind::Gateway), "").await;
+    }
     for watch in watches {
         let (role, (sender, mut inputs)) = (watch.source.role, mpsc::channel(256));
         let listing = tokio::spawn(async move { watch.list(false, &sender).await });
         while let Some(input) = inputs.recv().await {
             engine.handle(input, now());
         }
-        match listing.await? {
+        let listed = listing.await?;
+        apply_related();
+        match listed {
             Err(error) if error.is_not_found() => {}
-            Err(error) if error.is_forbidden() && matches!(role, Role::Target(_)) => {
+            Err(error)
+                if error.is_forbidden()
+                    && role.target_kind().is_some_and(|kind| kind != TargetKind::AcmeCertificate) =>
+            {
                 return Err(error).context("cannot plan");
             }
             Err(error)
@@ -65,13 +77,14 @@ pub async fn dry_run(
             Err(error) => unread.push(error.to_string()),
         }
     }
-    let lookups = look_up(cluster, &engine, applied, chains, &mut unread).await;
+    let lookups = look_up(cluster, &reader, &engine, applied, chains, &mut unread).await;
     Ok((engine.dry_run(&lookups, now()), unread))
 }
 
 /// Makes the reads that the controller would make. `unread` gets each one that fails.
 async fn look_up(
     cluster: &Cluster,
+    reader: &Reader,
     engine: &Engine,
     applied: &[(Role, Manifest)],
     chains: &ChainVerifier,
@@ -95,6 +108,18 @@ async fn look_up(
     for namespace in engine.wanted_namespaces() {
         match cluster.at(Resource::NAMESPACE, "").find(&namespace).await {
             Ok(found) => _ = lookups.labels.insert(namespace, found.unwrap_or_default().metadata.labels),
+            Err(error) => unread.push(error.to_string()),
+        }
+    }
+    for (key, hosts) in engine.wanted_hosts(now()) {
+        let in_files = applied.iter().filter(|(_, manifest)| *manifest.metadata.namespace == *key.namespace);
+        let planned = in_files
+            .filter_map(|(role, manifest)| {
+                Some(targets::adapter(role.target_kind()?).routings(reader, manifest, &hosts))
+            })
+            .flatten();
+        match cluster.find_hosts(reader, &key.namespace, &hosts).await {
+            Ok(found) => _ = lookups.hosts.insert(key.clone(), planned.chain(found).collect()),
             Err(error) => unread.push(error.to_string()),
         }
     }

@@ -116,6 +116,16 @@ fn all_but_hosts(metrics: &Metrics, gauges: &Gauges) -> String {
     let mut text = family("issuer_ready", "0 if the issuer is broken or its CA is down", ready);
     let held = issuers(|issuer| issuer.held_until.map_or(0, Time::unix_seconds));
     text += &family("issuer_held_until_timestamp_seconds", "When its last rate limit ends, or 0", held);
+    let ratios = Family::<_, Gauge<f64, std::sync::atomic::AtomicU64>>::default();
+    for usage in &gauges.limits {
+        let labels = [
+            ("issuer", usage.issuer.to_string()),
+            ("limit", usage.limit.to_string()),
+            ("domain", usage.domain.clone()),
+        ];
+        ratios.get_or_create(&labels).set(usage.used as f64 / usage.limit.allows().0 as f64);
+    }
+    registry.register("rate_limit_used_ratio", "The least share of a rate limit of Let's Encrypt that is used", ratios);
     _ = encode(&mut text, &registry);
     text
 }

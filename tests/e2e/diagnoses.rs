@@ -1,4 +1,4 @@
-//! Each cause of a missing certificate is named on the Route, and mending it is all that it takes.
+//! Each cause of a missing certificate is named on the Route, and fixing it is all that it takes.
 
 use std::net::Ipv6Addr;
 
@@ -187,7 +187,7 @@ fn the_issuer_has_https01_for_http01(lab: &Lab) {
 
 fn caa_forbids_the_ca(lab: &Lab) {
     let caa = lab.ca.fail_validations("caa", "CAA record for example.com prevents issuance");
-    // Nothing but the CA can see this mended, so the next try comes with the back-off.
+    // Nothing but the CA can see this fixed, so the next try comes with the back-off.
     lab.install().arg("--cert-order-backoff-initial=8s").start();
     let route = lab.route("shop").create();
 

@@ -224,6 +224,6 @@ fn an_incomplete_one_is_told_what_to_add(lab: &Lab) {
     assert_eq!(lab.ca.orders(), 0);
     let no_rule = create("no-rule", json!([{"hosts": [WWW], "secretName": "no-rule"}]));
     no_rule.wait_event("InvalidHost", &[WWW, "no rule serves it", "Add a rule"]);
-    no_secret.patch(json!({"spec": {"tls": [{"hosts": [SHOP], "secretName": "mended"}]}}));
+    no_secret.patch(json!({"spec": {"tls": [{"hosts": [SHOP], "secretName": "fixed"}]}}));
     no_secret.wait_certificate(0, &[SHOP]);
 }

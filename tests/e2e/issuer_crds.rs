@@ -17,12 +17,6 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-fn install_crds(lab: &Lab) {
-    let oc = || lab.tool("oc").user(User::ClusterAdmin);
-    oc().words("apply -f").arg(repository().join("crds")).run().success();
-    oc().words("wait --for=condition=Established -f").arg(repository().join("crds")).run().success();
-}
-
 fn issuer(kind: &str, namespace: Option<&str>, spec: Value) -> Value {
     json!({"apiVersion": "acme.openshift.io/v1alpha1", "kind": kind, "metadata": {"name": "pebble", "namespace": namespace}, "spec": spec})
 }
@@ -50,7 +44,7 @@ fn crds_that_arrive_late_are_noticed_and_report_readiness(lab: &Lab) {
     let route = lab.route("shop").create();
     route.wait_warning("NoIssuer", &[]);
 
-    install_crds(lab);
+    lab.add_own_crds();
     let mut spec = json!({"directoryURL": lab.ca.directory_url, "caBundle": "not PEM", "accountSecretName": "account"});
     lab.kube.apply(&issuer("ClusterAcmeIssuer", None, spec.clone()));
     assert_says(&wait_ready(lab, "clusteracmeissuers", "", "False").to_string(), &["caBundle"]);
@@ -68,7 +62,7 @@ fn crds_that_arrive_late_are_noticed_and_report_readiness(lab: &Lab) {
 }
 
 fn a_project_admin_uses_an_acme_issuer_and_typos_are_refused(lab: &Lab) {
-    install_crds(lab);
+    lab.add_own_crds();
     let own = |spec| issuer("AcmeIssuer", Some(&lab.shop), spec);
     let sound = own(json!({"directoryURL": lab.ca.directory_url}));
     assert_eq!(lab.developer.try_create(&sound).expect_err("no rights yet").code, 403);

@@ -20,7 +20,7 @@ pub fn tests() -> Vec<Test> {
     tests
 }
 
-const ORDER: [&str; 4] = ["NewOrder", "Validate", "Finalize", "patch secrets"];
+pub const ORDER: [&str; 4] = ["NewOrder", "Validate", "Finalize", "patch secrets"];
 const EXPOSURE: [&str; 4] = ["create services", "create routes", "delete routes", "delete services"];
 
 #[derive(Clone, Copy)]
@@ -64,7 +64,7 @@ impl KillPoint {
 
 /// Runs `order` on something freshly prepared, with the kill one write later each time, until no write is left.
 /// Writes that run side by side can swap places and so escape: those of `must_cover` then get a round of their own.
-fn kill_at_each_write<T>(
+pub fn kill_at_each_write<T>(
     lab: &Lab,
     controller: &Controller,
     must_cover: &[&[&'static str]],

@@ -6,15 +6,19 @@
 mod harness;
 
 mod ca_suite;
+mod checking;
+mod cluster_certificates;
 mod commands;
 mod delivery;
 mod diagnoses;
 mod dns01;
 mod dns_contract;
 mod dns_providers;
+mod doctor;
 mod endurance;
 mod existing;
 mod exposers;
+mod gateways;
 mod ingresses;
 mod issuance;
 mod issuer_choice;
@@ -24,6 +28,7 @@ mod leadership;
 mod lists;
 mod lost_records;
 mod monitoring;
+mod more_names;
 mod noisy_neighbour;
 mod other_cas;
 mod outages;
@@ -32,6 +37,7 @@ mod plain_kubernetes;
 mod plan;
 mod predecessor;
 mod rate_limits;
+mod recipes;
 mod renewal;
 mod responder_pods;
 mod route_kinds;
@@ -41,6 +47,7 @@ mod served;
 mod size_limits;
 mod stand_ins;
 mod switching;
+mod teams;
 mod tenants;
 mod two_installs;
 mod unkind_cluster;
@@ -49,14 +56,18 @@ mod webhooks;
 fn main() -> std::process::ExitCode {
     let topics = [
         ca_suite::tests,
+        checking::tests,
+        cluster_certificates::tests,
         commands::tests,
         delivery::tests,
         diagnoses::tests,
         dns01::tests,
         dns_contract::tests,
         dns_providers::tests,
+        doctor::tests,
         existing::tests,
         exposers::tests,
+        gateways::tests,
         ingresses::tests,
         issuance::tests,
         issuer_choice::tests,
@@ -66,6 +77,7 @@ fn main() -> std::process::ExitCode {
         lists::tests,
         lost_records::tests,
         monitoring::tests,
+        more_names::tests,
         noisy_neighbour::tests,
         other_cas::tests,
         outages::tests,
@@ -73,6 +85,7 @@ fn main() -> std::process::ExitCode {
         plain_kubernetes::tests,
         plan::tests,
         rate_limits::tests,
+        recipes::tests,
         renewal::tests,
         responder_pods::tests,
         route_kinds::tests,
@@ -82,6 +95,7 @@ fn main() -> std::process::ExitCode {
         size_limits::tests,
         stand_ins::tests,
         switching::tests,
+        teams::tests,
         tenants::tests,
         two_installs::tests,
         unkind_cluster::tests,

@@ -21,7 +21,9 @@ pub fn tests() -> Vec<Test> {
 }
 
 /// Each kustomize component, its Helm value, and whether served namespaces need it too.
-const OPTIONS: [(&str, &str, bool); 7] = [
+const OPTIONS: [(&str, &str, bool); 9] = [
+    ("cluster-certificates", "clusterCertificates", false),
+    ("gateway", "gateway", true),
     ("ingress", "ingress", true),
     ("secret-delivery", "secretDelivery", true),
     ("issuer-crds", "issuerCRDs", true),
@@ -83,7 +85,8 @@ fn the_chart_makes_the_same_objects_as_the_layouts(lab: &Lab) {
     let adding = |kind: &str, path: &str, value: &str| json!([{"target": {"kind": kind}, "patch": json!([{"op": "add", "path": path, "value": value}]).to_string()}]);
 
     for layout in [Layout::ClusterWide, Layout::SingleNamespace, Layout::SpecificNamespaces] {
-        for options in [&[][..], &OPTIONS] {
+        // The first is only for the cluster-wide layout.
+        for options in [&[][..], &OPTIONS[usize::from(layout != Layout::ClusterWide)..]] {
             let mut values = json!({"layout": layout.folder()});
             let components = options.iter().map(|(component, ..)| *component).collect();
             let kustomized = if layout == Layout::SpecificNamespaces {

@@ -57,6 +57,15 @@ spec:
         summary: The CA is rate limiting orders.
         description: "Orders through the issuer {{ $labels.issuer }} wait until the limit lifts."
         runbook: docs/troubleshooting.md#ratelimited
+    - alert: RouteAcmeRateLimitNear
+      expr: max by (namespace, issuer, limit, domain) (route_acme_rate_limit_used_ratio{limit=~"new_certificates|new_orders"}) >= 0.8
+      for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: Four fifths of a rate limit of Let's Encrypt are used.
+        description: "Run `route-acme limits` to see how much of {{ $labels.limit }} the issuer {{ $labels.issuer }} has left."
+        runbook: docs/troubleshooting.md#ratelimited
     - alert: RouteAcmeIssuerNotReady
       expr: max by (namespace, issuer) (route_acme_issuer_ready) == 0
       for: 15m

@@ -36,12 +36,17 @@ subjects:
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, patch]}
 - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, update, delete]}
-- {apiGroups: [""], resources: [namespaces], verbs: [get]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get{{ if eq .Values.layout "cluster-wide" }}, list, watch{{ end }}]}
 {{- end }}
 
 {{- define "route-acme.optionalRules" -}}
 {{- if .Values.ingress }}
 - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [get, list, watch, create, patch, delete]}
+{{- end }}
+{{- if .Values.gateway }}
+- {apiGroups: [gateway.networking.k8s.io], resources: [gateways], verbs: [get, list, watch, patch]}
+- {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, watch, create, delete]}
+- {apiGroups: [gateway.networking.k8s.io], resources: [referencegrants], verbs: [list, watch]}
 {{- end }}
 {{- if .Values.secretDelivery }}
 - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [create]}
@@ -49,6 +54,7 @@ subjects:
 {{- end }}
 {{- if .Values.issuerCRDs }}
 - {apiGroups: [acme.openshift.io], resources: [acmeissuers], verbs: [list, watch]}
-- {apiGroups: [acme.openshift.io], resources: [acmeissuers/status], verbs: [patch]}
+- {apiGroups: [acme.openshift.io], resources: [acmeissuers/status, acmecertificates/status], verbs: [patch]}
+- {apiGroups: [acme.openshift.io], resources: [acmecertificates], verbs: [get, list, watch]}
 {{- end }}
 {{- end }}

@@ -23,7 +23,21 @@ spec:
     metadata:
       labels:
         {{- include "route-acme.labels" . | nindent 8 }}
+      {{- $annotations := deepCopy .Values.podAnnotations }}
+      {{- /* The tag alone would not change the pods, so an upgrade would keep the old image running. */}}
+      {{- if and .Release.IsUpgrade (eq .Values.image.tag "latest") }}
+      {{- $_ := set $annotations "acme.openshift.io/release-revision" (toString .Release.Revision) }}
+      {{- end }}
+      {{- with $annotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
     spec:
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ . | quote }}
+      {{- end }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
       serviceAccountName: openshift-acme
       securityContext:
         runAsNonRoot: true
@@ -54,6 +68,10 @@ spec:
       containers:
       - name: openshift-acme
         image: "{{ required "set image.repository: docs/installing.md says how to build an image" .Values.image.repository }}:{{ .Values.image.tag }}"
+        {{- /* The API server sets this by the first tag, and keeps it when the tag changes. */}}
+        {{- if and .Release.IsUpgrade (eq .Values.image.tag "latest") }}
+        imagePullPolicy: Always
+        {{- end }}
         args:
         - run
         {{- if ne .Values.layout "cluster-wide" }}
@@ -70,8 +88,13 @@ spec:
         - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
         - {name: CURRENT_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
         - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
-        {{- if .Values.ingress }}
-        - {name: ROUTE_ACME_INGRESS, value: "true"}
+        {{- range $name, $isOn := dict "INGRESS" .Values.ingress "GATEWAY" .Values.gateway "CLUSTER_CERTIFICATES" .Values.clusterCertificates "USE_DEFAULT_CERTIFICATE" .Values.useDefaultCertificate "SHARED_ISSUERS_ONLY" .Values.sharedIssuersOnly }}
+        {{- if $isOn }}
+        - {name: ROUTE_ACME_{{ $name }}, value: "true"}
+        {{- end }}
+        {{- end }}
+        {{- with .Values.maxNewCertificatesPerNamespace }}
+        - {name: ROUTE_ACME_MAX_NEW_CERTIFICATES_PER_NAMESPACE, value: {{ int . | quote }}}
         {{- end }}
         {{- if $bundle }}
         - {name: ROUTE_ACME_TRUST_BUNDLE, value: /etc/route-acme/trust/ca-bundle.crt}

@@ -6,9 +6,9 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
 - apiGroups: [acme.openshift.io]
-  resources: [acmeissuers]
+  resources: [acmeissuers, acmecertificates]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
-- {apiGroups: [acme.openshift.io], resources: [acmeissuers/status], verbs: [patch]}
+- {apiGroups: [acme.openshift.io], resources: [acmeissuers/status, acmecertificates/status], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -17,5 +17,5 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
-- {apiGroups: [acme.openshift.io], resources: [acmeissuers], verbs: [get, list, watch]}
+- {apiGroups: [acme.openshift.io], resources: [acmeissuers, acmecertificates], verbs: [get, list, watch]}
 {{- end }}

@@ -1,5 +1,5 @@
-# Lets a namespaced install read AcmeIssuers; the cluster-wide one already may. It is no part of the
-# layouts because project admins can grant it only once tenant-issuers is on the cluster.
+# Lets a namespaced install read AcmeIssuers and AcmeCertificates; the cluster-wide one already may. It is no
+# part of the layouts because project admins can grant it only once tenant-issuers is on the cluster.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
@@ -15,5 +15,11 @@ patches:
       path: /rules/-
       value:
         apiGroups: [acme.openshift.io]
-        resources: [acmeissuers/status]
+        resources: [acmeissuers/status, acmecertificates/status]
         verbs: [patch]
+    - op: add
+      path: /rules/-
+      value:
+        apiGroups: [acme.openshift.io]
+        resources: [acmecertificates]
+        verbs: [get, list, watch]

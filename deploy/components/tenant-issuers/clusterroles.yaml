@@ -8,11 +8,11 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
 - apiGroups: [acme.openshift.io]
-  resources: [acmeissuers]
+  resources: [acmeissuers, acmecertificates]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 # So that a project admin can pass it on to a controller of their own.
 - apiGroups: [acme.openshift.io]
-  resources: [acmeissuers/status]
+  resources: [acmeissuers/status, acmecertificates/status]
   verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -26,5 +26,5 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - apiGroups: [acme.openshift.io]
-  resources: [acmeissuers]
+  resources: [acmeissuers, acmecertificates]
   verbs: [get, list, watch]

@@ -1,4 +1,4 @@
-# Adds AcmeIssuers to the built-in admin, edit and view roles. Needs a cluster admin.
+# Adds AcmeIssuers and AcmeCertificates to the built-in admin, edit and view roles. Needs a cluster admin.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:

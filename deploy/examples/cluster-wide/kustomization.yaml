@@ -6,7 +6,7 @@ resources:
 - ../../cluster-wide
 - ../../issuers/letsencrypt-live
 images:
-# The image that `oc new-build` makes in this namespace. Change it if you pushed yours elsewhere.
+# The image that deploy/build.yaml makes in this namespace. Change it if you pushed yours elsewhere.
 - name: route-acme
   newName: image-registry.openshift-image-registry.svc:5000/route-acme/route-acme
   newTag: latest

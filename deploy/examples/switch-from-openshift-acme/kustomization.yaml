@@ -8,7 +8,7 @@ resources:
 - ../../cluster-wide
 # Its issuers stay as they are. If a GitOps tool prunes, list their files here too.
 images:
-# The image that `oc new-build` makes in this namespace. Change it if you pushed yours elsewhere.
+# The image that deploy/build.yaml makes in this namespace. Change it if you pushed yours elsewhere.
 - name: route-acme
   newName: image-registry.openshift-image-registry.svc:5000/acme-controller/route-acme
   newTag: latest

@@ -1,6 +1,7 @@
 //! The kinds of object that can route a challenge to us, with one adapter for each.
 
 mod adapter;
+mod http_route;
 mod ingress;
 mod route;
 
@@ -18,6 +19,7 @@ fn adapter(kind: ExposerKind) -> &'static dyn ExposerAdapter {
     match kind {
         ExposerKind::Route => &route::Route,
         ExposerKind::Ingress => &ingress::Ingress,
+        ExposerKind::HttpRoute => &http_route::HttpRoute,
     }
 }
 

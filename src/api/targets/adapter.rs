@@ -1,10 +1,12 @@
 //! All that the rest of the program needs to know about one kind of target.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use crate::api::pem::KeyPairPem;
 use crate::api::{Manifest, Reader, Resource};
-use crate::model::{Target, TargetKind};
+use crate::model::{HostRouting, Status, Target, TargetKind, Time};
 
 /// What an object's TLS fields should hold.
 pub enum TlsSource<'a> {
@@ -15,18 +17,36 @@ pub enum TlsSource<'a> {
     Earlier(&'a Value),
 }
 
+/// Makes a merge patch from the object as it is, its new status and the time.
+pub type StatusPatch = fn(&Manifest, Option<&Status>, Time) -> Value;
+
 /// The default methods suit a kind whose certificate goes to a Secret that the user has named.
 pub trait TargetAdapter: Sync {
     fn resource(&self) -> Resource;
 
-    /// On the command line, `WORD/NAME` means this kind if `WORD` begins with this.
-    fn short_name(&self) -> &'static str;
+    /// The word for it in `oc` commands.
+    fn command_name(&self) -> &'static str;
 
     /// None if the object neither asks for a certificate nor needs a warning or its status removed.
     fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target>;
 
     /// The hosts as the user wrote them, whether or not the object is managed.
     fn hosts<'a>(&self, manifest: &'a Manifest) -> Vec<&'a str>;
+
+    /// How the object, managed or not, routes those of these hosts that it has.
+    fn routings(&self, _reader: &Reader, _manifest: &Manifest, _hosts: &[String]) -> Vec<HostRouting> {
+        Vec::new()
+    }
+
+    /// For a kind that has a status subresource, a merge patch of that. Others keep the status in an annotation.
+    fn own_status(&self) -> Option<StatusPatch> {
+        None
+    }
+
+    /// For one of the cluster's own objects, a merge patch that points it at these Secrets.
+    fn switch_patch(&self, _reader: &Reader, _manifest: &Manifest, _secrets: &[Arc<str>]) -> Value {
+        json!({})
+    }
 
     /// The target that another controller generated this object from.
     fn generated_from<'a>(&self, _manifest: &'a Manifest) -> Option<(TargetKind, &'a str)> {

@@ -5,16 +5,16 @@ use std::sync::{Arc, LazyLock};
 
 use super::exposer_style;
 use crate::api::annotations::{
-    ALL, EXPOSER_REVISION, ISSUER, KEY_ALGORITHM, PREFIX, PROFILE, RENEW, RENEW_BEFORE, REPLACE, REVOKE,
-    REVOKE_AFTER_REPLACING, ROUTER_NAME, SELF_CHECK, STATUS, TLS_ACME, invalid, object_name, one_of, parsed, value,
+    ALL, ALT_NAMES, DELIVERY, EXPOSER_REVISION, ISSUER, KEY_ALGORITHM, PREFIX, PROFILE, RENEW, RENEW_BEFORE, REPLACE,
+    REVOKE, REVOKE_AFTER_REPLACING, REVOKE_REASON, ROUTER_NAME, SECRET_NAME, SELF_CHECK, STATUS, TLS_ACME, invalid,
+    object_name, one_of, parsed, value,
 };
-
 use crate::api::pool::shared;
-use crate::api::{FIELD_MANAGER, Manifest, Reader, status};
+use crate::api::{FIELD_MANAGER, Manifest, Reader, schedule, secret_options, status, text};
 use crate::model::text::{nearest, quoted, trimmed};
 use crate::model::{
-    Admission, ExposerKind, ExposerStyle, KeyAlgorithm, Problem, RenewBefore, Role, RouteTls, SelfCheck, Settings,
-    Target, TargetKind, normal_serial, parse_duration,
+    Admission, CHALLENGE_PATH, ExposerKind, ExposerStyle, HostRouting, KeyAlgorithm, Names, Problem, RenewBefore, Role,
+    RouteTls, SelfCheck, Settings, Target, TargetKind, Want, normal_serial, parse_duration,
 };
 
 const MAX_WARNINGS: usize = 5;
@@ -32,10 +32,12 @@ pub fn read(
     manifest: &Manifest,
 ) -> Option<Target> {
     let mut warnings = Vec::new();
-    let managed = asks(reader, manifest).unwrap_or_else(|warning| {
-        warnings.push(warning);
-        false
-    });
+    let by_namespace = kind == TargetKind::Route && is_asked_by_namespace(reader, manifest);
+    let managed = by_namespace
+        || asks(reader, manifest).unwrap_or_else(|warning| {
+            warnings.push(warning);
+            false
+        });
     warnings.extend(near_misses(reader, manifest));
     if !managed && !uses_secret && warnings.is_empty() && manifest.annotation(STATUS).is_none() {
         return None;
@@ -45,6 +47,7 @@ pub fn read(
         preconditions: manifest.preconditions(),
         created: manifest.metadata.creation_timestamp.unwrap_or_default(),
         managed,
+        by_namespace,
         wants: Vec::new(),
         relies_on: Box::default(),
         sites: None,
@@ -56,6 +59,7 @@ pub fn read(
         exposer_kinds,
         class: None,
         exposer_style: ExposerStyle::default(),
+        extras: None,
         status: status::hint(manifest),
         last_editors: last_editors(manifest),
     };
@@ -69,6 +73,70 @@ pub fn read(
         }
     }
     Some(target)
+}
+
+/// Whether its Namespace says `manage-routes`, and it is a Route that this applies to.
+fn is_asked_by_namespace(reader: &Reader, route: &Manifest) -> bool {
+    let tls = &route.spec["tls"];
+    let has_own_external = tls["externalCertificate"].is_object() && route.annotation(DELIVERY).is_none();
+    reader.related.read().manages_routes(&route.metadata.namespace)
+        && route.annotation(&reader.annotation).is_none()
+        && ["edge", "reencrypt"].contains(&text(&tls["termination"]))
+        && !has_own_external
+        && route.owner("Ingress").is_none()
+        && !text(&route.spec["path"]).starts_with(CHALLENGE_PATH)
+}
+
+/// The annotation by which an Ingress or a Gateway asks cert-manager for its certificates.
+pub fn cert_manager_annotation(manifest: &Manifest) -> Option<&'static str> {
+    ["cert-manager.io/issuer", "cert-manager.io/cluster-issuer"]
+        .into_iter()
+        .find(|key| manifest.annotation(key).is_some())
+}
+
+/// Leaves the object to cert-manager if it has one of its annotations.
+pub fn yield_to_cert_manager(target: &mut Target, manifest: &Manifest) {
+    if cert_manager_annotation(manifest).is_some() {
+        (target.managed, target.warnings) = (false, Vec::new());
+    }
+}
+
+/// Warns of each annotation that only Routes have.
+pub fn warn_of_route_annotations(target: &mut Target, manifest: &Manifest) {
+    let present =
+        [DELIVERY, SECRET_NAME, ROUTER_NAME, ALT_NAMES].into_iter().filter(|key| manifest.annotation(key).is_some());
+    let what = format!("is for Routes, and has no effect on this {}", target.key.role);
+    target.warnings.extend(present.map(|key| invalid(key, &what, "Remove it")));
+}
+
+/// A faulty entry of the spec does not hold up the sound ones.
+pub fn add_faults(target: &mut Target, mut faults: Vec<Problem>) {
+    if target.wants.is_empty() && target.fault.is_none() && !faults.is_empty() {
+        target.fault = Some(Box::new(faults.remove(0)));
+    }
+    target.warnings.extend(faults);
+    target.warnings.truncate(10);
+}
+
+/// Wants that name one Secret become one.
+pub fn add_want(wants: &mut Vec<Want>, new: Want) {
+    match wants.iter_mut().find(|want| want.secret == new.secret) {
+        Some(want) => want.names = Names::new(want.names.iter().chain(new.names.iter()).cloned()),
+        None => wants.push(new),
+    }
+}
+
+/// For an object that need not be managed. If its own exposer settings cannot be read, it has none.
+pub fn routing(reader: &Reader, manifest: &Manifest, exposer_kinds: &'static [ExposerKind], host: &str) -> HostRouting {
+    HostRouting {
+        host: host.to_owned(),
+        namespace: shared(&manifest.metadata.namespace),
+        exposer_kinds,
+        class: None,
+        style: exposer_style::read(reader, manifest, &mut Vec::new()).unwrap_or_default(),
+        admission: Admission::Admitted(Arc::default()),
+        obstacle: None,
+    }
 }
 
 pub fn asks(reader: &Reader, manifest: &Manifest) -> Result<bool, Problem> {
@@ -121,7 +189,10 @@ fn settings(manifest: &Manifest, warnings: &mut Vec<Problem>) -> Result<Settings
             typed.parse().ok()
         });
     let [revoke, revoke_after_replacing] = [REVOKE, REVOKE_AFTER_REPLACING].map(|key| {
-        parsed(manifest, key, "Give the serial number in hexadecimal, or use `route-acme revoke`", normal_serial)
+        let fix = "Give serial numbers in hexadecimal, with commas between them, or use `route-acme revoke`";
+        parsed(manifest, key, fix, |typed| {
+            typed.split(',').filter(|one| !one.trim().is_empty()).map(normal_serial).collect::<Option<Vec<_>>>()
+        })
     });
     let replace =
         parsed(manifest, REPLACE, "Set it to \"true\" or \"false\"", |typed| typed.to_lowercase().parse().ok());
@@ -131,6 +202,7 @@ fn settings(manifest: &Manifest, warnings: &mut Vec<Problem>) -> Result<Settings
             .flatten()
             .cloned(),
     );
+    let revoke_reason = one_of(manifest, REVOKE_REASON).inspect_err(|warning| warnings.push(warning.clone()));
     let is_profile = |typed: &str| typed.len() <= 100 && typed.bytes().all(|byte| byte.is_ascii_graphic());
     Ok(Settings {
         issuer: object_name(manifest, ISSUER)?,
@@ -146,9 +218,12 @@ fn settings(manifest: &Manifest, warnings: &mut Vec<Problem>) -> Result<Settings
         )?,
         self_check: one_of::<SelfCheck>(manifest, SELF_CHECK)?.unwrap_or_default(),
         renew: renew.unwrap_or_default(),
-        revoke: revoke.unwrap_or_default(),
-        revoke_after_replacing: revoke_after_replacing.unwrap_or_default(),
+        revoke: revoke.unwrap_or_default().unwrap_or_default(),
+        revoke_after_replacing: revoke_after_replacing.unwrap_or_default().unwrap_or_default(),
         replace: replace == Ok(Some(true)),
+        revoke_reason: revoke_reason.unwrap_or_default().unwrap_or_default(),
+        schedule: schedule::read(manifest),
+        secret_options: secret_options::asked(manifest)?,
     })
 }
 

@@ -1,14 +1,11 @@
 //! The labels and annotations that a target's exposers get.
 
-use std::collections::BTreeMap;
-
 use regex_lite::{Regex, RegexBuilder};
-use serde_json::Value;
 
 use crate::api::annotations::{
     EXPOSER_ANNOTATIONS, EXPOSER_LABELS, FILTER_ANNOTATIONS, FILTER_LABELS, PREFIX, TLS_ACME, invalid, value,
 };
-use crate::api::{Manifest, Reader, yaml};
+use crate::api::{Manifest, Reader, annotations};
 use crate::model::{ExposerStyle, Labels, Problem, Reason, TextList};
 
 const MAX_FILTER: usize = 1024;
@@ -47,7 +44,7 @@ pub fn read(reader: &Reader, manifest: &Manifest, warnings: &mut Vec<Problem>) -
         Ok::<TextList, Problem>(entries.into_iter().collect())
     };
     let add = |by_flags: &Labels, key: &str| {
-        let own: Vec<String> = pairs(manifest, key)?.iter().filter_map(entry).collect();
+        let own: Vec<String> = annotations::pairs(manifest, key)?.iter().filter_map(entry).collect();
         // YAML's aliases can make a short value long.
         if own.iter().map(String::len).sum::<usize>() > MAX_COPIED {
             return Err(invalid(key, &format!("expands to more than the limit of {MAX_COPIED} bytes"), "Shorten it"));
@@ -71,22 +68,4 @@ fn filter(manifest: &Manifest, key: &str) -> Result<Option<Regex>, Problem> {
     }
     let regex = RegexBuilder::new(pattern).size_limit(64 * 1024).build();
     regex.map(Some).map_err(|error| invalid(key, &format!("is not a usable regular expression: {error}"), "Correct it"))
-}
-
-/// A YAML or JSON map, or `key=value` pairs separated by commas.
-fn pairs(manifest: &Manifest, key: &str) -> Result<Labels, Problem> {
-    let Some(typed) = value(manifest, key)? else { return Ok(Labels::new()) };
-    let plain = |value: Value| match value {
-        Value::String(text) => Some(text),
-        Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
-        _ => None,
-    };
-    let pairs: Option<Labels> = match yaml::parse::<BTreeMap<String, Value>>(typed) {
-        Ok(map) => map.into_iter().map(|(key, value)| Some((key, plain(value)?))).collect(),
-        Err(_) => typed
-            .split(',')
-            .map(|pair| pair.split_once('=').map(|(key, value)| (key.trim().to_owned(), value.trim().to_owned())))
-            .collect(),
-    };
-    pairs.ok_or_else(|| invalid(key, "is not a map of text", "Write it as {\"shard\": \"public\"} or shard=public"))
 }

@@ -1,20 +1,19 @@
 //! An Ingress as a target: one certificate for each entry of `spec.tls`.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::{TargetAdapter, common};
-use crate::api::annotations::{DELIVERY, ROUTER_NAME, SECRET_NAME};
 use crate::api::pool::{ROUTERS, shared};
-use crate::api::{Manifest, Reader, Resource, admission, annotations, is_object_name, items, text};
+use crate::api::{Manifest, Reader, Resource, admission, is_object_name, items, text};
 use crate::model::text::{bounded, quoted};
 use crate::model::{
-    Delivery, ExposerKind, MAX_NAMES, Names, ObjectKey, Problem, Reason, Site, Target, TargetKind, Want, is_dns_label,
-    is_wildcard, normal_host, wildcard_over, wording,
+    Delivery, ExposerKind, ExposerStyle, HostRouting, MAX_NAMES, Names, ObjectKey, Problem, Reason, Site, Target,
+    TargetKind, Want, is_dns_label, is_wildcard, normal_host, wildcard_over, wording,
 };
 
-const CERT_MANAGER: [&str; 2] = ["cert-manager.io/issuer", "cert-manager.io/cluster-issuer"];
 const MAX_ENTRIES: usize = 50;
 /// Where OpenShift serves an Ingress by way of a generated Route, its exposer is a Route too.
 const EXPOSER_KINDS: &[ExposerKind] = &[ExposerKind::Route, ExposerKind::Ingress];
@@ -26,8 +25,18 @@ impl TargetAdapter for Ingress {
         Resource::INGRESS
     }
 
-    fn short_name(&self) -> &'static str {
-        "ing"
+    fn command_name(&self) -> &'static str {
+        "ingress"
+    }
+
+    fn routings(&self, reader: &Reader, manifest: &Manifest, hosts: &[String]) -> Vec<HostRouting> {
+        let has = |host: &&String| items(&manifest.spec["rules"]).iter().any(|rule| rule["host"] == **host);
+        let routings = hosts.iter().filter(has).map(|host| {
+            let mut routing = common::routing(reader, manifest, EXPOSER_KINDS, host);
+            routing.class = read_class(manifest, &mut routing.style);
+            routing
+        });
+        routings.collect()
     }
 
     fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target> {
@@ -42,9 +51,7 @@ impl TargetAdapter for Ingress {
 fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
     let entries = items(&manifest.spec["tls"]);
     let mut target = common::read(reader, TargetKind::Ingress, EXPOSER_KINDS, !entries.is_empty(), manifest)?;
-    if CERT_MANAGER.iter().any(|key| manifest.annotation(key).is_some()) {
-        (target.managed, target.warnings) = (false, Vec::new());
-    }
+    common::yield_to_cert_manager(&mut target, manifest);
     let rules: BTreeSet<String> =
         items(&manifest.spec["rules"]).iter().filter_map(|rule| normal_host(text(&rule["host"])).ok()).collect();
     if !target.managed {
@@ -52,16 +59,8 @@ fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
             entries.iter().take(MAX_ENTRIES).filter_map(|entry| reliance(&target.key, entry, &rules)).collect();
         return Some(target);
     }
-    let class = manifest.spec["ingressClassName"].as_str();
-    target.exposer_style.ingress_class = class.map(Into::into);
-    // The older annotation wins, as it does for OpenShift.
-    target.class = manifest.annotation("kubernetes.io/ingress.class").or(class).map(|class| shared(&bounded(class)));
-    target.exposer_style.plain_http = manifest.annotation("route.openshift.io/termination") == Some("passthrough");
-    let for_routes = [DELIVERY, SECRET_NAME, ROUTER_NAME].into_iter().filter(|key| manifest.annotation(key).is_some());
-    target.warnings.extend(
-        for_routes.map(|key| annotations::invalid(key, "is for Routes, and has no effect on an Ingress", "Remove it")),
-    );
-
+    target.class = read_class(manifest, &mut target.exposer_style);
+    common::warn_of_route_annotations(&mut target, manifest);
     let under_rules: BTreeSet<String> = rules.iter().filter_map(|rule| wildcard_over(rule)).collect();
     let mut faults = Vec::new();
     if entries.is_empty() {
@@ -86,19 +85,26 @@ fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
                         "Add a rule for that host, or remove it",
                     )
                 }));
-                add(&mut target.wants, want);
+                common::add_want(&mut target.wants, want);
             }
             Err(fault) => faults.push(fault),
         }
     }
-    // A faulty entry does not hold up the sound ones.
-    if target.wants.is_empty() || entries.len() > MAX_ENTRIES {
-        target.fault = target.fault.or((!faults.is_empty()).then(|| Box::new(faults.remove(0))));
+    if entries.len() > MAX_ENTRIES {
+        target.fault.get_or_insert(Box::new(faults.remove(0)));
     }
-    target.warnings.extend(faults);
-    target.warnings.truncate(10);
+    common::add_faults(&mut target, faults);
     target.sites = Some(sites(manifest, &target.wants, rules));
     Some(target)
+}
+
+/// Returns its class, and sets what follows from that for its exposers.
+fn read_class(manifest: &Manifest, style: &mut ExposerStyle) -> Option<Arc<str>> {
+    let class = manifest.spec["ingressClassName"].as_str();
+    style.ingress_class = class.map(Into::into);
+    style.plain_http = manifest.annotation("route.openshift.io/termination") == Some("passthrough");
+    // The older annotation wins, as it does for OpenShift.
+    manifest.annotation("kubernetes.io/ingress.class").or(class).map(|class| shared(&bounded(class)))
 }
 
 /// The Secret that an entry names, and the hosts that it is used for. With no hosts listed, that is all of the rules'.
@@ -119,7 +125,7 @@ fn sites(manifest: &Manifest, wants: &[Want], rules: BTreeSet<String>) -> Box<[S
     let routers = ROUTERS.share(routers.filter(|name| is_dns_label(name)).map(str::to_owned).collect::<Vec<_>>());
     let hosts =
         rules.into_iter().filter(|host| !is_wildcard(host) && wants.iter().any(|want| want.names.cover_name(host)));
-    hosts.take(MAX_NAMES).map(|host| Site { host, routers: routers.clone() }).collect()
+    hosts.take(MAX_NAMES).map(|host| Site::at_routers(host, routers.clone())).collect()
 }
 
 fn incomplete(cause: String, fix: &str) -> Problem {
@@ -155,12 +161,4 @@ fn want(ingress: &ObjectKey, entry: &Value, position: usize) -> Result<Want, Pro
         return Err(incomplete(cause, "Split the hosts among several Secrets"));
     }
     Ok(Want { names, secret: Some(ingress.secret_beside(secret)), delivery: Delivery::SharedSecret })
-}
-
-/// Entries that name one Secret become one want.
-fn add(wants: &mut Vec<Want>, new: Want) {
-    match wants.iter_mut().find(|want| want.secret == new.secret) {
-        Some(want) => want.names = Names::new(want.names.iter().chain(new.names.iter()).cloned()),
-        None => wants.push(new),
-    }
 }

@@ -1,18 +1,35 @@
 //! The kinds of object that can ask for a certificate, with one adapter for each.
 
 mod adapter;
+mod api_server;
+mod certificate;
+mod cluster;
 mod common;
+mod component_routes;
 mod exposer_style;
+mod gateway;
 mod ingress;
+mod ingress_controller;
 mod route;
 
 pub use self::adapter::{TargetAdapter, TlsSource};
 pub use self::common::asks;
+use crate::api::Manifest;
 use crate::model::TargetKind;
+
+/// The annotation for which the object is left to cert-manager.
+pub fn left_to_cert_manager(kind: TargetKind, manifest: &Manifest) -> Option<&'static str> {
+    common::cert_manager_annotation(manifest).filter(|_| matches!(kind, TargetKind::Ingress | TargetKind::Gateway))
+}
 
 pub fn adapter(kind: TargetKind) -> &'static dyn TargetAdapter {
     match kind {
         TargetKind::Route => &route::Route,
         TargetKind::Ingress => &ingress::Ingress,
+        TargetKind::Gateway => &gateway::Gateway,
+        TargetKind::AcmeCertificate => &certificate::Certificate,
+        TargetKind::IngressController => &ingress_controller::IngressController,
+        TargetKind::APIServer => &api_server::ApiServer,
+        TargetKind::IngressConfig => &component_routes::IngressConfig,
     }
 }

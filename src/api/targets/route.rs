@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 use strum::{EnumString, VariantNames};
 
 use super::{TargetAdapter, TlsSource, common};
-use crate::api::annotations::{self, DELIVERY, ROUTER_NAME, SECRET_NAME, invalid};
+use crate::api::annotations::{self, ALT_NAMES, DELIVERY, ROUTER_NAME, SECRET_NAME, invalid};
 use crate::api::pem::{self, KeyCheck, KeyPairPem};
 use crate::api::pool::CERTIFICATES;
 use crate::api::{Manifest, Reader, Resource, admission, text};
-use crate::model::text::{bounded, printable};
+use crate::model::text::{bounded, printable, quoted};
 use crate::model::{
-    Delivery, ExposerKind, MAX_NAMES, Names, Problem, Reason, RouteTls, Target, TargetKind, Want, normal_host,
-    wildcard_over, wording,
+    Admission, Delivery, ExposerKind, Extras, HostRouting, MAX_NAMES, Names, Problem, Reason, RouteTls, SecretOptions,
+    Target, TargetKind, Want, normal_host, wildcard_over, wording,
 };
 
 /// The fields of `spec.tls` that are ours.
@@ -31,8 +31,19 @@ impl TargetAdapter for Route {
         Resource::ROUTE
     }
 
-    fn short_name(&self) -> &'static str {
+    fn command_name(&self) -> &'static str {
         "route"
+    }
+
+    fn routings(&self, reader: &Reader, manifest: &Manifest, hosts: &[String]) -> Vec<HostRouting> {
+        let own = admission::sites(manifest, &reader.routers);
+        let routings = own.iter().filter(|site| hosts.contains(&site.host)).map(|site| {
+            let mut routing = common::routing(reader, manifest, &[ExposerKind::Route], &site.host);
+            routing.admission = Admission::Admitted(site.routers.clone());
+            routing.style.plain_http = is_passthrough(manifest);
+            routing
+        });
+        routings.collect()
     }
 
     fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target> {
@@ -106,11 +117,27 @@ fn read_spec(reader: &Reader, manifest: &Manifest, target: &mut Target) {
     let tls = &manifest.spec["tls"];
     let routers = routers(reader, manifest);
     target.admission = admission::read(manifest, &routers);
-    target.exposer_style.plain_http = text(&tls["termination"]).eq_ignore_ascii_case("passthrough");
+    target.exposer_style.plain_http = is_passthrough(manifest);
     // The router may have refused it for a fault in the private part of the key.
     let key_check = if target.admission.refused_for_tls() { KeyCheck::Full } else { reader.key_check };
     let certificate = pem::inspect(text(&tls["certificate"]), text(&tls["key"]), key_check);
-    let names = names(manifest, &routers);
+    let own_names = names(manifest, &routers);
+    let other_names = alt_names(manifest).map(|mut others| {
+        others.retain(|name| !own_names.as_ref().is_ok_and(|own| own.cover_name(name)));
+        others
+    });
+    let names = own_names.and_then(|own| with_other_names(own, other_names.as_ref().map_err(Clone::clone)?));
+    if let Some(other_names) = other_names.ok().filter(|names| !names.is_empty()) {
+        target.extras = Some(Box::new(Extras { other_names, ..Extras::default() }));
+    }
+    let (delivery, secret) = delivery(manifest, target.exposer_style.plain_http).unwrap_or_else(|fault| {
+        target.fault.get_or_insert(Box::new(fault));
+        (Delivery::Inline, None)
+    });
+    if secret.is_none() && target.settings.secret_options != SecretOptions::default() {
+        let cause = "The Route has no Secret, so its keystore, secret-labels and secret-annotations have no effect";
+        target.warnings.push(Problem::new(Reason::InvalidAnnotation, cause, format!("Name one with {SECRET_NAME}")));
+    }
     target.tls = RouteTls {
         present: tls.is_object(),
         certificate: certificate.ok().map(|mut found| {
@@ -121,16 +148,15 @@ fn read_spec(reader: &Reader, manifest: &Manifest, target: &mut Target) {
         external: tls["externalCertificate"]["name"].as_str().map(|name| bounded(name).into()),
     };
     // Only here do the hosts differ from the certificate's names, or from router to router.
-    if text(&manifest.spec["host"]).is_empty() || manifest.spec["wildcardPolicy"] == "Subdomain" {
+    if text(&manifest.spec["host"]).is_empty()
+        || manifest.spec["wildcardPolicy"] == "Subdomain"
+        || target.extras.is_some()
+    {
         target.sites = Some(admission::sites(manifest, &routers));
     }
     match names {
         Ok(names) if names.is_empty() => {}
         Ok(names) => {
-            let (delivery, secret) = delivery(manifest, target.exposer_style.plain_http).unwrap_or_else(|fault| {
-                target.fault.get_or_insert(Box::new(fault));
-                (Delivery::Inline, None)
-            });
             // Where the certificate has the same names, its copy serves for both.
             let served = target.tls.certificate.as_ref().map(|served| &served.names);
             let names = served.filter(|served| **served == names).cloned().unwrap_or(names);
@@ -138,6 +164,35 @@ fn read_spec(reader: &Reader, manifest: &Manifest, target: &mut Target) {
         }
         Err(fault) => target.fault = Some(Box::new(fault)),
     }
+}
+
+fn is_passthrough(manifest: &Manifest) -> bool {
+    text(&manifest.spec["tls"]["termination"]).eq_ignore_ascii_case("passthrough")
+}
+
+fn alt_names(manifest: &Manifest) -> Result<Vec<String>, Problem> {
+    let list = annotations::value(manifest, ALT_NAMES)?.unwrap_or_default();
+    let typed = list.split(|c: char| c == ',' || c.is_whitespace()).filter(|name| !name.is_empty());
+    let refusal = |typed: &str, why| {
+        invalid(ALT_NAMES, &format!("has {}: {why}", quoted(typed)), "Give DNS names, separated by commas")
+    };
+    typed.map(|typed| normal_host(typed).map_err(|why| refusal(typed, why))).collect()
+}
+
+/// A Route that has no host yet wants nothing.
+fn with_other_names(own: Names, others: &[String]) -> Result<Names, Problem> {
+    if own.is_empty() || others.is_empty() {
+        return Ok(own);
+    }
+    let all = Names::new(own.iter().chain(others).cloned());
+    if all.len() > MAX_NAMES {
+        return Err(invalid(
+            ALT_NAMES,
+            &format!("makes {} names, and the limit is {MAX_NAMES}", all.len()),
+            "Remove some",
+        ));
+    }
+    Ok(all)
 }
 
 /// The routers that count; all if empty.

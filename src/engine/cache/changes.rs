@@ -10,13 +10,15 @@ use super::store::Store;
 use crate::engine::key::ReconcileKey;
 use crate::model::{
     CertificateKey, Change, Delivery, ExposerManager, MAX_NAMES, Names, Object, ObjectKey, Record, Role, SecretManager,
-    Want,
+    Target, Want,
 };
 
 /// Certificates come before targets, which report on them.
 pub fn all_keys(cache: &Cache) -> Vec<ReconcileKey> {
     let mut keys: Vec<_> = cache.index.certificates(None).cloned().map(ReconcileKey::Certificate).collect();
-    for role in Role::ISSUERS.into_iter().chain(Role::targets()).chain([Role::Backend, Role::TlsSecret]) {
+    for role in
+        Role::ISSUERS.into_iter().chain(Role::targets()).chain([Role::HttpRoute, Role::Backend, Role::TlsSecret])
+    {
         keys.extend(cache.store.range(role, None).filter_map(|(key, object)| own_key(key, object)));
     }
     keys
@@ -73,7 +75,9 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
         Role::Target(_) => target_changed(cache, &key, before, &mut affected),
         Role::Issuer(_) => {
             let substance = |object: Option<&Object>| {
-                object?.as_issuer().map(|issuer| (issuer.rank, issuer.staging, issuer.revision.clone()))
+                object?
+                    .as_issuer()
+                    .map(|issuer| (issuer.rank, issuer.staging, issuer.revision.clone(), issuer.schedule.clone()))
             };
             if substance(before) != substance(after) {
                 let namespace = (!cache.is_shared(&key)).then_some(&key.namespace);
@@ -97,7 +101,16 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
         }
         Role::PredecessorLock if before.is_some() != after.is_some() => affected.others = all_keys(cache),
         Role::IngressClass if before != after => affected.others = all_keys(cache),
-        Role::Backend | Role::PredecessorLock | Role::IngressClass => {}
+        Role::Namespace if before != after => {
+            affected.certificates.extend(cache.index.certificates(Some(&key.name)).cloned())
+        }
+        Role::Backend
+        | Role::PredecessorLock
+        | Role::IngressClass
+        | Role::Namespace
+        | Role::HttpRoute
+        | Role::Infrastructure
+        | Role::ReferenceGrant => {}
     }
     let Affected { mut certificates, mut others } = affected;
     for object in before.into_iter().chain(after) {
@@ -153,11 +166,21 @@ fn target_changed(cache: &mut Cache, key: &ObjectKey, before: Option<&Object>, a
             cache.index.set_secret_user(secret, key, uses, &age_in(&cache.store));
         }
     }
+    // Routes may join, or leave, a certificate that has their host among its alt-names.
+    let lenders = [before.and_then(Object::as_target), cache.target(key)]
+        .into_iter()
+        .flatten()
+        .filter(|target| lends_names(target));
+    for name in lenders.flat_map(|lender| lender.wants.iter().flat_map(|want| want.names.iter())) {
+        let holders = cache.index.with_name(name).filter(|holder| holder.namespace == key.namespace);
+        targets.extend(holders.flat_map(|holder| cache.index.targets_of(holder)).cloned());
+    }
+    targets.remove(key);
     let mut by_secret = BTreeMap::new();
-    for other in targets {
+    for other in [key.clone()].into_iter().chain(targets) {
         let certificate = |want: &Want| match want.secret.clone().filter(|_| want.delivery == Delivery::SharedSecret) {
             Some(secret) => by_secret.entry(secret).or_insert_with_key(|secret| certificate_in(cache, secret)).clone(),
-            None => CertificateKey::new(other.namespace.clone(), want.names.clone()),
+            None => certificate_for(cache, &other, want),
         };
         let wanted: Vec<_> = cache.target(&other).iter().flat_map(|target| &target.wants).map(certificate).collect();
         affected.certificates.extend(wanted.iter().cloned());
@@ -166,6 +189,31 @@ fn target_changed(cache: &mut Cache, key: &ObjectKey, before: Option<&Object>, a
         }
         affected.others.extend(cache.target(&other).map(|_| ReconcileKey::Target(other.clone())));
     }
+}
+
+/// Whether it is a Route with alt-names.
+fn lends_names(target: &Target) -> bool {
+    !target.other_names().is_empty() && target.wants.iter().all(|want| want.delivery != Delivery::SharedSecret)
+}
+
+/// The certificate for a want that does not share its Secret.
+fn certificate_for(cache: &Cache, target: &ObjectKey, want: &Want) -> CertificateKey {
+    if let Some(secret) = want.secret.as_ref().filter(|_| want.delivery.is_for_cluster()) {
+        return CertificateKey::new(secret.namespace.clone(), want.names.clone());
+    }
+    let may_join =
+        want.delivery != Delivery::GrantedSecret && cache.target(target).is_some_and(|own| !lends_names(own));
+    let with_name = want.names.first().filter(|_| may_join).into_iter().flat_map(|name| cache.index.with_name(name));
+    let wider = with_name
+        .filter(|key| key.namespace == target.namespace && key.names != want.names && key.names.cover(&want.names));
+    let is_lent = |key: &&CertificateKey| {
+        cache.index.targets_of(key).iter().filter_map(|it| cache.target(it)).any(|it| lends_names(it))
+    };
+    wider
+        .filter(is_lent)
+        .min()
+        .cloned()
+        .unwrap_or_else(|| CertificateKey::new(target.namespace.clone(), want.names.clone()))
 }
 
 /// The certificates of all targets that want this Secret.
@@ -189,6 +237,7 @@ fn same_to_siblings(before: Option<&Object>, after: Option<&Object>) -> bool {
     (&a.preconditions.uid, a.managed, &a.wants, &a.settings, &a.fault)
         == (&b.preconditions.uid, b.managed, &b.wants, &b.settings, &b.fault)
         && (&a.relies_on, a.admission.refused_for_tls()) == (&b.relies_on, b.admission.refused_for_tls())
+        && (&a.extras, a.by_namespace) == (&b.extras, b.by_namespace)
         && (a.status.install == b.status.install || a.status.install.is_none())
 }
 

@@ -101,6 +101,12 @@ impl Index {
         candidates.filter(move |key| key.names.binary_search_by(|own| own.as_str().cmp(name)).is_ok())
     }
 
+    /// The namespace's other certificates that share a name with this one, as it does with its earlier and later forms.
+    pub fn overlapping<'a>(&'a self, key: &'a CertificateKey) -> impl Iterator<Item = &'a CertificateKey> {
+        let sharing = key.names.iter().flat_map(|name| self.with_name(name));
+        sharing.filter(|other| other.namespace == key.namespace && *other != key).collect::<BTreeSet<_>>().into_iter()
+    }
+
     /// How many targets it has, and how often other certificates have one of its names.
     pub fn count_related(&self, key: &CertificateKey) -> usize {
         let sharing = key.names.iter().filter_map(|name| self.by_name.get(&name_hash(name)));

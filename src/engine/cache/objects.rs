@@ -10,9 +10,11 @@ use super::freshness::WatchFreshness;
 use super::index::Index;
 use super::store::Store;
 use crate::engine::config::Config;
+use crate::engine::policy::renewal;
+use crate::engine::policy::schedule::Schedules;
 use crate::model::{
-    Certificate, CertificateKey, Exposer, ExposerKind, Issuer, Object, ObjectKey, Record, Replicas, Revocation, Role,
-    Source, StoredRecord, Target, Time, Want,
+    Certificate, CertificateKey, Current, Exposer, ExposerKind, HostRouting, Issuer, Object, ObjectKey, Record,
+    Replicas, Revocation, Role, Source, StoredRecord, Target, Time, Want,
 };
 
 pub struct Cache {
@@ -51,7 +53,7 @@ impl Cache {
         let role = source.role;
         if readable {
             self.unreadable.remove(&source);
-        } else if role.target_kind().is_some() {
+        } else if role.target_kind().is_some_and(|kind| !kind.is_optional()) {
             self.unreadable.insert(source);
         }
         if role == Role::Record {
@@ -72,13 +74,13 @@ impl Cache {
         self.records_readable
     }
 
-    /// None if the cluster has no API for any exposer that could reach the target.
-    pub fn exposer_kind_for(&self, target: &Target) -> Option<ExposerKind> {
+    /// None if the cluster has no API for any exposer that could reach the host.
+    pub fn exposer_kind_for(&self, routing: &HostRouting) -> Option<ExposerKind> {
         let reaches = |kind: &ExposerKind| match kind {
-            ExposerKind::Route => target.class.as_ref().is_none_or(|class| self.class_makes_routes(class)),
-            ExposerKind::Ingress => true,
+            ExposerKind::Route => routing.class.as_ref().is_none_or(|class| self.class_makes_routes(class)),
+            ExposerKind::Ingress | ExposerKind::HttpRoute => true,
         };
-        target.exposer_kinds.iter().copied().filter(reaches).find(|kind| !self.missing_apis.contains(kind))
+        routing.exposer_kinds.iter().copied().filter(reaches).find(|kind| !self.missing_apis.contains(kind))
     }
 
     /// A project admin's install may not read the classes. It goes by the names that OpenShift gives its own.
@@ -89,9 +91,43 @@ impl Cache {
         }
     }
 
+    /// A Route that only its Namespace has put in our care keeps a certificate that we did not order.
+    pub fn manages(&self, target: &Target) -> bool {
+        let is_ours = |held: &Arc<Certificate>| {
+            target.status.order_url_of(&held.serial).is_some() && target.status.serial.is_some()
+                || self.records_near(&target.key.namespace, held).any(|record| record.has_ordered(&held.serial))
+        };
+        target.managed
+            && (!target.by_namespace || !target.tls.has_key || target.tls.certificate.as_ref().is_some_and(is_ours))
+    }
+
+    pub fn schedules<'a>(&'a self, target: &'a Target, issuer: Option<&ObjectKey>) -> Schedules<'a> {
+        let namespace =
+            self.store.get(&ObjectKey::new(Role::Namespace, Arc::<str>::default(), target.key.namespace.clone()));
+        Schedules {
+            target: Some(&target.settings.schedule),
+            namespace: if let Some(Object::Namespace(schedule)) = namespace { Some(schedule) } else { None },
+            issuer: issuer.and_then(|key| self.issuer(key)).map(|issuer| &issuer.schedule),
+        }
+    }
+
+    /// The same, with the issuer that the certificate last took.
+    pub fn schedules_for<'a>(&'a self, target: &'a Target, key: &CertificateKey) -> Schedules<'a> {
+        self.schedules(target, self.record(key).and_then(|record| Some(&record.choice.as_ref()?.issuer)))
+    }
+
+    /// `deciding` is the target whose settings the certificate follows.
+    pub fn renewal_time(&self, key: &CertificateKey, current: &Current, deciding: Option<&Target>) -> Time {
+        let window = deciding.and_then(|target| self.schedules_for(target, key).window());
+        renewal::scheduled_at(key, current, deciding.and_then(|target| target.settings.renew_before), window)
+    }
+
     pub fn managed_targets(&self) -> impl Iterator<Item = &Target> {
         let objects = Role::targets().flat_map(|role| self.store.range(role, None));
-        objects.filter_map(|(_, object)| object.as_target()).filter(|target| target.managed).map(|target| &**target)
+        objects
+            .filter_map(|(_, object)| object.as_target())
+            .filter(|target| self.manages(target))
+            .map(|target| &**target)
     }
 
     /// Each of the target's wants, with the certificate that serves it.
@@ -149,7 +185,7 @@ impl Cache {
     /// The issuers that a namespace may use: its own first, then the shared ones.
     pub fn issuers_for(&self, namespace: &Arc<str>) -> Vec<&Arc<Issuer>> {
         let cluster = Arc::default();
-        let own = (*namespace != self.config.install).then_some(namespace);
+        let own = (*namespace != self.config.install && !self.config.shared_issuers_only).then_some(namespace);
         let mut issuers = Vec::new();
         for namespace in own.into_iter().chain([&cluster, &self.config.install]) {
             let objects = Role::ISSUERS.into_iter().flat_map(|role| self.store.range(role, Some(namespace)));

@@ -81,7 +81,10 @@ impl Store {
             return change.object.is_some();
         };
         entry.list = self.lists;
-        let unchanged = change.version == entry.version && change.object.is_some();
+        let reads_the_same = |object: &Object| {
+            object.as_target().zip(entry.object.as_target()).is_none_or(|(new, old)| new.asks_the_same_as(old))
+        };
+        let unchanged = change.version == entry.version && change.object.as_ref().is_some_and(reads_the_same);
         !unchanged && (change.version >= entry.version || entry.version <= reached)
     }
 

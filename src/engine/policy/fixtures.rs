@@ -57,6 +57,7 @@ pub fn issuer(name: &str, priority: i64) -> Issuer {
         preconditions: preconditions(name),
         rank: Rank { tenant_owned: false, priority, created: day(0.) },
         staging: false,
+        schedule: Schedule::default(),
         secret_namespace: "acme".into(),
         spec: Ok(IssuerSpec { directory_url: directory(name), ..IssuerSpec::default() }),
         revision: "revision".into(),
@@ -81,6 +82,7 @@ pub fn target(delivery: Delivery) -> Target {
         preconditions: preconditions("route"),
         created: day(0.),
         managed: true,
+        by_namespace: false,
         wants: vec![Want { names: names(&[HOST]), secret, delivery }],
         relies_on: Box::default(),
         sites: None,
@@ -92,6 +94,7 @@ pub fn target(delivery: Delivery) -> Target {
         exposer_kinds: &[ExposerKind::Route],
         class: None,
         exposer_style: ExposerStyle::default(),
+        extras: None,
         status: StatusHint::default(),
         last_editors: None,
     }

@@ -3,8 +3,8 @@
 use super::backoff::{next_validation, room_from};
 use super::renewal::Need;
 use crate::model::{
-    Backoff, CertificateKey, Problem, Reason, Record, Scope, SelfCheck, Time, days, doubling, hours, registered_domain,
-    seconds, wording,
+    Backoff, CertificateKey, Problem, Reason, Record, RenewWindow, Scope, SelfCheck, Time, days, doubling, hours,
+    registered_domain, seconds, wording,
 };
 
 /// Let's Encrypt issues 5 certificates a week for one set of names, and gives one back every 34 hours.
@@ -59,6 +59,9 @@ pub struct Candidate<'a> {
     pub renew_request: Option<Time>,
     /// When the namespace may order again, if this order counts against its share of a shared account.
     pub next_for_namespace: Option<Time>,
+    /// When the namespace's weekly quota of new certificates has room, and that quota, if this order counts against it.
+    pub next_new_certificate: Option<(Time, usize)>,
+    pub window: Option<RenewWindow>,
 }
 
 /// A gate that holds an order back.
@@ -72,6 +75,7 @@ pub struct Closed {
 pub enum Gate {
     RateLimit,
     CertificatesAWeek,
+    RenewWindow,
     NamespaceShare,
     /// From `preflight_from` on, a preflight that passes ends the wait early.
     Backoff {
@@ -85,9 +89,35 @@ pub fn first_closed<'a>(
     limits: impl Iterator<Item = StoredLimit<'a>>,
     now: Time,
 ) -> Option<Closed> {
-    let gates =
-        [rate_limit(candidate, limits), certificates_a_week(candidate), namespace_share(candidate), backoff(candidate)];
+    let gates = [
+        renew_window(candidate, now),
+        new_certificates(candidate),
+        rate_limit(candidate, limits),
+        certificates_a_week(candidate),
+        namespace_share(candidate),
+        backoff(candidate),
+    ];
     gates.into_iter().flatten().find(|closed| now < closed.until)
+}
+
+fn renew_window(candidate: &Candidate<'_>, now: Time) -> Option<Closed> {
+    let current = candidate.record.current.as_ref().filter(|_| candidate.need.waits_for_window())?;
+    let cause = format!(
+        "A new certificate is needed, since {}. It waits for acme.openshift.io/renew-window to open",
+        candidate.need
+    );
+    Some(Closed {
+        gate: Gate::RenewWindow,
+        until: super::schedule::within_window(candidate.window, current, now),
+        problem: Problem::new(Reason::Paused, cause, "To order it now, run `route-acme renew`"),
+    })
+}
+
+fn new_certificates(candidate: &Candidate<'_>) -> Option<Closed> {
+    let (until, most) = candidate.next_new_certificate?;
+    let cause = format!("This namespace has had its {most} new certificates of the week from shared issuers");
+    let fix = "Renewals go on. To get more, ask for --max-new-certificates-per-namespace to be raised";
+    Some(Closed { gate: Gate::NamespaceShare, until, problem: Problem::new(Reason::RateLimited, cause, fix) })
 }
 
 fn rate_limit<'a>(candidate: &Candidate<'_>, limits: impl Iterator<Item = StoredLimit<'a>>) -> Option<Closed> {
@@ -114,7 +144,7 @@ fn namespace_share(candidate: &Candidate<'_>) -> Option<Closed> {
     Some(Closed {
         gate: Gate::NamespaceShare,
         until: candidate.next_for_namespace?,
-        problem: Problem::new(Reason::RateLimited, cause, "Mend or unannotate its failing Routes"),
+        problem: Problem::new(Reason::RateLimited, cause, "Fix or unannotate its failing Routes"),
     })
 }
 
@@ -159,6 +189,8 @@ mod tests {
 
     fn candidate<'a>(key: &'a CertificateKey, record: &'a Record, need: Need) -> Candidate<'a> {
         Candidate {
+            next_new_certificate: None,
+            window: None,
             key,
             record,
             need,

@@ -2,16 +2,19 @@
 
 pub(super) mod adoption;
 pub(super) mod backoff;
-pub(super) mod caa;
+pub mod caa;
+pub(super) mod default_certificate;
 pub(super) mod fallback;
 #[cfg(test)]
 mod fixtures;
 pub(super) mod gates;
-pub(super) mod issuer;
+pub mod issuer;
 pub(super) mod key_type;
+pub mod limits;
 pub mod readiness;
 pub(super) mod renewal;
 pub(super) mod request;
+pub mod schedule;
 pub(super) mod secrets;
 pub(super) mod served;
-pub(super) mod solver;
+pub mod solver;

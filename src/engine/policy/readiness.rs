@@ -14,7 +14,8 @@ pub fn is_read_from_secret(target: &Target, want: &Want) -> bool {
     match want.delivery {
         Delivery::Inline => false,
         Delivery::External => target.tls.external.as_ref() == want.secret.as_ref().map(|secret| &secret.name),
-        Delivery::OwnSecret | Delivery::SharedSecret => true,
+        Delivery::OwnSecret | Delivery::SharedSecret | Delivery::GrantedSecret => true,
+        Delivery::Cluster { linked } => linked,
     }
 }
 
@@ -64,6 +65,7 @@ pub fn check(
 pub fn state_for(reason: Reason) -> State {
     use Reason::*;
     match reason {
+        Paused => State::Waiting,
         _ if !reason.is_warning() => State::Issuing,
         InvalidIssuer | InvalidAnnotation | InvalidHost | ValidationFailed | NeedsDNS01 | NotAllowed
         | OrderRejected | CertificateRejected => State::Failed,

@@ -4,7 +4,7 @@ use strum::Display;
 
 use super::adoption::is_from_elsewhere;
 use super::request::Request;
-use crate::model::{CertificateKey, Current, Record, RenewBefore, Settings, Time, days, spread};
+use crate::model::{CertificateKey, Current, Record, RenewBefore, RenewWindow, Settings, Time, days, spread};
 
 /// However it is set, a renewal waits for a quarter of what the certificate had left, so none loops.
 /// Only the CA can ask for one sooner.
@@ -14,7 +14,23 @@ pub fn earliest(current: &Current) -> Time {
     (start + current.certificate.not_after.since(start) / 4).whole_seconds()
 }
 
-pub fn renew_at(key: &CertificateKey, current: &Current, renew_before: Option<RenewBefore>) -> Time {
+/// When it is renewed, once the user's window is taken into account.
+pub fn scheduled_at(
+    key: &CertificateKey,
+    current: &Current,
+    renew_before: Option<RenewBefore>,
+    window: Option<RenewWindow>,
+) -> Time {
+    let wanted = renew_at(key, current, renew_before);
+    // Only the CA can ask for one before `earliest`.
+    if wanted < earliest(current) {
+        wanted
+    } else {
+        super::schedule::within_window(window, current, wanted).whole_seconds()
+    }
+}
+
+fn renew_at(key: &CertificateKey, current: &Current, renew_before: Option<RenewBefore>) -> Time {
     let certificate = &current.certificate;
     let (lifetime, expiry) = (certificate.lifetime(), certificate.not_after);
     let offset = spread(&key.record_name);
@@ -59,6 +75,11 @@ pub enum Need {
 }
 
 impl Need {
+    /// The others are about a certificate that is of no use, or are asked for now by its owner or the CA.
+    pub fn waits_for_window(self) -> bool {
+        !matches!(self, Self::Missing | Self::Revoked | Self::Refused | Self::Asked | Self::Advised)
+    }
+
     /// Whether a user or the CA caused it, and so could cause it again and again.
     pub fn is_early(self) -> bool {
         !matches!(self, Self::Missing | Self::Due)
@@ -73,6 +94,7 @@ pub struct Circumstances {
     /// Whether a router refuses a target that holds it.
     pub refused: bool,
     pub revoked: bool,
+    pub window: Option<RenewWindow>,
 }
 
 /// The first reason to order, if there is one. `request` is None while no issuer can be used.
@@ -104,7 +126,7 @@ pub fn need(
         settings.issuer.is_some()
             && found.is_some_and(|(provenance, directory)| is_from_elsewhere(provenance, directory))
     };
-    let due = now >= renew_at(key, current, settings.renew_before);
+    let due = now >= scheduled_at(key, current, settings.renew_before, circumstances.window);
     let wanted_key = settings.key_algorithm;
     [
         (Need::Due, due && now >= earliest(current)),
@@ -251,7 +273,8 @@ mod tests {
                 Case { record: record(), settings: Settings::default(), request, refused: false, now: day(10.) },
                 edit,
             );
-            let circumstances = Circumstances { renew_request: it.settings.renew, refused: it.refused, revoked: false };
+            let circumstances =
+                Circumstances { renew_request: it.settings.renew, refused: it.refused, revoked: false, window: None };
             assert_eq!(
                 need(&key(), &it.record, &it.settings, &circumstances, Some(&it.request), it.now),
                 want,

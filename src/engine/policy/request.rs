@@ -22,6 +22,8 @@ pub struct Request {
     /// Whether the target or the issuer names the kind of key.
     pub key_is_chosen: bool,
     pub profile: Option<String>,
+    /// The names that may have to do without HTTP-01.
+    pub maybe_unrouted: Vec<String>,
     self_check: SelfCheck,
     namespace: Arc<str>,
     names: Names,
@@ -57,6 +59,7 @@ impl Request {
             key_algorithm,
             key_is_chosen: named_key.is_some(),
             profile,
+            maybe_unrouted: Vec::new(),
             self_check,
             namespace,
             names,
@@ -70,7 +73,10 @@ impl Request {
             let (issuer, settings) = (&self.issuer, self.settings_as_text());
             let account =
                 issuer.spec.iter().flat_map(|spec| [&spec.directory_url].into_iter().chain(&spec.account_secret_name));
-            let solvers = self.names.iter().map(|name| solver::describe(issuer, name, &self.namespace));
+            let solvers = self
+                .names
+                .iter()
+                .map(|name| solver::describe(issuer, name, &self.namespace, self.maybe_unrouted.contains(name)));
             let mut essentials = vec![issuer.preconditions.uid.to_string(), settings.clone()];
             essentials.extend(account.cloned().chain(solvers));
             essentials.extend(

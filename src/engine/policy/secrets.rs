@@ -7,7 +7,7 @@ use crate::model::{Delivery, Names, ObjectKey, Problem, Reason, SecretManager, T
 pub enum Access {
     /// It is ours or nobody's. What it holds may be adopted.
     Own,
-    /// It is someone else's, and `replace` says to overwrite it. Adopting from it would show its key to
+    /// It is someone else's, and `replace` or a ReferenceGrant says to overwrite it. Adopting from it would show its key to
     /// someone who may only edit the target.
     Taken,
     Conflict(Problem),
@@ -41,18 +41,24 @@ pub fn lost_name<'a>(
 }
 
 pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Want), around: &Surroundings) -> Access {
-    const OR_REPLACE: &str = "To overwrite it, set the annotation acme.openshift.io/replace to \"true\"";
+    let is_elsewhere = want.delivery == Delivery::GrantedSecret;
+    let or_replace =
+        if is_elsewhere { "" } else { "To overwrite it, set the annotation acme.openshift.io/replace to \"true\"" };
     let conflict = |why: &str, fix: &str| {
         Access::Conflict(Problem::new(Reason::Conflict, format!("Secret {} is left alone: {why}", key.name), fix))
     };
     let someone_elses = match &secret.manager {
-        SecretManager::Unwritable(why) => return conflict(why, "Name another Secret, or delete that one"),
+        SecretManager::Unwritable(why) => return conflict(why, "Name another Secret"),
         SecretManager::Us => None,
         SecretManager::Other(why) => Some(why.as_str()),
         SecretManager::Backup => Some("it keeps a certificate that was replaced"),
         // openshift-acme marked its Secrets only by making the Route their owner.
         SecretManager::Nobody if secret.owner.as_ref() == Some(&target.preconditions.uid) => None,
-        SecretManager::Nobody if want.delivery == Delivery::SharedSecret && secret.owner.is_none() => None,
+        SecretManager::Nobody
+            if (is_elsewhere || want.delivery == Delivery::SharedSecret) && secret.owner.is_none() =>
+        {
+            None
+        }
         SecretManager::Nobody => Some("route-acme did not make it"),
     };
     match (someone_elses, &around.lost_name) {
@@ -60,22 +66,28 @@ pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Wa
             "another tool has undone what route-acme wrote to it",
             "Name another Secret, or stop that tool and delete this Secret",
         ),
-        (None, None) if !secret.holds_foreign_pair && !around.may_lose_name => Access::Own,
-        _ if around.replace => Access::Taken,
-        (Some(why), _) => conflict(why, &format!("Name another Secret, or delete that one. {OR_REPLACE}")),
+        (None, None) if !secret.holds_foreign_pair && !around.may_lose_name => {
+            if is_elsewhere {
+                Access::Taken
+            } else {
+                Access::Own
+            }
+        }
+        _ if around.replace && !is_elsewhere => Access::Taken,
+        (Some(why), _) => conflict(why, &format!("Name another Secret. {or_replace}")),
         (None, Some((user, name))) => conflict(
             &format!(
                 "{} {} uses it for {name}, which the new certificate would not have",
                 user.role,
                 quoted(&user.name)
             ),
-            &format!("Annotate that {} too, or name another Secret. {OR_REPLACE}", user.role),
+            &format!("Annotate that {} too, or name another Secret. {or_replace}", user.role),
         ),
         (None, None) if around.may_lose_name => conflict(
             "it has other names too, and the namespace has too many hosts to tell which object needs them",
-            &format!("Name another Secret. {OR_REPLACE}"),
+            &format!("Name another Secret. {or_replace}"),
         ),
-        (None, None) => conflict("someone else has written to it", &format!("Name another Secret. {OR_REPLACE}")),
+        (None, None) => conflict("someone else has written to it", &format!("Name another Secret. {or_replace}")),
     }
 }
 
@@ -88,6 +100,7 @@ mod tests {
     fn secret(manager: SecretManager, owner: Option<&str>) -> TlsSecret {
         let wildcard = with(certificate("1", 0., 90.), |it| it.names = names(&["*.example.com"]));
         TlsSecret {
+            added: None,
             preconditions: preconditions("secret"),
             manager,
             owner: owner.map(Into::into),

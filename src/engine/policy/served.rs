@@ -44,7 +44,9 @@ pub fn judge<'h>(seen: &'h Handshakes, expected: &Expected<'_>, now: Time) -> (E
 pub fn patience(delivery: Delivery) -> Duration {
     match delivery {
         Delivery::Inline | Delivery::External => seconds(14),
-        Delivery::OwnSecret | Delivery::SharedSecret => seconds(150),
+        Delivery::OwnSecret | Delivery::SharedSecret | Delivery::GrantedSecret | Delivery::Cluster { .. } => {
+            seconds(150)
+        }
     }
 }
 
@@ -74,6 +76,10 @@ pub fn diagnose(seen: &Handshakes, other: &Presented, expected: &Expected<'_>, s
             }
             .to_owned(),
             "Mount the Secret without subPath, and restart the pod or have it reload the files when they change",
+        ),
+        (None, Delivery::Cluster { .. }) => (
+            "OpenShift's operators have not rolled it out".to_owned(),
+            "That can take 20 minutes for the API server. If it lasts, read `oc get clusteroperators`",
         ),
         _ if is_earlier => (
             "That is the earlier certificate".to_owned(),

@@ -13,6 +13,16 @@ pub enum ChosenSolver {
     Preauthorized,
 }
 
+/// Whether an exposer may be put up for a name. The controller may set any host, and a tenant may not.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reach {
+    /// An object in the namespace has the host.
+    Routed,
+    NotRouted,
+    /// As for the API server's host.
+    NeverRouted,
+}
+
 pub fn needs_labels(issuer: &Issuer) -> bool {
     issuer.spec.iter().flat_map(|spec| &spec.solvers).any(|solver| solver.namespace_selector.is_some())
 }
@@ -26,10 +36,15 @@ pub fn http01_names(solvers: &Solvers) -> impl Iterator<Item = &String> {
 
 /// The solver of each name that has one, and the problem of each other name. `labels` are the namespace's,
 /// if they could be read.
-pub fn choose_all(issuer: &Issuer, key: &CertificateKey, labels: Option<&Labels>) -> (Solvers, Vec<(String, Problem)>) {
+pub fn choose_all(
+    issuer: &Issuer,
+    key: &CertificateKey,
+    labels: Option<&Labels>,
+    reach: impl Fn(&str) -> Reach,
+) -> (Solvers, Vec<(String, Problem)>) {
     let (mut solvers, mut problems) = (Solvers::new(), Vec::new());
     for name in key.names.iter() {
-        match choose(issuer, name, &key.namespace, labels) {
+        match choose(issuer, name, &key.namespace, labels, reach(name)) {
             Ok(solver) => _ = solvers.insert(name.clone(), solver),
             Err(problem) => problems.push((name.clone(), problem)),
         }
@@ -38,27 +53,37 @@ pub fn choose_all(issuer: &Issuer, key: &CertificateKey, labels: Option<&Labels>
 }
 
 /// A text that changes whenever an edit of the issuer may change the name's solver. It goes into a stored digest.
-pub fn describe(issuer: &Issuer, name: &str, namespace: &str) -> String {
+/// `may_be_unrouted` is for a name that may have to do without HTTP-01.
+pub fn describe(issuer: &Issuer, name: &str, namespace: &str, may_be_unrouted: bool) -> String {
     let for_name =
         issuer.spec.iter().flat_map(|spec| &spec.solvers).filter(|solver| zone_match(solver, name).is_some());
     // The namespace's labels are not known here, so a solver with a selector may be the one.
     let by_labels: Vec<_> =
         for_name.filter_map(|solver| Some((solver.namespace_selector.as_ref()?, &solver.dns01))).collect();
-    let chosen = choose(issuer, name, namespace, None).ok().map(|solver| match solver {
-        ChosenSolver::Http01 => ("http01", None),
-        ChosenSolver::Dns01(access) => ("dns01", Some(access.provider)),
-        ChosenSolver::Preauthorized => ("preauthorized", None),
-    });
-    short_digest(&[serde_json::to_vec(&(chosen, by_labels)).unwrap_or_default()])
+    let chosen = |reach| {
+        choose(issuer, name, namespace, None, reach).ok().map(|solver| match solver {
+            ChosenSolver::Http01 => ("http01", None),
+            ChosenSolver::Dns01(access) => ("dns01", Some(access.provider)),
+            ChosenSolver::Preauthorized => ("preauthorized", None),
+        })
+    };
+    let without_http = may_be_unrouted.then(|| chosen(Reach::NotRouted));
+    short_digest(&[serde_json::to_vec(&(chosen(Reach::Routed), without_http, by_labels)).unwrap_or_default()])
 }
 
-fn choose(issuer: &Issuer, name: &str, namespace: &str, labels: Option<&Labels>) -> Result<ChosenSolver, Problem> {
+fn choose(
+    issuer: &Issuer,
+    name: &str,
+    namespace: &str,
+    labels: Option<&Labels>,
+    reach: Reach,
+) -> Result<ChosenSolver, Problem> {
     let default = [Solver { http01: Some(Empty {}), ..Solver::default() }];
     let given = issuer.spec.as_ref().map_or(&[][..], |spec| &spec.solvers);
     let solvers = if given.is_empty() { &default } else { given };
     let matching: Vec<(usize, &Solver)> = solvers
         .iter()
-        .filter(|solver| solver.http01.is_none() || !is_wildcard(name))
+        .filter(|solver| solver.http01.is_none() || (!is_wildcard(name) && reach == Reach::Routed))
         .filter_map(|solver| Some((zone_match(solver, name)?, solver)))
         .collect();
     let longest = matching.iter().map(|(length, _)| *length).max();
@@ -68,6 +93,10 @@ fn choose(issuer: &Issuer, name: &str, namespace: &str, labels: Option<&Labels>)
             wording::needs_dns01(name, &issuer.key.to_string())
         } else if labels.is_none() && matching.iter().any(|(_, solver)| solver.namespace_selector.is_some()) {
             wording::forbidden("get", "namespaces", namespace)
+        } else if !is_wildcard(name)
+            && (reach == Reach::NotRouted || (reach == Reach::NeverRouted && longest.is_none()))
+        {
+            wording::not_routed(name, namespace, &issuer.key.to_string(), reach == Reach::NotRouted)
         } else {
             wording::not_granted(name, namespace, &issuer.key.to_string())
         }
@@ -142,7 +171,7 @@ mod tests {
         ] {
             let solvers = serde_json::from_value(solvers).unwrap();
             let issuer = with(issuer.clone(), |issuer| issuer.spec.as_mut().unwrap().solvers = solvers);
-            let chosen = match choose(&issuer, name, "shop", labels) {
+            let chosen = match choose(&issuer, name, "shop", labels, Reach::Routed) {
                 Ok(ChosenSolver::Http01) => "http01".to_owned(),
                 Ok(ChosenSolver::Dns01(_)) => "dns01".to_owned(),
                 Ok(ChosenSolver::Preauthorized) => "preauthorized".to_owned(),

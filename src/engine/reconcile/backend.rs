@@ -40,7 +40,7 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
         match finished.outcome {
             Ok(Reply::Backend { waiting, .. }) => state.ensured = Some(Ensured { form, at: ctx.now, waiting }),
             Ok(Reply::EndpointsForbidden) => ctx.shared.backends.set_needs_pod(&key.namespace, true),
-            // The right that gets mended may be the one for EndpointSlices.
+            // The right that gets fixed may be the one for EndpointSlices.
             Err(Failure::Refused(_)) => {
                 ctx.shared.backends.set_needs_pod(&key.namespace, false);
                 state.refusals += 1;

@@ -87,7 +87,13 @@ fn open_account(ctx: &mut Context<'_>, issuer: &Arc<Issuer>) -> Option<Problem> 
     let failure = match ctx.start_at_ca(issuer, Operation::OpenAccount, request) {
         Wait::Blocked { problem, next_try } => {
             let reason = if problem.reason == Reason::OrderRejected { Reason::InvalidIssuer } else { problem.reason };
-            let problem = Problem { reason, ..problem.within(&format!("Issuer {} has no account", issuer.key)) };
+            // An outage says nothing about the account.
+            let what = if matches!(reason, Reason::CAUnavailable | Reason::RateLimited) {
+                "cannot use its CA now"
+            } else {
+                "has no account"
+            };
+            let problem = Problem { reason, ..problem.within(&format!("Issuer {} {what}", issuer.key)) };
             Some(Wait::Blocked { problem, next_try })
         }
         _ => None,

@@ -8,6 +8,7 @@ mod delivery;
 mod events;
 mod evidence;
 mod issuer;
+mod router;
 mod sweep;
 
 pub use self::certificate::{Adoption, Snapshot};
@@ -15,7 +16,7 @@ use super::key::ReconcileKey;
 use super::runtime::Context;
 use crate::engine::cache;
 use crate::engine::runtime::Operation;
-use crate::model::ClusterEffect;
+use crate::model::{ClusterEffect, Time};
 
 /// What a key remembers between its reconciles. All of it is safe to lose.
 #[derive(Default)]
@@ -25,6 +26,8 @@ pub struct State {
     issuer: Option<Box<issuer::State>>,
     backend: Option<Box<backend::State>>,
     sweep: Option<Box<cleanup::Cleanup>>,
+    /// When to probe it next.
+    router: Option<Box<Time>>,
 }
 
 impl State {
@@ -34,6 +37,7 @@ impl State {
             && self.issuer.is_none()
             && self.backend.is_none()
             && self.sweep.is_none()
+            && self.router.is_none()
     }
 }
 
@@ -46,6 +50,7 @@ pub fn run(ctx: &mut Context<'_>, state: &mut State) {
         ReconcileKey::Target(key) => with_boxed(&mut state.target, |own| delivery::reconcile(ctx, key, own)),
         ReconcileKey::Issuer(key) => with_boxed(&mut state.issuer, |own| issuer::reconcile(ctx, key, own)),
         ReconcileKey::Backend(key) => with_boxed(&mut state.backend, |own| backend::reconcile(ctx, key, own)),
+        ReconcileKey::Router(name) => with_boxed(&mut state.router, |next| router::reconcile(ctx, name, next)),
         ReconcileKey::Sweep(key) => with_boxed(&mut state.sweep, |own| sweep::reconcile(ctx, key, own)),
     }
 }

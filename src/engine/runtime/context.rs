@@ -6,10 +6,12 @@ use std::sync::Arc;
 use super::{Operation, Operations, Queue};
 use crate::engine::cache::Cache;
 use crate::engine::key::ReconcileKey;
-use crate::engine::shared::Shared;
+use crate::engine::policy::schedule::Pause;
+use crate::engine::shared::{Coverage, Shared};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    Account, CaRequest, CertificateKey, ClusterEffect, DnsEffect, Duration, Effect, Issuer, ObjectKey, Problem, Time,
+    Account, CaRequest, CertificateKey, ClusterEffect, DnsEffect, Duration, Effect, Issuer, ObjectKey, Problem, Target,
+    Time, seconds,
 };
 
 pub struct Context<'a> {
@@ -112,6 +114,28 @@ impl Context<'_> {
             Some((problem, until)) => self.block_until(until, || problem),
             None => Continue(()),
         }
+    }
+
+    /// Whether the routers' default certificate will do for the target. This key is reconciled again when that may change.
+    pub fn coverage(&mut self, target: &Target) -> Coverage {
+        if !self.cache.config.use_default_certificate {
+            return Coverage::None;
+        }
+        self.queue.extend(self.shared.default_certificates.follow(target).into_iter().map(ReconcileKey::Router));
+        let coverage = self.shared.default_certificates.coverage(self.cache, &self.shared.progress, target, self.now);
+        match &coverage {
+            Coverage::Covered { until, .. } => self.requeue_at(*until),
+            Coverage::Unknown => self.requeue_after(seconds(10)),
+            Coverage::None => {}
+        }
+        coverage
+    }
+
+    /// Breaks for as long as the pause lasts.
+    pub fn block_while(&mut self, pause: Option<Pause>) -> Flow {
+        let Some(pause) = pause else { return Continue(()) };
+        self.requeue_at(pause.end.time().unwrap_or_default());
+        Break(pause.notice().into())
     }
 
     /// The issuer's account, as read from its Secret within `max_age`. If there is none, the issuer is asked to open it.

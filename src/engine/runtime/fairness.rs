@@ -23,7 +23,7 @@ impl FairnessQuota {
                 ReconcileKey::Certificate(key) => index.count_related(key) + cache.issuers_for(&key.namespace).len(),
                 ReconcileKey::Target(key) => index.wanted_by(key).iter().map(|key| index.count_related(key)).sum(),
                 ReconcileKey::Issuer(_) => index.rate_limited.len(),
-                ReconcileKey::Backend(_) | ReconcileKey::Sweep(_) => 1,
+                ReconcileKey::Backend(_) | ReconcileKey::Sweep(_) | ReconcileKey::Router(_) => 1,
             };
         }
         allowed

@@ -30,6 +30,7 @@ pub enum Operation {
     VerifyChain,
     ProbeServed,
     FindSibling,
+    FindHosts,
     /// Of the pair in this object, to a Secret beside it.
     BackUp(String),
     BackUpBesideRecord(String),

@@ -33,7 +33,7 @@ impl Load {
         match effect {
             Effect::Cluster(_) | Effect::VerifyChain(_) => Some(Self::ApiRequests),
             Effect::ProbeServed(_) => Some(Self::ServedChecks),
-            Effect::Ca { .. } | Effect::Dns(_) | Effect::Probe(_) => None,
+            Effect::Ca { .. } | Effect::Dns(_) | Effect::Probe(_) | Effect::ProbeDefault(_) => None,
         }
     }
 }

@@ -21,7 +21,7 @@ pub struct OtherInstallations {
 impl OtherInstallations {
     pub fn is_ours(&self, cache: &Cache, target: &Target) -> bool {
         let unclaimed = target.status.install.as_ref().is_none_or(|install| *install == cache.config.install);
-        target.managed && (unclaimed || self.has_taken_over(&target.key))
+        cache.manages(target) && (unclaimed || self.has_taken_over(&target.key))
     }
 
     /// Those of these targets that this installation serves.

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod backends;
+mod default_certificates;
 mod exposers;
 mod in_flight;
 mod installations;
@@ -17,6 +18,7 @@ mod served_checks;
 mod status_pacer;
 mod window_checks;
 
+pub use self::default_certificates::Coverage;
 pub use self::in_flight::Load;
 pub use self::order_limit::Urgency;
 pub use self::progress::{NameProgress, NameReports, Progress};
@@ -41,6 +43,7 @@ pub struct Shared {
     pub predecessor: predecessor::Predecessor,
     pub window_checks: window_checks::WindowChecks,
     pub repeated_writes: repeated_writes::RepeatedWrites,
+    pub default_certificates: default_certificates::DefaultCertificates,
     pub in_flight: in_flight::InFlight,
     pub record_creation: record_creation::RecordCreation,
     pub metrics: Vec<Metric>,

@@ -35,6 +35,10 @@ impl NameLocks {
         };
     }
 
+    pub fn has_unrecorded_order_for(&self, key: &CertificateKey) -> bool {
+        self.unrecorded.contains_key(key)
+    }
+
     pub fn has_unrecorded_order(&self, account: &str) -> bool {
         self.unrecorded.values().any(|other| other == account)
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::engine::cache::Cache;
 use crate::engine::policy::backoff::room_from;
 use crate::engine::policy::gates::StoredLimit;
-use crate::model::{CertificateKey, Duration, Time, hours, minutes};
+use crate::model::{CertificateKey, Current, Duration, Time, days, hours, minutes};
 
 /// The stored rate limits on this account that have not run out.
 pub fn in_force<'a>(cache: &'a Cache, account: &'a str, now: Time) -> impl Iterator<Item = StoredLimit<'a>> {
@@ -83,4 +83,29 @@ impl NamespaceOrders {
     pub fn next_order(&self, namespace: &Arc<str>) -> Time {
         room_from(self.0.get(namespace).map_or(&[], Vec::as_slice), Self::MOST, Self::WINDOW)
     }
+}
+
+/// When the namespace's quota of new certificates has room for this one, and that quota. Orders under way count too.
+pub fn next_new_certificate(
+    cache: &Cache,
+    locks: &super::name_locks::NameLocks,
+    key: &CertificateKey,
+    now: Time,
+) -> Option<(Time, usize)> {
+    let most = cache.config.max_new_certificates?;
+    let others = cache.index.certificates(Some(&key.namespace)).filter(|other| *other != key);
+    let times = others.filter_map(|other| {
+        let record = cache.record(other);
+        if record.and_then(|record| record.choice.as_ref()).is_some_and(|choice| choice.rank.tenant_owned) {
+            return None;
+        }
+        let under_way = record
+            .and_then(|record| Some(record.order.as_ref()?.started))
+            .or(locks.has_unrecorded_order_for(other).then_some(now));
+        let is_renewal = record.is_some_and(|record| record.current.as_ref().is_some_and(Current::is_ours));
+        under_way.filter(|_| !is_renewal).or(record.and_then(|record| record.first_issued))
+    });
+    let mut times: Vec<Time> = times.collect();
+    times.sort();
+    Some((room_from(&times, most, days(7)), most))
 }

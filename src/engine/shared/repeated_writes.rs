@@ -61,12 +61,12 @@ impl<'a> Write<'a> {
             WriteRecord { key, record, .. } => (key, Kind::Content, hash(serde_json::to_vec(record).ok())),
             CreateExposer { plan, .. } => (&plan.key, Kind::Content, hash(plan.revision())),
             EnsureBackend { key, form, .. } => (key, Kind::Content, hash(format!("{form:?}"))),
-            WriteSecret { key, from, owner, .. } => {
+            WriteSecret { key, from, owner, options, .. } => {
                 return Some(Self {
                     object: key,
                     uid: "",
                     kind: Kind::Certificate,
-                    content: hash((&from.fingerprint, owner)),
+                    content: hash((&from.fingerprint, owner, options)),
                     own_version: None,
                 });
             }
@@ -74,6 +74,8 @@ impl<'a> Write<'a> {
                 TlsChange::Keep => (key, Kind::Status, hash(status)),
                 TlsChange::Inline(from) | TlsChange::First(from) => (key, Kind::Certificate, hash(&from.fingerprint)),
                 TlsChange::External(name) => (key, Kind::Certificate, hash(name)),
+                TlsChange::Switch(secrets) => (key, Kind::Certificate, hash(secrets)),
+                TlsChange::Edge => (key, Kind::Certificate, 1),
                 TlsChange::Undo => (key, Kind::Certificate, 0),
             },
             WriteIssuerStatus { key, condition, .. } => {
@@ -82,7 +84,9 @@ impl<'a> Write<'a> {
             EmptyBackup { key, .. } => (key, Kind::Content, 0),
             Delete { key, .. } => (key, Kind::Deletion, 0),
             BackUp { .. } | GrantRouter { .. } | WriteEvent(_) => return None,
-            ReadNamespace(_) | ReadInstall(_) | ReadSecret(_) | Reread(_) | FindSibling { .. } => return None,
+            ReadNamespace(_) | ReadInstall(_) | ReadSecret(_) | Reread(_) | FindSibling { .. } | FindHosts { .. } => {
+                return None;
+            }
         };
         let known = effect.preconditions();
         let own_version = known.filter(|_| object.role == Role::Record).map(|known| known.version);

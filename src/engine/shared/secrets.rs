@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use crate::engine::cache::Cache;
 use crate::engine::policy::secrets::{Surroundings, lost_name};
-use crate::model::{Certificate, Change, Names, Object, ObjectKey, SecretLookup, SecretManager, Time, TlsSecret, Want};
+use crate::model::{
+    Certificate, Change, Delivery, Names, Object, ObjectKey, SecretLookup, SecretManager, Time, TlsSecret, Want,
+};
 
 #[derive(Default)]
 pub struct TargetSecrets {
@@ -69,7 +71,14 @@ impl TargetSecrets {
                 && cache.budgets.hides_targets_in(&key.namespace)
                 && secret.certificate.as_ref().is_some_and(|held| now < held.not_after && !names.cover(&held.names)),
             undone: self.overwritten.get(key).is_some_and(is_back),
-            replace: users.any(|user| user.settings.replace),
+            // `replace` never crosses namespaces.
+            replace: users.any(|user| {
+                user.settings.replace
+                    && user
+                        .wants
+                        .iter()
+                        .any(|want| want.secret.as_ref() == Some(key) && want.delivery != Delivery::GrantedSecret)
+            }),
         }
     }
 

@@ -1,17 +1,19 @@
 //! What the controller would do first, for `route-acme plan`.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
 use crate::engine::cache::Cache;
 use crate::engine::policy::renewal::Need;
 use crate::engine::policy::request::Request;
+use crate::engine::policy::schedule::Pause;
 use crate::engine::policy::{gates, solver};
 use crate::engine::reconcile::{Adoption, Snapshot};
 use crate::engine::shared::{Shared, rate_limits};
 use crate::model::{
-    ChainVerification, ExposerManager, Labels, Names, Object, ObjectKey, Problem, Role, Target, Time, VerifyChain,
-    wording,
+    CertificateKey, ChainVerification, Delivery, ExposerManager, HostRouting, Labels, Names, Object, ObjectKey,
+    Problem, Reason, Role, Target, Time, VerifyChain, Want, wording,
 };
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 /// What the controller would do for some objects.
 #[derive(Debug)]
@@ -43,6 +45,7 @@ pub struct Lookups {
     pub chains: BTreeMap<VerifyChain, ChainVerification>,
     /// By namespace.
     pub labels: BTreeMap<Arc<str>, Labels>,
+    pub hosts: BTreeMap<CertificateKey, Arc<[HostRouting]>>,
     /// Each issuer's [`Account::id`](crate::model::Account::id).
     pub accounts: BTreeMap<ObjectKey, String>,
 }
@@ -61,8 +64,22 @@ pub fn wanted_chains(cache: &Cache, now: Time) -> Vec<VerifyChain> {
         .collect()
 }
 
+pub fn wanted_hosts(cache: &Cache, now: Time) -> Vec<(CertificateKey, Vec<String>)> {
+    let shared = as_after_a_start(cache, now);
+    let all = cache
+        .index
+        .certificates(None)
+        .map(|key| (key.clone(), Snapshot::take(cache, &shared, key, now).names_to_look_up()));
+    all.filter(|(_, hosts)| !hosts.is_empty()).collect()
+}
+
 pub fn wanted_namespaces(cache: &Cache) -> BTreeSet<Arc<str>> {
-    let mut namespaces: BTreeSet<_> = cache.managed_targets().map(|target| target.key.namespace.clone()).collect();
+    let mut namespaces: BTreeSet<_> = cache
+        .index
+        .certificates(None)
+        .filter(|key| !cache.index.targets_of(key).is_empty())
+        .map(|key| key.namespace.clone())
+        .collect();
     namespaces.retain(|namespace| cache.issuers_for(namespace).iter().any(|issuer| solver::needs_labels(issuer)));
     namespaces
 }
@@ -107,6 +124,7 @@ pub fn plan(cache: &Cache, lookups: &Lookups, now: Time) -> Vec<PlannedAction> {
 
 fn for_certificate(mut snapshot: Snapshot<'_>, shared: &Shared, lookups: &Lookups, now: Time) -> Vec<PlannedAction> {
     let mut steps = Vec::new();
+    snapshot.found_hosts = lookups.hosts.get(snapshot.key).cloned();
     let adoption = snapshot.adopt(|chain| lookups.chains.get(chain).cloned());
     if let Adoption::Adopted(found) = &adoption {
         steps.push((Intent::Adopt, format!("its certificate is valid until {}", found.certificate.not_after)));
@@ -120,12 +138,46 @@ fn for_certificate(mut snapshot: Snapshot<'_>, shared: &Shared, lookups: &Lookup
             ));
         }
         (None, _) if !steps.is_empty() => {}
-        (None, _) => steps.push((Intent::Keep, "nothing is due".to_owned())),
+        (None, Err(problem)) => {
+            steps.push((Intent::Keep, format!("nothing is due, but it could not be renewed: {problem}")))
+        }
+        (None, Ok(request)) => {
+            let earlier = snapshot.record.choice.as_ref().filter(|choice| choice.issuer != request.issuer.key);
+            let moves = earlier.map(|choice| format!("; it leaves issuer {}", choice.issuer)).unwrap_or_default();
+            steps.push((Intent::Keep, format!("nothing is due{moves}")));
+        }
+        (Some(_), _)
+            if snapshot.targets.iter().all(|target| target.status.reason == Some(Reason::CoveredByDefault)) =>
+        {
+            steps.push((Intent::Keep, "the routers' default certificate covers it".to_owned()));
+        }
         (Some(_), _) if snapshot.orderable.is_empty() => {
             steps.push((Intent::Wait, obstacle(snapshot.targets[0], snapshot.conflict.as_ref()).to_string()));
         }
         (Some(_), Err(problem)) => steps.push((Intent::Wait, problem.to_string())),
         (Some(need), Ok(request)) => steps.push(order_or_wait(&snapshot, shared, lookups, need, request, now)),
+    }
+    let wants = || {
+        snapshot.targets.iter().flat_map(|target| {
+            snapshot.cache.wants_of(target).filter(|(_, key)| *key == snapshot.key).map(move |(want, _)| (target, want))
+        })
+    };
+    // The status is all that tells of a switch that a policy refuses, since `plan` tries no write.
+    let is_switch_refused = |(target, want): (&&Arc<Target>, &Want)| {
+        want.delivery == Delivery::Cluster { linked: false } && target.status.reason == Some(Reason::Conflict)
+    };
+    if let Some(step @ (Intent::Keep, _)) = steps.last_mut().filter(|_| wants().any(is_switch_refused)) {
+        *step = (Intent::Wait, "The switch to its certificate is refused; `route-acme explain` says why.".to_owned());
+    }
+    let switches = wants().filter_map(|(target, want)| target.switch_to(want.secret.as_ref()?));
+    let mut notes: Vec<_> = switches.map(|switch| switch.consequences.to_owned()).collect();
+    if wants().any(|(_, want)| want.delivery.is_for_cluster())
+        && request.as_ref().is_ok_and(|it| it.profile.as_deref() == Some("shortlived"))
+    {
+        notes.push(wording::short_lived_for_cluster().to_string());
+    }
+    if let Some((_, why)) = steps.last_mut().filter(|(intent, _)| *intent != Intent::Wait) {
+        notes.iter().for_each(|note| *why = format!("{why}. {note}"));
     }
     let objects: Vec<_> = snapshot.targets.iter().map(|target| target.key.clone()).collect();
     let issuer = request.ok().map(|request| request.issuer.key.clone());
@@ -148,15 +200,20 @@ fn order_or_wait(
     now: Time,
 ) -> (Intent, String) {
     let (cache, key) = (snapshot.cache, snapshot.key);
-    let (_, unsolved) = solver::choose_all(&request.issuer, key, lookups.labels.get(&key.namespace));
-    if let Some((_, problem)) = unsolved.first() {
+    let (solvers, unsolved) =
+        solver::choose_all(&request.issuer, key, lookups.labels.get(&key.namespace), |name| snapshot.reach(name));
+    let obstacles = solver::http01_names(&solvers).filter_map(|name| snapshot.exposer_place(name)?.routing.obstacle);
+    let paused = snapshot.pause(Some(&request.issuer.key)).map(Pause::notice);
+    if let Some(problem) =
+        paused.into_iter().chain(unsolved.into_iter().map(|(_, problem)| problem)).chain(obstacles).next()
+    {
         return (Intent::Wait, problem.to_string());
     }
     let held_back = if snapshot.record.order.as_ref().is_some_and(|order| request.digest().matches(&order.request)) {
         rate_limits::on_recorded_order(cache, key, now).map(|limit| (limit.problem_for(key), limit.backoff.until))
     } else {
         let account = lookups.accounts.get(&request.issuer.key).map_or("", String::as_str);
-        let candidate = snapshot.candidate(need, request, account, shared.namespace_orders.next_order(&key.namespace));
+        let candidate = snapshot.candidate(need, request, account, shared);
         gates::first_closed(&candidate, rate_limits::in_force(cache, account, now), now)
             .map(|closed| (closed.problem, closed.until))
     };

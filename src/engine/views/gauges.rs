@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use crate::engine::cache::Cache;
+use crate::engine::policy::limits::Usage;
 use crate::engine::policy::readiness::Findings;
-use crate::engine::policy::{readiness, renewal};
-use crate::engine::shared::{Shared, rate_limits};
-use crate::model::{ExposerManager, Issuer, Names, ObjectKey, Time};
+use crate::engine::policy::{limits, readiness};
+use crate::engine::shared::{Coverage, Shared, rate_limits};
+use crate::model::{ExposerManager, Issuer, Names, ObjectKey, Role, Time};
 
 #[derive(Debug, Default)]
 pub struct Gauges {
     pub hosts: Vec<HostGauge>,
     pub issuers: Vec<IssuerGauge>,
+    pub limits: Vec<Usage>,
     pub exposers: usize,
     pub queue_depth: usize,
     pub leader: bool,
@@ -39,6 +41,7 @@ pub fn read(cache: &Cache, shared: &Shared, now: Time) -> Gauges {
     Gauges {
         hosts: hosts(cache, shared, now),
         issuers: cache.issuers().map(|issuer| issuer_gauge(cache, shared, issuer, now)).collect(),
+        limits: limits::usage(cache.store.range(Role::Record, None).filter_map(|(_, object)| object.as_record()), now),
         exposers: cache.exposers(None).filter(|(_, exposer)| exposer.manager == ExposerManager::ThisInstall).count(),
         queue_depth: shared.order_limit.queued(),
         leader: true,
@@ -53,12 +56,16 @@ fn hosts(cache: &Cache, shared: &Shared, now: Time) -> Vec<HostGauge> {
         let (sites, confirmed) = (target.sites(), shared.served.confirmed(&target.key));
         for (want, key) in cache.wants_of(target) {
             let held = readiness::held(target, want, shared.secrets.certificate_for(cache, want));
-            let held = held.filter(|held| held.names.cover(&want.names));
+            let by_default = || match shared.default_certificates.coverage(cache, &shared.progress, target, now) {
+                Coverage::Covered { by, .. } if target.tls.present => Some(by),
+                _ => None,
+            };
+            let held = held.or_else(by_default).filter(|held| held.names.cover(&want.names));
             let revoked = held.as_ref().is_some_and(|held| cache.is_revoked(&key.namespace, held));
             let current = cache.record(key).and_then(|record| record.current.as_ref());
             // The oldest target's settings apply to a certificate that several share.
             let oldest = shared.installations.ours(cache, cache.index.targets_of(key)).next();
-            let renew_before = oldest.and_then(|oldest| oldest.settings.renew_before);
+
             hosts.extend(want.names.iter().map(|name| {
                 let own = Names::new([name.clone()]);
                 let not_served = not_served.as_ref().is_some_and(|not_served| not_served.affects(&own));
@@ -72,7 +79,7 @@ fn hosts(cache: &Cache, shared: &Shared, now: Time) -> Vec<HostGauge> {
                     ready,
                     served: (not_served || (is_confirmed && held.is_some())).then_some(!not_served),
                     expiry: held.as_ref().map(|held| held.not_after),
-                    renewal: current.map(|current| renewal::renew_at(key, current, renew_before)),
+                    renewal: current.map(|current| cache.renewal_time(key, current, oldest.map(|oldest| &**oldest))),
                 }
             }));
         }

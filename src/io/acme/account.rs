@@ -9,10 +9,9 @@ use super::signer::{AccountKey, base64url};
 use super::transport::Transport;
 use super::view::header;
 use crate::api::secret::KEY;
-use crate::api::{FIELD_MANAGER, Manifest, Resource, items, precondition_fields, secret_value};
+use crate::api::{FIELD_MANAGER, Manifest, Resource, precondition_fields, secret_value};
 use crate::io::cluster::{ApiResult, Cluster};
 use crate::io::keys;
-use crate::model::text::printable;
 use crate::model::{Account, Failure, Issuer, IssuerSpec, KeyAlgorithm, Problem, Reason, short_digest};
 
 /// These are annotations, so that the Secret's data stays as openshift-acme expects it.
@@ -112,9 +111,9 @@ impl Opener<'_> {
                 tracing::debug!(%error, "cannot note the account in its Secret");
             }
         }
-        let identities = items(&self.transport.directory["meta"]["caaIdentities"]).iter().filter_map(Value::as_str);
-        let caa_identities = identities.take(20).map(|name| printable(name, 253)).collect();
-        Ok((key, Account { id, url, thumbprint, clock_skew: self.transport.clock_skew, is_new, caa_identities }))
+        let (clock_skew, caa_identities) =
+            (self.transport.clock_skew.unwrap_or_default(), self.transport.caa_identities());
+        Ok((key, Account { id, url, thumbprint, clock_skew, is_new, caa_identities }))
     }
 
     async fn secret(&self) -> Result<Manifest, Failure> {

@@ -2,6 +2,7 @@
 
 mod account;
 mod chain;
+mod directory;
 mod pace;
 mod revocation;
 mod session;
@@ -18,7 +19,9 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use self::account::Opener;
+
 pub use self::account::stored_id as stored_account_id;
+pub use self::directory::read_directory;
 use self::pace::Paces;
 use self::session::{Session, Signed};
 use self::transport::Transport;
@@ -118,11 +121,13 @@ impl Acme {
             CaRequest::Download { url, record, preconditions } => {
                 call().await?.download(url, &record, &preconditions).await
             }
-            CaRequest::Revoke { serial, record, preconditions, by_account } => {
+            CaRequest::Revoke { serial, record, preconditions, by_account, reason } => {
                 let pair = self.records.pair_to_revoke(&record, &preconditions, &serial).await?;
                 let session = if by_account { Some(self.session(issuer, spec).await?) } else { None };
                 let account = session.as_ref().map(|session| &*session.signed);
-                revocation::revoke(&*self.transport(issuer, spec).await?, account, &pair).await.map(|()| Reply::Done)
+                revocation::revoke(&*self.transport(issuer, spec).await?, account, &pair, reason)
+                    .await
+                    .map(|()| Reply::Done)
             }
         }
     }

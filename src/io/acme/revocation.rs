@@ -6,10 +6,33 @@ use super::session::Signed;
 use super::signer::{AccountKey, base64url};
 use super::transport::Transport;
 use crate::api::pem::{self, KeyPairPem};
-use crate::model::{AcmeError, Failure, Problem, Reason};
+use crate::model::{AcmeError, Failure, Problem, Reason, RevocationReason};
+
+/// A CA may take only some reasons, and the revocation matters more than its reason.
+pub async fn revoke(
+    transport: &Transport,
+    account: Option<&Signed>,
+    pair: &KeyPairPem,
+    reason: RevocationReason,
+) -> Result<(), Failure> {
+    match ask(transport, account, pair, reason).await {
+        Err(failure)
+            if reason != RevocationReason::Unspecified && failure.is_ca_error(&AcmeError::BadRevocationReason) =>
+        {
+            tracing::warn!(%reason, "the CA does not take this reason for a revocation, so it is asked with none");
+            ask(transport, account, pair, RevocationReason::Unspecified).await
+        }
+        result => result,
+    }
+}
 
 /// The account asks if there is one. If there is none, or the CA refuses it, the certificate's own key does.
-pub async fn revoke(transport: &Transport, account: Option<&Signed>, pair: &KeyPairPem) -> Result<(), Failure> {
+async fn ask(
+    transport: &Transport,
+    account: Option<&Signed>,
+    pair: &KeyPairPem,
+    reason: RevocationReason,
+) -> Result<(), Failure> {
     let unusable = || {
         Problem::new(
             Reason::CertificateRejected,
@@ -18,8 +41,9 @@ pub async fn revoke(transport: &Transport, account: Option<&Signed>, pair: &KeyP
         )
     };
     let chain = pem::certificates(&pair.chain).ok_or_else(unusable)?;
-    // Dogtag fails without a reason. 0 is "unspecified".
-    let (url, payload) = (transport.endpoint("revokeCert"), json!({"certificate": base64url(&chain[0]), "reason": 0}));
+    // Dogtag fails without a reason, so one is always sent.
+    let (url, payload) =
+        (transport.endpoint("revokeCert"), json!({"certificate": base64url(&chain[0]), "reason": reason as u8}));
     if let Some(account) = account {
         match account.post(url, Some(&payload)).await {
             Err(Failure::Ca { error, .. })

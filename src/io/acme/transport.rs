@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::pace::Pace;
 use super::signer::AccountKey;
 use super::view::{ca_error, date, header, retry_after};
-use crate::api::text;
+use crate::api::{items, text};
 use crate::io::metrics::Metrics;
 use crate::io::net::{ChosenBy, Http, Net, NetError};
 use crate::io::now;
@@ -45,7 +45,7 @@ pub struct Transport {
     pace: Arc<Pace>,
     pub directory_url: String,
     pub directory: Value,
-    pub clock_skew: Duration,
+    pub clock_skew: Option<Duration>,
     pub opened: Instant,
 }
 
@@ -69,7 +69,7 @@ impl Transport {
             pace,
             directory_url: spec.directory_url.clone(),
             directory: Value::Null,
-            clock_skew: Duration::ZERO,
+            clock_skew: None,
             opened: Instant::now(),
         };
         let not_acme = |host: &str| {
@@ -93,10 +93,13 @@ impl Transport {
         if !["newNonce", "newAccount", "newOrder"].iter().all(|name| transport.directory[name].is_string()) {
             return Err(not_acme(&transport.host));
         }
-        if let Some(theirs) = date(answer.headers()) {
-            transport.clock_skew = theirs.since(now()).max(now().since(theirs));
-        }
+        transport.clock_skew = date(answer.headers()).map(|theirs| theirs.since(now()).max(now().since(theirs)));
         Ok(transport)
+    }
+
+    pub fn caa_identities(&self) -> Vec<String> {
+        let identities = items(&self.directory["meta"]["caaIdentities"]).iter().filter_map(Value::as_str);
+        identities.take(20).map(|name| printable(name, 253)).collect()
     }
 
     pub fn endpoint(&self, name: &str) -> &str {

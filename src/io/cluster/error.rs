@@ -76,7 +76,13 @@ impl ApiError {
             (_, Some(Denial::CustomHost)) => wording::forbidden("create", "routes/custom-host", namespace).into(),
             (400..=499, denial) if self.is_gone() || !matches!(self.code, 401 | 404 | 408 | 409 | 429) => {
                 let reason = if denial == Some(Denial::RbacEscalation) { Reason::Forbidden } else { reason };
-                Problem::new(reason, sentence_case(&self), "Mend what it names").into()
+                let fix = match reason {
+                    Reason::ExposerRejected => {
+                        "Fix what it names. If a policy wants a label, add it with acme.openshift.io/exposer-labels"
+                    }
+                    _ => "Fix what it names",
+                };
+                Problem::new(reason, sentence_case(&self), fix).into()
             }
             _ => {
                 let problem = Problem::new(Reason::ClusterError, sentence_case(&self), "It is tried again");
@@ -101,7 +107,8 @@ impl fmt::Display for ApiError {
         }
         let failed = if (400..500).contains(&self.code) { "refused" } else { "failed" };
         let message = Problem::new(Reason::ClusterError, printable(&self.message, 600), "").cause;
-        write!(out, "the API server {failed} to {} {}: {message}", self.verb, self.resource)
+        let place = if self.namespace.is_empty() { String::new() } else { format!(" in namespace {}", self.namespace) };
+        write!(out, "the API server {failed} to {} {}{place}: {message}", self.verb, self.resource)
     }
 }
 

@@ -46,6 +46,9 @@ impl Writer {
     }
 
     pub(super) async fn find_sibling(&self, target: &ObjectKey, host: &str, fingerprint: &str) -> Outcome {
+        if target.namespace.is_empty() {
+            return Ok(Reply::Sibling(None));
+        }
         // Only a Route holds a certificate itself. OpenShift also makes one for each Ingress.
         let (role, adapter) = (Role::ROUTE, targets::adapter(TargetKind::Route));
         let holds_it = |manifest: Manifest| {

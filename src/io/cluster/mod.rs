@@ -4,8 +4,10 @@ mod backend;
 mod error;
 mod exposers;
 mod held;
+mod hosts;
 mod pages;
 mod records;
+mod related;
 mod restores;
 mod targets;
 pub mod watch;
@@ -27,6 +29,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use self::error::ALTERED;
+
 pub use self::error::ApiError;
 pub use self::held::pair_in;
 use self::pages::{Manner, Pages};
@@ -283,6 +286,11 @@ impl Collection<'_> {
         self.send("patch", self.requests().patch(name, &parameters, &Patch::Merge(patch))).await
     }
 
+    /// Asks a question, such as an access review, that is sent as an object and stored nowhere.
+    pub async fn review(&self, object: &Value) -> ApiResult {
+        self.send("create", self.requests().create(&Self::post_parameters(), object.to_string().into())).await
+    }
+
     pub async fn patch_status(&self, name: &str, patch: &Value) -> ApiResult {
         let parameters = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
         self.write("patch", patch, self.requests().patch_subresource("status", name, &parameters, &Patch::Merge(patch)))
@@ -294,7 +302,7 @@ impl Collection<'_> {
         self.delete_version(name, &preconditions.uid, Some(preconditions.version)).await
     }
 
-    async fn delete_version(&self, name: &str, uid: &str, version: Option<u64>) -> ApiResult<()> {
+    pub async fn delete_version(&self, name: &str, uid: &str, version: Option<u64>) -> ApiResult<()> {
         let parameters = DeleteParams {
             preconditions: Some(kube::api::Preconditions {
                 uid: Some(uid.to_owned()),

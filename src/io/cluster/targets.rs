@@ -1,5 +1,7 @@
 //! The checked write to a user's target.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::{ApiResult, Writer, pair_in};
@@ -8,7 +10,8 @@ use crate::api::targets::{self, TargetAdapter, TlsSource};
 use crate::api::{FIELD_MANAGER, Manifest, status};
 use crate::io::now;
 use crate::model::{
-    Duration, Failure, Object, ObjectKey, Outcome, Preconditions, Reason, Role, Status, TlsChange, minutes, wording,
+    Delivery, Duration, Failure, Object, ObjectKey, Outcome, Preconditions, Problem, Reason, Role, Status, TlsChange,
+    minutes, wording,
 };
 
 /// Several times the size of any real chain with its key.
@@ -34,12 +37,20 @@ impl Writer {
         change: TlsChange,
         status: Option<&Status>,
     ) -> Outcome {
+        let adapter = key.role.target_kind().map(targets::adapter);
+        if let Some(status_patch) = adapter.and_then(|adapter| adapter.own_status()) {
+            let patch = status_patch(&self.unchanged(key, preconditions).await?, status, now());
+            return self.wrote(key, self.at(key).patch_status(&key.name, &patch).await, Reason::ClusterError).await;
+        }
+        if let Some((adapter, TlsChange::Switch(secrets))) = adapter.zip(Some(&change)) {
+            return self.switch(adapter, key, preconditions, secrets, status).await;
+        }
         let inline = match &change {
             TlsChange::Inline(from) | TlsChange::First(from) => Some(from.fingerprint.clone()),
             _ => None,
         };
-        let mut patch = match key.role.target_kind().filter(|_| change != TlsChange::Keep) {
-            Some(kind) => self.tls_patch(targets::adapter(kind), key, preconditions, change).await?,
+        let mut patch = match adapter.filter(|_| change != TlsChange::Keep) {
+            Some(adapter) => self.tls_patch(adapter, key, preconditions, change).await?,
             None => json!({}),
         };
         status::add_to_patch(&mut patch, preconditions, status);
@@ -48,6 +59,50 @@ impl Writer {
             None => self.at(key).patch(&key.name, &patch).await,
         };
         self.wrote(key, written, Reason::ClusterError).await
+    }
+
+    /// The object, which must be as it was when the write was planned.
+    async fn unchanged(&self, key: &ObjectKey, preconditions: &Preconditions) -> Result<Manifest, Failure> {
+        match self.at(key).find(&key.name).await? {
+            Some(manifest) if manifest.preconditions() == *preconditions => Ok(manifest),
+            found => Err(self.stale_from(key, found.as_ref())),
+        }
+    }
+
+    /// A dry run comes first, so that a policy which refuses or changes the switch leaves the object as it is.
+    async fn switch(
+        &self,
+        adapter: &dyn TargetAdapter,
+        key: &ObjectKey,
+        preconditions: &Preconditions,
+        secrets: &[Arc<str>],
+        status: Option<&Status>,
+    ) -> Outcome {
+        let mut patch = adapter.switch_patch(&self.reader, &self.unchanged(key, preconditions).await?, secrets);
+        status::add_to_patch(&mut patch, preconditions, status);
+        let is_linked = |result: &Manifest, name: &Arc<str>| {
+            let wants = adapter.read(&self.reader, result).map(|target| target.wants).unwrap_or_default();
+            wants.iter().any(|want| {
+                want.delivery == Delivery::Cluster { linked: true }
+                    && want.secret.as_ref().is_some_and(|it| it.name == *name)
+            })
+        };
+        match self.at(key).patch_as(FIELD_MANAGER, &key.name, &patch, true).await {
+            Ok(result) if !secrets.iter().all(|name| is_linked(&result, name)) => {
+                Err(wording::write_was_changed("the Secret's name", &format!("this {}", key.role)).into())
+            }
+            Err(error) if error.denial().is_none() && matches!(error.code, 400 | 403 | 422) => {
+                let cause = format!("The cluster is not switched to the certificate, since {error}");
+                Err(Problem::new(
+                    Reason::Conflict,
+                    cause,
+                    "If a managed service owns this object, use its own tool and remove the annotation",
+                )
+                .into())
+            }
+            Err(error) => self.wrote(key, Err(error), Reason::ClusterError).await,
+            Ok(_) => self.wrote(key, self.at(key).patch(&key.name, &patch).await, Reason::ClusterError).await,
+        }
     }
 
     /// A webhook may strip the certificate and leave the status that says `Ready`. So the patch is tried as a dry run
@@ -80,10 +135,7 @@ impl Writer {
     ) -> Result<Value, Failure> {
         let had = match change {
             TlsChange::First(_) => Value::Null,
-            _ => match self.at(key).find(&key.name).await? {
-                Some(manifest) if manifest.preconditions() == *preconditions => adapter.tls(&manifest),
-                found => return Err(self.stale_from(key, found.as_ref())),
-            },
+            _ => adapter.tls(&self.unchanged(key, preconditions).await?),
         };
         let patch = match change {
             TlsChange::Inline(from) | TlsChange::First(from) => {
@@ -94,8 +146,9 @@ impl Writer {
                 self.try_external(key, &patch).await?;
                 patch
             }
+            TlsChange::Edge => adapter.tls_patch(&had, TlsSource::Earlier(&json!({}))),
             // After a restart nothing is known of it. With no certificate the router's own is served.
-            TlsChange::Undo | TlsChange::Keep => {
+            TlsChange::Undo | TlsChange::Keep | TlsChange::Switch(_) => {
                 let earlier = self.earlier_tls.find(&preconditions.uid).unwrap_or_else(|| json!({}));
                 return Ok(adapter.tls_patch(&had, TlsSource::Earlier(&earlier)));
             }

@@ -14,10 +14,12 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, sleep};
 
 use super::pages::{Manner, Pages};
+use super::related::Dependencies;
 use super::{ApiResult, Cluster, Collection, DEADLINE, Restores};
 use crate::api::pem::KeyCheck;
+use crate::api::related::Related;
 use crate::api::{
-    INSTALL_LABEL, Manifest, RECORD_LABEL, Reader, TEMPORARY_LABEL, TLS_LABEL, issuer, lock, resource_of,
+    INSTALL_LABEL, Manifest, RECORD_LABEL, Reader, TEMPORARY_LABEL, TLS_LABEL, issuer, lock, related, resource_of,
 };
 use crate::model::text::with_causes;
 use crate::model::{Change, Duration, Input, Role, Source, TargetKind, doubling, millis, seconds};
@@ -40,6 +42,7 @@ pub struct Watch {
     parameters: ListParams,
     cluster: Cluster,
     reader: Arc<Reader>,
+    dependencies: Dependencies,
 }
 
 #[derive(Deserialize)]
@@ -56,9 +59,8 @@ pub fn all(cluster: &Cluster, reader: &Arc<Reader>, scope: &Scope, service: &str
         let is_issuer = matches!(role, Role::CONFIG_MAP_ISSUER | Role::ACME_ISSUER);
         let excluded = scope.excluded.iter().filter(|excluded| !(is_issuer && *excluded == install));
         let fields: Vec<_> = excluded.map(|excluded| format!("metadata.namespace!={excluded}")).collect();
-        let field_selector =
-            (namespace.is_none() && !matches!(role, Role::CLUSTER_ISSUER | Role::IngressClass) && !fields.is_empty())
-                .then(|| fields.join(","));
+        let field_selector = (namespace.is_none() && !resource_of(role).is_cluster_scoped() && !fields.is_empty())
+            .then(|| fields.join(","));
         let field_selector = if role == Role::PredecessorLock {
             Some(format!("metadata.name={}", lock::PREDECESSOR))
         } else {
@@ -69,6 +71,7 @@ pub fn all(cluster: &Cluster, reader: &Arc<Reader>, scope: &Scope, service: &str
             Role::Record => Some(format!("{RECORD_LABEL}=true")),
             Role::TlsSecret => Some(format!("{TLS_LABEL}=true")),
             Role::Backend => Some(format!("{TEMPORARY_LABEL}=true,{INSTALL_LABEL}={install}")),
+            Role::HttpRoute => Some(format!("{TEMPORARY_LABEL}=true")),
             Role::Replicas => Some(format!("kubernetes.io/service-name={service}")),
             _ => None,
         };
@@ -78,12 +81,24 @@ pub fn all(cluster: &Cluster, reader: &Arc<Reader>, scope: &Scope, service: &str
             parameters,
             cluster: cluster.clone(),
             reader: reader.clone(),
+            dependencies: Dependencies::default(),
         }
     };
     let mut served: Vec<_> =
         scope.namespaces.iter().filter(|namespace| !scope.excluded.contains(namespace)).map(Some).collect();
     served.extend(scope.namespaces.is_empty().then_some(None));
-    let mut watches = vec![watch(Role::CLUSTER_ISSUER, None)];
+    let (cluster_kinds, kinds): (Vec<_>, Vec<_>) = reader
+        .kinds
+        .iter()
+        .copied()
+        .map(Role::Target)
+        .partition(|role| related::needed_by(*role) == Some(Role::Infrastructure));
+    let has_gateways = reader.kinds.contains(&TargetKind::Gateway);
+    // What targets depend on comes first, for a caller that lists one after the other.
+    let mut watches = vec![watch(Role::CLUSTER_ISSUER, None), watch(Role::Namespace, None)];
+    watches.extend(served.iter().filter(|_| has_gateways).map(|namespace| watch(Role::ReferenceGrant, *namespace)));
+    watches.extend((!cluster_kinds.is_empty()).then(|| watch(Role::Infrastructure, None)));
+    watches.extend(cluster_kinds.into_iter().map(|role| watch(role, None)));
     watches.extend(reader.kinds.contains(&TargetKind::Ingress).then(|| watch(Role::IngressClass, None)));
     watches.extend([Role::Record, Role::Replicas].map(|role| watch(role, Some(install))));
     if !served.contains(&None) && !served.contains(&Some(install)) {
@@ -97,8 +112,11 @@ pub fn all(cluster: &Cluster, reader: &Arc<Reader>, scope: &Scope, service: &str
     }
     let others = [Role::CONFIG_MAP_ISSUER, Role::ACME_ISSUER, Role::TlsSecret, Role::Backend, Role::PredecessorLock];
     for namespace in served {
-        watches.extend(reader.kinds.iter().copied().map(Role::Target).chain(others).map(|role| watch(role, namespace)));
+        let roles = kinds.iter().copied().chain(others).chain(has_gateways.then_some(Role::HttpRoute));
+        watches.extend(roles.map(|role| watch(role, namespace)));
     }
+    let dependencies = Dependencies::new(watches.iter().map(|watch| &watch.source));
+    watches.iter_mut().for_each(|watch| watch.dependencies = dependencies.clone());
     watches
 }
 
@@ -108,7 +126,7 @@ impl Watch {
     }
 
     fn metadata_only(&self) -> bool {
-        matches!(self.source.role, Role::Record | Role::Backend)
+        matches!(self.source.role, Role::Record | Role::Backend | Role::Namespace)
     }
 
     pub async fn run(self, inputs: mpsc::Sender<Input>, restores: Restores) -> Infallible {
@@ -118,7 +136,8 @@ impl Watch {
         // It does at first, as a lagging watch would. Later, an older version would pass for a restored cluster.
         let mut cache_will_do = self.source.role == Role::TlsSecret;
         let mut failures = 0;
-        let mut unavailable = false;
+        let (mut unavailable, mut has_listed) = (false, false);
+        let mut changes = self.dependencies.subscribe(self.source.role).await;
         loop {
             let began = Instant::now();
             let result = match version {
@@ -127,8 +146,20 @@ impl Watch {
                 None => {
                     self.list(std::mem::take(&mut cache_will_do), &inputs).await.map(|listed| version = Some(listed))
                 }
-                Some(_) => self.follow(&mut version, &inputs).await,
+                Some(_) => {
+                    let followed = tokio::select! {
+                        result = self.follow(&mut version, &inputs) => Some(result),
+                        () = changes.next() => None,
+                    };
+                    version.take_if(|_| followed.is_none());
+                    followed.unwrap_or(Ok(()))
+                }
             };
+            let is_answered =
+                result.as_ref().map_or_else(|error| error.is_not_found() || error.is_forbidden(), |()| true);
+            if is_answered && !std::mem::replace(&mut has_listed, true) {
+                self.dependencies.note_first_list(self.source.role);
+            }
             version.iter().filter_map(|version| version.parse().ok()).for_each(|version| versions.observe(version));
             if !result.as_ref().is_err_and(|error| error.is_not_found()) && version.is_some() {
                 last_worked = Some(Instant::now());
@@ -164,12 +195,21 @@ impl Watch {
 
     fn report_unavailable(&self, error: &super::ApiError) {
         let namespace = self.source.namespace.as_deref().unwrap_or("(all)");
-        if matches!(self.source.role, Role::ACME_ISSUER | Role::CLUSTER_ISSUER | Role::IngressClass)
-            || error.is_not_found()
-        {
-            tracing::info!(namespace, "going on without {} until they can be read", error.resource);
+        let resource = error.resource;
+        let is_optional = matches!(
+            self.source.role,
+            Role::ACME_ISSUER
+                | Role::CLUSTER_ISSUER
+                | Role::IngressClass
+                | Role::Namespace
+                | Role::Target(TargetKind::AcmeCertificate)
+        );
+        if error.is_not_found() {
+            tracing::info!(namespace, "the cluster has no {resource} API; going on without it until it appears");
+        } else if is_optional {
+            tracing::info!(namespace, "the controller may not list {resource}; going on without them until it may");
         } else {
-            tracing::warn!(namespace, %error, "going on without {} until they can be read", error.resource);
+            tracing::warn!(namespace, %error, "the controller may not list {resource}; going on without them until it may");
         }
     }
 
@@ -179,17 +219,26 @@ impl Watch {
         let manner = Manner { metadata_only: self.metadata_only(), close_connections: true };
         let mut pages = Pages::new(self.collection(), parameters, manner)?;
         let reader = Reader { key_check: KeyCheck::PublicKeysOnly, ..Reader::clone(&self.reader) };
-        let mut has_begun = false;
+        let (mut has_begun, mut related) = (false, Related::default());
+        let is_related = related::is_related(self.source.role);
         while let Some(objects) = pages.next().await? {
             if !std::mem::replace(&mut has_begun, true) {
                 _ = inputs.send(Input::Listing(self.source.clone())).await;
             }
             for object in objects {
-                let change = reader.read(self.source.role, &object?);
+                let object = object?;
+                let change = reader.read(self.source.role, &object);
+                if is_related {
+                    related.set(change.key.clone(), Some(&object));
+                }
+                drop(object);
                 _ = inputs.send(Input::Changed(change)).await;
                 // A whole page in one go would hold up all that waits on this thread, the next page's request too.
                 yield_now().await;
             }
+        }
+        if is_related && self.reader.related.write().replace(&self.source, related) {
+            self.dependencies.note_change(self.source.role);
         }
         let version = pages.into_version();
         _ = inputs.send(Input::Listed { source: self.source.clone(), version: version.parse().unwrap_or(0) }).await;
@@ -237,6 +286,12 @@ impl Watch {
                     _ => Some(self.reader.read(self.source.role, &object)),
                 };
                 if let Some(change) = change {
+                    let present = Some(&object).filter(|_| kind != "DELETED");
+                    if related::is_related(self.source.role)
+                        && self.reader.related.write().set(change.key.clone(), present)
+                    {
+                        self.dependencies.note_change(self.source.role);
+                    }
                     _ = inputs.send(Input::Changed(change)).await;
                 }
                 *version = Some(object.metadata.resource_version);

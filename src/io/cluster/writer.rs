@@ -6,13 +6,16 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::{ApiResult, Cluster, Collection};
-use crate::api::{LEASE_NAME, Manifest, Reader, Resource, TLS_LABEL, backup, event, issuer, lock, resource_of, secret};
+use crate::api::pem::KeyPairPem;
+use crate::api::{
+    LEASE_NAME, Manifest, Reader, Resource, TLS_LABEL, backup, event, issuer, lock, resource_of, secret, secret_options,
+};
 use crate::io::concurrency::ConcurrencyLimit;
 use crate::io::now;
 use crate::io::recent::Recent;
 use crate::model::{
     Change, ClusterEffect, Event, Failure, NamespaceView, ObjectKey, Outcome, Preconditions, Problem, Reason, Reply,
-    Role, Time, TlsChange, VerifyChain,
+    Role, SecretOptions, Time, TlsChange, VerifyChain,
 };
 
 pub struct Writer {
@@ -94,12 +97,17 @@ impl Writer {
             ClusterEffect::EnsureBackend { key, form, style } => {
                 Box::pin(self.ensure_backend(&key, &form, &style)).await
             }
-            ClusterEffect::WriteSecret { key, preconditions, from, owner, taken } => {
+            ClusterEffect::WriteSecret { key, preconditions, from, owner, taken, options } => {
                 let (pair, taken) = (self.key_pair(&from).await?, taken.then_some(&*from.fingerprint));
-                let body = secret::write(&key, preconditions.as_ref(), &pair, owner.as_ref(), taken);
+                let mut body = secret::write(&key, preconditions.as_ref(), &pair, owner.as_ref(), taken);
+                if let Some(options) = options {
+                    Box::pin(self.add_options(&mut body, &key, &options, (&pair, &from.fingerprint))).await?;
+                }
                 let written = self.create_or_patch(&key, preconditions.as_ref(), &body).await;
-
                 self.wrote(&key, written, Reason::ClusterError).await
+            }
+            ClusterEffect::FindHosts { namespace, hosts } => {
+                Ok(Reply::Hosts(Box::pin(self.cluster.find_hosts(&self.reader, &namespace, &hosts)).await?))
             }
             ClusterEffect::BackUp { from, preconditions, into } => {
                 Box::pin(self.back_up(&from, &preconditions, &into)).await
@@ -123,6 +131,30 @@ impl Writer {
             ClusterEffect::WriteEvent(event) => Box::pin(self.write_event(&event)).await,
             ClusterEffect::Delete { key, preconditions } => self.delete(&key, &preconditions).await,
         }
+    }
+
+    async fn add_options(
+        &self,
+        write: &mut Value,
+        key: &ObjectKey,
+        options: &SecretOptions,
+        (pair, fingerprint): (&KeyPairPem, &str),
+    ) -> Result<(), Failure> {
+        let mut password = None;
+        if let Some(name) = &options.keystore_password_secret {
+            let found =
+                self.at(key).find(name).await?.and_then(|secret| secret.secret_text(secret_options::PASSWORD_KEY));
+            let cause = format!(
+                "The keystore needs the key {} in Secret {}/{name}",
+                secret_options::PASSWORD_KEY,
+                key.namespace
+            );
+            let fix = format!("Create it: oc create secret generic {name} --from-literal=password=PASSWORD");
+            password = Some(found.ok_or_else(|| Problem::new(Reason::InvalidAnnotation, cause, fix))?);
+        }
+        // A file's final line break is no part of the password.
+        let keystore = password.as_deref().map(|password| (pair, fingerprint, password.trim_end_matches(['\r', '\n'])));
+        Ok(secret_options::add_to_write(write, self.at(key).find(&key.name).await?.as_ref(), options, keystore)?)
     }
 
     pub(super) async fn create_or_patch(

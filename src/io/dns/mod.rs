@@ -5,7 +5,7 @@
 mod acme_dns;
 mod aws;
 mod azure;
-mod caa;
+pub mod caa;
 mod cloudflare;
 mod google;
 mod google_login;

@@ -139,7 +139,7 @@ impl Net {
         options.timeout = seconds(2);
         // As in a pod, so that `name.namespace.svc` resolves. A final dot turns the search off.
         options.ndots = 3;
-        // A mended record must be seen at once.
+        // A fixed record must be seen at once.
         options.cache_size = 0;
         Ok(Self {
             resolver: builder.build()?,

@@ -12,7 +12,7 @@ use rustls::server::ParsedCertificate;
 
 use super::roots;
 use crate::api::pem;
-use crate::model::{ChainVerification, Duration, Time, Trust, minutes, seconds};
+use crate::model::{ChainVerification, DefaultCertificate, Duration, Names, Time, Trust, minutes, seconds};
 
 /// A first start may adopt thousands of certificates, and reading the system's roots takes milliseconds.
 const ROOTS_KEPT: Duration = minutes(1);
@@ -33,6 +33,23 @@ impl ChainVerifier {
         kept.get_or_insert_with(|| (Arc::new(roots::store(self.trust_bundle.as_deref(), None)), Instant::now()))
             .0
             .clone()
+    }
+
+    /// `chains` are what a router's replicas present. While they differ, the one that expires first counts.
+    pub fn judge_default(&self, chains: &[Vec<CertificateDer<'static>>], now: Time) -> DefaultCertificate {
+        let roots = self.our_roots();
+        let trusted = |chain: &Vec<CertificateDer<'static>>| {
+            let mut leaf = pem::presented(chain.first()?)?.certificate;
+            leaf.drop_excess_names(&Names::default());
+            leads_to(chain, &roots, now.max(leaf.not_before)).then_some(leaf)
+        };
+        match chains.iter().map(trusted).collect::<Option<Vec<_>>>() {
+            Some(leaves) => leaves
+                .into_iter()
+                .min_by_key(|leaf| leaf.not_after)
+                .map_or(DefaultCertificate::Unreachable, |leaf| DefaultCertificate::Trusted(leaf.into())),
+            None => DefaultCertificate::Untrusted,
+        }
     }
 
     /// None if the chain does not parse.

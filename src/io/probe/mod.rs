@@ -16,6 +16,7 @@ use futures::{StreamExt, stream};
 use tokio::time::sleep;
 
 use self::fetch::{Fetcher, PREAMBLES, Preamble, Via};
+
 pub use self::routers::RouterAddress;
 use self::routers::Routers;
 use self::served::ServedProber;
@@ -52,6 +53,10 @@ impl Prober {
 
     pub async fn served(&self, namespace: &str, probe: &ServedProbe) -> Vec<Handshakes> {
         self.served.probe(namespace, probe, &self.routers).await
+    }
+
+    pub async fn default_chains(&self, router: &str) -> Vec<served::Chain> {
+        self.served.default_chains(router, &self.routers).await
     }
 
     pub async fn probe(&self, namespace: &Arc<str>, probe: &Probe) -> ProbeResult {

@@ -1,6 +1,6 @@
 //! The served check's handshakes: which certificate each router and public address presents for a host.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -19,13 +19,15 @@ use super::unverified;
 use crate::api::pem;
 use crate::io::concurrency::ConcurrencyLimit;
 use crate::io::net::{ChosenBy, Net};
-use crate::model::{Duration, Endpoint, Handshakes, ServedProbe, Site, seconds};
+use crate::model::{Duration, Endpoint, Handshakes, ServedProbe, Server, Site, seconds};
 
 /// For all that is asked of one endpoint, its name included.
 const DEADLINE: Duration = seconds(3);
 const HANDSHAKE: Duration = seconds(2);
 const MAX_ADDRESSES: usize = 4;
 const SITES_AT_ONCE: usize = 8;
+
+pub type Chain = Vec<CertificateDer<'static>>;
 
 pub struct ServedProber {
     net: Net,
@@ -62,24 +64,41 @@ impl ServedProber {
         };
         let mut endpoints: Vec<_> =
             site.routers.iter().map(|name| (Endpoint::Router(name.clone()), at_router(Some(name)))).collect();
-        if endpoints.is_empty() && !at_router(None).is_empty() {
+        if endpoints.is_empty() && site.server == Server::Router && !at_router(None).is_empty() {
             endpoints.push((Endpoint::IngressController, at_router(None)));
         }
-        endpoints.push((Endpoint::Public, vec![(format!("{}.", site.host), ChosenBy::Tenant)]));
-        join_all(
-            endpoints.into_iter().map(|(endpoint, places)| self.endpoint(&site.host, endpoint, places, connections)),
-        )
-        .await
+        let (public, port, chosen_by) = match site.server {
+            Server::Router => (Endpoint::Public, self.port, ChosenBy::Tenant),
+            Server::Gateway(port) => (Endpoint::Public, port.unwrap_or(self.port), ChosenBy::Tenant),
+            Server::ApiServer(port) => (Endpoint::ApiServer, port, ChosenBy::Operator),
+        };
+        endpoints.push((public, vec![(format!("{}.", site.host), chosen_by)]));
+        let at_each = endpoints.into_iter().map(|(endpoint, places)| async move {
+            let worked = &self.worked[usize::from(endpoint != Endpoint::Public)];
+            let chains = self.chains(Some(&site.host), &places, port, worked, connections).await;
+            let presented = chains.iter().filter_map(|chain| pem::presented(chain.first()?)).collect();
+            Handshakes { host: site.host.clone(), endpoint, presented }
+        });
+        join_all(at_each.collect::<Vec<_>>()).await
     }
 
-    async fn endpoint(
+    /// What a router presents to a client that names no host.
+    pub async fn default_chains(&self, router: &str, routers: &Routers) -> Vec<Chain> {
+        let places: Vec<_> =
+            routers.places(Some(router)).into_iter().map(|place| (place.host, place.chosen_by)).collect();
+        self.chains(None, &places, self.port, &self.worked[1], 2).await
+    }
+
+    /// One for each different leaf.
+    async fn chains(
         &self,
-        host: &str,
-        endpoint: Endpoint,
-        places: Vec<(String, ChosenBy)>,
+        host: Option<&str>,
+        places: &[(String, ChosenBy)],
+        port: u16,
+        worked: &AtomicUsize,
         connections: usize,
-    ) -> Handshakes {
-        let (deadline, worked) = (Instant::now() + DEADLINE, &self.worked[usize::from(endpoint != Endpoint::Public)]);
+    ) -> Vec<Chain> {
+        let deadline = Instant::now() + DEADLINE;
         let lookups = places.iter().map(|(name, chosen_by)| timeout_at(deadline, self.net.addresses(name, *chosen_by)));
         let addresses = join_all(lookups)
             .await
@@ -87,29 +106,27 @@ impl ServedProber {
             .flatten()
             .flatten()
             .flat_map(|found| found.into_iter().take(MAX_ADDRESSES));
-        let at_each = addresses.map(|address| timeout_at(deadline, self.leaves_at(host, address, worked, connections)));
-        let mut leaves: Vec<_> = join_all(at_each).await.into_iter().flatten().flatten().collect();
-        leaves.sort_by(|a, b| a.as_ref().cmp(b.as_ref()));
-        leaves.dedup();
-        Handshakes {
-            host: host.to_owned(),
-            endpoint,
-            presented: leaves.iter().filter_map(|leaf| pem::presented(leaf)).collect(),
-        }
+        let at_each = addresses.map(|address| {
+            timeout_at(deadline, self.chains_at(host, SocketAddr::new(address, port), worked, connections))
+        });
+        let mut chains: Vec<_> = join_all(at_each).await.into_iter().flatten().flatten().collect();
+        chains.sort_by(|a, b| a[0].as_ref().cmp(b[0].as_ref()));
+        chains.dedup_by(|a, b| a[0] == b[0]);
+        chains
     }
 
     /// The first connection finds out whether the address wants a PROXY header.
-    async fn leaves_at(
+    async fn chains_at(
         &self,
-        host: &str,
-        address: IpAddr,
+        host: Option<&str>,
+        address: SocketAddr,
         worked: &AtomicUsize,
         connections: usize,
-    ) -> Vec<CertificateDer<'static>> {
+    ) -> Vec<Chain> {
         let favourite = worked.load(Ordering::Relaxed);
         for index in (0..PREAMBLES.len()).map(|offset| (favourite + offset) % PREAMBLES.len()) {
             let handshake =
-                || async { timeout(HANDSHAKE, self.leaf(host, address, PREAMBLES[index])).await.ok().flatten() };
+                || async { timeout(HANDSHAKE, self.chain(host, address, PREAMBLES[index])).await.ok().flatten() };
             if let Some(first) = handshake().await {
                 worked.store(index, Ordering::Relaxed);
                 return join_all((1..connections).map(|_| handshake()))
@@ -123,14 +140,17 @@ impl ServedProber {
         Vec::new()
     }
 
-    async fn leaf(&self, host: &str, address: IpAddr, preamble: Preamble) -> Option<CertificateDer<'static>> {
-        let mut stream = TcpStream::connect(SocketAddr::new(address, self.port)).await.ok()?;
+    /// Never an empty one.
+    async fn chain(&self, host: Option<&str>, address: SocketAddr, preamble: Preamble) -> Option<Chain> {
+        let mut stream = TcpStream::connect(address).await.ok()?;
         _ = stream.set_nodelay(true);
         send_preamble(&mut stream, preamble).await.ok()?;
-        let mut stream = self.tls.connect(ServerName::try_from(host.to_owned()).ok()?, stream).await.ok()?;
-        let leaf = stream.get_ref().1.peer_certificates()?.first()?.clone().into_owned();
+        // No name is sent for an address.
+        let name = host.map_or(Ok(address.ip().into()), |host| ServerName::try_from(host.to_owned())).ok()?;
+        let mut stream = self.tls.connect(name, stream).await.ok()?;
+        let chain = stream.get_ref().1.peer_certificates().filter(|chain| !chain.is_empty())?.to_vec();
         // A clean close keeps errors out of the server's log.
         _ = stream.shutdown().await;
-        Some(leaf)
+        Some(chain)
     }
 }

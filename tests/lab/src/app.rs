@@ -38,7 +38,7 @@ impl App {
                 "kind": "EndpointSlice",
                 "metadata": {"name": SERVICE, "namespace": namespace, "labels": {"kubernetes.io/service-name": SERVICE}},
                 "addressType": "IPv4",
-                "endpoints": [{"addresses": [on_paper(self.address)]}],
+                "endpoints": [{"addresses": [on_paper(self.address)], "conditions": {"ready": true, "serving": true}}],
                 "ports": ports,
             }),
         ]

@@ -24,11 +24,12 @@ const CHOICES: [&str; 6] =
 pub(crate) struct Flags {
     annotation: String,
     router_names: String,
+    managed_namespaces: Vec<String>,
 }
 
 impl Default for Flags {
     fn default() -> Self {
-        Self { annotation: crate::TLS_ACME.into(), router_names: String::new() }
+        Self { annotation: crate::TLS_ACME.into(), router_names: String::new(), managed_namespaces: Vec::new() }
     }
 }
 
@@ -41,6 +42,11 @@ impl Lab {
     /// Tells the checker that the controller was given `--router-name`.
     pub fn expect_router_names(&self, names: &str) {
         lock(&self.flags).router_names = names.into();
+    }
+
+    /// Tells the checker that this Namespace says `manage-routes`.
+    pub fn expect_managed_namespace(&self, namespace: &str) {
+        lock(&self.flags).managed_namespaces.push(namespace.into());
     }
 
     /// Replays all that has happened in this lab through the checker.
@@ -127,6 +133,8 @@ fn audit_fact(event: &Value, flags: &Flags) -> Option<Fact> {
     let id =
         ObjectId::new(resource, reference["namespace"].text(), reference["name"].as_str().unwrap_or(object.name()));
     let is_issuer = resource.ends_with("acmeissuers") || object.label("type") == "CertIssuer";
+    let is_other_target = ["gateways", "acmecertificates", "ingresscontrollers"].contains(&resource)
+        || reference["apiGroup"] == "config.openshift.io";
     // A webhook may have removed its labels.
     let is_our_exposer =
         by.is_controller() && event["verb"] == "create" && object["spec"]["path"].text().starts_with(CHALLENGE_PATH);
@@ -134,6 +142,13 @@ fn audit_fact(event: &Value, flags: &Flags) -> Option<Fact> {
         ("create", "namespaces") => Fact::ReissueJustified { namespace: Some(id.name) },
         ("delete", _) => Fact::Deleted { by, id },
         _ if is_issuer && !by.is_controller() => Fact::ReissueJustified { namespace: None },
+        // The checker follows only Routes and Ingresses. Of other targets it learns when they ask for another certificate.
+        _ if is_other_target => {
+            let asks = ["renew", "revoke"]
+                .iter()
+                .any(|key| !object.annotation(&format!("acme.openshift.io/{key}")).is_empty());
+            return (asks && !by.is_controller()).then_some(Fact::ReissueJustified { namespace: None });
+        }
         _ if is_our_exposer || object.label("acme.openshift.io/temporary") == "true" => {
             Fact::TemporaryWritten { by, id, temporary: temporary(resource, object) }
         }
@@ -167,6 +182,7 @@ fn temporary(resource: &str, object: &Value) -> Temporary {
     let (host, path) = match resource {
         "routes" => (&spec["host"], &spec["path"]),
         "ingresses" => (&spec["rules"][0]["host"], &spec["rules"][0]["http"]["paths"][0]["path"]),
+        "httproutes" => (&spec["hostnames"][0], &spec["rules"][0]["matches"][0]["path"]["value"]),
         _ => return Temporary::Backend,
     };
     Temporary::Exposer {
@@ -194,8 +210,11 @@ fn target(object: &Value, flags: &Flags) -> Target {
     if object["kind"] == "Route" {
         merge(&mut rest[1], json!({"tls": null}));
     }
+    let asks = object.annotation(&flags.annotation).trim();
+    let by_namespace =
+        asks.is_empty() && tls.is_object() && flags.managed_namespaces.iter().any(|name| name == object.namespace());
     Target {
-        managed: object.annotation(&flags.annotation).trim().eq_ignore_ascii_case("true") && !is_generated,
+        managed: (asks.eq_ignore_ascii_case("true") || by_namespace) && !is_generated,
         hosts: hosts(object, Some(setting("router-name")).filter(|own| !own.is_empty()).unwrap_or(&flags.router_names)),
         tls: tls.is_object().then(|| Tls {
             termination: tls["termination"].text().into(),

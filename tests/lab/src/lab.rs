@@ -214,7 +214,8 @@ impl Lab {
     #[track_caller]
     pub fn wait_tidy(&self) {
         eventually("temporary objects to go", || {
-            let resources = ["routes", "ingresses", "services", "endpointslices", "replicasets", "pods", "secrets"];
+            let resources =
+                ["routes", "ingresses", "httproutes", "services", "endpointslices", "replicasets", "pods", "secrets"];
             let left = resources.iter().flat_map(|resource| {
                 self.temporary(resource).into_iter().map(move |object| format!("{resource}/{}", object.name()))
             });

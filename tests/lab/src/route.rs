@@ -48,7 +48,7 @@ impl Lab {
 }
 
 /// A key with no slash is short for one under `acme.openshift.io/`.
-fn annotation_key(key: &str) -> String {
+pub(crate) fn annotation_key(key: &str) -> String {
     if key.contains('/') { key.into() } else { format!("acme.openshift.io/{key}") }
 }
 

@@ -97,6 +97,14 @@ impl Shell<'_> {
         self
     }
 
+    /// Starts it, with both streams going to the file that is returned.
+    pub fn start(mut self) -> (Process, PathBuf) {
+        let path = self.file("");
+        let file = File::create(&path).expect("open a file for output");
+        self.command.stdout(file.try_clone().expect("open it twice")).stderr(file);
+        (Process::spawn_as_set_up(self.command, &path), path)
+    }
+
     /// Runs it to its end, and panics if that does not come.
     #[track_caller]
     pub fn run(mut self) -> Output {

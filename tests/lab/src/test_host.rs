@@ -39,7 +39,7 @@ impl TestHost {
             .arg(env::current_exe().expect("the test program's path"))
             .args(["--exact", name])
             .env(INSIDE, &self.name)
-            .envs(env::vars_os().filter(|(key, _)| key == "LAB_KEEP" || key == "TMPDIR"));
+            .envs(env::vars_os().filter(|(key, _)| key == "LAB_KEEP" || key == "TMPDIR" || key == "LAB_CRDS"));
         let log = scratch.path().join("test.log");
         let process = Process::spawn(test, &log);
         let status = within(secs(600), "the test on its own host", || process.exit_status());

@@ -34,7 +34,7 @@ pub fn never_silent(world: &mut World) {
     }
 }
 
-/// Once every cause is mended, each target gets its certificate and the controller comes to rest.
+/// Once every cause is fixed, each target gets its certificate and the controller comes to rest.
 pub fn convergence(world: &mut World) {
     world.run_for(minutes(3));
     // An attacker's targets try for ever, and would never let things rest.

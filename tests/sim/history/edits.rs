@@ -31,7 +31,12 @@ pub fn edit_a_target(world: &mut World, issuers: &mut Issuers) {
             0 => add_target(world, ATTACKER, host),
             1 => {
                 let hosts = *world.rng.choice(&INGRESS_HOSTS).unwrap();
-                let key = world.add_ingress("shop", &format!("target{}", world.cluster.version), hosts);
+                let (kind, hosts) = match world.rng.u8(0..6) {
+                    0 => (TargetKind::Gateway, hosts),
+                    1 => (TargetKind::AcmeCertificate, &["db.dns.shop.test"][..]),
+                    _ => (TargetKind::Ingress, hosts),
+                };
+                let key = world.add_target(kind, &format!("target{}", world.cluster.version), hosts);
                 world.note(|| format!("user adds {key} for {hosts:?}"));
             }
             _ => add_target(world, host_owner(host), host),
@@ -60,6 +65,10 @@ pub fn edit_a_target(world: &mut World, issuers: &mut Issuers) {
             target.hosts = vec![host.to_owned()];
             "changes the host of"
         }
+        10 if world.chance(30) => {
+            target.settings.schedule.pause = Some(PauseEnd::At(world.now + world.up_to(minutes(10))));
+            "pauses"
+        }
         9 | 10 => {
             target.settings.renew = Some(world.now);
             "asks for a renewal of"
@@ -85,7 +94,7 @@ pub fn edit_a_target(world: &mut World, issuers: &mut Issuers) {
             } else {
                 &mut target.settings.revoke_after_replacing
             };
-            *annotation = world.rng.choice(served).map(|certificate| certificate.serial);
+            *annotation = Vec::from_iter(world.rng.choice(served).map(|certificate| certificate.serial));
             "asks for a revocation on"
         }
         15 | 16 if target.delivery == Delivery::Inline && host_owner(&target.hosts[0]) == &*key.namespace => {

@@ -1,4 +1,4 @@
-//! What goes wrong in a random history, and its mending.
+//! What goes wrong in a random history, and its fixing.
 
 use route_acme::model::*;
 
@@ -94,7 +94,7 @@ pub fn mend_the_cluster(world: &mut World) {
 
 /// A self check that can reach nothing must not keep a certificate away, so that fault may stay.
 pub fn mend_the_rest(world: &mut World) {
-    world.note(|| "every cause is mended".to_owned());
+    world.note(|| "every cause is fixed".to_owned());
     world.cas.iter_mut().for_each(|ca| ca.down = false);
     world.network.unreachable &= world.rng.bool();
     world.network.unresolvable.clear();

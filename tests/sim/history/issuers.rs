@@ -24,7 +24,7 @@ fn candidates() -> [NewIssuer; 4] {
 }
 
 impl Issuers {
-    /// That issuer may not exist until the causes are mended.
+    /// That issuer may not exist until the causes are fixed.
     pub fn any_shared_name(&mut self, world: &mut World) -> String {
         let issuer = candidates()[world.rng.usize(0..SHARED)].clone();
         self.0.entry(issuer.key.clone()).or_insert(issuer).key.name.to_string()

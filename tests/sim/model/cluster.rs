@@ -88,6 +88,9 @@ impl Cluster {
 
     /// The certificate in a Secret, or in a Route's `spec.tls`.
     pub fn held_by(&self, key: &ObjectKey) -> Option<&Certificate> {
+        if let Some(record) = self.record(key) {
+            return record.certificate.as_ref();
+        }
         self.secret(key).map_or_else(|| self.target(key)?.tls.inline(), |secret| secret.certificate.as_ref())
     }
 
@@ -99,7 +102,9 @@ impl Cluster {
     fn presented(&self, key: &ObjectKey) -> Option<&Certificate> {
         let target = self.target(key)?;
         match (target.delivery, &target.tls) {
-            (Delivery::OwnSecret | Delivery::SharedSecret, _) => self.held_by(&target.secret(key)),
+            (Delivery::OwnSecret | Delivery::SharedSecret | Delivery::Cluster { linked: true }, _) => {
+                self.held_by(&target.secret(key))
+            }
             (_, TargetTls::External(name)) => {
                 let secret = key.secret_beside(name);
                 self.held_by(&secret).filter(|_| self.router_may_read(&secret))

@@ -115,6 +115,7 @@ impl World {
         let issuer = Issuer {
             rank,
             staging: new.ca == STAGING && spec.is_ok(),
+            schedule: Schedule::default(),
             secret_namespace: if key.namespace.is_empty() { INSTALL.into() } else { key.namespace.clone() },
             revision: short_digest(&[&*preconditions.uid, &format!("{spec:?}")]),
             spec,

@@ -19,7 +19,7 @@ pub enum Body {
     PredecessorsExposer(String),
 }
 
-/// A user's Route or Ingress.
+/// A user's target of any kind. Its Secret is always beside it.
 #[derive(Clone)]
 pub struct TargetObject {
     pub hosts: Vec<String>,
@@ -28,6 +28,8 @@ pub struct TargetObject {
     pub delivery: Delivery,
     /// Whether a Route with inline delivery also wants a copy in a Secret.
     pub wants_copy: bool,
+    /// Those of `hosts` that it does not route itself.
+    pub other_names: Vec<String>,
     pub class: Option<&'static str>,
     /// The default is the target's own name.
     pub secret_name: Option<&'static str>,
@@ -126,6 +128,7 @@ impl Body {
                 owner: secret.owner.clone(),
                 certificate: secret.certificate.clone().map(Arc::new),
                 has_key: secret.certificate.is_some(),
+                added: None,
                 taken: secret.taken.is_some(),
                 holds_foreign_pair: secret
                     .taken
@@ -158,16 +161,25 @@ impl TargetObject {
         let relies = !self.managed && self.delivery == Delivery::SharedSecret;
         let secret = (self.wants_copy || self.delivery != Delivery::Inline).then(|| self.secret(key));
         let want = || Want { names: Names::new(self.hosts.clone()), secret, delivery: self.delivery };
-        let exposer_kinds: &[_] =
-            if key.role == Role::INGRESS { &[ExposerKind::Route, ExposerKind::Ingress] } else { &[ExposerKind::Route] };
+        let exposer_kinds: &[_] = match key.role {
+            Role::ROUTE => &[ExposerKind::Route],
+            Role::INGRESS => &[ExposerKind::Route, ExposerKind::Ingress],
+            Role::Target(TargetKind::Gateway) => &[ExposerKind::HttpRoute],
+            _ => &[],
+        };
+        let switch = || Switch { secret: self.secret(key).name, consequences: "", undo: "undo".to_owned() };
+        let switches = (self.delivery == Delivery::Cluster { linked: false }).then(switch).into_iter().collect();
+        let extras = Extras { other_names: self.other_names.clone(), switches, routings: Vec::new() };
         Target {
             key: key.clone(),
             preconditions,
             created: self.created,
             managed: self.managed,
+            by_namespace: false,
+            extras: (extras != Extras::default()).then(|| Box::new(extras)),
             wants: self.managed.then(want).into_iter().collect(),
             relies_on: relies.then(|| (self.secret(key), Names::new(self.hosts.clone()))).into_iter().collect(),
-            sites: None,
+            sites: (key.role == Role::Target(TargetKind::AcmeCertificate)).then(Box::default),
             settings: Arc::new(self.settings.clone()),
             fault: None,
             warnings: Vec::new(),

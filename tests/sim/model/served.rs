@@ -32,7 +32,7 @@ impl World {
         self.network.served_checks += 1;
         let delays = [&[self.cluster.router.reload], &self.cluster.router.other_replicas[..]].concat();
         let mut all = Vec::new();
-        for Site { host, routers } in &probe.sites {
+        for Site { host, routers, .. } in &probe.sites {
             for endpoint in routers.iter().cloned().map(Endpoint::Router).chain([Endpoint::Public]) {
                 let met: Vec<_> = (0..probe.connections).map(|_| *self.rng.choice(&delays).unwrap()).collect();
                 let presented = match &self.network.cdn {

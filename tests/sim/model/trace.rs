@@ -21,6 +21,8 @@ pub fn describe(effect: &Effect) -> String {
                     TlsChange::Keep => "status",
                     TlsChange::Inline(_) | TlsChange::First(_) => "certificate",
                     TlsChange::External(_) => "external certificate",
+                    TlsChange::Switch(_) => "switch",
+                    TlsChange::Edge => "edge",
                     TlsChange::Undo => "undo",
                 },
                 status.as_ref().map(|status| (status.state, status.reason))
@@ -43,6 +45,7 @@ pub fn describe(effect: &Effect) -> String {
             DnsEffect::ReadCaa(query) => format!("read CAA of {}", query.name),
         },
         Effect::ProbeServed(probe) => format!("served check of {}", probe.sites[0].host),
+        Effect::ProbeDefault(router) => format!("probe the default certificate of {router}"),
         Effect::VerifyChain(wanted) => format!("verify the chain in {}", wanted.place),
         Effect::Probe(probe) => format!("probe {}{}", probe.host, probe.path),
     }

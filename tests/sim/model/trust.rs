@@ -7,7 +7,7 @@ use std::sync::Arc;
 use route_acme::model::*;
 
 use super::cas::{BOUGHT, STAGING, issuer_of};
-use super::objects::{Body, TargetObject};
+use super::objects::{Body, TargetObject, TargetTls};
 use super::requests::FaultRates;
 use super::world::World;
 
@@ -111,8 +111,12 @@ impl World {
             held.is_good_for(&Names::new(target.hosts.clone()), self.now)
                 && status.serial.as_ref() == Some(&held.serial)
         };
+        let by_default = match &self.cluster.router.default_certificate {
+            Some(DefaultCertificate::Trusted(default)) if target.tls != TargetTls::Absent => Some(&**default),
+            _ => None,
+        };
         if target.admission.refusal().is_some()
-            || (target.delivery == Delivery::Inline && !target.tls.inline().is_some_and(is_good))
+            || (target.delivery == Delivery::Inline && !target.tls.inline().or(by_default).is_some_and(is_good))
         {
             self.violate(format!("{key} was written as Ready, and is not"));
         }

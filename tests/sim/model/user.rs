@@ -39,6 +39,21 @@ impl World {
         key
     }
 
+    /// A target of a kind whose certificate goes to a Secret.
+    pub fn add_target(&mut self, kind: TargetKind, name: &str, hosts: &[&str]) -> ObjectKey {
+        let (key, mut target) =
+            (ObjectKey::new(Role::Target(kind), "shop", name), self.new_target(hosts, Delivery::SharedSecret));
+        match kind {
+            TargetKind::AcmeCertificate => target.other_names.clone_from(&target.hosts),
+            TargetKind::IngressController | TargetKind::APIServer | TargetKind::IngressConfig => {
+                target.delivery = Delivery::Cluster { linked: false }
+            }
+            _ => {}
+        }
+        self.put(&key, Body::Target(Box::new(target)));
+        key
+    }
+
     fn new_target(&self, hosts: &[&str], delivery: Delivery) -> TargetObject {
         TargetObject {
             hosts: hosts.iter().map(ToString::to_string).collect(),
@@ -46,6 +61,7 @@ impl World {
             settings: Settings::default(),
             delivery,
             wants_copy: false,
+            other_names: Vec::new(),
             class: None,
             secret_name: None,
             tls: TargetTls::Absent,
@@ -81,7 +97,7 @@ impl World {
 
     /// As `route-acme revoke` does.
     pub fn ask_for_revocation(&mut self, key: &ObjectKey, certificate: &Certificate) {
-        self.edit(key, |target| target.settings.revoke = Some(certificate.serial.clone()));
+        self.edit(key, |target| target.settings.revoke = vec![certificate.serial.clone()]);
     }
 
     pub fn delete(&mut self, key: &ObjectKey) {

@@ -7,9 +7,15 @@ use route_acme::model::*;
 
 use super::world::{Scheduled, World};
 
-pub const WATCHED: [Role; 9] = [
+pub const WATCHED: [Role; 15] = [
     Role::ROUTE,
     Role::INGRESS,
+    Role::Target(TargetKind::Gateway),
+    Role::Target(TargetKind::AcmeCertificate),
+    Role::Target(TargetKind::IngressController),
+    Role::Target(TargetKind::APIServer),
+    Role::Target(TargetKind::IngressConfig),
+    Role::HttpRoute,
     Role::CONFIG_MAP_ISSUER,
     Role::ACME_ISSUER,
     Role::CLUSTER_ISSUER,

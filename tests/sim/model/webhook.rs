@@ -60,7 +60,7 @@ impl World {
         match webhook.action {
             Interference::Refuses => {
                 let reason = if is_exposing { Reason::ExposerRejected } else { Reason::ClusterError };
-                Err(Problem::new(reason, "A policy denies the request", "Mend what it names").into())
+                Err(Problem::new(reason, "A policy denies the request", "Fix what it names").into())
             }
             Interference::Fails => {
                 Err(Failure::unavailable(Problem::new(Reason::ClusterError, "Failed calling webhook", "Wait")))

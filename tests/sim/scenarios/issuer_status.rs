@@ -14,7 +14,7 @@ fn an_issuer_says_why_it_is_not_ready_and_then_names_its_account() {
 
         world.cas["private"].down = true;
         world.apply_issuer(&issuer);
-        assert!(!world.wait_condition(&issuer.key, "CAUnavailable", "has no account").ready);
+        assert!(!world.wait_condition(&issuer.key, "CAUnavailable", "cannot use its CA now").ready);
 
         world.cas["private"].down = false;
         let condition = world.wait_condition(&issuer.key, "AccountReady", "registered");

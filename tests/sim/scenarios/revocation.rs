@@ -52,7 +52,7 @@ fn a_revoked_certificate_is_replaced_though_the_request_was_withdrawn_meanwhile(
         world.ask_for_revocation(&route, &first);
         world.wait_until("the request to revoke", |world| !world.scripted.held.is_empty());
 
-        world.edit(&route, |route| route.settings.revoke = None);
+        world.edit(&route, |route| route.settings.revoke.clear());
         world.release();
 
         world.wait_until("the revocation", |world| world.cas.is_revoked(&first));
@@ -103,7 +103,7 @@ fn after_replacing_no_client_is_ever_shown_a_revoked_certificate() {
         let first = world.wait_served(&route);
         world.cas[LIVE].limited_until = world.now + hours(1);
 
-        world.edit(&route, |route| route.settings.revoke_after_replacing = Some(first.serial.clone()));
+        world.edit(&route, |route| route.settings.revoke_after_replacing = vec![first.serial.clone()]);
 
         world.throughout(hours(2), "a good certificate is served", |world| {
             !world.cas.is_revoked(world.cluster.served(&route).unwrap())
@@ -111,6 +111,38 @@ fn after_replacing_no_client_is_ever_shown_a_revoked_certificate() {
         });
         assert_eq!((world.cas.is_revoked(&first), orders(world), world.status(&route).revoking), (true, 2, Vec::new()));
         assert!(world.cluster.records().all(|(_, record)| record.revoking.is_empty()), "the old key is still kept");
+    });
+}
+
+#[test]
+fn a_certificate_that_is_still_served_after_the_names_have_changed_is_revoked_at_once() {
+    simulate(|world| {
+        let ingress = world.add_ingress("shop", "web", &[HOST]);
+        let first = world.wait_served(&ingress);
+        world.edit(&ingress, |ingress| ingress.hosts.push("*.needs-dns01.test".to_owned()));
+        world.wait_event(&ingress, Reason::NeedsDNS01, &[]);
+
+        world.ask_for_revocation(&ingress, &first);
+
+        world.run_for(minutes(1));
+        assert!(world.cas.is_revoked(&first));
+        assert_eq!(world.status(&ingress).reason, Some(Reason::CertificateRevoked));
+    });
+}
+
+#[test]
+fn a_revocation_that_is_done_gives_no_warning_when_the_names_change() {
+    simulate(|world| {
+        let ingress = world.add_ingress("shop", "web", &[HOST]);
+        let first = world.wait_served(&ingress);
+        world.ask_for_revocation(&ingress, &first);
+        let second = world.wait_replaced(&ingress, &first);
+
+        world.edit(&ingress, |ingress| ingress.hosts.push("more.shop.test".to_owned()));
+
+        world.wait_replaced(&ingress, &second);
+        world.run_for(minutes(1));
+        assert_eq!(world.status(&ingress).warnings, []);
     });
 }
 
@@ -167,7 +199,7 @@ fn revoking_after_replacing_waits_while_another_route_presents_the_old_certifica
         let route = world.add_route("shop", "shop", super::HOST);
         world.wait_served(&route);
         world.edit(&older, |route| route.managed = false);
-        world.edit(&route, |route| route.settings.revoke_after_replacing = Some(old.serial.clone()));
+        world.edit(&route, |route| route.settings.revoke_after_replacing = vec![old.serial.clone()]);
         world.wait_replaced(&route, &old);
         world.throughout(minutes(10), "it is not revoked", |world| !world.cas.is_revoked(&old));
         world.delete(&older);

@@ -77,10 +77,10 @@ fn pasting_a_certificate_gives_no_right_to_revoke_it() {
         let served = world.wait_served(&owner);
 
         let forged = add_forged_route(world, &owner, |route| {
-            (route.tls, route.settings.revoke) = (TargetTls::Inline(served.clone()), Some(served.serial.clone()));
+            (route.tls, route.settings.revoke) = (TargetTls::Inline(served.clone()), vec![served.serial.clone()]);
         });
 
-        world.wait_event(&forged, Reason::NotAllowed, &[&served.serial, "is not revoked"]);
+        world.wait_event(&forged, Reason::NotAllowed, &[&served.serial, "cannot be revoked"]);
         world.throughout(hours(1), "the CA is not asked", |world| world.cas[LIVE].times_of(is_revocation).is_empty());
         world.delete(&forged);
         world.ask_for_revocation(&owner, &served);

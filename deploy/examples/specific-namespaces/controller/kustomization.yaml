@@ -5,7 +5,7 @@ resources:
 - ../../../specific-namespaces
 - ../../../issuers/letsencrypt-live
 images:
-# The image that `oc new-build` makes in this namespace. Change it if you pushed yours elsewhere.
+# The image that deploy/build.yaml makes in this namespace. Change it if you pushed yours elsewhere.
 - name: route-acme
   newName: image-registry.openshift-image-registry.svc:5000/route-acme/route-acme
   newTag: latest

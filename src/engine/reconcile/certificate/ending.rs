@@ -139,6 +139,9 @@ pub fn store_certificate(
     if snapshot.record.current.as_ref().is_some_and(|old| old.directory != directory) {
         snapshot.record.issued.clear();
     }
+    if !snapshot.renews_at(issuer.directory()) {
+        snapshot.record.first_issued = Some(now);
+    }
     end_order(snapshot, phase, now);
     let fallback = snapshot.record.fallback.take().filter(|fallback| fallback.issuer == order.issuer);
     snapshot.replace_current(Current {
@@ -150,6 +153,7 @@ pub fn store_certificate(
         profile: order.profile.clone(),
         window,
         born_due: window.is_some_and(|window| window.start <= now + slack),
+        window_is_urgent: false,
         revoked: false,
         provenance: None,
         fallback,

@@ -89,7 +89,9 @@ fn next(
         labels = view.map(|view| view.labels);
         ctx.requeue_after(minutes(1));
     }
-    if let Some((_, problem)) = solver::choose_all(next, snapshot.key, labels.as_ref()).1.first() {
+    if let Some((_, problem)) =
+        solver::choose_all(next, snapshot.key, labels.as_ref(), |name| snapshot.reach(name)).1.first()
+    {
         return Err(problem.within("The fallback is not used"));
     }
     let instead_of = request.instead_of.as_deref().or(request.issuer.directory());

@@ -8,6 +8,7 @@ mod caa;
 mod challenge;
 mod ending;
 mod fallback;
+mod hosts;
 mod live_order;
 mod membership;
 mod namespace;
@@ -20,11 +21,14 @@ mod recording;
 mod renewal_window;
 mod resources;
 mod revocation;
+mod routing;
 mod snapshot;
 mod state;
 mod validating;
 
 use std::ops::ControlFlow::{Break, Continue};
+
+use crate::engine::shared::Coverage;
 
 pub use self::adopting::Adoption;
 use self::challenge::dns01;
@@ -42,6 +46,7 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &CertificateKey, kept: &mut Option<
         outcomes::absorb(ctx, key, &mut state, finished);
     }
     let mut snapshot = Snapshot::take(ctx.cache, ctx.shared, key, ctx.now);
+    snapshot.found_hosts = state.hosts.found();
     // The record is about to change, so nothing can be decided from it.
     if ctx.operations.is_in_flight(&Operation::Write) {
         resources::hold(ctx, &snapshot, &mut state);
@@ -68,6 +73,9 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &CertificateKey, kept: &mut Option<
 
 fn advance(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut State) -> Flow {
     snapshot.check_usable().or_block()?;
+    if is_covered_by_default(ctx, snapshot)? {
+        return Continue(());
+    }
     membership::enrol(ctx, snapshot, state)?;
     ending::store_failure(ctx, snapshot, state)?;
     revocation::store(ctx, snapshot, state.revoked.as_deref())?;
@@ -95,6 +103,23 @@ fn advance(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut State
     renewal_window::follow(ctx, snapshot, state.window.as_ref())?;
     placing::order_if_needed(ctx, snapshot, state)?;
     wait_for(revoking.or(failing_cleanup))
+}
+
+/// Whether no certificate is needed, since the routers' default one will do for every target.
+fn is_covered_by_default(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>) -> Flow<bool> {
+    let record = &snapshot.record;
+    if snapshot.orderable.is_empty()
+        || record.current.is_some()
+        || record.order.is_some()
+        || !record.leftovers.is_empty()
+    {
+        return Continue(false);
+    }
+    let coverages: Vec<_> = snapshot.orderable.iter().map(|target| ctx.coverage(target)).collect();
+    match (coverages.contains(&Coverage::None), coverages.contains(&Coverage::Unknown)) {
+        (false, true) => Break(Wait::Queued),
+        (is_uncovered, _) => Continue(!is_uncovered),
+    }
 }
 
 /// An API that is missing at our start may only be restarting. Its objects' records and orders are left alone a while.

@@ -10,6 +10,7 @@ use super::phase::Phase;
 use super::state::Preparation;
 use super::{Snapshot, State, validating};
 use crate::engine::policy::backoff::{Cost, OrderFailure};
+use crate::engine::policy::solver::Reach;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::rate_limits;
 use crate::engine::wait::{Flow, Wait};
@@ -39,6 +40,7 @@ pub fn drive(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut Sta
     let committed = order.challenges.iter().all(|challenge| challenge.accepted);
     let request = snapshot.request().ok();
     let superseded = snapshot.orderable.is_empty()
+        || snapshot.pause(Some(&order.issuer)).is_some()
         || request.as_ref().is_some_and(|request| !request.digest().matches(&order.request));
     let other_issuer = request
         .map(|request| request.issuer)
@@ -134,6 +136,17 @@ fn advance(
         && order.challenges.iter().any(|challenge| needs_exposer_to_begin(ctx, live, challenge))
     {
         return Continue(End::Drop);
+    }
+    if matches!(state.phase, Phase::Validating(_))
+        && order.challenges.iter().any(|challenge| challenge.http().is_some())
+    {
+        state.hosts.require(ctx, snapshot, Duration::MAX)?;
+        let is_unrouted = |challenge: &Challenge| {
+            challenge.http().is_some() && !challenge.accepted && snapshot.reach(&challenge.name) != Reach::Routed
+        };
+        if order.challenges.iter().any(is_unrouted) {
+            return Continue(End::Drop);
+        }
     }
     let Some(preconditions) = snapshot.preconditions.clone() else { return Break(Wait::InProgress) };
     let (url, record) = (order.url.clone(), ctx.cache.record_key(snapshot.key));

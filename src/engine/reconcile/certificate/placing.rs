@@ -30,7 +30,8 @@ pub fn order_if_needed(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state
 
     let request = snapshot.request();
     let need = snapshot.need(request.as_ref().ok()).filter(|_| !snapshot.orderable.is_empty());
-    let wanted = request.as_ref().ok().filter(|_| need.is_some()).map(Request::digest);
+    let pause = snapshot.pause(request.as_ref().ok().map(|request| &request.issuer.key));
+    let wanted = request.as_ref().ok().filter(|_| need.is_some() && pause.is_none()).map(Request::digest);
     if !state.phase.placement().zip(wanted).is_some_and(|(placement, wanted)| placement.request.matches(wanted)) {
         state.phase.drop_unrecorded();
     }
@@ -39,6 +40,7 @@ pub fn order_if_needed(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state
         let named = snapshot.settings().issuer.is_some() && !snapshot.orderable.is_empty();
         return wait_for(request.err().filter(|_| named).map(Wait::from));
     };
+    ctx.block_while(pause)?;
     let request = request.or_block()?;
     state.report.issuer = Some(request.issuer.key.clone());
     state.use_issuer(ctx, &request.issuer);
@@ -79,7 +81,12 @@ fn requeue_for_renewal(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>) {
         ctx.requeue_at(time);
     }
     if let Some(current) = &snapshot.record.current
-        && ctx.due_or_requeue(renewal::renew_at(snapshot.key, current, snapshot.settings().renew_before))
+        && ctx.due_or_requeue(renewal::scheduled_at(
+            snapshot.key,
+            current,
+            snapshot.settings().renew_before,
+            snapshot.window(),
+        ))
     {
         ctx.requeue_at(renewal::earliest(current));
     }
@@ -95,10 +102,18 @@ fn choose_solvers(
 ) -> Flow<Solvers> {
     let by_labels = solver::needs_labels(&request.issuer);
     let namespace = if by_labels { state.namespace.require(ctx, snapshot, max_age)? } else { None };
-    let (solvers, problems) =
-        solver::choose_all(&request.issuer, snapshot.key, namespace.as_ref().map(|view| &view.labels));
+    let labels = namespace.as_ref().map(|view| &view.labels);
+    let (solvers, mut problems) =
+        solver::choose_all(&request.issuer, snapshot.key, labels, |name| snapshot.reach(name));
+    if solver::http01_names(&solvers).any(|name| request.maybe_unrouted.contains(name)) {
+        state.hosts.require(ctx, snapshot, max_age)?;
+    }
+    if problems.is_empty() {
+        problems = obstacles(ctx, snapshot, &solvers)?;
+    }
     let Some((_, first)) = problems.first() else { return Continue(solvers) };
     report_names(&mut state.report.names, &problems);
+    state.hosts.poll(ctx, snapshot);
     if by_labels && state.namespace.require(ctx, snapshot, FRESH).is_continue() {
         ctx.requeue_after(FRESH);
     }
@@ -106,6 +121,20 @@ fn choose_solvers(
         _ = state.attempt.preparation.preflight.probe_reachability(ctx, snapshot, &solvers, &mut state.report.names);
     }
     Break(first.clone().into())
+}
+
+/// What keeps an exposer from each HTTP-01 name. No order is spent until that is fixed.
+fn obstacles(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, solvers: &Solvers) -> Flow<Vec<(String, Problem)>> {
+    let mut obstacles = Vec::new();
+    for place in solver::http01_names(solvers).filter_map(|name| snapshot.exposer_place(name)) {
+        let Some(obstacle) = place.routing.obstacle else { continue };
+        // A new Gateway's controller needs a moment to take it up.
+        if !ctx.due_or_requeue(place.owner.created + seconds(5)) {
+            return Break(Wait::InProgress);
+        }
+        obstacles.push((place.routing.host, obstacle));
+    }
+    Continue(obstacles)
 }
 
 fn report_names(names: &mut NameReports, problems: &[(String, Problem)]) {
@@ -123,8 +152,7 @@ fn pass_gates(
     solvers: &Solvers,
 ) -> Flow {
     let (key, record) = (snapshot.key, &snapshot.record);
-    let candidate =
-        snapshot.candidate(need, request, &account.id, ctx.shared.namespace_orders.next_order(&key.namespace));
+    let candidate = snapshot.candidate(need, request, &account.id, ctx.shared);
     let rationed = candidate.next_for_namespace.is_some();
     let (attempt, names) = (&mut state.attempt, &mut state.report.names);
     let mut preflight = |ctx: &mut Context<'_>| {
@@ -135,7 +163,7 @@ fn pass_gates(
     {
         ctx.requeue_at(closed.until);
         match closed.gate {
-            Gate::RateLimit | Gate::CertificatesAWeek => {}
+            Gate::RateLimit | Gate::CertificatesAWeek | Gate::RenewWindow => {}
             // An order that is under way may yet bring its certificate, and make room.
             Gate::NamespaceShare => ctx.requeue_after(minutes(1)),
             Gate::Backoff { preflight_from } => {

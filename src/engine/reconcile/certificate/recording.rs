@@ -142,7 +142,7 @@ fn prepare_challenges(
             (Some(given), ChosenSolver::Http01) => http01::prepare(snapshot, &view.url, given, &account.thumbprint)?,
             (Some(given), ChosenSolver::Dns01(_)) => dns01::prepare(txt_places, given, &account.thumbprint)?,
             (Some(_), ChosenSolver::Preauthorized) => {
-                let cause = format!("The issuer says that {name} is preauthorized, but the CA wants it proved");
+                let cause = format!("The issuer says that {name} is preauthorized, but the CA wants it validated");
                 let fix = "Authorize it at the CA, or give the issuer an http01 or dns01 solver for it";
                 return Err(Problem::new(Reason::OrderRejected, cause, fix));
             }

@@ -3,13 +3,14 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::Snapshot;
+use crate::engine::policy::schedule;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::Flow;
 use crate::model::{CaRequest, CertificateKey, KeyChange, Window, WindowAdvice, hours, minutes, seconds, spread};
 
 /// Stores a window that has changed, and asks again when that is due. `received` has the window's ARI id.
 pub fn follow(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, received: Option<&(String, Window)>) -> Flow {
-    let now = ctx.now;
+    let (now, has_window) = (ctx.now, snapshot.window().is_some());
     let Some(current) = snapshot.record.current.as_mut().filter(|current| now < current.certificate.not_after) else {
         return Continue(());
     };
@@ -17,8 +18,9 @@ pub fn follow(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, received: Opti
     if let Some((_, window)) = received.filter(|(id, _)| *id == ari_id) {
         // A CA that wants a renewal now answers with a window that slides along behind the clock.
         let both_past = current.window.is_some_and(|held| held.end.max(window.end) <= now);
-        if current.window != Some(*window) && !both_past {
-            current.window = Some(*window);
+        let is_urgent = current.window != Some(*window) && schedule::is_urgent(current, *window, now);
+        if (current.window != Some(*window) && !both_past) || (is_urgent && !current.window_is_urgent && has_window) {
+            (current.window, current.window_is_urgent) = (Some(*window), is_urgent);
             return Break(snapshot.write_record(ctx, KeyChange::Keep));
         }
     }

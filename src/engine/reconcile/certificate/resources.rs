@@ -1,6 +1,9 @@
 //! What a certificate holds in the shared state: its place in the order limit, its name locks, exposers and backend.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use strum::VariantArray;
 
 use super::challenge::http01::{self, Exposure};
 use super::phase::Phase;
@@ -8,7 +11,7 @@ use super::{Snapshot, State};
 use crate::engine::key::ReconcileKey;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::rate_limits;
-use crate::model::{CertificateKey, ExposerStyle, ObjectKey, Order, minutes};
+use crate::model::{CertificateKey, ExposerKind, ExposerStyle, ObjectKey, Order, minutes};
 
 /// Brings all of them in line with the order's phase.
 pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
@@ -37,18 +40,19 @@ pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
         ctx.shared.exposers.end_preflight(key);
     }
     let (mut exposers, mut backend) = (BTreeSet::new(), None);
-    if let Some((owner, kind)) = snapshot.exposer_owner() {
-        let exposures = order.map(|order| open_challenges(order, phase)).or(preflight).unwrap_or_default();
-        let key_of =
-            |exposure: &Exposure<'_>| ObjectKey::new(kind.role(), key.namespace.clone(), &*exposure.challenge.exposer);
-        exposers.extend(exposures.iter().map(key_of));
-        backend = exposures.first().and_then(|first| {
-            Some((
-                http01::backend_for(&cache.config, snapshot, first.thumbprint)?,
-                first.thumbprint.to_owned(),
-                &owner.exposer_style,
-            ))
-        });
+    let exposures = order.map(|order| open_challenges(order, phase)).or(preflight).unwrap_or_default();
+    for exposure in exposures {
+        let key_of = |kind: ExposerKind, namespace: &Arc<str>| {
+            ObjectKey::new(kind.role(), namespace.clone(), &*exposure.challenge.exposer)
+        };
+        if let Some(place) = snapshot.exposer_place(exposure.host) {
+            exposers.insert(key_of(place.kind, &place.routing.namespace));
+            let needed = http01::backend_for(&cache.config, &place.routing.namespace, exposure.thumbprint);
+            backend = backend.or(needed.map(|needed| (needed, exposure.thumbprint.to_owned(), place.routing.style)));
+        } else if snapshot.found_hosts.is_none() && !snapshot.orderable.is_empty() {
+            // After a restart, an exposer's kind is known only once its host has been looked up.
+            exposers.extend(ExposerKind::VARIANTS.iter().map(|kind| key_of(*kind, &key.namespace)));
+        }
     }
     hold_exposers(ctx, key, &mut state.held.exposers, exposers);
     hold_backend(ctx, key, &mut state.held.backend, backend);
@@ -81,7 +85,7 @@ fn hold_backend(
     ctx: &mut Context<'_>,
     key: &CertificateKey,
     held: &mut Option<ObjectKey>,
-    wanted: Option<(ObjectKey, String, &ExposerStyle)>,
+    wanted: Option<(ObjectKey, String, ExposerStyle)>,
 ) {
     if let Some(old) = held.take_if(|old| wanted.as_ref().is_none_or(|(backend, ..)| backend != old))
         && ctx.shared.backends.remove_user(&old, key)
@@ -89,7 +93,7 @@ fn hold_backend(
         ctx.queue.push(ReconcileKey::Backend(old));
     }
     let Some((backend, thumbprint, style)) = wanted else { return };
-    ctx.shared.backends.add_user(&backend, thumbprint, key, style.clone());
+    ctx.shared.backends.add_user(&backend, thumbprint, key, style);
     if held.replace(backend.clone()).is_none() {
         ctx.queue.push(ReconcileKey::Backend(backend));
         // It may be ready already, for another certificate.

@@ -8,19 +8,41 @@ use std::ops::ControlFlow::{Break, Continue};
 use super::snapshot::Snapshot;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
-use crate::model::{CaRequest, Current, Duration, Issuer, KeyChange, Revocation, minutes, seconds};
+use crate::model::{
+    CaRequest, Current, Duration, Issuer, KeyChange, Revocation, RevocationReason, Settings, minutes, seconds,
+};
 
 const REVOKED_KEPT: usize = 8;
 /// After the replacement is stored, routers get this long to load it or to refuse it.
 const ROUTERS_RELOADED: Duration = seconds(10);
 
-/// Whether a target asks for this serial number to be revoked and, if so, whether that waits for its replacement.
-fn asked_after_replacing(snapshot: &Snapshot<'_>, serial: &str) -> Option<bool> {
-    let asks = snapshot
-        .targets
-        .iter()
-        .flat_map(|target| [(&target.settings.revoke, false), (&target.settings.revoke_after_replacing, true)]);
-    asks.filter(|(asked, _)| asked.as_deref() == Some(serial)).map(|(_, waits)| waits).min()
+/// The settings that ask for this serial number to be revoked, each with whether that waits for the replacement.
+fn requests<'a>(snapshot: &Snapshot<'a>, serial: &String) -> Vec<(&'a Settings, bool)> {
+    let mut requests = Vec::new();
+    for settings in snapshot.targets.iter().map(|target| &*target.settings) {
+        requests.extend(settings.revoke.contains(serial).then_some((settings, false)));
+        requests.extend(settings.revoke_after_replacing.contains(serial).then_some((settings, true)));
+    }
+    if snapshot.record.targets.len() <= snapshot.targets.len() {
+        return requests;
+    }
+    // A target whose names have changed holds this certificate until it gets the next.
+    let cache = snapshot.cache;
+    let moved = cache
+        .index
+        .overlapping(snapshot.key)
+        .flat_map(|key| cache.index.targets_of(key))
+        .filter_map(|key| cache.target(key));
+    let asking = moved.filter(|target| {
+        target.settings.revoke.contains(serial) && snapshot.record.member(&target.preconditions.uid).is_some()
+    });
+    requests.extend(asking.map(|target| (&*target.settings, false)));
+    requests
+}
+
+/// None if no target asks for this serial number to be revoked.
+fn asked_after_replacing(snapshot: &Snapshot<'_>, serial: &String) -> Option<bool> {
+    requests(snapshot, serial).into_iter().map(|(_, waits)| waits).min()
 }
 
 /// Brings the record's revocations up to date, one write at a time. `revoked` is a serial that the CA has revoked.
@@ -42,12 +64,17 @@ fn begin(snapshot: &mut Snapshot<'_>) -> Option<KeyChange> {
     if snapshot.record.revocations.iter().any(|known| known.serial == *serial) {
         return None;
     }
+
     let revocation = Revocation {
         serial: serial.clone(),
         not_after: current.certificate.not_after,
         directory: current.directory.clone()?,
         account: current.account.clone()?,
         after_replacing,
+        reason: requests(snapshot, serial)
+            .into_iter()
+            .map(|(settings, _)| settings.revoke_reason)
+            .find(|reason| *reason != RevocationReason::Unspecified),
         done: None,
     };
     let keys = KeyChange::KeepForRevocation(serial.clone());
@@ -119,7 +146,13 @@ pub fn request(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>) -> Option<Wait> {
                 ctx.start_at_ca(
                     &issuer,
                     Operation::Revoke,
-                    CaRequest::Revoke { serial, record, preconditions, by_account },
+                    CaRequest::Revoke {
+                        serial,
+                        record,
+                        preconditions,
+                        by_account,
+                        reason: revocation.reason.unwrap_or_default(),
+                    },
                 )
             }
         },

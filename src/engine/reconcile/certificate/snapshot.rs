@@ -11,14 +11,16 @@ use crate::engine::policy::issuer::{self, Chosen, Preference};
 use crate::engine::policy::readiness;
 use crate::engine::policy::renewal::{self, Circumstances, Need};
 use crate::engine::policy::request::Request;
+use crate::engine::policy::schedule::Pause;
 use crate::engine::policy::secrets::{self, Access, Surroundings};
 use crate::engine::reconcile::evidence::{self, Evidence};
 use crate::engine::runtime::{Context, Operation};
-use crate::engine::shared::Shared;
+use crate::engine::shared::{Shared, rate_limits};
 use crate::engine::wait::Wait;
 use crate::model::{
-    Certificate, CertificateKey, ClusterEffect, Current, Delivery, ExposerKind, Issuer, KeyChange, MAX_NAMES,
-    ObjectKey, Preconditions, Problem, Reason, Record, SecretLookup, Settings, Target, Time, Want, origin, wording,
+    Certificate, CertificateKey, ClusterEffect, Current, Delivery, HostRouting, Issuer, KeyChange, MAX_NAMES,
+    ObjectKey, Preconditions, Problem, Reason, Record, RenewWindow, SecretLookup, Settings, Target, Time, Want, origin,
+    wording,
 };
 
 const REPLACED_KEPT: usize = 8;
@@ -39,6 +41,8 @@ pub struct Snapshot<'a> {
     /// The certificates in Secrets that `replace` lets us overwrite. They are never adopted.
     taken: Vec<Arc<Certificate>>,
     pub(super) now: Time,
+    /// How other objects route the names that no target does. None until they have been looked for.
+    pub found_hosts: Option<Arc<[HostRouting]>>,
     /// A working copy, which `write_record` stores. Empty if there is none yet.
     pub record: Record,
     pub preconditions: Option<Preconditions>,
@@ -64,6 +68,7 @@ impl<'a> Snapshot<'a> {
             conflict: None,
             has_unread_secret: false,
             taken: Vec::new(),
+            found_hosts: None,
             now,
             record: cache.record(key).cloned().unwrap_or_else(empty),
             preconditions: cache.stored_record(key).map(|stored| stored.preconditions.clone()),
@@ -188,12 +193,6 @@ impl<'a> Snapshot<'a> {
         self.targets.first().map(|target| target.settings.clone()).unwrap_or_default()
     }
 
-    /// The target that owns the certificate's exposers, and their kind.
-    pub fn exposer_owner(&self) -> Option<(&'a Target, ExposerKind)> {
-        let owner = self.orderable.first()?;
-        Some((owner, self.cache.exposer_kind_for(owner)?))
-    }
-
     /// The latest `renew` annotation whose time has come.
     pub fn renew_request(&self) -> Option<Time> {
         self.targets.iter().filter_map(|target| target.settings.renew).filter(|time| *time <= self.now).max()
@@ -232,7 +231,12 @@ impl<'a> Snapshot<'a> {
             || self.others_in_use().find_map(|other| self.evidence().record_holding(other)?.choice.as_deref());
         let preference = Preference {
             named: settings.issuer.as_deref(),
-            remembered: self.record.choice.as_deref().or_else(inherited),
+            remembered: self
+                .record
+                .choice
+                .as_deref()
+                .or_else(inherited)
+                .filter(|choice| !(self.cache.config.shared_issuers_only && choice.rank.tenant_owned)),
             came_from: self
                 .record
                 .current
@@ -241,7 +245,9 @@ impl<'a> Snapshot<'a> {
             replaces_production,
         };
         let in_use = self.cache.index.shared_choices.keys().map(|choice| &**choice);
-        issuer::choose(&self.cache.issuers_for(&self.key.namespace), &preference, in_use)
+        issuer::choose(&self.cache.issuers_for(&self.key.namespace), &preference, in_use).map_err(|problem| {
+            if self.cache.config.shared_issuers_only { wording::only_shared_issuers(problem) } else { problem }
+        })
     }
 
     pub fn request(&self) -> Result<Request, Problem> {
@@ -254,7 +260,28 @@ impl<'a> Snapshot<'a> {
             chosen.fallback =
                 fallback::in_use(&self.cache.issuers_for(&self.key.namespace), &chosen.issuer, &self.record).cloned();
         }
-        Request::new(chosen, &self.settings(), &self.record, self.cache.config.default_key)
+        let mut request = Request::new(chosen, &self.settings(), &self.record, self.cache.config.default_key)?;
+        if request.issuer.staging && self.is_for_cluster() {
+            return Err(wording::staging_for_cluster(&request.issuer.key.to_string()));
+        }
+        let is_routed = |name: &String| self.targets.iter().any(|target| target.routing(name).is_some());
+        if self.targets.iter().any(|target| target.extras.is_some()) {
+            request.maybe_unrouted = self.key.names.iter().filter(|name| !is_routed(name)).cloned().collect();
+        }
+        Ok(request)
+    }
+
+    pub(super) fn is_for_cluster(&self) -> bool {
+        self.targets.iter().flat_map(|target| &target.wants).any(|want| want.delivery.is_for_cluster())
+    }
+
+    /// An order is held back only if no target may take its certificate.
+    pub fn pause(&self, issuer: Option<&ObjectKey>) -> Option<Pause> {
+        self.orderable.iter().map(|target| self.cache.schedules(target, issuer).pause(self.now)).min().flatten()
+    }
+
+    pub fn window(&self) -> Option<RenewWindow> {
+        self.cache.schedules_for(self.targets.first()?, self.key).window()
     }
 
     /// `request` is None while no issuer can be used.
@@ -264,41 +291,48 @@ impl<'a> Snapshot<'a> {
             renew_request: self.renew_request(),
             refused: self.found.iter().any(|found| found.refused && self.is_current(&found.certificate)),
             revoked: current.is_some_and(|current| self.cache.is_revoked(&self.key.namespace, &current.certificate)),
+            window: self.window(),
         };
         renewal::need(self.key, &self.record, &self.settings(), &circumstances, request, self.now)
     }
 
-    /// What the gates are asked about. `next_for_namespace` is when its share of a shared account has room.
-    pub fn candidate<'s>(
-        &'s self,
-        need: Need,
-        request: &'s Request,
-        account: &str,
-        next_for_namespace: Time,
-    ) -> Candidate<'s> {
+    /// What the gates are asked about.
+    pub fn candidate<'s>(&'s self, need: Need, request: &'s Request, account: &str, shared: &Shared) -> Candidate<'s> {
         let rationed = request.issuer.is_shared() && !gates::is_renewal(&self.record, need, account);
+        let renews_at_same_ca = self.renews_at(request.issuer.directory());
+        let counts_as_new = request.issuer.is_shared() && !renews_at_same_ca;
         Candidate {
             key: self.key,
             record: &self.record,
             need,
-            renews_at_same_ca: self
-                .record
-                .current
-                .as_ref()
-                .is_some_and(|current| current.certificate.names == self.key.names && !self.leaves_ca(request)),
+            renews_at_same_ca,
             asks_the_same: self
                 .record
                 .backoff
                 .as_ref()
                 .is_some_and(|backoff| request.digest().matches(&backoff.request)),
             renew_request: self.renew_request(),
-            next_for_namespace: rationed.then_some(next_for_namespace),
+            next_for_namespace: rationed.then(|| shared.namespace_orders.next_order(&self.key.namespace)),
+            next_new_certificate: counts_as_new
+                .then(|| rate_limits::next_new_certificate(self.cache, &shared.name_locks, self.key, self.now))
+                .flatten(),
+            window: self.window(),
         }
     }
 
     /// Whether the record's certificate is known to be from another CA than this request goes to.
     pub fn leaves_ca(&self, request: &Request) -> bool {
-        self.record.current.as_ref().zip(request.issuer.directory()).is_some_and(|(current, directory)| {
+        self.is_not_from(request.issuer.directory())
+    }
+
+    /// Whether the CA with this directory would take the next certificate for a renewal.
+    pub fn renews_at(&self, directory: Option<&str>) -> bool {
+        self.record.current.as_ref().is_some_and(|current| current.certificate.names == self.key.names)
+            && !self.is_not_from(directory)
+    }
+
+    fn is_not_from(&self, directory: Option<&str>) -> bool {
+        self.record.current.as_ref().zip(directory).is_some_and(|(current, directory)| {
             current.directory.as_deref().is_some_and(|own| own != directory)
                 || current
                     .provenance

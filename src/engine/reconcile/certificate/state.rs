@@ -18,6 +18,7 @@ pub struct State {
     pub(super) phase: Phase,
     pub(super) attempt: Attempt,
     pub(super) namespace: NamespaceLookup,
+    pub(super) hosts: super::hosts::HostLookup,
     pub(super) txt_removals: TxtRemovals,
     pub(super) verified: Option<(VerifyChain, ChainVerification)>,
     /// The serial number of a certificate that the CA has revoked.

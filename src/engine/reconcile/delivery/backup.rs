@@ -8,7 +8,7 @@ use crate::engine::reconcile::evidence::{self, Evidence};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    Certificate, ClusterEffect, Names, ObjectKey, Preconditions, Problem, Reason, Record, Target, wording,
+    Certificate, ClusterEffect, Delivery, Names, ObjectKey, Preconditions, Problem, Reason, Record, Target, wording,
 };
 
 /// A key that is about to be overwritten, in a target or in a Secret.
@@ -35,7 +35,7 @@ struct Backup {
 impl Backups {
     /// Continues once the key may be overwritten.
     pub fn ensure(&mut self, ctx: &mut Context<'_>, target: &Target, record: &Record, old: &Overwritten<'_>) -> Flow {
-        let evidence = Evidence { cache: ctx.cache, namespace: &target.key.namespace };
+        let evidence = Evidence { cache: ctx.cache, namespace: &record.namespace };
         let is_ours =
             |old: &Certificate| evidence.was_ordered(record, old) || evidence::order_url(target, old).is_some();
         if old.certificate.is_some_and(|old| is_ours(old) || ctx.due_or_requeue(old.not_after)) {
@@ -57,9 +57,17 @@ impl Backups {
         let is_useful =
             |old: &&Arc<Certificate>| old.is_good_for(&record.names, ctx.now) && !target.admission.refused_for_tls();
         let is_urgent = old.certificate.filter(is_useful).is_none_or(|old| ctx.due_or_requeue(old.expiring_from()));
+        // Another namespace's key is never copied out of it.
+        let is_elsewhere = target
+            .wants
+            .iter()
+            .any(|want| want.delivery == Delivery::GrantedSecret && want.secret.as_ref() == Some(old.place));
         let is_busy = [&beside, &at_home].iter().any(|operation| ctx.operations.is_in_flight(operation));
-        let (operation, into) =
-            if has_failed && is_urgent { (at_home, &ctx.cache.config.install) } else { (beside, &old.place.namespace) };
+        let (operation, into) = if has_failed && is_urgent && !is_elsewhere {
+            (at_home, &ctx.cache.config.install)
+        } else {
+            (beside, &old.place.namespace)
+        };
         if !is_busy && ctx.can_start_or_requeue(&operation) {
             let (from, preconditions) = (old.place.clone(), old.preconditions.clone());
             self.0.retain(|backup| backup.from != from);

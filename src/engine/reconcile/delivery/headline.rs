@@ -92,6 +92,13 @@ pub fn choose(
     if let Some(problem) = obstacle {
         return Headline { next_try, ..Headline::new(problem) };
     }
+    if let Some(held) =
+        first.filter(|first| first.part.is_covered && first.readiness.is_ok()).and_then(|first| first.held)
+    {
+        let covered = notices::covered(held);
+        let is_news = target.status.reason != Some(Reason::CoveredByDefault) && !after_delivery;
+        return Headline { adoption: is_news.then(|| covered.clone()), ..Headline::new(covered.event) };
+    }
     let is_settled = |it: &Described<'_>| it.readiness.is_ok() && it.part.record.is_some();
     if let Some((first, held)) = first.and_then(|first| Some((first, first.held?)))
         && wait.is_none()
@@ -119,7 +126,7 @@ fn first_wait(
     after_delivery: bool,
 ) -> Option<Wait> {
     let mut waits: Vec<Wait> = target.fault.iter().map(|fault| (**fault).clone().into()).collect();
-    waits.extend(described.iter().filter_map(|it| it.part.wait.clone()));
+    waits.extend(described.iter().filter_map(|it| it.part.pause.clone().or(it.part.wait.clone())));
     if !after_delivery && described.iter().any(|it| it.part.tls != TlsChange::Keep) {
         waits.push(ctx.operations.wait_of(&Operation::Deliver));
     }

@@ -1,6 +1,7 @@
 //! One target: its certificate, its TLS Secret, its status and its events.
 
 mod backup;
+mod cluster;
 mod headline;
 mod notices;
 mod other_installation;
@@ -20,6 +21,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use self::other_installation::ServedBy;
 use self::part::{Offer, Part};
+
 pub use self::state::State;
 use self::writes::patch;
 use crate::engine::reconcile::events::Standing;
@@ -42,7 +44,7 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     state.uid = None;
     finished.into_iter().for_each(|finished| outcomes::absorb(ctx, target, state, finished));
     state.writes.forget_old(ctx);
-    let mut standing = if target.managed {
+    let mut standing = if ctx.cache.manages(target) {
         match other_installation::served_by(ctx, target, &mut state.other_installation) {
             ServedBy::Us => serve(ctx, target, state),
             ServedBy::Unsettled => Vec::new(),
@@ -83,11 +85,11 @@ fn serve(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> Standing 
     let parts: Vec<_> = cache.wants_of(target).map(|(want, key)| deliver(ctx, target, state, want, key)).collect();
     let not_served = served::check(ctx, target, &parts, &mut state.probed, state.writes.last_delivery().is_some());
 
-    if let Some(tls) = parts.iter().map(|part| &part.tls).find(|change| **change != TlsChange::Keep) {
+    if let Some(tls) = tls_change(&parts) {
         let report = report::compose(ctx, target, state, &parts, not_served.as_deref(), true);
         let can_start =
             !ctx.operations.is_in_flight(&Operation::Write) && ctx.can_start_or_requeue(&Operation::Deliver);
-        let is_slowed = can_start && !patch(ctx, target, tls.clone(), Some(report.status));
+        let is_slowed = can_start && !patch(ctx, target, tls, Some(report.status));
         if can_start && !is_slowed {
             state.writes.begin(&target.key, parts.iter().filter_map(|part| part.delivers.clone()));
         }
@@ -104,6 +106,15 @@ fn serve(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> Standing 
     report.standing
 }
 
+/// One write makes the changes of all parts.
+fn tls_change(parts: &[Part<'_>]) -> Option<TlsChange> {
+    let changes = parts.iter().map(|part| part.tls.clone()).filter(|change| *change != TlsChange::Keep);
+    changes.reduce(|all, more| match (all, more) {
+        (TlsChange::Switch(all), TlsChange::Switch(more)) => TlsChange::Switch([all, more].concat()),
+        (first, _) => first,
+    })
+}
+
 /// Writes the want's Secret if it has one, and works out what the target's own TLS fields need.
 fn deliver<'a, 'c: 'a>(
     ctx: &mut Context<'c>,
@@ -116,7 +127,19 @@ fn deliver<'a, 'c: 'a>(
     if target.fault.is_some() {
         return part;
     }
-    let offer = Offer::of(ctx, &part);
+    let mut offer = Offer::of(ctx, &part);
+    if let Break(paused) = ctx.block_while(ctx.cache.schedules_for(target, key).pause(ctx.now)) {
+        (offer, part.pause) = (None, Some(paused));
+    }
+    if offer.is_none() && want.secret.is_none() {
+        tls::use_default(ctx, target, &mut part);
+    }
+    if let Some(checked) = offer.as_ref().filter(|_| want.delivery.is_for_cluster())
+        && let Break(wait) = state.trust.require(ctx, &part, checked)
+    {
+        // The Secret is still read, so that the status describes what it holds.
+        (offer, part.wait) = (None, Some(wait));
+    }
     let in_secret = match &want.secret {
         Some(secret) => secret::fill(ctx, target, state, &part, secret, offer.as_ref()),
         None => Continue(None),
@@ -129,9 +152,15 @@ fn deliver<'a, 'c: 'a>(
         (Delivery::External, Continue(Some(secret)), Some(offer)) => {
             tls::external(ctx, target, state, offer, (want, &secret), &mut part)
         }
+        (Delivery::Cluster { linked: false }, Continue(Some(secret)), Some(offer))
+            if offer.is(secret.certificate.as_deref()) =>
+        {
+            cluster::switch(target, &state.writes, offer, &mut part);
+            Continue(())
+        }
         (_, Break(wait), _) => Break(wait),
         (_, Continue(_), _) => Continue(()),
     };
-    part.wait = flow.break_value();
+    part.wait = part.wait.take().or(flow.break_value());
     part
 }

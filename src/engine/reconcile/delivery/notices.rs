@@ -3,10 +3,9 @@
 use super::part::Part;
 use super::writes::MEMORY;
 use crate::engine::policy::adoption;
-use crate::engine::policy::renewal::renew_at;
 use crate::engine::reconcile::evidence::Evidence;
 use crate::engine::runtime::Context;
-use crate::model::{Current, Duration, Order, Problem, Reason, Record, Trust, minutes, seconds, wording};
+use crate::model::{Certificate, Current, Duration, Order, Problem, Reason, Record, Trust, minutes, seconds, wording};
 
 const SKEW_WORTH_TELLING: Duration = minutes(5);
 
@@ -62,7 +61,7 @@ pub fn issued_by(ctx: &Context<'_>, part: &Part<'_>, current: &Current) -> Optio
 pub fn adopted(ctx: &Context<'_>, part: &Part<'_>, current: &Current) -> Problem {
     let certificate = &current.certificate;
     let by = issued_by(ctx, part, current).map(|issuer| format!(", issued by {issuer}")).unwrap_or_default();
-    let when = renew_at(part.key, current, part.deciding_target(ctx).and_then(|target| target.settings.renew_before));
+    let when = part.renewal_time(ctx, current);
     let choice = part.record.and_then(|record| record.choice.as_ref());
     let from = choice.map(|choice| format!(" with one from issuer {}", choice.issuer.name)).unwrap_or_default();
     let dropped = adoption::dropped_names(certificate, &part.key.names);
@@ -72,4 +71,13 @@ pub fn adopted(ctx: &Context<'_>, part: &Part<'_>, current: &Current) -> Problem
         "Adopted the certificate for {names}{by}, valid until {expiry}. It will be replaced at {when}{from}{without}"
     );
     wording::notice(Reason::Adopted, text)
+}
+
+pub fn covered(by: &Certificate) -> super::writes::Delivered {
+    let text = format!(
+        "The routers' default certificate for {} covers this Route, so none is ordered. It is valid until {}",
+        by.names, by.not_after
+    );
+    let event = wording::notice(Reason::CoveredByDefault, text);
+    super::writes::Delivered { fingerprint: by.fingerprint.clone(), event, warning: None, was_admitted: false }
 }

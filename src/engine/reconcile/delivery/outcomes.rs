@@ -16,6 +16,9 @@ pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finishe
                 Some(Probed { revision: probe.revision, began: ctx.now - finished.took, handshakes, sibling: None });
             return;
         }
+        (Effect::VerifyChain(asked), Ok(Reply::Verified(result))) => {
+            return state.trust.store(asked, result.clone(), ctx.now);
+        }
         _ => return,
     };
     note_overwrite(ctx, target, state, &effect, &finished.outcome);

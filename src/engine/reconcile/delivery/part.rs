@@ -25,6 +25,9 @@ pub struct Part<'a> {
     pub wait: Option<Wait>,
     /// What keeps it from an extra Secret.
     pub warning: Option<Problem>,
+    pub pause: Option<Wait>,
+    /// Whether `held` is the routers' default certificate.
+    pub is_covered: bool,
 }
 
 impl<'a> Part<'a> {
@@ -41,6 +44,8 @@ impl<'a> Part<'a> {
             delivers: None,
             wait: None,
             warning: None,
+            pause: None,
+            is_covered: false,
         }
     }
 
@@ -54,6 +59,10 @@ impl<'a> Part<'a> {
             .current
             .as_ref()
             .filter(|current| held.is_some_and(|held| held.fingerprint == current.certificate.fingerprint))
+    }
+
+    pub fn renewal_time(&self, ctx: &Context<'_>, current: &Current) -> Time {
+        ctx.cache.renewal_time(self.key, current, self.deciding_target(ctx))
     }
 
     /// The target whose settings the certificate follows.

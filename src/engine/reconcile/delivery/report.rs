@@ -1,11 +1,12 @@
 //! What a target is told: its status, and the problems that stand.
 
+use std::collections::BTreeSet;
+
 use super::headline::{self, Described, Headline};
 use super::part::Part;
 use super::writes::Delivered;
 use super::{notices, predecessor, state, warnings};
 use crate::engine::policy::readiness::{NotReady, state_for};
-use crate::engine::policy::renewal::renew_at;
 use crate::engine::reconcile::events::Standing;
 use crate::engine::runtime::Context;
 use crate::engine::shared::NameProgress;
@@ -46,13 +47,17 @@ pub fn compose(
 
     let mut warnings = warnings::collect(ctx, target, parts);
     warnings.extend(predecessor::conflict(ctx, target, &mut kept.wanted_by_predecessor));
-    let is_blocked = headline.problem.reason.is_warning()
-        && (headline.problem.reason != Reason::NotServed || headline.displaced.is_some());
+    let stands = headline.problem.reason.is_warning() || headline.problem.reason == Reason::Paused;
+    let is_blocked = stands && (headline.problem.reason != Reason::NotServed || headline.displaced.is_some());
     let is_queued =
         !headline.premature && described.iter().flat_map(|it| &it.progress).any(|it| it.wait == Wait::Queued);
-    if let Some(current) = first.and_then(|first| first.part.current_if(first.held)).filter(|_| is_blocked || is_queued)
-    {
-        let certificate = &current.certificate;
+    // A pause, or a renewal that may not be written, leaves a certificate that is not the record's.
+    let is_left = |first: &&Described<'_>| {
+        first.part.current_if(first.held).is_some()
+            || first.part.pause.is_some()
+            || first.part.want.delivery.is_for_cluster()
+    };
+    if let Some(certificate) = first.filter(is_left).and_then(|first| first.held).filter(|_| is_blocked || is_queued) {
         warnings
             .extend(ctx.due_or_requeue(certificate.expiring_from()).then(|| wording::expiring(certificate, ctx.now)));
     }
@@ -72,7 +77,7 @@ pub fn compose(
     let of_names = described.iter().flat_map(|it| &it.progress).flat_map(|progress| progress.names.problems());
     let of_names = of_names.filter(|problem| !headline.repeats(problem));
     let others: Vec<(Problem, _)> = of_names.take(5).cloned().chain(warnings).map(|problem| (problem, None)).collect();
-    let standing = headline.reason.is_warning().then_some((headline, next_try)).into_iter().chain(others).collect();
+    let standing = stands.then_some((headline, next_try)).into_iter().chain(others).collect();
     Report { status, premature, standing, adoption }
 }
 
@@ -130,9 +135,8 @@ fn status(
             |(part, current)| notices::issued_by(ctx, part, current),
         ),
         serial: certificate.map(|certificate| certificate.serial.clone()),
-        renew_at: current.map(|(part, current)| {
-            renew_at(part.key, current, part.deciding_target(ctx).and_then(|target| target.settings.renew_before))
-        }),
+        serials: serials(ctx, described),
+        renew_at: current.map(|(part, current)| part.renewal_time(ctx, current)),
         next_attempt_at: next_try,
         names,
         served: Vec::new(),
@@ -155,6 +159,16 @@ fn status(
             order_status: current.map(|_| "valid".to_owned()),
         },
     }
+}
+
+fn serials(ctx: &Context<'_>, described: &[Described<'_>]) -> Vec<String> {
+    let recorded = described.iter().filter(|_| described.len() > 1).filter_map(|it| {
+        let held = it.held?;
+        let was_ordered =
+            || ctx.cache.records_near(&it.part.key.namespace, held).any(|record| record.has_ordered(&held.serial));
+        (it.part.current_if(Some(held)).is_some() || was_ordered()).then(|| held.serial.clone())
+    });
+    recorded.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// All of an object's annotations may have 256 KiB together. The names that have a problem are kept first.

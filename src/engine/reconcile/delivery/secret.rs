@@ -11,8 +11,8 @@ use crate::engine::policy::secrets::{self, Access};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    ClusterEffect, Delivery, Duration, ObjectKey, Problem, Reason, SecretLookup, SecretManager, Target, TlsSecret,
-    seconds,
+    ClusterEffect, Delivery, Duration, ObjectKey, Problem, Reason, SecretLookup, SecretManager, SecretOptions, Target,
+    TlsSecret, seconds,
 };
 
 /// Nothing watches a Secret that is not ours.
@@ -58,16 +58,23 @@ pub fn fill(
     let owner = (!outlives).then(|| (writer.key.clone(), writer.preconditions.uid.clone()));
     let there = secret.as_ref().and_then(|secret| secret.certificate.as_deref());
     let holds_offer = offer.is(there);
-    let is_taken = matches!(access, Access::Taken);
+    let is_elsewhere = want.delivery == Delivery::GrantedSecret;
+    let is_taken = is_elsewhere || matches!(access, Access::Taken);
+    let wanted = if is_elsewhere { &SecretOptions::default() } else { &writer.settings.secret_options };
+    let added = secret.as_ref().and_then(|secret| secret.added.as_deref());
+    let has_options =
+        added.map_or(*wanted == SecretOptions::default(), |added| added.is_intact && added.options == *wanted);
+    let options = (added.is_some() || !has_options).then(|| Box::new(wanted.clone()));
     let marked = |secret: &Arc<TlsSecret>| {
         (secret.taken && !secret.holds_foreign_pair)
             || (!is_taken && secret.manager == SecretManager::Us && (owner.is_some() || secret.owner.is_none()))
     };
-    if holds_offer && secret.as_ref().is_some_and(marked) {
+    if holds_offer && has_options && secret.as_ref().is_some_and(marked) {
         return Continue(secret);
     }
     let operation = Operation::WriteSecret(key.name.to_string());
-    let delivers = (!holds_offer && want.delivery != Delivery::Inline).then(|| offer.delivery_to(target, writes));
+    let delivers = (!holds_offer && !matches!(want.delivery, Delivery::Inline | Delivery::Cluster { linked: false }))
+        .then(|| offer.delivery_to(target, writes));
     let is_never_adopted =
         is_taken || (target.admission.refused_for_tls() && readiness::is_read_from_secret(target, want));
     let ours_to_write = writer.key == target.key && (holds_offer || is_never_adopted || offer.replaces(there, ctx.now));
@@ -80,7 +87,14 @@ pub fn fill(
         let preconditions = secret.map(|secret| secret.preconditions.clone());
         ctx.start_on_cluster(
             operation.clone(),
-            ClusterEffect::WriteSecret { key: key.clone(), preconditions, from: offer.stored.clone(), owner, taken },
+            ClusterEffect::WriteSecret {
+                key: key.clone(),
+                preconditions,
+                from: offer.stored.clone(),
+                owner,
+                taken,
+                options,
+            },
         );
         if ctx.has_started(&operation) {
             writes.begin(key, delivers);
@@ -95,5 +109,5 @@ fn read(ctx: &mut Context<'_>, key: &ObjectKey) -> Wait {
 
 fn conflict(key: &ObjectKey, why: &str) -> Wait {
     let cause = format!("Secret {} is left alone: {why}", key.name);
-    Problem::new(Reason::Conflict, cause, "Name another Secret, or delete that one").into()
+    Problem::new(Reason::Conflict, cause, "Name another Secret").into()
 }

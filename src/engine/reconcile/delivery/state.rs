@@ -18,6 +18,7 @@ pub struct State {
     pub(super) rejected: Option<Rejected>,
     pub(super) granted: Option<Grant>,
     pub(super) backups: Backups,
+    pub(super) trust: super::cluster::TrustChecks,
     pub(super) probed: Option<Probed>,
     /// Since when the status has said `Ready` though the target is not.
     pub(super) unready_since: Option<Time>,

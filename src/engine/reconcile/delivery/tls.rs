@@ -7,6 +7,7 @@ use super::part::{Offer, Part};
 use super::state::{Grant, Rejected, State};
 use super::writes::MEMORY;
 use crate::engine::runtime::{Context, Operation};
+use crate::engine::shared::Coverage;
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
     Admission, ClusterEffect, Current, Problem, Reason, Target, TlsChange, TlsSecret, Want, doubling, hours, minutes,
@@ -34,6 +35,17 @@ pub fn inline(
         part.held_after = Some(offer.current.certificate.clone());
     }
     Continue(())
+}
+
+/// Lets the routers' default certificate stand in for one of the Route's own, if it covers the Route.
+pub fn use_default(ctx: &mut Context<'_>, target: &Target, part: &mut Part<'_>) {
+    let Coverage::Covered { by, .. } = ctx.coverage(target) else { return };
+    if target.tls.present {
+        part.held = Some(by.clone());
+    } else if part.pause.is_none() {
+        (part.tls, part.delivers) = (TlsChange::Edge, Some(super::notices::covered(&by)));
+    }
+    (part.held_after, part.is_covered) = (Some(by), true);
 }
 
 fn back_up_inline(ctx: &mut Context<'_>, target: &Target, state: &mut State, offer: &Offer<'_>) -> Flow {
@@ -119,7 +131,7 @@ fn undo_if_refused(
             problem: Problem::new(
                 Reason::CertificateRejected,
                 cause,
-                "Mend what the router names; the certificate is kept and tried again",
+                "Fix what the router names; the certificate is kept and tried again",
             ),
             until: ctx.now + doubling(ctx.cache.config.backoff_initial, times, hours(6)).max(seconds(2)),
             times,

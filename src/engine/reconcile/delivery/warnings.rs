@@ -2,12 +2,27 @@
 
 use super::part::Part;
 use super::writes;
+use crate::engine::key::ReconcileKey;
 use crate::engine::runtime::Context;
-use crate::model::{Current, Problem, Reason, Record, Target};
+use crate::model::{Problem, Reason, Record, Target, days, wording};
 
-pub fn collect(ctx: &Context<'_>, target: &Target, parts: &[Part<'_>]) -> Vec<Problem> {
+pub fn collect(ctx: &mut Context<'_>, target: &Target, parts: &[Part<'_>]) -> Vec<Problem> {
     let mut warnings = target.warnings.clone();
     warnings.extend(parts.iter().filter_map(|part| part.warning.clone()).chain(writes::conflict(ctx, target)));
+    for part in parts {
+        warnings.extend(
+            ctx.cache
+                .schedules_for(target, part.key)
+                .faults()
+                .filter(|fault| !warnings.contains(fault))
+                .collect::<Vec<_>>(),
+        );
+        let is_short_lived = part
+            .record
+            .and_then(|record| record.current.as_ref())
+            .is_some_and(|it| it.certificate.lifetime() < days(10));
+        warnings.extend((is_short_lived && part.want.delivery.is_for_cluster()).then(wording::short_lived_for_cluster));
+    }
     for decider in parts.iter().filter_map(|part| part.deciding_target(ctx)).filter(|_| target.fault.is_none()) {
         let differences = target.settings.differences(&decider.settings);
         if !differences.is_empty() {
@@ -19,31 +34,57 @@ pub fn collect(ctx: &Context<'_>, target: &Target, parts: &[Part<'_>]) -> Vec<Pr
             warnings.push(Problem::new(Reason::Conflict, cause, "Give both the same annotations"));
         }
     }
-    let records = || parts.iter().filter_map(|part| part.record);
-    let settings = &target.settings;
-    for (annotation, asked) in
-        [("revoke", &settings.revoke), ("revoke-after-replacing", &settings.revoke_after_replacing)]
-    {
-        let Some(serial) = asked.as_ref().filter(|_| records().any(|record| record.current.is_some())) else {
-            continue;
-        };
-        let ordered = |current: &Current| current.certificate.serial == *serial && current.account.is_some();
-        let is_accepted = |record: &Record| {
-            record.revoked.contains(serial)
-                || record.revocations.iter().any(|it| it.serial == *serial)
-                || record.current.as_ref().is_some_and(ordered)
-        };
-        if !records().any(is_accepted) {
-            let cause = format!(
-                "Serial {serial} is not revoked: only the current certificate, ordered by this install for these names, can be"
-            );
-            warnings.push(Problem::new(
-                Reason::NotAllowed,
-                cause,
-                format!("Remove the annotation acme.openshift.io/{annotation}"),
-            ));
-        }
-    }
+    warnings.extend(unmet_revocations(ctx, target, parts));
     warnings.dedup();
     warnings
+}
+
+/// Also tells the record of the target's earlier names of a request, since that no longer follows the target.
+fn unmet_revocations(ctx: &mut Context<'_>, target: &Target, parts: &[Part<'_>]) -> Vec<Problem> {
+    let (cache, settings, mut unmet) = (ctx.cache, &target.settings, Vec::new());
+    let own = || parts.iter().filter_map(|part| part.record);
+    let earlier = || {
+        let keys = parts.iter().flat_map(|part| cache.index.overlapping(part.key));
+        keys.filter_map(|key| {
+            Some((key, cache.record(key).filter(|record| record.member(&target.preconditions.uid).is_some())?))
+        })
+    };
+    let at_once = settings.revoke.iter().map(|serial| (serial, false));
+    for (serial, after_replacing) in at_once.chain(settings.revoke_after_replacing.iter().map(|serial| (serial, true)))
+    {
+        let has_begun = |record: &Record| {
+            record.revoked.contains(serial) || record.revocations.iter().any(|it| it.serial == *serial)
+        };
+        let can_begin = |record: &Record| {
+            record.current.as_ref().is_some_and(|it| it.certificate.serial == *serial && it.account.is_some())
+        };
+        if own().any(|record| has_begun(record) || can_begin(record)) || earlier().any(|(_, record)| has_begun(record))
+        {
+            continue;
+        }
+        let holder = earlier().find(|(_, record)| can_begin(record));
+        let annotation = if after_replacing { "revoke-after-replacing" } else { "revoke" };
+        match holder {
+            Some((key, _)) if !after_replacing => ctx.queue.push(ReconcileKey::Certificate(key.clone())),
+            Some(_) => {
+                let cause = format!(
+                    "Serial {serial} cannot be revoked after its replacement, since the object's names have changed"
+                );
+                unmet.push(Problem::new(Reason::NotAllowed, cause, "Revoke it at once"));
+            }
+            None if own().any(|record| record.current.is_some()) => {
+                let cause = format!(
+                    "Serial {serial} cannot be revoked now, since it is not a current certificate that this install ordered for this object. If it was revoked earlier, that stands"
+                );
+                unmet.push(Problem::new(
+                    Reason::NotAllowed,
+                    cause,
+                    format!("Remove the annotation acme.openshift.io/{annotation}"),
+                ));
+            }
+            None => {}
+        }
+    }
+    unmet.truncate(5);
+    unmet
 }

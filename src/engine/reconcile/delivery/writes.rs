@@ -62,7 +62,8 @@ impl RecentWrites {
             return Vec::new();
         }
         // A first start adopts thousands of certificates, and nothing can go wrong with one that was there already.
-        let is_adoption = |delivered: &Delivered| delivered.event.reason == Reason::Adopted;
+        let is_adoption =
+            |delivered: &Delivered| matches!(delivered.event.reason, Reason::Adopted | Reason::CoveredByDefault);
         if !done.iter().any(is_adoption) {
             self.last = Some(now);
         }

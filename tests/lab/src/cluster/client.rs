@@ -28,7 +28,11 @@ const RESOURCES: &[(&str, &[&str])] = &[
         ],
     ),
     ("apps/v1", &["deployments", "replicasets"]),
-    ("acme.openshift.io/v1alpha1", &["acmeissuers", "clusteracmeissuers"]),
+    ("acme.openshift.io/v1alpha1", &["acmeissuers", "clusteracmeissuers", "acmecertificates"]),
+    ("config.openshift.io/v1", &["apiservers", "infrastructures", "ingresses.config"]),
+    ("gateway.networking.k8s.io/v1", &["gatewayclasses", "gateways", "httproutes"]),
+    ("gateway.networking.k8s.io/v1beta1", &["referencegrants"]),
+    ("operator.openshift.io/v1", &["ingresscontrollers"]),
     ("apiextensions.k8s.io/v1", &["customresourcedefinitions"]),
     ("coordination.k8s.io/v1", &["leases"]),
     ("discovery.k8s.io/v1", &["endpointslices"]),
@@ -166,7 +170,9 @@ fn unless_missing(result: Result<Value, Refusal>) -> Option<Value> {
 pub fn path(resource: &str, namespace: &str, name: &str) -> String {
     let known = RESOURCES.iter().find(|(_, resources)| resources.contains(&resource));
     let (version, _) = known.unwrap_or_else(|| panic!("add {resource} to RESOURCES in {}", file!()));
-    format!("{}/{name}", collection(version, resource, namespace)).trim_end_matches('/').into()
+    format!("{}/{name}", collection(version, resource.trim_end_matches(".config"), namespace))
+        .trim_end_matches('/')
+        .into()
 }
 
 fn collection(version: &str, resource: &str, namespace: &str) -> String {
@@ -179,7 +185,7 @@ fn collection(version: &str, resource: &str, namespace: &str) -> String {
 
 fn collection_of(object: &Value) -> String {
     let kind = object["kind"].text().to_lowercase();
-    let resource = match kind.strip_suffix('y') {
+    let resource = match kind.strip_suffix('y').filter(|stem| !stem.ends_with('a')) {
         Some(stem) => format!("{stem}ies"),
         None if kind.ends_with('s') => format!("{kind}es"),
         None => format!("{kind}s"),

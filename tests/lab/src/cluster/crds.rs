@@ -1,10 +1,12 @@
 //! The APIs that a plain API server lacks: the lab's small schemas, or the upstream ones in `LAB_CRDS`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result};
+use serde_json::{Value, json};
 
+use crate::base::json::documents;
 use crate::base::process::repository;
 
 /// Each CRD's file under `LAB_CRDS`, and the schema that stands in for it.
@@ -12,8 +14,49 @@ const CRDS: &[(&str, &str)] = &[("openshift/routes.crd.yaml", include_str!("../.
 
 /// The YAML of each CRD.
 pub(super) fn load() -> Vec<String> {
-    let folder = env::var_os("LAB_CRDS").filter(|folder| !folder.is_empty());
-    read(folder.as_deref().map(Path::new)).unwrap_or_else(|error| panic!("{error:#}"))
+    read(upstream_folder().as_deref()).unwrap_or_else(|error| panic!("{error:#}"))
+}
+
+pub fn upstream_folder() -> Option<PathBuf> {
+    env::var_os("LAB_CRDS").filter(|folder| !folder.is_empty()).map(|folder| repository().join(folder))
+}
+
+/// An API that only some tests add: its plural, kind, API version and scope.
+pub(crate) type Api = (&'static str, &'static str, &'static str, &'static str);
+
+pub(crate) const CLUSTER_APIS: [Api; 4] = [
+    ("ingresscontrollers", "IngressController", "operator.openshift.io/v1", "Namespaced"),
+    ("apiservers", "APIServer", "config.openshift.io/v1", "Cluster"),
+    ("ingresses", "Ingress", "config.openshift.io/v1", "Cluster"),
+    ("infrastructures", "Infrastructure", "config.openshift.io/v1", "Cluster"),
+];
+pub(crate) const GATEWAY_APIS: [Api; 4] = [
+    ("gatewayclasses", "GatewayClass", "gateway.networking.k8s.io/v1", "Cluster"),
+    ("gateways", "Gateway", "gateway.networking.k8s.io/v1", "Namespaced"),
+    ("httproutes", "HTTPRoute", "gateway.networking.k8s.io/v1", "Namespaced"),
+    ("referencegrants", "ReferenceGrant", "gateway.networking.k8s.io/v1beta1", "Namespaced"),
+];
+
+/// The CRD in this folder of `LAB_CRDS`, or else one that takes any fields.
+pub(crate) fn optional(folder: &str, (plural, kind, api_version, scope): Api) -> Value {
+    if let Some(upstream) = upstream_folder() {
+        let path = upstream.join(folder).join(format!("{plural}.crd.yaml"));
+        return documents(&fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display())))
+            .remove(0);
+    }
+    let (group, version) = api_version.split_once('/').expect("a group");
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in"}},
+        "spec": {
+            "group": group,
+            "scope": scope,
+            "names": {"plural": plural, "kind": kind},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
+        },
+    })
 }
 
 fn read(upstream: Option<&Path>) -> Result<Vec<String>> {

@@ -1,4 +1,4 @@
-//! The real Traefik as the ingress controller of a cluster with no Route API. It needs a `TestHost`.
+//! The real Traefik as the ingress controller of a cluster with no Route API, or as a Gateway's controller. It needs a `TestHost`.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream as BlockingStream};
@@ -50,12 +50,35 @@ impl Lab {
             "spec": {"controller": "traefik.io/ingress-controller"},
         }));
 
+        self.traefik_with("kubernetesIngress")
+    }
+
+    /// Adds the upstream Gateway API, and starts Traefik for the GatewayClass `traefik`. None without `LAB_CRDS`.
+    /// Its entry points are on ports 80 and 443, since a listener's port must be an entry point's.
+    pub fn traefik_for_gateways(&self) -> Option<Traefik> {
+        assert!(TestHost::is_inside(), "Traefik would dial addresses outside loopback");
+        let files = std::fs::read_dir(crate::cluster::crds::upstream_folder()?.join("gateway-api-v1.5.1"))
+            .expect("list the Gateway API's CRDs");
+        let texts = files.map(|file| std::fs::read_to_string(file.expect("a file").path()).expect("read a CRD"));
+        self.add_crds(texts.flat_map(|text| crate::base::json::documents(&text)));
+        self.kube.create(&json!({
+            "apiVersion": "gateway.networking.k8s.io/v1",
+            "kind": "GatewayClass",
+            "metadata": {"name": Traefik::CLASS},
+            "spec": {"controllerName": "traefik.io/gateway-controller"},
+        }));
+        Some(self.traefik_with("kubernetesGateway"))
+    }
+
+    fn traefik_with(&self, provider: &str) -> Traefik {
         let [direct, proxy_only, balancer] = [(); 3].map(|()| self.block.fresh());
-        let process = self.start_traefik(direct);
+        let for_gateways = provider == "kubernetesGateway";
+        let process =
+            self.start_traefik(direct, provider, if for_gateways { [80, 443] } else { [HTTP_PORT, HTTPS_PORT] });
         let state = Arc::<State>::default();
         let not_found = self.web_server(|_| Reply::new(404, "no such path yet"));
         let (for_gate, for_balancer, block) = (state.clone(), state.clone(), self.block.clone());
-        let servers = vec![
+        let mut servers = vec![
             Server::tcp((proxy_only, HTTP_PORT), move |stream| demand_header(stream, direct, for_gate.clone())),
             Server::tcp((balancer, HTTPS_PORT), move |stream| add_header(stream, (direct, HTTPS_PORT).into())),
             Server::tcp((balancer, HTTP_PORT), move |stream| {
@@ -76,27 +99,30 @@ impl Lab {
                 }
             }),
         ];
+        for (outer, inner) in [(HTTP_PORT, 80), (HTTPS_PORT, 443)].into_iter().filter(|_| for_gateways) {
+            servers.push(Server::tcp((direct, outer), move |stream| relay(stream, (direct, inner).into(), b"")));
+        }
         Traefik { direct, proxy_only, balancer, state, _servers: servers, _process: process }
     }
 
-    fn start_traefik(&self, address: Ipv4Addr) -> Process {
+    fn start_traefik(&self, address: Ipv4Addr, provider: &str, [http, https]: [u16; 2]) -> Process {
         let mut traefik = command(find_tool("traefik"));
         traefik.env("KUBECONFIG", self.kubeconfig(User::ClusterAdmin)).current_dir(self.scratch.path()).args([
             "--global.checkNewVersion=false",
             "--global.sendAnonymousUsage=false",
-            "--providers.kubernetesIngress=true",
+            &format!("--providers.{provider}=true"),
             "--providers.providersThrottleDuration=200ms",
             "--entryPoints.websecure.http.tls=true",
             "--log.level=INFO",
         ]);
-        for (name, port) in [("web", HTTP_PORT), ("websecure", HTTPS_PORT)] {
+        for (name, port) in [("web", http), ("websecure", https)] {
             traefik.arg(format!("--entryPoints.{name}.address={address}:{port}"));
             traefik.arg(format!("--entryPoints.{name}.proxyProtocol.trustedIPs=127.0.0.0/8"));
         }
         let process = Process::spawn(traefik, &self.scratch.path().join("traefik.log"));
         eventually("Traefik", || {
             process.assert_running();
-            BlockingStream::connect((address, HTTP_PORT))
+            BlockingStream::connect((address, http))
         });
         process
     }

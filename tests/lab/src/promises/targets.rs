@@ -66,6 +66,11 @@ impl Targets {
         if replaced.as_ref() == Some(&after.tls) {
             return Ok(());
         }
+        // With `--use-default-certificate`, a Route that had no TLS gets it with no certificate of its own.
+        let is_covered = after.status.as_ref().is_some_and(|status| status.contains("CoveredByDefault"));
+        if is_covered && before.tls.is_none() && after.tls == Some(Tls::edge_redirect()) {
+            return Ok(());
+        }
         let old = before.tls.unwrap_or_else(Tls::edge_redirect);
         let new = after.tls.as_ref().ok_or("removed spec.tls")?;
         if (&new.termination, &new.insecure_policy) != (&old.termination, &old.insecure_policy) {

@@ -145,7 +145,7 @@ struct Shared {
     reload_count: AtomicUsize,
     health_checks: AtomicUsize,
     rejections: Mutex<Vec<(String, Rejection)>>,
-    default_key: Arc<CertifiedKey>,
+    default_key: Mutex<Arc<CertifiedKey>>,
     backends: reqwest::Client,
 }
 
@@ -159,7 +159,7 @@ impl Router {
             reload_count: AtomicUsize::new(0),
             health_checks: AtomicUsize::new(0),
             rejections: Mutex::default(),
-            default_key: default_identity.load().expect("a sound key pair"),
+            default_key: Mutex::new(default_identity.load().expect("a sound key pair")),
             backends: server::client("").build().expect("an HTTP client"),
         });
 
@@ -178,6 +178,11 @@ impl Router {
     pub fn set(&self, change: impl FnOnce(&mut RouterOptions)) {
         change(&mut lock(&self.shared.options));
         self.shared.watched.changed.send_replace(());
+    }
+
+    /// As the ingress operator would.
+    pub fn set_default_certificate(&self, identity: &crate::Identity) {
+        *lock(&self.shared.default_key) = identity.load().expect("a sound key pair");
     }
 
     pub fn reloads(&self) -> usize {

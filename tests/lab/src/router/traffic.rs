@@ -62,7 +62,8 @@ pub(super) async fn serve(router: Arc<Shared>, entrance: Entrance, mut stream: T
     }
     // One certificate serves the whole host, so a sibling Route's can win.
     let key = connection.table.of_host(&host).find_map(|entry| entry.key.clone());
-    let acceptor = TlsAcceptor::from(server_config(key.unwrap_or_else(|| connection.router.default_key.clone())));
+    let acceptor =
+        TlsAcceptor::from(server_config(key.unwrap_or_else(|| lock(&connection.router.default_key).clone())));
     serve_http(acceptor.accept(stream).await.ok()?, move |request| connection.clone().respond(request)).await
 }
 

@@ -69,7 +69,7 @@ impl World {
                 let advice = ca.advice(issued.certificate.ari_id.as_deref().unwrap());
                 Ok(Reply::Chain(Box::new(Chain { pem: "".into(), certificate: issued.certificate.clone(), advice })))
             }
-            CaRequest::Revoke { serial, record, preconditions, by_account } => {
+            CaRequest::Revoke { serial, record, preconditions, by_account, .. } => {
                 let certificate = self.record_secret(&record, &preconditions)?.revoking[&serial].clone();
                 self.cas[name].revoke(by_account.then_some(&account), &serial)?;
                 if let Some(host) = certificate.names.iter().find(|host| host_owner(host) != namespace) {

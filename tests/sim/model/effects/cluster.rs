@@ -5,6 +5,8 @@ use std::sync::Arc;
 use lab::promises::Actor;
 use route_acme::model::*;
 
+use crate::model::cas::{BOUGHT, LIVE, issuer_of};
+
 use crate::model::objects::{Body, RecordSecret, SecretObject, TargetTls};
 use crate::model::world::{Scheduled, World};
 
@@ -56,6 +58,30 @@ impl World {
                     .map(Reply::Wrote)
                     .ok_or(Failure::Stale(None));
             }
+            ClusterEffect::FindHosts { namespace, hosts } => {
+                let beside = self.cluster.targets().filter(|(key, it)| {
+                    key.namespace == namespace
+                        && key.role == Role::ROUTE
+                        && matches!(it.admission, Admission::Admitted(_))
+                });
+                let found = beside.flat_map(|(_, route)| {
+                    let own =
+                        hosts.iter().filter(|host| route.hosts.contains(host) && !route.other_names.contains(host));
+                    own.map(|host| HostRouting {
+                        host: host.clone(),
+                        namespace: namespace.clone(),
+                        exposer_kinds: &[ExposerKind::Route],
+                        class: None,
+                        style: ExposerStyle {
+                            plain_http: route.delivery == Delivery::OwnSecret,
+                            ..ExposerStyle::default()
+                        },
+                        admission: route.admission.clone(),
+                        obstacle: None,
+                    })
+                });
+                return Ok(Reply::Hosts(found.collect()));
+            }
             ClusterEffect::ReadSecret(key) => {
                 return Ok(Reply::Secret(match self.cluster.view(&key).object {
                     Some(Object::TlsSecret(secret)) => Some(secret),
@@ -85,7 +111,7 @@ impl World {
                 }
                 return Ok(Reply::Backend { service: self.cluster.view(&key), waiting: None });
             }
-            ClusterEffect::WriteSecret { key, preconditions, from, owner, taken } => {
+            ClusterEffect::WriteSecret { key, preconditions, from, owner, taken, .. } => {
                 let certificate = self.stored(&from)?;
                 self.check_preconditions(&key, preconditions.as_ref())?;
                 // A Secret that exists can lose its owner, but is never given another.
@@ -93,6 +119,13 @@ impl World {
                     owner.and_then(|(_, uid)| self.cluster.secret(&key).map_or(Some(uid), |old| old.owner.clone()));
                 let old = self.cluster.secret(&key).cloned().unwrap_or(SecretObject::of(SecretManager::Us, None));
                 self.check_replacement(&key, old.certificate.as_ref(), &certificate);
+                let is_the_clusters = self
+                    .cluster
+                    .targets()
+                    .any(|(at, it)| it.managed && it.delivery.is_for_cluster() && it.secret(at) == key);
+                if is_the_clusters && issuer_of(&certificate) != LIVE && issuer_of(&certificate) != BOUGHT {
+                    self.violate(format!("{key} is the cluster's own, and was given an untrusted chain"));
+                }
                 let taken = taken.then(|| certificate.fingerprint.clone());
                 let secret = SecretObject { certificate: Some(certificate), manager: SecretManager::Us, owner, taken };
                 (key, Body::Secret(Box::new(secret)))
@@ -137,6 +170,9 @@ impl World {
             ClusterEffect::PatchTarget { key, preconditions, tls, status } => {
                 self.check_preconditions(&key, Some(&preconditions))?;
                 let mut target = self.cluster.target(&key).unwrap().clone();
+                if matches!(tls, TlsChange::Switch(_)) {
+                    target.delivery = Delivery::Cluster { linked: true };
+                }
                 target.tls = self.changed_tls(replica, &key, preconditions.uid, target.tls, tls)?;
                 target.status = status.map(|status| *status);
                 self.check_written_status(&key, &target);
@@ -198,7 +234,8 @@ impl World {
         let overwrites = had != TargetTls::Absent && matches!(change, TlsChange::First(_));
         assert!(!overwrites, "it would overwrite the termination");
         let tls = match change {
-            TlsChange::Keep => return Ok(had),
+            TlsChange::Keep | TlsChange::Switch(_) => return Ok(had),
+            TlsChange::Edge => TargetTls::Empty,
             TlsChange::Undo => {
                 return Ok(self.replicas[replica].earlier_tls.get(&uid).cloned().unwrap_or(TargetTls::Empty));
             }

@@ -20,6 +20,9 @@ impl World {
             Effect::Cluster(effect) => self.through_webhook(replica, effect),
             Effect::Ca { issuer, request } => self.on_ca(namespace, &issuer, request),
             Effect::ProbeServed(probe) => Ok(Reply::Served(self.probe_served(&probe))),
+            Effect::ProbeDefault(_) => Ok(Reply::DefaultCertificate(
+                self.cluster.router.default_certificate.clone().unwrap_or(DefaultCertificate::Untrusted),
+            )),
             Effect::VerifyChain(wanted) => self.verify_chain(&wanted),
             Effect::Dns(effect) => self.on_dns(*effect),
             Effect::Probe(probe) => Ok(Reply::ProbeResult(self.probe(&probe))),

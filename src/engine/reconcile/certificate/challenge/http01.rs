@@ -3,17 +3,19 @@
 //! Cleaning up is passive. An exposer that `resources` no longer holds is deleted by the sweep.
 
 use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
 
 use super::check::{Check, Checks, Readiness, offered};
 use crate::engine::config::Config;
 use crate::engine::reconcile::certificate::Snapshot;
+use crate::engine::reconcile::certificate::routing::ExposerPlace;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::name_locks;
 use crate::engine::wait::{Flow, Wait, wait_for};
 use crate::model::{
-    Admission, Authorization, Challenge, ClusterEffect, Duration, Effect, ExposerManager, ExposerPlan, Http01Challenge,
-    Method, ObjectKey, Observation, Pin, Probe, ProbeResult, Problem, Reason, Role, SelfCheck, Time, backend_name,
-    challenge_path, exposer_name, millis, minutes, push_recent, seconds, wording,
+    Admission, Authorization, Challenge, ClusterEffect, Duration, Effect, ExposerKind, ExposerManager, ExposerPlan,
+    Http01Challenge, Method, ObjectKey, Observation, Pin, Probe, ProbeResult, Problem, Reason, Role, SelfCheck, Time,
+    backend_name, challenge_path, exposer_name, millis, minutes, push_recent, seconds, wording,
 };
 
 const PINS_PER_NAME: usize = 3;
@@ -22,6 +24,8 @@ const ROUTERS_RELOADED: Duration = seconds(10);
 const WITHOUT_CHECK: Duration = seconds(6);
 /// A router may serve an exposer for a minute before it writes that it has admitted it.
 pub const ADMISSION: Duration = seconds(70);
+/// A Gateway's controller writes an HTTPRoute's conditions at once.
+const ACCEPTANCE: Duration = seconds(10);
 /// Most exposers are admitted sooner, and are spared probes that would fail.
 const PROBED_UNADMITTED_AFTER: Duration = seconds(1);
 
@@ -50,12 +54,11 @@ pub fn slow_balancer_timeout(config: &Config) -> Duration {
 }
 
 pub fn exposer_may_be_slow(snapshot: &Snapshot<'_>) -> bool {
-    snapshot.exposer_owner().is_some_and(|(_, kind)| kind.may_be_slow())
+    snapshot.key.names.iter().filter_map(|name| snapshot.exposer_place(name)).any(|place| place.kind.may_be_slow())
 }
 
 /// The backend that exposers in this namespace need. None beside the controller, whose own Service will do.
-pub fn backend_for(config: &Config, snapshot: &Snapshot<'_>, thumbprint: &str) -> Option<ObjectKey> {
-    let namespace = &snapshot.key.namespace;
+pub fn backend_for(config: &Config, namespace: &Arc<str>, thumbprint: &str) -> Option<ObjectKey> {
     (*namespace != config.install)
         .then(|| ObjectKey::new(Role::Backend, namespace.clone(), backend_name(&config.install, thumbprint)))
 }
@@ -143,11 +146,14 @@ pub fn present(
     exposure: &Exposure<'_>,
     needs_admission: bool,
 ) -> Flow<Vec<String>> {
-    let flow = match ensure_exposer(ctx, snapshot, state, exposure) {
-        Continue(Admission::Admitted(routers)) => Continue(routers.to_vec()),
-        Continue(Admission::Pending) if state.passed && !needs_admission => Continue(Vec::new()),
-        Continue(Admission::Pending) => Break(await_admission(ctx, snapshot, state, exposure, needs_admission)),
-        Continue(refused) => Break(wording::exposer_not_admitted(exposure.host, &refused).into()),
+    let place = snapshot.exposer_place(exposure.host);
+    let flow = match place.as_ref().map_or(Break(Wait::InProgress), |place| {
+        ensure_exposer(ctx, place, state, exposure).map_continue(|admission| (admission, place))
+    }) {
+        Continue((Admission::Admitted(routers), _)) => Continue(routers.to_vec()),
+        Continue((Admission::Pending, _)) if state.passed && !needs_admission => Continue(Vec::new()),
+        Continue((Admission::Pending, place)) => Break(await_admission(ctx, place, state, exposure, needs_admission)),
+        Continue((refused, place)) => Break(wording::exposer_not_admitted(exposure.host, place.kind, &refused).into()),
         Break(wait) => Break(wait),
     };
     if flow.is_break() {
@@ -160,22 +166,24 @@ pub fn present(
 
 fn await_admission(
     ctx: &mut Context<'_>,
-    snapshot: &Snapshot<'_>,
+    place: &ExposerPlace<'_>,
     state: &Check,
     exposure: &Exposure<'_>,
     needs_admission: bool,
 ) -> Wait {
     let created = state.created.unwrap_or(ctx.now);
     if !needs_admission && ctx.due_or_requeue(created + PROBED_UNADMITTED_AFTER) {
-        let routers = match snapshot.exposer_owner().map(|(owner, _)| &owner.admission) {
-            Some(Admission::Admitted(routers)) => routers.to_vec(),
+        let routers = match &place.routing.admission {
+            Admission::Admitted(routers) => routers.to_vec(),
             _ => Vec::new(),
         };
         probe_when_due(ctx, state, exposure, routers);
     }
     match &state.result {
-        _ if ctx.due_or_requeue(created + ADMISSION) => {
-            wording::exposer_not_admitted(exposure.host, &Admission::Pending).into()
+        _ if ctx
+            .due_or_requeue(created + if place.kind == ExposerKind::HttpRoute { ACCEPTANCE } else { ADMISSION }) =>
+        {
+            wording::exposer_not_admitted(exposure.host, place.kind, &Admission::Pending).into()
         }
         Some(result) if result.public.is_before_any_router() => wording::self_check(exposure.host, result).into(),
         _ => Wait::InProgress,
@@ -195,23 +203,24 @@ pub fn refused(ctx: &mut Context<'_>, checks: &mut Checks, plan: &ExposerPlan) {
 /// Sees to it that the exposer exists as planned, and continues with what the routers say of it.
 fn ensure_exposer(
     ctx: &mut Context<'_>,
-    snapshot: &Snapshot<'_>,
+    place: &ExposerPlace<'_>,
     state: &mut Check,
     exposure: &Exposure<'_>,
 ) -> Flow<Admission> {
     let cache = ctx.cache;
-    let Some((owner, kind)) = snapshot.exposer_owner() else { return Break(Wait::InProgress) };
-    let backend = backend_for(&cache.config, snapshot, exposure.thumbprint);
+    let ExposerPlace { owner, kind, routing } = place;
+    wait_for(routing.obstacle.clone().map(Wait::from))?;
+    let backend = backend_for(&cache.config, &routing.namespace, exposure.thumbprint);
     // The backend comes first, so that one reload of the routers brings both.
     wait_for(backend.as_ref().and_then(|backend| ctx.shared.backends.wait_of(backend)))?;
 
-    let key = ObjectKey::new(kind.role(), snapshot.key.namespace.clone(), &*exposure.challenge.exposer);
-    let mut style = owner.exposer_style.clone();
+    let key = ObjectKey::new(kind.role(), routing.namespace.clone(), &*exposure.challenge.exposer);
+    let mut style = routing.style.clone();
     // A policy may refuse an exposer for its TLS, as one that requires HSTS does. So the two forms take turns.
-    style.plain_http = state.refusals % 2 == 1 || snapshot.targets.iter().any(|target| target.exposer_style.plain_http);
+    style.plain_http |= state.refusals % 2 == 1;
     let plan = ExposerPlan {
         key: key.clone(),
-        kind,
+        kind: *kind,
         host: exposure.host.to_owned(),
         path: exposure.challenge.path(),
         service: backend.map_or_else(|| cache.config.service.clone(), |backend| backend.name),
@@ -238,7 +247,7 @@ fn ensure_exposer(
         return Break(ctx.start_on_cluster(operation, ClusterEffect::Delete { key, preconditions }));
     }
     state.created.get_or_insert(ctx.now);
-    Continue(admission_that_counts(&exposer.admission, &owner.admission))
+    Continue(admission_that_counts(&exposer.admission, &routing.admission))
 }
 
 /// A router that does not serve the Route itself, or that `router-name` rules out, does not count.

@@ -6,7 +6,7 @@ use lab::{Controller, Lab, secs};
 
 use crate::measure::{install, median, memory, ratio, row, timed};
 use crate::population::{Form, Population};
-use crate::scale::{RESTARTS, at_rest, bare_list, process, restart};
+use crate::scale::{Lists, RESTARTS, at_rest, bare_list, process, restart};
 
 const ROUTES: usize = 10_000;
 
@@ -19,7 +19,7 @@ pub fn passthrough(lab: &Lab) {
     let controller = adopt_all(lab, &population, "a first start among 10,000 passthrough Routes");
     population.add_histories(&controller, ROUTES);
     let runs = (0..RESTARTS).map(|_| {
-        let times = (bare_list(lab, true).0, restart(&controller.leader()).0);
+        let times = (bare_list(lab, Lists::WithTlsSecrets).0, restart(&controller.leader()).0);
         sleep(secs(3));
         times
     });

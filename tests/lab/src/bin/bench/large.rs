@@ -9,7 +9,7 @@ use lab::{Lab, STATUS, TLS_ACME, secs};
 use serde_json::{Value, json};
 
 use crate::measure::{admitted, install, median, memory, ratio, row, write_all};
-use crate::scale::{RESTARTS, bare_list, process, restart};
+use crate::scale::{Lists, RESTARTS, bare_list, process, restart};
 use crate::single::time_a_new_route;
 
 const OBJECTS: usize = 1000;
@@ -23,8 +23,12 @@ pub fn start_among_large_routes(lab: &Lab) {
         );
     }
     let controller = install(lab, 1);
-    let runs = (0..RESTARTS)
-        .map(|_| (bare_list(lab, false).1.of("kube-apiserver"), restart(&controller.leader()).1.of("kube-apiserver")));
+    let runs = (0..RESTARTS).map(|_| {
+        (
+            bare_list(lab, Lists::WithRecords).1.of("kube-apiserver"),
+            restart(&controller.leader()).1.of("kube-apiserver"),
+        )
+    });
     let (lists, starts) = runs.unzip();
     let (list, start, peak) = (median(lists), median(starts), memory(process(&controller), "VmHWM"));
     let measured = format!(

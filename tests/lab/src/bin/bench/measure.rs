@@ -71,9 +71,13 @@ pub fn admitted(host: &str) -> Value {
 
 /// A line of /proc/PID/status, in MiB: VmRSS is what is resident now, and VmHWM its peak.
 pub fn memory(process: u32, field: &str) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).expect("a running process");
-    let line = status.lines().find(|line| line.starts_with(field)).expect("the field");
-    line.split_whitespace().nth(1).and_then(|kib| kib.parse::<f64>().ok()).expect("a number") / 1024.0
+    memory_while_running(process, field).expect("a running process")
+}
+
+pub fn memory_while_running(process: u32, field: &str) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let line = status.lines().find(|line| line.starts_with(field))?;
+    Some(line.split_whitespace().nth(1)?.parse::<f64>().ok()? / 1024.0)
 }
 
 pub fn processor_time(process: u32) -> Duration {

@@ -10,7 +10,7 @@ use lab::cluster::path;
 use lab::kubelet::LISTEN_PORT;
 use lab::{ApiRequest, Cluster, Controller, Lab, Pod, Step, User, secs};
 
-use crate::measure::{install, median, memory, poll, processor_time, ratio, row, timed};
+use crate::measure::{install, median, memory, memory_while_running, poll, processor_time, ratio, row, timed};
 use crate::plot::{self, Point};
 use crate::population::{Form, Population};
 use crate::shares::Shares;
@@ -36,7 +36,7 @@ pub fn run(lab: &Lab) {
         let activity = || (lab.api.writes().len(), lab.ca.orders());
         let before = activity();
         for _ in 0..RESTARTS {
-            lists.push(bare_list(lab, false));
+            lists.push(bare_list(lab, Lists::WithRecords));
             starts.push(restart(&controller.leader()));
             sleep(secs(3));
         }
@@ -72,6 +72,7 @@ pub fn run(lab: &Lab) {
         size_before = size;
     }
     at_rest(lab, &controller, "10,000 Routes");
+    inventory(lab);
     new_routes(lab, &controller);
     renewal_checks(lab, &controller);
     std::fs::write(lab::base::process::repository().join("target/scale.svg"), plot::svg(&points))
@@ -99,8 +100,16 @@ pub fn restart(pod: &Pod) -> (Duration, Shares) {
     (took, shares)
 }
 
+/// What a bare list fetches. Each includes the one before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Lists {
+    Routes,
+    WithRecords,
+    WithTlsSecrets,
+}
+
 /// The large lists, side by side, by the same way and in the same pages as the controller's.
-pub fn bare_list(lab: &Lab, with_secrets: bool) -> (Duration, Shares) {
+pub fn bare_list(lab: &Lab, lists: Lists) -> (Duration, Shares) {
     let (http, token) =
         (client(&lab.cluster.authority.root()).build().expect("an HTTP client"), lab.cluster.token(User::ClusterAdmin));
     let list = async |path: String, selector: &str, accept: &str| {
@@ -128,9 +137,13 @@ pub fn bare_list(lab: &Lab, with_secrets: bool) -> (Duration, Shares) {
     };
     let metadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
     let routes = list(path("routes", "", ""), "", "application/json");
-    let records = list(path("secrets", &lab.home, ""), "acme.openshift.io/record=true", metadata);
+    let records = async {
+        if lists >= Lists::WithRecords {
+            list(path("secrets", &lab.home, ""), "acme.openshift.io/record=true", metadata).await;
+        }
+    };
     let secrets = async {
-        if with_secrets {
+        if lists >= Lists::WithTlsSecrets {
             let query = [("labelSelector", "acme.openshift.io/tls=true"), ("resourceVersion", "0")];
             let request =
                 http.get(format!("{}{}", lab.api.origin, path("secrets", "", ""))).query(&query).bearer_auth(&token);
@@ -184,6 +197,26 @@ pub fn at_rest(lab: &Lab, controller: &Controller<'_>, what: &str) {
         measured,
         "at most 64 MiB; under 1%; only watches and the Lease",
     );
+}
+
+fn inventory(lab: &Lab) {
+    let (mut runs, mut lists, mut peak) = (Vec::new(), Vec::new(), 0.0_f64);
+    for _ in 0..3 {
+        lists.push(bare_list(lab, Lists::Routes).0);
+        runs.push(timed(|| {
+            let (process, output) = lab.cli().user(User::ClusterAdmin).words("status --all -A").start();
+            poll(secs(120), "the end of status --all", || {
+                sleep(Duration::from_millis(5));
+                peak = peak.max(memory_while_running(process.id(), "VmHWM").unwrap_or_default());
+                !process.is_running()
+            });
+            assert!(std::fs::read_to_string(output).expect("its output").lines().count() > 10_000);
+        }));
+    }
+    let (run, list) = (median(runs), median(lists));
+    let measured =
+        format!("{run:.2?}; a bare list of the Routes takes {list:.2?}: {:.2}×; peak {peak:.1} MiB", ratio(run, list));
+    row("status --all there (median of 3)", measured, "at most 1.5×");
 }
 
 /// By turns with an empty cluster, since the machine's speed drifts by as much as the goal allows.

@@ -1,0 +1,58 @@
+//! An HTTPRoute as an exposer.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::adapter::{ExposerAdapter, Routing};
+use crate::api::{Manifest, condition, items, text};
+use crate::model::text::printable;
+use crate::model::{Admission, ExposerPlan, Refusal};
+
+pub struct HttpRoute;
+
+impl ExposerAdapter for HttpRoute {
+    fn read<'a>(&self, manifest: &'a Manifest) -> Routing<'a> {
+        let rule = &manifest.spec["rules"][0];
+        Routing {
+            host: text(&manifest.spec["hostnames"][0]),
+            path: text(&rule["matches"][0]["path"]["value"]),
+            service: text(&rule["backendRefs"][0]["name"]),
+            admission: admission(manifest),
+        }
+    }
+
+    /// An exact host with an exact path wins over any redirect on the same listener.
+    fn spec(&self, plan: &ExposerPlan) -> Value {
+        let parents: Vec<_> =
+            plan.style.listener.iter().map(|it| json!({"name": it.gateway, "sectionName": it.name})).collect();
+        // An HTTPRoute cannot name a port. A temporary backend has 80, and the controller's own Service 8080.
+        let port = if plan.service.starts_with("exposer-") { 80 } else { 8080 };
+        let rule = json!({"matches": [{"path": {"type": "Exact", "value": plan.path}}], "backendRefs": [{"name": plan.service, "port": port}]});
+        json!({"parentRefs": parents, "hostnames": [plan.host], "rules": [rule]})
+    }
+}
+
+/// What the Gateway's controller says of the present generation.
+fn admission(manifest: &Manifest) -> Admission {
+    let gateway = text(&manifest.spec["parentRefs"][0]["name"]);
+    let Some(parent) = items(&manifest.status["parents"]).iter().find(|parent| parent["parentRef"]["name"] == gateway)
+    else {
+        return Admission::Pending;
+    };
+    let is_current =
+        |it: &&Value| it["observedGeneration"].as_i64().is_none_or(|seen| seen == manifest.metadata.generation);
+    let conditions = ["Accepted", "ResolvedRefs"].map(|kind| condition(parent, kind).filter(is_current));
+    // The backend is made just before the exposer, and the Gateway's controller may see it later.
+    match conditions.iter().flatten().find(|it| it["status"] == "False" && it["reason"] != "BackendNotFound") {
+        Some(refusal) => Admission::Refused(Box::new(Refusal {
+            router: printable(gateway, 80),
+            reason: printable(text(&refusal["reason"]), 80).as_str().into(),
+            message: printable(text(&refusal["message"]), 300),
+        })),
+        None if conditions.iter().all(|it| it.is_some_and(|it| it["status"] == "True")) => {
+            Admission::Admitted(Arc::default())
+        }
+        None => Admission::Pending,
+    }
+}

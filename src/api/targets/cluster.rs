@@ -1,0 +1,186 @@
+//! What the cluster's own three kinds of target share: when we may point one at our Secret, and how that is undone.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::adapter::TargetAdapter;
+use super::common;
+use crate::api::annotations::{REPLACE, SWITCHED};
+use crate::api::{Manifest, Metadata, Reader, is_object_name, text};
+use crate::model::text::{bounded, quoted};
+use crate::model::{Delivery, Names, ObjectKey, Problem, Reason, Role, Switch, Target, TargetKind, Want};
+
+/// Where the API server's and the components' Secrets must be.
+pub const CONFIG_NAMESPACE: &str = "openshift-config";
+
+/// A field of the object that names a certificate's Secret.
+pub struct Field {
+    /// Its place in the object, for messages.
+    pub title: String,
+    pub host: String,
+    pub secret: ObjectKey,
+    pub holder: Holder,
+    pub consequences: &'static str,
+    /// The JSON patch that takes our switch back.
+    pub undo: Vec<Value>,
+}
+
+/// Whose certificate a field names now.
+pub enum Holder {
+    Nobody,
+    Us,
+    /// With the name of their Secret.
+    Other(String),
+}
+
+impl Holder {
+    pub fn of(named: &str, ours: &ObjectKey) -> Self {
+        match named {
+            "" => Self::Nobody,
+            _ if *named == *ours.name => Self::Us,
+            _ => Self::Other(bounded(named)),
+        }
+    }
+}
+
+/// Our Secret for a part of the cluster.
+pub fn secret(namespace: &str, part: &str) -> ObjectKey {
+    ObjectKey::new(Role::TlsSecret, namespace, format!("route-acme-{part}"))
+}
+
+/// A target that wants nothing yet.
+pub fn read(reader: &Reader, kind: TargetKind, manifest: &Manifest) -> Option<Target> {
+    let mut target = common::read(reader, kind, &[], false, manifest)?;
+    if target.managed {
+        common::warn_of_route_annotations(&mut target, manifest);
+        (target.sites, target.extras) = (Some(Box::default()), Some(Box::default()));
+    }
+    Some(target)
+}
+
+/// Gives the target a want for each field that we may set.
+pub fn add_fields(
+    adapter: &dyn TargetAdapter,
+    reader: &Reader,
+    manifest: &Manifest,
+    target: &mut Target,
+    fields: Vec<Result<Field, Problem>>,
+) {
+    let mut faults = Vec::new();
+    for field in fields {
+        match field.and_then(|field| check(reader, manifest, target, &field).map(|()| field)) {
+            Err(fault) => faults.push(fault),
+            Ok(field) => {
+                let linked = matches!(field.holder, Holder::Us);
+                if !linked {
+                    let undo = undo_command(adapter, manifest, field.undo);
+                    let switch = Switch { secret: field.secret.name.clone(), consequences: field.consequences, undo };
+                    target.extras.get_or_insert_default().switches.push(switch);
+                }
+                let (names, secret) = (Names::new([field.host]), Some(field.secret));
+                target.wants.push(Want { names, secret, delivery: Delivery::Cluster { linked } });
+            }
+        }
+    }
+    faults.dedup();
+    common::add_faults(target, faults);
+}
+
+fn check(reader: &Reader, manifest: &Manifest, target: &Target, field: &Field) -> Result<(), Problem> {
+    let (title, related) = (&field.title, reader.related.read());
+    let internal = related.infrastructure().and_then(|it| it.internal_host.as_deref());
+    if field.host.starts_with("api-int.")
+        || internal.is_some_and(|host| Names::new([field.host.clone()]).cover_name(host))
+    {
+        let cause = format!(
+            "{title} gets no certificate, since {} covers the name by which the nodes reach the API server",
+            field.host
+        );
+        return Err(Problem::new(
+            Reason::NotAllowed,
+            cause,
+            "The nodes trust only the cluster's own CA there. Give it another host, or leave it without a certificate",
+        ));
+    }
+    // Their webhooks let any service account through, so a write that succeeds is no sign of consent.
+    let is_labelled = ["hive.openshift.io/managed", "hypershift.openshift.io/managed"]
+        .iter()
+        .any(|key| manifest.label(key) == Some("true"));
+    let is_default = ["default", "cluster"].contains(&&*manifest.metadata.name);
+    if is_labelled || (is_default && related.infrastructure().is_some_and(|it| it.is_managed_by_red_hat)) {
+        return Err(managed_service(title));
+    }
+    match &field.holder {
+        Holder::Us => Ok(()),
+        _ if switched(manifest).any(|name| *name == *field.secret.name) => Err(Problem::new(
+            Reason::Conflict,
+            format!(
+                "route-acme pointed {title} at Secret {}, and that has been undone, so it has stopped",
+                field.secret.name
+            ),
+            format!(
+                "If a managed service or a GitOps tool did that, leave the field to it. To switch again, remove the annotation {SWITCHED}"
+            ),
+        )),
+        Holder::Other(theirs) if !target.settings.replace => Err(Problem::new(
+            Reason::Conflict,
+            format!("{title} already names Secret {}, which route-acme did not make", quoted(theirs)),
+            format!(
+                "To switch to an ACME certificate, set the annotation {REPLACE} to \"true\". That Secret is not changed"
+            ),
+        )),
+        _ => Ok(()),
+    }
+}
+
+pub fn managed_service(title: &str) -> Problem {
+    Problem::new(
+        Reason::Conflict,
+        format!("A managed service owns {title}, so it is left alone"),
+        "Use the service's own tool for this certificate, and remove the annotation",
+    )
+}
+
+fn switched(manifest: &Manifest) -> impl Iterator<Item = &str> {
+    manifest.annotation(SWITCHED).unwrap_or_default().split(',').map(str::trim).filter(|name| !name.is_empty())
+}
+
+/// A merge patch with this spec. It notes the switch in the same write, so that an undone one is known after a restart.
+pub fn switch_patch(manifest: &Manifest, secrets: &[Arc<str>], spec: Value) -> Value {
+    let all: BTreeSet<&str> = switched(manifest).chain(secrets.iter().map(|name| &**name)).collect();
+    json!({"metadata": {"annotations": {SWITCHED: Vec::from_iter(all).join(",")}}, "spec": spec})
+}
+
+/// The operation that gives a reference to a Secret the value that it has now.
+pub fn restore(path: &str, now: &Value) -> Value {
+    // The name ends up in a shell command.
+    match Some(text(&now["name"])).filter(|name| is_object_name(name)) {
+        Some(name) => json!({"op": "replace", "path": format!("{path}/name"), "value": name}),
+        None => json!({"op": "remove", "path": path}),
+    }
+}
+
+/// The operation that fails the patch if the list has changed, and another entry is at this place.
+pub fn only_if_ours(path: &str, secret: &ObjectKey) -> Value {
+    json!({"op": "test", "path": format!("{path}/name"), "value": secret.name})
+}
+
+fn undo_command(adapter: &dyn TargetAdapter, manifest: &Manifest, undo: Vec<Value>) -> String {
+    let Metadata { name, namespace, .. } = &manifest.metadata;
+    let place = if namespace.is_empty() { String::new() } else { format!(" -n {namespace}") };
+    format!("oc patch {} {name}{place} --type=json -p '{}'", adapter.command_name(), Value::from(undo))
+}
+
+/// OpenShift reads only the one that is named `cluster`.
+pub fn check_name(manifest: &Manifest) -> Result<(), Problem> {
+    if manifest.metadata.name == "cluster" {
+        return Ok(());
+    }
+    Err(Problem::new(
+        Reason::InvalidAnnotation,
+        "OpenShift reads only the object of this kind that is named cluster",
+        "Annotate that one",
+    ))
+}

@@ -1,0 +1,118 @@
+//! The cluster's ingress configuration as a target: one certificate for each entry of `spec.componentRoutes`.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::adapter::TargetAdapter;
+use super::cluster::{self, CONFIG_NAMESPACE, Field, Holder};
+use crate::api::{Manifest, Reader, Resource, is_object_name, items, text};
+use crate::model::{
+    ExposerKind, ObjectKey, Problem, Reason, Site, Target, TargetKind, is_dns_label, normal_host, wording,
+};
+
+const MAX_ENTRIES: usize = 50;
+const OAUTH_NAMESPACE: &str = "openshift-authentication";
+
+pub struct IngressConfig;
+
+impl TargetAdapter for IngressConfig {
+    fn resource(&self) -> Resource {
+        Resource::INGRESS_CONFIG
+    }
+
+    fn command_name(&self) -> &'static str {
+        "ingress.config.openshift.io"
+    }
+
+    fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target> {
+        let mut target = cluster::read(reader, TargetKind::IngressConfig, manifest)?;
+        if !target.managed {
+            return Some(target);
+        }
+        let fields = match check(manifest) {
+            Ok(()) => entries(manifest).iter().enumerate().map(|(position, entry)| field(position, entry)).collect(),
+            Err(fault) => vec![Err(fault)],
+        };
+        let (mut routings, mut sites) = (Vec::new(), Vec::new());
+        for (field, entry) in
+            fields.iter().zip(entries(manifest)).filter_map(|(field, entry)| Some((field.as_ref().ok()?, entry)))
+        {
+            // The component's namespace has claimed the host, and OAuth's Route is a passthrough one.
+            let (namespace, mut routing) = (text(&entry["namespace"]), target.own_routing(&field.host));
+            (routing.namespace, routing.exposer_kinds) = (namespace.into(), &[ExposerKind::Route]);
+            routing.style.plain_http = namespace == OAUTH_NAMESPACE;
+            routings.push(routing);
+            sites.push(Site::at_routers(field.host.clone(), ["default".to_owned()].into()));
+        }
+        cluster::add_fields(self, reader, manifest, &mut target, fields);
+        sites.retain(|site| target.wants.iter().any(|want| want.names.cover_name(&site.host)));
+        (target.extras.get_or_insert_default().routings, target.sites) = (routings, Some(sites.into()));
+        Some(target)
+    }
+
+    fn hosts<'a>(&self, manifest: &'a Manifest) -> Vec<&'a str> {
+        entries(manifest).iter().map(|entry| text(&entry["hostname"])).collect()
+    }
+
+    fn switch_patch(&self, _reader: &Reader, manifest: &Manifest, secrets: &[Arc<str>]) -> Value {
+        let mut entries = entries(manifest).to_vec();
+        for entry in entries.iter_mut().filter(|entry| secrets.contains(&secret(entry).name)) {
+            entry["servingCertKeyPairSecret"] = json!({"name": secret(entry).name});
+        }
+        cluster::switch_patch(manifest, secrets, json!({"componentRoutes": entries}))
+    }
+}
+
+fn entries(manifest: &Manifest) -> &[Value] {
+    items(&manifest.spec["componentRoutes"])
+}
+
+fn secret(entry: &Value) -> ObjectKey {
+    let namespace = text(&entry["namespace"]).trim_start_matches("openshift-");
+    cluster::secret(CONFIG_NAMESPACE, &format!("{namespace}-{}", text(&entry["name"])))
+}
+
+fn check(manifest: &Manifest) -> Result<(), Problem> {
+    cluster::check_name(manifest)?;
+    match entries(manifest).len() {
+        0 => Err(Problem::new(
+            Reason::InvalidHost,
+            "spec.componentRoutes is empty",
+            "Add an entry with the component's namespace, name and hostname",
+        )),
+        1..=MAX_ENTRIES => Ok(()),
+        _ => Err(Problem::new(
+            Reason::InvalidHost,
+            format!("spec.componentRoutes has more than the limit of {MAX_ENTRIES} entries"),
+            "Remove some",
+        )),
+    }
+}
+
+fn field(position: usize, entry: &Value) -> Result<Field, Problem> {
+    let (title, secret) = (format!("spec.componentRoutes[{position}]"), secret(entry));
+    let (namespace, host) = (text(&entry["namespace"]), text(&entry["hostname"]));
+    if !is_dns_label(namespace) || !is_object_name(&secret.name) {
+        return Err(Problem::new(
+            Reason::InvalidHost,
+            format!("{title} names no component"),
+            "status.componentRoutes lists the namespaces and names",
+        ));
+    }
+    let (path, now) =
+        (format!("/spec/componentRoutes/{position}/servingCertKeyPairSecret"), &entry["servingCertKeyPairSecret"]);
+    Ok(Field {
+        title,
+        host: normal_host(host).map_err(|why| wording::invalid_host(host, why))?,
+        holder: Holder::of(text(&now["name"]), &secret),
+        consequences: match namespace {
+            OAUTH_NAMESPACE => {
+                "The switch and each renewal restart the OAuth and console pods, and kubeconfigs that pin the cluster's CA need the new root for `oc login`"
+            }
+            _ => "The switch reloads the routers",
+        },
+        undo: vec![cluster::only_if_ours(&path, &secret), cluster::restore(&path, now)],
+        secret,
+    })
+}

@@ -1,0 +1,218 @@
+//! A Gateway as a target: one certificate for each Secret that its terminating listeners name.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::adapter::TargetAdapter;
+use super::common;
+use crate::api::annotations::ALLOW_WRITE;
+use crate::api::related::Permission;
+use crate::api::{Manifest, Reader, Resource, is_object_name, items, text};
+use crate::model::text::{bounded, quoted};
+use crate::model::{
+    Delivery, ExposerKind, Extras, HostRouting, Listener, Names, ObjectKey, Problem, Reason, Role, Server, Site,
+    Target, TargetKind, Want, is_dns_label, is_wildcard, normal_host, wording,
+};
+
+/// The API allows this many listeners. It is also the most Secrets that we write for one Gateway.
+const MAX_LISTENERS: usize = 64;
+const EXPOSER_KINDS: &[ExposerKind] = &[ExposerKind::HttpRoute];
+
+pub struct Gateway;
+
+impl TargetAdapter for Gateway {
+    fn resource(&self) -> Resource {
+        Resource::GATEWAY
+    }
+
+    fn command_name(&self) -> &'static str {
+        "gateway"
+    }
+
+    fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target> {
+        let mut target =
+            common::read(reader, TargetKind::Gateway, EXPOSER_KINDS, terminating(manifest).next().is_some(), manifest)?;
+        common::yield_to_cert_manager(&mut target, manifest);
+        if target.managed {
+            read_listeners(reader, manifest, &mut target);
+        } else {
+            target.relies_on = reliances(reader, manifest, &target.key);
+        }
+        Some(target)
+    }
+
+    fn hosts<'a>(&self, manifest: &'a Manifest) -> Vec<&'a str> {
+        terminating(manifest).filter_map(|listener| listener["hostname"].as_str()).collect()
+    }
+
+    fn routings(&self, reader: &Reader, manifest: &Manifest, hosts: &[String]) -> Vec<HostRouting> {
+        let own = hosts.iter().filter(|host| listeners(manifest).any(|listener| listener["hostname"] == **host));
+        own.map(|host| attach(common::routing(reader, manifest, EXPOSER_KINDS, host), manifest)).collect()
+    }
+}
+
+fn listeners(manifest: &Manifest) -> impl Iterator<Item = &Value> {
+    items(&manifest.spec["listeners"]).iter().take(MAX_LISTENERS)
+}
+
+fn terminating(manifest: &Manifest) -> impl Iterator<Item = &Value> {
+    listeners(manifest).filter(|listener| {
+        ["HTTPS", "TLS"].contains(&text(&listener["protocol"])) && listener["tls"]["mode"] != "Passthrough"
+    })
+}
+
+/// The Secret that one of a listener's `certificateRefs` names, if it names one.
+fn secret_of(gateway: &ObjectKey, reference: &Value) -> Option<ObjectKey> {
+    let is_secret = text(&reference["group"]).is_empty() && ["", "Secret"].contains(&text(&reference["kind"]));
+    let (namespace, name) = (reference["namespace"].as_str().unwrap_or(&gateway.namespace), text(&reference["name"]));
+    (is_secret && is_dns_label(namespace) && is_object_name(name))
+        .then(|| ObjectKey::new(Role::TlsSecret, namespace, name))
+}
+
+fn permission(reader: &Reader, gateway: &ObjectKey, secret: &ObjectKey) -> Permission {
+    if secret.namespace == gateway.namespace {
+        Permission::Write
+    } else {
+        reader.related.read().permission(&gateway.namespace, secret)
+    }
+}
+
+fn reliances(reader: &Reader, manifest: &Manifest, gateway: &ObjectKey) -> Box<[(ObjectKey, Names)]> {
+    let all = terminating(manifest).flat_map(|listener| {
+        let secrets =
+            items(&listener["tls"]["certificateRefs"]).iter().filter_map(|reference| secret_of(gateway, reference));
+        secrets.map(|secret| (secret, Names::new(normal_host(text(&listener["hostname"])))))
+    });
+    all.take(MAX_LISTENERS).filter(|(secret, _)| permission(reader, gateway, secret) >= Permission::Use).collect()
+}
+
+fn read_listeners(reader: &Reader, manifest: &Manifest, target: &mut Target) {
+    common::warn_of_route_annotations(target, manifest);
+    let (mut faults, mut sites) = (Vec::new(), Vec::new());
+    for listener in terminating(manifest) {
+        let (references, mut is_wanted) = (items(&listener["tls"]["certificateRefs"]), false);
+        let references = if references.is_empty() { &[Value::Null] } else { references };
+        for reference in references.iter().take(MAX_LISTENERS) {
+            match want(reader, target, listener, reference) {
+                Ok(want) => {
+                    common::add_want(&mut target.wants, want);
+                    is_wanted = true;
+                }
+                Err(fault) => faults
+                    .push(fault.within(&format!("Listener {} gets no certificate", quoted(text(&listener["name"]))))),
+            }
+        }
+        // With several Secrets, the Gateway chooses which to present.
+        if let Some(host) = normal_host(text(&listener["hostname"]))
+            .ok()
+            .filter(|host| is_wanted && references.len() == 1 && !is_wildcard(host))
+        {
+            let port = listener["port"].as_u64().and_then(|port| u16::try_from(port).ok()).filter(|port| *port != 443);
+            sites.push(Site { host, routers: Arc::default(), server: Server::Gateway(port) });
+        }
+    }
+    if terminating(manifest).next().is_none() {
+        let fix = "Add an HTTPS listener with a hostname and tls.certificateRefs";
+        faults.push(Problem::new(Reason::InvalidHost, "The Gateway has no listener that terminates TLS", fix));
+    }
+    faults.dedup();
+    common::add_faults(target, faults);
+    let hosts: BTreeSet<_> =
+        target.wants.iter().flat_map(|want| want.names.iter()).filter(|name| !is_wildcard(name)).collect();
+    let routings = hosts.into_iter().map(|host| attach(target.own_routing(host), manifest)).collect();
+    (target.extras, target.sites) = (Some(Box::new(Extras { routings, ..Extras::default() })), Some(sites.into()));
+}
+
+fn want(reader: &Reader, target: &Target, listener: &Value, reference: &Value) -> Result<Want, Problem> {
+    let host = match text(&listener["hostname"]) {
+        "" => return Err(Problem::new(Reason::InvalidHost, "it has no hostname", "Give it one")),
+        typed => normal_host(typed).map_err(|why| wording::invalid_host(typed, why))?,
+    };
+    let no_secret = || {
+        Problem::new(
+            Reason::InvalidHost,
+            "its tls.certificateRefs does not name a Secret, or not by a name that a Secret can have",
+            "Name the Secret that is to hold the certificate",
+        )
+    };
+    let secret = secret_of(&target.key, reference).ok_or_else(no_secret)?;
+    if target.wants.len() >= MAX_LISTENERS && target.wants.iter().all(|want| want.secret.as_ref() != Some(&secret)) {
+        return Err(Problem::new(
+            Reason::InvalidHost,
+            format!("the Gateway names more than the limit of {MAX_LISTENERS} Secrets"),
+            "Split the Gateway",
+        ));
+    }
+    let permission = permission(reader, &target.key, &secret);
+    if permission < Permission::Write {
+        let grants = if permission == Permission::Use {
+            "its ReferenceGrant lets the Gateway use it, but does not let"
+        } else {
+            "no ReferenceGrant there lets"
+        };
+        let cause = format!("Secret {secret} is in another namespace, and {grants} route-acme write it");
+        let fix = format!(
+            "Name a Secret in the Gateway's namespace, or ask for a ReferenceGrant that names this one and has the annotation {ALLOW_WRITE}=true"
+        );
+        return Err(Problem::new(Reason::NotAllowed, cause, fix));
+    }
+    let delivery =
+        if secret.namespace == target.key.namespace { Delivery::SharedSecret } else { Delivery::GrantedSecret };
+    Ok(Want { names: Names::new([host]), secret: Some(secret), delivery })
+}
+
+/// Names the listener that the host's exposer attaches to, or else the obstacle.
+fn attach(mut routing: HostRouting, manifest: &Manifest) -> HostRouting {
+    match http_listener(manifest, &routing.host) {
+        Ok(name) => routing.style.listener = Some(Box::new(Listener { gateway: manifest.metadata.name.clone(), name })),
+        Err((cause, fix)) => routing.obstacle = Some(Problem::new(Reason::ExposerRejected, cause, fix)),
+    }
+    routing
+}
+
+/// The most specific port 80 listener for the host, since a wider one may never see its requests.
+fn http_listener(manifest: &Manifest, host: &str) -> Result<String, (String, &'static str)> {
+    // Any verdict will do. A controller may refuse the Gateway until its Secrets exist.
+    if items(&manifest.status["conditions"]).iter().all(|condition| condition["status"] == "Unknown")
+        && items(&manifest.status["listeners"]).is_empty()
+    {
+        let cause = format!(
+            "No controller has taken up this Gateway, whose class is {}",
+            quoted(text(&manifest.spec["gatewayClassName"]))
+        );
+        return Err((
+            cause,
+            "Check with `oc get gatewayclass` that the class exists and is accepted, and that its controller is running",
+        ));
+    }
+    let on_port_80: Vec<_> =
+        listeners(manifest).filter(|listener| listener["protocol"] == "HTTP" && listener["port"] == 80).collect();
+    if on_port_80.is_empty() {
+        return Err((
+            "The Gateway has no HTTP listener on port 80, where the CA asks".to_owned(),
+            "Add one, or give the issuer a dns01 solver",
+        ));
+    }
+    let specificity = |listener: &Value| match text(&listener["hostname"]) {
+        own if own == host => Some(usize::MAX),
+        "" => Some(0),
+        own => own.strip_prefix('*').filter(|suffix| host.ends_with(suffix)).map(str::len),
+    };
+    let matching = on_port_80.into_iter().filter_map(|listener| Some((specificity(listener)?, listener)));
+    let Some((_, listener)) = matching.max_by_key(|(specificity, _)| *specificity) else {
+        return Err((
+            format!("No port 80 listener has a hostname that matches {host}"),
+            "Add one for that host, or one with no hostname",
+        ));
+    };
+    let (name, kinds) = (bounded(text(&listener["name"])), items(&listener["allowedRoutes"]["kinds"]));
+    if !kinds.is_empty() && kinds.iter().all(|kind| kind["kind"] != "HTTPRoute") {
+        return Err((
+            format!("The allowedRoutes of listener {} refuses HTTPRoutes", quoted(&name)),
+            "Add HTTPRoute to its kinds",
+        ));
+    }
+    Ok(name)
+}

@@ -1,0 +1,79 @@
+//! An IngressController as a target: the wildcard that its routers serve by default.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::adapter::TargetAdapter;
+use super::cluster::{self, Field, Holder};
+use crate::api::{Manifest, Reader, Resource, text};
+use crate::model::{KeyAlgorithm, ObjectKey, Problem, Reason, Site, Target, TargetKind, normal_host, wording};
+
+const OPERATOR_NAMESPACE: &str = "openshift-ingress-operator";
+const CONSEQUENCES: &str = "The switch restarts the router pods. For the default IngressController, the switch and each renewal also restart OAuth, the console and kube-controller-manager, and kubeconfigs that pin the cluster's CA need the new root for `oc login`";
+
+pub struct IngressController;
+
+impl TargetAdapter for IngressController {
+    fn resource(&self) -> Resource {
+        Resource::INGRESS_CONTROLLER
+    }
+
+    fn command_name(&self) -> &'static str {
+        "ingresscontroller"
+    }
+
+    fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target> {
+        let mut target = cluster::read(reader, TargetKind::IngressController, manifest)?;
+        if !target.managed {
+            return Some(target);
+        }
+        // HAProxy prefers an ECDSA wildcard to a Route's own RSA certificate.
+        Arc::make_mut(&mut target.settings).key_algorithm.get_or_insert(KeyAlgorithm::Rsa2048);
+        let field = field(manifest);
+        if let Ok(field) = &field {
+            // No Route has this host, so the routers answer with their default certificate.
+            let host = field.host.replacen('*', "route-acme-check", 1);
+            target.sites = Some([Site::at_routers(host, [manifest.metadata.name.clone()].into())].into());
+        }
+        cluster::add_fields(self, reader, manifest, &mut target, vec![field]);
+        Some(target)
+    }
+
+    fn hosts<'a>(&self, manifest: &'a Manifest) -> Vec<&'a str> {
+        manifest.status["domain"].as_str().into_iter().collect()
+    }
+
+    fn switch_patch(&self, _reader: &Reader, manifest: &Manifest, secrets: &[Arc<str>]) -> Value {
+        cluster::switch_patch(manifest, secrets, json!({"defaultCertificate": {"name": secret(manifest).name}}))
+    }
+}
+
+fn secret(manifest: &Manifest) -> ObjectKey {
+    cluster::secret("openshift-ingress", &manifest.metadata.name)
+}
+
+fn field(manifest: &Manifest) -> Result<Field, Problem> {
+    // Its Secret goes to openshift-ingress, so one that a tenant could write must not count.
+    if manifest.metadata.namespace != OPERATOR_NAMESPACE {
+        let cause = format!("OpenShift reads IngressControllers only in namespace {OPERATOR_NAMESPACE}");
+        return Err(Problem::new(Reason::NotAllowed, cause, "Annotate one there"));
+    }
+    let domain = text(&manifest.status["domain"]);
+    if domain.is_empty() {
+        return Err(Problem::new(
+            Reason::NotAdmitted,
+            "The ingress operator has not set status.domain yet",
+            "If that lasts, read the IngressController's conditions",
+        ));
+    }
+    let (secret, now) = (secret(manifest), &manifest.spec["defaultCertificate"]);
+    Ok(Field {
+        title: "spec.defaultCertificate".to_owned(),
+        host: normal_host(&format!("*.{domain}")).map_err(|why| wording::invalid_host(domain, why))?,
+        holder: Holder::of(text(&now["name"]), &secret),
+        secret,
+        consequences: CONSEQUENCES,
+        undo: vec![cluster::restore("/spec/defaultCertificate", now)],
+    })
+}

@@ -1,0 +1,173 @@
+//! What a CA would find at a host: its DNS, port 80, IPv6 and CAA. Also which solver would be used.
+
+use std::io::ErrorKind;
+use std::net::IpAddr;
+
+use super::issuers::Taken;
+use super::report::Report;
+use crate::engine::policy::caa;
+use crate::engine::policy::solver::{self, ChosenSolver, Reach};
+use crate::io::net::{ChosenBy, Net, NetError};
+use crate::model::{
+    CaaQuery, CertificateKey, Duration, Labels, Names, Observation, ProbeResult, is_wildcard, seconds, wording,
+};
+
+const CONNECT_DEADLINE: Duration = seconds(3);
+
+pub struct Lookup<'a> {
+    pub net: &'a Net,
+    pub port: u16,
+    pub namespace: &'a str,
+    pub labels: Option<&'a Labels>,
+    pub issuer: Option<&'a Taken>,
+}
+
+impl Lookup<'_> {
+    pub async fn check(&self, report: &mut Report, host: &str) -> anyhow::Result<()> {
+        let solver = self.solver(report, host)?;
+        let needs_http = !is_wildcard(host) && solver.as_ref().is_none_or(|solver| *solver == ChosenSolver::Http01);
+        if !is_wildcard(host) {
+            self.addresses(report, host, needs_http).await?;
+        }
+        self.caa(report, host, solver).await
+    }
+
+    fn solver(&self, report: &mut Report, host: &str) -> anyhow::Result<Option<ChosenSolver>> {
+        let Some(Taken { issuer, .. }) = self.issuer.filter(|taken| taken.issuer.spec.is_ok()) else {
+            return report.not_checked("Solver", format!("no usable issuer is known for {host}.")).map(|()| None);
+        };
+        let key = CertificateKey::new(self.namespace.into(), Names::new([host.to_owned()]));
+        let (mut solvers, problems) = solver::choose_all(issuer, &key, self.labels, |_| Reach::Routed);
+        problems.iter().try_for_each(|(_, problem)| report.problem("Solver", problem))?;
+        let solver = solvers.remove(host);
+        if let Some(solver) = &solver {
+            let method = match solver {
+                ChosenSolver::Http01 => "http01",
+                ChosenSolver::Dns01(_) => "dns01",
+                ChosenSolver::Preauthorized => "preauthorized",
+            };
+            report.ok(
+                "Solver",
+                format!("{host} in namespace {} takes {method} from issuer {}.", self.namespace, issuer.key),
+            )?;
+        }
+        Ok(solver)
+    }
+
+    async fn addresses(&self, report: &mut Report, host: &str, needs_http: bool) -> anyhow::Result<()> {
+        let diagnosis = |addresses, public| wording::self_check(host, &ProbeResult { addresses, public, router: None });
+        let addresses = match self.net.addresses(&format!("{host}."), ChosenBy::Tenant).await {
+            Ok(addresses) => addresses,
+            Err(NetError::NoSuchName) if !needs_http => {
+                return report.warning(
+                    "DNS",
+                    format!("{host} has no address yet. Its solver needs none."),
+                    "Point it at the router before clients use it",
+                );
+            }
+            Err(NetError::NoSuchName) => return report.problem("DNS", &diagnosis(Vec::new(), Observation::NoSuchName)),
+            Err(NetError::ServFail) => return report.problem("DNS", &diagnosis(Vec::new(), Observation::ServFail)),
+            Err(NetError::Denied) => {
+                return report.fault(
+                    "DNS",
+                    format!("The address of {host} is within --deny-cidr."),
+                    "Point it at the router, or change that flag",
+                );
+            }
+            Err(error) => {
+                return report.fault(
+                    "DNS",
+                    format!("{host} cannot be looked up: {error}."),
+                    "Check the name server, or give another with --nameserver",
+                );
+            }
+        };
+        let listed: Vec<_> = addresses.iter().take(4).map(ToString::to_string).collect();
+        report.ok("DNS", format!("{host} is at {}.", listed.join(", ")))?;
+        if !needs_http {
+            return Ok(());
+        } else if self.net.proxy_for(&format!("http://{host}/")).is_some() {
+            return report.not_checked("Port 80", "only a proxy can reach it from here; --issue tries the whole way.");
+        }
+        let (ipv4, ipv6): (Vec<_>, Vec<_>) = addresses.iter().copied().partition(IpAddr::is_ipv4);
+        let (by_ipv4, by_ipv6) = tokio::join!(self.first_failure(&ipv4), self.first_failure(&ipv6));
+        let firewall = "Open it to the internet. From inside a network with no hairpin NAT this can fail while the CA succeeds; --issue tells";
+        match by_ipv4 {
+            _ if ipv4.is_empty() => {}
+            None => report.ok("Port 80", format!("{host} accepts connections on port {}.", self.port))?,
+            Some((address, ErrorKind::ConnectionRefused)) => {
+                report.problem("Port 80", &diagnosis(vec![address], Observation::PortClosed))?
+            }
+            Some((address, _)) => report.fault(
+                "Port 80",
+                format!("{host} ({address}) does not answer on port {}.", self.port),
+                firewall,
+            )?,
+        }
+        match by_ipv6 {
+            _ if ipv6.is_empty() => report.ok("IPv6", format!("{host} has no AAAA record, so the CA uses IPv4.")),
+            None => report.ok("IPv6", format!("{host} accepts connections by IPv6.")),
+            Some((_, ErrorKind::NetworkUnreachable | ErrorKind::AddrNotAvailable)) => {
+                report.not_checked("IPv6", format!("{host} has an AAAA record, and there is no IPv6 here."))
+            }
+            Some((address, _)) => {
+                let fix = "CAs try IPv6 first: make that address reach the router, or remove the AAAA record";
+                report.fault(
+                    "IPv6",
+                    format!("The AAAA record of {host} ({address}) does not answer on port {}.", self.port),
+                    fix,
+                )
+            }
+        }
+    }
+
+    async fn first_failure(&self, addresses: &[IpAddr]) -> Option<(IpAddr, ErrorKind)> {
+        let tries = addresses.iter().take(8).map(|address| async move {
+            match tokio::time::timeout(CONNECT_DEADLINE, tokio::net::TcpStream::connect((*address, self.port))).await {
+                Ok(connected) => connected.err().map(|error| (*address, error.kind())),
+                Err(_) => Some((*address, ErrorKind::TimedOut)),
+            }
+        });
+        futures::future::join_all(tries).await.into_iter().flatten().next()
+    }
+
+    async fn caa(&self, report: &mut Report, host: &str, solver: Option<ChosenSolver>) -> anyhow::Result<()> {
+        let Some(mut set) = crate::io::dns::caa::relevant_set(self.net.nameservers(), host).await else {
+            return report.ok("CAA", format!("No CAA record was found for {host}, so any CA may issue."));
+        };
+        let Some(Taken { issuer, caa_identities }) = self.issuer.filter(|taken| !taken.caa_identities.is_empty())
+        else {
+            return report.not_checked(
+                "CAA",
+                format!("{} has CAA records, and the CA's own name for them is not known.", set.at),
+            );
+        };
+        let account_url = issuer.condition.as_ref().and_then(|said| said.account_url.clone());
+        if account_url.is_none() {
+            // Only the controller knows the account of a ConfigMap issuer.
+            let without_account = |value: &str| {
+                value
+                    .split(';')
+                    .filter(|part| !part.trim().to_lowercase().starts_with("accounturi"))
+                    .collect::<Vec<_>>()
+                    .join(";")
+            };
+            set.records.iter_mut().for_each(|record| record.value = without_account(&record.value));
+        }
+        let method = solver.and_then(|solver| match solver {
+            ChosenSolver::Http01 => Some("http-01"),
+            ChosenSolver::Dns01(_) => Some("dns-01"),
+            ChosenSolver::Preauthorized => None,
+        });
+        let query = CaaQuery {
+            name: host.to_owned(),
+            identities: caa_identities.clone(),
+            account_url: account_url.unwrap_or_default(),
+            method,
+        };
+        match caa::forbids(&set, &query) {
+            Some(problem) => report.problem("CAA", &problem),
+            None => report.ok("CAA", format!("The CAA records of {} allow this CA.", set.at)),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Whether each issuer can be read and is seen, whether its CA answers, and whether the clock is right.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use kube::api::ListParams;
+
+use super::report::Report;
+use crate::api::{Manifest, Reader, issuer, resource_of};
+use crate::cli::client;
+use crate::cli::deployment::Deployment;
+use crate::engine::policy::issuer::{self as choice, Preference};
+use crate::io::acme;
+use crate::io::cluster::Cluster;
+use crate::io::net::Net;
+use crate::model::{Duration, Issuer, Reason, Role, minutes, roughly, seconds};
+
+/// The controller warns at the same skew.
+const MAX_SKEW: Duration = minutes(5);
+
+/// The issuer that a new Route in the namespace would take.
+pub struct Taken {
+    pub issuer: Arc<Issuer>,
+    pub caa_identities: Vec<String>,
+}
+
+pub async fn check(
+    report: &mut Report,
+    cluster: &Cluster,
+    net: &Net,
+    install: Option<&str>,
+    namespace: &str,
+    deployment: Option<&Deployment>,
+) -> anyhow::Result<Option<Taken>> {
+    let shared_issuers_only = deployment.is_some_and(|it| it.is_on("shared-issuers-only"));
+    let reader = Reader { shared_issuers_only, ..Reader::new(install.unwrap_or_default()) };
+    let near: BTreeSet<_> = install.into_iter().chain([namespace]).collect();
+    let (all, sees_shared) = list(cluster, &reader, &near).await;
+    let (mut usable, elsewhere): (Vec<_>, Vec<_>) =
+        all.iter().partition(|it| it.is_shared() || *it.key.namespace == *namespace);
+    usable.sort_by_key(|issuer| issuer.is_shared());
+
+    let (mut identities, mut skews) = (BTreeMap::new(), Vec::new());
+    let directories = futures::future::join_all(usable.iter().map(|issuer| acme::read_directory(net, issuer))).await;
+    for (issuer, directory) in usable.iter().zip(directories) {
+        let said = issuer.condition.as_ref().filter(|said| !said.ready && said.generation == issuer.generation);
+        match (directory, said) {
+            (Err(problem), _) if problem.reason == Reason::NotAllowed && shared_issuers_only => {
+                report.warning("Issuer", format!("{}: {}", issuer.key, problem.cause), &problem.fix)?
+            }
+            (Err(problem), _) => report.problem("Issuer", &problem.within(&issuer.key.to_string()))?,
+            (Ok(_), Some(said)) => report.fault(
+                "Issuer",
+                format!("{}: its CA answers, but the controller says: {}", issuer.key, said.message),
+                "Fix what that names",
+            )?,
+            (Ok(directory), None) => {
+                let staging = if issuer.staging { " It is a staging issuer, which browsers do not trust." } else { "" };
+                report.ok("Issuer", format!("{}: its CA answers.{staging}", issuer.key))?;
+                skews.extend(directory.clock_skew);
+                identities.insert(&issuer.key, directory.caa_identities);
+            }
+        }
+    }
+    // A ConfigMap that is applied with no namespace often lands in `default`.
+    for namespace in near.iter().copied().chain(["default"]).collect::<BTreeSet<_>>() {
+        for (_, problem) in client::unlabelled_issuers(cluster, namespace).await {
+            report.problem("Issuer", &problem)?;
+        }
+    }
+    usable.retain(|issuer| issuer.is_shared() || !shared_issuers_only);
+    let place =
+        install.map_or_else(|| "the controller's namespace".to_owned(), |install| format!("namespace {install}"));
+    if !usable.iter().any(|issuer| issuer.is_shared()) {
+        for issuer in elsewhere.iter().take(5) {
+            report.warning(
+                "Issuer",
+                format!("{} serves only its own namespace.", issuer.key),
+                &format!("To share it, create it in {place}"),
+            )?;
+        }
+    }
+    if usable.is_empty() && sees_shared {
+        report.fault(
+            "Issuer",
+            format!("No issuer serves namespace {namespace}."),
+            &format!("Create one in {place}; deploy/issuers has some for Let's Encrypt"),
+        )?;
+    } else if !sees_shared {
+        report.not_checked("Issuer", format!("you may not read the shared issuers in {place}."))?;
+    }
+    match skews.into_iter().min() {
+        Some(skew) if skew > MAX_SKEW => report.fault(
+            "Clock",
+            format!("The clock here is about {} away from the CA's.", roughly(skew + seconds(5))),
+            "Check time synchronisation",
+        )?,
+        Some(skew) => {
+            report.ok("Clock", format!("The clock here is within {} of the CA's.", roughly(skew + seconds(1))))?
+        }
+        None => report.not_checked("Clock", "no CA has told the time.")?,
+    }
+    let preference = Preference { named: None, remembered: None, came_from: None, replaces_production: false };
+    let chosen = choice::choose(&usable, &preference, [].into_iter())
+        .ok()
+        .filter(|chosen| sees_shared || !chosen.issuer.is_shared());
+    Ok(chosen.map(|chosen| Taken {
+        caa_identities: identities.remove(&chosen.issuer.key).unwrap_or_default(),
+        issuer: chosen.issuer,
+    }))
+}
+
+/// Those of the whole cluster if the user may list them, and else those `near`. Also says if the shared ones are among them.
+async fn list(cluster: &Cluster, reader: &Reader, near: &BTreeSet<&str>) -> (Vec<Arc<Issuer>>, bool) {
+    let (mut all, mut sees_shared) = (BTreeMap::new(), false);
+    for role in Role::ISSUERS {
+        let selector = if role == Role::CONFIG_MAP_ISSUER { issuer::CONFIG_MAP_SELECTOR } else { "" };
+        for namespace in [""].iter().chain(near) {
+            let read = |manifest: Manifest| reader.read(role, &manifest).object?.as_issuer().cloned();
+            let Ok(found) =
+                cluster.at(resource_of(role), namespace).list_with(&ListParams::default().labels(selector), read).await
+            else {
+                continue;
+            };
+            all.extend(found.into_iter().map(|issuer| (issuer.key.clone(), issuer)));
+            sees_shared |= role == Role::CONFIG_MAP_ISSUER && ["", &reader.install].contains(namespace);
+            if namespace.is_empty() {
+                break;
+            }
+        }
+    }
+    (all.into_values().collect(), sees_shared)
+}

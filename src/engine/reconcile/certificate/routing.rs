@@ -1,0 +1,57 @@
+//! Where the exposer for each of a certificate's names goes.
+
+use std::collections::BTreeSet;
+
+use super::snapshot::Snapshot;
+use crate::engine::policy::solver::Reach;
+use crate::model::{ExposerKind, HostRouting, Target, is_wildcard};
+
+pub struct ExposerPlace<'a> {
+    /// The exposer is deleted with it.
+    pub owner: &'a Target,
+    pub kind: ExposerKind,
+    pub routing: HostRouting,
+}
+
+impl<'a> Snapshot<'a> {
+    /// By the oldest target that has the host, or else by another object in the namespace.
+    fn routing(&self, host: &str) -> Option<(&'a Target, HostRouting)> {
+        let own = self.orderable.iter().find_map(|target| Some((&***target, target.routing(host)?)));
+        own.or_else(|| {
+            let found = self.found_hosts.as_ref()?.iter().find(|routing| routing.host == host)?;
+            Some((&***self.orderable.first()?, found.clone()))
+        })
+    }
+
+    /// None if nothing routes the host, or the cluster has no API for its exposer.
+    pub fn exposer_place(&self, host: &str) -> Option<ExposerPlace<'a>> {
+        let (owner, mut routing) = self.routing(host)?;
+        // No TLS Route can stand beside a passthrough Route.
+        routing.style.plain_http |=
+            self.targets.iter().any(|target| target.exposer_style.plain_http && target.routing(host).is_some());
+        Some(ExposerPlace { owner, kind: self.cache.exposer_kind_for(&routing)?, routing })
+    }
+
+    /// The names that no target routes, and that another object might.
+    pub fn names_to_look_up(&self) -> Vec<String> {
+        let others: BTreeSet<_> = self.orderable.iter().flat_map(|target| target.other_names()).collect();
+        let is_open = |name: &&String| {
+            !is_wildcard(name)
+                && self.key.names.contains(name)
+                && self.orderable.iter().all(|target| target.routing(name).is_none())
+        };
+        others.into_iter().filter(is_open).cloned().collect()
+    }
+
+    /// A name that has not been looked up yet counts as routed.
+    pub fn reach(&self, name: &str) -> Reach {
+        let is_other_name =
+            || self.orderable.iter().any(|target| target.other_names().iter().any(|other| other == name));
+        match self.routing(name) {
+            Some(_) => Reach::Routed,
+            None if is_other_name() && self.found_hosts.is_none() => Reach::Routed,
+            None if self.is_for_cluster() => Reach::NeverRouted,
+            None => Reach::NotRouted,
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Following one router's default certificate, for `--use-default-certificate`.
+
+use std::sync::Arc;
+
+use crate::engine::key::ReconcileKey;
+use crate::engine::policy::default_certificate::routers_to_ask;
+use crate::engine::runtime::{Context, Operation};
+use crate::model::{DefaultCertificate, Duration, Effect, Reply, Target, Time, seconds};
+
+/// Less than the served check's patience, so that a renewed wildcard is known before it counts as a mismatch.
+const INTERVAL: Duration = seconds(10);
+
+pub fn reconcile(ctx: &mut Context<'_>, name: &Arc<str>, next_probe: &mut Time) {
+    for finished in ctx.operations.take_finished() {
+        *next_probe = ctx.now + INTERVAL;
+        let seen = if let Ok(Reply::DefaultCertificate(seen)) = finished.outcome {
+            seen
+        } else {
+            DefaultCertificate::Unreachable
+        };
+        if ctx.shared.default_certificates.note(name, seen, ctx.now) {
+            let is_behind = |target: &&Target| routers_to_ask(target).iter().any(|router| **router == **name);
+            for target in ctx.cache.managed_targets().filter(is_behind) {
+                ctx.enqueue_certificates_of(&target.key);
+                ctx.queue.push(ReconcileKey::Target(target.key.clone()));
+            }
+        }
+    }
+    if ctx.due_or_requeue(*next_probe) {
+        ctx.start(Operation::ProbeServed, Effect::ProbeDefault(name.clone()));
+    }
+}

@@ -1,0 +1,66 @@
+//! What each router presents by default, and so which Routes need no certificate of their own.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::progress::ProgressReports;
+use crate::engine::cache::Cache;
+use crate::engine::policy::default_certificate::{self, RouterView};
+use crate::model::{DefaultCertificate, Duration, Target, Time, minutes, wildcard_over};
+
+pub use crate::engine::policy::default_certificate::Coverage;
+
+/// A Route's owner can write any router's name into its status.
+const MAX_ROUTERS: usize = 256;
+/// A new wildcard restarts the routers.
+const ROUTERS_RESTARTED: Duration = minutes(10);
+
+#[derive(Default)]
+pub struct DefaultCertificates(BTreeMap<Arc<str>, RouterView>);
+
+impl DefaultCertificates {
+    /// Returns the target's routers that were not followed yet, and are from now on.
+    pub fn follow(&mut self, target: &Target) -> Vec<Arc<str>> {
+        let mut new: Vec<Arc<str>> = default_certificate::routers_to_ask(target)
+            .iter()
+            .filter(|name| !self.0.contains_key(name.as_str()))
+            .map(|name| name.as_str().into())
+            .collect();
+        new.truncate(MAX_ROUTERS - self.0.len());
+        self.0.extend(new.iter().map(|name| (name.clone(), RouterView::default())));
+        new
+    }
+
+    /// Returns whether this changes what is known.
+    pub fn note(&mut self, router: &Arc<str>, seen: DefaultCertificate, now: Time) -> bool {
+        let view = self.0.entry(router.clone()).or_default();
+        let before = view.clone();
+        view.note(seen, now);
+        *view != before
+    }
+
+    pub fn coverage(&self, cache: &Cache, progress: &ProgressReports, target: &Target, now: Time) -> Coverage {
+        let views = default_certificate::routers_to_ask(target).iter().map(|name| self.0.get(name.as_str()));
+        match views.collect::<Option<Vec<_>>>().filter(|_| cache.config.use_default_certificate) {
+            Some(views) => {
+                default_certificate::coverage(target, &views, wildcard_is_coming(cache, progress, target, now), now)
+            }
+            None => Coverage::None,
+        }
+    }
+}
+
+/// Whether we are getting the default certificate for the target's host ourselves, and nothing has gone wrong with that.
+fn wildcard_is_coming(cache: &Cache, progress: &ProgressReports, target: &Target, now: Time) -> bool {
+    let Some(wildcard) = target.wants.first().and_then(|want| wildcard_over(want.names.first()?)) else { return false };
+    cache.index.with_name(&wildcard).any(|key| {
+        let mut holders = cache.index.targets_of(key).iter().filter_map(|holder| cache.target(holder));
+        let is_sound = |holder: &Arc<Target>| {
+            holder.fault.is_none() && holder.wants.iter().any(|want| want.delivery.is_for_cluster())
+        };
+        let current = cache.record(key).and_then(|record| record.current.as_ref());
+        holders.any(is_sound)
+            && progress.get(key).is_none_or(|progress| progress.wait.problem().is_none())
+            && current.is_none_or(|current| now < current.obtained + ROUTERS_RESTARTED)
+    })
+}

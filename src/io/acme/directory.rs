@@ -1,0 +1,22 @@
+//! Asking a CA for its directory alone, which needs no account.
+
+use std::sync::Arc;
+
+use super::pace::Paces;
+use super::transport::Transport;
+use crate::io::net::Net;
+use crate::model::{Duration, Issuer, Problem, Reason};
+
+pub struct Directory {
+    /// None if the CA does not tell the time.
+    pub clock_skew: Option<Duration>,
+    pub caa_identities: Vec<String>,
+}
+
+pub async fn read_directory(net: &Net, issuer: &Issuer) -> Result<Directory, Problem> {
+    let spec = issuer.spec.as_ref().map_err(Clone::clone)?;
+    let opened = Transport::open(net, issuer, spec, Paces::default().at(""), Arc::default()).await;
+    let no_answer = || Problem::new(Reason::CAUnavailable, "The CA does not answer", "Try again");
+    let transport = opened.map_err(|failure| failure.problem().unwrap_or_else(no_answer))?;
+    Ok(Directory { clock_skew: transport.clock_skew, caa_identities: transport.caa_identities() })
+}

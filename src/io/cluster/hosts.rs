@@ -1,0 +1,39 @@
+//! Finding the objects in a namespace that route some hosts.
+
+use std::collections::BTreeMap;
+
+use kube::api::ListParams;
+
+use super::{ApiResult, Cluster};
+use crate::api::{Manifest, Reader, TEMPORARY_LABEL, targets};
+use crate::model::{HostRouting, TargetKind};
+
+impl Cluster {
+    /// One routing for each host that is found. Exposers do not count, since the controller made them.
+    pub async fn find_hosts(&self, reader: &Reader, namespace: &str, hosts: &[String]) -> ApiResult<Vec<HostRouting>> {
+        let users_own = ListParams::default().labels(&format!("{TEMPORARY_LABEL}!=true"));
+        let mut found = BTreeMap::new();
+        for kind in [TargetKind::Route, TargetKind::Ingress, TargetKind::Gateway]
+            .into_iter()
+            .filter(|kind| reader.kinds.contains(kind))
+        {
+            let adapter = targets::adapter(kind);
+            let keep = |manifest: Manifest| {
+                for routing in adapter
+                    .routings(reader, &manifest, hosts)
+                    .into_iter()
+                    .filter(|_| manifest.metadata.deletion_timestamp.is_none())
+                {
+                    found.entry(routing.host.clone()).or_insert(routing);
+                }
+                None::<()>
+            };
+            match self.at(adapter.resource(), namespace).list_with(&users_own, keep).await {
+                Err(error) if !error.is_not_found() => return Err(error),
+                _ if found.len() == hosts.len() => break,
+                _ => {}
+            }
+        }
+        Ok(found.into_values().collect())
+    }
+}

@@ -1,0 +1,18 @@
+//! What a target asks to have in its TLS Secret beside the certificate and key.
+
+use serde::{Deserialize, Serialize};
+
+use super::names::Labels;
+
+/// A Secret's annotation stores these, so that what we added can be told from what others did.
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SecretOptions {
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub annotations: Labels,
+    /// Set if there is to be a PKCS #12 keystore: the name of the Secret that has its password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keystore_password_secret: Option<String>,
+}

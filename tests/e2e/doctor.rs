@@ -1,0 +1,123 @@
+//! `doctor`, as an admin and as a project admin.
+
+use hickory_proto::rr::rdata::CAA;
+use hickory_proto::rr::{Name, RData};
+use lab::base::process::Signal;
+use lab::{DOMAIN, Fault, Json, Lab, Layout, Step, User, assert_says, eventually};
+use serde_json::{Value, json};
+
+use crate::harness::Test;
+
+pub fn tests() -> Vec<Test> {
+    tests![a_project_admin_proves_the_installation_and_nothing_is_left, each_fault_is_found_with_its_fix]
+}
+
+fn a_project_admin_proves_the_installation_and_nothing_is_left(lab: &Lab) {
+    lab.install().layout(Layout::SingleNamespace).start();
+    let report = lab.route_acme(&format!("doctor --issue https://Test.{DOMAIN}/")).success();
+    assert_says(
+        &report,
+        &[
+            "Looking from this machine",
+            "2 of 2 are ready",
+            "holds the Lease",
+            "has what it needs",
+            "its CA answers",
+            "http01",
+            "serves test.",
+            "is deleted",
+            "Faults: 0",
+        ],
+    );
+    assert_eq!(
+        (lab.kube.list("routes", &lab.shop, "acme.openshift.io/temporary!=true").len(), lab.ca.issued()),
+        (0, 1)
+    );
+
+    lab.route("shop").unmanaged().create();
+    assert_says(
+        &lab.route_acme(&format!("doctor --issue shop.{DOMAIN}")).failure(),
+        &["Route shop already has the host"],
+    );
+
+    let held = lab.ca.always(Step::NewOrder, Fault::Hold);
+    let (process, output) = lab.cli().words(&format!("doctor --issue slow.{DOMAIN}")).start();
+    held.wait_for_hit();
+    process.signal(Signal::SIGINT);
+    assert_eq!(eventually("doctor to end", || process.exit_status()).code(), Some(1));
+    assert_says(&std::fs::read_to_string(output).unwrap(), &["interrupted", "is deleted"]);
+    assert_eq!(lab.kube.list("routes", &lab.shop, "").len(), 1);
+    held.lift();
+}
+
+fn each_fault_is_found_with_its_fix(lab: &Lab) {
+    let controller = lab.start();
+    controller.stop();
+    let (other, down) = (lab.namespace("other"), lab.add_ca(lab::CaOptions::default()));
+    down.down();
+    lab.ca.skew_clock(3600);
+    lab.ca.imitate(lab::Personality::Boulder);
+    lab.issuer("down").priority(-1).ca(&down).apply();
+    lab.issuer("typo").priority(-1).acme(json!({"solver": []})).apply();
+    let mut unlabelled = lab.issuer("unlabelled").manifest();
+    unlabelled["metadata"]["labels"] = Value::Null;
+    lab.kube.create(&unlabelled);
+    lab.kube.delete("rolebindings", &lab.home, "openshift-acme");
+    let lock =
+        json!({"holderIdentity": "old", "leaseDurationSeconds": 600, "renewTime": lab::now().to_string()}).to_string();
+    let metadata = json!({"name": "acme-controller-locks", "namespace": other, "annotations": {"control-plane.alpha.kubernetes.io/leader": lock}});
+    lab.kube.create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
+    lab.dns.remove(&format!("gone.{DOMAIN}"));
+    lab.dns.point("closed.example.org", lab.closed_address());
+    let addresses =
+        [lab::dns::address_record(lab.router.public), lab::dns::address_record(std::net::Ipv6Addr::LOCALHOST)];
+    lab.dns.set("six.example.org", &addresses);
+    lab.dns.set(
+        "caa.example.org",
+        &[
+            addresses[0].clone(),
+            RData::CAA(CAA::new_issue(false, Name::from_ascii("another-ca.example").ok(), Vec::new())),
+        ],
+    );
+
+    let hosts = format!("gone.{DOMAIN} closed.example.org six.example.org caa.example.org *.example.org");
+    let run = |more: &str| {
+        lab.cli()
+            .user(User::ClusterAdmin)
+            .words(&format!("doctor --controller-namespace {} -o json {more}", lab.home))
+            .run()
+    };
+    let faults = |output: lab::Output| {
+        assert_eq!(output.code, 1, "{}", output.stderr);
+        let report: Value = serde_json::from_str(&output.stdout).unwrap();
+        let faults = report["checks"].items().iter().filter(|check| check["result"] == "fault");
+        faults
+            .inspect(|fault| assert_ne!(fault["fix"].text(), "", "{fault}"))
+            .map(|fault| format!("{}: {}\n", fault["check"].text(), fault["message"].text()))
+            .collect::<String>()
+    };
+    assert_says(
+        &faults(run(&hosts)),
+        &[
+            "Pods: 0 of 0",
+            "Leader: No controller",
+            "may not delete secrets",
+            "/down: ",
+            "Unknown field \"solver\"",
+            "unlabelled holds an issuer",
+            "Clock: ",
+            &format!("still running in namespace {other}"),
+            "DNS: There is no such name",
+            "Port 80: Port 80 is closed",
+            "CAA: The CAA records of caa.example.org",
+            "Solver: *.example.org is a wildcard",
+            "IPv6: The AAAA record",
+        ],
+    );
+    assert_says(&faults(run(&format!("-n {other}"))), &[&format!("does not serve namespace {other}")]);
+    lab.kube.delete("configmaps", &other, "acme-controller-locks");
+
+    // Whoever may read nothing is told what was not checked, and no fault is made up.
+    let visitor = lab.cli().user(User::Visitor).words(&format!("doctor shop.{DOMAIN}")).run().success();
+    assert_says(&visitor, &["Not checked: you may not", "accepts connections"]);
+}

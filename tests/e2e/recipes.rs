@@ -1,0 +1,111 @@
+//! Runs the commands of docs/recipes.md, with the lab's addresses in place of the public ones.
+
+use std::fs;
+
+use lab::base::process::repository;
+use lab::outside::Knot;
+use lab::{CaOptions, DOMAIN, Json, Lab, User, eventually};
+use serde_json::json;
+
+use crate::harness::Test;
+
+pub fn tests() -> Vec<Test> {
+    tests![each_recipe_works: alone]
+}
+
+struct Reader<'lab> {
+    lab: &'lab Lab,
+    page: String,
+    replacements: Vec<(&'static str, String)>,
+}
+
+impl Reader<'_> {
+    fn in_lab(&self, text: &str) -> String {
+        self.replacements.iter().fold(text.to_owned(), |text, (public, own)| text.replace(public, own))
+    }
+
+    /// Runs each block of a recipe. One that only looks at the result is repeated until the result is there.
+    fn follow(&mut self, title: &str) {
+        let start = self.page.find(&format!("## {title}\n")).expect("the recipe");
+        let end = self.page[start..].find("\n## ").map_or(self.page.len(), |length| start + length);
+        let recipe: String = self.page.drain(start..end).collect();
+        for block in
+            recipe.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()).map(|block| self.in_lab(block))
+        {
+            assert!(!block.contains("letsencrypt.org"), "{block}");
+            let path = format!("{}:/usr/bin:/bin", self.lab.programs().display());
+            let run = || {
+                let shell = self.lab.tool("sh").user(User::ClusterAdmin).env("PATH", &path);
+                shell.env("TSIG_SECRET", Knot::SECRET).env("TSIG_KEY_NAME", Knot::KEY).arg("-ec").arg(&block).run()
+            };
+            if block.starts_with("route-acme explain") {
+                eventually(&block, || {
+                    Some(run()).filter(|output| output.code != 0).map_or(Ok(()), |output| Err(output.stdout))
+                });
+            } else {
+                run().success();
+            }
+        }
+    }
+}
+
+fn each_recipe_works(lab: &Lab) {
+    let (staging, private, knot) =
+        (lab.add_ca(CaOptions::default()), lab.add_ca(CaOptions::default()), lab.knot(&[("example.org", "")]));
+    let replacements = vec![
+        ("https://acme-staging-v02.api.letsencrypt.org/directory", staging.directory_url.clone()),
+        ("https://acme-v02.api.letsencrypt.org/directory", lab.ca.directory_url.clone()),
+        ("https://ca.corp.example/acme/acme/directory", private.directory_url.clone()),
+        ("ns1.example.org:53", knot.address.to_string()),
+        ("openshift-default", lab::gateway::CLASS.to_owned()),
+    ];
+    let mut reader =
+        Reader { lab, page: fs::read_to_string(repository().join("docs/recipes.md")).unwrap(), replacements };
+    for folder in ["deploy/issuers/letsencrypt-live", "deploy/issuers/letsencrypt-staging", "crds"] {
+        for file in fs::read_dir(repository().join(folder)).unwrap().map(Result::unwrap) {
+            let text = reader.in_lab(&fs::read_to_string(file.path()).unwrap());
+            assert!(folder == "crds" || !text.contains("letsencrypt.org"), "{text}");
+            lab.scratch.write(&format!("{folder}/{}", file.file_name().display()), text);
+        }
+    }
+    lab.scratch.write("root.pem", &private.bundle);
+    lab.add_cluster_apis();
+    lab.add_gateway_api();
+    lab.trust_ca();
+    lab.install().component("cluster-certificates").component("gateway").apply();
+
+    let route = lab.route("shop").unmanaged().create();
+    reader.follow("A first certificate");
+    let first = route.wait_served();
+    reader.follow("From staging to production");
+    let second = route.wait_replaced(&first);
+    assert_eq!((staging.issued(), lab.ca.issued()), (1, 1));
+
+    let metadata = json!({"name": "default", "namespace": "openshift-ingress-operator"});
+    let router = lab.create("ingresscontrollers", &json!({"apiVersion": "operator.openshift.io/v1", "kind": "IngressController", "metadata": metadata, "spec": {}}));
+    router.set_status(json!({"domain": "apps.example.org", "availableReplicas": 2, "selector": "router"}));
+    reader.follow("The cluster's wildcard");
+    assert_eq!(router.spec()["defaultCertificate"]["name"], "route-acme-default");
+
+    reader.follow("A private CA");
+    route.wait_replaced(&second);
+    assert_eq!(private.issued(), 1);
+
+    let template = json!({"metadata": {"labels": {"app": "broker"}}, "spec": {"containers": [{"name": "broker", "image": "broker"}]}});
+    let spec = json!({"replicas": 0, "selector": {"matchLabels": {"app": "broker"}}, "template": template});
+    lab.kube.create(&json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "broker", "namespace": lab.shop}, "spec": spec}));
+    reader.follow("A passthrough app");
+    lab.wait_secret(&lab.shop, "broker", |it| it.names == [format!("broker.{DOMAIN}")]);
+    assert_eq!(
+        lab.kube.get("deployments", &lab.shop, "broker").unwrap()["spec"]["template"].annotation("tls-sum").len(),
+        16
+    );
+
+    let gateways = lab.gateway_controller();
+    lab.dns.point("web.example.net", gateways.address);
+    reader.follow("A Gateway");
+
+    reader.follow("A leaked key");
+    assert_eq!((private.accepted(lab::Step::Revoke).len(), lab.ca.accepted(lab::Step::Revoke).len()), (2, 2));
+    assert!(!reader.page.contains("```"), "a recipe was not run: {}", reader.page);
+}

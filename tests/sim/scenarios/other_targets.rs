@@ -1,0 +1,65 @@
+//! Gateways, AcmeCertificates, the cluster's own objects, and Routes that need no certificate.
+
+use route_acme::model::*;
+
+use super::{add_shop, issued};
+use crate::model::{LIVE, NewIssuer, STAGING, simulate};
+
+#[test]
+fn each_kind_is_issued_and_renewed_once_across_restarts() {
+    use TargetKind::*;
+    for (kind, host) in [
+        (Gateway, "gateway.shop.test"),
+        (AcmeCertificate, "db.dns.shop.test"),
+        (IngressController, "*.dns.shop.test"),
+        (APIServer, "api.dns.shop.test"),
+        (IngressConfig, "console.dns.shop.test"),
+    ] {
+        simulate(|world| {
+            let target = world.add_target(kind, "it", &[host]);
+            for _ in 0..20 {
+                let span = world.up_to(seconds(1));
+                world.run_for(span);
+                world.restart(0);
+            }
+            world.wait_served(&target);
+            world.throughout(days(100), "it has a good certificate", |world| world.has_good_certificate(&target));
+            assert_eq!((issued(world), world.status(&target).state), (2, Some(State::Ready)), "{kind}");
+        });
+    }
+}
+
+#[test]
+fn the_cluster_keeps_its_trusted_certificate_whatever_issuer_it_is_moved_to() {
+    for (ca, reason) in [(STAGING, Reason::NotAllowed), ("private", Reason::Untrusted)] {
+        simulate(|world| {
+            let target = world.add_target(TargetKind::IngressController, "default", &["*.dns.shop.test"]);
+            let first = world.wait_served(&target);
+            world.apply_issuer(&NewIssuer::named("other").ca(ca).priority(-1));
+            world.edit(&target, |target| target.settings.issuer = Some("other".into()));
+            world.wait_event(&target, reason, &[]);
+            world.throughout(days(1), "it is kept", |world| world.cluster.served(&target) == Some(&first));
+            world.edit(&target, |target| target.settings.issuer = Some(LIVE.into()));
+            world.wait_status(&target, |status| status.reason.is_some_and(|reason| !reason.is_warning()));
+        });
+    }
+}
+
+#[test]
+fn a_route_gets_its_own_certificate_before_a_default_one_that_nobody_renews_expires() {
+    simulate(|world| {
+        world.configure(|config| {
+            (config.use_default_certificate, config.served_check_interval) = (true, Duration::ZERO)
+        });
+        // The shared checks know only certificates that a target holds itself.
+        world.checker = None;
+        let mut wildcard = world.foreign_certificate("*.shop.test", Duration::ZERO);
+        wildcard.not_after = wildcard.not_before + hours(6);
+        world.cluster.router.default_certificate = Some(DefaultCertificate::Trusted(wildcard.into()));
+        let route = add_shop(world);
+        world.wait_event(&route, Reason::CoveredByDefault, &["*.shop.test"]);
+        world.restart(0);
+        world.throughout(hours(4), "nothing is ordered", |world| world.cas[LIVE].orders.is_empty());
+        world.wait_within(minutes(70), "its own certificate", |world| world.has_good_certificate(&route));
+    });
+}
