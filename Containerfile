@@ -1,5 +1,5 @@
-# The same image as `make image`, for podman, buildah or `oc new-build`.
-FROM rust:1.95-bookworm AS build
+# The same image as `make image`, for podman, buildah or the BuildConfig in deploy/build.yaml.
+FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN scripts/build-static.sh /route-acme
