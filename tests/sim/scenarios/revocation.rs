@@ -124,9 +124,8 @@ fn a_certificate_that_is_still_served_after_the_names_have_changed_is_revoked_at
 
         world.ask_for_revocation(&ingress, &first);
 
-        world.run_for(minutes(1));
+        world.wait_event(&ingress, Reason::Revoked, &[&first.serial]);
         assert!(world.cas.is_revoked(&first));
-        assert_eq!(world.status(&ingress).reason, Some(Reason::CertificateRevoked));
     });
 }
 

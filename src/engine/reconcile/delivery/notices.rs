@@ -5,21 +5,24 @@ use super::writes::MEMORY;
 use crate::engine::policy::adoption;
 use crate::engine::reconcile::evidence::Evidence;
 use crate::engine::runtime::Context;
-use crate::model::{Certificate, Current, Duration, Order, Problem, Reason, Record, Trust, minutes, seconds, wording};
+use crate::model::{Certificate, Current, Duration, Order, Problem, Reason, Record, Trust, minutes, seconds, wording, Target};
 
 const SKEW_WORTH_TELLING: Duration = minutes(5);
 
 /// The events about what the records show, each group with an id.
-pub fn one_time_events(ctx: &Context<'_>, parts: &[Part<'_>]) -> Vec<(String, Vec<Problem>)> {
+pub fn one_time_events(ctx: &Context<'_>, target: &Target, parts: &[Part<'_>]) -> Vec<(String, Vec<Problem>)> {
     let is_recent = |time| time >= ctx.shared.started && ctx.now < time + MEMORY;
     let mut events = Vec::new();
     for part in parts {
-        let Some(record) = part.record else { continue };
-        for serial in record.revocations.iter().filter(|it| it.done.is_some_and(is_recent)).map(|it| &it.serial) {
+        let earlier = (!target.settings.revoke.is_empty()).then(|| part.earlier_records(ctx.cache, target));
+        let records = earlier.into_iter().flatten().map(|(_, record)| record).chain(part.record);
+        let done = records.flat_map(|record| &record.revocations).filter(|it| it.done.is_some_and(is_recent));
+        for serial in done.map(|it| &it.serial) {
             let revoked = wording::notice(Reason::Revoked, format!("Revoked the certificate with serial {serial}"));
             events.push((serial.clone(), vec![revoked]));
         }
 
+        let Some(record) = part.record else { continue };
         if let Some(order) = record.order.as_ref().filter(|order| order.started >= ctx.shared.started) {
             events.push((order.url.clone(), order_begins(ctx, record, order)));
         }

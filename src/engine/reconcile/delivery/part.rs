@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::writes::{Delivered, RecentWrites};
+use crate::engine::cache::Cache;
 use crate::engine::policy::{adoption, readiness};
 use crate::engine::runtime::Context;
 use crate::engine::wait::Wait;
@@ -59,6 +60,16 @@ impl<'a> Part<'a> {
             .current
             .as_ref()
             .filter(|current| held.is_some_and(|held| held.fingerprint == current.certificate.fingerprint))
+    }
+
+    /// The records that served the target before its names changed.
+    pub fn earlier_records(
+        &self,
+        cache: &'a Cache,
+        target: &'a Target,
+    ) -> impl Iterator<Item = (&'a CertificateKey, &'a Record)> + use<'a> {
+        let records = cache.index.overlapping(self.key).filter_map(|key| Some((key, cache.record(key)?)));
+        records.filter(|(_, record)| record.member(&target.preconditions.uid).is_some())
     }
 
     pub fn renewal_time(&self, ctx: &Context<'_>, current: &Current) -> Time {

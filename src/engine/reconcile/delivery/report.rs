@@ -43,7 +43,7 @@ pub fn compose(
     let first =
         described.iter().min_by_key(|it| (it.readiness != Err(NotReady::Revoked), it.held.map(|held| held.not_after)));
     let mut headline = headline::choose(ctx, target, kept, &described, first, not_served, after_delivery);
-    kept.events.queue_new(notices::one_time_events(ctx, parts));
+    kept.events.queue_new(notices::one_time_events(ctx, target, parts));
 
     let mut warnings = warnings::collect(ctx, target, parts);
     warnings.extend(predecessor::conflict(ctx, target, &mut kept.wanted_by_predecessor));

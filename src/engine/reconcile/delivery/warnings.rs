@@ -43,12 +43,7 @@ pub fn collect(ctx: &mut Context<'_>, target: &Target, parts: &[Part<'_>]) -> Ve
 fn unmet_revocations(ctx: &mut Context<'_>, target: &Target, parts: &[Part<'_>]) -> Vec<Problem> {
     let (cache, settings, mut unmet) = (ctx.cache, &target.settings, Vec::new());
     let own = || parts.iter().filter_map(|part| part.record);
-    let earlier = || {
-        let keys = parts.iter().flat_map(|part| cache.index.overlapping(part.key));
-        keys.filter_map(|key| {
-            Some((key, cache.record(key).filter(|record| record.member(&target.preconditions.uid).is_some())?))
-        })
-    };
+    let earlier = || parts.iter().flat_map(|part| part.earlier_records(cache, target));
     let at_once = settings.revoke.iter().map(|serial| (serial, false));
     for (serial, after_replacing) in at_once.chain(settings.revoke_after_replacing.iter().map(|serial| (serial, true)))
     {
