@@ -5,7 +5,9 @@ use super::writes::MEMORY;
 use crate::engine::policy::adoption;
 use crate::engine::reconcile::evidence::Evidence;
 use crate::engine::runtime::Context;
-use crate::model::{Certificate, Current, Duration, Order, Problem, Reason, Record, Trust, minutes, seconds, wording, Target};
+use crate::model::{
+    Certificate, Current, Duration, Order, Problem, Reason, Record, Target, Trust, minutes, seconds, wording,
+};
 
 const SKEW_WORTH_TELLING: Duration = minutes(5);
 

@@ -31,6 +31,7 @@ pub struct ApiRequest {
     /// With the subresource, if any. Empty for a create.
     pub name: String,
     pub body: Bytes,
+    pub is_dry_run: bool,
     /// The reply's status, in the log; 0 where there was none.
     pub status: u16,
 }
@@ -66,6 +67,7 @@ impl ApiRequest {
             namespace: namespace.into(),
             name,
             body: request.body().clone(),
+            is_dry_run: request.uri().query().is_some_and(|query| query.contains("dryRun=")),
             status: 0,
         }
     }

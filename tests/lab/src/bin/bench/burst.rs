@@ -118,6 +118,7 @@ fn burst(lab: &Lab, namespaces: &[String], numbers: Range<usize>) -> (Duration, 
 
 fn is_delivery(request: &ApiRequest) -> bool {
     request.verb == "patch"
+        && !request.is_dry_run
         && request.resource == "routes"
         && request.body.windows(11).any(|text| text == b"PRIVATE KEY")
 }
@@ -150,7 +151,7 @@ fn replay(lab: &Lab, namespaces: &[String], writes: &[ApiRequest]) -> (Duration,
     let copies: Vec<String> = namespaces.iter().map(|namespace| copy(namespace)).collect();
     let mut chains: BTreeMap<String, Vec<Write>> =
         create_routes(lab, &copies, 0..ROUTES).into_iter().map(|write| (write.1.clone(), vec![write])).collect();
-    for write in writes.iter().filter(|write| (200..300).contains(&write.status)) {
+    for write in writes.iter().filter(|write| (200..300).contains(&write.status) && !write.is_dry_run) {
         let mut body: Value = serde_json::from_slice(&write.body).expect("JSON");
         let name = if write.name.is_empty() { body.name().to_owned() } else { write.name.clone() };
         let namespace = copy(&write.namespace);
