@@ -135,7 +135,7 @@ pub fn repeat_delay(repeats: u32, delivers_certificate: bool) -> Duration {
         (true, ..5) | (false, ..3) => Duration::ZERO,
         (true, ..20) => millis(250) * (repeats - 4),
         (true, _) => doubling(seconds(5), repeats - 20, minutes(5)),
-        (false, _) => doubling(seconds(2), repeats - 3, minutes(5)),
+        (false, _) => doubling(seconds(4), repeats - 3, minutes(5)),
     }
 }
 
@@ -185,7 +185,7 @@ mod tests {
         for (case, repeats, delivers, want) in [
             ("a certificate is restored five times at once", 4, true, Duration::ZERO),
             ("and then within seconds", 19, true, millis(3750)),
-            ("any other write slows down sooner", 3, false, seconds(2)),
+            ("any other write slows down sooner", 3, false, seconds(4)),
             ("none waits for more than five minutes", 99, true, minutes(5)),
         ] {
             assert_eq!(repeat_delay(repeats, delivers), want, "{case}");
