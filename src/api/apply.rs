@@ -3,7 +3,9 @@
 use serde_json::{Map, Value, json};
 
 use super::manifest::{Manifest, secret_value, text};
+use super::reader::Reader;
 use super::roles::role_among;
+use super::targets::routers_that_count;
 use crate::model::{Role, TargetKind, Time};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -17,7 +19,14 @@ pub fn role_of(object: &Value) -> Option<Role> {
 }
 
 /// `live` is the object in the cluster, if there is one. The result is newer than anything that a list can show.
-pub fn applied(role: Role, given: &Value, live: Option<Value>, namespace: &str, now: Time) -> Result<Manifest, String> {
+pub fn applied(
+    reader: &Reader,
+    role: Role,
+    given: &Value,
+    live: Option<Value>,
+    namespace: &str,
+    now: Time,
+) -> Result<Manifest, String> {
     let mut object =
         live.unwrap_or_else(|| json!({"metadata": {"uid": "planned", "creationTimestamp": now.whole_seconds()}}));
     let (status, metadata) = (object["status"].take(), object["metadata"].clone());
@@ -37,7 +46,7 @@ pub fn applied(role: Role, given: &Value, live: Option<Value>, namespace: &str, 
         manifest.data.insert(key.clone(), text(&secret_value(text(value))).to_owned());
     }
     if role == Role::ROUTE && manifest.spec.is_object() {
-        assume_admitted(&mut manifest, host);
+        assume_admitted(reader, &mut manifest, host);
     } else if role == Role::Target(TargetKind::Gateway) && manifest.status.is_null() {
         // No controller can have taken up a new Gateway yet.
         manifest.status = json!({"conditions": [{"type": "Accepted", "status": "True"}]});
@@ -66,13 +75,14 @@ fn merge(live: &mut Value, last: &Value, given: &Value) {
 }
 
 /// No router has seen a new host yet. A Route keeps the host that it has unless another is given.
-fn assume_admitted(route: &mut Manifest, earlier_host: Value) {
+fn assume_admitted(reader: &Reader, route: &mut Manifest, earlier_host: Value) {
     if text(&route.spec["host"]).is_empty() {
         route.spec["host"] = earlier_host;
     } else if route.spec["host"] != earlier_host {
         let admitted = json!([{"type": "Admitted", "status": "True"}]);
-        route.status =
-            json!({"ingress": [{"host": route.spec["host"], "routerName": "default", "conditions": admitted}]});
+        let counting = routers_that_count(reader, route);
+        let router = counting.first().map_or("default", String::as_str);
+        route.status = json!({"ingress": [{"host": route.spec["host"], "routerName": router, "conditions": admitted}]});
     }
 }
 

@@ -11,8 +11,13 @@ impl Deployment {
         Ok(cluster.at(Resource::DEPLOYMENT, install).find("openshift-acme").await?.map(Self))
     }
 
-    /// The values of a flag, whether it is an argument or a variable.
+    /// The values of a flag, in lower case.
     pub fn flag(&self, name: &str) -> Vec<String> {
+        self.as_typed(name).iter().flat_map(|list| list.split(',')).map(|value| value.trim().to_lowercase()).collect()
+    }
+
+    /// The flag's arguments, or else its variable.
+    pub fn as_typed(&self, name: &str) -> Vec<String> {
         let container = &self.0.spec["template"]["spec"]["containers"][0];
         let words: Vec<_> = items(&container["args"]).iter().map(text).collect();
         let in_args =
@@ -20,15 +25,14 @@ impl Deployment {
                 "" => Some(words.get(at + 1).copied().filter(|next| !next.starts_with('-')).unwrap_or("true")),
                 rest => rest.strip_prefix('='),
             });
-        let variable = format!("ROUTE_ACME_{}", name.to_uppercase().replace('-', "_"));
-        let in_variables = items(&container["env"])
-            .iter()
-            .filter(|it| it["name"] == *variable)
-            .map(|it| it["value"].as_str().unwrap_or("$(POD_NAMESPACE)"));
-        let values = in_args.chain(in_variables).flat_map(|list| list.split(','));
-        values
-            .map(|value| value.trim().replace("$(POD_NAMESPACE)", &self.0.metadata.namespace).to_lowercase())
-            .collect()
+        let mut values: Vec<_> = in_args.collect();
+        if values.is_empty() {
+            let variable = |name: &String| items(&container["env"]).iter().find(|it| it["name"] == **name);
+            let found = flags::variable_names(name).iter().find_map(variable);
+            values.extend(found.map(|it| it["value"].as_str().unwrap_or("$(POD_NAMESPACE)")));
+        }
+        values.retain(|value| !value.trim().is_empty());
+        values.iter().map(|value| value.replace("$(POD_NAMESPACE)", &self.0.metadata.namespace)).collect()
     }
 
     pub fn is_on(&self, name: &str) -> bool {
@@ -38,5 +42,29 @@ impl Deployment {
     pub fn serves(&self, namespace: &str) -> bool {
         let has = |list: &[String]| list.iter().any(|name| name == namespace);
         (self.flag("namespace").is_empty() || has(&self.flag("namespace"))) && !has(&self.flag("exclude-namespace"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_flag_is_read_as_the_controller_reads_it() {
+        let variable = |name: &str, value: &str| json!({"name": name, "value": value});
+        let (ours, theirs) = ("ROUTE_ACME_ROUTER_NAME", "OPENSHIFT_ACME_CONTROLLER_ROUTER_NAME");
+        for (case, args, env, want) in [
+            ("arguments add up", json!(["--router-name=A, b", "--router-name", "c"]), json!([]), "a b c"),
+            ("an argument wins over a variable", json!(["--router-name=a"]), json!([variable(ours, "b")]), "a"),
+            ("openshift-acme's variable counts", json!([]), json!([variable(theirs, "b")]), "b"),
+            ("ours wins over it", json!([]), json!([variable(theirs, "b"), variable(ours, "a")]), "a"),
+            ("a longer flag is another flag", json!(["--router-names=a"]), json!([]), ""),
+        ] {
+            let spec = json!({"template": {"spec": {"containers": [{"args": args, "env": env}]}}});
+            let deployment = Deployment(Manifest { spec, ..Manifest::default() });
+            assert_eq!(deployment.flag("router-name").join(" "), want, "{case}");
+        }
     }
 }

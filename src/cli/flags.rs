@@ -27,7 +27,7 @@ pub fn is_in_pod() -> bool {
     setting("KUBERNETES_SERVICE_HOST").or_else(|| setting("POD_NAME")).is_some()
 }
 
-fn variable_names(flag: &str) -> [String; 2] {
+pub fn variable_names(flag: &str) -> [String; 2] {
     [PREFIX, PREDECESSOR_PREFIX].map(|prefix| format!("{prefix}{}", flag.to_uppercase().replace('-', "_")))
 }
 
@@ -80,12 +80,16 @@ pub struct Selection {
     /// Count only these routers' admission and hosts
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = word)]
     router_name: Vec<String>,
-    /// The annotation that asks for a certificate
-    #[arg(long, value_name = "KEY", default_value = annotations::TLS_ACME)]
-    annotation: String,
-    /// Past this many names, a namespace gets no new certificate; those that it has still renew
-    #[arg(long, value_name = "COUNT", default_value_t = Config::MAX_NAMES, value_parser = count)]
-    max_names_per_namespace: usize,
+    /// The annotation that asks for a certificate [default: kubernetes.io/tls-acme]
+    #[arg(long, value_name = "KEY")]
+    annotation: Option<String>,
+    /// Past this many names, a namespace gets no new certificate; those that it has still renew [default: 15000]
+    #[arg(long, value_name = "COUNT", value_parser = count)]
+    max_names_per_namespace: Option<usize>,
+    /// Order nothing for a Route that its routers' trusted default certificate covers
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_name = "BOOL", value_parser = boolean, action = clap::ArgAction::Set)]
+    use_default_certificate: Option<bool>,
     /// Manage Gateways too
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", value_parser = boolean, action = clap::ArgAction::Set)]
@@ -104,23 +108,33 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// Takes from a running controller what the user has left unsaid about kinds and policy.
+    /// Takes from a running controller each flag that the user has left out, except those that name namespaces.
     pub fn complete_from(&mut self, running: &Deployment) {
         for (name, switch) in [
             ("ingress", &mut self.ingress),
             ("gateway", &mut self.gateway),
             ("cluster-certificates", &mut self.cluster_certificates),
             ("shared-issuers-only", &mut self.shared_issuers_only),
+            ("use-default-certificate", &mut self.use_default_certificate),
         ] {
             switch.get_or_insert(running.is_on(name));
         }
-        let most = running.flag("max-new-certificates-per-namespace").last().and_then(|typed| count(typed).ok());
-        self.max_new_certificates_per_namespace = self.max_new_certificates_per_namespace.or(most);
+        for (name, most) in [
+            ("max-names-per-namespace", &mut self.max_names_per_namespace),
+            ("max-new-certificates-per-namespace", &mut self.max_new_certificates_per_namespace),
+        ] {
+            *most = most.or_else(|| count(running.flag(name).last()?).ok());
+        }
+        if self.router_name.is_empty() {
+            self.router_name = running.flag("router-name");
+        }
+        self.annotation = self.annotation.take().or_else(|| running.as_typed("annotation").pop());
     }
 
     pub fn config(&self, install: &str) -> Config {
         Config {
-            max_names: self.max_names_per_namespace,
+            max_names: self.max_names_per_namespace.unwrap_or(Config::MAX_NAMES),
+            use_default_certificate: self.use_default_certificate == Some(true),
             shared_issuers_only: self.shared_issuers_only == Some(true),
             max_new_certificates: self.max_new_certificates_per_namespace,
             ..Config::new(install)
@@ -139,7 +153,7 @@ impl Selection {
         };
         let kinds = TargetKind::VARIANTS.iter().copied().filter(is_managed).collect();
         Reader {
-            annotation: self.annotation.trim().to_owned(),
+            annotation: self.annotation.as_deref().unwrap_or(annotations::TLS_ACME).trim().to_owned(),
             routers,
             kinds,
             shared_issuers_only: self.shared_issuers_only == Some(true),

@@ -7,13 +7,14 @@ use std::process::ExitCode;
 use anyhow::{anyhow, ensure};
 use clap::Args;
 use serde::Serialize;
+use serde_json::Value;
 
 use super::client::Connection;
 use super::deployment::Deployment;
 use super::flags::Selection;
 use super::output::{self, Format, safe, say};
 use super::{check, client};
-use crate::api::{Manifest, apply, is_object_name, offline, related, resource_of, text};
+use crate::api::{Manifest, Reader, apply, is_object_name, offline, related, resource_of, text};
 use crate::engine::{Intent, PlannedAction};
 use crate::io::cluster::Cluster;
 use crate::io::net::ChainVerifier;
@@ -62,12 +63,11 @@ impl Plan {
         let mut scope = self.selection.scope();
         let has_scope = self.all_namespaces || !scope.namespaces.is_empty();
         let namespace = scope.namespaces.first().map_or(cluster.default_namespace(), |name| name);
-        let applied = read_files(&cluster, &self.filename, namespace).await?;
+        let given = read_files(&self.filename, namespace)?;
         if self.all_namespaces {
             scope.namespaces.clear();
         } else if !has_scope {
-            let in_files =
-                applied.iter().map(|(_, manifest)| &*manifest.metadata.namespace).filter(|name| !name.is_empty());
+            let in_files = given.iter().map(|it| &*it.namespace).filter(|name| !name.is_empty());
             let in_files: BTreeSet<_> = in_files.collect();
             scope.namespaces = if in_files.is_empty() { [cluster.default_namespace()].into() } else { in_files }
                 .into_iter()
@@ -75,25 +75,25 @@ impl Plan {
                 .collect();
         }
         let install = self.install(&cluster, scope.namespaces.first().map(|name| &**name)).await;
-        if let Ok(Some(running)) = Deployment::find(&cluster, &install).await {
-            self.selection.complete_from(&running);
+        let running = Deployment::find(&cluster, &install).await.ok().flatten();
+        if let Some(running) = &running {
+            self.selection.complete_from(running);
         }
         // A shared issuer can move the certificates of every namespace.
-        let is_shared_issuer = |(role, manifest): &(Role, Manifest)| {
-            matches!(role, Role::Issuer(_)) && ["", &install].contains(&&*manifest.metadata.namespace)
-        };
-        let is_of_cluster = |(role, _): &(Role, Manifest)| {
-            related::needed_by(*role) == Some(Role::Infrastructure) || *role == Role::Namespace
-        };
-        if !has_scope && applied.iter().any(|object| is_shared_issuer(object) || is_of_cluster(object)) {
+        let is_shared_issuer =
+            |it: &Given| matches!(it.role, Role::Issuer(_)) && ["", &install].contains(&&*it.namespace);
+        let is_of_cluster =
+            |it: &Given| related::needed_by(it.role) == Some(Role::Infrastructure) || it.role == Role::Namespace;
+        if !has_scope && given.iter().any(|it| is_shared_issuer(it) || is_of_cluster(it)) {
             scope.namespaces.clear();
         }
         let mut reader = self.selection.reader(&install);
 
         // A file that holds an Ingress is a question about it, so that needs no --ingress.
-        reader.kinds.extend(applied.iter().filter_map(|(role, _)| role.target_kind()));
+        reader.kinds.extend(given.iter().filter_map(|it| it.role.target_kind()));
         reader.kinds.sort();
         reader.kinds.dedup();
+        let applied = as_applied(&cluster, &reader, given).await?;
         let chains = ChainVerifier::new(self.trust_bundle);
         let (mut actions, unread) =
             dry_run(&cluster, self.selection.config(&install), reader, &scope, &applied, &chains).await?;
@@ -102,6 +102,9 @@ impl Plan {
         unread.iter().for_each(|error| {
             anstream::eprintln!("{} this plan may be wrong, since {error}", output::pending("warning:"))
         });
+        if let Some(running) = &running {
+            warn_of_unserved(&actions, running);
+        }
         match self.output {
             Some(format) => format.print(&actions.iter().map(row).collect::<Vec<_>>())?,
             None => print(&actions, &install)?,
@@ -121,9 +124,31 @@ impl Plan {
     }
 }
 
-/// The objects in the files, each as it would be once applied. `namespace` is for those that name none.
-async fn read_files(cluster: &Cluster, files: &[PathBuf], namespace: &str) -> anyhow::Result<Vec<(Role, Manifest)>> {
-    let mut applied = Vec::new();
+/// Their rows stay, since the user may be about to add those namespaces.
+fn warn_of_unserved(actions: &[PlannedAction], running: &Deployment) {
+    let namespaces: BTreeSet<_> = actions.iter().map(|action| &*action.objects[0].namespace).collect();
+    let unserved: Vec<_> = namespaces.into_iter().filter(|name| !name.is_empty() && !running.serves(name)).collect();
+    if !unserved.is_empty() {
+        let (label, names) = (output::pending("warning:"), unserved.join(", "));
+        anstream::eprintln!(
+            "{label} the running controller does not serve these namespaces, so it does nothing there: {names}"
+        );
+    }
+}
+
+/// An object in a file.
+struct Given {
+    role: Role,
+    /// Empty for a cluster-scoped kind.
+    namespace: String,
+    object: Value,
+    /// For errors.
+    place: String,
+}
+
+/// `namespace` is for the objects that name none.
+fn read_files(files: &[PathBuf], namespace: &str) -> anyhow::Result<Vec<Given>> {
+    let mut given = Vec::new();
     for path in files {
         let objects = check::read(path).and_then(|bytes| offline::objects(&bytes));
         for object in objects.map_err(|why| anyhow!("{} cannot be read: {why}", path.display()))? {
@@ -145,15 +170,24 @@ async fn read_files(cluster: &Cluster, files: &[PathBuf], namespace: &str) -> an
                 is_object_name(name) && (namespace.is_empty() || is_dns_label(namespace)),
                 "{place} needs a name and a namespace of lower-case letters, digits and hyphens"
             );
-            let live = match cluster.at(resource_of(role), namespace).get(name).await {
-                Err(error) if error.is_not_found() => None,
-                found => Some(found?),
-            };
-            let manifest =
-                apply::applied(role, &object, live, namespace, now()).map_err(|why| anyhow!("{place}: {why}"))?;
-            applied.retain(|(other, earlier): &(Role, Manifest)| earlier.key(*other) != manifest.key(role));
-            applied.push((role, manifest));
+            given.push(Given { role, namespace: namespace.to_owned(), place, object });
         }
+    }
+    Ok(given)
+}
+
+/// Each object as it would be once applied.
+async fn as_applied(cluster: &Cluster, reader: &Reader, given: Vec<Given>) -> anyhow::Result<Vec<(Role, Manifest)>> {
+    let mut applied: Vec<(Role, Manifest)> = Vec::new();
+    for Given { role, namespace, object, place } in given {
+        let live = match cluster.at(resource_of(role), &namespace).get(text(&object["metadata"]["name"])).await {
+            Err(error) if error.is_not_found() => None,
+            found => Some(found?),
+        };
+        let manifest =
+            apply::applied(reader, role, &object, live, &namespace, now()).map_err(|why| anyhow!("{place}: {why}"))?;
+        applied.retain(|(other, earlier)| earlier.key(*other) != manifest.key(role));
+        applied.push((role, manifest));
     }
     Ok(applied)
 }

@@ -47,10 +47,6 @@ pub struct Run {
     /// How often to check which certificate clients get; 0 turns the check off
     #[arg(long, value_name = "DURATION", default_value = "6h", value_parser = parse_duration)]
     served_check_interval: Duration,
-    /// Order nothing for a Route that its routers' trusted default certificate covers
-    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
-    #[arg(value_name = "BOOL", value_parser = flags::boolean, action = clap::ArgAction::Set)]
-    use_default_certificate: bool,
     /// When to let the CA try, though a TXT value is not visible everywhere
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_duration)]
     dns_propagation_timeout: Duration,
@@ -160,7 +156,6 @@ impl Run {
                 backoff_initial: inherited.cert_order_backoff_initial,
                 backoff_max: inherited.cert_order_backoff_max,
                 max_orders: self.max_orders.into(),
-                use_default_certificate: self.use_default_certificate,
                 served_check_interval: self.served_check_interval,
                 ..self.selection.config(&install)
             },

@@ -133,6 +133,16 @@ fn each_kind_is_issued_switched_renewed_and_undone(lab: &Lab) {
 
     router.set_default_certificate(&pair);
     routes.iter().for_each(|route| assert_eq!(route.wait_status("reason", "CoveredByDefault")["state"], "Ready"));
+    let new = || under(120).annotation("router-name", "wild");
+    let plan_for = |route: Value| {
+        let file = lab.scratch.write("route.json", route.to_string());
+        let words = format!("plan -o json --controller-namespace {} -f {}", lab.home, file.display());
+        let rows: Value = serde_json::from_str(&admin(lab, &words).success()).unwrap();
+        let row = rows.items().iter().find(|row| row["objects"][0] == "route/site-120").unwrap();
+        row["action"].text().to_owned()
+    };
+    assert_eq!(plan_for(new().manifest), "keep");
+    assert_ne!(plan_for(new().annotation("key-algorithm", "rsa-2048").manifest), "keep");
     assert_eq!(
         (lab.ca.orders(), routes[0].spec()["tls"]["termination"].text(), routes[0].certificate()),
         (4, "edge", None)

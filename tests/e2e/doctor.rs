@@ -9,7 +9,11 @@ use serde_json::{Value, json};
 use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
-    tests![a_project_admin_proves_the_installation_and_nothing_is_left, each_fault_is_found_with_its_fix]
+    tests![
+        a_project_admin_proves_the_installation_and_nothing_is_left,
+        each_fault_is_found_with_its_fix,
+        a_flag_without_its_rights_is_a_fault
+    ]
 }
 
 fn a_project_admin_proves_the_installation_and_nothing_is_left(lab: &Lab) {
@@ -120,4 +124,22 @@ fn each_fault_is_found_with_its_fix(lab: &Lab) {
     // Whoever may read nothing is told what was not checked, and no fault is made up.
     let visitor = lab.cli().user(User::Visitor).words(&format!("doctor shop.{DOMAIN}")).run().success();
     assert_says(&visitor, &["Not checked: you may not", "accepts connections"]);
+}
+
+fn a_flag_without_its_rights_is_a_fault(lab: &Lab) {
+    let controller = lab.install().component("ingress").start();
+    let doctor =
+        || lab.cli().user(User::ClusterAdmin).words(&format!("doctor --controller-namespace {}", lab.home)).run();
+    assert_says(&doctor().success(), &["Faults: 0"]);
+
+    controller.stop();
+    let mut deployment = lab.kube.get("deployments", &lab.home, "openshift-acme").unwrap();
+    let containers = &mut deployment["spec"]["template"]["spec"]["containers"];
+    containers[0]["args"].as_array_mut().unwrap().push("--gateway".into());
+    let patch = json!({"spec": {"template": {"spec": {"containers": containers}}}});
+    lab.kube.patch("deployments", &lab.home, "openshift-acme", &patch);
+
+    let report = doctor().stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_says(&report, &["may not get gateways", "create httproutes", "deploy/components/gateway"]);
+    assert!(!report.contains("ingresses"), "{report}");
 }

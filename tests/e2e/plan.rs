@@ -6,7 +6,11 @@ use serde_json::{Value, json};
 use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
-    tests![a_file_is_planned_as_if_it_were_applied, it_waits_where_the_controller_waits]
+    tests![
+        a_file_is_planned_as_if_it_were_applied,
+        it_waits_where_the_controller_waits,
+        it_goes_by_the_running_controllers_flags
+    ]
 }
 
 /// Each row as `action object`, with the reasons beside them.
@@ -57,4 +61,24 @@ fn it_waits_where_the_controller_waits(lab: &Lab) {
 
     assert_eq!(actions, ["wait route/held", "wait route/limited", "wait route/wild"]);
     assert_says(&why, &["too many new orders", "Next try at", "no dns01 solver"]);
+}
+
+fn it_goes_by_the_running_controllers_flags(lab: &Lab) {
+    lab.install().arg("--annotation=example.com/TLS").arg("--max-names-per-namespace=1").start();
+    let other = lab.namespace("other");
+    let asking = |name: &str| {
+        lab.route(name).unmanaged().with(json!({"metadata": {"annotations": {"example.com/TLS": "true"}}}))
+    };
+
+    let (mut actions, why) = plan(lab, &[asking("a").manifest, asking("b").manifest, lab.route("c").manifest]);
+
+    actions.iter_mut().for_each(|action| action.truncate(action.find(' ').unwrap()));
+    actions.sort();
+    assert_eq!(actions, ["order", "wait"]);
+    assert_says(&why, &["--max-names-per-namespace"]);
+
+    asking("d").namespace(&other).create();
+    let words = format!("plan -n {other} --controller-namespace {}", lab.home);
+    let output = lab.cli().user(User::ClusterAdmin).words(&words).run();
+    assert_says(&output.stderr, &["does not serve", &other]);
 }

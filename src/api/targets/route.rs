@@ -115,7 +115,7 @@ fn own_fields(tls: &Value) -> Value {
 
 fn read_spec(reader: &Reader, manifest: &Manifest, target: &mut Target) {
     let tls = &manifest.spec["tls"];
-    let routers = routers(reader, manifest);
+    let routers = routers_that_count(reader, manifest);
     target.admission = admission::read(manifest, &routers);
     target.exposer_style.plain_http = is_passthrough(manifest);
     // The router may have refused it for a fault in the private part of the key.
@@ -196,7 +196,7 @@ fn with_other_names(own: Names, others: &[String]) -> Result<Names, Problem> {
 }
 
 /// The routers that count; all if empty.
-fn routers(reader: &Reader, manifest: &Manifest) -> Vec<String> {
+pub fn routers_that_count(reader: &Reader, manifest: &Manifest) -> Vec<String> {
     let own = annotations::value(manifest, ROUTER_NAME).ok().flatten();
     own.map_or_else(|| reader.routers.clone(), |list| list.split(',').map(|name| name.trim().to_lowercase()).collect())
 }

@@ -3,28 +3,14 @@
 use std::collections::BTreeSet;
 
 use kube::api::ListParams;
-use serde_json::json;
 
 use super::report::Report;
-use crate::api::{LEASE_NAME, Manifest, Resource, lock};
+use super::rights::Rights;
+use crate::api::{Manifest, Resource, lock};
 use crate::cli::client;
 use crate::cli::deployment::Deployment;
-use crate::io::cluster::{ApiError, Cluster};
+use crate::io::cluster::Cluster;
 use crate::io::now;
-
-/// In each namespace that is served: the group, the resource and its verbs.
-const IN_SERVED_NAMESPACE: [(&str, &str, &[&str]); 6] = [
-    ("route.openshift.io", "routes", &["get", "list", "watch", "patch", "create", "delete"]),
-    ("route.openshift.io", "routes/custom-host", &["create"]),
-    ("", "secrets", &["get", "list", "watch", "create", "patch"]),
-    ("", "configmaps", &["list", "watch"]),
-    ("", "services", &["get", "list", "watch", "create", "update", "delete"]),
-    ("", "events", &["create", "patch"]),
-];
-const IN_OWN_NAMESPACE: [(&str, &str, &[&str]); 2] = [
-    ("", "secrets", &["get", "list", "watch", "create", "patch", "delete"]),
-    ("coordination.k8s.io", "leases", &["get", "create", "update"]),
-];
 
 pub async fn check(
     report: &mut Report,
@@ -66,7 +52,7 @@ pub async fn check(
                 &fix,
             )?;
         }
-        Err(error) => unreadable(report, "Leader", &error)?,
+        Err(error) => report.unreadable("Leader", &error)?,
     }
     let mut is_served = deployment.as_ref().is_none_or(|it| it.serves(namespace));
     if !is_served && namespace != install {
@@ -75,26 +61,12 @@ pub async fn check(
     }
     // Its own pod may not read the Deployment, and need not serve its own namespace.
     is_served &= deployment.is_some() || namespace != install;
-    let account = deployment
-        .as_ref()
-        .and_then(|it| it.0.spec["template"]["spec"]["serviceAccountName"].as_str())
-        .unwrap_or("openshift-acme");
-    let user = (!is_in_pod).then(|| format!("system:serviceaccount:{install}:{account}"));
-    rights(report, cluster, user.as_deref(), install, &IN_OWN_NAMESPACE).await?;
+    let rights = Rights::new(cluster, install, deployment.as_ref(), is_in_pod);
+    rights.check_own_namespace(report).await?;
     if is_served {
-        rights(report, cluster, user.as_deref(), namespace, &IN_SERVED_NAMESPACE).await?;
+        rights.check_served_namespace(report, namespace).await?;
     }
     predecessor(report, cluster, &[install, namespace]).await.map(|()| deployment)
-}
-
-fn unreadable(report: &mut Report, check: &'static str, error: &ApiError) -> anyhow::Result<()> {
-    if error.is_forbidden() {
-        return report.not_checked(
-            check,
-            format!("you may not {} {} in namespace {}.", error.verb, error.resource, error.namespace),
-        );
-    }
-    report.fault(check, error.to_string(), "Try again, and check the API server")
 }
 
 async fn pods(
@@ -117,7 +89,7 @@ async fn pods(
                 .fault("Pods", format!("Namespace {install} has no Deployment openshift-acme."), fix)
                 .map(|()| None);
         }
-        Err(error) => return unreadable(report, "Pods", &error).map(|()| None),
+        Err(error) => return report.unreadable("Pods", &error).map(|()| None),
     };
     let (ready, wanted) =
         (found.status["readyReplicas"].as_u64().unwrap_or(0), found.spec["replicas"].as_u64().unwrap_or(1));
@@ -134,46 +106,6 @@ async fn pods(
         _ => report.ok("Pods", message)?,
     }
     Ok(Some(Deployment(found)))
-}
-
-/// With no `user`, the caller's own rights are asked about.
-async fn rights(
-    report: &mut Report,
-    cluster: &Cluster,
-    user: Option<&str>,
-    namespace: &str,
-    needed: &[(&str, &str, &[&str])],
-) -> anyhow::Result<()> {
-    let (resource, place) =
-        if user.is_some() { (Resource::LOCAL_ACCESS_REVIEW, namespace) } else { (Resource::SELF_ACCESS_REVIEW, "") };
-    let has_routes = !cluster.at(Resource::ROUTE, namespace).find("any").await.is_err_and(|error| error.is_not_found());
-    let all = needed.iter().filter(|(group, ..)| has_routes || *group != Resource::ROUTE.group());
-    let reviews = all.flat_map(|(group, path, verbs)| verbs.iter().map(move |verb| (group, path, verb))).map(|(group, path, verb)| async move {
-        let (plural, subresource) = path.split_once('/').unwrap_or((path, ""));
-        // The manifests grant the Lease by its name.
-        let name = if *path == "leases" && *verb != "create" { LEASE_NAME } else { "" };
-        let mut spec = json!({"resourceAttributes": {"namespace": namespace, "verb": verb, "group": group, "resource": plural, "subresource": subresource, "name": name}});
-        if let Some(user) = user {
-            (spec["user"], spec["groups"]) = (user.into(), json!(["system:serviceaccounts", "system:authenticated"]));
-        }
-        let review = cluster.at(resource, place).review(&resource.object(json!({"metadata": {"namespace": place}, "spec": spec}))).await?;
-        Ok::<_, ApiError>((review.status["allowed"] != true).then(|| format!("{verb} {path}")))
-    });
-    match futures::future::try_join_all(reviews).await.map(|missing| missing.into_iter().flatten().collect::<Vec<_>>())
-    {
-        Ok(missing) if missing.is_empty() => {
-            report.ok("Rights", format!("The controller has what it needs in namespace {namespace}."))
-        }
-        Ok(missing) => {
-            let message = format!("In namespace {namespace}, the controller may not {}.", missing.join(", "));
-            report.fault(
-                "Rights",
-                message,
-                "Apply the manifests of its layout again; docs/security.md lists each right",
-            )
-        }
-        Err(error) => unreadable(report, "Rights", &error),
-    }
 }
 
 async fn predecessor(report: &mut Report, cluster: &Cluster, near: &[&str]) -> anyhow::Result<()> {

@@ -4,6 +4,7 @@ mod hosts;
 mod installation;
 mod issuers;
 mod report;
+mod rights;
 mod trial;
 
 use std::process::ExitCode;

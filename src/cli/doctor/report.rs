@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use crate::cli::output::{self, Format, safe, say};
+use crate::io::cluster::ApiError;
 use crate::model::Problem;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -67,6 +68,15 @@ impl Report {
 
     pub fn problem(&mut self, check: &'static str, problem: &Problem) -> anyhow::Result<()> {
         self.fault(check, problem.cause.clone(), &problem.fix)
+    }
+
+    /// A read that is forbidden is no fault of the installation.
+    pub fn unreadable(&mut self, check: &'static str, error: &ApiError) -> anyhow::Result<()> {
+        if error.is_forbidden() {
+            let why = format!("you may not {} {} in namespace {}.", error.verb, error.resource, error.namespace);
+            return self.not_checked(check, why);
+        }
+        self.fault(check, error.to_string(), "Try again, and check the API server")
     }
 
     fn add(&mut self, check: Check) -> anyhow::Result<()> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::engine::cache::Cache;
+use crate::engine::policy::default_certificate::routers_to_ask;
 use crate::engine::policy::renewal::Need;
 use crate::engine::policy::request::Request;
 use crate::engine::policy::schedule::Pause;
@@ -12,7 +13,7 @@ use crate::engine::reconcile::{Adoption, Snapshot};
 use crate::engine::shared::{Shared, rate_limits};
 use crate::model::{
     CertificateKey, ChainVerification, Delivery, ExposerManager, HostRouting, Labels, Names, Object, ObjectKey,
-    Problem, Reason, Role, Target, Time, VerifyChain, Want, wording,
+    Problem, Reason, Role, Target, Time, VerifyChain, Want, wildcard_over, wording,
 };
 
 /// What the controller would do for some objects.
@@ -88,7 +89,9 @@ pub fn plan(cache: &Cache, lookups: &Lookups, now: Time) -> Vec<PlannedAction> {
     let shared = as_after_a_start(cache, now);
     let snapshots = cache.index.certificates(None).map(|key| Snapshot::take(cache, &shared, key, now));
     let wanted = snapshots.filter(|snapshot| !snapshot.targets.is_empty());
-    let mut actions: Vec<_> = wanted.flat_map(|snapshot| for_certificate(snapshot, &shared, lookups, now)).collect();
+    let covered = CoveredDomains::new(cache);
+    let mut actions: Vec<_> =
+        wanted.flat_map(|snapshot| for_certificate(snapshot, &shared, lookups, &covered, now)).collect();
 
     let lone = |intent, key: &ObjectKey, names, why| PlannedAction {
         intent,
@@ -122,7 +125,33 @@ pub fn plan(cache: &Cache, lookups: &Lookups, now: Time) -> Vec<PlannedAction> {
     actions
 }
 
-fn for_certificate(mut snapshot: Snapshot<'_>, shared: &Shared, lookups: &Lookups, now: Time) -> Vec<PlannedAction> {
+/// Each wildcard and router for which the controller has reported a Route as covered by the default certificate.
+/// `plan` goes by these reports, since it usually runs outside the cluster and cannot reach the routers.
+struct CoveredDomains<'a>(BTreeSet<(String, &'a str)>);
+
+impl<'a> CoveredDomains<'a> {
+    fn new(cache: &'a Cache) -> Self {
+        let covered = cache.managed_targets().filter(|target| target.status.reason == Some(Reason::CoveredByDefault));
+        Self(covered.flat_map(|target| Self::of(target)).collect())
+    }
+
+    fn of(target: &'a Target) -> impl Iterator<Item = (String, &'a str)> {
+        let wildcard = target.wants.first().and_then(|want| wildcard_over(want.names.first()?));
+        routers_to_ask(target).iter().filter_map(move |router| Some((wildcard.clone()?, router.as_str())))
+    }
+
+    fn covers(&self, target: &'a Target) -> bool {
+        !routers_to_ask(target).is_empty() && Self::of(target).all(|domain| self.0.contains(&domain))
+    }
+}
+
+fn for_certificate<'a>(
+    mut snapshot: Snapshot<'a>,
+    shared: &Shared,
+    lookups: &Lookups,
+    covered: &CoveredDomains<'a>,
+    now: Time,
+) -> Vec<PlannedAction> {
     let mut steps = Vec::new();
     snapshot.found_hosts = lookups.hosts.get(snapshot.key).cloned();
     let adoption = snapshot.adopt(|chain| lookups.chains.get(chain).cloned());
@@ -130,6 +159,8 @@ fn for_certificate(mut snapshot: Snapshot<'_>, shared: &Shared, lookups: &Lookup
         steps.push((Intent::Adopt, format!("its certificate is valid until {}", found.certificate.not_after)));
     }
     let request = snapshot.request();
+    let may_be_covered = snapshot.cache.config.use_default_certificate
+        && snapshot.targets.iter().all(|target| !routers_to_ask(target).is_empty());
     match (snapshot.need(request.as_ref().ok()), snapshot.check_usable().and(request.as_ref().map_err(Clone::clone))) {
         _ if matches!(adoption, Adoption::NeedsChain(_)) => {
             steps.push((
@@ -146,9 +177,7 @@ fn for_certificate(mut snapshot: Snapshot<'_>, shared: &Shared, lookups: &Lookup
             let moves = earlier.map(|choice| format!("; it leaves issuer {}", choice.issuer)).unwrap_or_default();
             steps.push((Intent::Keep, format!("nothing is due{moves}")));
         }
-        (Some(_), _)
-            if snapshot.targets.iter().all(|target| target.status.reason == Some(Reason::CoveredByDefault)) =>
-        {
+        (Some(_), _) if may_be_covered && snapshot.targets.iter().all(|target| covered.covers(target)) => {
             steps.push((Intent::Keep, "the routers' default certificate covers it".to_owned()));
         }
         (Some(_), _) if snapshot.orderable.is_empty() => {
@@ -156,6 +185,9 @@ fn for_certificate(mut snapshot: Snapshot<'_>, shared: &Shared, lookups: &Lookup
         }
         (Some(_), Err(problem)) => steps.push((Intent::Wait, problem.to_string())),
         (Some(need), Ok(request)) => steps.push(order_or_wait(&snapshot, shared, lookups, need, request, now)),
+    }
+    if let Some((Intent::Order, why)) = steps.last_mut().filter(|_| may_be_covered) {
+        why.push_str("; nothing is ordered if the routers' default certificate covers it");
     }
     let wants = || {
         snapshot.targets.iter().flat_map(|target| {

@@ -1,0 +1,157 @@
+//! Whether the controller has the rights that its flags call for.
+
+use serde_json::json;
+
+use super::report::Report;
+use crate::api::{LEASE_NAME, Resource};
+use crate::cli::deployment::Deployment;
+use crate::cli::flags;
+use crate::io::cluster::{ApiResult, Cluster};
+
+/// The API group, the resource and its verbs.
+type Rule = (&'static str, &'static str, &'static [&'static str]);
+
+const READ_AND_PATCH: &[&str] = &["get", "list", "watch", "patch"];
+const GATEWAY_API: &str = "gateway.networking.k8s.io";
+
+const IN_OWN_NAMESPACE: &[Rule] = &[
+    ("", "secrets", &["get", "list", "watch", "create", "patch", "delete"]),
+    ("coordination.k8s.io", "leases", &["get", "create", "update"]),
+    ("discovery.k8s.io", "endpointslices", &["list", "watch"]),
+];
+const IN_SERVED_NAMESPACE: &[Rule] = &[
+    ("", "secrets", &["get", "list", "watch", "create", "patch"]),
+    ("", "configmaps", &["list", "watch"]),
+    ("", "services", &["get", "list", "watch", "create", "update", "delete"]),
+    ("", "events", &["create", "patch"]),
+];
+const FOR_ROUTES: &[Rule] = &[
+    ("route.openshift.io", "routes", &["get", "list", "watch", "patch", "create", "delete"]),
+    ("route.openshift.io", "routes/custom-host", &["create"]),
+];
+/// By the flag that calls for them. The kustomize component of the same name grants them.
+const FOR_FLAGS: [(&str, &[Rule]); 3] = [
+    ("ingress", &[("networking.k8s.io", "ingresses", &["get", "list", "watch", "create", "patch", "delete"])]),
+    (
+        "gateway",
+        &[
+            (GATEWAY_API, "gateways", READ_AND_PATCH),
+            (GATEWAY_API, "httproutes", &["get", "list", "watch", "create", "delete"]),
+            (GATEWAY_API, "referencegrants", &["list", "watch"]),
+        ],
+    ),
+    (
+        "cluster-certificates",
+        &[
+            ("operator.openshift.io", "ingresscontrollers", READ_AND_PATCH),
+            ("config.openshift.io", "apiservers", READ_AND_PATCH),
+            ("config.openshift.io", "ingresses", READ_AND_PATCH),
+            ("config.openshift.io", "infrastructures", &["list", "watch"]),
+        ],
+    ),
+];
+/// A backend needs only one of these: it lists the controller's pods, or else starts a responder pod.
+const FOR_BACKENDS: &[Rule] =
+    &[("discovery.k8s.io", "endpointslices", &["create"]), ("apps", "replicasets", &["create"])];
+
+const APPLY_AGAIN: &str = "Apply the manifests of its layout again; docs/security.md lists each right";
+
+pub struct Rights<'a> {
+    cluster: &'a Cluster,
+    install: &'a str,
+    deployment: Option<&'a Deployment>,
+    /// None in the controller's pod, where the caller's own rights are asked about.
+    user: Option<String>,
+}
+
+impl<'a> Rights<'a> {
+    pub fn new(cluster: &'a Cluster, install: &'a str, deployment: Option<&'a Deployment>, is_in_pod: bool) -> Self {
+        let account = deployment
+            .and_then(|it| it.0.spec["template"]["spec"]["serviceAccountName"].as_str())
+            .unwrap_or("openshift-acme");
+        let user = (!is_in_pod).then(|| format!("system:serviceaccount:{install}:{account}"));
+        Self { cluster, install, deployment, user }
+    }
+
+    pub async fn check_own_namespace(&self, report: &mut Report) -> anyhow::Result<()> {
+        let faults =
+            self.missing(self.install, IN_OWN_NAMESPACE).await.map(|missing| vec![(missing, APPLY_AGAIN.to_owned())]);
+        show(report, self.install, faults)
+    }
+
+    pub async fn check_served_namespace(&self, report: &mut Report, namespace: &str) -> anyhow::Result<()> {
+        show(report, namespace, self.missing_where_served(namespace).await)
+    }
+
+    /// The rights that are missing, in groups that each have one fix.
+    async fn missing_where_served(&self, namespace: &str) -> ApiResult<Vec<(Vec<String>, String)>> {
+        let mut basic = self.missing(namespace, IN_SERVED_NAMESPACE).await?;
+        if !self.cluster.at(Resource::ROUTE, namespace).find("any").await.is_err_and(|error| error.is_not_found()) {
+            basic.extend(self.missing(namespace, FOR_ROUTES).await?);
+        }
+        if namespace != self.install {
+            let for_backends = self.missing(namespace, FOR_BACKENDS).await?;
+            basic.extend((for_backends.len() == FOR_BACKENDS.len()).then(|| for_backends.join(" or ")));
+        }
+        let mut groups = vec![(basic, APPLY_AGAIN.to_owned())];
+        for (flag, rules) in FOR_FLAGS.iter().filter(|(flag, _)| self.is_on(flag)) {
+            let fix = format!(
+                "--{flag} needs this. Turn it on with deploy/components/{flag} or the Helm value, which also grant the rights"
+            );
+            groups.push((self.missing(namespace, rules).await?, fix));
+        }
+        Ok(groups)
+    }
+
+    /// The controller's pod may not read its Deployment, but it has the variables.
+    fn is_on(&self, flag: &str) -> bool {
+        match self.deployment {
+            Some(deployment) => deployment.is_on(flag),
+            None => {
+                let value = flags::variable(flag).and_then(|name| flags::setting(&name));
+                self.user.is_none() && value.is_some_and(|value| flags::boolean(&value) == Ok(true))
+            }
+        }
+    }
+
+    /// Each as `VERB RESOURCE`.
+    async fn missing(&self, namespace: &str, rules: &[Rule]) -> ApiResult<Vec<String>> {
+        let wanted = rules.iter().flat_map(|(group, path, verbs)| verbs.iter().map(move |verb| (group, path, verb)));
+        let reviews = wanted.map(|(group, path, verb)| async move {
+            let is_allowed = self.is_allowed(namespace, group, path, verb).await?;
+            ApiResult::Ok((!is_allowed).then(|| format!("{verb} {path}")))
+        });
+        Ok(futures::future::try_join_all(reviews).await?.into_iter().flatten().collect())
+    }
+
+    async fn is_allowed(&self, namespace: &str, group: &str, path: &str, verb: &str) -> ApiResult<bool> {
+        let (plural, subresource) = path.split_once('/').unwrap_or((path, ""));
+        // The manifests grant the Lease by its name.
+        let name = if path == "leases" && verb != "create" { LEASE_NAME } else { "" };
+        let mut spec = json!({"resourceAttributes": {"namespace": namespace, "verb": verb, "group": group, "resource": plural, "subresource": subresource, "name": name}});
+        let (resource, place) = match &self.user {
+            Some(user) => {
+                spec["user"] = user.as_str().into();
+                spec["groups"] = json!(["system:serviceaccounts", "system:authenticated"]);
+                (Resource::LOCAL_ACCESS_REVIEW, namespace)
+            }
+            None => (Resource::SELF_ACCESS_REVIEW, ""),
+        };
+        let review = resource.object(json!({"metadata": {"namespace": place}, "spec": spec}));
+        Ok(self.cluster.at(resource, place).review(&review).await?.status["allowed"] == true)
+    }
+}
+
+fn show(report: &mut Report, namespace: &str, groups: ApiResult<Vec<(Vec<String>, String)>>) -> anyhow::Result<()> {
+    let mut groups = match groups {
+        Ok(groups) => groups,
+        Err(error) => return report.unreadable("Rights", &error),
+    };
+    groups.retain(|(missing, _)| !missing.is_empty());
+    if groups.is_empty() {
+        return report.ok("Rights", format!("The controller has what it needs in namespace {namespace}."));
+    }
+    groups.iter().try_for_each(|(missing, fix)| {
+        report.fault("Rights", format!("In namespace {namespace}, the controller may not {}.", missing.join(", ")), fix)
+    })
+}
