@@ -13,7 +13,7 @@ pub mod view;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use instant_acme::{CertificateIdentifier, Identifier, NewOrder, Order};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -39,6 +39,7 @@ use crate::model::{
 
 /// A directory and the trusted roots are read again after this.
 const TRANSPORT_LIFE: Duration = hours(1);
+const AUTHORIZATIONS_AT_ONCE: usize = 4;
 
 pub struct Acme {
     net: Net,
@@ -82,7 +83,7 @@ impl Acme {
         let pace = self.paces.at(origin(&spec.directory_url));
         let _in_flight = pace.in_flight.take(namespace).await;
         let blame = blame_for_500(&request);
-        let result = match self.dispatch(issuer, spec, request).await {
+        let result = match self.dispatch(namespace, issuer, spec, request).await {
             Err(Failure::ServerError(problem)) => Err(blame(problem)),
             result => result,
         };
@@ -96,8 +97,10 @@ impl Acme {
         result
     }
 
-    async fn dispatch(&self, issuer: &Issuer, spec: &IssuerSpec, request: CaRequest) -> Outcome {
-        let call = async || self.session(issuer, spec).await.map(|session| Call { acme: self, issuer, spec, session });
+    async fn dispatch(&self, namespace: &str, issuer: &Issuer, spec: &IssuerSpec, request: CaRequest) -> Outcome {
+        let call = async || {
+            self.session(issuer, spec).await.map(|session| Call { acme: self, namespace, issuer, spec, session })
+        };
         match request {
             CaRequest::OpenAccount { forgotten } => {
                 Ok(Reply::Account(self.open(issuer, spec, forgotten).await?.signed.account.clone()))
@@ -202,6 +205,7 @@ fn blame_for_500(request: &CaRequest) -> fn(Problem) -> Failure {
 /// One request by an open account.
 struct Call<'a> {
     acme: &'a Acme,
+    namespace: &'a str,
     issuer: &'a Issuer,
     spec: &'a IssuerSpec,
     session: Arc<Session>,
@@ -277,7 +281,11 @@ impl Call<'_> {
             };
             Ok(view::authorization(&url, &document))
         };
-        stream::iter(urls).map(read).buffered(4).try_collect().await
+        // This call has one place among the requests in flight. It reads side by side only if more are free.
+        let pace = self.acme.paces.at(origin(&self.spec.directory_url));
+        let more = 1..urls.len().min(AUTHORIZATIONS_AT_ONCE);
+        let places: Vec<_> = more.map_while(|_| pace.in_flight.take(self.namespace).now_or_never()).collect();
+        stream::iter(urls).map(read).buffered(1 + places.len()).try_collect().await
     }
 
     async fn live_order(&self, url: String) -> Result<Order, Failure> {
