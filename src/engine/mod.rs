@@ -20,7 +20,7 @@ use self::cache::{Cache, WatchFreshness};
 
 pub use self::config::Config;
 use self::key::ReconcileKey;
-use self::runtime::{Context, FairnessQuota, Finished, Operation, Operations, Queue};
+use self::runtime::{Context, FairnessQuota, Finished, Hold, Operation, Operations, Queue};
 pub use self::shared::Metric;
 use self::shared::{Load, Shared};
 pub use self::views::dry_run::{Intent, Lookups, PlannedAction};
@@ -49,6 +49,7 @@ pub struct Engine {
     cache: Cache,
     shared: Shared,
     queue: Queue,
+    quota: FairnessQuota,
     /// A key that is at rest has no entry.
     entries: BTreeMap<ReconcileKey, Box<Entry>>,
     running: HashMap<u64, Running>,
@@ -67,6 +68,7 @@ impl Engine {
             cache: Cache::new(config),
             shared: Shared::default(),
             queue: Queue::default(),
+            quota: FairnessQuota::default(),
             entries: BTreeMap::new(),
             running: HashMap::new(),
             next_task: 0,
@@ -104,21 +106,18 @@ impl Engine {
         self.start_or_stop(now);
     }
 
-    /// Reconciles what is due, and returns what to do. What is beyond a namespace's quota is left for the next call.
+    /// Reconciles what is due, and returns what to do. What is beyond a namespace's quota is left for a later call.
     pub fn poll(&mut self, now: Time) -> Vec<Task> {
         self.start_or_stop(now);
-        let (mut tasks, mut quota, mut deferred) = (Vec::new(), FairnessQuota::default(), Vec::new());
+        self.quota.refill(now);
+        let mut tasks = Vec::new();
         loop {
             while let Some(key) = self.next_key(now) {
-                if quota.try_charge(&self.cache, &key) {
-                    self.reconcile(key, now, &mut tasks);
-                } else {
-                    deferred.push(key);
-                }
+                self.quota.charge(&self.cache, &key);
+                self.reconcile(key, now, &mut tasks);
             }
             let admitted = self.shared.order_limit.admit(self.cache.config.max_orders, now);
             if admitted.is_empty() {
-                self.enqueue(deferred);
                 return tasks;
             }
             self.enqueue(admitted.into_iter().map(ReconcileKey::Certificate));
@@ -127,7 +126,13 @@ impl Engine {
 
     pub fn next_wake(&self) -> Option<Time> {
         let at_once = (!self.queue.is_empty()).then_some(self.clock);
-        let timers = [at_once, self.queue.next_timer(), self.shared.order_limit.next_opening(), self.held_up_until];
+        let timers = [
+            at_once,
+            self.queue.next_timer(),
+            self.quota.next_room(),
+            self.shared.order_limit.next_opening(),
+            self.held_up_until,
+        ];
         timers.into_iter().flatten().min()
     }
 
@@ -191,18 +196,32 @@ impl Engine {
 
     /// A key at rest waits while many requests are in flight, so that work which has begun ends first.
     fn next_key(&mut self, now: Time) -> Option<ReconcileKey> {
-        let has_room = |namespace: &str| self.shared.in_flight.has_room(Load::ApiRequests, namespace);
-        while let Some(key) = self.queue.pop(now) {
+        while let Some(key) = self.next_key_within_quota(now) {
             let namespace = key.namespace();
             // An issuer or a backend may be what that work is waiting for.
             let may_wait = matches!(key, ReconcileKey::Certificate(_) | ReconcileKey::Target(_))
                 && !self.entries.contains_key(&key);
-            if !may_wait || (has_room(&namespace) && !self.queue.holds_back(&namespace)) {
+            let may_begin = self.shared.in_flight.has_room(Load::ApiRequests, &namespace)
+                && !self.queue.holds_back(Hold::ForRequests, &namespace);
+            if !may_wait || may_begin {
                 return Some(key);
             }
-            self.queue.hold_back(key);
+            self.queue.hold_back(Hold::ForRequests, key);
         }
-        self.queue.pop_held_back(has_room)
+        self.queue.pop_held_back(Hold::ForRequests, |namespace| {
+            self.shared.in_flight.has_room(Load::ApiRequests, namespace) && self.quota.has_room(namespace)
+        })
+    }
+
+    fn next_key_within_quota(&mut self, now: Time) -> Option<ReconcileKey> {
+        while let Some(key) = self.queue.pop(now) {
+            let namespace = key.namespace();
+            if self.quota.has_room(&namespace) && !self.queue.holds_back(Hold::ForQuota, &namespace) {
+                return Some(key);
+            }
+            self.queue.hold_back(Hold::ForQuota, key);
+        }
+        self.queue.pop_held_back(Hold::ForQuota, |namespace| self.quota.has_room(namespace))
     }
 
     fn start_or_stop(&mut self, now: Time) {
@@ -218,7 +237,7 @@ impl Engine {
 
     /// Drops every timer and back-off, as in a restart.
     fn start_afresh(&mut self, now: Time) {
-        (self.entries, self.running, self.queue) = Default::default();
+        (self.entries, self.running, self.queue, self.quota) = Default::default();
         self.cache.freshness = WatchFreshness::default();
         self.shared = Shared::new(&self.cache, now);
         self.enqueue(cache::all_keys(&self.cache));

@@ -26,6 +26,7 @@ impl ObjectKey {
 
     /// The TLS Secret of this name in the same namespace.
     pub fn secret_beside(&self, name: &str) -> Self {
+        let name = if *self.name == *name { self.name.clone() } else { name.into() };
         Self::new(Role::TlsSecret, self.namespace.clone(), name)
     }
 }

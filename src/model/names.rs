@@ -1,6 +1,7 @@
 //! Host names, and the identity of a certificate.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::net::IpAddr;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -35,8 +36,10 @@ impl Names {
     }
 
     pub fn cover_name(&self, name: &str) -> bool {
-        let has = |name: &str| self.iter().any(|own| own == name);
-        has(name) || wildcard_over(name).is_some_and(|wide| has(&wide))
+        let wildcards = &self[self.partition_point(|own| own.as_str() < "*.")..];
+        let mut zones = wildcards.iter().map_while(|own| own.strip_prefix("*."));
+        self.binary_search_by(|own| own.as_str().cmp(name)).is_ok()
+            || zones.any(|zone| name.split_once('.').is_some_and(|(_, parent)| parent == zone))
     }
 }
 
@@ -108,11 +111,18 @@ pub fn normal_host(typed: &str) -> Result<String, &'static str> {
 }
 
 /// Targets with the same key share a certificate.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CertificateKey {
     pub namespace: Arc<str>,
     pub record_name: Arc<str>,
     pub names: Names,
+}
+
+/// The record's name is a digest of the rest, and far shorter than a hundred names.
+impl Hash for CertificateKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.record_name.hash(state);
+    }
 }
 
 impl CertificateKey {

@@ -21,7 +21,8 @@ use crate::model::{Duration, Failure, Input, Outcome, Problem, Reason, millis, m
 const LONGEST_SLEEP: Duration = minutes(1);
 /// Cutting an effect off is safe, but finishing it is cheaper.
 const LAST_EFFECTS: Duration = millis(500);
-const INPUTS_AT_ONCE: usize = 256;
+/// Few, since an object that has not been cut to its namespace's limits yet can take a megabyte.
+pub const INPUTS_AT_ONCE: usize = 32;
 
 pub struct Driver {
     engine: Engine,

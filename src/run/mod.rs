@@ -15,7 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use self::driver::Driver;
+use self::driver::{Driver, INPUTS_AT_ONCE};
 use self::lease::{Candidate, Timing};
 use crate::api::Reader;
 use crate::engine::{Config, Engine};
@@ -72,7 +72,7 @@ impl Controller {
         let election = tokio::spawn(candidate.run(async { _ = resigned.await }));
 
         let start_watching = || {
-            let (sender, inputs) = mpsc::channel(256);
+            let (sender, inputs) = mpsc::channel(INPUTS_AT_ONCE);
             let watches = watch::all(&self.cluster, &reader, &self.scope, &self.config.service);
             let engine = Engine::new(self.config.clone(), watches.iter().map(|watch| watch.source.clone()));
             let watching: JoinSet<_> =

@@ -10,6 +10,8 @@ pub fn tests() -> Vec<Test> {
     tests![
         replacing_an_exposers_annotations_changes_nothing,
         an_exposer_that_loses_our_labels_is_deleted_and_reported,
+        an_exposer_that_a_webhook_has_changed_is_not_called_someone_elses,
+        a_record_that_a_webhook_has_changed_is_not_called_another_releases,
         a_refused_deletion_is_reported,
         exposer_labels_reach_the_backend,
         a_responder_pod_gets_no_label_that_would_bring_it_users_requests,
@@ -37,6 +39,26 @@ fn an_exposer_that_loses_our_labels_is_deleted_and_reported(lab: &Lab) {
         "the certificate, and no other Route",
         || matches!(&lab.kube.list("routes", &lab.shop, "")[..], [route] if route["spec"]["tls"]["key"].is_string()),
     );
+}
+
+/// The watch and the reply to our write race, so the write is tried a few times.
+fn blames_only_the_webhook(lab: &Lab, name: &str) {
+    lab.start();
+    let webhook = Webhook::all().into_iter().find(|webhook| webhook.name == name).expect("a webhook of that name");
+    webhook.try_a_route(lab, secs(7));
+    let warnings = eventually("a warning", || {
+        let warnings: Vec<_> = lab.events(&lab.shop, "shop").into_iter().filter(|event| event.is_warning).collect();
+        (!warnings.is_empty()).then_some(warnings)
+    });
+    warnings.iter().for_each(|warning| assert_says(&warning.message, &["admission webhook"]));
+}
+
+fn an_exposer_that_a_webhook_has_changed_is_not_called_someone_elses(lab: &Lab) {
+    blames_only_the_webhook(lab, "drops the path in create routes");
+}
+
+fn a_record_that_a_webhook_has_changed_is_not_called_another_releases(lab: &Lab) {
+    blames_only_the_webhook(lab, "drops annotations in create secrets");
 }
 
 fn a_refused_deletion_is_reported(lab: &Lab) {

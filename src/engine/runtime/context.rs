@@ -70,6 +70,11 @@ impl Context<'_> {
         !self.operations.is_in_flight(operation) && retry_at.is_none_or(|time| self.due_or_requeue(time))
     }
 
+    /// Breaks while the operation is in flight or backing off.
+    pub fn wait_until_idle(&mut self, operation: &Operation) -> Flow {
+        if self.can_start_or_requeue(operation) { Continue(()) } else { Break(self.operations.wait_of(operation)) }
+    }
+
     /// Starts the effect unless its operation is in flight or backing off, or it repeats a write too soon.
     /// This key is reconciled again either way.
     pub fn start(&mut self, operation: Operation, effect: Effect) -> Wait {

@@ -1,31 +1,67 @@
-//! A limit on the reconciling that one namespace gets in one poll. All namespaces share one thread, and a
-//! reconcile takes longer the more objects share a host or a Secret, which is for the tenant to choose.
+//! A limit on the share of the engine's time that one namespace gets. All namespaces share one thread, and a
+//! reconcile takes longer the more names it has and the more objects share them, which is for the tenant to choose.
+//!
+//! The engine reads no clock, so each reconcile is charged an estimate. That is about three times what it takes.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::engine::cache::Cache;
 use crate::engine::key::ReconcileKey;
+use crate::model::{CertificateKey, Duration, Time, millis};
 
-/// In objects read from the cache: some milliseconds' worth, and thousands of ordinary reconciles.
-const QUOTA: usize = 20_000;
+/// What a namespace may be charged at once, which is enough for thousands of ordinary reconciles. Past that, it
+/// waits until as much time has gone by as it was charged.
+const QUOTA: Duration = millis(20);
+/// For each object that is read from the cache.
+const FOR_AN_OBJECT: Duration = Duration::from_micros(1);
+/// Each further name of a certificate has a solver, an exposer and a self check to look after.
+const FOR_A_NAME: Duration = Duration::from_micros(100);
+/// Each further name of a target has a line in its report.
+const FOR_A_REPORTED_NAME: Duration = Duration::from_micros(10);
 
 #[derive(Default)]
-pub struct FairnessQuota(HashMap<Arc<str>, usize>);
+pub struct FairnessQuota {
+    /// By namespace, the charges that the passing of time has not made up for.
+    used: HashMap<Arc<str>, Duration>,
+    refilled: Time,
+}
 
 impl FairnessQuota {
-    /// Charges the reconcile to its namespace. Returns false, and charges nothing, if the quota is used up.
-    pub fn try_charge(&mut self, cache: &Cache, key: &ReconcileKey) -> bool {
-        let (spent, index) = (self.0.entry(key.namespace()).or_default(), &cache.index);
-        let allowed = *spent < QUOTA;
-        if allowed {
-            *spent += match key {
-                ReconcileKey::Certificate(key) => index.count_related(key) + cache.issuers_for(&key.namespace).len(),
-                ReconcileKey::Target(key) => index.wanted_by(key).iter().map(|key| index.count_related(key)).sum(),
-                ReconcileKey::Issuer(_) => index.rate_limited.len(),
-                ReconcileKey::Backend(_) | ReconcileKey::Sweep(_) | ReconcileKey::Router(_) => 1,
-            };
-        }
-        allowed
+    pub fn refill(&mut self, now: Time) {
+        let passed = now.since(std::mem::replace(&mut self.refilled, now));
+        self.used.retain(|_, used| {
+            *used = used.saturating_sub(passed);
+            !used.is_zero()
+        });
+    }
+
+    pub fn has_room(&self, namespace: &str) -> bool {
+        self.used.get(namespace).is_none_or(|used| *used < QUOTA)
+    }
+
+    /// When the first namespace that has used up its quota has room again.
+    pub fn next_room(&self) -> Option<Time> {
+        let least_excess = self.used.values().filter_map(|used| used.checked_sub(QUOTA)).min()?;
+        Some(self.refilled + least_excess + millis(1))
+    }
+
+    pub fn charge(&mut self, cache: &Cache, key: &ReconcileKey) {
+        let (namespace, index) = (key.namespace(), &cache.index);
+        let cost = |each: Duration, count: usize| each * u32::try_from(count).unwrap_or(u32::MAX);
+        let of_certificate = |key: &CertificateKey, for_a_name| {
+            cost(FOR_AN_OBJECT, index.count_related(key)) + cost(for_a_name, key.names.len().saturating_sub(1))
+        };
+        let charge = match key {
+            ReconcileKey::Certificate(key) => {
+                of_certificate(key, FOR_A_NAME) + cost(FOR_AN_OBJECT, cache.issuers_for(&namespace).len())
+            }
+            ReconcileKey::Target(key) => {
+                index.wanted_by(key).iter().map(|key| of_certificate(key, FOR_A_REPORTED_NAME)).sum()
+            }
+            ReconcileKey::Issuer(_) => cost(FOR_AN_OBJECT, index.rate_limited.len()),
+            ReconcileKey::Backend(_) | ReconcileKey::Sweep(_) | ReconcileKey::Router(_) => FOR_AN_OBJECT,
+        };
+        *self.used.entry(namespace).or_default() += charge;
     }
 }

@@ -8,4 +8,4 @@ mod queue;
 pub use self::context::Context;
 pub use self::fairness::FairnessQuota;
 pub use self::operations::{Finished, Operation, Operations};
-pub use self::queue::Queue;
+pub use self::queue::{Hold, Queue};

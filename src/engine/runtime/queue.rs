@@ -7,16 +7,31 @@ use std::sync::Arc;
 use crate::engine::key::ReconcileKey;
 use crate::model::Time;
 
+/// Why a key that is due is held back.
+#[derive(Clone, Copy)]
+pub enum Hold {
+    /// Its namespace has used up its fairness quota.
+    ForQuota,
+    /// Too many requests are in flight for it to begin.
+    ForRequests,
+}
+
+/// The keys that are held back for one reason. Within a namespace, the first in is the first out.
+#[derive(Default)]
+struct Backlog {
+    by_namespace: BTreeMap<Arc<str>, VecDeque<Arc<ReconcileKey>>>,
+    /// The namespace whose key left last.
+    last_turn: Arc<str>,
+}
+
 #[derive(Default)]
 pub struct Queue {
     /// Reconciled first, so that a target never reports on a certificate that is about to change.
     certificates: VecDeque<Arc<ReconcileKey>>,
     others: VecDeque<Arc<ReconcileKey>>,
-    /// By namespace, the keys that wait for room to begin their work.
-    backlog: BTreeMap<Arc<str>, VecDeque<Arc<ReconcileKey>>>,
-    /// The namespace whose key left the backlog last.
-    last_turn: Arc<str>,
-    /// All that are in one of the three.
+    /// One for each [`Hold`].
+    backlogs: [Backlog; 2],
+    /// All that are in a queue or a backlog.
     waiting: HashSet<Arc<ReconcileKey>>,
     timers: BTreeSet<(Time, Arc<ReconcileKey>)>,
     timer_of: HashMap<Arc<ReconcileKey>, Time>,
@@ -57,7 +72,7 @@ impl Queue {
             // A start or a changed issuer queues everything once; do not keep room for that.
             self.certificates.shrink_to(64);
             self.others.shrink_to(64);
-            if self.backlog.is_empty() {
+            if self.backlogs.iter().all(|backlog| backlog.by_namespace.is_empty()) {
                 self.waiting.shrink_to(64);
             }
             return None;
@@ -68,30 +83,31 @@ impl Queue {
     }
 
     /// For a key that was popped, but may not begin yet.
-    pub fn hold_back(&mut self, key: ReconcileKey) {
+    pub fn hold_back(&mut self, hold: Hold, key: ReconcileKey) {
         let key = Arc::new(key);
-        self.backlog.entry(key.namespace()).or_default().push_back(key.clone());
+        self.backlogs[hold as usize].by_namespace.entry(key.namespace()).or_default().push_back(key.clone());
         self.waiting.insert(key);
     }
 
     /// Namespaces take turns.
-    pub fn pop_held_back(&mut self, has_room: impl Fn(&str) -> bool) -> Option<ReconcileKey> {
-        let later = self.backlog.range::<str, _>((Bound::Excluded(&*self.last_turn), Bound::Unbounded));
-        self.last_turn = later.chain(&self.backlog).map(|(namespace, _)| namespace).find(|it| has_room(it))?.clone();
-        let keys = self.backlog.get_mut(&self.last_turn)?;
+    pub fn pop_held_back(&mut self, hold: Hold, has_room: impl Fn(&str) -> bool) -> Option<ReconcileKey> {
+        let Backlog { by_namespace, last_turn } = &mut self.backlogs[hold as usize];
+        let later = by_namespace.range::<str, _>((Bound::Excluded(&**last_turn), Bound::Unbounded));
+        *last_turn = later.chain(&*by_namespace).map(|(namespace, _)| namespace).find(|it| has_room(it))?.clone();
+        let keys = by_namespace.get_mut(last_turn)?;
         let key = keys.pop_front()?;
         if keys.is_empty() {
-            self.backlog.remove(&self.last_turn);
+            by_namespace.remove(last_turn);
         }
         self.waiting.remove(&key);
         Some(Arc::unwrap_or_clone(key))
     }
 
-    pub fn holds_back(&self, namespace: &str) -> bool {
-        self.backlog.contains_key(namespace)
+    pub fn holds_back(&self, hold: Hold, namespace: &str) -> bool {
+        self.backlogs[hold as usize].by_namespace.contains_key(namespace)
     }
 
-    /// The backlog aside.
+    /// The backlogs aside.
     pub fn is_empty(&self) -> bool {
         self.certificates.is_empty() && self.others.is_empty()
     }

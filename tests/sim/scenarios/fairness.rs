@@ -102,9 +102,42 @@ fn a_namespace_whose_steps_are_costly_is_planned_a_little_at_a_time() {
 
     let mut tasks = engine.poll(world.now);
 
-    assert_eq!((begun_for(&tasks, "shop"), begun_for(&tasks, "crowd")), (1, 10));
-    while engine.next_wake().is_some_and(|time| time <= world.now) {
-        tasks.extend(engine.poll(world.now));
+    assert_eq!((begun_for(&tasks, "shop"), begun_for(&tasks, "crowd")), (1, 5));
+    while let Some(time) = engine.next_wake().filter(|time| *time <= world.now + seconds(1)) {
+        tasks.extend(engine.poll(time));
     }
     assert_eq!(begun_for(&tasks, "crowd"), 16, "the others wait for room");
+}
+
+fn add_large_ingresses(world: &mut World, count: usize) -> Vec<ObjectKey> {
+    let add = |number| {
+        let hosts: Vec<_> = (0..100).map(|host| format!("{host}.{number}.crowd.test")).collect();
+        world.network.unresolvable.extend(hosts.clone());
+        let hosts: Vec<&str> = hosts.iter().map(String::as_str).collect();
+        world.add_ingress("crowd", &format!("ingress{number}"), &hosts)
+    };
+    (0..count).map(add).collect()
+}
+
+#[test]
+fn a_namespace_that_has_used_up_its_quota_gets_more_only_as_time_passes() {
+    let (mut world, _) = world_with_route();
+    add_large_ingresses(&mut world, 16);
+    world.restart(0);
+    let (start, engine) = (world.now, &mut world.replicas[0].engine);
+    let first_effect = Effect::Cluster(ClusterEffect::ReadNamespace("crowd".into()));
+
+    let begun = [0, 0, 10, 20]
+        .map(|passed| engine.poll(start + millis(passed)).iter().filter(|task| task.effect == first_effect).count());
+
+    assert_eq!(begun, [2, 0, 1, 1]);
+}
+
+#[test]
+fn targets_are_still_told_why_while_their_certificates_use_up_the_quota() {
+    let mut world = World::new(1, 1);
+    world.checker = None;
+    let ingresses = add_large_ingresses(&mut world, 10);
+    let is_told = |world: &World| ingresses.iter().all(|ingress| !world.warnings(ingress).is_empty());
+    assert!(world.run_until(seconds(15), is_told));
 }

@@ -35,7 +35,7 @@ use self::challenge::dns01;
 pub use self::snapshot::Snapshot;
 pub use self::state::State;
 use crate::engine::runtime::{Context, Operation};
-use crate::engine::wait::{Flow, OrBlock, Wait, wait_for};
+use crate::engine::wait::{Flow, Wait, wait_for};
 use crate::model::{CertificateKey, KeyChange, minutes};
 
 /// `kept` is None while the certificate is at rest.
@@ -72,7 +72,11 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &CertificateKey, kept: &mut Option<
 }
 
 fn advance(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut State) -> Flow {
-    snapshot.check_usable().or_block()?;
+    if let Err(problem) = snapshot.check_usable() {
+        // The watch may still show a record that a webhook has changed, and that our write has taken back.
+        ctx.wait_until_idle(&Operation::Write)?;
+        return Break(problem.into());
+    }
     if is_covered_by_default(ctx, snapshot)? {
         return Continue(());
     }

@@ -60,9 +60,7 @@ pub fn order_if_needed(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state
     if snapshot.preconditions.is_none() && ctx.shared.record_creation.is_refused() {
         return Break(snapshot.write_record(ctx, KeyChange::Keep));
     }
-    if !ctx.can_start_or_requeue(&Operation::PlaceOrder) {
-        return Break(ctx.operations.wait_of(&Operation::PlaceOrder));
-    }
+    ctx.wait_until_idle(&Operation::PlaceOrder)?;
     enter_order_limit(ctx, snapshot, state, gates::is_renewal(&snapshot.record, need, &account.id))?;
     // The waits above can be long, so the grant and the account are read again just before they are used.
     choose_solvers(ctx, snapshot, state, &request, FRESH)?;

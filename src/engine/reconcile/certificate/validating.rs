@@ -10,7 +10,7 @@ use super::live_order::LiveOrder;
 use crate::engine::config::Config;
 use crate::engine::policy::backoff::{Cost, OrderFailure};
 use crate::engine::runtime::{Context, Operation};
-use crate::engine::shared::{NameProgress, NameReports};
+use crate::engine::shared::{NameProgress, NameReports, name_locks};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
     AcmeError, AuthorizationStatus, CaRequest, Challenge, Duration, Issuer, KeyChange, Method, Order, Problem, Reason,
@@ -76,6 +76,7 @@ impl Validation<'_> {
     fn present_all(&mut self, ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Flow<OrderFailure> {
         let (mut wait, mut challenges) = (Wait::InProgress, self.order.challenges.clone());
         let (mut given_up, mut check_failed) = (Vec::new(), false);
+        let held_elsewhere = name_locks::held_elsewhere(ctx.cache, snapshot.key, &self.order.account).is_some();
         for challenge in &mut challenges {
             let status = self.live.status_of(challenge);
             if status == Some(AuthorizationStatus::Valid) {
@@ -88,7 +89,7 @@ impl Validation<'_> {
                 Method::Http01(http) => {
                     let exposure = http01::Exposure { host: name, challenge: http, thumbprint: &self.order.thumbprint };
                     let check = self.checks.of(&exposure.id(), ctx.now);
-                    http01::readiness(ctx, snapshot, check, &exposure, &self.order.account, started, posted)
+                    http01::readiness(ctx, snapshot, check, &exposure, held_elsewhere, started, posted)
                 }
                 Method::Dns01(txt) => {
                     dns01::readiness(ctx, self.checks.of(&txt.id(), ctx.now), self.txt_removals, name, txt, started)

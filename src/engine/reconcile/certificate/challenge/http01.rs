@@ -10,7 +10,6 @@ use crate::engine::config::Config;
 use crate::engine::reconcile::certificate::Snapshot;
 use crate::engine::reconcile::certificate::routing::ExposerPlace;
 use crate::engine::runtime::{Context, Operation};
-use crate::engine::shared::name_locks;
 use crate::engine::wait::{Flow, Wait, wait_for};
 use crate::model::{
     Admission, Authorization, Challenge, ClusterEffect, Duration, Effect, ExposerKind, ExposerManager, ExposerPlan,
@@ -94,18 +93,18 @@ fn earliest_pin(snapshot: &Snapshot<'_>, host: &str, token: &str) -> Option<Pin>
     pins.min_by_key(|pin| pin.version)
 }
 
-/// Presents and checks the challenge. Deadlines run from `started`. `posted` is whether the CA has been asked.
+/// Presents and checks the challenge. Deadlines run from `started`. `posted` is whether the CA has been asked,
+/// and `held_elsewhere` whether another namespace holds one of the order's names.
 pub fn readiness(
     ctx: &mut Context<'_>,
     snapshot: &Snapshot<'_>,
     state: &mut Check,
     exposure: &Exposure<'_>,
-    account: &str,
+    held_elsewhere: bool,
     started: Time,
     posted: bool,
 ) -> Readiness {
     let config = &ctx.cache.config;
-    let held_elsewhere = name_locks::held_elsewhere(ctx.cache, snapshot.key, account).is_some();
     let mode = if held_elsewhere { SelfCheck::Required } else { snapshot.settings().self_check };
     // Where another namespace holds the name, an answer alone does not show whose exposer gave it.
     let needs_admission = held_elsewhere || mode == SelfCheck::Off;
@@ -237,6 +236,8 @@ fn ensure_exposer(
         );
     };
     if exposer.manager != ExposerManager::ThisInstall {
+        // It may be our own, which a webhook has changed and our write is taking back.
+        ctx.wait_until_idle(&operation)?;
         let cause = format!("Something else has the name {key}, which the challenge needs");
         return Break(Problem::new(Reason::Conflict, cause, "Delete that object").into());
     }
