@@ -42,23 +42,27 @@ fn an_exposer_that_loses_our_labels_is_deleted_and_reported(lab: &Lab) {
 }
 
 /// The watch and the reply to our write race, so the write is tried a few times.
-fn blames_only_the_webhook(lab: &Lab, name: &str) {
+fn blames_only_the_webhook(lab: &Lab, resource: &'static str, change: fn(&mut Value)) {
     lab.start();
-    let webhook = Webhook::all().into_iter().find(|webhook| webhook.name == name).expect("a webhook of that name");
-    webhook.try_a_route(lab, secs(7));
+    Webhook::new("changes", "create", resource, Fault::Mutate(change)).try_a_route(lab, secs(7));
     let warnings = eventually("a warning", || {
-        let warnings: Vec<_> = lab.events(&lab.shop, "shop").into_iter().filter(|event| event.is_warning).collect();
+        let warnings: Vec<_> =
+            lab.events(&lab.shop, "shop").into_iter().filter(|event| event.reason == "Conflict").collect();
         (!warnings.is_empty()).then_some(warnings)
     });
     warnings.iter().for_each(|warning| assert_says(&warning.message, &["admission webhook"]));
 }
 
 fn an_exposer_that_a_webhook_has_changed_is_not_called_someone_elses(lab: &Lab) {
-    blames_only_the_webhook(lab, "drops the path in create routes");
+    blames_only_the_webhook(lab, "routes", |route| route["spec"]["path"] = "/other".into());
 }
 
 fn a_record_that_a_webhook_has_changed_is_not_called_another_releases(lab: &Lab) {
-    blames_only_the_webhook(lab, "drops annotations in create secrets");
+    blames_only_the_webhook(lab, "secrets", |secret| {
+        if let Some(format) = secret.pointer_mut("/metadata/annotations/acme.openshift.io~1format") {
+            *format = "0".into();
+        }
+    });
 }
 
 fn a_refused_deletion_is_reported(lab: &Lab) {

@@ -25,6 +25,8 @@ pub struct Cache {
     records_readable: bool,
     /// The kinds of exposer whose API the cluster lacks.
     missing_apis: Vec<ExposerKind>,
+    /// The kinds of exposer whose API has answered since our start.
+    seen_apis: Vec<ExposerKind>,
     /// The watches of targets that cannot be read now.
     unreadable: BTreeSet<Source>,
     pub budgets: Budgets,
@@ -34,7 +36,7 @@ pub struct Cache {
 
 impl Cache {
     pub fn new(config: Config) -> Self {
-        let (store, index, freshness, missing_apis, unreadable, budgets) = Default::default();
+        let (store, index, freshness, missing_apis, seen_apis, unreadable, budgets) = Default::default();
         Self {
             config,
             store,
@@ -42,6 +44,7 @@ impl Cache {
             freshness,
             records_readable: true,
             missing_apis,
+            seen_apis,
             unreadable,
             budgets,
             shared_issuer_edits: 0,
@@ -60,6 +63,11 @@ impl Cache {
             return std::mem::replace(&mut self.records_readable, readable) != readable;
         }
         let Some(kind) = role.exposer_kind() else { return false };
+        // Its 404 is an outage. Turning to another kind meanwhile would put two exposers on one path.
+        if self.seen_apis.contains(&kind) {
+            return false;
+        }
+        self.seen_apis.extend(api_exists.then_some(kind));
         let existed = !self.missing_apis.contains(&kind);
         self.missing_apis.retain(|missing| *missing != kind);
         self.missing_apis.extend((!api_exists).then_some(kind));

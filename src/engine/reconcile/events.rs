@@ -9,6 +9,8 @@ use crate::model::{
 
 /// The API server forgets an event after an hour.
 const LONGEST_SILENCE: Duration = minutes(30);
+/// A warning that was refused has reached nobody, so it is tried again sooner.
+const LONGEST_AFTER_REFUSAL: Duration = minutes(3);
 /// A cause whose words keep changing, as with rotating addresses, must not flood the events.
 const MOST_WORDINGS: usize = 10;
 
@@ -90,8 +92,9 @@ impl Events {
         if self.pending.first() == Some(problem) {
             self.pending.remove(0);
         }
+        let longest = if outcome.is_ok() { LONGEST_SILENCE } else { LONGEST_AFTER_REFUSAL };
         for known in self.repeating.iter_mut().filter(|known| known.problem == *problem) {
-            known.again_at = now + doubling(seconds(15), known.times * 2, LONGEST_SILENCE);
+            known.again_at = now + doubling(seconds(15), known.times * 2, longest);
             known.times += 1;
         }
     }

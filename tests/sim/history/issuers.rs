@@ -55,19 +55,15 @@ impl Issuers {
             }
         };
         world.note(|| format!("user {what} issuer {}", issuer.key));
-        justify_reissue(world, &issuer.key);
+        world.justify_reissue_after_edit_of(&issuer.key);
     }
 
     pub fn mend_all(&self, world: &mut World) {
         for (key, issuer) in &self.0 {
             if world.cluster.issuer(key).is_none_or(|found| found.spec.is_err()) {
                 world.apply_issuer(issuer);
-                justify_reissue(world, key);
+                world.justify_reissue_after_edit_of(key);
             }
         }
     }
-}
-
-fn justify_reissue(world: &mut World, issuer: &ObjectKey) {
-    world.justify_reissue((issuer.role == Role::ACME_ISSUER).then_some(&*issuer.namespace));
 }

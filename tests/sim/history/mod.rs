@@ -52,7 +52,7 @@ fn run(seed: u64, traced: bool) -> World {
     world.trace = traced.then(Vec::new);
     if seed % 8 == 7 {
         world.cluster.without_routes = true;
-        (0..2).for_each(|replica| world.relist(replica, Role::ROUTE));
+        (0..2).for_each(|replica| world.restart(replica));
     }
     if catch_unwind(AssertUnwindSafe(|| play(&mut world))).is_err() {
         world.violate("a panic".into());

@@ -36,6 +36,10 @@ impl Cas {
         &mut self[name]
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Ca> {
+        self.0.iter()
+    }
+
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Ca> {
         self.0.iter_mut()
     }

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::cas::{LIVE, STAGING, directory_of};
 use super::objects::Body;
-use super::world::{INSTALL, World};
+use super::world::{INSTALL, Scheduled, World};
 
 #[derive(Clone)]
 pub struct NewIssuer {
@@ -125,6 +125,18 @@ impl World {
             key,
         };
         self.cluster.put(Actor::Other, &new.key, Body::Issuer(Arc::new(issuer)), self.now);
+    }
+
+    /// An order that is placed before the watch shows the edit may have to be placed again too.
+    pub fn justify_reissue_after_edit_of(&mut self, issuer: &ObjectKey) {
+        let namespace = (issuer.role == Role::ACME_ISSUER).then(|| issuer.namespace.clone());
+        self.justify_reissue(namespace.as_deref());
+        let shown = Scheduled::IssuerEditShown { namespace, orders: self.orders_at_all_cas() };
+        self.schedule(self.faults.watch_lag, shown);
+    }
+
+    pub(super) fn orders_at_all_cas(&self) -> usize {
+        self.cas.iter().map(|ca| ca.orders.len()).sum()
     }
 
     /// Tells the checker that each certificate in the namespace, or everywhere, may be issued early once.

@@ -30,10 +30,29 @@ pub struct Process {
 
 pub enum Scheduled {
     Request(Request),
-    Reply { process: Process, task: u64, outcome: Outcome },
-    WatchEvent { replica: usize, watch: u32, change: Change },
-    Validation { ca: String, authorization: usize },
-    Admission { exposer: ObjectKey, uid: Arc<str> },
+    Reply {
+        process: Process,
+        task: u64,
+        outcome: Outcome,
+    },
+    WatchEvent {
+        replica: usize,
+        watch: u32,
+        change: Change,
+    },
+    Validation {
+        ca: String,
+        authorization: usize,
+    },
+    Admission {
+        exposer: ObjectKey,
+        uid: Arc<str>,
+    },
+    /// Every watch has shown an edit of an issuer, which was made when the CAs had this many orders.
+    IssuerEditShown {
+        namespace: Option<Arc<str>>,
+        orders: usize,
+    },
 }
 
 pub struct Replica {
@@ -239,6 +258,11 @@ impl World {
                 self.tell(replica, Input::Changed(change));
             }
             Scheduled::Reply { .. } | Scheduled::WatchEvent { .. } => {}
+            Scheduled::IssuerEditShown { namespace, orders } => {
+                if self.orders_at_all_cas() > orders {
+                    self.justify_reissue(namespace.as_deref());
+                }
+            }
             Scheduled::Admission { exposer, uid } => self.cluster.admit(&exposer, &uid),
             Scheduled::Validation { ca, authorization } => self.validate(&ca, authorization),
         }

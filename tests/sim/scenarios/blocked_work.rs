@@ -3,7 +3,7 @@
 use route_acme::model::*;
 
 use super::{HOST, add_shop, orders, stalled_route};
-use crate::model::{Interference, LIVE, NewIssuer, TargetTls, Webhook, simulate};
+use crate::model::{Body, Interference, LIVE, NewIssuer, TargetTls, Webhook, World, simulate};
 
 #[test]
 fn editing_an_issuers_contact_drops_no_order() {
@@ -78,7 +78,7 @@ fn a_route_api_that_is_missing_for_a_while_costs_no_order_and_rewrites_no_record
             world.wait_all_served(&settled);
             world.run_for(seconds(10));
             let route = stalled_route(world);
-            let versions = |world: &crate::model::World| -> Vec<_> {
+            let versions = |world: &World| -> Vec<_> {
                 world.cluster.with_role(Role::Record).map(|(_, entry)| entry.preconditions.version).collect()
             };
             let before = versions(world);
@@ -117,5 +117,23 @@ fn a_first_start_has_little_work_in_flight_and_lets_another_namespace_pass() {
         assert_eq!(world.scripted.held.len(), 16);
         world.release();
         world.wait_until("every adoption", |world| world.cluster.records().count() == 401);
+    });
+}
+
+#[test]
+fn an_ingress_keeps_its_one_exposer_while_the_route_api_is_missing() {
+    simulate(|world| {
+        world.cluster.router.backends_blocked = true;
+        let ingress = world.add_ingress("shop", "shop", &[HOST]);
+        let exposers = |world: &World| world.cluster.keys(|_, body| matches!(body, Body::Exposer(_)));
+        world.wait_until("the exposer", |world| !exposers(world).is_empty());
+        let before = exposers(world);
+
+        world.lose_api(0, Role::ROUTE);
+        world.throughout(seconds(20), "it is the only one", |world| exposers(world) == before);
+
+        world.cluster.router.backends_blocked = false;
+        world.relist(0, Role::ROUTE);
+        world.wait_served(&ingress);
     });
 }

@@ -177,6 +177,25 @@ fn a_staging_issuer_of_higher_rank_replaces_no_production_certificate() {
 }
 
 #[test]
+fn a_staging_order_is_dropped_when_a_production_certificate_arrives_meanwhile() {
+    simulate(|world| {
+        world.delete(&live().key);
+        world.apply_issuer(&NewIssuer::named(STAGING).ca(STAGING));
+        world.cluster.router.backends_blocked = true;
+        let route = add_shop(world);
+        world.wait_until("the order", |world| world.cas[STAGING].orders.len() == 1);
+        world.run_for(seconds(5));
+
+        let bought = world.foreign_certificate(HOST, days(1));
+        world.edit(&route, |route| route.tls = TargetTls::Inline(bought.clone()));
+        world.run_for(seconds(5));
+        world.cluster.router.backends_blocked = false;
+
+        world.throughout(hours(1), "it is kept", |world| world.cluster.served(&route) == Some(&bought));
+    });
+}
+
+#[test]
 fn staging_certificates_move_to_a_production_issuer_that_appears_and_say_why() {
     simulate(|world| {
         world.delete(&live().key);

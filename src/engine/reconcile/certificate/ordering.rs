@@ -42,6 +42,10 @@ pub fn drive(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut Sta
     let superseded = snapshot.orderable.is_empty()
         || snapshot.pause(Some(&order.issuer)).is_some()
         || request.as_ref().is_some_and(|request| !request.digest().matches(&order.request));
+    // A production certificate may have been adopted since a staging order was placed.
+    let is_unasked_staging = ctx.cache.issuer(&order.issuer).is_some_and(|issuer| issuer.staging)
+        && request.as_ref().is_none_or(|request| request.issuer.key != order.issuer)
+        && snapshot.replaces_production();
     let other_issuer = request
         .map(|request| request.issuer)
         .filter(|issuer| issuer.key != order.issuer && !snapshot.orderable.is_empty());
@@ -53,7 +57,7 @@ pub fn drive(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut Sta
     } else {
         order.started + validating::longest(&ctx.cache.config)
     });
-    if leaves_ca || (!committed && (superseded || overdue)) {
+    if leaves_ca || is_unasked_staging || (!committed && (superseded || overdue)) {
         return drop_order(ctx, snapshot, &state.phase);
     }
     let wait = match ctx.cache.issuer(&order.issuer).filter(|issuer| issuer.spec.is_ok()) {

@@ -208,7 +208,7 @@ impl<'a> Snapshot<'a> {
         })
     }
 
-    fn replaces_production(&self) -> bool {
+    pub(super) fn replaces_production(&self) -> bool {
         let evidence = self.evidence();
         let holds_production = |record: &Record| {
             record.current.as_ref().is_some_and(|current| evidence.is_production(current, record.choice.as_deref()))

@@ -229,6 +229,11 @@ fn ensure_exposer(
     };
     let operation = Operation::Present(exposure.id());
     let Some(exposer) = cache.exposer(&key) else {
+        // One of another kind has the same path, and the sweep deletes it first.
+        if cache.exposers_named(&key.namespace, &key.name).any(|other| other.manager == ExposerManager::ThisInstall) {
+            ctx.requeue_after(seconds(1));
+            return Break(Wait::InProgress);
+        }
         (state.created, state.made_from) = (None, Some(plan.revision()));
         let path_is_clear = is_clear(ctx, &plan);
         return Break(
