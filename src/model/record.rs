@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::revocation_reason::RevocationReason;
 use super::{
-    Authorization, Certificate, CertificateKey, KeyAlgorithm, Names, ObjectKey, OfferedChallenge, Preconditions,
-    Problem, Provenance, Rank, TextList, Time, TxtValue, Window, challenge_path, is_staging_url,
+    Authorization, Certificate, CertificateKey, Duration, KeyAlgorithm, Names, ObjectKey, OfferedChallenge,
+    Preconditions, Problem, Provenance, Rank, TextList, Time, TxtValue, Window, challenge_path, is_staging_url,
+    minutes,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -139,6 +140,35 @@ pub struct Revocation {
 pub struct Dropped {
     pub account: String,
     pub at: Time,
+    /// The accounts of other orders that were dropped shortly before, each with the time of its drop.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<(String, Time)>,
+}
+
+impl Dropped {
+    /// Long enough for an earlier order's exposers to have been deleted.
+    const EARLIER_KEPT_FOR: Duration = minutes(10);
+    const MOST_EARLIER: usize = 8;
+
+    pub fn after(before: Option<&Self>, account: &str, at: Time) -> Self {
+        let all = before.into_iter().flat_map(|it| it.earlier.iter().cloned().chain([(it.account.clone(), it.at)]));
+        let mut earlier = Vec::new();
+        for drop in all.filter(|(other, time)| other != account && at < *time + Self::EARLIER_KEPT_FOR) {
+            push_recent(&mut earlier, drop, Self::MOST_EARLIER);
+        }
+        Self { account: account.to_owned(), at, earlier }
+    }
+
+    /// Whether an order of some other account was dropped lately.
+    pub fn concerns_other_than(&self, account: &str, now: Time) -> bool {
+        !Self::after(Some(self), account, now).earlier.is_empty()
+    }
+
+    /// Whether an order of this account is among those that were dropped.
+    pub fn concerns(&self, account: &str, now: Time) -> bool {
+        self.account == account
+            || self.earlier.iter().any(|(other, time)| other == account && now < *time + Self::EARLIER_KEPT_FOR)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -78,7 +78,7 @@ impl NameLocks {
     /// Whether the challenges of the certificate's dropped order may still be answered.
     fn may_still_answer(&self, cache: &Cache, key: &CertificateKey, account: &str, now: Time) -> bool {
         let Some(record) = cache.record(key) else { return false };
-        let Some(dropped) = record.dropped.as_ref().filter(|dropped| dropped.account == account) else {
+        let Some(dropped) = record.dropped.as_ref().filter(|dropped| dropped.concerns(account, now)) else {
             return false;
         };
         let mut exposers = record.pins.iter().flat_map(|pin| cache.exposers_named(&record.namespace, &pin.exposer));

@@ -36,6 +36,13 @@ impl TargetSecrets {
         self.overwritten.insert(write.key.clone(), (fingerprint, write.version));
     }
 
+    /// A certificate that we put back ourselves does not show that a tool has undone our write.
+    pub fn note_own_write(&mut self, secret: &ObjectKey, fingerprint: &str) {
+        if self.overwritten.get(secret).is_some_and(|(overwritten, _)| overwritten == fingerprint) {
+            self.overwritten.remove(secret);
+        }
+    }
+
     /// For writing a certificate with these names to the Secret.
     pub fn surroundings(
         &self,

@@ -132,7 +132,7 @@ struct CoveredDomains<'a>(BTreeSet<(String, &'a str)>);
 impl<'a> CoveredDomains<'a> {
     fn new(cache: &'a Cache) -> Self {
         let covered = cache.managed_targets().filter(|target| target.status.reason == Some(Reason::CoveredByDefault));
-        Self(covered.flat_map(|target| Self::of(target)).collect())
+        Self(covered.flat_map(Self::of).collect())
     }
 
     fn of(target: &'a Target) -> impl Iterator<Item = (String, &'a str)> {

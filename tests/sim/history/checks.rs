@@ -43,7 +43,8 @@ pub fn convergence(world: &mut World) {
         .keys(|key, body| *key.namespace == *ATTACKER && matches!(body, Body::Target(_)))
         .iter()
         .for_each(|key| world.delete(key));
-    let end = world.now + hours(26);
+    // After five certificates in a week, the next one waits 34 hours.
+    let end = world.now + hours(35);
     while let (Some(key), None) = (without_certificate(world).pop(), &world.violation) {
         if world.now > end {
             return world.violate(format!("{key} never got its certificate"));

@@ -4,7 +4,7 @@ use lab::promises::Actor;
 use route_acme::model::*;
 
 use super::{HOST, add_shop, is_revocation, issued, orders, stalled_route, world_with_route};
-use crate::model::{Body, INSTALL, LIVE, TargetObject, TargetTls, World, simulate};
+use crate::model::{Body, INSTALL, LIVE, NewIssuer, TargetObject, TargetTls, World, simulate};
 
 /// Against a CA that hands out the same order and the same authorization whenever it can.
 fn with_reuse(scenario: impl FnOnce(&mut World)) {
@@ -87,6 +87,25 @@ fn pasting_a_certificate_gives_no_right_to_revoke_it() {
         world.wait_replaced(&owner, &served);
         assert_eq!(world.cas[LIVE].times_of(is_revocation).len(), 1, "the same annotation works for the owner");
     });
+}
+
+#[test]
+fn a_dropped_order_stays_locked_when_one_at_another_ca_is_dropped_after_it() {
+    let (mut world, route) = world_with_route();
+    world.apply_issuer(&NewIssuer::named("own").namespace("shop").ca("own").priority(-1));
+    (world.cluster.router.reload, world.cas[LIVE].behaviour.reuses_orders) = (seconds(5), true);
+    world.edit(&route, |route| route.settings.issuer = Some(LIVE.into()));
+    world.run_for(seconds(4));
+    world.edit(&route, |route| route.settings.issuer = Some("own".into()));
+    world.run_for(millis(500));
+    assert_eq!((orders(&world), world.cas["own"].orders.len()), (1, 1));
+    world.delete(&route);
+    world.run_for(millis(500));
+
+    let other = world.add_route("other", "shop", "www.shop.test");
+
+    assert!(!world.run_until(minutes(5), |world| world.has_good_certificate(&other)));
+    assert_eq!(world.violation, None);
 }
 
 #[test]

@@ -35,7 +35,9 @@ pub fn end_order(snapshot: &mut Snapshot<'_>, phase: &Phase, now: Time) {
         match &challenge.method {
             Method::Dns01(txt) => record.leftovers.push(Leftover { txt: (**txt).clone(), since: now }),
             Method::Http01(_) if valid || invalid => {}
-            Method::Http01(_) => record.dropped = Some(Box::new(Dropped { account: order.account.clone(), at: now })),
+            Method::Http01(_) => {
+                record.dropped = Some(Box::new(Dropped::after(record.dropped.as_deref(), &order.account, now)))
+            }
         }
     }
 }
@@ -160,6 +162,8 @@ pub fn store_certificate(
     });
     let record = &mut snapshot.record;
     push_recent(&mut record.issued, now, CERTIFICATES_A_WEEK);
-    (record.next_key, record.backoff, record.dropped) = (None, None, None);
+    (record.next_key, record.backoff) = (None, None);
+    // A certificate from one CA does not end the name lock at another.
+    record.dropped.take_if(|dropped| !dropped.concerns_other_than(&order.account, ctx.now));
     snapshot.write_record(ctx, KeyChange::Promote(chain.pem))
 }

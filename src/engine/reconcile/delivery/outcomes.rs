@@ -68,6 +68,9 @@ fn note_overwrite(
     effect: &ClusterEffect,
     outcome: &Outcome,
 ) {
+    if let ClusterEffect::WriteSecret { key, from, .. } = effect {
+        ctx.shared.secrets.note_own_write(key, &from.fingerprint);
+    }
     let overwrites = matches!(
         effect,
         ClusterEffect::WriteSecret { .. }
