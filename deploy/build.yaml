@@ -21,5 +21,5 @@ spec:
   # Without these, the project's default limits apply. docs/performance.md has the measurements.
   # Cargo runs as many jobs as the CPU limit allows, so that limit also bounds the memory.
   resources:
-    requests: {cpu: "1", memory: 2Gi}
+    requests: {cpu: "1", memory: 2560Mi}
     limits: {cpu: "2", memory: 3Gi}
