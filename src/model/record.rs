@@ -151,23 +151,26 @@ impl Dropped {
     const MOST_EARLIER: usize = 8;
 
     pub fn after(before: Option<&Self>, account: &str, at: Time) -> Self {
-        let all = before.into_iter().flat_map(|it| it.earlier.iter().cloned().chain([(it.account.clone(), it.at)]));
+        let others = before.into_iter().flat_map(|it| it.recent(at)).filter(|(other, _)| *other != account);
         let mut earlier = Vec::new();
-        for drop in all.filter(|(other, time)| other != account && at < *time + Self::EARLIER_KEPT_FOR) {
-            push_recent(&mut earlier, drop, Self::MOST_EARLIER);
-        }
+        others.for_each(|(other, time)| push_recent(&mut earlier, (other.to_owned(), time), Self::MOST_EARLIER));
         Self { account: account.to_owned(), at, earlier }
     }
 
     /// Whether an order of some other account was dropped lately.
     pub fn concerns_other_than(&self, account: &str, now: Time) -> bool {
-        !Self::after(Some(self), account, now).earlier.is_empty()
+        self.recent(now).any(|(other, _)| other != account)
     }
 
-    /// Whether an order of this account is among those that were dropped.
+    /// Whether the last order, or one that was dropped lately, is this account's.
     pub fn concerns(&self, account: &str, now: Time) -> bool {
-        self.account == account
-            || self.earlier.iter().any(|(other, time)| other == account && now < *time + Self::EARLIER_KEPT_FOR)
+        self.account == account || self.recent(now).any(|(other, _)| other == account)
+    }
+
+    /// The account and the time of each recent drop, the oldest first.
+    fn recent(&self, now: Time) -> impl Iterator<Item = (&str, Time)> {
+        let all = self.earlier.iter().map(|(account, at)| (&**account, *at)).chain([(&*self.account, self.at)]);
+        all.filter(move |(_, at)| now < *at + Self::EARLIER_KEPT_FOR)
     }
 }
 
@@ -237,6 +240,9 @@ pub struct Current {
     /// None if we ordered it, or an earlier release adopted it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provenance: Option<Arc<Provenance>>,
+    /// Whether a staging issuer made it. The record's choice cannot tell once an order has gone to another CA.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub staging: bool,
     /// Set if a fallback issuer made it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fallback: Option<Box<Fallback>>,
@@ -407,5 +413,24 @@ pub enum Scope {
 impl Scope {
     pub fn is_whole_account(&self) -> bool {
         matches!(self, Self::Requests | Self::Account)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_drop_is_remembered_for_a_while_after_one_of_another_account() {
+        let at = |minute: u64| Time::default() + minutes(minute);
+        let first = Dropped::after(None, "live", at(0));
+        let second = Dropped::after(Some(&first), "own", at(5));
+        let again = Dropped::after(Some(&second), "own", at(6));
+
+        assert_eq!(again.earlier, [("live".to_owned(), at(0))]);
+        assert_eq!([9, 10].map(|minute| again.concerns("live", at(minute))), [true, false]);
+        assert!(again.concerns("own", at(60)) && !again.concerns("third", at(6)));
+        assert_eq!(["live", "own"].map(|account| first.concerns_other_than(account, at(1))), [false, true]);
+        assert!(!first.concerns_other_than("own", at(10)));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::{Certificate, Current, Names, ObjectKey, Provenance, Record, Time, Trust};
+use crate::model::{Certificate, Names, ObjectKey, Provenance, Record, Time, Trust};
 
 /// A certificate that a target holds.
 #[derive(Clone)]
@@ -24,12 +24,14 @@ pub fn is_adoptable(record: &Record, found: &Certificate, now: Time) -> bool {
         && !record.replaced.contains(&found.serial)
 }
 
-/// A staging certificate that nobody asked for by name gives way to any other CA's, however old.
+/// A staging certificate that nobody asks for by name gives way to any other CA's, however old.
 fn outranks_staging(record: &Record, found: &Certificate) -> bool {
-    let on_staging = record.choice.as_ref().is_some_and(|choice| choice.is_staging() && !choice.named);
-    let is_from_other_ca =
-        |current: &Current| current.is_ours() && current.certificate.authority_key() != found.authority_key();
-    on_staging && record.current.as_ref().is_some_and(is_from_other_ca)
+    let staging_choice = record.choice.as_ref().filter(|choice| choice.is_staging());
+    record.current.as_ref().is_some_and(|current| {
+        staging_choice.map_or(current.staging, |choice| !choice.named)
+            && current.is_ours()
+            && current.certificate.authority_key() != found.authority_key()
+    })
 }
 
 /// The newest of the adoptable certificates.

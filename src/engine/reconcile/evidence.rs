@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use crate::engine::cache::Cache;
 use crate::engine::shared::Shared;
-use crate::model::{Certificate, Choice, Current, Issuer, Record, Target, Trust, is_staging_url, origin};
+use crate::model::{
+    Certificate, ChainVerification, Choice, Current, Issuer, Record, Target, Trust, is_staging_url, origin,
+};
 
 /// The evidence in one namespace.
 #[derive(Clone, Copy)]
@@ -73,7 +75,7 @@ impl<'a> Evidence<'a> {
     pub fn is_production(self, current: &Current, choice: Option<&Choice>) -> bool {
         match ca_of(current) {
             Some(ca) => self.is_production_ca(ca, choice),
-            None => current.provenance.as_ref().is_none_or(|provenance| provenance.trust() == Some(Trust::OurRoots)),
+            None => current.provenance.iter().flat_map(|provenance| &provenance.chain).all(may_be_production),
         }
     }
 
@@ -85,6 +87,16 @@ impl<'a> Evidence<'a> {
         });
         let by_chain = || Some(current.provenance.as_ref()?.chain.as_ref()?.issued_by.clone());
         credited.map(|issuer| issuer.name.to_string()).or_else(by_chain).or_else(|| ca_of(current).map(str::to_owned))
+    }
+}
+
+/// A chain that we do not trust may be a company's own, which its clients do trust. Let's Encrypt marks its test CAs.
+fn may_be_production(chain: &ChainVerification) -> bool {
+    match chain.trust {
+        Trust::OurRoots => true,
+        // It belongs to the issuer that was chosen for it, and that choice is remembered.
+        Trust::IssuerBundle => false,
+        Trust::Untrusted => !chain.issued_by.contains("(STAGING)"),
     }
 }
 

@@ -134,7 +134,7 @@ impl World {
             && !self.cluster.router.admission(Some(old)).refused_for_tls();
         if serves_a_name
             && issuer_of(new) == STAGING
-            && issuer_of(old) != STAGING
+            && !issuer_of(old).to_lowercase().contains(STAGING)
             && !self.trust.was_staging_asked_for(&place.namespace)
         {
             self.violate(format!("a staging certificate replaced {} in {place} unasked", old.serial));

@@ -94,20 +94,39 @@ fn the_adopted_event_says_who_issued_it_and_which_names_its_renewal_drops() {
     });
 }
 
+/// A certificate that is due and has no evidence of its CA, in a cluster whose only issuer is a staging one.
+fn add_due_beside_staging(world: &mut World, signed_by: Option<&str>) -> (ObjectKey, Certificate) {
+    world.delete(&NewIssuer::named(LIVE).key);
+    world.apply_issuer(&NewIssuer::named(STAGING).ca(STAGING));
+    let due =
+        Certificate { ari_id: signed_by.map(|ca| format!("{ca}.1")), ..world.foreign_certificate(HOST, days(80)) };
+    (add_holding(world, &due, None, None), due)
+}
+
 #[test]
-fn a_bought_certificate_waits_for_a_production_issuer() {
+fn a_bought_certificate_or_a_private_cas_waits_for_a_production_issuer() {
+    for signed_by in [None, Some("company")] {
+        simulate(|world| {
+            let (route, due) = add_due_beside_staging(world, signed_by);
+
+            world.wait_event(&route, Reason::NoIssuer, &["Only staging issuers", "cert-issuer-name"]);
+
+            world.apply_issuer(&NewIssuer::named(LIVE));
+
+            let new = world.wait_replaced(&route, &due);
+            assert_eq!(world.cas.that_issued(&new), Some(LIVE));
+        });
+    }
+}
+
+#[test]
+fn one_that_lets_encrypt_marks_as_staging_is_renewed_by_a_staging_issuer() {
     simulate(|world| {
-        world.delete(&NewIssuer::named(LIVE).key);
-        world.apply_issuer(&NewIssuer::named(STAGING).ca(STAGING));
-        let due = world.foreign_certificate(HOST, days(80));
-        let route = add_holding(world, &due, None, None);
-
-        world.wait_event(&route, Reason::NoIssuer, &["Only staging issuers", "cert-issuer-name"]);
-
-        world.apply_issuer(&NewIssuer::named(LIVE));
+        let (route, due) = add_due_beside_staging(world, Some("(STAGING) Pretend Pear"));
 
         let new = world.wait_replaced(&route, &due);
-        assert_eq!(world.cas.that_issued(&new), Some(LIVE));
+
+        assert_eq!(world.cas.that_issued(&new), Some(STAGING));
     });
 }
 

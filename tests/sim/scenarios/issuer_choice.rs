@@ -196,6 +196,25 @@ fn a_staging_order_is_dropped_when_a_production_certificate_arrives_meanwhile() 
 }
 
 #[test]
+fn a_staging_certificate_gives_way_to_a_pasted_one_while_a_production_order_is_under_way() {
+    simulate(|world| {
+        world.delete(&live().key);
+        world.apply_issuer(&NewIssuer::named("only").ca(STAGING));
+        let route = add_shop(world);
+        world.wait_served(&route);
+        world.cluster.router.backends_blocked = true;
+        world.apply_issuer(&NewIssuer::named("only").ca(LIVE));
+        world.wait_until("the order", |world| world.cas[LIVE].orders.len() == 1);
+        world.run_for(seconds(5));
+
+        let bought = world.foreign_certificate(HOST, days(1));
+        world.edit(&route, |route| route.tls = TargetTls::Inline(bought.clone()));
+
+        world.throughout(minutes(1), "it is kept", |world| world.cluster.served(&route) == Some(&bought));
+    });
+}
+
+#[test]
 fn staging_certificates_move_to_a_production_issuer_that_appears_and_say_why() {
     simulate(|world| {
         world.delete(&live().key);

@@ -48,6 +48,7 @@ impl Snapshot<'_> {
                 profile: theirs.profile,
                 order_url: theirs.order_url,
                 provenance: theirs.provenance,
+                staging: theirs.staging,
                 fallback: theirs.fallback,
                 ..current
             };

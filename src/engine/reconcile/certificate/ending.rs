@@ -158,6 +158,7 @@ pub fn store_certificate(
         window_is_urgent: false,
         revoked: false,
         provenance: None,
+        staging: issuer.staging,
         fallback,
     });
     let record = &mut snapshot.record;

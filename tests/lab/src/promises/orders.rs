@@ -72,12 +72,12 @@ impl Orders {
                     self.note_delivery(&id.namespace, &key_pair);
                 }
             }
-            Fact::TargetWritten { id, target, .. } => self.note_wish(id, targets.get(id), Some(target)),
+            Fact::TargetWritten { id, target, .. } => self.note_wish(id, Some(target), targets),
             Fact::SecretWritten { by, id, key_pair } if by.is_controller() => {
                 self.note_delivery(&id.namespace, key_pair)
             }
             Fact::Deleted { by, id } => {
-                self.note_wish(id, targets.get(id), None);
+                self.note_wish(id, None, targets);
                 if let Some(record) = self.records.remove(id) {
                     let is_wanted = targets_of(targets, &record).next().is_some();
                     if !by.is_controller() || !is_wanted {
@@ -117,8 +117,8 @@ impl Orders {
     }
 
     /// A user may ask for a different certificate, or walk away from one that is on its way.
-    fn note_wish(&mut self, id: &ObjectId, before: Option<&Target>, after: Option<&Target>) {
-        let (before, after) = (before.filter(|target| target.managed), after.filter(|target| target.managed));
+    fn note_wish(&mut self, id: &ObjectId, after: Option<&Target>, targets: &Targets) {
+        let (before, after) = (targets.get(id).filter(|target| target.managed), after.filter(|target| target.managed));
         if before.map(|target| (&target.hosts, &target.settings))
             == after.map(|target| (&target.hosts, &target.settings))
         {
@@ -135,8 +135,12 @@ impl Orders {
             if let Some(after) = after.filter(wants) {
                 let earlier = certificate.settings.replace(after.settings.clone());
                 certificate.excuses += u32::from(earlier.is_some_and(|earlier| earlier != after.settings));
-            } else if before.filter(wants).is_some() && certificate.last_order.is_some() && !certificate.delivered {
-                certificate.excuses += 1;
+            } else if let Some(before) = before.filter(wants).filter(|_| certificate.last_order.is_some()) {
+                // The settings of a target that stays may now apply to the certificate that both shared.
+                let mut staying =
+                    targets.managed().filter(|(other, _)| *other != id && other.namespace == id.namespace);
+                let hands_over = staying.any(|(_, other)| wants(&other) && other.settings != before.settings);
+                certificate.excuses += u32::from(!certificate.delivered || hands_over);
             }
         }
     }
