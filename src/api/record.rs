@@ -70,7 +70,7 @@ pub struct Keys {
     pub revoking: Option<(String, Option<KeyPairPem>)>,
 }
 
-/// The whole Secret if there is no preconditions; otherwise a merge patch.
+/// The whole Secret if there are no preconditions; otherwise a merge patch.
 pub fn write(key: &ObjectKey, preconditions: Option<&Preconditions>, record: &Record, keys: Keys) -> Value {
     let mut data = keys.current.map_or_else(|| json!({}), |pair| secret::data(pair.as_ref()));
     if let Some(next) = keys.next {

@@ -80,11 +80,13 @@ pub struct Selection {
     /// Count only these routers' admission and hosts
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = word)]
     router_name: Vec<String>,
-    /// The annotation that asks for a certificate [default: kubernetes.io/tls-acme]
     #[arg(long, value_name = "KEY")]
+    #[arg(help = format!("The annotation that asks for a certificate [default: {}]", annotations::TLS_ACME))]
     annotation: Option<String>,
-    /// Past this many names, a namespace gets no new certificate; those that it has still renew [default: 15000]
-    #[arg(long, value_name = "COUNT", value_parser = count)]
+    #[arg(long, value_name = "COUNT", value_parser = count, help = format!(
+        "Past this many names, a namespace gets no new certificate; those that it has still renew [default: {}]",
+        Config::MAX_NAMES
+    ))]
     max_names_per_namespace: Option<usize>,
     /// Order nothing for a Route that its routers' trusted default certificate covers
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]

@@ -38,8 +38,12 @@ impl Names {
     pub fn cover_name(&self, name: &str) -> bool {
         let wildcards = &self[self.partition_point(|own| own.as_str() < "*.")..];
         let mut zones = wildcards.iter().map_while(|own| own.strip_prefix("*."));
+        self.has(name) || zones.any(|zone| name.split_once('.').is_some_and(|(_, parent)| parent == zone))
+    }
+
+    /// Whether it has this very name. A wildcard over it does not count.
+    pub fn has(&self, name: &str) -> bool {
         self.binary_search_by(|own| own.as_str().cmp(name)).is_ok()
-            || zones.any(|zone| name.split_once('.').is_some_and(|(_, parent)| parent == zone))
     }
 }
 

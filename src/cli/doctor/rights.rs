@@ -8,51 +8,49 @@ use crate::cli::deployment::Deployment;
 use crate::cli::flags;
 use crate::io::cluster::{ApiResult, Cluster};
 
-/// The API group, the resource and its verbs.
-type Rule = (&'static str, &'static str, &'static [&'static str]);
+/// A resource and its verbs.
+type Rule = (Resource, &'static [&'static str]);
 
 const READ_AND_PATCH: &[&str] = &["get", "list", "watch", "patch"];
-const GATEWAY_API: &str = "gateway.networking.k8s.io";
 
 const IN_OWN_NAMESPACE: &[Rule] = &[
-    ("", "secrets", &["get", "list", "watch", "create", "patch", "delete"]),
-    ("coordination.k8s.io", "leases", &["get", "create", "update"]),
-    ("discovery.k8s.io", "endpointslices", &["list", "watch"]),
+    (Resource::SECRET, &["get", "list", "watch", "create", "patch", "delete"]),
+    (Resource::LEASE, &["get", "create", "update"]),
+    (Resource::ENDPOINT_SLICE, &["list", "watch"]),
 ];
 const IN_SERVED_NAMESPACE: &[Rule] = &[
-    ("", "secrets", &["get", "list", "watch", "create", "patch"]),
-    ("", "configmaps", &["list", "watch"]),
-    ("", "services", &["get", "list", "watch", "create", "update", "delete"]),
-    ("", "events", &["create", "patch"]),
+    (Resource::SECRET, &["get", "list", "watch", "create", "patch"]),
+    (Resource::CONFIG_MAP, &["list", "watch"]),
+    (Resource::SERVICE, &["get", "list", "watch", "create", "update", "delete"]),
+    (Resource::EVENT, &["create", "patch"]),
 ];
 const FOR_ROUTES: &[Rule] = &[
-    ("route.openshift.io", "routes", &["get", "list", "watch", "patch", "create", "delete"]),
-    ("route.openshift.io", "routes/custom-host", &["create"]),
+    (Resource::ROUTE, &["get", "list", "watch", "patch", "create", "delete"]),
+    (Resource { plural: "routes/custom-host", ..Resource::ROUTE }, &["create"]),
 ];
 /// By the flag that calls for them. The kustomize component of the same name grants them.
 const FOR_FLAGS: [(&str, &[Rule]); 3] = [
-    ("ingress", &[("networking.k8s.io", "ingresses", &["get", "list", "watch", "create", "patch", "delete"])]),
+    ("ingress", &[(Resource::INGRESS, &["get", "list", "watch", "create", "patch", "delete"])]),
     (
         "gateway",
         &[
-            (GATEWAY_API, "gateways", READ_AND_PATCH),
-            (GATEWAY_API, "httproutes", &["get", "list", "watch", "create", "delete"]),
-            (GATEWAY_API, "referencegrants", &["list", "watch"]),
+            (Resource::GATEWAY, READ_AND_PATCH),
+            (Resource::HTTP_ROUTE, &["get", "list", "watch", "create", "delete"]),
+            (Resource::REFERENCE_GRANT, &["list", "watch"]),
         ],
     ),
     (
         "cluster-certificates",
         &[
-            ("operator.openshift.io", "ingresscontrollers", READ_AND_PATCH),
-            ("config.openshift.io", "apiservers", READ_AND_PATCH),
-            ("config.openshift.io", "ingresses", READ_AND_PATCH),
-            ("config.openshift.io", "infrastructures", &["list", "watch"]),
+            (Resource::INGRESS_CONTROLLER, READ_AND_PATCH),
+            (Resource::API_SERVER, READ_AND_PATCH),
+            (Resource::INGRESS_CONFIG, READ_AND_PATCH),
+            (Resource::INFRASTRUCTURE, &["list", "watch"]),
         ],
     ),
 ];
 /// A backend needs only one of these: it lists the controller's pods, or else starts a responder pod.
-const FOR_BACKENDS: &[Rule] =
-    &[("discovery.k8s.io", "endpointslices", &["create"]), ("apps", "replicasets", &["create"])];
+const FOR_BACKENDS: &[Rule] = &[(Resource::ENDPOINT_SLICE, &["create"]), (Resource::REPLICA_SET, &["create"])];
 
 const APPLY_AGAIN: &str = "Apply the manifests of its layout again; docs/security.md lists each right";
 
@@ -116,19 +114,19 @@ impl<'a> Rights<'a> {
 
     /// Each as `VERB RESOURCE`.
     async fn missing(&self, namespace: &str, rules: &[Rule]) -> ApiResult<Vec<String>> {
-        let wanted = rules.iter().flat_map(|(group, path, verbs)| verbs.iter().map(move |verb| (group, path, verb)));
-        let reviews = wanted.map(|(group, path, verb)| async move {
-            let is_allowed = self.is_allowed(namespace, group, path, verb).await?;
-            ApiResult::Ok((!is_allowed).then(|| format!("{verb} {path}")))
+        let wanted = rules.iter().flat_map(|(resource, verbs)| verbs.iter().map(move |verb| (*resource, verb)));
+        let reviews = wanted.map(|(resource, verb)| async move {
+            let is_allowed = self.is_allowed(namespace, resource, verb).await?;
+            ApiResult::Ok((!is_allowed).then(|| format!("{verb} {}", resource.plural)))
         });
         Ok(futures::future::try_join_all(reviews).await?.into_iter().flatten().collect())
     }
 
-    async fn is_allowed(&self, namespace: &str, group: &str, path: &str, verb: &str) -> ApiResult<bool> {
-        let (plural, subresource) = path.split_once('/').unwrap_or((path, ""));
+    async fn is_allowed(&self, namespace: &str, wanted: Resource, verb: &str) -> ApiResult<bool> {
+        let (plural, subresource) = wanted.plural.split_once('/').unwrap_or((wanted.plural, ""));
         // The manifests grant the Lease by its name.
-        let name = if path == "leases" && verb != "create" { LEASE_NAME } else { "" };
-        let mut spec = json!({"resourceAttributes": {"namespace": namespace, "verb": verb, "group": group, "resource": plural, "subresource": subresource, "name": name}});
+        let name = if wanted == Resource::LEASE && verb != "create" { LEASE_NAME } else { "" };
+        let mut spec = json!({"resourceAttributes": {"namespace": namespace, "verb": verb, "group": wanted.group(), "resource": plural, "subresource": subresource, "name": name}});
         let (resource, place) = match &self.user {
             Some(user) => {
                 spec["user"] = user.as_str().into();

@@ -98,7 +98,7 @@ impl Index {
     /// The certificates, of any namespace, that hold this name.
     pub fn with_name<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a CertificateKey> {
         let candidates = self.by_name.get(&name_hash(name)).into_iter().flatten();
-        candidates.filter(move |key| key.names.binary_search_by(|own| own.as_str().cmp(name)).is_ok())
+        candidates.filter(move |key| key.names.has(name))
     }
 
     /// The namespace's other certificates that share a name with this one, as it does with its earlier and later forms.

@@ -1,6 +1,6 @@
 //! The cached objects, by what they are.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use strum::VariantArray;
@@ -23,10 +23,8 @@ pub struct Cache {
     pub index: Index,
     pub freshness: WatchFreshness,
     records_readable: bool,
-    /// The kinds of exposer whose API the cluster lacks.
-    missing_apis: Vec<ExposerKind>,
-    /// The kinds of exposer whose API has answered since our start.
-    seen_apis: Vec<ExposerKind>,
+    /// For each role of an exposer that has been listed or found unavailable, whether its API has answered since our start.
+    api_exists: BTreeMap<Role, bool>,
     /// The watches of targets that cannot be read now.
     unreadable: BTreeSet<Source>,
     pub budgets: Budgets,
@@ -36,15 +34,14 @@ pub struct Cache {
 
 impl Cache {
     pub fn new(config: Config) -> Self {
-        let (store, index, freshness, missing_apis, seen_apis, unreadable, budgets) = Default::default();
+        let (store, index, freshness, api_exists, unreadable, budgets) = Default::default();
         Self {
             config,
             store,
             index,
             freshness,
             records_readable: true,
-            missing_apis,
-            seen_apis,
+            api_exists,
             unreadable,
             budgets,
             shared_issuer_edits: 0,
@@ -63,15 +60,14 @@ impl Cache {
             return std::mem::replace(&mut self.records_readable, readable) != readable;
         }
         let Some(kind) = role.exposer_kind() else { return false };
-        // Its 404 is an outage. Turning to another kind meanwhile would put two exposers on one path.
-        if self.seen_apis.contains(&kind) {
-            return false;
-        }
-        self.seen_apis.extend(api_exists.then_some(kind));
-        let existed = !self.missing_apis.contains(&kind);
-        self.missing_apis.retain(|missing| *missing != kind);
-        self.missing_apis.extend((!api_exists).then_some(kind));
-        existed != api_exists
+        let had_api = self.has_api(kind);
+        // A 404 from an API that has answered is an outage. Turning to another kind would put two exposers on one path.
+        *self.api_exists.entry(role).or_default() |= api_exists;
+        had_api != self.has_api(kind)
+    }
+
+    fn has_api(&self, kind: ExposerKind) -> bool {
+        self.api_exists.get(&kind.role()) != Some(&false)
     }
 
     pub fn shows_all_targets_in(&self, namespace: &Arc<str>) -> bool {
@@ -88,7 +84,7 @@ impl Cache {
             ExposerKind::Route => routing.class.as_ref().is_none_or(|class| self.class_makes_routes(class)),
             ExposerKind::Ingress | ExposerKind::HttpRoute => true,
         };
-        routing.exposer_kinds.iter().copied().filter(reaches).find(|kind| !self.missing_apis.contains(kind))
+        routing.exposer_kinds.iter().copied().filter(reaches).find(|kind| self.has_api(*kind))
     }
 
     /// A project admin's install may not read the classes. It goes by the names that OpenShift gives its own.

@@ -1,7 +1,7 @@
 //! A limit on the share of the engine's time that one namespace gets. All namespaces share one thread, and a
 //! reconcile takes longer the more names it has and the more objects share them, which is for the tenant to choose.
 //!
-//! The engine reads no clock, so each reconcile is charged an estimate. That is about three times what it takes.
+//! The engine reads no clock, so each reconcile is charged an estimate, which is meant to err on the high side.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -30,7 +30,6 @@ struct Write<'a> {
 
 struct Last {
     content: u64,
-
     /// The version that it made.
     version: u64,
     at: Time,

@@ -159,8 +159,6 @@ fn for_certificate<'a>(
         steps.push((Intent::Adopt, format!("its certificate is valid until {}", found.certificate.not_after)));
     }
     let request = snapshot.request();
-    let may_be_covered = snapshot.cache.config.use_default_certificate
-        && snapshot.targets.iter().all(|target| !routers_to_ask(target).is_empty());
     match (snapshot.need(request.as_ref().ok()), snapshot.check_usable().and(request.as_ref().map_err(Clone::clone))) {
         _ if matches!(adoption, Adoption::NeedsChain(_)) => {
             steps.push((
@@ -177,7 +175,7 @@ fn for_certificate<'a>(
             let moves = earlier.map(|choice| format!("; it leaves issuer {}", choice.issuer)).unwrap_or_default();
             steps.push((Intent::Keep, format!("nothing is due{moves}")));
         }
-        (Some(_), _) if may_be_covered && snapshot.targets.iter().all(|target| covered.covers(target)) => {
+        (Some(_), _) if snapshot.targets.iter().all(|target| covered.covers(target)) => {
             steps.push((Intent::Keep, "the routers' default certificate covers it".to_owned()));
         }
         (Some(_), _) if snapshot.orderable.is_empty() => {
@@ -186,6 +184,8 @@ fn for_certificate<'a>(
         (Some(_), Err(problem)) => steps.push((Intent::Wait, problem.to_string())),
         (Some(need), Ok(request)) => steps.push(order_or_wait(&snapshot, shared, lookups, need, request, now)),
     }
+    let may_be_covered = snapshot.cache.config.use_default_certificate
+        && snapshot.targets.iter().all(|target| !routers_to_ask(target).is_empty());
     if let Some((Intent::Order, why)) = steps.last_mut().filter(|_| may_be_covered) {
         why.push_str("; nothing is ordered if the routers' default certificate covers it");
     }

@@ -11,9 +11,9 @@ pub struct Router {
     pub reload: Duration,
     /// It refuses a Route whose certificate has any other kind of key.
     pub rsa_only: bool,
-    /// How long after it has begun to serve an exposer it writes that it has admitted it.
     /// None for the one that OpenShift makes, which nobody trusts.
     pub default_certificate: Option<DefaultCertificate>,
+    /// How long after it has begun to serve an exposer it writes that it has admitted it.
     pub admission_lag: Duration,
     /// The UIDs of the exposers for which it has yet to.
     pub unadmitted: BTreeSet<Arc<str>>,

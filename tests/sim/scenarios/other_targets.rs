@@ -1,5 +1,6 @@
 //! Gateways, AcmeCertificates, the cluster's own objects, and Routes that need no certificate.
 
+use route_acme::engine::{Intent, Lookups};
 use route_acme::model::*;
 
 use super::{add_shop, issued};
@@ -61,5 +62,23 @@ fn a_route_gets_its_own_certificate_before_a_default_one_that_nobody_renews_expi
         world.restart(0);
         world.throughout(hours(4), "nothing is ordered", |world| world.cas[LIVE].orders.is_empty());
         world.wait_within(minutes(70), "its own certificate", |world| world.has_good_certificate(&route));
+    });
+}
+
+#[test]
+fn a_plan_that_does_not_know_the_flag_goes_by_the_status_of_a_covered_route() {
+    simulate(|world| {
+        world.configure(|config| config.use_default_certificate = true);
+        world.checker = None;
+        let wildcard = world.foreign_certificate("*.shop.test", Duration::ZERO);
+        world.cluster.router.default_certificate = Some(DefaultCertificate::Trusted(wildcard.into()));
+        let route = add_shop(world);
+        world.wait_status(&route, |status| status.reason == Some(Reason::CoveredByDefault));
+
+        world.set_leading(0, false);
+        world.configure(|config| config.use_default_certificate = false);
+
+        let plan = world.replicas[0].engine.dry_run(&Lookups::default(), world.now);
+        assert_eq!(plan.iter().map(|action| action.intent).collect::<Vec<_>>(), [Intent::Keep]);
     });
 }

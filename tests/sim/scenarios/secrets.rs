@@ -76,3 +76,22 @@ fn once_a_tool_has_undone_our_write_the_secret_is_left_to_it() {
         world.wait_until("our certificate", |world| world.cluster.held_by(&secret) == Some(&ours));
     });
 }
+
+#[test]
+fn a_bought_pair_that_we_put_back_ourselves_is_still_renewed() {
+    simulate(|world| {
+        let (secret, bought) =
+            (ObjectKey::new(Role::TlsSecret, "shop", "site"), world.foreign_certificate(HOST, days(1)));
+        world.put_secret(&secret, SecretManager::Nobody, &bought);
+        let ingress = world.add_ingress("shop", "site", &[HOST]);
+        world.wait_event(&ingress, Reason::Adopted, &[]);
+        world.edit(&ingress, |ingress| ingress.hosts = vec!["other.shop.test".into()]);
+        world.wait_replaced(&ingress, &bought);
+        world.edit(&ingress, |ingress| ingress.hosts = vec![HOST.into()]);
+        world.wait_until("the bought pair", |world| world.cluster.held_by(&secret) == Some(&bought));
+
+        world.ask_for_renewal(&ingress);
+
+        world.wait_replaced(&ingress, &bought);
+    });
+}

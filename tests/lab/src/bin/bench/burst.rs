@@ -32,6 +32,10 @@ pub fn run(lab: &Lab) {
     });
     let (writes, exchanges) = (lab.api.writes(), lab.ca.log());
     let reads = lab.api.requests().iter().filter(|request| matches!(request.verb, "get" | "list")).count();
+    let mut by_kind = BTreeMap::<String, usize>::new();
+    for request in lab.api.requests().iter().filter(|request| request.verb != "watch") {
+        *by_kind.entry(format!("{} {}", request.verb, request.resource)).or_default() += 1;
+    }
     let (orders, failed, pods) =
         (lab.ca.orders(), lab.ca.failed_validations(), lab.kubelet.pods().len() - controller.pods().len());
     let peak = memory(controller.leader().process_id().expect("a process"), "VmHWM");
@@ -55,6 +59,8 @@ pub fn run(lab: &Lab) {
         "at most 8, and no pod",
     );
     row("API reads for one certificate", format!("{:.2}", each(reads)), "");
+    let kinds: Vec<_> = by_kind.iter().map(|(kind, count)| format!("{kind} {count}")).collect();
+    row("API requests in that burst", kinds.join(", "), "");
     let counted = exchanges.iter().filter(|exchange| {
         exchange.request.step != Step::RenewalInfo && !exchange.json["type"].text().ends_with("badNonce")
     });
