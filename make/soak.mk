@@ -2,7 +2,8 @@
 
 # Only our own two crates are optimised fully, so that no dependency is built again.
 SIM = cargo test --locked --workspace --test sim \
-	$(foreach crate,route-acme lab,--config 'profile.test.package.$(crate).opt-level=3')
+	$(foreach crate,route-acme lab,$(foreach setting,opt-level=3 debug-assertions=false incremental=false, \
+		--config 'profile.test.package.$(crate).$(setting)'))
 SEEDS ?= 100000
 
 soak: soak-sim soak-kills ## Run the long simulations and every kill point

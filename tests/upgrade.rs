@@ -40,7 +40,7 @@ fn an_order_in_flight_is_finished_and_none_is_placed() {
     assert_eq!(cluster.finalized, [order.url.as_str()]);
     assert_eq!(cluster.exposers_made, 0, "the release's exposer serves");
     let current = cluster.record(IN_FLIGHT).current.unwrap();
-    assert_eq!(current.order_url, Some(order.url));
+    assert_eq!(current.order_url.as_deref(), Some(&*order.url));
     assert_eq!(cluster.delivered, [("in-flight".to_owned(), current.certificate.fingerprint.clone())]);
     assert_eq!(cluster.temporary_objects(), 0);
 }

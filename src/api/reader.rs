@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use super::annotations::TLS_ACME;
 use super::pem::KeyCheck;
 use super::related::Related;
@@ -9,7 +11,7 @@ use crate::model::{Labels, TargetKind};
 
 #[derive(Clone, Debug)]
 pub struct Reader {
-    pub install: Arc<str>,
+    pub install: ArcStr,
     /// The annotation that asks for a certificate.
     pub annotation: String,
     /// The routers that count; all if empty.

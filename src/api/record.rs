@@ -30,8 +30,9 @@ pub fn read(manifest: &Manifest) -> StoredRecord {
 
 /// Thousands of these are held at once.
 fn compact(mut record: Record) -> Record {
-    let origin = record.current.iter_mut().flat_map(|current| [&mut current.account, &mut current.directory]).flatten();
-    for text in origin.chain(&mut record.namespace_uid).chain([&mut record.namespace]) {
+    let origin = record.current.iter_mut().flat_map(|it| [&mut it.account, &mut it.directory, &mut it.order_url]);
+    let members = record.targets.iter_mut().map(|member| &mut member.uid);
+    for text in origin.flatten().chain(members).chain(&mut record.namespace_uid).chain([&mut record.namespace]) {
         *text = shared(text);
     }
     record.choice = record.choice.map(|choice| CHOICES.share(choice));

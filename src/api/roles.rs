@@ -1,7 +1,6 @@
 //! The API resource behind each role.
 
-use std::sync::Arc;
-
+use arcstr::ArcStr;
 use serde_json::{Value, json};
 
 use super::manifest::text;
@@ -26,7 +25,7 @@ pub fn resource_of(role: Role) -> Resource {
 }
 
 /// With no `blockOwnerDeletion`, which would need a right that project admins lack.
-pub fn owned_by(owner: &ObjectKey, uid: &Arc<str>) -> Value {
+pub fn owned_by(owner: &ObjectKey, uid: &ArcStr) -> Value {
     let resource = resource_of(owner.role);
     json!([{"apiVersion": resource.api_version, "kind": resource.kind, "name": owner.name, "uid": uid}])
 }

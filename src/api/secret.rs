@@ -1,11 +1,10 @@
 //! The TLS Secrets that we keep for targets, and the routers' right to read one.
 
-use std::sync::Arc;
-
+use arcstr::ArcStr;
 use serde_json::{Value, json};
 
 use super::pem::{self, KeyCheck, KeyPairPem};
-use super::pool::CERTIFICATES;
+use super::pool::{CERTIFICATES, shared};
 use super::{
     BACKUP_LABEL, Manifest, Resource, TLS_LABEL, owned_by, precondition_fields, secret_marks, secret_options,
     secret_value,
@@ -37,7 +36,7 @@ pub fn read(manifest: &Manifest, key_check: KeyCheck) -> TlsSecret {
         has_key,
         taken: written.is_some(),
         holds_foreign_pair: has_key && written.is_some() && written != fingerprint,
-        owner: manifest.owner("Route").map(|owner| bounded(&owner.uid).into()),
+        owner: manifest.owner("Route").map(|owner| shared(&bounded(&owner.uid))),
         added: added.map(Box::new),
         certificate: certificate.map(|found| CERTIFICATES.share(found)),
     }
@@ -81,7 +80,7 @@ pub fn write(
     key: &ObjectKey,
     preconditions: Option<&Preconditions>,
     pair: &KeyPairPem,
-    owner: Option<&(ObjectKey, Arc<str>)>,
+    owner: Option<&(ObjectKey, ArcStr)>,
     taken: Option<&str>,
 ) -> Value {
     let mut metadata = preconditions.map_or_else(|| json!({"name": key.name}), precondition_fields);
@@ -96,7 +95,7 @@ pub fn write(
 }
 
 /// A Role on this one Secret and its binding to the routers. Both go when the Secret does.
-pub fn router_grant(secret: &ObjectKey, uid: &Arc<str>) -> [(Resource, Value); 2] {
+pub fn router_grant(secret: &ObjectKey, uid: &ArcStr) -> [(Resource, Value); 2] {
     // Named for the UID too, so that collecting an earlier Secret's grant cannot take this one.
     let name = format!("route-acme-{}-{}", &secret.name[..secret.name.len().min(200)], &short_digest(&[&**uid])[..5]);
     let metadata = json!({"name": name, "ownerReferences": owned_by(secret, uid)});

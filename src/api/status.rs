@@ -34,7 +34,9 @@ pub fn read(manifest: &Manifest) -> Option<Status> {
 }
 
 pub fn hint(manifest: &Manifest) -> StatusHint {
-    read(manifest).map(|status| status.hint()).unwrap_or_default()
+    let hint = read(manifest).map(|status| status.hint()).unwrap_or_default();
+    // The record has the same URL.
+    StatusHint { order_url: hint.order_url.as_deref().map(shared), ..hint }
 }
 
 pub fn write(status: &Status) -> String {

@@ -2,8 +2,8 @@
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
-use std::sync::Arc;
 
+use arcstr::ArcStr;
 use clap::Args;
 use ipnet::IpNet;
 use strum::VariantArray;
@@ -170,7 +170,7 @@ impl Selection {
             scope.namespaces.is_empty() || scope.namespaces.iter().any(|name| !scope.excluded.contains(name)),
             "--exclude-namespace leaves none of the namespaces that --namespace names"
         );
-        let is_needed = |name: &Arc<str>| {
+        let is_needed = |name: &ArcStr| {
             [
                 "openshift-ingress",
                 "openshift-ingress-operator",
@@ -190,7 +190,7 @@ impl Selection {
 
     pub fn scope(&self) -> Scope {
         let names = |given: &[String]| {
-            let mut names: Vec<Arc<str>> =
+            let mut names: Vec<ArcStr> =
                 given.iter().filter(|name| !name.is_empty()).map(|name| name.as_str().into()).collect();
             names.sort();
             names.dedup();

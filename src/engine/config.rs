@@ -1,15 +1,15 @@
 //! The operator's settings, as far as decisions depend on them.
 
-use std::sync::Arc;
+use arcstr::ArcStr;
 
 use crate::model::{Duration, KeyAlgorithm, Replicas, hours, minutes};
 
 #[derive(Clone, Debug)]
 pub struct Config {
     /// The controller's namespace, by which this install is known.
-    pub install: Arc<str>,
+    pub install: ArcStr,
     /// The controller's own Service.
-    pub service: Arc<str>,
+    pub service: ArcStr,
     /// This process, for when its Service lists no replica.
     pub own_pod: Option<Replicas>,
     pub default_key: KeyAlgorithm,

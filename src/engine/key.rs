@@ -1,6 +1,6 @@
 //! What one reconcile is about.
 
-use std::sync::Arc;
+use arcstr::ArcStr;
 
 use crate::model::{CertificateKey, ObjectKey};
 
@@ -13,15 +13,15 @@ pub enum ReconcileKey {
     /// Removes an exposer that no certificate wants, or empties a backup that has expired.
     Sweep(ObjectKey),
     /// Follows the default certificate of the router with this name.
-    Router(Arc<str>),
+    Router(ArcStr),
 }
 
 impl ReconcileKey {
-    pub fn namespace(&self) -> Arc<str> {
+    pub fn namespace(&self) -> ArcStr {
         match self {
             Self::Certificate(key) => key.namespace.clone(),
             Self::Target(key) | Self::Issuer(key) | Self::Backend(key) | Self::Sweep(key) => key.namespace.clone(),
-            Self::Router(_) => Arc::default(),
+            Self::Router(_) => ArcStr::new(),
         }
     }
 }

@@ -14,7 +14,8 @@ mod views;
 mod wait;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 use self::cache::{Cache, WatchFreshness};
 
@@ -185,7 +186,7 @@ impl Engine {
     }
 
     /// The namespaces whose labels [`Self::dry_run`] needs.
-    pub fn wanted_namespaces(&self) -> BTreeSet<Arc<str>> {
+    pub fn wanted_namespaces(&self) -> BTreeSet<ArcStr> {
         views::dry_run::wanted_namespaces(&self.cache)
     }
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 
 use super::schedule::Schedule;
@@ -15,12 +16,12 @@ pub struct ObjectKey {
     #[serde(rename = "kind")]
     pub role: Role,
     /// Empty for a ClusterAcmeIssuer.
-    pub namespace: Arc<str>,
-    pub name: Arc<str>,
+    pub namespace: ArcStr,
+    pub name: ArcStr,
 }
 
 impl ObjectKey {
-    pub fn new(role: Role, namespace: impl Into<Arc<str>>, name: impl Into<Arc<str>>) -> Self {
+    pub fn new(role: Role, namespace: impl Into<ArcStr>, name: impl Into<ArcStr>) -> Self {
         Self { role, namespace: namespace.into(), name: name.into() }
     }
 
@@ -43,7 +44,7 @@ impl fmt::Display for ObjectKey {
 /// The state of an object that a write was planned from. The write fails against any other.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Preconditions {
-    pub uid: Arc<str>,
+    pub uid: ArcStr,
     /// The resourceVersion, which grows with every write to objects of one kind.
     pub version: u64,
 }
@@ -100,7 +101,7 @@ pub struct TlsSecret {
     pub preconditions: Preconditions,
     pub manager: SecretManager,
     /// The UID of the Route that owns it.
-    pub owner: Option<Arc<str>>,
+    pub owner: Option<ArcStr>,
     pub certificate: Option<Arc<Certificate>>,
     /// Whether it holds a key, sound or not.
     pub has_key: bool,
@@ -152,7 +153,7 @@ pub struct Change {
 pub struct Source {
     pub role: Role,
     /// None for the whole cluster.
-    pub namespace: Option<Arc<str>>,
+    pub namespace: Option<ArcStr>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use super::revocation_reason::RevocationReason;
 use super::secret_options::SecretOptions;
 use super::{
@@ -13,7 +15,7 @@ use super::{
 pub struct Task {
     pub id: u64,
     /// The namespace that it is done for, so that namespaces can take turns.
-    pub namespace: Arc<str>,
+    pub namespace: ArcStr,
     pub effect: Effect,
 }
 
@@ -28,7 +30,7 @@ pub enum Effect {
     Probe(Probe),
     ProbeServed(ServedProbe),
     /// Asks the router of this name for its default certificate.
-    ProbeDefault(Arc<str>),
+    ProbeDefault(ArcStr),
     VerifyChain(VerifyChain),
 }
 
@@ -53,13 +55,13 @@ impl Effect {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ClusterEffect {
-    ReadNamespace(Arc<str>),
+    ReadNamespace(ArcStr),
     /// Is the install in this namespace running?
-    ReadInstall(Arc<str>),
+    ReadInstall(ArcStr),
     ReadSecret(ObjectKey),
     /// Looks for the objects, annotated or not, that route these hosts.
     FindHosts {
-        namespace: Arc<str>,
+        namespace: ArcStr,
         hosts: Vec<String>,
     },
     /// For an object of which the cache has kept only a part.
@@ -85,7 +87,7 @@ pub enum ClusterEffect {
         key: ObjectKey,
         preconditions: Option<Preconditions>,
         from: Stored,
-        owner: Option<(ObjectKey, Arc<str>)>,
+        owner: Option<(ObjectKey, ArcStr)>,
         /// It was someone else's. It keeps its owners, and is marked so that their pair is never adopted.
         taken: bool,
         /// None if the Secret neither has nor is to have any.
@@ -95,7 +97,7 @@ pub enum ClusterEffect {
     BackUp {
         from: ObjectKey,
         preconditions: Preconditions,
-        into: Arc<str>,
+        into: ArcStr,
     },
     EmptyBackup {
         key: ObjectKey,
@@ -110,7 +112,7 @@ pub enum ClusterEffect {
     /// Lets the routers read this Secret.
     GrantRouter {
         secret: ObjectKey,
-        uid: Arc<str>,
+        uid: ArcStr,
     },
     /// With no status, removes it.
     PatchTarget {
@@ -137,7 +139,7 @@ pub enum KeyChange {
     Keep,
     MakeNext(KeyAlgorithm),
     /// The next key becomes the current one, with this chain.
-    Promote(Arc<str>),
+    Promote(ArcStr),
     /// Copy the record's certificate, and its key, from this Route or Secret.
     Adopt(ObjectKey),
     /// Copy the current pair under this serial number, so that it can be revoked after it has been replaced.
@@ -161,9 +163,9 @@ pub enum TlsChange {
     Inline(Stored),
     /// The same for a Route that has no `spec.tls`, which need not be read first.
     First(Stored),
-    External(Arc<str>),
+    External(ArcStr),
     /// Point an object of the cluster's own at these Secrets.
-    Switch(Vec<Arc<str>>),
+    Switch(Vec<ArcStr>),
     /// Give a Route that has no `spec.tls` edge termination, with the router's default certificate.
     Edge,
     /// Put back what the Route had before our last write.
@@ -179,7 +181,7 @@ pub enum BackendForm {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     pub subject: ObjectKey,
-    pub uid: Arc<str>,
+    pub uid: ArcStr,
     pub problem: Problem,
     pub next_try: Option<Time>,
 }

@@ -1,6 +1,6 @@
 //! The temporary Route, Ingress or HTTPRoute that leads the CA's request to us.
 
-use std::sync::Arc;
+use arcstr::ArcStr;
 
 use super::{Admission, CertificateKey, ExposerKind, ExposerStyle, ObjectKey, Preconditions, digest, short_digest};
 
@@ -64,9 +64,9 @@ pub struct ExposerPlan {
     pub kind: ExposerKind,
     pub host: String,
     pub path: String,
-    pub service: Arc<str>,
+    pub service: ArcStr,
     pub owner: ObjectKey,
-    pub owner_uid: Arc<str>,
+    pub owner_uid: ArcStr,
     pub style: ExposerStyle,
 }
 

@@ -1,7 +1,6 @@
 //! An issuer in any of its three forms, and its account.
 
-use std::sync::Arc;
-
+use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 
 use super::schedule::Schedule;
@@ -16,7 +15,7 @@ pub struct Issuer {
     pub staging: bool,
     pub schedule: Schedule,
     /// Where its Secrets are.
-    pub secret_namespace: Arc<str>,
+    pub secret_namespace: ArcStr,
     pub spec: Result<IssuerSpec, Problem>,
     /// Changes whenever `spec` does.
     pub revision: String,
@@ -103,7 +102,7 @@ pub struct Account {
 #[serde(rename_all = "camelCase")]
 pub struct DnsAccess {
     pub provider: Dns01,
-    pub secret_namespace: Arc<str>,
+    pub secret_namespace: ArcStr,
     /// The operator's issuers may use ambient credentials and any address.
     pub shared: bool,
 }

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 
 use super::short_digest;
@@ -117,8 +118,8 @@ pub fn normal_host(typed: &str) -> Result<String, &'static str> {
 /// Targets with the same key share a certificate.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CertificateKey {
-    pub namespace: Arc<str>,
-    pub record_name: Arc<str>,
+    pub namespace: ArcStr,
+    pub record_name: ArcStr,
     pub names: Names,
 }
 
@@ -130,14 +131,14 @@ impl Hash for CertificateKey {
 }
 
 impl CertificateKey {
-    pub fn new(namespace: Arc<str>, names: Names) -> Self {
+    pub fn new(namespace: ArcStr, names: Names) -> Self {
         let hash = short_digest(&[&*namespace, &names.join(",")]);
         Self { namespace, record_name: format!("record-{hash}").into(), names }
     }
 
     /// Sorts before every real key of the namespace, whose keys sort together.
-    pub fn first_in(namespace: &Arc<str>) -> Self {
-        Self { namespace: namespace.clone(), record_name: Arc::default(), names: Names::default() }
+    pub fn first_in(namespace: &ArcStr) -> Self {
+        Self { namespace: namespace.clone(), record_name: ArcStr::new(), names: Names::default() }
     }
 }
 

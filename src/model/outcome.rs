@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use super::routing::HostRouting;
 use super::served::DefaultCertificate;
 use super::{
@@ -48,14 +50,14 @@ pub enum Reply {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct NamespaceView {
-    pub uid: Arc<str>,
+    pub uid: ArcStr,
     pub labels: Labels,
 }
 
 /// A new certificate that matches the record's next key.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Chain {
-    pub pem: Arc<str>,
+    pub pem: ArcStr,
     pub certificate: Certificate,
     pub advice: WindowAdvice,
 }

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 
 use super::revocation_reason::RevocationReason;
@@ -22,10 +23,10 @@ pub struct StoredRecord {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Record {
-    pub namespace: Arc<str>,
+    pub namespace: ArcStr,
     pub names: Names,
     /// None where we may not read the Namespace.
-    pub namespace_uid: Option<Arc<str>>,
+    pub namespace_uid: Option<ArcStr>,
     /// The targets that may have the key.
     pub targets: Vec<Member>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -115,7 +116,7 @@ pub fn push_recent<T>(list: &mut Vec<T>, item: T, most: usize) {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Member {
-    pub uid: Arc<str>,
+    pub uid: ArcStr,
     pub since: Time,
 }
 
@@ -126,8 +127,8 @@ pub struct Revocation {
     pub serial: String,
     pub not_after: Time,
     /// Where it was ordered, and by whom.
-    pub directory: Arc<str>,
-    pub account: Arc<str>,
+    pub directory: ArcStr,
+    pub account: ArcStr,
     /// Whether it waits until no target holds the certificate.
     pub after_replacing: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -222,10 +223,10 @@ pub struct Current {
     pub certificate: Arc<Certificate>,
     pub obtained: Time,
     /// The account that ordered it; None if it was adopted.
-    pub account: Option<Arc<str>>,
+    pub account: Option<ArcStr>,
     /// For an adopted one, the CA that is to renew it.
-    pub directory: Option<Arc<str>>,
-    pub order_url: Option<String>,
+    pub directory: Option<ArcStr>,
+    pub order_url: Option<ArcStr>,
     pub profile: Option<String>,
     pub window: Option<Window>,
     /// The CA wanted it renewed as soon as it was issued. Obeying that would loop.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use strum::{Display, EnumString};
 
 use super::names::Labels;
@@ -13,10 +14,10 @@ use super::text_list::TextList;
 #[derive(Clone, Debug, PartialEq)]
 pub struct HostRouting {
     pub host: String,
-    pub namespace: Arc<str>,
+    pub namespace: ArcStr,
     /// The first that the cluster has, and `class` allows, is used.
     pub exposer_kinds: &'static [ExposerKind],
-    pub class: Option<Arc<str>>,
+    pub class: Option<ArcStr>,
     pub style: ExposerStyle,
     /// Of the object that has the host.
     pub admission: Admission,

@@ -4,6 +4,7 @@ use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
@@ -31,7 +32,7 @@ pub struct Status {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub install: Option<Arc<str>>,
+    pub install: Option<ArcStr>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub issuer: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -165,14 +166,14 @@ impl Status {
 /// The little that we keep of a target's status. Its owner can forge all of it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StatusHint {
-    pub install: Option<Arc<str>>,
+    pub install: Option<ArcStr>,
     pub essence: u64,
     pub state: Option<State>,
     pub reason: Option<Reason>,
     pub has_warnings: bool,
     pub serial: Option<Box<str>>,
     pub next_attempt_at: Option<Time>,
-    pub order_url: Option<Box<str>>,
+    pub order_url: Option<ArcStr>,
     pub not_served: Option<Arc<NotServed>>,
 }
 

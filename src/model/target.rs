@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use strum::{EnumString, VariantNames};
 
 use super::revocation_reason::RevocationReason;
@@ -37,13 +38,13 @@ pub struct Target {
     /// The kinds of exposer that can reach its hosts. The first that the cluster has, and its class allows, is used.
     pub exposer_kinds: &'static [ExposerKind],
     /// An Ingress's class, if it has one.
-    pub class: Option<Arc<str>>,
+    pub class: Option<ArcStr>,
     pub exposer_style: ExposerStyle,
     /// Few targets have any.
     pub extras: Option<Box<Extras>>,
     pub status: StatusHint,
     /// The field managers, other than us, that set a field last, quoted for a sentence.
-    pub last_editors: Option<Arc<str>>,
+    pub last_editors: Option<ArcStr>,
 }
 
 /// What only some targets have.
@@ -60,7 +61,7 @@ pub struct Extras {
 /// The edit that makes part of the cluster serve our Secret.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Switch {
-    pub secret: Arc<str>,
+    pub secret: ArcStr,
     /// What restarts, and what else changes.
     pub consequences: &'static str,
     /// The command that takes it back.
@@ -211,5 +212,5 @@ pub struct RouteTls {
     pub certificate: Option<Arc<Certificate>>,
     /// Whether it holds a key, sound or not.
     pub has_key: bool,
-    pub external: Option<Arc<str>>,
+    pub external: Option<ArcStr>,
 }

@@ -1,8 +1,7 @@
 //! Leader election. Every write replaces the Lease under its resourceVersion, and expiry is judged
 //! by how long it has been seen unchanged, so neither a race nor a wrong clock makes two leaders.
 
-use std::sync::Arc;
-
+use arcstr::ArcStr;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -31,7 +30,7 @@ impl Leadership {
 
 pub struct Candidate {
     cluster: Cluster,
-    namespace: Arc<str>,
+    namespace: ArcStr,
     identity: String,
     timing: Timing,
     leadership: watch::Sender<Option<Instant>>,
@@ -43,7 +42,7 @@ pub struct Candidate {
 impl Candidate {
     pub fn new(
         cluster: Cluster,
-        namespace: Arc<str>,
+        namespace: ArcStr,
         identity: String,
         timing: Timing,
         versions: VersionObserver,

@@ -1,7 +1,6 @@
 //! All that the rest of the program needs to know about one kind of target.
 
-use std::sync::Arc;
-
+use arcstr::ArcStr;
 use serde_json::{Value, json};
 
 use crate::api::pem::KeyPairPem;
@@ -44,7 +43,7 @@ pub trait TargetAdapter: Sync {
     }
 
     /// For one of the cluster's own objects, a merge patch that points it at these Secrets.
-    fn switch_patch(&self, _reader: &Reader, _manifest: &Manifest, _secrets: &[Arc<str>]) -> Value {
+    fn switch_patch(&self, _reader: &Reader, _manifest: &Manifest, _secrets: &[ArcStr]) -> Value {
         json!({})
     }
 

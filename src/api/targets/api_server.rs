@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use serde_json::{Value, json};
 
 use super::adapter::TargetAdapter;
@@ -46,7 +47,7 @@ impl TargetAdapter for ApiServer {
     }
 
     /// The list is replaced whole. The write's preconditions protect what someone else has just added.
-    fn switch_patch(&self, reader: &Reader, manifest: &Manifest, secrets: &[Arc<str>]) -> Value {
+    fn switch_patch(&self, reader: &Reader, manifest: &Manifest, secrets: &[ArcStr]) -> Value {
         let Ok((_, entries)) = address(reader).and_then(|(host, _)| edit(manifest, &host)) else { return json!({}) };
         cluster::switch_patch(manifest, secrets, json!({"servingCerts": {"namedCertificates": entries}}))
     }

@@ -1,8 +1,8 @@
 //! What the cluster's own three kinds of target share: when we may point one at our Secret, and how that is undone.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
+use arcstr::ArcStr;
 use serde_json::{Value, json};
 
 use super::adapter::TargetAdapter;
@@ -148,7 +148,7 @@ fn switched(manifest: &Manifest) -> impl Iterator<Item = &str> {
 }
 
 /// A merge patch with this spec. It notes the switch in the same write, so that an undone one is known after a restart.
-pub fn switch_patch(manifest: &Manifest, secrets: &[Arc<str>], spec: Value) -> Value {
+pub fn switch_patch(manifest: &Manifest, secrets: &[ArcStr], spec: Value) -> Value {
     let all: BTreeSet<&str> = switched(manifest).chain(secrets.iter().map(|name| &**name)).collect();
     json!({"metadata": {"annotations": {SWITCHED: Vec::from_iter(all).join(",")}}, "spec": spec})
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
+use arcstr::ArcStr;
+
 use super::exposer_style;
 use crate::api::annotations::{
     ALL, ALT_NAMES, DELIVERY, EXPOSER_REVISION, ISSUER, KEY_ALGORITHM, PREFIX, PROFILE, RENEW, RENEW_BEFORE, REPLACE,
@@ -13,8 +15,8 @@ use crate::api::pool::shared;
 use crate::api::{FIELD_MANAGER, Manifest, Reader, schedule, secret_options, status, text};
 use crate::model::text::{nearest, quoted, trimmed};
 use crate::model::{
-    Admission, CHALLENGE_PATH, ExposerKind, ExposerStyle, HostRouting, KeyAlgorithm, Names, Problem, RenewBefore, Role,
-    RouteTls, SelfCheck, Settings, Target, TargetKind, Want, normal_serial, parse_duration,
+    Admission, CHALLENGE_PATH, ExposerKind, ExposerStyle, HostRouting, KeyAlgorithm, Names, Preconditions, Problem,
+    RenewBefore, Role, RouteTls, SelfCheck, Settings, Target, TargetKind, Want, normal_serial, parse_duration,
 };
 
 const MAX_WARNINGS: usize = 5;
@@ -44,7 +46,8 @@ pub fn read(
     }
     let mut target = Target {
         key: manifest.key(Role::Target(kind)),
-        preconditions: manifest.preconditions(),
+        // Its record and its Secret hold the UID too.
+        preconditions: Preconditions { uid: shared(&manifest.metadata.uid), version: manifest.version() },
         created: manifest.metadata.creation_timestamp.unwrap_or_default(),
         managed,
         by_namespace,
@@ -238,7 +241,7 @@ fn renew_before(typed: &str) -> Option<RenewBefore> {
 }
 
 /// Times of edits are whole seconds, so several can be the last.
-fn last_editors(manifest: &Manifest) -> Option<Arc<str>> {
+fn last_editors(manifest: &Manifest) -> Option<ArcStr> {
     let editors = manifest.metadata.managed_fields.iter();
     let others = editors.filter(|editor| editor.manager != FIELD_MANAGER && editor.subresource.is_empty());
     let latest = others.clone().map(|editor| &editor.time).max()?;

@@ -1,7 +1,6 @@
 //! The cluster's ingress configuration as a target: one certificate for each entry of `spec.componentRoutes`.
 
-use std::sync::Arc;
-
+use arcstr::ArcStr;
 use serde_json::{Value, json};
 
 use super::adapter::TargetAdapter;
@@ -55,7 +54,7 @@ impl TargetAdapter for IngressConfig {
         entries(manifest).iter().map(|entry| text(&entry["hostname"])).collect()
     }
 
-    fn switch_patch(&self, _reader: &Reader, manifest: &Manifest, secrets: &[Arc<str>]) -> Value {
+    fn switch_patch(&self, _reader: &Reader, manifest: &Manifest, secrets: &[ArcStr]) -> Value {
         let mut entries = entries(manifest).to_vec();
         for entry in entries.iter_mut().filter(|entry| secrets.contains(&secret(entry).name)) {
             entry["servingCertKeyPairSecret"] = json!({"name": secret(entry).name});

@@ -1,8 +1,8 @@
 //! An Ingress as a target: one certificate for each entry of `spec.tls`.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
+use arcstr::ArcStr;
 use serde_json::Value;
 
 use super::{TargetAdapter, common};
@@ -99,7 +99,7 @@ fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
 }
 
 /// Returns its class, and sets what follows from that for its exposers.
-fn read_class(manifest: &Manifest, style: &mut ExposerStyle) -> Option<Arc<str>> {
+fn read_class(manifest: &Manifest, style: &mut ExposerStyle) -> Option<ArcStr> {
     let class = manifest.spec["ingressClassName"].as_str();
     style.ingress_class = class.map(Into::into);
     style.plain_http = manifest.annotation("route.openshift.io/termination") == Some("passthrough");

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use serde_json::{Value, json};
 
 use super::adapter::TargetAdapter;
@@ -44,7 +45,7 @@ impl TargetAdapter for IngressController {
         manifest.status["domain"].as_str().into_iter().collect()
     }
 
-    fn switch_patch(&self, _reader: &Reader, manifest: &Manifest, secrets: &[Arc<str>]) -> Value {
+    fn switch_patch(&self, _reader: &Reader, manifest: &Manifest, secrets: &[ArcStr]) -> Value {
         cluster::switch_patch(manifest, secrets, json!({"defaultCertificate": {"name": secret(manifest).name}}))
     }
 }

@@ -1,7 +1,8 @@
 //! How much of the cache each namespace takes, and which of its objects were cut down to stay within its limits.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 use crate::model::ObjectKey;
 
@@ -30,18 +31,18 @@ pub struct Budget {
 }
 
 #[derive(Default)]
-pub struct Budgets(BTreeMap<(Arc<str>, Kind), Budget>);
+pub struct Budgets(BTreeMap<(ArcStr, Kind), Budget>);
 
 impl Kind {
     pub const ALL: [Self; 3] = [Self::WantedNames, Self::OtherNames, Self::IssuerBytes];
 }
 
 impl Budgets {
-    pub fn get(&self, namespace: &Arc<str>, kind: Kind) -> Option<&Budget> {
+    pub fn get(&self, namespace: &ArcStr, kind: Kind) -> Option<&Budget> {
         self.0.get(&(namespace.clone(), kind))
     }
 
-    pub fn edit<T>(&mut self, namespace: &Arc<str>, kind: Kind, edit: impl FnOnce(&mut Budget) -> T) -> T {
+    pub fn edit<T>(&mut self, namespace: &ArcStr, kind: Kind, edit: impl FnOnce(&mut Budget) -> T) -> T {
         let key = (namespace.clone(), kind);
         let budget = self.0.entry(key.clone()).or_default();
         let result = edit(budget);
@@ -51,13 +52,13 @@ impl Budgets {
         result
     }
 
-    pub fn namespaces_with_cuts(&self, kind: Kind) -> Vec<Arc<str>> {
+    pub fn namespaces_with_cuts(&self, kind: Kind) -> Vec<ArcStr> {
         let cut = self.0.iter().filter(|((_, own), budget)| *own == kind && !budget.cuts.is_empty());
         cut.map(|((namespace, _), _)| namespace.clone()).collect()
     }
 
     /// Whether some object in the namespace may use a Secret in a way that the cache does not show.
-    pub fn hides_targets_in(&self, namespace: &Arc<str>) -> bool {
+    pub fn hides_targets_in(&self, namespace: &ArcStr) -> bool {
         [Kind::WantedNames, Kind::OtherNames]
             .into_iter()
             .filter_map(|kind| self.get(namespace, kind))
@@ -65,7 +66,7 @@ impl Budgets {
     }
 
     /// Whether a target that is on record has yet to be read again. Until then, nothing can be decided in the namespace.
-    pub fn is_incomplete(&self, namespace: &Arc<str>) -> bool {
+    pub fn is_incomplete(&self, namespace: &ArcStr) -> bool {
         self.get(namespace, Kind::WantedNames).is_some_and(|budget| budget.cuts.values().any(|cut| cut.is_on_record))
     }
 }

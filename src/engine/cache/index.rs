@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use crate::model::{Certificate, CertificateKey, Choice, ObjectKey, Record, Time};
 
 #[derive(Default)]
@@ -24,7 +26,7 @@ pub struct Index {
     /// The unmanaged objects that rely on each Secret.
     secret_readers: HashMap<ObjectKey, BTreeSet<ObjectKey>>,
     /// How many of the certificates that we ordered have each authority key identifier and directory.
-    authorities: BTreeMap<(String, Arc<str>), usize>,
+    authorities: BTreeMap<(String, ArcStr), usize>,
     /// How many certificates each issuer has made with RSA because its CA refused ECDSA.
     rsa_needed: BTreeMap<ObjectKey, usize>,
     pub backing_off: BTreeSet<CertificateKey>,
@@ -75,7 +77,7 @@ fn place(list: &mut Vec<ObjectKey>, target: &ObjectKey, listed: bool, age: &impl
 
 impl Index {
     /// All certificates, or those of one namespace.
-    pub fn certificates<'a>(&'a self, namespace: Option<&'a Arc<str>>) -> impl Iterator<Item = &'a CertificateKey> {
+    pub fn certificates<'a>(&'a self, namespace: Option<&'a ArcStr>) -> impl Iterator<Item = &'a CertificateKey> {
         let keys = self
             .certificates
             .range(CertificateKey::first_in(&namespace.cloned().unwrap_or_default())..)

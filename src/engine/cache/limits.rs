@@ -4,6 +4,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use super::budgets::{Cut, Kind};
 use super::objects::Cache;
 use crate::model::{
@@ -21,7 +23,7 @@ fn limit(cache: &Cache, kind: Kind) -> usize {
     }
 }
 
-fn room(cache: &Cache, namespace: &Arc<str>, kind: Kind) -> usize {
+fn room(cache: &Cache, namespace: &ArcStr, kind: Kind) -> usize {
     limit(cache, kind).saturating_sub(cache.budgets.get(namespace, kind).map_or(0, |budget| budget.used))
 }
 
@@ -137,7 +139,7 @@ fn cut_issuer(issuer: &mut Issuer) {
 }
 
 /// The objects in the namespace that were cut down and should be read again now.
-pub fn due_for_reread(cache: &Cache, namespace: &Arc<str>) -> Vec<ObjectKey> {
+pub fn due_for_reread(cache: &Cache, namespace: &ArcStr) -> Vec<ObjectKey> {
     let is_incomplete = cache.budgets.is_incomplete(namespace);
     let mut due = Vec::new();
     for kind in Kind::ALL {
@@ -153,7 +155,7 @@ pub fn due_for_reread(cache: &Cache, namespace: &Arc<str>) -> Vec<ObjectKey> {
 }
 
 /// Puts back the cuts from before the records were known, and marks those of targets that a record lists.
-pub fn restore_cuts(cache: &mut Cache, namespace: &Arc<str>, earlier: Vec<(ObjectKey, Cut)>) {
+pub fn restore_cuts(cache: &mut Cache, namespace: &ArcStr, earlier: Vec<(ObjectKey, Cut)>) {
     let records = cache.index.certificates(Some(namespace)).filter_map(|key| cache.record(key));
     let members: HashSet<_> = records.flat_map(|record| &record.targets).map(|member| &member.uid).collect();
     let marked = earlier.into_iter().map(|(key, cut)| {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use strum::VariantArray;
 
 use super::budgets::Budgets;
@@ -70,7 +71,7 @@ impl Cache {
         self.api_exists.get(&kind.role()) != Some(&false)
     }
 
-    pub fn shows_all_targets_in(&self, namespace: &Arc<str>) -> bool {
+    pub fn shows_all_targets_in(&self, namespace: &ArcStr) -> bool {
         !self.unreadable.iter().any(|source| source.namespace.as_ref().is_none_or(|only| only == namespace))
     }
 
@@ -88,7 +89,7 @@ impl Cache {
     }
 
     /// A project admin's install may not read the classes. It goes by the names that OpenShift gives its own.
-    fn class_makes_routes(&self, class: &Arc<str>) -> bool {
+    fn class_makes_routes(&self, class: &ArcStr) -> bool {
         match self.store.get(&ObjectKey::new(Role::IngressClass, "", class.clone())) {
             Some(Object::IngressClass { makes_routes }) => *makes_routes,
             _ => class.starts_with("openshift-"),
@@ -106,8 +107,7 @@ impl Cache {
     }
 
     pub fn schedules<'a>(&'a self, target: &'a Target, issuer: Option<&ObjectKey>) -> Schedules<'a> {
-        let namespace =
-            self.store.get(&ObjectKey::new(Role::Namespace, Arc::<str>::default(), target.key.namespace.clone()));
+        let namespace = self.store.get(&ObjectKey::new(Role::Namespace, ArcStr::new(), target.key.namespace.clone()));
         Schedules {
             target: Some(&target.settings.schedule),
             namespace: if let Some(Object::Namespace(schedule)) = namespace { Some(schedule) } else { None },
@@ -153,10 +153,7 @@ impl Cache {
         }
     }
 
-    pub fn exposers<'a>(
-        &'a self,
-        namespace: Option<&'a Arc<str>>,
-    ) -> impl Iterator<Item = (&'a ObjectKey, &'a Exposer)> {
+    pub fn exposers<'a>(&'a self, namespace: Option<&'a ArcStr>) -> impl Iterator<Item = (&'a ObjectKey, &'a Exposer)> {
         let objects = ExposerKind::VARIANTS.iter().flat_map(move |kind| self.store.range(kind.role(), namespace));
         objects.filter_map(|(key, object)| match object {
             Object::Exposer(exposer) => Some((key, &**exposer)),
@@ -165,7 +162,7 @@ impl Cache {
     }
 
     /// The exposers of any kind that have this name.
-    pub fn exposers_named(&self, namespace: &Arc<str>, name: &str) -> impl Iterator<Item = &Arc<Exposer>> {
+    pub fn exposers_named(&self, namespace: &ArcStr, name: &str) -> impl Iterator<Item = &Arc<Exposer>> {
         ExposerKind::VARIANTS
             .iter()
             .filter_map(move |kind| self.exposer(&ObjectKey::new(kind.role(), namespace.clone(), name)))
@@ -187,7 +184,7 @@ impl Cache {
     }
 
     /// The issuers that a namespace may use: its own first, then the shared ones.
-    pub fn issuers_for(&self, namespace: &Arc<str>) -> Vec<&Arc<Issuer>> {
+    pub fn issuers_for(&self, namespace: &ArcStr) -> Vec<&Arc<Issuer>> {
         let cluster = Arc::default();
         let own = (*namespace != self.config.install && !self.config.shared_issuers_only).then_some(namespace);
         let mut issuers = Vec::new();
@@ -250,7 +247,7 @@ impl Cache {
     }
 
     /// When the last lock of openshift-acme runs out: in one namespace, or in all that we can see.
-    pub fn predecessor_leads_until(&self, namespace: Option<&Arc<str>>) -> Option<Time> {
+    pub fn predecessor_leads_until(&self, namespace: Option<&ArcStr>) -> Option<Time> {
         let ends = self.store.range(Role::PredecessorLock, namespace).filter_map(|(_, object)| match object {
             Object::PredecessorLock(until) => Some(*until),
             _ => None,

@@ -1,7 +1,8 @@
 //! The objects as last seen, from two sources that race: the watches and the replies to our writes.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 use crate::model::{Change, Object, ObjectKey, Preconditions, Role, Source};
 
@@ -33,12 +34,12 @@ impl Store {
     }
 
     /// All objects of a kind, or those in one namespace.
-    pub fn range(&self, role: Role, namespace: Option<&Arc<str>>) -> impl Iterator<Item = (&ObjectKey, &Object)> {
+    pub fn range(&self, role: Role, namespace: Option<&ArcStr>) -> impl Iterator<Item = (&ObjectKey, &Object)> {
         self.entries_of(role, namespace).map(|(key, entry)| (key, &entry.object))
     }
 
-    fn entries_of(&self, role: Role, namespace: Option<&Arc<str>>) -> impl Iterator<Item = (&ObjectKey, &Entry)> {
-        let first = ObjectKey::new(role, namespace.cloned().unwrap_or_default(), Arc::<str>::default());
+    fn entries_of(&self, role: Role, namespace: Option<&ArcStr>) -> impl Iterator<Item = (&ObjectKey, &Entry)> {
+        let first = ObjectKey::new(role, namespace.cloned().unwrap_or_default(), ArcStr::new());
         self.entries
             .range(first..)
             .take_while(move |(key, _)| key.role == role && namespace.is_none_or(|only| *only == key.namespace))

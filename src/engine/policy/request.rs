@@ -3,6 +3,8 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use super::issuer::{Chosen, Move};
 use super::solver;
 use crate::model::{
@@ -25,7 +27,7 @@ pub struct Request {
     /// The names that may have to do without HTTP-01.
     pub maybe_unrouted: Vec<String>,
     self_check: SelfCheck,
-    namespace: Arc<str>,
+    namespace: ArcStr,
     names: Names,
     /// Only a certificate that needs an order asks for it.
     digest: OnceCell<RequestDigest>,

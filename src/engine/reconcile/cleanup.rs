@@ -1,6 +1,6 @@
 //! Deleting a temporary object, and saying so when that keeps failing.
 
-use std::sync::Arc;
+use arcstr::ArcStr;
 
 use super::events::Events;
 use crate::engine::runtime::{Context, Finished, Operation};
@@ -23,7 +23,7 @@ impl Cleanup {
         key: &ObjectKey,
         preconditions: &Preconditions,
         what: &str,
-        told: (&ObjectKey, &Arc<str>),
+        told: (&ObjectKey, &ArcStr),
     ) {
         let wait = ctx.start_on_cluster(
             Operation::Write,

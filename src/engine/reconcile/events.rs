@@ -1,6 +1,6 @@
 //! An object's events. A normal one is sent once. A warning is sent when it appears, and less and less often after.
 
-use std::sync::Arc;
+use arcstr::ArcStr;
 
 use crate::engine::runtime::{Context, Operation};
 use crate::model::{
@@ -55,7 +55,7 @@ impl Events {
     pub fn send(
         &mut self,
         ctx: &mut Context<'_>,
-        (subject, uid): (&ObjectKey, &Arc<str>),
+        (subject, uid): (&ObjectKey, &ArcStr),
         is_in_status: impl Fn(Reason) -> bool,
         standing: Standing,
     ) {

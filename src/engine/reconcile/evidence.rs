@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use crate::engine::cache::Cache;
 use crate::engine::shared::Shared;
 use crate::model::{
@@ -12,7 +14,7 @@ use crate::model::{
 #[derive(Clone, Copy)]
 pub struct Evidence<'a> {
     pub cache: &'a Cache,
-    pub namespace: &'a Arc<str>,
+    pub namespace: &'a ArcStr,
 }
 
 /// The URL in a target's status, if it is that of the order for this certificate.

@@ -1,6 +1,6 @@
 //! Following one router's default certificate, for `--use-default-certificate`.
 
-use std::sync::Arc;
+use arcstr::ArcStr;
 
 use crate::engine::key::ReconcileKey;
 use crate::engine::policy::default_certificate::routers_to_ask;
@@ -10,7 +10,7 @@ use crate::model::{DefaultCertificate, Duration, Effect, Reply, Target, Time, se
 /// Less than the served check's patience, so that a renewed wildcard is known before it counts as a mismatch.
 const INTERVAL: Duration = seconds(10);
 
-pub fn reconcile(ctx: &mut Context<'_>, name: &Arc<str>, next_probe: &mut Time) {
+pub fn reconcile(ctx: &mut Context<'_>, name: &ArcStr, next_probe: &mut Time) {
     for finished in ctx.operations.take_finished() {
         *next_probe = ctx.now + INTERVAL;
         let seen = if let Ok(Reply::DefaultCertificate(seen)) = finished.outcome {

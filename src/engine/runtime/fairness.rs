@@ -4,7 +4,8 @@
 //! The engine reads no clock, so each reconcile is charged an estimate, which is meant to err on the high side.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 use crate::engine::cache::Cache;
 use crate::engine::key::ReconcileKey;
@@ -23,7 +24,7 @@ const FOR_A_REPORTED_NAME: Duration = Duration::from_micros(10);
 #[derive(Default)]
 pub struct FairnessQuota {
     /// By namespace, the charges that the passing of time has not made up for.
-    used: HashMap<Arc<str>, Duration>,
+    used: HashMap<ArcStr, Duration>,
     refilled: Time,
 }
 

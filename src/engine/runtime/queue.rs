@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::ops::Bound;
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use crate::engine::key::ReconcileKey;
 use crate::model::Time;
 
@@ -19,9 +21,9 @@ pub enum Hold {
 /// The keys that are held back for one reason. Within a namespace, the first in is the first out.
 #[derive(Default)]
 struct Backlog {
-    by_namespace: BTreeMap<Arc<str>, VecDeque<Arc<ReconcileKey>>>,
+    by_namespace: BTreeMap<ArcStr, VecDeque<Arc<ReconcileKey>>>,
     /// The namespace whose key left last.
-    last_turn: Arc<str>,
+    last_turn: ArcStr,
 }
 
 #[derive(Default)]

@@ -1,7 +1,8 @@
 //! Which certificates use each backend. A backend is kept while it has a user.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 use crate::engine::wait::Wait;
 use crate::model::{CertificateKey, ExposerStyle, ObjectKey};
@@ -17,7 +18,7 @@ struct Usage {
 pub struct Backends {
     in_use: BTreeMap<ObjectKey, Usage>,
     /// Namespaces in which we may not write EndpointSlices.
-    needing_pods: BTreeSet<Arc<str>>,
+    needing_pods: BTreeSet<ArcStr>,
 }
 
 impl Backends {
@@ -61,7 +62,7 @@ impl Backends {
         self.needing_pods.contains(namespace)
     }
 
-    pub fn set_needs_pod(&mut self, namespace: &Arc<str>, needed: bool) {
+    pub fn set_needs_pod(&mut self, namespace: &ArcStr, needed: bool) {
         if needed {
             self.needing_pods.insert(namespace.clone());
         } else {

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use super::progress::ProgressReports;
 use crate::engine::cache::Cache;
 use crate::engine::policy::default_certificate::{self, RouterView};
@@ -16,12 +18,12 @@ const MAX_ROUTERS: usize = 256;
 const ROUTERS_RESTARTED: Duration = minutes(10);
 
 #[derive(Default)]
-pub struct DefaultCertificates(BTreeMap<Arc<str>, RouterView>);
+pub struct DefaultCertificates(BTreeMap<ArcStr, RouterView>);
 
 impl DefaultCertificates {
     /// Returns the target's routers that were not followed yet, and are from now on.
-    pub fn follow(&mut self, target: &Target) -> Vec<Arc<str>> {
-        let mut new: Vec<Arc<str>> = default_certificate::routers_to_ask(target)
+    pub fn follow(&mut self, target: &Target) -> Vec<ArcStr> {
+        let mut new: Vec<ArcStr> = default_certificate::routers_to_ask(target)
             .iter()
             .filter(|name| !self.0.contains_key(name.as_str()))
             .map(|name| name.as_str().into())
@@ -32,7 +34,7 @@ impl DefaultCertificates {
     }
 
     /// Returns whether this changes what is known.
-    pub fn note(&mut self, router: &Arc<str>, seen: DefaultCertificate, now: Time) -> bool {
+    pub fn note(&mut self, router: &ArcStr, seen: DefaultCertificate, now: Time) -> bool {
         let view = self.0.entry(router.clone()).or_default();
         let before = view.clone();
         view.note(seen, now);

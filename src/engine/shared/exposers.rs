@@ -1,7 +1,8 @@
 //! The exposers that certificates need now. The sweep deletes every other one of ours.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 use crate::model::{CertificateKey, ObjectKey};
 
@@ -31,7 +32,7 @@ impl ExposersInUse {
         }
     }
 
-    pub fn has_room_for_preflight(&self, namespace: &Arc<str>) -> bool {
+    pub fn has_room_for_preflight(&self, namespace: &ArcStr) -> bool {
         let own = self.preflights.range(CertificateKey::first_in(namespace)..);
         own.take_while(|key| key.namespace == *namespace).count() < PREFLIGHTS_IN_A_NAMESPACE
     }

@@ -1,7 +1,8 @@
 //! How much work is in flight. A first start finds thousands of things to do, and each one that has begun holds memory.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 use crate::model::{Effect, Time, millis};
 
@@ -18,7 +19,7 @@ pub enum Load {
 
 #[derive(Default)]
 struct Counts {
-    by_namespace: HashMap<Arc<str>, usize>,
+    by_namespace: HashMap<ArcStr, usize>,
     total: usize,
 }
 
@@ -39,14 +40,14 @@ impl Load {
 }
 
 impl InFlight {
-    pub fn begin(&mut self, load: Load, namespace: Arc<str>) {
+    pub fn begin(&mut self, load: Load, namespace: ArcStr) {
         let counts = &mut self.counts[load as usize];
         let own = counts.by_namespace.entry(namespace).or_default();
         counts.total += usize::from(*own < MOST_FOR_A_NAMESPACE);
         *own += 1;
     }
 
-    pub fn end(&mut self, load: Load, namespace: Arc<str>) {
+    pub fn end(&mut self, load: Load, namespace: ArcStr) {
         let counts = &mut self.counts[load as usize];
         let Some(before) = counts.by_namespace.remove(&namespace) else { return };
         counts.total -= usize::from(before <= MOST_FOR_A_NAMESPACE);

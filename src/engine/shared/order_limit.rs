@@ -1,7 +1,8 @@
 //! The concurrency limit on orders. Namespaces are served round-robin, and within one the nearest expiry goes first.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 use crate::model::{CertificateKey, Duration, Time, seconds};
 
@@ -27,7 +28,7 @@ struct NamespaceQueue {
 pub struct OrderLimit {
     in_flight: BTreeMap<CertificateKey, Time>,
     waiting: BTreeMap<CertificateKey, Urgency>,
-    queues: BTreeMap<Arc<str>, NamespaceQueue>,
+    queues: BTreeMap<ArcStr, NamespaceQueue>,
     admissions: u64,
     next_opening: Option<Time>,
     changed: bool,

@@ -1,7 +1,8 @@
 //! The CA's rate limits that records store, and each namespace's share of a shared account's orders.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 use crate::engine::cache::Cache;
 use crate::engine::policy::backoff::room_from;
@@ -33,7 +34,7 @@ pub fn on_recorded_order<'a>(cache: &'a Cache, key: &CertificateKey, now: Time) 
 /// Each namespace's recent orders at shared issuers that have brought no certificate. Let's Encrypt
 /// allows an account 300 orders in 3 hours, and no namespace should waste them all.
 #[derive(Default)]
-pub struct NamespaceOrders(BTreeMap<Arc<str>, Vec<Time>>);
+pub struct NamespaceOrders(BTreeMap<ArcStr, Vec<Time>>);
 
 impl NamespaceOrders {
     const WINDOW: Duration = hours(3);
@@ -60,7 +61,7 @@ impl NamespaceOrders {
         orders
     }
 
-    pub fn placed(&mut self, namespace: &Arc<str>, now: Time) {
+    pub fn placed(&mut self, namespace: &ArcStr, now: Time) {
         self.0.retain(|_, times| {
             times.retain(|time| now < *time + Self::WINDOW);
             !times.is_empty()
@@ -69,18 +70,18 @@ impl NamespaceOrders {
     }
 
     /// For an order that brought its certificate, or that the CA never made.
-    pub fn discount(&mut self, namespace: &Arc<str>) {
+    pub fn discount(&mut self, namespace: &ArcStr) {
         self.0.get_mut(namespace).and_then(Vec::pop);
     }
 
     /// Whether the namespace must pass a preflight before each order.
-    pub fn needs_preflight(&self, namespace: &Arc<str>, now: Time) -> bool {
+    pub fn needs_preflight(&self, namespace: &ArcStr, now: Time) -> bool {
         let recent = self.0.get(namespace).into_iter().flatten().filter(|time| now < **time + Self::WINDOW);
         recent.count() >= Self::BEFORE_PREFLIGHT
     }
 
     /// When the namespace may order again.
-    pub fn next_order(&self, namespace: &Arc<str>) -> Time {
+    pub fn next_order(&self, namespace: &ArcStr) -> Time {
         room_from(self.0.get(namespace).map_or(&[], Vec::as_slice), Self::MOST, Self::WINDOW)
     }
 }

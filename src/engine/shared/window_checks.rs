@@ -1,13 +1,14 @@
 //! When to ask the CA for each certificate's renewal window (ARI) next.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 use crate::model::{CertificateKey, Time};
 
 /// By the record's name. Nearly every certificate has one, so they are kept apart from the larger reconcile state.
 #[derive(Default)]
-pub struct WindowChecks(HashMap<Arc<str>, Time>);
+pub struct WindowChecks(HashMap<ArcStr, Time>);
 
 impl WindowChecks {
     /// The time of the next check. If none is scheduled, `first` gives it.

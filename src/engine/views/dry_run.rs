@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use crate::engine::cache::Cache;
 use crate::engine::policy::default_certificate::routers_to_ask;
 use crate::engine::policy::renewal::Need;
@@ -45,7 +47,7 @@ pub fn wanted_secrets(cache: &Cache) -> impl Iterator<Item = &ObjectKey> {
 pub struct Lookups {
     pub chains: BTreeMap<VerifyChain, ChainVerification>,
     /// By namespace.
-    pub labels: BTreeMap<Arc<str>, Labels>,
+    pub labels: BTreeMap<ArcStr, Labels>,
     pub hosts: BTreeMap<CertificateKey, Arc<[HostRouting]>>,
     /// Each issuer's [`Account::id`](crate::model::Account::id).
     pub accounts: BTreeMap<ObjectKey, String>,
@@ -74,7 +76,7 @@ pub fn wanted_hosts(cache: &Cache, now: Time) -> Vec<(CertificateKey, Vec<String
     all.filter(|(_, hosts)| !hosts.is_empty()).collect()
 }
 
-pub fn wanted_namespaces(cache: &Cache) -> BTreeSet<Arc<str>> {
+pub fn wanted_namespaces(cache: &Cache) -> BTreeSet<ArcStr> {
     let mut namespaces: BTreeSet<_> = cache
         .index
         .certificates(None)

@@ -1,6 +1,6 @@
 //! The gauges of `/metrics`.
 
-use std::sync::Arc;
+use arcstr::ArcStr;
 
 use crate::engine::cache::Cache;
 use crate::engine::policy::limits::Usage;
@@ -21,7 +21,7 @@ pub struct Gauges {
 
 #[derive(Debug)]
 pub struct HostGauge {
-    pub namespace: Arc<str>,
+    pub namespace: ArcStr,
     pub host: String,
     pub ready: bool,
     /// None where the served check cannot tell.

@@ -13,6 +13,7 @@ pub mod view;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use instant_acme::{CertificateIdentifier, Identifier, NewOrder, Order};
 use parking_lot::Mutex;
@@ -77,7 +78,7 @@ impl Acme {
         }
     }
 
-    pub async fn perform(&self, namespace: &Arc<str>, issuer: &Issuer, request: CaRequest) -> Outcome {
+    pub async fn perform(&self, namespace: &ArcStr, issuer: &Issuer, request: CaRequest) -> Outcome {
         let spec = issuer.spec.as_ref().map_err(Clone::clone)?;
         let _permit = if issuer.is_shared() { None } else { Some(self.concurrency_at_own_cas.take(namespace).await) };
         let pace = self.paces.at(origin(&spec.directory_url));

@@ -1,7 +1,8 @@
 //! A refusal by the API server, in the user's terms.
 
 use std::fmt;
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 use crate::model::text::printable;
 use crate::model::{Duration, Failure, Problem, Reason, wording};
@@ -16,7 +17,7 @@ pub struct ApiError {
     pub message: String,
     pub verb: &'static str,
     pub resource: &'static str,
-    pub namespace: Arc<str>,
+    pub namespace: ArcStr,
     pub retry_after: Option<Duration>,
     /// Whether the reply names an object. A 404 that does not is about the whole API, which may be back in a moment.
     pub names_an_object: bool,

@@ -14,7 +14,6 @@ pub mod watch;
 mod writer;
 
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::Context;
 use bytes::Bytes;
@@ -137,7 +136,7 @@ impl Collection<'_> {
             message,
             verb,
             resource: self.resource.plural,
-            namespace: Arc::from(self.namespace),
+            namespace: self.namespace.into(),
             retry_after: None,
             names_an_object: false,
         }

@@ -1,7 +1,6 @@
 //! The checked write to a user's target.
 
-use std::sync::Arc;
-
+use arcstr::ArcStr;
 use serde_json::{Value, json};
 
 use super::{ApiResult, Writer, pair_in};
@@ -75,12 +74,12 @@ impl Writer {
         adapter: &dyn TargetAdapter,
         key: &ObjectKey,
         preconditions: &Preconditions,
-        secrets: &[Arc<str>],
+        secrets: &[ArcStr],
         status: Option<&Status>,
     ) -> Outcome {
         let mut patch = adapter.switch_patch(&self.reader, &self.unchanged(key, preconditions).await?, secrets);
         status::add_to_patch(&mut patch, preconditions, status);
-        let is_linked = |result: &Manifest, name: &Arc<str>| {
+        let is_linked = |result: &Manifest, name: &ArcStr| {
             let wants = adapter.read(&self.reader, result).map(|target| target.wants).unwrap_or_default();
             wants.iter().any(|want| {
                 want.delivery == Delivery::Cluster { linked: true }

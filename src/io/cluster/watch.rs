@@ -6,6 +6,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use http_body_util::BodyExt;
 use kube::api::{ListParams, WatchParams};
 use serde::Deserialize;
@@ -33,8 +34,8 @@ const NOT_FOUND_BELIEVED: Duration = seconds(120);
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
     /// All if empty.
-    pub namespaces: Vec<Arc<str>>,
-    pub excluded: Vec<Arc<str>>,
+    pub namespaces: Vec<ArcStr>,
+    pub excluded: Vec<ArcStr>,
 }
 
 pub struct Watch {
@@ -55,7 +56,7 @@ struct Event {
 /// Every watch that an install needs. `service` is the controller's own.
 pub fn all(cluster: &Cluster, reader: &Arc<Reader>, scope: &Scope, service: &str) -> Vec<Watch> {
     let install = &reader.install;
-    let watch = |role: Role, namespace: Option<&Arc<str>>| {
+    let watch = |role: Role, namespace: Option<&ArcStr>| {
         let is_issuer = matches!(role, Role::CONFIG_MAP_ISSUER | Role::ACME_ISSUER);
         let excluded = scope.excluded.iter().filter(|excluded| !(is_issuer && *excluded == install));
         let fields: Vec<_> = excluded.map(|excluded| format!("metadata.namespace!={excluded}")).collect();

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
@@ -22,11 +23,11 @@ pub struct Writer {
     pub(super) cluster: Cluster,
     pub(super) reader: Arc<Reader>,
     /// The records that were written last, by UID. An order in flight reads its own several times.
-    pub(super) recent_records: Recent<Arc<str>, Arc<Manifest>, 128>,
+    pub(super) recent_records: Recent<ArcStr, Arc<Manifest>, 128>,
     /// What the latest Routes had in `spec.tls` before we wrote to it, by UID. A router objects within seconds.
-    pub(super) earlier_tls: Recent<Arc<str>, Value, 1000>,
+    pub(super) earlier_tls: Recent<ArcStr, Value, 1000>,
     /// The namespaces in which a certificate has lately been written to a target unchanged, and when.
-    pub(super) unchanged_writes: Recent<Arc<str>, Time, 1000>,
+    pub(super) unchanged_writes: Recent<ArcStr, Time, 1000>,
     /// The image for responder pods, and the pod to learn it from if it was not given.
     pub(super) image: OnceCell<String>,
     pub(super) pod_name: Option<String>,
@@ -68,7 +69,7 @@ impl Writer {
         Ok(self.held_pair(&wanted.place, &wanted.fingerprint).await?.chain)
     }
 
-    pub async fn perform(&self, namespace: &Arc<str>, effect: ClusterEffect) -> Outcome {
+    pub async fn perform(&self, namespace: &ArcStr, effect: ClusterEffect) -> Outcome {
         let is_report = matches!(
             effect,
             ClusterEffect::WriteEvent(_)
@@ -230,7 +231,7 @@ impl Writer {
         }
     }
 
-    async fn grant_router(&self, secret: &ObjectKey, uid: &Arc<str>) -> Outcome {
+    async fn grant_router(&self, secret: &ObjectKey, uid: &ArcStr) -> Outcome {
         for (resource, object) in secret::router_grant(secret, uid) {
             match self.cluster.at(resource, &secret.namespace).create(&object).await {
                 Err(error) if error.is_forbidden() => {

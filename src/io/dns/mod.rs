@@ -18,7 +18,7 @@ mod route53;
 mod webhook;
 mod wire;
 
-use std::sync::Arc;
+use arcstr::ArcStr;
 
 use self::acme_dns::{AcmeDnsApi, LatestValues};
 use self::aws::WebIdentities;
@@ -75,7 +75,7 @@ impl Dns {
         }
     }
 
-    pub async fn perform(&self, namespace: &Arc<str>, effect: DnsEffect) -> Outcome {
+    pub async fn perform(&self, namespace: &ArcStr, effect: DnsEffect) -> Outcome {
         match effect {
             DnsEffect::Locate { access, name } => {
                 let permit = self.lookups.take(namespace).await;

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use anyhow::Context;
+use arcstr::ArcStr;
 use bytes::{Bytes, BytesMut};
 use hickory_proto::op::ResponseCode;
 use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolveHosts, ResolverConfig};
@@ -106,7 +107,7 @@ impl From<reqwest::Error> for NetError {
 pub struct Net {
     resolver: TokioResolver,
     nameservers: Arc<[SocketAddr]>,
-    service_domain: Option<Arc<str>>,
+    service_domain: Option<ArcStr>,
     guard: Arc<AddressGuard>,
     proxies: Arc<Matcher>,
     trust_bundle: Option<PathBuf>,

@@ -7,9 +7,9 @@ mod served;
 mod unverified;
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use arcstr::ArcStr;
 use futures::future::{Either, join_all, select};
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, stream};
@@ -59,7 +59,7 @@ impl Prober {
         self.served.default_chains(router, &self.routers).await
     }
 
-    pub async fn probe(&self, namespace: &Arc<str>, probe: &Probe) -> ProbeResult {
+    pub async fn probe(&self, namespace: &ArcStr, probe: &Probe) -> ProbeResult {
         let _permit = self.concurrency.take(namespace).await;
         let has_passed = AtomicBool::new(false);
         let public = self.public(probe, &has_passed);

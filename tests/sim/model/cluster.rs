@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use lab::promises::{Actor, Fact};
 use route_acme::model::*;
 
@@ -32,7 +33,7 @@ pub struct Cluster {
     /// Those in which a quota refuses a backup.
     pub namespaces_without_room: BTreeSet<&'static str>,
     /// How often each namespace has been deleted.
-    pub namespace_deletions: BTreeMap<Arc<str>, u32>,
+    pub namespace_deletions: BTreeMap<ArcStr, u32>,
     /// What the watches have yet to be told, with the creator of each object.
     pub changes: Vec<(Change, Actor)>,
     /// What the checker has yet to be told.
@@ -40,7 +41,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn namespace_uid(&self, namespace: &str) -> Arc<str> {
+    pub fn namespace_uid(&self, namespace: &str) -> ArcStr {
         format!("{namespace}#{}", self.namespace_deletions.get(namespace).unwrap_or(&0)).into()
     }
 
@@ -167,7 +168,7 @@ impl Cluster {
         }
     }
 
-    pub fn admit(&mut self, exposer: &ObjectKey, uid: &Arc<str>) {
+    pub fn admit(&mut self, exposer: &ObjectKey, uid: &ArcStr) {
         self.router.unadmitted.remove(uid);
         let Some(entry) = self.objects.get_mut(exposer).filter(|entry| entry.preconditions.uid == *uid) else { return };
         self.version += 1;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use route_acme::model::*;
 
 #[derive(Clone)]
@@ -48,7 +49,7 @@ pub enum TargetTls {
     /// It sets a termination and holds no certificate.
     Empty,
     Inline(Certificate),
-    External(Arc<str>),
+    External(ArcStr),
 }
 
 #[derive(Clone, Default)]
@@ -66,7 +67,7 @@ pub struct SecretObject {
     pub certificate: Option<Certificate>,
     pub manager: SecretManager,
     /// The UID of the Route that owns it.
-    pub owner: Option<Arc<str>>,
+    pub owner: Option<ArcStr>,
     /// The fingerprint that was written to it with `replace`.
     pub taken: Option<String>,
 }
@@ -86,14 +87,14 @@ impl TargetTls {
         if let Self::Inline(certificate) = self { Some(certificate) } else { None }
     }
 
-    pub fn external(&self) -> Option<&Arc<str>> {
+    pub fn external(&self) -> Option<&ArcStr> {
         if let Self::External(name) = self { Some(name) } else { None }
     }
 }
 
 impl Body {
     /// The UID of the object with which the garbage collector deletes it.
-    pub fn owner(&self) -> Option<&Arc<str>> {
+    pub fn owner(&self) -> Option<&ArcStr> {
         match self {
             Self::Exposer(plan) => Some(&plan.owner_uid),
             Self::Secret(secret) => secret.owner.as_ref(),

@@ -1,8 +1,8 @@
 //! A model of the router: which Routes it admits, and which challenge paths it serves.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
+use arcstr::ArcStr;
 use route_acme::model::*;
 
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub struct Router {
     /// How long after it has begun to serve an exposer it writes that it has admitted it.
     pub admission_lag: Duration,
     /// The UIDs of the exposers for which it has yet to.
-    pub unadmitted: BTreeSet<Arc<str>>,
+    pub unadmitted: BTreeSet<ArcStr>,
     /// The serial numbers of certificates that it refuses for their signature.
     pub weak_certificates: BTreeSet<String>,
     /// How late each further replica reloads.
@@ -28,14 +28,14 @@ pub struct Router {
     /// It cannot reach the pods that answer challenges.
     pub backends_blocked: bool,
     /// The UIDs of the Secrets that it may read.
-    pub readable_secrets: BTreeSet<Arc<str>>,
+    pub readable_secrets: BTreeSet<ArcStr>,
     /// By host and path.
     paths: BTreeMap<(String, String), Vec<ExposedPath>>,
 }
 
 struct ExposedPath {
     exposer: ObjectKey,
-    service: Arc<str>,
+    service: ArcStr,
     from: Time,
     until: Option<Time>,
 }

@@ -2,8 +2,8 @@
 //! make is lost (promise 3), and no staging certificate replaces a production one unasked.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
+use arcstr::ArcStr;
 use route_acme::model::*;
 
 use super::cas::{BOUGHT, STAGING, issuer_of};
@@ -26,9 +26,9 @@ pub struct TrustChecks {
     /// Whether an owner has pointed a production issuer at the staging CA.
     issuer_moved_to_staging: bool,
     /// Each issuer that a target has named, with the target's namespace.
-    named_issuers: BTreeSet<(Arc<str>, String)>,
+    named_issuers: BTreeSet<(ArcStr, String)>,
     /// The names of all issuers that have had the staging CA.
-    staging_issuers: BTreeSet<Arc<str>>,
+    staging_issuers: BTreeSet<ArcStr>,
 }
 
 impl TrustChecks {
@@ -45,7 +45,7 @@ impl TrustChecks {
         self.named_issuers.extend(target.settings.issuer.clone().map(|name| (key.namespace.clone(), name)));
     }
 
-    fn was_staging_asked_for(&self, namespace: &Arc<str>) -> bool {
+    fn was_staging_asked_for(&self, namespace: &ArcStr) -> bool {
         self.issuer_moved_to_staging
             || self
                 .staging_issuers

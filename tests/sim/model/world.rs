@@ -1,8 +1,8 @@
 //! The clock, the replicas, and the loop that runs what is due.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
+use arcstr::ArcStr;
 use fastrand::Rng;
 use lab::promises::{Checker, Violation};
 use route_acme::engine::{Config, Engine, Metric};
@@ -46,11 +46,11 @@ pub enum Scheduled {
     },
     Admission {
         exposer: ObjectKey,
-        uid: Arc<str>,
+        uid: ArcStr,
     },
     /// Every watch has shown an edit of an issuer, which was made when the CAs had this many orders.
     IssuerEditShown {
-        namespace: Option<Arc<str>>,
+        namespace: Option<ArcStr>,
         orders: usize,
     },
 }
@@ -65,7 +65,7 @@ pub struct Replica {
     /// Its writes to the cluster, events aside.
     pub writes: usize,
     /// By a Route's UID, what this process's last write to its `spec.tls` replaced.
-    pub(super) earlier_tls: BTreeMap<Arc<str>, TargetTls>,
+    pub(super) earlier_tls: BTreeMap<ArcStr, TargetTls>,
     pub(super) watches: BTreeMap<Role, Watch>,
     starts: u32,
 }
@@ -95,7 +95,7 @@ pub struct World {
     pub violation: Option<String>,
     pub trace: Option<Vec<String>>,
     /// By serial number, the UID of the namespace that a certificate was first delivered to.
-    pub(super) key_holders: BTreeMap<String, Arc<str>>,
+    pub(super) key_holders: BTreeMap<String, ArcStr>,
     /// By order, the records that have held it, and the process that first wrote it into each.
     pub(super) recorders: BTreeMap<String, BTreeMap<ObjectKey, Process>>,
     queue: BTreeMap<(Time, u64), Scheduled>,
@@ -246,6 +246,19 @@ impl World {
         }
     }
 
+    /// A watch can show an edit well before the slowest one does, and the order that follows may end sooner too.
+    fn justify_orders_placed_during_issuer_edits(&mut self) {
+        let (placed, mut namespaces) = (self.orders_at_all_cas(), Vec::new());
+        for scheduled in self.queue.values_mut() {
+            if let Scheduled::IssuerEditShown { namespace, orders } = scheduled
+                && std::mem::replace(orders, placed) < placed
+            {
+                namespaces.push(namespace.clone());
+            }
+        }
+        namespaces.iter().for_each(|namespace| self.justify_reissue(namespace.as_deref()));
+    }
+
     fn dispatch(&mut self, scheduled: Scheduled) {
         match scheduled {
             Scheduled::Request(request) => self.receive(request),
@@ -255,6 +268,9 @@ impl World {
             Scheduled::WatchEvent { replica, watch, change }
                 if self.replicas[replica].watches[&change.key.role].number == watch =>
             {
+                if matches!(change.key.role, Role::Issuer(_)) && self.replicas[replica].leading {
+                    self.justify_orders_placed_during_issuer_edits();
+                }
                 self.tell(replica, Input::Changed(change));
             }
             Scheduled::Reply { .. } | Scheduled::WatchEvent { .. } => {}

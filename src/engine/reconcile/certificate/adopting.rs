@@ -71,7 +71,7 @@ impl Snapshot<'_> {
                 provenance.chain = Some(chain);
             }
             current.order_url =
-                self.in_status.get(&certificate.fingerprint).and_then(|it| it.order_url).map(str::to_owned);
+                self.in_status.get(&certificate.fingerprint).and_then(|it| it.order_url).map(Into::into);
             current.provenance = Some(Arc::new(provenance));
             self.replace_current(current);
             self.choose_issuer_for_adopted();

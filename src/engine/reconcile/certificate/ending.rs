@@ -151,7 +151,7 @@ pub fn store_certificate(
         obtained: now,
         account: Some(order.account.as_str().into()),
         directory,
-        order_url: Some(order.url.clone()),
+        order_url: Some(order.url.as_str().into()),
         profile: order.profile.clone(),
         window,
         born_due: window.is_some_and(|window| window.start <= now + slack),

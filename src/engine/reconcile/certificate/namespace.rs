@@ -1,7 +1,8 @@
 //! Reading the certificate's Namespace, which no watch shows.
 
 use std::ops::ControlFlow::{Break, Continue};
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 use super::Snapshot;
 use crate::engine::runtime::{Context, Operation};
@@ -12,13 +13,13 @@ use crate::model::{ClusterEffect, Duration, NamespaceView, Time};
 pub struct NamespaceLookup {
     last: Option<Read>,
     /// The UIDs of the targets that were known when the read in flight began.
-    asked_for: Vec<Arc<str>>,
+    asked_for: Vec<ArcStr>,
 }
 
 struct Read {
     /// None if we may not read it.
     view: Option<NamespaceView>,
-    targets: Vec<Arc<str>>,
+    targets: Vec<ArcStr>,
     at: Time,
 }
 

@@ -1,8 +1,8 @@
 //! What a certificate holds in the shared state: its place in the order limit, its name locks, exposers and backend.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
+use arcstr::ArcStr;
 use strum::VariantArray;
 
 use super::challenge::http01::{self, Exposure};
@@ -42,7 +42,7 @@ pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
     let (mut exposers, mut backend) = (BTreeSet::new(), None);
     let exposures = order.map(|order| open_challenges(order, phase)).or(preflight).unwrap_or_default();
     for exposure in exposures {
-        let key_of = |kind: ExposerKind, namespace: &Arc<str>| {
+        let key_of = |kind: ExposerKind, namespace: &ArcStr| {
             ObjectKey::new(kind.role(), namespace.clone(), &*exposure.challenge.exposer)
         };
         if let Some(place) = snapshot.exposer_place(exposure.host) {

@@ -1,6 +1,6 @@
 //! Leaving a target to another installation that serves it, and taking it over once that one has stopped.
 
-use std::sync::Arc;
+use arcstr::ArcStr;
 
 use crate::engine::policy::readiness;
 use crate::engine::runtime::{Context, Operation};
@@ -12,7 +12,7 @@ const GRACE: Duration = minutes(10);
 
 #[derive(PartialEq)]
 pub struct OtherInstallation {
-    namespace: Arc<str>,
+    namespace: ArcStr,
     since: Time,
     /// Whether its Lease is held, if we may read it, and when we tried.
     lease: Option<(Option<bool>, Time)>,

@@ -155,7 +155,7 @@ fn status(
             started_at: record.map(|record| record.last_attempt.whole_seconds()),
             earliest_attempt_at: next_try,
             failures: backoff.map_or(0, |backoff| backoff.failures),
-            order_uri: current.map_or_else(old_url, |(_, current)| current.order_url.clone()),
+            order_uri: current.map_or_else(old_url, |(_, current)| current.order_url.as_deref().map(str::to_owned)),
             order_status: current.map(|_| "valid".to_owned()),
         },
     }

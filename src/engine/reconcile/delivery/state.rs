@@ -1,6 +1,6 @@
 //! What a target remembers while it is not at rest.
 
-use std::sync::Arc;
+use arcstr::ArcStr;
 
 use super::backup::Backups;
 use super::other_installation::OtherInstallation;
@@ -12,7 +12,7 @@ use crate::model::{Problem, Time};
 #[derive(Default, PartialEq)]
 pub struct State {
     /// The object that this is about. A new one of the same name starts afresh.
-    pub(super) uid: Option<Arc<str>>,
+    pub(super) uid: Option<ArcStr>,
     pub(super) unadmitted_since: Option<Time>,
     pub(super) writes: RecentWrites,
     pub(super) rejected: Option<Rejected>,
@@ -40,7 +40,7 @@ pub struct Rejected {
 #[derive(PartialEq)]
 pub struct Grant {
     /// The Secret's UID.
-    pub secret: Arc<str>,
+    pub secret: ArcStr,
     pub at: Time,
     /// How often it has been made again while a router went on refusing.
     pub repeats: u32,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use lab::promises::Actor;
 use route_acme::model::*;
 
@@ -18,7 +19,7 @@ impl World {
     /// The garbage collector deletes at once what is written with an owner that is gone.
     fn write(&mut self, replica: usize, key: &ObjectKey, body: Body) -> Change {
         self.replicas[replica].writes += 1;
-        let exists = |uid: &Arc<str>| {
+        let exists = |uid: &ArcStr| {
             let first = |role| ObjectKey::new(role, key.namespace.clone(), "");
             let beside =
                 |role| self.cluster.objects.range(first(role)..).take_while(move |(other, _)| other.role == role);
@@ -227,7 +228,7 @@ impl World {
         &mut self,
         replica: usize,
         key: &ObjectKey,
-        uid: Arc<str>,
+        uid: ArcStr,
         had: TargetTls,
         change: TlsChange,
     ) -> Result<TargetTls, Failure> {

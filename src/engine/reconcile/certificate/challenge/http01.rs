@@ -3,7 +3,8 @@
 //! Cleaning up is passive. An exposer that `resources` no longer holds is deleted by the sweep.
 
 use std::ops::ControlFlow::{Break, Continue};
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 use super::check::{Check, Checks, Readiness, offered};
 use crate::engine::config::Config;
@@ -57,7 +58,7 @@ pub fn exposer_may_be_slow(snapshot: &Snapshot<'_>) -> bool {
 }
 
 /// The backend that exposers in this namespace need. None beside the controller, whose own Service will do.
-pub fn backend_for(config: &Config, namespace: &Arc<str>, thumbprint: &str) -> Option<ObjectKey> {
+pub fn backend_for(config: &Config, namespace: &ArcStr, thumbprint: &str) -> Option<ObjectKey> {
     (*namespace != config.install)
         .then(|| ObjectKey::new(Role::Backend, namespace.clone(), backend_name(&config.install, thumbprint)))
 }
