@@ -61,6 +61,11 @@ impl Selection {
             [&self.selector, &self.issuer].into_iter().flatten().all(|typed| !typed.trim().is_empty()),
             "-l and --issuer need a value; for every object, use --all"
         );
+        // A status has only the issuer's name, so dropping the namespace would select too much.
+        ensure!(
+            self.issuer.as_ref().is_none_or(|typed| !typed.contains('/')),
+            "--issuer takes a name with no namespace, and matches every issuer of that name; narrow it down with -n or -l"
+        );
         let (cluster, namespace) = place.open().await?;
         let mut subjects = client::subjects(
             &cluster,
@@ -70,8 +75,7 @@ impl Selection {
         .await?;
         let issuer_of = |subject: &Subject| subject.status.as_ref()?.issuer.clone();
         subjects.retain(|subject| {
-            // Other commands print an issuer with its namespace, and the status has only its name.
-            let name = self.issuer.as_deref().and_then(|typed| typed.trim().rsplit('/').next());
+            let name = self.issuer.as_deref().map(str::trim);
             name.is_none_or(|name| issuer_of(subject).is_some_and(|own| own.eq_ignore_ascii_case(name)))
         });
         let chosen = choose(subjects, &prepare)?;

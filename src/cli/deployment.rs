@@ -29,14 +29,18 @@ impl Deployment {
         if values.is_empty() {
             let variable = |name: &String| items(&container["env"]).iter().find(|it| it["name"] == **name);
             let found = flags::variable_names(name).iter().find_map(variable);
-            values.extend(found.map(|it| it["value"].as_str().unwrap_or("$(POD_NAMESPACE)")));
+            // A value from a ConfigMap or a Secret is not known, and counts as left out.
+            values.extend(found.map(|it| match text(&it["valueFrom"]["fieldRef"]["fieldPath"]) {
+                "metadata.namespace" => "$(POD_NAMESPACE)",
+                _ => text(&it["value"]),
+            }));
         }
         values.retain(|value| !value.trim().is_empty());
         values.iter().map(|value| value.replace("$(POD_NAMESPACE)", &self.0.metadata.namespace)).collect()
     }
 
     pub fn is_on(&self, name: &str) -> bool {
-        self.flag(name).iter().any(|value| flags::boolean(value) == Ok(true))
+        self.flag(name).last().is_some_and(|value| flags::boolean(value) == Ok(true))
     }
 
     pub fn serves(&self, namespace: &str) -> bool {
@@ -60,6 +64,12 @@ mod tests {
             ("an argument wins over a variable", json!(["--router-name=a"]), json!([variable(ours, "b")]), "a"),
             ("openshift-acme's variable counts", json!([]), json!([variable(theirs, "b")]), "b"),
             ("ours wins over it", json!([]), json!([variable(theirs, "b"), variable(ours, "a")]), "a"),
+            (
+                "a ConfigMap's value is not known",
+                json!([]),
+                json!([{"name": ours, "valueFrom": {"configMapKeyRef": {}}}]),
+                "",
+            ),
             ("a longer flag is another flag", json!(["--router-names=a"]), json!([]), ""),
         ] {
             let spec = json!({"template": {"spec": {"containers": [{"args": args, "env": env}]}}});

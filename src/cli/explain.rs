@@ -190,7 +190,11 @@ fn without_status(subject: &Subject, target: Option<&Target>, events: &[Event]) 
     let own_fault =
         target.and_then(|target| target.fault.as_deref().or(target.warnings.first().filter(|_| !target.managed)));
     let kind = subject.kind.to_string();
+    let (name, namespace) = (&subject.manifest.metadata.name, &subject.manifest.metadata.namespace);
+    let with_namespace =
+        |words: &str| if namespace.is_empty() { String::new() } else { format!("{words} {namespace}") };
     let command_name = targets::adapter(subject.kind).command_name();
+    let annotate = format!("oc annotate {command_name} {name}{} {}=true", with_namespace(" -n"), annotations::TLS_ACME);
     let (reason, message) = match (own_fault, events.last(), target.is_some_and(|target| target.managed)) {
         (Some(problem), _, _) => (Some(problem.reason), problem.to_string()),
         _ if let Some(key) = targets::left_to_cert_manager(subject.kind, &subject.manifest) => (
@@ -199,25 +203,13 @@ fn without_status(subject: &Subject, target: Option<&Target>, events: &[Event]) 
                 "This {kind} is left to cert-manager, since it has the annotation {key}. To use route-acme, remove that annotation."
             ),
         ),
-        (_, _, false) => {
-            let (name, key) = (&subject.manifest.metadata.name, annotations::TLS_ACME);
-            (
-                None,
-                format!(
-                    "This {kind} does not ask for a certificate. To ask: oc annotate {command_name} {name} {key}=true"
-                ),
-            )
-        }
-        _ if target.is_some_and(|target| target.by_namespace && target.tls.has_key) => {
-            let name = &subject.manifest.metadata.name;
-            (
-                None,
-                format!(
-                    "The Namespace's manage-routes leaves this Route alone, since it holds a certificate that route-acme did not order. To manage it: oc annotate route {name} {}=true",
-                    annotations::TLS_ACME
-                ),
-            )
-        }
+        (_, _, false) => (None, format!("This {kind} does not ask for a certificate. To ask: {annotate}")),
+        _ if target.is_some_and(|target| target.by_namespace && target.tls.has_key) => (
+            None,
+            format!(
+                "The Namespace's manage-routes leaves this Route alone, since it holds a certificate that route-acme did not order. To manage it: {annotate}"
+            ),
+        ),
         (_, Some(event), _) => (event.reason.parse().ok(), event.message.clone()),
         _ => {
             let flag = match subject.kind {
@@ -227,13 +219,8 @@ fn without_status(subject: &Subject, target: Option<&Target>, events: &[Event]) 
                 }
                 _ => format!(", with --{}", kind.to_lowercase()),
             };
-            let namespace = &subject.manifest.metadata.namespace;
-            (
-                None,
-                format!(
-                    "No controller has seen this {kind}. Check that route-acme is running and serves namespace {namespace}{flag}."
-                ),
-            )
+            let serves = with_namespace(" and serves namespace");
+            (None, format!("No controller has seen this {kind}. Check that route-acme is running{serves}{flag}."))
         }
     };
     Status { reason, message, ..Status::default() }

@@ -1,7 +1,7 @@
 //! Reading flags and the variables that stand for them.
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use arcstr::ArcStr;
 use clap::Args;
@@ -136,7 +136,7 @@ impl Selection {
     pub fn config(&self, install: &str) -> Config {
         Config {
             max_names: self.max_names_per_namespace.unwrap_or(Config::MAX_NAMES),
-            use_default_certificate: self.use_default_certificate == Some(true),
+            use_default_certificate: self.use_default_certificate,
             shared_issuers_only: self.shared_issuers_only == Some(true),
             max_new_certificates: self.max_new_certificates_per_namespace,
             ..Config::new(install)
@@ -215,12 +215,20 @@ pub struct Network {
     /// Where to ask a router directly [default: router-internal-<ROUTER>.openshift-ingress.svc]
     #[arg(long, value_name = "[ROUTER=]HOST[:PORT]", value_delimiter = ',', value_parser = router_address)]
     router_address: Vec<RouterAddress>,
-    /// Ranges that tenants cannot make it connect to
+    /// Never connect to these ranges for a tenant's host or issuer; replaces the default list
     #[arg(long, value_name = "CIDR", value_delimiter = ',', default_values = DEFAULT_DENIED, value_parser = range)]
     deny_cidr: Vec<Range>,
     /// More roots to trust, as PEM
     #[arg(long, value_name = "FILE")]
-    trust_bundle: Option<PathBuf>,
+    pub trust_bundle: Option<PathBuf>,
+}
+
+/// For the commands that keep no log, where the controller would say this.
+pub fn warn_if_unreadable(trust_bundle: Option<&Path>) {
+    if let Some((path, Err(error))) = trust_bundle.map(|path| (path, std::fs::read(path))) {
+        let text = format!("--trust-bundle {} is left out, since it cannot be read: {error}", path.display());
+        anstream::eprintln!("{} {}", super::output::pending("warning:"), super::output::safe(&text));
+    }
 }
 
 impl Network {

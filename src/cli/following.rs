@@ -36,7 +36,8 @@ impl<E: std::fmt::Display> From<E> for Unfinished {
     }
 }
 
-/// Returns the status once the object has none of the certificates that it had `before`. With `shown`, it prints the other events.
+/// Returns the status once the object has none of the certificates that it had `before`.
+/// If `shown` is given, it prints each event that is not in it.
 pub async fn wait(
     cluster: &Cluster,
     before: &Subject,

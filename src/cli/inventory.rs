@@ -133,7 +133,7 @@ pub async fn run(
     let unread = rows.iter().filter(|row| row.unread_secret.is_some()).count();
     if unread > 0 {
         anstream::eprintln!(
-            "{} the expiry of {unread} is not known, since you may not read their Secrets",
+            "{} you may not read the Secrets of {unread} of these, so their expiry is not known",
             output::pending("warning:")
         );
     }

@@ -85,13 +85,18 @@ pub fn main() -> ExitCode {
     }
     put_command_first(&mut arguments, &command, host.is_some());
     let cli = Cli::from_arg_matches(&command.clone().get_matches_from(arguments)).unwrap_or_else(|error| error.exit());
+    let only_prints = !matches!(cli.command, Some(Command::Renew(_) | Command::Revoke(_) | Command::Doctor(_)));
     match execute(cli.command, command) {
         Ok(code) => code,
-        // As when piped into `head`.
+        // As when piped into `head`. A command that does more than print has been cut short.
         Err(error)
             if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
         {
-            ExitCode::SUCCESS
+            if only_prints {
+                ExitCode::SUCCESS
+            } else {
+                ExitCode::FAILURE
+            }
         }
         Err(error) => {
             let fix = match error.chain().find_map(|cause| cause.downcast_ref::<ApiError>()) {
@@ -110,13 +115,7 @@ pub fn main() -> ExitCode {
 /// Allows `-n shop status` as kubectl does, and openshift-acme's arguments, which name no command.
 fn put_command_first(arguments: &mut Vec<OsString>, command: &clap::Command, is_plugin: bool) {
     let words: Vec<String> = arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
-    let is_value = |position: usize| {
-        let before = &words[position - 1];
-        position > 1
-            && before.starts_with('-')
-            && !before.contains('=')
-            && !matches!(before.as_str(), "-A" | "--all-namespaces" | "--all")
-    };
+    let is_value = |position: usize| position > 1 && takes_next_word(command, &words[position - 1]);
     let first_word = (1..words.len()).find(|position| !words[*position].starts_with('-') && !is_value(*position));
     let asks_about_us = words.iter().any(|word| matches!(word.as_str(), "-h" | "--help" | "-V" | "--version"));
     let has_kubeconfig =
@@ -132,6 +131,16 @@ fn put_command_first(arguments: &mut Vec<OsString>, command: &clap::Command, is_
         None if is_plugin && !asks_about_us => arguments.truncate(1),
         _ => {}
     }
+}
+
+/// Whether some command has this flag, with a value that follows it as a word of its own.
+fn takes_next_word(command: &clap::Command, word: &str) -> bool {
+    let flags = command.get_subcommands().flat_map(clap::Command::get_arguments);
+    flags.filter(|flag| flag.get_action().takes_values() && !flag.is_require_equals_set()).any(|flag| {
+        let mut longs = flag.get_long().into_iter().chain(flag.get_all_aliases().into_iter().flatten());
+        longs.any(|long| word.strip_prefix("--") == Some(long))
+            || flag.get_short().is_some_and(|short| word == format!("-{short}"))
+    })
 }
 
 fn execute(chosen: Option<Command>, mut command: clap::Command) -> anyhow::Result<ExitCode> {
@@ -166,4 +175,24 @@ fn block_on(work: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Res
     // An RSA key in the making is not worth waiting for.
     runtime.shutdown_background();
     result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_may_follow_its_flags() {
+        for (typed, read) in [
+            ("-n shop status", "status -n shop"),
+            ("-nshop status", "status -nshop"),
+            ("--namespace status explain shop", "explain --namespace status shop"),
+            ("-y --dry-run revoke --all", "revoke -y --dry-run --all"),
+            ("-A --ingress plan", "plan -A --ingress"),
+        ] {
+            let mut arguments: Vec<OsString> = format!("oc-acme {typed}").split(' ').map(Into::into).collect();
+            put_command_first(&mut arguments, &command(), true);
+            assert_eq!(arguments[1..].join(" ".as_ref()), read);
+        }
+    }
 }

@@ -94,6 +94,7 @@ impl Plan {
         reader.kinds.sort();
         reader.kinds.dedup();
         let applied = as_applied(&cluster, &reader, given).await?;
+        super::flags::warn_if_unreadable(self.trust_bundle.as_deref());
         let chains = ChainVerifier::new(self.trust_bundle);
         let (mut actions, unread) =
             dry_run(&cluster, self.selection.config(&install), reader, &scope, &applied, &chains).await?;
@@ -113,7 +114,7 @@ impl Plan {
     }
 
     async fn install(&self, cluster: &Cluster, near: Option<&str>) -> String {
-        if let Some(given) = &self.selection.controller_namespace {
+        if let Some(given) = self.selection.controller_namespace.as_ref().filter(|name| !name.is_empty()) {
             return given.clone();
         }
         client::find_install(cluster, near).await.unwrap_or_else(|| {

@@ -74,6 +74,9 @@ impl Status {
             }
             rows.push(row(subject, running[&install], now()));
         }
+        if rows.is_empty() {
+            client::ensure_namespace_exists(&cluster, namespace).await?;
+        }
         for install in
             running.iter().filter(|(_, running)| **running == Some(false)).filter_map(|(install, _)| install.as_deref())
         {

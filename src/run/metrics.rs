@@ -125,7 +125,11 @@ fn all_but_hosts(metrics: &Metrics, gauges: &Gauges) -> String {
         ];
         ratios.get_or_create(&labels).set(usage.used as f64 / usage.limit.allows().0 as f64);
     }
-    registry.register("rate_limit_used_ratio", "The least share of a rate limit of Let's Encrypt that is used", ratios);
+    registry.register(
+        "rate_limit_used_ratio",
+        "Share of a Let's Encrypt rate limit that is used; other clients are not counted",
+        ratios,
+    );
     _ = encode(&mut text, &registry);
     text
 }

@@ -60,7 +60,7 @@ fn status_all_finds_each_fault_with_no_controller(lab: &Lab) {
     lab.kube.delete("routes", &lab.shop, "expired");
     assert_eq!(lab.route_acme("status --all --expiring 1d").success(), "");
 
-    for command in ["status --all --expiring 1d -n shpo", "doctor -n shpo"] {
+    for command in ["status -n shpo", "status --all --expiring 1d -n shpo", "doctor -n shpo"] {
         assert_says(&lab.cli().user(User::ClusterAdmin).words(command).run().failure(), &["no namespace shpo"]);
     }
     let narrow = lab
@@ -141,6 +141,7 @@ fn many_are_renewed_and_revoked_after_a_confirmation(lab: &Lab) {
     );
     assert_says(&lab.route_acme("renew --all").failure(), &["nothing was changed", "--yes"]);
     assert_says(&lab.route_acme("renew --issuer other --yes").failure(), &["nothing to renew"]);
+    assert_says(&lab.route_acme("revoke --issuer other/pebble --yes").failure(), &["no namespace", "-n or -l"]);
     assert_says(&lab.cli().words("revoke --yes -l").arg(" ").run().failure(), &["need a value"]);
     let in_terminal = |answer: &str| {
         lab.tool("script").words("-qe /dev/null -c").arg("route-acme renew -l team=web").stdin(answer).run()

@@ -7,7 +7,7 @@ use super::issuers::Taken;
 use super::report::Report;
 use crate::engine::policy::caa;
 use crate::engine::policy::solver::{self, ChosenSolver, Reach};
-use crate::io::net::{ChosenBy, Net, NetError};
+use crate::io::net::{self, ChosenBy, Net, NetError};
 use crate::model::{
     CaaQuery, CertificateKey, Duration, Labels, Names, Observation, ProbeResult, is_wildcard, seconds, wording,
 };
@@ -107,7 +107,7 @@ impl Lookup<'_> {
         match by_ipv6 {
             _ if ipv6.is_empty() => report.ok("IPv6", format!("{host} has no AAAA record, so the CA uses IPv4.")),
             None => report.ok("IPv6", format!("{host} accepts connections by IPv6.")),
-            Some((_, ErrorKind::NetworkUnreachable | ErrorKind::AddrNotAvailable)) => {
+            Some((_, ErrorKind::NetworkUnreachable)) => {
                 report.not_checked("IPv6", format!("{host} has an AAAA record, and there is no IPv6 here."))
             }
             Some((address, _)) => {
@@ -124,7 +124,7 @@ impl Lookup<'_> {
     async fn first_failure(&self, addresses: &[IpAddr]) -> Option<(IpAddr, ErrorKind)> {
         let tries = addresses.iter().take(8).map(|address| async move {
             match tokio::time::timeout(CONNECT_DEADLINE, tokio::net::TcpStream::connect((*address, self.port))).await {
-                Ok(connected) => connected.err().map(|error| (*address, error.kind())),
+                Ok(connected) => connected.err().map(|error| (*address, net::connect_failure(&error))),
                 Err(_) => Some((*address, ErrorKind::TimedOut)),
             }
         });
@@ -133,8 +133,13 @@ impl Lookup<'_> {
 
     async fn caa(&self, report: &mut Report, host: &str, solver: Option<ChosenSolver>) -> anyhow::Result<()> {
         let Some(mut set) = crate::io::dns::caa::relevant_set(self.net.nameservers(), host).await else {
-            return report.ok("CAA", format!("No CAA record was found for {host}, so any CA may issue."));
+            let text =
+                format!("DNS gave no answer about the CAA records of {host}. A CA that gets none refuses to issue.");
+            return report.not_checked("CAA", text);
         };
+        if set.records.is_empty() {
+            return report.ok("CAA", format!("No CAA record was found for {host}, so any CA may issue."));
+        }
         let Some(Taken { issuer, caa_identities }) = self.issuer.filter(|taken| !taken.caa_identities.is_empty())
         else {
             return report.not_checked(

@@ -70,6 +70,7 @@ fn host(typed: &str) -> Result<String, String> {
 
 impl Doctor {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
+        super::flags::warn_if_unreadable(self.network.trust_bundle.as_deref());
         let ((cluster, namespace), (net, prober)) = (self.place.open().await?, self.network.open()?);
         // With no login, every check would fail for the same reason.
         let own = match cluster.at(Resource::NAMESPACE, "").find(&namespace).await {

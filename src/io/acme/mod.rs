@@ -189,7 +189,7 @@ impl Acme {
     }
 }
 
-/// Some CAs refuse an order with 500. For any other request it means that the CA is in trouble.
+/// Some CAs refuse an order with 500. So a 500 shows an outage by itself only for a request that is about no order.
 fn blame_for_500(request: &CaRequest) -> fn(Problem) -> Failure {
     match request {
         CaRequest::OpenAccount { .. } | CaRequest::ReadWindow { .. } => Failure::unavailable,

@@ -23,11 +23,11 @@ use crate::model::{
     AcmeError, CaError, Duration, Failure, Issuer, IssuerSpec, Problem, Reason, millis, minutes, seconds,
 };
 
-/// Half of all nonces refused still leaves one failure in a thousand.
+/// If a CA refuses half of all nonces, ten tries fail once in a thousand.
 const NONCE_TRIES: usize = 10;
 /// Let's Encrypt reads from replicas, which may not have what was just made.
 const NOT_FOUND_PAUSES: [Duration; 3] = [millis(200), seconds(1), seconds(3)];
-/// It is kept, and real ones are a twentieth of this.
+/// The directory stays in memory. Real ones are about 1 KiB.
 const MAX_DIRECTORY: usize = 16 * 1024;
 const NONCES_KEPT: usize = 64;
 /// A CA forgets its nonces after a while.

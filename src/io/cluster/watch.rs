@@ -133,8 +133,8 @@ impl Watch {
     pub async fn run(self, inputs: mpsc::Sender<Input>, restores: Restores) -> Infallible {
         let mut version: Option<String> = None;
         let (mut versions, mut last_worked) = (restores.observer(), None);
-        // To find our TLS Secrets, an API server may read every Secret from etcd, unless its cache will do.
-        // It does at first, as a lagging watch would. Later, an older version would pass for a restored cluster.
+        // Listing TLS Secrets by label can make the API server read every Secret from etcd, so the first list uses
+        // its cache. Later lists do not, since an older resourceVersion would look like an etcd restore.
         let mut cache_will_do = self.source.role == Role::TlsSecret;
         let mut failures = 0;
         let (mut unavailable, mut has_listed) = (false, false);

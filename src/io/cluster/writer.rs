@@ -236,7 +236,7 @@ impl Writer {
             match self.cluster.at(resource, &secret.namespace).create(&object).await {
                 Err(error) if error.is_forbidden() => {
                     let cause = format!(
-                        "The controller may not create {} in namespace {}, so the routers cannot be let read the Secret",
+                        "The controller may not create {} in namespace {}, so it cannot give the routers access to the Secret",
                         resource.plural, secret.namespace
                     );
                     return Err(

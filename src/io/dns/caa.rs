@@ -12,7 +12,7 @@ use crate::model::{CaaRecord, CaaSet, Duration, seconds};
 const DEADLINE: Duration = seconds(5);
 const MAX_RECORDS: usize = 100;
 
-/// None if no records apply, or DNS does not say.
+/// Empty if no records apply. None if DNS does not say.
 pub async fn relevant_set(resolvers: &[SocketAddr], name: &str) -> Option<CaaSet> {
     let search = async {
         for owner in ancestors(&absolute(name.trim_start_matches("*.")).ok()?) {
@@ -30,7 +30,7 @@ pub async fn relevant_set(resolvers: &[SocketAddr], name: &str) -> Option<CaaSet
                 return Some(CaaSet { at: shown(&owner), records });
             }
         }
-        None
+        Some(CaaSet::default())
     };
     tokio::time::timeout(DEADLINE, search).await.ok()?
 }

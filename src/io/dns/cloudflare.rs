@@ -13,7 +13,7 @@ use crate::model::{Cloudflare, Failure, TxtPlace, in_zone, normal_host};
 
 const SERVICE: &str = "Cloudflare";
 const ENDPOINT: &str = "https://api.cloudflare.com/client/v4";
-/// The record is there already (twice), or is gone already.
+/// Errors that count as success: 81057 and 81058 mean that the record exists, and 81044 that it is gone.
 const ALREADY_SO: [u64; 3] = [81057, 81058, 81044];
 /// A malformed token gets these, with status 400.
 const BAD_TOKEN: [u64; 3] = [6003, 6111, 9106];

@@ -153,7 +153,7 @@ impl Provider for GoogleApi<'_> {
         self.change(place, value, true).await
     }
 
-    /// Without the right to ask, what the name servers show has to do.
+    /// If we may not read the change's status, the check of the name servers decides alone.
     async fn is_pending(&self, change: &str) -> Result<bool, Failure> {
         Ok(self.call(Method::GET, change, &[], String::new()).await?.1["status"] == "pending")
     }

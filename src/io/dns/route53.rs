@@ -214,7 +214,7 @@ impl<'a> Route53Api<'a> {
             if changes.is_empty() {
                 return Ok(None);
             }
-            // Nobody came between, so the server cannot swap: moto will not bring an earlier set back.
+            // The records are unchanged, so this was no race. moto, the Route 53 mock, can refuse a valid DELETE and CREATE.
             if rejected_for.as_ref() == Some(&sets) && matches!(changes[..], [_, Change { action: "CREATE", .. }]) {
                 changes.remove(0);
                 changes[0].action = "UPSERT";
@@ -281,7 +281,7 @@ impl Provider for Route53Api<'_> {
         self.change(place, |sets| adding(sets, &place.name, value)).await
     }
 
-    /// Without the right to ask, what the name servers show has to do.
+    /// If we may not read the change's status, the check of the name servers decides alone.
     async fn is_pending(&self, change: &str) -> Result<bool, Failure> {
         let reply = self.call(Method::GET, &format!("change/{change}"), &[], String::new()).await?;
         Ok(reply.is_ok_and(|reply| pending_change(&reply).is_some()))

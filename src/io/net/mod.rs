@@ -184,7 +184,7 @@ impl Net {
         Err(NetError::NoSuchName)
     }
 
-    /// Whether the resolver knows anything of the host's top-level domain. One with no way out fails for every name.
+    /// Whether the resolver knows anything of the host's top-level domain. A resolver without internet access fails for every name.
     pub async fn resolves_beyond(&self, host: &str) -> bool {
         let top = host.trim_end_matches('.').rsplit('.').next().unwrap_or_default();
         self.resolver.soa_lookup(format!("{top}.")).await.map_or_else(|error| error.is_no_records_found(), |_| true)
@@ -286,4 +286,13 @@ impl Resolve for GuardedResolver {
             Ok(Box::new(found.into_iter().map(|address| SocketAddr::new(address, 0))) as Addrs)
         })
     }
+}
+
+/// Every way in which a machine without IPv6 refuses such an address becomes `NetworkUnreachable`.
+pub fn connect_failure(error: &std::io::Error) -> std::io::ErrorKind {
+    const EAFNOSUPPORT: i32 = 97;
+    if error.kind() == std::io::ErrorKind::AddrNotAvailable || error.raw_os_error() == Some(EAFNOSUPPORT) {
+        return std::io::ErrorKind::NetworkUnreachable;
+    }
+    error.kind()
 }

@@ -133,11 +133,9 @@ impl Fetcher {
                 Err(error) => return Err(unreachable(error)),
             },
         };
-        let mut stream = TcpStream::connect(address).await.map_err(|error| match error.kind() {
+        let mut stream = TcpStream::connect(address).await.map_err(|error| match net::connect_failure(&error) {
             ErrorKind::ConnectionRefused if first_hop && matches!(via, Via::Public(_)) => Observation::PortClosed,
-            ErrorKind::NetworkUnreachable | ErrorKind::AddrNotAvailable => no_route(),
-            // EAFNOSUPPORT has no kind of its own.
-            _ if error.raw_os_error() == Some(97) => no_route(),
+            ErrorKind::NetworkUnreachable => no_route(),
             kind => unreachable(kind),
         })?;
         _ = stream.set_nodelay(true);
