@@ -97,6 +97,21 @@ fn a_bad_annotation_is_refused_with_its_key_and_a_fix() {
     assert_eq!(target("key-algoritm", "rsa-2048").warnings[0].fix, "Did you mean \"acme.openshift.io/key-algorithm\"?");
 }
 
+#[test]
+fn nothing_is_revoked_while_its_reason_cannot_be_read() {
+    for (reason, serials) in [("keyCompromise", 1), ("compromised", 0)] {
+        let asked = json!({
+            "kubernetes.io/tls-acme": "true",
+            "acme.openshift.io/revoke": "a1b",
+            "acme.openshift.io/revoke-reason": reason,
+        });
+        let read = Reader::new("acme").read(Role::ROUTE, &route(asked)).object.unwrap();
+        let target = read.as_target().unwrap();
+        assert_eq!((target.settings.revoke.len(), &target.fault), (serials, &None), "{reason}");
+        assert_eq!(target.warnings.iter().any(|it| it.cause.contains("Nothing is revoked")), serials == 0, "{reason}");
+    }
+}
+
 /// Otherwise the controller would find its own status changed, and write it again for ever.
 #[test]
 fn any_status_reads_back_as_it_was_written() {

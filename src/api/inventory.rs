@@ -133,10 +133,6 @@ fn route_source(key: &ObjectKey, route: &Manifest) -> TlsPlace {
     }
     match text(&tls["certificate"]) {
         "" => in_secret(text(&tls["externalCertificate"]["name"])).unwrap_or(TlsPlace::RouterDefault),
-        // The router also takes a key that follows the certificate in the same field.
-        chain => TlsPlace::Inline(Box::new(Held::of(
-            chain,
-            Some(text(&tls["key"])).filter(|key| !key.is_empty()).unwrap_or(chain),
-        ))),
+        chain => TlsPlace::Inline(Box::new(Held::of(chain, super::targets::key_text(tls)))),
     }
 }

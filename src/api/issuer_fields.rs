@@ -149,6 +149,6 @@ pub fn web_address(typed: &str, place: &str, schemes: &[&str]) -> Result<String,
 }
 
 pub fn secret_name(name: &str, place: &str) -> Result<(), Fault> {
-    let fix = "Give the name alone, in lower case: the Secret must be in the issuer's own namespace";
+    let fix = "Give the name alone, in lower case: the Secret must be in the issuer's own namespace, or in the controller's for a ClusterAcmeIssuer";
     if is_object_name(name) { Ok(()) } else { Err(fault(format!("{place} has a name that no Secret can have"), fix)) }
 }

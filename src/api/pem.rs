@@ -36,6 +36,15 @@ pub fn certificates(pem: &str) -> Option<Vec<CertificateDer<'static>>> {
     (!all.is_empty() && all.iter().all(|der| X509Certificate::from_der(der).is_ok())).then_some(all)
 }
 
+/// The first private key in a text that also holds certificates. One with no last line runs to the text's end.
+pub fn key_block(pem: &str) -> Option<&str> {
+    const MARK: &str = "PRIVATE KEY-----";
+    let mut marks = pem.match_indices(MARK).map(|(at, _)| at);
+    let start = pem[..marks.next()?].rfind("-----BEGIN")?;
+    let end = marks.next().map_or(pem.len(), |at| at + MARK.len());
+    Some(&pem[start..pem.len() - pem[end..].trim_start().len()])
+}
+
 /// The common name of the root that a chain leads to.
 pub fn root_name(chain: &str) -> Option<String> {
     let last = certificates(chain)?.pop()?;

@@ -85,7 +85,8 @@ pub fn write(
 ) -> Value {
     let mut metadata = preconditions.map_or_else(|| json!({"name": key.name}), precondition_fields);
     metadata["labels"] = json!({TLS_LABEL: "true"});
-    // Changing a Secret's owners takes the right to delete it, so an owner that it has is left as it is.
+    // Changing a Secret's owners takes the right to delete it. So an owner is set only at creation, and is removed
+    // only if the Secret must outlive its target. A Secret that we took keeps its owners.
     if let Some(fingerprint) = taken {
         metadata["annotations"] = json!({TAKEN: fingerprint});
     } else if preconditions.is_none() || owner.is_none() {

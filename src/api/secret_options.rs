@@ -117,7 +117,11 @@ pub fn add_to_write(
         serde_json::to_string(&note).ok().filter(|_| *options != SecretOptions::default()).into();
     if let Some((pair, _, password)) = keystore {
         let unreadable = || {
-            invalid(KEYSTORE, "cannot be served, since the key does not fit into a keystore", "Run `route-acme renew`")
+            invalid(
+                KEYSTORE,
+                "asks for a keystore, but the certificate and key cannot be converted to PKCS #12",
+                "Run `route-acme renew`",
+            )
         };
         write["data"][KEYSTORE_KEY] =
             BASE64_STANDARD.encode(keystore::pkcs12(pair, password).ok_or_else(unreadable)?).into();

@@ -25,7 +25,8 @@ pub struct Config {
     pub shared_issuers_only: bool,
     /// The most new certificates that one namespace gets from shared issuers in a week.
     pub max_new_certificates: Option<usize>,
-    pub use_default_certificate: bool,
+    /// None if it was not given. For the controller that means off, and `plan` then goes by the statuses.
+    pub use_default_certificate: Option<bool>,
 }
 
 impl Config {
@@ -46,7 +47,7 @@ impl Config {
             served_check_interval: hours(6),
             shared_issuers_only: false,
             max_new_certificates: None,
-            use_default_certificate: false,
+            use_default_certificate: None,
         }
     }
 }

@@ -92,7 +92,7 @@ impl Engine {
                 self.set_available(source, true, true);
             }
             Input::Unavailable { source, api_missing } => {
-                // Taking targets for deleted would drop their orders. If they are, a later list says so.
+                // Targets are kept while their API is missing, or their orders would be dropped. A later list shows which are gone.
                 if api_missing && source.role.target_kind().is_none() {
                     for gone in self.cache.store.all_gone(&source) {
                         self.apply(gone, now);

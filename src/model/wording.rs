@@ -219,7 +219,7 @@ pub fn validation_failed(name: &str, error: Option<&CaError>, self_check_failure
             &self_check_failure.fix,
         ),
         _ => {
-            let fix = "The CA sees something else than the cluster does: check public DNS and firewalls";
+            let fix = "The CA may get a different answer than the cluster does: check public DNS and firewalls";
             Problem::new(ValidationFailed, cause, error.and_then(ca_fix).unwrap_or(fix))
         }
     }
@@ -240,14 +240,15 @@ pub fn no_issuer(named: Option<&str>, usable: &[String]) -> Problem {
 /// Adds to a problem with the choice of issuer why the namespace's own issuers do not help.
 pub fn only_shared_issuers(problem: Problem) -> Problem {
     let cause = format!(
-        "{}. The controller runs with --shared-issuers-only, so it ignores the issuers in this namespace",
+        "{} The controller runs with --shared-issuers-only, so it ignores the issuers in this namespace",
         problem.cause
     );
     Problem::new(problem.reason, cause, "Name a shared issuer or none, or ask the cluster's admin for one")
 }
 
 pub fn issuer_vanished(name: &str, usable: &[String]) -> Problem {
-    let cause = format!("Issuer {name} is gone, and a lower one never takes over by itself");
+    let cause =
+        format!("Issuer {name} is gone, and the controller does not switch to an issuer of lower rank by itself");
     Problem::new(NoIssuer, cause, choose_an_issuer(usable))
 }
 

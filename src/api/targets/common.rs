@@ -191,6 +191,7 @@ fn settings(manifest: &Manifest, warnings: &mut Vec<Problem>) -> Result<Settings
         parsed(manifest, RENEW, "Give a time such as 2030-01-31T12:00:00Z, or use `route-acme renew`", |typed| {
             typed.parse().ok()
         });
+    let revoke_reason = one_of(manifest, REVOKE_REASON);
     let [revoke, revoke_after_replacing] = [REVOKE, REVOKE_AFTER_REPLACING].map(|key| {
         let fix = "Give serial numbers in hexadecimal, with commas between them, or use `route-acme revoke`";
         parsed(manifest, key, fix, |typed| {
@@ -205,7 +206,10 @@ fn settings(manifest: &Manifest, warnings: &mut Vec<Problem>) -> Result<Settings
             .flatten()
             .cloned(),
     );
-    let revoke_reason = one_of(manifest, REVOKE_REASON).inspect_err(|warning| warnings.push(warning.clone()));
+    warnings.extend(revoke_reason.as_ref().err().map(|problem| problem.within("Nothing is revoked")));
+    // A revocation cannot be repeated with the right reason.
+    let [revoke, revoke_after_replacing] = [revoke, revoke_after_replacing]
+        .map(|serials| serials.unwrap_or_default().filter(|_| revoke_reason.is_ok()).unwrap_or_default());
     let is_profile = |typed: &str| typed.len() <= 100 && typed.bytes().all(|byte| byte.is_ascii_graphic());
     Ok(Settings {
         issuer: object_name(manifest, ISSUER)?,
@@ -221,8 +225,8 @@ fn settings(manifest: &Manifest, warnings: &mut Vec<Problem>) -> Result<Settings
         )?,
         self_check: one_of::<SelfCheck>(manifest, SELF_CHECK)?.unwrap_or_default(),
         renew: renew.unwrap_or_default(),
-        revoke: revoke.unwrap_or_default().unwrap_or_default(),
-        revoke_after_replacing: revoke_after_replacing.unwrap_or_default().unwrap_or_default(),
+        revoke,
+        revoke_after_replacing,
         replace: replace == Ok(Some(true)),
         revoke_reason: revoke_reason.unwrap_or_default().unwrap_or_default(),
         schedule: schedule::read(manifest),

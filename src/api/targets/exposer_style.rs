@@ -31,8 +31,9 @@ pub fn read(reader: &Reader, manifest: &Manifest, warnings: &mut Vec<Problem>) -
         let kept = own.iter().filter(|(key, _)| is_copied(key) && !filter.as_ref().is_some_and(|it| it.is_match(key)));
         let mut entries: Vec<String> = kept.filter_map(entry).collect();
         if entries.iter().map(String::len).sum::<usize>() > MAX_COPIED {
-            let cause =
-                format!("Only the limit of {MAX_COPIED} bytes of its labels and annotations is copied to exposers");
+            let cause = format!(
+                "Its labels or annotations pass the limit of {MAX_COPIED} bytes, so the longest are not copied to exposers"
+            );
             warnings.push(Problem::new(Reason::InvalidAnnotation, cause, format!("Leave some out with {filter_key}")));
             entries.sort_by_key(String::len);
         }

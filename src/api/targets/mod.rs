@@ -14,7 +14,7 @@ mod route;
 
 pub use self::adapter::{TargetAdapter, TlsSource};
 pub use self::common::asks;
-pub use self::route::routers_that_count;
+pub use self::route::{key_text, routers_that_count};
 use crate::api::Manifest;
 use crate::model::TargetKind;
 

@@ -76,17 +76,18 @@ impl TargetAdapter for Route {
         let with_chain =
             alone.then(|| pem::clean_chain(&format!("{certificate}\n{}", text(&tls["caCertificate"])))).flatten();
         let chain = with_chain.or_else(|| pem::clean_chain(certificate))?;
-        Some(KeyPairPem { chain, key: text(&tls["key"]).to_owned() })
+        Some(KeyPairPem { chain, key: key_text(tls).to_owned() })
     }
 
     fn raw_pair(&self, manifest: &Manifest) -> Option<KeyPairPem> {
         let tls = &manifest.spec["tls"];
-        let parts = [text(&tls["certificate"]), text(&tls["caCertificate"])];
-        let chain = match parts {
+        let certificate = text(&tls["certificate"]);
+        let without_key = certificate.replace(pem::key_block(certificate).unwrap_or_default(), "");
+        let chain = match [&without_key, text(&tls["caCertificate"])] {
             [certificate, ""] => certificate.to_owned(),
             [certificate, rest] => format!("{}\n{rest}", certificate.trim_end()),
         };
-        Some(KeyPairPem { chain, key: text(&tls["key"]).to_owned() })
+        Some(KeyPairPem { chain, key: key_text(tls).to_owned() })
     }
 
     fn tls(&self, manifest: &Manifest) -> Value {
@@ -108,6 +109,12 @@ impl TargetAdapter for Route {
     }
 }
 
+/// Empty if there is none. The router also takes a key that stands in the certificate's field.
+pub fn key_text(tls: &Value) -> &str {
+    let own = Some(text(&tls["key"])).filter(|key| !key.trim().is_empty());
+    own.or_else(|| pem::key_block(text(&tls["certificate"]))).unwrap_or_default()
+}
+
 /// A field that `tls` lacks is null, so that a merge patch clears it.
 fn own_fields(tls: &Value) -> Value {
     OWN_FIELDS.into_iter().map(|field| (field, tls[field].clone())).collect()
@@ -120,7 +127,7 @@ fn read_spec(reader: &Reader, manifest: &Manifest, target: &mut Target) {
     target.exposer_style.plain_http = is_passthrough(manifest);
     // The router may have refused it for a fault in the private part of the key.
     let key_check = if target.admission.refused_for_tls() { KeyCheck::Full } else { reader.key_check };
-    let certificate = pem::inspect(text(&tls["certificate"]), text(&tls["key"]), key_check);
+    let certificate = pem::inspect(text(&tls["certificate"]), key_text(tls), key_check);
     let own_names = names(manifest, &routers);
     let other_names = alt_names(manifest).map(|mut others| {
         others.retain(|name| !own_names.as_ref().is_ok_and(|own| own.cover_name(name)));
@@ -144,7 +151,7 @@ fn read_spec(reader: &Reader, manifest: &Manifest, target: &mut Target) {
             found.drop_excess_names(names.as_ref().unwrap_or(&Names::default()));
             CERTIFICATES.share(found)
         }),
-        has_key: !text(&tls["key"]).trim().is_empty(),
+        has_key: !key_text(tls).is_empty(),
         external: tls["externalCertificate"]["name"].as_str().map(|name| bounded(name).into()),
     };
     // Only here do the hosts differ from the certificate's names, or from router to router.
@@ -245,6 +252,25 @@ fn delivery(manifest: &Manifest, passthrough: bool) -> Result<(Delivery, Option<
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_key_in_the_certificates_field_counts_as_the_routes_key() {
+        let key = rcgen::KeyPair::generate().unwrap();
+        let chain = rcgen::CertificateParams::new(["shop.test".to_owned()]).unwrap().self_signed(&key).unwrap().pem();
+        let key = key.serialize_pem();
+        for both in [format!("{chain}{key}"), format!("{key}{chain}").replace('\n', "\r\n")] {
+            let metadata = json!({"name": "shop", "annotations": {annotations::TLS_ACME: "true"}});
+            let spec = json!({"host": "shop.test", "tls": {"certificate": both}});
+            let manifest = serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap();
+
+            let held = Route.read(&Reader::new("acme"), &manifest).unwrap().tls;
+
+            assert!(held.has_key && held.certificate.is_some());
+            for pair in [Route.key_pair(&manifest).unwrap(), Route.raw_pair(&manifest).unwrap()] {
+                assert!(pair.inspect().is_ok() && !pair.chain.contains("KEY") && !pair.key.contains("CERTIFICATE"));
+            }
+        }
+    }
 
     #[test]
     fn only_our_fields_of_a_route_are_read_back() {

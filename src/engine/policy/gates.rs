@@ -61,6 +61,7 @@ pub struct Candidate<'a> {
     pub next_for_namespace: Option<Time>,
     /// When the namespace's weekly quota of new certificates has room, and that quota, if this order counts against it.
     pub next_new_certificate: Option<(Time, usize)>,
+    /// None also if one of the reasons to order cannot wait for it.
     pub window: Option<RenewWindow>,
 }
 
@@ -101,7 +102,7 @@ pub fn first_closed<'a>(
 }
 
 fn renew_window(candidate: &Candidate<'_>, now: Time) -> Option<Closed> {
-    let current = candidate.record.current.as_ref().filter(|_| candidate.need.waits_for_window())?;
+    let current = candidate.record.current.as_ref()?;
     let cause = format!(
         "A new certificate is needed, since {}. It waits for acme.openshift.io/renew-window to open",
         candidate.need

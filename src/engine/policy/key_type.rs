@@ -11,7 +11,7 @@ fn own_refusal<'a>(request: &Request, record: &'a Record) -> Option<&'a KeyRefus
     record.key_refusal.as_deref().filter(|refusal| refusal.issuer == request.issuer.key)
 }
 
-/// The kind of key to make. `needed_rsa` is whether another certificate of this issuer has.
+/// The kind of key to make. `needed_rsa` is true if this issuer's CA needed RSA for another certificate.
 pub fn for_order(request: &Request, record: &Record, needed_rsa: bool) -> KeyAlgorithm {
     let use_rsa = own_refusal(request, record).map_or(needed_rsa, |refusal| refusal.use_rsa);
     if may_change(request) && use_rsa { KeyAlgorithm::Rsa2048 } else { request.key_algorithm }

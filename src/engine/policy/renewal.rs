@@ -75,7 +75,7 @@ pub enum Need {
 }
 
 impl Need {
-    /// The others are about a certificate that is of no use, or are asked for now by its owner or the CA.
+    /// False if the certificate is unusable, or if its owner or the CA wants a new one now.
     pub fn waits_for_window(self) -> bool {
         !matches!(self, Self::Missing | Self::Revoked | Self::Refused | Self::Asked | Self::Advised)
     }
@@ -97,17 +97,17 @@ pub struct Circumstances {
     pub window: Option<RenewWindow>,
 }
 
-/// The first reason to order, if there is one. `request` is None while no issuer can be used.
-pub fn need(
+/// Every reason to order, the one to report first. `request` is None while no issuer can be used.
+pub fn needs(
     key: &CertificateKey,
     record: &Record,
     settings: &Settings,
     circumstances: &Circumstances,
     request: Option<&Request>,
     now: Time,
-) -> Option<Need> {
+) -> Vec<Need> {
     let Some(current) = record.current.as_ref().filter(|current| now < current.certificate.not_after) else {
-        return Some(Need::Missing);
+        return vec![Need::Missing];
     };
     let asked = circumstances.renew_request.is_some_and(|time| {
         let still_failing = record.backoff.is_some() && time > current.obtained;
@@ -130,7 +130,7 @@ pub fn need(
     let wanted_key = settings.key_algorithm;
     [
         (Need::Due, due && now >= earliest(current)),
-        (Need::Advised, due),
+        (Need::Advised, due && now < earliest(current)),
         (Need::Revoked, current.revoked || circumstances.revoked),
         // Another order would not cure the refusal of one that we ordered.
         (Need::Refused, circumstances.refused && current.account.is_none()),
@@ -144,7 +144,8 @@ pub fn need(
         ),
     ]
     .into_iter()
-    .find_map(|(need, holds)| holds.then_some(need))
+    .filter_map(|(need, holds)| holds.then_some(need))
+    .collect()
 }
 
 #[cfg(test)]
@@ -276,7 +277,7 @@ mod tests {
             let circumstances =
                 Circumstances { renew_request: it.settings.renew, refused: it.refused, revoked: false, window: None };
             assert_eq!(
-                need(&key(), &it.record, &it.settings, &circumstances, Some(&it.request), it.now),
+                needs(&key(), &it.record, &it.settings, &circumstances, Some(&it.request), it.now).first().copied(),
                 want,
                 "{case}"
             );

@@ -123,7 +123,7 @@ impl Context<'_> {
 
     /// Whether the routers' default certificate will do for the target. This key is reconciled again when that may change.
     pub fn coverage(&mut self, target: &Target) -> Coverage {
-        if !self.cache.config.use_default_certificate {
+        if self.cache.config.use_default_certificate != Some(true) {
             return Coverage::None;
         }
         self.queue.extend(self.shared.default_certificates.follow(target).into_iter().map(ReconcileKey::Router));

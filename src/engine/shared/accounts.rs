@@ -165,7 +165,8 @@ impl Accounts {
         let mut affected = vec![ReconcileKey::Issuer(issuer.key.clone())];
         let failure = match outcome {
             Err(Failure::Unavailable { problem, retry_after }) => Some((problem, *retry_after)),
-            // A 500 may be about one order, so it counts once for each. After one to finalize, the next read tells.
+            // A 500 may concern one order only, so each certificate counts once toward an outage.
+            // A 500 from finalize does not count: the next read of the order shows whether the CA is down.
             Err(Failure::ServerError(problem)) if !matches!(request, CaRequest::Finalize { .. }) => {
                 if !state.server_errors.insert(key.clone()) && state.outage.is_none() {
                     return affected;

@@ -43,7 +43,7 @@ impl DefaultCertificates {
 
     pub fn coverage(&self, cache: &Cache, progress: &ProgressReports, target: &Target, now: Time) -> Coverage {
         let views = default_certificate::routers_to_ask(target).iter().map(|name| self.0.get(name.as_str()));
-        match views.collect::<Option<Vec<_>>>().filter(|_| cache.config.use_default_certificate) {
+        match views.collect::<Option<Vec<_>>>().filter(|_| cache.config.use_default_certificate == Some(true)) {
             Some(views) => {
                 default_certificate::coverage(target, &views, wildcard_is_coming(cache, progress, target, now), now)
             }

@@ -1,4 +1,4 @@
-//! What reconciles share: one type for each invariant. A new leader starts with all of it empty.
+//! What reconciles share: one type for each invariant. A new leader starts empty, but for what it counts from the records.
 
 mod accounts;
 mod backends;

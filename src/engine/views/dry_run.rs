@@ -134,6 +134,7 @@ struct CoveredDomains<'a>(BTreeSet<(String, &'a str)>);
 impl<'a> CoveredDomains<'a> {
     fn new(cache: &'a Cache) -> Self {
         let covered = cache.managed_targets().filter(|target| target.status.reason == Some(Reason::CoveredByDefault));
+        let covered = covered.filter(|_| cache.config.use_default_certificate != Some(false));
         Self(covered.flat_map(Self::of).collect())
     }
 
@@ -186,7 +187,7 @@ fn for_certificate<'a>(
         (Some(_), Err(problem)) => steps.push((Intent::Wait, problem.to_string())),
         (Some(need), Ok(request)) => steps.push(order_or_wait(&snapshot, shared, lookups, need, request, now)),
     }
-    let may_be_covered = snapshot.cache.config.use_default_certificate
+    let may_be_covered = snapshot.cache.config.use_default_certificate == Some(true)
         && snapshot.targets.iter().all(|target| !routers_to_ask(target).is_empty());
     if let Some((Intent::Order, why)) = steps.last_mut().filter(|_| may_be_covered) {
         why.push_str("; nothing is ordered if the routers' default certificate covers it");

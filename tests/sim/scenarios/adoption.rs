@@ -120,6 +120,19 @@ fn a_bought_certificate_or_a_private_cas_waits_for_a_production_issuer() {
 }
 
 #[test]
+fn one_that_the_router_refuses_does_not_wait_for_a_production_issuer() {
+    simulate(|world| {
+        let (route, due) = add_due_beside_staging(world, None);
+        world.wait_event(&route, Reason::NoIssuer, &["Only staging issuers"]);
+
+        world.cluster.router.weak_certificates.insert(due.serial.clone());
+        world.cluster.let_routers_see(&route, world.now);
+
+        world.wait_replaced(&route, &due);
+    });
+}
+
+#[test]
 fn one_that_lets_encrypt_marks_as_staging_is_renewed_by_a_staging_issuer() {
     simulate(|world| {
         let (route, due) = add_due_beside_staging(world, Some("(STAGING) Pretend Pear"));

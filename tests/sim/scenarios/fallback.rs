@@ -103,3 +103,22 @@ fn a_staging_fallback_and_a_loop_are_refused_and_named() {
         });
     }
 }
+
+#[test]
+fn a_namespaces_own_quota_sends_nothing_to_the_fallback() {
+    simulate(|world| {
+        add_fallback(world);
+        world.configure(|config| config.max_new_certificates = Some(1));
+        let first = add_shop(world);
+        world.wait_served(&first);
+
+        let second = world.add_route("shop", "second", "second.shop.test");
+
+        world.wait_event(&second, Reason::RateLimited, &["new certificates of the week"]);
+        world.throughout(hours(3), "no record names the fallback", |world| {
+            world.cluster.records().all(|(_, stored)| stored.record.fallback.is_none())
+        });
+        world.wait_within(days(8), "the certificate", |world| world.has_good_certificate(&second));
+        assert!(world.cas[SECOND].orders.is_empty());
+    });
+}

@@ -50,7 +50,7 @@ fn the_cluster_keeps_its_trusted_certificate_whatever_issuer_it_is_moved_to() {
 fn a_route_gets_its_own_certificate_before_a_default_one_that_nobody_renews_expires() {
     simulate(|world| {
         world.configure(|config| {
-            (config.use_default_certificate, config.served_check_interval) = (true, Duration::ZERO)
+            (config.use_default_certificate, config.served_check_interval) = (Some(true), Duration::ZERO)
         });
         // The shared checks know only certificates that a target holds itself.
         world.checker = None;
@@ -66,9 +66,9 @@ fn a_route_gets_its_own_certificate_before_a_default_one_that_nobody_renews_expi
 }
 
 #[test]
-fn a_plan_that_does_not_know_the_flag_goes_by_the_status_of_a_covered_route() {
+fn a_plan_goes_by_the_status_of_a_covered_route_unless_the_flag_is_turned_off() {
     simulate(|world| {
-        world.configure(|config| config.use_default_certificate = true);
+        world.configure(|config| config.use_default_certificate = Some(true));
         world.checker = None;
         let wildcard = world.foreign_certificate("*.shop.test", Duration::ZERO);
         world.cluster.router.default_certificate = Some(DefaultCertificate::Trusted(wildcard.into()));
@@ -76,9 +76,11 @@ fn a_plan_that_does_not_know_the_flag_goes_by_the_status_of_a_covered_route() {
         world.wait_status(&route, |status| status.reason == Some(Reason::CoveredByDefault));
 
         world.set_leading(0, false);
-        world.configure(|config| config.use_default_certificate = false);
 
-        let plan = world.replicas[0].engine.dry_run(&Lookups::default(), world.now);
-        assert_eq!(plan.iter().map(|action| action.intent).collect::<Vec<_>>(), [Intent::Keep]);
+        for (flag, intent) in [(None, Intent::Keep), (Some(false), Intent::Order)] {
+            world.configure(|config| config.use_default_certificate = flag);
+            let plan = world.replicas[0].engine.dry_run(&Lookups::default(), world.now);
+            assert_eq!(plan.iter().map(|action| action.intent).collect::<Vec<_>>(), [intent], "{flag:?}");
+        }
     });
 }

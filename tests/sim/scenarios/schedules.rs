@@ -42,3 +42,28 @@ fn a_renewal_waits_for_its_window_unless_the_certificate_is_revoked() {
         world.wait_replaced(&route, &second);
     });
 }
+
+#[test]
+fn once_a_renewal_has_missed_its_window_renew_and_revoke_still_act_at_once() {
+    for revokes in [false, true] {
+        simulate(|world| {
+            let (route, window) = (add_shop(world), "Sun 02:00-05:00".parse::<RenewWindow>().unwrap());
+            world.edit(&route, |route| route.settings.schedule.window = Some(window));
+            let first = world.wait_served(&route);
+            let due = world.wait_status(&route, |status| status.renew_at.is_some()).renew_at.unwrap();
+            world.run_for(due.since(world.now) - hours(1));
+            world.cas[LIVE].down = true;
+            world.run_for(hours(6));
+            world.cas[LIVE].down = false;
+            world.throughout(days(1), "it waits for the next window", |world| issued(world) == 1);
+
+            if revokes {
+                world.ask_for_revocation(&route, &first)
+            } else {
+                world.ask_for_renewal(&route)
+            }
+
+            world.wait_replaced(&route, &first);
+        });
+    }
+}

@@ -57,8 +57,9 @@ fn is_time_to_leave(
     problem: &Problem,
 ) -> bool {
     let (issuer, key) = (&request.issuer, snapshot.key);
-    // A namespace that has used up its share of the account has only itself to blame.
-    let has_share = ctx.shared.namespace_orders.next_order(&key.namespace) <= ctx.now;
+    // Our own limits on a namespace say nothing about the CA.
+    let has_share = ctx.shared.namespace_orders.next_order(&key.namespace) <= ctx.now
+        && snapshot.next_new_certificate(issuer, ctx.shared).is_none_or(|(until, _)| until <= ctx.now);
     if !(problem.reason == Reason::CAUnavailable || (problem.reason == Reason::RateLimited && has_share)) {
         failing.cas.remove(&issuer.key);
         return false;

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
-use super::challenge::dns01;
+use super::challenge::{dns01, http01};
 use super::ending::{drop_order, fail, store_certificate};
 use super::live_order::LiveOrder;
 use super::phase::Phase;
@@ -197,7 +197,7 @@ fn read_again(ctx: &mut Context<'_>, live: &LiveOrder, issuer: &Arc<Issuer>, ord
     live.read(ctx, issuer, order, false).or(failing)
 }
 
-/// Waits for the watch to show the record, and then tells whether the order's names are its own.
+/// Waits for the watch to show the record, and then tells whether the order's names and exposers are its own.
 fn confirm_name_locks(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, order: &Order) -> Flow<bool> {
     let version = snapshot.preconditions.as_ref().map_or(u64::MAX, |preconditions| preconditions.version);
     if !ctx.cache.store.has_watched(&ctx.cache.record_key(snapshot.key), version) {
@@ -205,7 +205,7 @@ fn confirm_name_locks(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, order: &Or
         return Break(Wait::InProgress);
     }
     let untouched = !order.challenges.is_empty() && order.challenges.iter().all(|challenge| !challenge.accepted);
-    Continue(
-        !untouched || ctx.shared.name_locks.locked_name(ctx.cache, snapshot.key, &order.account, ctx.now).is_none(),
-    )
+    let came_second = ctx.shared.name_locks.locked_name(ctx.cache, snapshot.key, &order.account, ctx.now).is_some()
+        || order.challenges.iter().any(|challenge| http01::has_lost_its_pin(snapshot, challenge));
+    Continue(!(untouched && came_second))
 }

@@ -24,7 +24,7 @@ pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
         || phase.placement().is_some()
         || matches!(phase, Phase::Failed(_))
         || [Operation::PlaceOrder, Operation::Deactivate].iter().any(|it| ctx.operations.is_in_flight(it));
-    // One that only waits for a fix, or for nobody, must not keep a renewal from its turn.
+    // An order gives up its slot if it has no target, or is blocked with no challenge left to present.
     let needs_no_work = order.is_none_or(|order| order.challenges.iter().all(|challenge| challenge.accepted));
     if in_flight && (snapshot.targets.is_empty() || (state.report.is_blocked && needs_no_work)) {
         ctx.shared.order_limit.release(key);

@@ -213,7 +213,10 @@ impl<'a> Snapshot<'a> {
         let holds_production = |record: &Record| {
             record.current.as_ref().is_some_and(|current| evidence.is_production(current, record.choice.as_deref()))
         };
-        holds_production(&self.record)
+        // One that every router refuses serves nobody, so any certificate is better.
+        let mut copies = self.found.iter().filter(|found| self.is_current(&found.certificate)).peekable();
+        let is_refused = copies.peek().is_some() && copies.all(|found| found.refused);
+        (holds_production(&self.record) && !is_refused)
             || self.others_in_use().any(|other| match evidence.record_holding(other) {
                 Some(record) => holds_production(record),
                 None => self.ca_of(other).is_none_or(|ca| evidence.is_production_ca(ca, None)),
@@ -284,8 +287,12 @@ impl<'a> Snapshot<'a> {
         self.cache.schedules_for(self.targets.first()?, self.key).window()
     }
 
-    /// `request` is None while no issuer can be used.
+    /// The first reason to order. `request` is None while no issuer can be used.
     pub fn need(&self, request: Option<&Request>) -> Option<Need> {
+        self.needs(request).first().copied()
+    }
+
+    fn needs(&self, request: Option<&Request>) -> Vec<Need> {
         let current = self.record.current.as_ref();
         let circumstances = Circumstances {
             renew_request: self.renew_request(),
@@ -293,19 +300,17 @@ impl<'a> Snapshot<'a> {
             revoked: current.is_some_and(|current| self.cache.is_revoked(&self.key.namespace, &current.certificate)),
             window: self.window(),
         };
-        renewal::need(self.key, &self.record, &self.settings(), &circumstances, request, self.now)
+        renewal::needs(self.key, &self.record, &self.settings(), &circumstances, request, self.now)
     }
 
     /// What the gates are asked about.
     pub fn candidate<'s>(&'s self, need: Need, request: &'s Request, account: &str, shared: &Shared) -> Candidate<'s> {
         let rationed = request.issuer.is_shared() && !gates::is_renewal(&self.record, need, account);
-        let renews_at_same_ca = self.renews_at(request.issuer.directory());
-        let counts_as_new = request.issuer.is_shared() && !renews_at_same_ca;
         Candidate {
             key: self.key,
             record: &self.record,
             need,
-            renews_at_same_ca,
+            renews_at_same_ca: self.renews_at(request.issuer.directory()),
             asks_the_same: self
                 .record
                 .backoff
@@ -313,11 +318,15 @@ impl<'a> Snapshot<'a> {
                 .is_some_and(|backoff| request.digest().matches(&backoff.request)),
             renew_request: self.renew_request(),
             next_for_namespace: rationed.then(|| shared.namespace_orders.next_order(&self.key.namespace)),
-            next_new_certificate: counts_as_new
-                .then(|| rate_limits::next_new_certificate(self.cache, &shared.name_locks, self.key, self.now))
-                .flatten(),
-            window: self.window(),
+            next_new_certificate: self.next_new_certificate(&request.issuer, shared),
+            window: self.window().filter(|_| self.needs(Some(request)).into_iter().all(Need::waits_for_window)),
         }
+    }
+
+    /// When the namespace's weekly quota has room, and that quota, if an order at this issuer counts against it.
+    pub(super) fn next_new_certificate(&self, issuer: &Issuer, shared: &Shared) -> Option<(Time, usize)> {
+        let counts = issuer.is_shared() && !self.renews_at(issuer.directory());
+        counts.then(|| rate_limits::next_new_certificate(self.cache, &shared.name_locks, self.key, self.now))?
     }
 
     /// Whether the record's certificate is known to be from another CA than this request goes to.

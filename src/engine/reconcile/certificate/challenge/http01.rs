@@ -94,6 +94,13 @@ fn earliest_pin(snapshot: &Snapshot<'_>, host: &str, token: &str) -> Option<Pin>
     pins.min_by_key(|pin| pin.version)
 }
 
+/// Whether another leader had pinned another name for the challenge's path, unseen when this one was recorded.
+pub fn has_lost_its_pin(snapshot: &Snapshot<'_>, challenge: &Challenge) -> bool {
+    challenge.http().is_some_and(|http| {
+        earliest_pin(snapshot, &challenge.name, &http.token).is_some_and(|pin| pin.exposer != http.exposer)
+    })
+}
+
 /// Presents and checks the challenge. Deadlines run from `started`. `posted` is whether the CA has been asked,
 /// and `held_elsewhere` whether another namespace holds one of the order's names.
 pub fn readiness(
