@@ -32,6 +32,41 @@ fn a_create_that_lands_after_a_second_order_with_the_same_token_makes_no_second_
 }
 
 #[test]
+fn a_record_that_lands_late_with_a_name_of_its_own_takes_the_earlier_one() {
+    simulate(|world| {
+        (world.cas[LIVE].behaviour.repeats_tokens, world.cluster.router.backends_blocked) = (true, true);
+        world.scripted.hold = Some(|effect| matches!(effect, Effect::Cluster(ClusterEffect::WriteRecord { .. })));
+        let ingress = world.add_ingress("shop", "pair", &[HOST, "store.shop.test"]);
+        world.wait_until("the first record", |world| !world.scripted.held.is_empty());
+        let late_record = std::mem::take(&mut world.scripted.held);
+        world.edit(&ingress, |ingress| ingress.managed = false);
+        world.restart(0);
+        world.scripted.hold = Some(|effect| matches!(effect, Effect::Cluster(ClusterEffect::CreateExposer { .. })));
+        let route = add_shop(world);
+        world.wait_until("the Route's create", |world| !world.scripted.held.is_empty());
+        let late_create = std::mem::replace(&mut world.scripted.held, late_record);
+        world.delete(&route);
+        world.restart(0);
+        world.run_for(seconds(1));
+
+        world.set_leading(0, false);
+        world.edit(&ingress, |ingress| ingress.managed = true);
+        world.release();
+        world.run_for(seconds(1));
+        world.set_leading(0, true);
+
+        let on_the_host = |world: &World| world.cluster.exposers().filter(|plan| plan.host == HOST).count();
+        world.wait_until("the Ingress's exposer", |world| on_the_host(world) == 1);
+        assert_eq!(orders(world), 3, "the late record's order is dropped, and placed again");
+        world.scripted.held = late_create;
+        world.release();
+        world.throughout(seconds(5), "there is one exposer", |world| on_the_host(world) == 1);
+        world.cluster.router.backends_blocked = false;
+        world.wait_served(&ingress);
+    });
+}
+
+#[test]
 fn a_pin_outlives_its_order_and_goes_with_the_next_renewal() {
     let (mut world, route) = world_with_route();
     let tokens = |world: &World| -> Vec<String> {
