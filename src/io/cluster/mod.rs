@@ -14,8 +14,10 @@ pub mod watch;
 mod writer;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Context;
+use arcstr::ArcStr;
 use bytes::Bytes;
 use http::Request;
 use http_body_util::BodyExt;
@@ -35,6 +37,7 @@ use self::pages::{Manner, Pages};
 pub use self::restores::{Restores, VersionObserver};
 pub use self::writer::Writer;
 use crate::api::{FIELD_MANAGER, Manifest, RECORD_LABEL, Resource, TEMPORARY_LABEL, altered, text};
+use crate::io::recent::Recent;
 use crate::model::text::{quoted, trimmed, with_causes};
 use crate::model::{Duration, Failure, Preconditions, Problem, Reason, SecretRef, seconds};
 
@@ -47,6 +50,8 @@ pub type ApiResult<T = Manifest> = Result<T, ApiError>;
 #[derive(Clone)]
 pub struct Cluster {
     client: kube::Client,
+    /// By resource and namespace, where our last create came back changed.
+    altered_creates: Arc<Recent<(&'static str, ArcStr), (), 1000>>,
 }
 
 /// The objects of one kind in one namespace or, if that is empty, in the whole cluster.
@@ -90,7 +95,7 @@ impl Cluster {
         // The engine decides when to try again.
         config.default_retry = false;
         config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(super::net::USER_AGENT)));
-        Ok(Self { client: config.try_into()? })
+        Ok(Self { client: config.try_into()?, altered_creates: Arc::default() })
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -255,17 +260,27 @@ impl Collection<'_> {
         self.check_unaltered(verb, sent, &kept).map(|()| kept)
     }
 
+    /// A changed object can do harm in the moment that it exists: an exposer with no path claims its whole host.
+    /// So once one has come back changed, each create is first tried as a dry run, until one passes.
     pub async fn create(&self, object: &Value) -> ApiResult {
+        let (altered, place) = (&self.cluster.altered_creates, (self.resource.plural, self.namespace.into()));
+        if altered.find(&place).is_some() {
+            let parameters = PostParams { dry_run: true, ..Self::post_parameters() };
+            match self.write("create", object, self.requests().create(&parameters, object.to_string().into())).await {
+                // A webhook with side effects answers every dry run with a 400.
+                Err(error) if error.code != 400 => return Err(error),
+                _ => altered.take(&place),
+            };
+        }
         let request = self.requests().create(&Self::post_parameters(), object.to_string().into());
         let created: Manifest = self.send("create", request).await?;
-        let checked = self.check_unaltered("create", object, &created);
+        let Err(error) = self.check_unaltered("create", object, &created) else { return Ok(created) };
+        altered.keep(place, ());
         // Such an object is of no use, and without its labels nothing would find it again.
-        if checked.is_err()
-            && [TEMPORARY_LABEL, RECORD_LABEL].iter().any(|label| object["metadata"]["labels"][label] == "true")
-        {
+        if [TEMPORARY_LABEL, RECORD_LABEL].iter().any(|label| object["metadata"]["labels"][label] == "true") {
             self.delete_version(&created.metadata.name, &created.metadata.uid, None).await?;
         }
-        checked.map(|()| created)
+        Err(error)
     }
 
     /// `object` must carry the resourceVersion that it replaces.
