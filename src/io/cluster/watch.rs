@@ -26,6 +26,9 @@ use crate::model::text::with_causes;
 use crate::model::{Change, Duration, Input, Role, Source, TargetKind, doubling, millis, seconds};
 
 const WATCH_SECONDS: u32 = 290;
+/// Waking the engine for each object of a list costs more than reading it. A whole page in one go would hold up all
+/// that waits on this thread, the next page's request too.
+const LISTED_AT_ONCE: usize = 16;
 const WHILE_UNAVAILABLE: Duration = seconds(10);
 /// OpenShift serves Routes from a server of its own, and answers 404 for moments while that is replaced.
 const NOT_FOUND_BELIEVED: Duration = seconds(120);
@@ -226,15 +229,22 @@ impl Watch {
             if !std::mem::replace(&mut has_begun, true) {
                 _ = inputs.send(Input::Listing(self.source.clone())).await;
             }
-            for object in objects {
+            let mut changes = objects.map(|object| {
                 let object = object?;
                 let change = reader.read(self.source.role, &object);
                 if is_related {
                     related.set(change.key.clone(), Some(&object));
                 }
-                drop(object);
-                _ = inputs.send(Input::Changed(change)).await;
-                // A whole page in one go would hold up all that waits on this thread, the next page's request too.
+                Ok(change)
+            });
+            loop {
+                let batch = changes.by_ref().take(LISTED_AT_ONCE).collect::<ApiResult<Vec<_>>>()?;
+                if batch.is_empty() {
+                    break;
+                }
+                for change in batch {
+                    _ = inputs.send(Input::Changed(change)).await;
+                }
                 yield_now().await;
             }
         }
