@@ -265,7 +265,7 @@ impl Cluster {
                 return Ok(Reply::Namespace(Some(view)));
             }
             ClusterEffect::WriteEvent(_) => return Ok(Reply::Done),
-            ClusterEffect::EnsureBackend { key, form, style } => {
+            ClusterEffect::EnsureBackend { key, form, style, .. } => {
                 if !self.objects.contains_key(&key) {
                     self.write(&key, api::backend::service(INSTALL, &key, &form, &style));
                 }

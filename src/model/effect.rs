@@ -82,6 +82,8 @@ pub enum ClusterEffect {
         key: ObjectKey,
         form: BackendForm,
         style: Box<ExposerStyle>,
+        /// Whether the watch shows its Service. If not, it is created with no read first.
+        exists: bool,
     },
     WriteSecret {
         key: ObjectKey,

@@ -74,7 +74,8 @@ fn ensure(ctx: &mut Context<'_>, key: &ObjectKey, thumbprint: String, state: &mu
     let mut wait = ctx.operations.wait_of(&Operation::EnsurePod);
     if !deleting && ensured.is_none_or(|ensured| ctx.due_or_requeue(ensured.at + interval)) {
         let style = Box::new(ctx.shared.backends.style(key, state.refusals));
-        wait = ctx.start_on_cluster(operation, ClusterEffect::EnsureBackend { key: key.clone(), form, style }).or(wait);
+        let effect = ClusterEffect::EnsureBackend { key: key.clone(), form, style, exists };
+        wait = ctx.start_on_cluster(operation, effect).or(wait);
     }
     match ensured.map(|ensured| &ensured.waiting) {
         Some(None) => Continue(()),

@@ -12,10 +12,17 @@ fn rejected(error: super::ApiError) -> Failure {
 }
 
 impl Writer {
-    pub(super) async fn ensure_backend(&self, key: &ObjectKey, form: &BackendForm, style: &ExposerStyle) -> Outcome {
-        let service = self.ensure_service(key, form, style).await?;
+    pub(super) async fn ensure_backend(
+        &self,
+        key: &ObjectKey,
+        form: &BackendForm,
+        style: &ExposerStyle,
+        exists: bool,
+    ) -> Outcome {
+        let wanted = backend::service(&self.reader.install, key, form, style);
+        let (service, is_new) = self.ensure_service(key, wanted, exists).await?;
         let waiting = match form {
-            BackendForm::Endpoints(replicas) => match self.ensure_slice(&service, replicas, style).await {
+            BackendForm::Endpoints(replicas) => match self.ensure_slice(&service, is_new, replicas, style).await {
                 Err(error) if error.is_forbidden() || error.denial() == Some(Denial::RestrictedEndpoints) => return Ok(Reply::EndpointsForbidden),
                 result => result.map(|()| None).map_err(rejected)?,
             },
@@ -29,15 +36,20 @@ impl Writer {
         Ok(Reply::Backend { service: self.reader.read(key.role, &service), waiting })
     }
 
-    async fn ensure_service(
-        &self,
-        key: &ObjectKey,
-        form: &BackendForm,
-        style: &ExposerStyle,
-    ) -> Result<Manifest, Failure> {
-        let (services, wanted) = (self.at(key), backend::service(&self.reader.install, key, form, style));
-        let Some(service) = services.find(&key.name).await? else {
-            return services.create(&wanted).await.map_err(rejected);
+    /// Returns the Service, and whether it has just been created.
+    async fn ensure_service(&self, key: &ObjectKey, wanted: Value, exists: bool) -> Result<(Manifest, bool), Failure> {
+        let services = self.at(key);
+        let found = if exists { services.find(&key.name).await? } else { None };
+        let service = match found {
+            Some(service) => service,
+            None => match services.create(&wanted).await {
+                Ok(created) => return Ok((created, true)),
+                // A quota that is full refuses a create before the API server looks whether the name is taken.
+                Err(error) if error.is_conflict() || error.is_forbidden() => {
+                    services.find(&key.name).await?.ok_or_else(|| rejected(error))?
+                }
+                Err(error) => return Err(rejected(error)),
+            },
         };
         if !backend::is_ours(&self.reader.install, &service) {
             return Err(Problem::new(
@@ -48,21 +60,23 @@ impl Writer {
             .into());
         }
         if service.spec["selector"] == wanted["spec"]["selector"] {
-            return Ok(service);
+            return Ok((service, false));
         }
-        services.replace(&key.name, &replacing(wanted, &service)).await.map_err(rejected)
+        Ok((services.replace(&key.name, &replacing(wanted, &service)).await.map_err(rejected)?, false))
     }
 
     async fn ensure_slice(
         &self,
         service: &Manifest,
+        is_new: bool,
         replicas: &Replicas,
         style: &ExposerStyle,
     ) -> super::ApiResult<()> {
         let slices = self.cluster.at(Resource::ENDPOINT_SLICE, &service.metadata.namespace);
         let (name, wanted) =
             (backend::part_name(service), backend::endpoint_slice(&self.reader.install, service, replicas, style));
-        match slices.find(&name).await? {
+        // Its name has the Service's UID in it, so a new Service has none yet.
+        match if is_new { None } else { slices.find(&name).await? } {
             None => slices.create(&wanted).await.map(drop),
             Some(slice) if backend::read_replicas(&slice) == *replicas => Ok(()),
             Some(slice) => slices.replace(&name, &replacing(wanted, &slice)).await.map(drop),

@@ -95,8 +95,8 @@ impl Writer {
             ClusterEffect::CreateExposer { plan, path_is_clear } => {
                 Box::pin(self.create_exposer(&plan, path_is_clear)).await
             }
-            ClusterEffect::EnsureBackend { key, form, style } => {
-                Box::pin(self.ensure_backend(&key, &form, &style)).await
+            ClusterEffect::EnsureBackend { key, form, style, exists } => {
+                Box::pin(self.ensure_backend(&key, &form, &style, exists)).await
             }
             ClusterEffect::WriteSecret { key, preconditions, from, owner, taken, options } => {
                 let (pair, taken) = (self.key_pair(&from).await?, taken.then_some(&*from.fingerprint));
