@@ -28,6 +28,9 @@ pub fn not_admitted(admission: &Admission) -> Problem {
         RefusalReason::HostAlreadyClaimed => {
             "An older Route, perhaps in another namespace, has claimed this host. Remove that one or choose another host"
         }
+        _ if admission.refused_for_external_certificate() => {
+            "The router must be able to read the Route's Secret. If a Role or RoleBinding named route-acme-… was edited, delete it, and it is made again"
+        }
         _ => "Fix the Route so that the router admits it",
     };
     let (router, reason) = (quoted(&refusal.router), &refusal.reason);

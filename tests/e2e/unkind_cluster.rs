@@ -10,6 +10,7 @@ pub fn tests() -> Vec<Test> {
         an_exposer_that_is_served_and_not_yet_admitted_is_enough,
         a_parent_that_lawfully_lacks_the_hsts_header_gets_its_certificate,
         a_deleted_secret_role_or_binding_is_made_again,
+        an_edited_role_is_reported_with_a_fix_that_works,
         an_ingresss_class_chooses_its_exposer,
         a_404_from_the_route_api_drops_no_order,
         a_hundred_long_hosts_are_issued_once_their_dns_is_fixed,
@@ -36,6 +37,19 @@ fn a_parent_that_lawfully_lacks_the_hsts_header_gets_its_certificate(lab: &Lab) 
     route.annotate(lab::TLS_ACME, "true");
     route.wait_served();
     assert_eq!(route.warnings(), []);
+}
+
+fn an_edited_role_is_reported_with_a_fix_that_works(lab: &Lab) {
+    lab.install().component("secret-delivery").start();
+    let route = lab.route("shop").annotation("delivery", "secret").create();
+    let certificate = route.wait_served();
+    let role = lab.kube.list("roles", &lab.shop, "").pop().expect("the routers' Role");
+
+    lab.kube.patch("roles", &lab.shop, role.name(), &json!({"rules": []}));
+    route.wait_warning("NotAdmitted", &["Role or RoleBinding named route-acme-", "delete it"]);
+
+    lab.kube.delete("roles", &lab.shop, role.name());
+    assert_eq!(route.wait_served(), certificate);
 }
 
 fn a_deleted_secret_role_or_binding_is_made_again(lab: &Lab) {
