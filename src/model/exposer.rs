@@ -2,7 +2,9 @@
 
 use arcstr::ArcStr;
 
-use super::{Admission, CertificateKey, ExposerKind, ExposerStyle, ObjectKey, Preconditions, digest, short_digest};
+use super::{
+    Admission, CertificateKey, ExposerKind, ExposerStyle, ObjectKey, Preconditions, Time, digest, short_digest,
+};
 
 pub const CHALLENGE_PATH: &str = "/.well-known/acme-challenge/";
 const MADE_UP_PREFIX: &str = "route-acme-check-";
@@ -47,6 +49,8 @@ pub struct Exposer {
     pub admission: Admission,
     /// The [`ExposerPlan::revision`] that it was made from.
     pub revision: String,
+    /// Set once it has been deleted, for as long as a finalizer holds it.
+    pub terminating_since: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

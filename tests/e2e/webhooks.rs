@@ -1,7 +1,7 @@
 //! Writes that come back changed, or are refused. The simulation and `make bench` try every kind of write.
 
 use lab::webhooks::Webhook;
-use lab::{Fault, Json, Lab, Layout, assert_says, eventually, secs};
+use lab::{ApiRequest, Fault, Json, Lab, Layout, assert_says, eventually, secs, throughout};
 use serde_json::{Value, json};
 
 use crate::harness::Test;
@@ -12,7 +12,9 @@ pub fn tests() -> Vec<Test> {
         an_exposer_that_loses_our_labels_is_deleted_and_reported,
         an_exposer_that_a_webhook_has_changed_is_not_called_someone_elses,
         a_record_that_a_webhook_has_changed_is_not_called_another_releases,
+        only_one_changed_exposer_is_ever_made,
         a_refused_deletion_is_reported,
+        an_exposer_that_a_finalizer_holds_is_deleted_once,
         exposer_labels_reach_the_backend,
         a_responder_pod_gets_no_label_that_would_bring_it_users_requests,
     ]
@@ -63,6 +65,46 @@ fn a_record_that_a_webhook_has_changed_is_not_called_another_releases(lab: &Lab)
             *format = "0".into();
         }
     });
+}
+
+fn only_one_changed_exposer_is_ever_made(lab: &Lab) {
+    lab.start();
+    lab.api.always("create", "routes", Fault::Mutate(|route| route["spec"]["path"] = Value::Null));
+    let route = lab.route("shop").create();
+    let creates = |is_dry_run| {
+        let is_one =
+            |write: &&ApiRequest| (write.verb, &*write.resource, write.is_dry_run) == ("create", "routes", is_dry_run);
+        lab.api.writes().iter().filter(is_one).count()
+    };
+    eventually("two more tries", || creates(true) >= 2);
+    assert_eq!(creates(false), 1);
+    lab.api.heal();
+    route.wait_served();
+}
+
+fn an_exposer_that_a_finalizer_holds_is_deleted_once(lab: &Lab) {
+    lab.start();
+    lab.api.always(
+        "create",
+        "routes",
+        Fault::Mutate(|route| route["metadata"]["finalizers"] = json!(["example.com/hold"])),
+    );
+    lab.route("shop").create().wait_served();
+    let exposer = eventually("the exposer's deletion", || {
+        lab.kube
+            .list("routes", &lab.shop, "")
+            .into_iter()
+            .find(|route| route["metadata"]["deletionTimestamp"].is_string())
+    });
+    let deletions = || {
+        lab.api
+            .writes()
+            .iter()
+            .filter(|write| (write.verb, &*write.resource, write.status) == ("delete", "routes", 200))
+            .count()
+    };
+    throughout(secs(3), "no second deletion", || deletions() <= 1);
+    lab.kube.patch("routes", &lab.shop, exposer.name(), &json!({"metadata": {"finalizers": null}}));
 }
 
 fn a_refused_deletion_is_reported(lab: &Lab) {

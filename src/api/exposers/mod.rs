@@ -41,6 +41,7 @@ pub fn read(reader: &Reader, kind: ExposerKind, manifest: &Manifest) -> Exposer 
         service: bounded(routing.service),
         admission: routing.admission,
         revision: bounded(manifest.annotation(EXPOSER_REVISION).unwrap_or_default()),
+        terminating_since: manifest.metadata.deletion_timestamp,
     }
 }
 

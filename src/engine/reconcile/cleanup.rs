@@ -4,7 +4,10 @@ use arcstr::ArcStr;
 
 use super::events::Events;
 use crate::engine::runtime::{Context, Finished, Operation};
-use crate::model::{ClusterEffect, Effect, ObjectKey, Preconditions, Problem, Reason};
+use crate::model::{ClusterEffect, Duration, Effect, ObjectKey, Preconditions, Problem, Reason, Time, minutes};
+
+/// A cloud's load balancer controller holds an Ingress with a finalizer until it has removed its rules.
+const FINALIZING: Duration = minutes(5);
 
 #[derive(Default, PartialEq)]
 pub struct Cleanup(Events);
@@ -32,6 +35,22 @@ impl Cleanup {
         let warning = wait.problem().map(|problem| {
             let cause = format!("The temporary {what} {} cannot be deleted: {}", key.name, problem.cause);
             (Problem::new(Reason::CleanupFailed, cause, &problem.fix), None)
+        });
+        self.0.send(ctx, told, |_| false, warning.into_iter().collect());
+    }
+
+    /// For an object that was deleted at `since` and is still there. Deleting it again would change nothing.
+    pub fn await_finalizers(
+        &mut self,
+        ctx: &mut Context<'_>,
+        key: &ObjectKey,
+        since: Time,
+        told: (&ObjectKey, &ArcStr),
+    ) {
+        let warning = ctx.due_or_requeue(since + FINALIZING).then(|| {
+            let cause = format!("The temporary {} {} was deleted, but a finalizer still holds it", key.role, key.name);
+            let fix = "Find what adds the entry in its metadata.finalizers, and why that does not remove it";
+            (Problem::new(Reason::CleanupFailed, cause, fix), None)
         });
         self.0.send(ctx, told, |_| false, warning.into_iter().collect());
     }

@@ -33,7 +33,9 @@ fn any_history_keeps_the_promises_and_converges() {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let share = |thread: usize| -> Vec<(u64, String)> {
         let seeds = (first..first + count).skip(thread).step_by(threads);
-        seeds.filter_map(|seed| Some((seed, run(seed, false).violation?))).take(5).collect()
+        let failing = seeds.filter_map(|seed| Some((seed, run(seed, false).violation?)));
+        // A long run takes half an hour, so each is shown as it is found.
+        failing.inspect(|(seed, violation)| println!("seed {seed} fails: {violation}")).take(5).collect()
     };
     let mut failing: Vec<_> = std::thread::scope(|scope| {
         let running: Vec<_> = (0..threads).map(|thread| scope.spawn(move || share(thread))).collect();

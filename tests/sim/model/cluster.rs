@@ -28,6 +28,10 @@ pub struct Cluster {
     pub webhook: Option<Webhook>,
     /// A webhook replaces the annotations of each new exposer.
     pub drops_exposer_annotations: bool,
+    /// A finalizer holds each exposer that is deleted.
+    pub holds_exposers: bool,
+    /// By UID, when each of those was deleted.
+    terminating: BTreeMap<ArcStr, Time>,
     /// Plain Kubernetes: every target and exposer is an Ingress.
     pub without_routes: bool,
     /// Those in which a quota refuses a backup.
@@ -38,6 +42,10 @@ pub struct Cluster {
     pub changes: Vec<(Change, Actor)>,
     /// What the checker has yet to be told.
     pub facts: Vec<Fact>,
+}
+
+fn as_target<'a>((key, entry): (&'a ObjectKey, &'a Entry)) -> Option<(&'a ObjectKey, &'a TargetObject)> {
+    if let Body::Target(target) = &entry.body { Some((key, target)) } else { None }
 }
 
 impl Cluster {
@@ -54,10 +62,17 @@ impl Cluster {
     }
 
     pub fn targets(&self) -> impl Iterator<Item = (&ObjectKey, &TargetObject)> {
-        Role::targets().flat_map(|role| self.with_role(role)).filter_map(|(key, entry)| match &entry.body {
-            Body::Target(target) => Some((key, &**target)),
-            _ => None,
-        })
+        Role::targets().flat_map(|role| self.with_role(role)).filter_map(as_target)
+    }
+
+    pub fn targets_in(&self, namespace: &str) -> impl Iterator<Item = (&ObjectKey, &TargetObject)> {
+        let namespace = ArcStr::from(namespace);
+        let of_role = move |role| {
+            let first = ObjectKey::new(role, namespace.clone(), "");
+            let entries = self.objects.range(&first..);
+            entries.take_while(move |(key, _)| key.role == role && key.namespace == first.namespace)
+        };
+        Role::targets().flat_map(of_role).filter_map(as_target)
     }
 
     pub fn exposers(&self) -> impl Iterator<Item = &ExposerPlan> {
@@ -143,8 +158,8 @@ impl Cluster {
 
     /// For a change to a target, or to a Secret that targets may use.
     pub fn let_routers_see(&mut self, changed: &ObjectKey, now: Time) {
-        let users =
-            self.targets().filter(|(key, target)| changed.role == Role::TlsSecret && target.secret(key) == *changed);
+        let candidates = (changed.role == Role::TlsSecret).then(|| self.targets()).into_iter().flatten();
+        let users = candidates.filter(|(key, target)| target.secret(key) == *changed);
         let users: Vec<_> =
             users.map(|(key, _)| key.clone()).chain(self.target(changed).map(|_| changed.clone())).collect();
         for key in users {
@@ -170,14 +185,26 @@ impl Cluster {
 
     pub fn admit(&mut self, exposer: &ObjectKey, uid: &ArcStr) {
         self.router.unadmitted.remove(uid);
-        let Some(entry) = self.objects.get_mut(exposer).filter(|entry| entry.preconditions.uid == *uid) else { return };
+        self.touch(exposer, uid);
+    }
+
+    /// Shows the watches a new version of the object.
+    fn touch(&mut self, key: &ObjectKey, uid: &ArcStr) {
+        let Some(entry) = self.objects.get_mut(key).filter(|entry| entry.preconditions.uid == *uid) else { return };
         self.version += 1;
         entry.preconditions.version = self.version;
         let creator = entry.creator.clone();
-        self.changes.push((self.view(exposer), creator));
+        self.changes.push((self.view(key), creator));
     }
 
     pub fn delete(&mut self, by: Actor, key: &ObjectKey, now: Time) {
+        if let Some(Entry { preconditions, body: Body::Exposer(_), .. }) = self.objects.get(key)
+            && self.holds_exposers
+        {
+            let uid = preconditions.uid.clone();
+            self.terminating.entry(uid.clone()).or_insert(now);
+            return self.touch(key, &uid);
+        }
         let Some(entry) = self.objects.remove(key) else { return };
         self.version += 1;
         self.changes.push((Change { key: key.clone(), version: self.version, object: None }, entry.creator));
@@ -204,6 +231,7 @@ impl Cluster {
             if self.router.unadmitted.contains(&exposer.preconditions.uid) {
                 exposer.admission = Admission::Pending;
             }
+            exposer.terminating_since = self.terminating.get(&exposer.preconditions.uid).copied();
             if self.drops_exposer_annotations {
                 exposer.revision.clear();
             }

@@ -119,6 +119,7 @@ impl Body {
                 service: plan.service.to_string(),
                 admission: super::router::admitted(),
                 revision: plan.revision(),
+                terminating_since: None,
             })),
             Self::Record(secret) => {
                 Object::Record(Arc::new(StoredRecord { preconditions, content: Ok(secret.record.clone()) }))
@@ -146,6 +147,7 @@ impl Body {
                 service: "old".into(),
                 admission: super::router::admitted(),
                 revision: String::new(),
+                terminating_since: None,
             })),
             Self::Backend => Object::Backend(preconditions.into()),
             Self::Issuer(issuer) => Object::Issuer(Arc::new(Issuer { preconditions, ..(**issuer).clone() })),

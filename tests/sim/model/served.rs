@@ -3,18 +3,15 @@
 use route_acme::model::*;
 
 use super::cas::issuer_of;
+use super::objects::TargetObject;
 use super::router::host_owner;
 use super::world::World;
 
 impl World {
     /// A router has one certificate for each host: that of the oldest target that holds one.
-    fn presented_by_replica(&self, host: &str, delay: Duration) -> Presented {
+    fn presented_by_replica(&self, on_host: &[(&ObjectKey, &TargetObject)], delay: Duration) -> Presented {
         let router = &self.cluster.router;
-        let on_host = self
-            .cluster
-            .targets()
-            .filter(|(key, target)| *key.namespace == *host_owner(host) && target.hosts.iter().any(|own| own == host));
-        let loaded = on_host.filter_map(|(key, target)| {
+        let loaded = on_host.iter().filter_map(|(key, target)| {
             let pod_started = router.pods_started.filter(|_| target.delivery == Delivery::OwnSecret);
             Some((target.created, router.loaded_at(key, pod_started.unwrap_or(self.now - delay))?))
         });
@@ -33,12 +30,14 @@ impl World {
         let delays = [&[self.cluster.router.reload], &self.cluster.router.other_replicas[..]].concat();
         let mut all = Vec::new();
         for Site { host, routers, .. } in &probe.sites {
+            let on_host: Vec<_> =
+                self.cluster.targets_in(host_owner(host)).filter(|(_, target)| target.hosts.contains(host)).collect();
             for endpoint in routers.iter().cloned().map(Endpoint::Router).chain([Endpoint::Public]) {
                 let met: Vec<_> = (0..probe.connections).map(|_| *self.rng.choice(&delays).unwrap()).collect();
                 let presented = match &self.network.cdn {
                     _ if self.network.unreachable => Vec::new(),
                     Some(certificate) if endpoint == Endpoint::Public => vec![presented(certificate)],
-                    _ => met.into_iter().map(|delay| self.presented_by_replica(host, delay)).collect(),
+                    _ => met.into_iter().map(|delay| self.presented_by_replica(&on_host, delay)).collect(),
                 };
                 all.push(Handshakes { host: host.clone(), endpoint, presented });
             }

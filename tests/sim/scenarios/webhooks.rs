@@ -71,6 +71,25 @@ fn an_exposer_that_may_not_be_deleted_is_reported_on_its_route() {
 }
 
 #[test]
+fn an_exposer_that_a_finalizer_holds_is_deleted_once_and_reported_only_if_it_stays() {
+    simulate(|world| {
+        world.cluster.holds_exposers = true;
+        let route = add_shop(world);
+        world.wait_served(&route);
+        world.run_for(minutes(1));
+        let writes = world.attempted_writes;
+        world.run_for(minutes(3));
+        assert_eq!((world.warnings(&route), world.attempted_writes), (Vec::new(), writes));
+        world.run_for(minutes(1));
+        world.wait_event(&route, Reason::CleanupFailed, &["Route exposer-", "a finalizer still holds it"]);
+
+        world.cluster.holds_exposers = false;
+        let exposer = world.cluster.exposers().next().unwrap().key.clone();
+        world.delete(&exposer);
+    });
+}
+
+#[test]
 fn a_status_that_cannot_be_written_is_reported_in_an_event() {
     simulate(|world| {
         let matches = |effect: &ClusterEffect| matches!(effect, ClusterEffect::PatchTarget { .. });
