@@ -260,27 +260,37 @@ impl Collection<'_> {
         self.check_unaltered(verb, sent, &kept).map(|()| kept)
     }
 
-    /// A changed object can do harm in the moment that it exists: an exposer with no path claims its whole host.
-    /// So once one has come back changed, each create is first tried as a dry run, until one passes.
     pub async fn create(&self, object: &Value) -> ApiResult {
-        let (altered, place) = (&self.cluster.altered_creates, (self.resource.plural, self.namespace.into()));
-        if altered.find(&place).is_some() {
-            let parameters = PostParams { dry_run: true, ..Self::post_parameters() };
-            match self.write("create", object, self.requests().create(&parameters, object.to_string().into())).await {
-                // A webhook with side effects answers every dry run with a 400.
-                Err(error) if error.code != 400 => return Err(error),
-                _ => altered.take(&place),
-            };
-        }
-        let request = self.requests().create(&Self::post_parameters(), object.to_string().into());
-        let created: Manifest = self.send("create", request).await?;
-        let Err(error) = self.check_unaltered("create", object, &created) else { return Ok(created) };
-        altered.keep(place, ());
-        // Such an object is of no use, and without its labels nothing would find it again.
         if [TEMPORARY_LABEL, RECORD_LABEL].iter().any(|label| object["metadata"]["labels"][label] == "true") {
-            self.delete_version(&created.metadata.name, &created.metadata.uid, None).await?;
+            return self.create_unaltered(object).await;
         }
-        Err(error)
+        self.write("create", object, self.create_request(object, false)).await
+    }
+
+    fn create_request(&self, object: &Value, dry_run: bool) -> Result<Request<Vec<u8>>, RequestError> {
+        self.requests().create(&PostParams { dry_run, ..Self::post_parameters() }, object.to_string().into())
+    }
+
+    /// For an object that is of no use if a webhook changes it, and that nothing would find again without its labels.
+    /// It can do harm in the moment before it is deleted: an exposer with no path claims its whole host. So once one
+    /// has come back changed, each create is first tried as a dry run, until one comes back as it was sent.
+    async fn create_unaltered(&self, object: &Value) -> ApiResult {
+        let (altered, place) = (&self.cluster.altered_creates, (self.resource.plural, self.namespace.into()));
+        // A webhook with side effects answers every dry run with a 400.
+        if altered.find(&place).is_some()
+            && let Err(error) = self.write("create", object, self.create_request(object, true)).await
+            && error.code != 400
+        {
+            return Err(error);
+        }
+        let created: Manifest = self.send("create", self.create_request(object, false)).await?;
+        if let Err(error) = self.check_unaltered("create", object, &created) {
+            altered.keep(place, ());
+            self.delete_version(&created.metadata.name, &created.metadata.uid, None).await?;
+            return Err(error);
+        }
+        altered.take(&place);
+        Ok(created)
     }
 
     /// `object` must carry the resourceVersion that it replaces.
@@ -302,7 +312,7 @@ impl Collection<'_> {
 
     /// Asks a question, such as an access review, that is sent as an object and stored nowhere.
     pub async fn review(&self, object: &Value) -> ApiResult {
-        self.send("create", self.requests().create(&Self::post_parameters(), object.to_string().into())).await
+        self.send("create", self.create_request(object, false)).await
     }
 
     pub async fn patch_status(&self, name: &str, patch: &Value) -> ApiResult {
