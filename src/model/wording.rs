@@ -5,8 +5,8 @@ use super::role::ExposerKind;
 use super::routing::Refusal;
 use super::text::{printable, quoted};
 use super::{
-    AcmeError, Admission, CaError, Certificate, Duration, Observation, ProbeResult, Problem, Reason, RefusalReason,
-    Scope, Time, roughly,
+    AcmeError, Admission, CaError, Certificate, Duration, ObjectKey, Observation, ProbeResult, Problem, Reason,
+    RefusalReason, Scope, Time, roughly,
 };
 
 const MAX_DETAIL: usize = 700;
@@ -36,6 +36,11 @@ pub fn not_admitted(admission: &Admission) -> Problem {
     let (router, reason) = (quoted(&refusal.router), &refusal.reason);
     let message = printable(&refusal.message, 300);
     Problem::new(NotAdmitted, format!("Router {router} refused the Route ({reason}): {message}"), fix)
+}
+
+pub fn held_by_finalizer(key: &ObjectKey) -> Problem {
+    let cause = format!("The temporary {} {} was deleted, but a finalizer still holds it", key.role, key.name);
+    Problem::new(CleanupFailed, cause, "Find what adds the entry in its metadata.finalizers, and why it stays")
 }
 
 fn gateway_refuses(host: &str, admission: &Admission) -> Problem {

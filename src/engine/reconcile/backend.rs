@@ -7,7 +7,8 @@ use crate::engine::key::ReconcileKey;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::Flow;
 use crate::model::{
-    BackendForm, ClusterEffect, Duration, Effect, Failure, Object, ObjectKey, Problem, Reply, Time, millis, seconds,
+    BackendForm, ClusterEffect, Duration, Effect, Exposer, Failure, Object, ObjectKey, Problem, Reply, Time, millis,
+    seconds,
 };
 
 /// Spares a burst of orders from making it again for each.
@@ -95,10 +96,11 @@ fn remove_when_idle(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
         ctx.requeue_after(LINGER);
         return;
     }
-    // Its exposers go first, and requeue this key as they do.
+    // Its exposers are deleted first, and requeue this key as they are.
+    let uses_it = |exposer: &Exposer| exposer.service == *key.name && exposer.terminating_since.is_none();
     if ctx.due_or_requeue(idle_since + LINGER)
         && !ctx.operations.is_in_flight(&Operation::EnsurePod)
-        && !ctx.cache.exposers(Some(&key.namespace)).any(|(_, exposer)| exposer.service == *key.name)
+        && !ctx.cache.exposers(Some(&key.namespace)).any(|(_, exposer)| uses_it(exposer))
     {
         state.ensured = None;
         state.cleanup.delete(ctx, key, preconditions, "Service", (key, &preconditions.uid));

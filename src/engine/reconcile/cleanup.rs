@@ -4,7 +4,9 @@ use arcstr::ArcStr;
 
 use super::events::Events;
 use crate::engine::runtime::{Context, Finished, Operation};
-use crate::model::{ClusterEffect, Duration, Effect, ObjectKey, Preconditions, Problem, Reason, Time, minutes};
+use crate::model::{
+    ClusterEffect, Duration, Effect, ObjectKey, Preconditions, Problem, Reason, Time, minutes, wording,
+};
 
 /// A cloud's load balancer controller holds an Ingress with a finalizer until it has removed its rules.
 const FINALIZING: Duration = minutes(5);
@@ -47,11 +49,7 @@ impl Cleanup {
         since: Time,
         told: (&ObjectKey, &ArcStr),
     ) {
-        let warning = ctx.due_or_requeue(since + FINALIZING).then(|| {
-            let cause = format!("The temporary {} {} was deleted, but a finalizer still holds it", key.role, key.name);
-            let fix = "Find what adds the entry in its metadata.finalizers, and why that does not remove it";
-            (Problem::new(Reason::CleanupFailed, cause, fix), None)
-        });
+        let warning = ctx.due_or_requeue(since + FINALIZING).then(|| (wording::held_by_finalizer(key), None));
         self.0.send(ctx, told, |_| false, warning.into_iter().collect());
     }
 }

@@ -80,12 +80,30 @@ fn an_exposer_that_a_finalizer_holds_is_deleted_once_and_reported_only_if_it_sta
         let writes = world.attempted_writes;
         world.run_for(minutes(3));
         assert_eq!((world.warnings(&route), world.attempted_writes), (Vec::new(), writes));
+        assert_eq!(world.cluster.with_role(Role::Backend).count(), 0);
         world.run_for(minutes(1));
         world.wait_event(&route, Reason::CleanupFailed, &["Route exposer-", "a finalizer still holds it"]);
 
         world.cluster.holds_exposers = false;
         let exposer = world.cluster.exposers().next().unwrap().key.clone();
         world.delete(&exposer);
+    });
+}
+
+#[test]
+fn an_order_that_must_replace_a_held_exposer_says_so_and_goes_on_once_it_is_gone() {
+    simulate(|world| {
+        (world.cluster.holds_exposers, world.cluster.router.backends_blocked) = (true, true);
+        let route = add_shop(world);
+        let exposer = world.wait_exposer().key;
+        // A passthrough Route needs an exposer with no TLS.
+        world.edit(&route, |route| route.delivery = Delivery::OwnSecret);
+        world.wait_within(seconds(15), "the warning", |world| world.has_event(&route, Reason::CleanupFailed));
+
+        (world.cluster.holds_exposers, world.cluster.router.backends_blocked) = (false, false);
+        world.delete(&exposer);
+        world.wait_served(&route);
+        assert_eq!(orders(world), 1);
     });
 }
 

@@ -257,6 +257,9 @@ fn ensure_exposer(
     // A webhook may have replaced the annotation that holds the revision.
     let (revision, has_backend) = (plan.revision(), exposer.service == *plan.service);
     if exposer.revision != revision && !(has_backend && state.made_from == Some(revision)) {
+        if exposer.terminating_since.is_some() {
+            return Break(wording::held_by_finalizer(&key).into());
+        }
         let preconditions = exposer.preconditions.clone();
         return Break(ctx.start_on_cluster(operation, ClusterEffect::Delete { key, preconditions }));
     }
