@@ -12,7 +12,8 @@ pub fn tests() -> Vec<Test> {
     tests![
         a_project_admin_proves_the_installation_and_nothing_is_left,
         each_fault_is_found_with_its_fix,
-        a_flag_without_its_rights_is_a_fault
+        a_flag_without_its_rights_is_a_fault,
+        what_could_not_be_read_is_not_called_sound,
     ]
 }
 
@@ -142,4 +143,21 @@ fn a_flag_without_its_rights_is_a_fault(lab: &Lab) {
     let report = doctor().stdout.split_whitespace().collect::<Vec<_>>().join(" ");
     assert_says(&report, &["may not get gateways", "create httproutes", "deploy/components/gateway"]);
     assert!(!report.contains("ingresses"), "{report}");
+}
+
+fn what_could_not_be_read_is_not_called_sound(lab: &Lab) {
+    lab.start();
+    for view in [&lab.dns.cluster, &lab.dns.public] {
+        view.fail("broken.example.org");
+    }
+    let words = format!(
+        "doctor --controller-namespace {} --trust-bundle missing.pem -o json shop.broken.example.org",
+        lab.home
+    );
+    let output = lab.cli().user(User::ClusterAdmin).words(&words).run();
+
+    assert_says(&output.stderr, &["--trust-bundle missing.pem is left out"]);
+    let report: Value = serde_json::from_str(&output.stdout).unwrap();
+    let caa = report["checks"].items().iter().find(|check| check["check"] == "CAA").expect("a CAA check");
+    assert_says(caa["message"].text(), &["DNS gave no answer"]);
 }

@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         only_one_changed_exposer_is_ever_made,
         a_refused_deletion_is_reported,
         an_exposer_that_a_finalizer_holds_is_deleted_once,
+        a_backend_that_the_watch_has_not_shown_is_finished_after_a_refusal,
         exposer_labels_reach_the_backend,
         a_responder_pod_gets_no_label_that_would_bring_it_users_requests,
     ]
@@ -123,6 +124,17 @@ fn require_team_label(lab: &Lab) {
         (body.label("team").is_empty() || body.annotation("example.com/owner").is_empty())
             .then(|| Fault::denied("team is required"))
     });
+}
+
+fn a_backend_that_the_watch_has_not_shown_is_finished_after_a_refusal(lab: &Lab) {
+    lab.start();
+    lab.api.delay_watches("services", secs(5));
+    lab.api.once("create", "endpointslices", Fault::api_status(500));
+    let route = lab.route("shop").create();
+    route.wait_served();
+    let creates = lab.api.writes().into_iter().filter(|write| (write.verb, &*write.resource) == ("create", "services"));
+    assert_eq!(creates.map(|write| write.status).collect::<Vec<_>>(), [201, 409]);
+    assert_eq!(route.warnings(), []);
 }
 
 fn exposer_labels_reach_the_backend(lab: &Lab) {
