@@ -13,6 +13,7 @@ pub fn tests() -> Vec<Test> {
         a_project_admin_proves_the_installation_and_nothing_is_left,
         each_fault_is_found_with_its_fix,
         a_flag_without_its_rights_is_a_fault,
+        secret_delivery_without_its_rights_is_a_fault,
         what_could_not_be_read_is_not_called_sound,
     ]
 }
@@ -143,6 +144,19 @@ fn a_flag_without_its_rights_is_a_fault(lab: &Lab) {
     let report = doctor().stdout.split_whitespace().collect::<Vec<_>>().join(" ");
     assert_says(&report, &["may not get gateways", "create httproutes", "deploy/components/gateway"]);
     assert!(!report.contains("ingresses"), "{report}");
+}
+
+fn secret_delivery_without_its_rights_is_a_fault(lab: &Lab) {
+    lab.start();
+    lab.route("inline").create();
+    assert_says(&lab.route_acme("doctor").success(), &["Faults: 0"]);
+
+    lab.route("shop").annotation("delivery", "secret").create();
+    let report = lab.route_acme("doctor").failure().split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_says(&report, &["may not create roles, create rolebindings, delete secrets", "components/secret-delivery"]);
+
+    lab.install().component("secret-delivery").apply();
+    eventually("no fault", || lab.route_acme("doctor").code == 0);
 }
 
 fn what_could_not_be_read_is_not_called_sound(lab: &Lab) {

@@ -1,12 +1,14 @@
-//! Whether the controller has the rights that its flags call for.
+//! Whether the controller has the rights that its flags, and the Routes in a namespace, call for.
 
 use serde_json::json;
 
 use super::report::Report;
 use crate::api::{LEASE_NAME, Resource};
+use crate::cli::client::{self, Subject};
 use crate::cli::deployment::Deployment;
 use crate::cli::flags;
 use crate::io::cluster::{ApiResult, Cluster};
+use crate::model::Delivery;
 
 /// A resource and its verbs.
 type Rule = (Resource, &'static [&'static str]);
@@ -49,6 +51,8 @@ const FOR_FLAGS: [(&str, &[Rule]); 3] = [
         ],
     ),
 ];
+const FOR_SECRET_DELIVERY: &[Rule] =
+    &[(Resource::ROLE, &["create"]), (Resource::ROLE_BINDING, &["create"]), (Resource::SECRET, &["delete"])];
 /// A backend needs only one of these: it lists the controller's pods, or else starts a responder pod.
 const FOR_BACKENDS: &[Rule] = &[(Resource::ENDPOINT_SLICE, &["create"]), (Resource::REPLICA_SET, &["create"])];
 
@@ -98,7 +102,20 @@ impl<'a> Rights<'a> {
             );
             groups.push((self.missing(namespace, rules).await?, fix));
         }
+        if self.has_secret_delivery(namespace).await {
+            let fix = "A Route here has delivery: secret. Grant this with deploy/components/secret-delivery or the Helm value";
+            groups.push((self.missing(namespace, FOR_SECRET_DELIVERY).await?, fix.to_owned()));
+        }
         Ok(groups)
+    }
+
+    /// No flag turns it on, so only the Routes tell whether its rights are needed.
+    async fn has_secret_delivery(&self, namespace: &str) -> bool {
+        let subjects = client::subjects(self.cluster, namespace, None).await.unwrap_or_default();
+        subjects
+            .iter()
+            .filter_map(Subject::target)
+            .any(|target| target.wants.iter().any(|want| want.delivery == Delivery::External))
     }
 
     /// The controller's pod may not read its Deployment, but it has the variables.
