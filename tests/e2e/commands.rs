@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Test> {
         renew_reports_a_failure_instead_of_waiting_for_ever,
         revoke_has_the_certificate_revoked_and_replaced,
         revoke_needs_neither_the_account_nor_a_gap,
+        a_command_that_is_cut_off_fails_unless_it_only_prints,
         status_says_when_no_controller_is_running,
         check_finds_typos_offline,
         it_is_a_plugin_of_oc,
@@ -78,7 +79,10 @@ fn explain_says_when_no_controller_has_seen_the_route(lab: &Lab) {
     lab.route("bare").unmanaged().create();
 
     assert_says(&lab.route_acme("explain shop").failure().to_lowercase(), &["no controller"]);
-    assert_says(&lab.route_acme("explain bare").failure(), &["kubernetes.io/tls-acme"]);
+    assert_says(
+        &lab.route_acme("explain bare").failure(),
+        &[&format!("oc annotate route bare -n {}", lab.shop), "kubernetes.io/tls-acme"],
+    );
     assert_says(&lab.route_acme("explain absent").failure(), &["absent"]);
 }
 
@@ -138,6 +142,15 @@ fn revoke_needs_neither_the_account_nor_a_gap(lab: &Lab) {
     routes[2].wait_event("Revoked", &[&first[2].serial]);
     assert_eq!(lab.ca.accepted(Step::Revoke).len(), 3);
     assert_eq!(lab.events(&lab.home, "pebble").iter().filter(|event| event.reason == "AccountCreated").count(), 2);
+}
+
+fn a_command_that_is_cut_off_fails_unless_it_only_prints(lab: &Lab) {
+    lab.start();
+    lab.route("shop").create().wait_status("state", "Ready");
+
+    for (command, code) in [("status", 0), ("revoke --all --yes", 1), ("renew --all --yes", 1), ("doctor", 1)] {
+        assert_eq!(lab.cli().words(command).run_cut_off(), Some(code), "{command}");
+    }
 }
 
 fn status_says_when_no_controller_is_running(lab: &Lab) {

@@ -117,6 +117,16 @@ impl Shell<'_> {
         Output { code: status.code().unwrap_or(-1), stdout: read(&stdout), stderr: read(&stderr) }
     }
 
+    /// Its exit code when nothing reads its output any more, as after `| head`.
+    #[track_caller]
+    pub fn run_cut_off(mut self) -> Option<i32> {
+        let (_, unread) = std::io::pipe().expect("a pipe");
+        let stderr = self.file("");
+        self.command.stdout(unread).stderr(File::create(&stderr).expect("open a file for output"));
+        let process = Process::spawn_as_set_up(self.command, &stderr);
+        within(2 * PATIENCE, "a command to end", || process.exit_status()).code()
+    }
+
     fn file(&self, content: &str) -> PathBuf {
         self.lab.scratch.write(&format!("shell/{:016x}", fastrand::u64(..)), content)
     }
