@@ -47,7 +47,7 @@ fn a_name_with_no_route_and_no_grant_gets_no_exposer_and_no_order(lab: &Lab) {
         &["No admitted Route"],
     );
     throughout(secs(3), "nothing is ordered or exposed", || lab.ca.orders() == 0);
-    assert!(lab.api.writes().iter().all(|write| (write.verb, &*write.resource) != ("create", "routes")));
+    assert!(lab.api.sent("create", "routes").is_empty());
 
     victim.delete();
     assert_eq!(shop.wait_served().names.len(), 2);

@@ -1,7 +1,7 @@
 //! Writes that come back changed, or are refused. The simulation and `make bench` try every kind of write.
 
 use lab::webhooks::Webhook;
-use lab::{ApiRequest, Fault, Json, Lab, Layout, assert_says, eventually, secs, throughout};
+use lab::{Fault, Json, Lab, Layout, assert_says, eventually, secs, throughout};
 use serde_json::{Value, json};
 
 use crate::harness::Test;
@@ -26,9 +26,7 @@ fn replacing_an_exposers_annotations_changes_nothing(lab: &Lab) {
     lab.api.always("create", "routes", Webhook::drops_annotations());
     let route = lab.route("shop").create();
     route.wait_served();
-    let exposers =
-        lab.api.writes().iter().filter(|write| (write.verb, &*write.resource) == ("create", "routes")).count();
-    assert_eq!((exposers, route.warnings()), (1, Vec::new()));
+    assert_eq!((lab.api.sent("create", "routes").len(), route.warnings()), (1, Vec::new()));
 }
 
 fn an_exposer_that_loses_our_labels_is_deleted_and_reported(lab: &Lab) {
@@ -72,11 +70,7 @@ fn only_one_changed_exposer_is_ever_made(lab: &Lab) {
     lab.start();
     lab.api.always("create", "routes", Fault::Mutate(|route| route["spec"]["path"] = Value::Null));
     let route = lab.route("shop").create();
-    let creates = |is_dry_run| {
-        let is_one =
-            |write: &&ApiRequest| (write.verb, &*write.resource, write.is_dry_run) == ("create", "routes", is_dry_run);
-        lab.api.writes().iter().filter(is_one).count()
-    };
+    let creates = |is_dry_run| lab.api.sent("create", "routes").iter().filter(|it| it.is_dry_run == is_dry_run).count();
     eventually("two more tries", || creates(true) >= 2);
     assert_eq!(creates(false), 1);
     lab.api.heal();
@@ -97,13 +91,7 @@ fn an_exposer_that_a_finalizer_holds_is_deleted_once(lab: &Lab) {
             .into_iter()
             .find(|route| route["metadata"]["deletionTimestamp"].is_string())
     });
-    let deletions = || {
-        lab.api
-            .writes()
-            .iter()
-            .filter(|write| (write.verb, &*write.resource, write.status) == ("delete", "routes", 200))
-            .count()
-    };
+    let deletions = || lab.api.sent("delete", "routes").iter().filter(|write| write.status == 200).count();
     throughout(secs(3), "no second deletion", || deletions() <= 1);
     lab.kube.patch("routes", &lab.shop, exposer.name(), &json!({"metadata": {"finalizers": null}}));
 }
@@ -132,7 +120,7 @@ fn a_backend_that_the_watch_has_not_shown_is_finished_after_a_refusal(lab: &Lab)
     lab.api.once("create", "endpointslices", Fault::api_status(500));
     let route = lab.route("shop").create();
     route.wait_served();
-    let creates = lab.api.writes().into_iter().filter(|write| (write.verb, &*write.resource) == ("create", "services"));
+    let creates = lab.api.sent("create", "services").into_iter();
     assert_eq!(creates.map(|write| write.status).collect::<Vec<_>>(), [201, 409]);
     assert_eq!(route.warnings(), []);
 }
@@ -152,7 +140,7 @@ fn a_responder_pod_gets_no_label_that_would_bring_it_users_requests(lab: &Lab) {
     let spec = json!({"selector": {"app": "cart"}, "ports": [{"port": 80}]});
     lab.kube.create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "cart", "namespace": lab.shop}, "spec": spec}));
     lab.route("shop").label("tier", "web").annotation("exposer-labels", "team=sales,app=cart").create().wait_served();
-    let created = lab.api.writes().into_iter().find(|write| write.resource == "replicasets").expect("a ReplicaSet");
+    let created = lab.api.sent("create", "replicasets").remove(0);
     let set: Value = serde_json::from_slice(&created.body).unwrap();
     let pod = &set["spec"]["template"];
     assert_eq!(

@@ -68,6 +68,12 @@ impl ApiError {
         self.code == 403
     }
 
+    /// For the error of a dry run: whether the real write would fail too. A webhook with side effects answers every
+    /// dry run with a 400.
+    pub fn foretells_failure(&self) -> bool {
+        self.code != 400
+    }
+
     /// `reason` is for a refusal that is not about a missing right.
     pub fn into_failure(self, reason: Reason) -> Failure {
         let namespace = &self.namespace;

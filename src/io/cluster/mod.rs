@@ -276,10 +276,9 @@ impl Collection<'_> {
     /// has come back changed, each create is first tried as a dry run, until one comes back as it was sent.
     async fn create_unaltered(&self, object: &Value) -> ApiResult {
         let (altered, place) = (&self.cluster.altered_creates, (self.resource.plural, self.namespace.into()));
-        // A webhook with side effects answers every dry run with a 400.
         if altered.find(&place).is_some()
             && let Err(error) = self.write("create", object, self.create_request(object, true)).await
-            && error.code != 400
+            && error.foretells_failure()
         {
             return Err(error);
         }

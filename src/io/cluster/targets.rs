@@ -115,10 +115,9 @@ impl Writer {
             }
             result => Ok(result),
         };
-        // A webhook with side effects answers every dry run with a 400.
         if !is_proven
             && let Err(error) = send(true).await?
-            && error.code != 400
+            && error.foretells_failure()
         {
             return Ok(Err(error));
         }

@@ -110,7 +110,7 @@ impl Fetcher {
     async fn ask(&self, probe: &Probe, url: &Url, via: Via, preamble: Preamble) -> Result<Answer, Observation> {
         let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(80));
         let first_hop = host == probe.host && port == self.port;
-        let proxy = self.net.proxy_for(url.as_str()).filter(|_| via == Via::Proxy);
+        let proxy = if via == Via::Proxy { self.net.proxy_for(url.as_str()) } else { None };
         let address = match (via, &proxy) {
             (Via::Public(address) | Via::Router(address), _) if first_hop => address,
             (Via::Public(address) | Via::Router(address), _) if host == probe.host => {

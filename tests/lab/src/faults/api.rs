@@ -120,6 +120,11 @@ impl ApiProxy {
         self.requests().into_iter().filter(ApiRequest::is_write).collect()
     }
 
+    /// The requests with this verb and resource.
+    pub fn sent(&self, verb: &str, resource: &str) -> Vec<ApiRequest> {
+        self.requests().into_iter().filter(|request| request.verb == verb && request.resource == resource).collect()
+    }
+
     /// Asks `choose` about each request.
     pub fn hook(&self, choose: impl FnMut(&ApiRequest) -> Option<Fault> + Send + 'static) -> Rule {
         self.shared.rules.add(choose)
