@@ -5,6 +5,20 @@ use route_acme::model::*;
 use super::{HOST, add_shop, is_validation, issued, orders, stalled_route, world_with_route};
 use crate::model::{LIVE, TargetTls, World, simulate};
 
+#[test]
+fn the_backend_is_made_while_the_order_is_recorded_and_the_exposer_only_afterwards() {
+    simulate(|world| {
+        world.scripted.hold = Some(|effect| matches!(effect, Effect::Cluster(ClusterEffect::WriteRecord { .. })));
+        let route = add_shop(world);
+
+        world.run_for(seconds(5));
+
+        assert_eq!((world.cluster.with_role(Role::Backend).count(), world.cluster.exposers().count()), (1, 0));
+        world.release();
+        world.wait_served(&route);
+    });
+}
+
 /// The live list cannot see a create that is still on its way, so only the pinned name keeps the two apart.
 #[test]
 fn a_create_that_lands_after_a_second_order_with_the_same_token_makes_no_second_exposer() {

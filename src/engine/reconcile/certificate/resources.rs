@@ -11,7 +11,7 @@ use super::{Snapshot, State};
 use crate::engine::key::ReconcileKey;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::rate_limits;
-use crate::model::{CertificateKey, ExposerKind, ExposerStyle, ObjectKey, Order, minutes};
+use crate::model::{CertificateKey, ExposerKind, ObjectKey, Order, minutes};
 
 /// Brings all of them in line with the order's phase.
 pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
@@ -39,23 +39,36 @@ pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
     if preflight.is_none() {
         ctx.shared.exposers.end_preflight(key);
     }
-    let (mut exposers, mut backend) = (BTreeSet::new(), None);
     let exposures = order.map(|order| open_challenges(order, phase)).or(preflight).unwrap_or_default();
+    hold_exposers(ctx, key, &mut state.held.exposers, exposer_keys(snapshot, &exposures));
+
+    // A backend publishes nothing, so it is made while the order is being recorded. Not while that write keeps failing.
+    let is_recording = matches!(phase, Phase::Recording(..))
+        && ctx.operations.is_in_flight(&Operation::Write)
+        && ctx.operations.failures_in_a_row(&Operation::Write) == 0;
+    let exposures = match snapshot.record.order.as_deref() {
+        Some(order) if is_recording => open_challenges(order, phase),
+        // Only the reconcile that began the write had the order in its working copy.
+        None if is_recording => return,
+        _ => exposures,
+    };
+    hold_backend(ctx, snapshot, &mut state.held.backend, &exposures);
+}
+
+fn exposer_keys(snapshot: &Snapshot<'_>, exposures: &[Exposure<'_>]) -> BTreeSet<ObjectKey> {
+    let mut keys = BTreeSet::new();
     for exposure in exposures {
         let key_of = |kind: ExposerKind, namespace: &ArcStr| {
             ObjectKey::new(kind.role(), namespace.clone(), &*exposure.challenge.exposer)
         };
         if let Some(place) = snapshot.exposer_place(exposure.host) {
-            exposers.insert(key_of(place.kind, &place.routing.namespace));
-            let needed = http01::backend_for(&cache.config, &place.routing.namespace, exposure.thumbprint);
-            backend = backend.or(needed.map(|needed| (needed, exposure.thumbprint.to_owned(), place.routing.style)));
+            keys.insert(key_of(place.kind, &place.routing.namespace));
         } else if snapshot.found_hosts.is_none() && !snapshot.orderable.is_empty() {
             // After a restart, an exposer's kind is known only once its host has been looked up.
-            exposers.extend(ExposerKind::VARIANTS.iter().map(|kind| key_of(*kind, &key.namespace)));
+            keys.extend(ExposerKind::VARIANTS.iter().map(|kind| key_of(*kind, &snapshot.key.namespace)));
         }
     }
-    hold_exposers(ctx, key, &mut state.held.exposers, exposers);
-    hold_backend(ctx, key, &mut state.held.backend, backend);
+    keys
 }
 
 /// The HTTP-01 challenges that the CA may still come for. Until the order has been read, that is all of them.
@@ -80,13 +93,18 @@ fn hold_exposers(
     *held = wanted;
 }
 
-/// `wanted` has the thumbprint of the account that the backend answers for.
 fn hold_backend(
     ctx: &mut Context<'_>,
-    key: &CertificateKey,
+    snapshot: &Snapshot<'_>,
     held: &mut Option<ObjectKey>,
-    wanted: Option<(ObjectKey, String, ExposerStyle)>,
+    exposures: &[Exposure<'_>],
 ) {
+    let key = snapshot.key;
+    let wanted = exposures.iter().find_map(|exposure| {
+        let routing = snapshot.exposer_place(exposure.host)?.routing;
+        let backend = http01::backend_for(&ctx.cache.config, &routing.namespace, exposure.thumbprint)?;
+        Some((backend, exposure.thumbprint.to_owned(), routing.style))
+    });
     if let Some(old) = held.take_if(|old| wanted.as_ref().is_none_or(|(backend, ..)| backend != old))
         && ctx.shared.backends.remove_user(&old, key)
     {
