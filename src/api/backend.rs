@@ -5,13 +5,17 @@ use std::net::IpAddr;
 use serde_json::{Value, json};
 
 use super::{FIELD_MANAGER, INSTALL_LABEL, Manifest, Resource, items, owned_by, temporary_labels, text};
-use crate::model::{BackendForm, ExposerStyle, Labels, ObjectKey, Replicas, Role};
+use crate::model::{Backend, BackendForm, ExposerStyle, Labels, ObjectKey, Replicas, Role};
 
 const BACKEND_LABEL: &str = "acme.openshift.io/backend";
 const POD_PORT: u16 = 8080;
 
 pub fn is_ours(install: &str, service: &Manifest) -> bool {
     service.label(INSTALL_LABEL) == Some(install) && service.metadata.name.starts_with("exposer-")
+}
+
+pub fn read(service: &Manifest) -> Backend {
+    Backend { preconditions: service.preconditions(), terminating_since: service.metadata.deletion_timestamp }
 }
 
 /// The ready endpoints in one EndpointSlice of the controller's own Service.

@@ -27,7 +27,7 @@ impl Reader {
             Role::Record => Some(Object::Record(Arc::new(record::read(manifest)))),
             Role::TlsSecret => Some(Object::TlsSecret(Arc::new(secret::read(manifest, self.key_check)))),
             Role::Backend => {
-                backend::is_ours(&self.install, manifest).then(|| Object::Backend(manifest.preconditions().into()))
+                backend::is_ours(&self.install, manifest).then(|| Object::Backend(backend::read(manifest).into()))
             }
             Role::IngressClass => Some(Object::IngressClass {
                 makes_routes: manifest.spec["controller"] == "openshift.io/ingress-to-route",

@@ -56,7 +56,7 @@ pub enum Object {
     Issuer(Arc<Issuer>),
     Record(Arc<StoredRecord>),
     TlsSecret(Arc<TlsSecret>),
-    Backend(Arc<Preconditions>),
+    Backend(Arc<Backend>),
     Replicas(Arc<Replicas>),
     /// openshift-acme leads until this time, unless it renews its lock.
     PredecessorLock(Time),
@@ -131,6 +131,14 @@ pub enum SecretManager {
     Other(String),
     /// Says why it cannot be written at all.
     Unwritable(String),
+}
+
+/// The temporary Service behind a namespace's exposers.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Backend {
+    pub preconditions: Preconditions,
+    /// When it was deleted, if a finalizer still holds it.
+    pub terminating_since: Option<Time>,
 }
 
 /// The controller's ready pods.

@@ -51,6 +51,7 @@ pub enum Role {
     Record,
     TlsSecret,
     /// The temporary Service behind a namespace's exposers.
+    #[strum(serialize = "Service")]
     Backend,
     /// The EndpointSlices of the controller's own Service.
     Replicas,

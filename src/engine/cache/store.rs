@@ -142,11 +142,13 @@ impl Store {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Backend;
 
     const SOURCE: Source = Source { role: Role::Backend, namespace: None };
 
     fn change(name: &str, version: u64, exists: bool) -> Change {
-        let object = exists.then(|| Object::Backend(Preconditions { uid: "uid".into(), version }.into()));
+        let backend = Backend { preconditions: Preconditions { uid: "uid".into(), version }, terminating_since: None };
+        let object = exists.then(|| Object::Backend(backend.into()));
         Change { key: ObjectKey::new(Role::Backend, "shop", name), version, object }
     }
 

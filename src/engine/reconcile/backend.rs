@@ -86,7 +86,7 @@ fn ensure(ctx: &mut Context<'_>, key: &ObjectKey, thumbprint: String, state: &mu
 }
 
 fn remove_when_idle(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
-    let Some(Object::Backend(preconditions)) = ctx.cache.store.get(key) else {
+    let Some(Object::Backend(backend)) = ctx.cache.store.get(key) else {
         *state = State::default();
         return;
     };
@@ -103,6 +103,7 @@ fn remove_when_idle(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
         && !ctx.cache.exposers(Some(&key.namespace)).any(|(_, exposer)| uses_it(exposer))
     {
         state.ensured = None;
-        state.cleanup.delete(ctx, key, preconditions, "Service", (key, &preconditions.uid));
+        let told = (key, &backend.preconditions.uid);
+        state.cleanup.delete(ctx, key, &backend.preconditions, backend.terminating_since, told);
     }
 }

@@ -21,35 +21,26 @@ impl Cleanup {
         }
     }
 
-    /// `told` is the object that gets the event, with its UID. `what` is the deleted one, in words.
+    /// `told` is the object that gets the event, with its UID.
     pub fn delete(
         &mut self,
         ctx: &mut Context<'_>,
         key: &ObjectKey,
         preconditions: &Preconditions,
-        what: &str,
+        terminating_since: Option<Time>,
         told: (&ObjectKey, &ArcStr),
     ) {
-        let wait = ctx.start_on_cluster(
-            Operation::Write,
-            ClusterEffect::Delete { key: key.clone(), preconditions: preconditions.clone() },
-        );
-        let warning = wait.problem().map(|problem| {
-            let cause = format!("The temporary {what} {} cannot be deleted: {}", key.name, problem.cause);
-            (Problem::new(Reason::CleanupFailed, cause, &problem.fix), None)
-        });
-        self.0.send(ctx, told, |_| false, warning.into_iter().collect());
-    }
-
-    /// For an object that was deleted at `since` and is still there. Deleting it again would change nothing.
-    pub fn await_finalizers(
-        &mut self,
-        ctx: &mut Context<'_>,
-        key: &ObjectKey,
-        since: Time,
-        told: (&ObjectKey, &ArcStr),
-    ) {
-        let warning = ctx.due_or_requeue(since + FINALIZING).then(|| (wording::held_by_finalizer(key), None));
-        self.0.send(ctx, told, |_| false, warning.into_iter().collect());
+        let problem = match terminating_since {
+            // Deleting it again would change nothing.
+            Some(since) => ctx.due_or_requeue(since + FINALIZING).then(|| wording::held_by_finalizer(key)),
+            None => {
+                let delete = ClusterEffect::Delete { key: key.clone(), preconditions: preconditions.clone() };
+                ctx.start_on_cluster(Operation::Write, delete).problem().map(|problem| {
+                    let cause = format!("The temporary {} {} cannot be deleted: {}", key.role, key.name, problem.cause);
+                    Problem::new(Reason::CleanupFailed, cause, &problem.fix)
+                })
+            }
+        };
+        self.0.send(ctx, told, |_| false, problem.into_iter().map(|problem| (problem, None)).collect());
     }
 }

@@ -48,9 +48,6 @@ fn sweep_exposer(ctx: &mut Context<'_>, key: &ObjectKey, exposer: &Exposer, clea
         let owner =
             certificates.flat_map(|other| cache.index.targets_of(other)).find_map(|target| cache.target(target));
         let told = owner.map_or((key, &exposer.preconditions.uid), |owner| (&owner.key, &owner.preconditions.uid));
-        match exposer.terminating_since {
-            Some(since) => cleanup.await_finalizers(ctx, key, since, told),
-            None => cleanup.delete(ctx, key, &exposer.preconditions, &key.role.to_string(), told),
-        }
+        cleanup.delete(ctx, key, &exposer.preconditions, exposer.terminating_since, told);
     }
 }

@@ -30,6 +30,8 @@ pub struct Cluster {
     pub drops_exposer_annotations: bool,
     /// A finalizer holds each exposer that is deleted.
     pub holds_exposers: bool,
+    /// The same for backends.
+    pub holds_backends: bool,
     /// By UID, when each of those was deleted.
     terminating: BTreeMap<ArcStr, Time>,
     /// Plain Kubernetes: every target and exposer is an Ingress.
@@ -198,8 +200,9 @@ impl Cluster {
     }
 
     pub fn delete(&mut self, by: Actor, key: &ObjectKey, now: Time) {
-        if let Some(Entry { preconditions, body: Body::Exposer(_), .. }) = self.objects.get(key)
-            && self.holds_exposers
+        if let Some(Entry { preconditions, body, .. }) = self.objects.get(key)
+            && (self.holds_exposers && matches!(body, Body::Exposer(_))
+                || self.holds_backends && matches!(body, Body::Backend))
         {
             let uid = preconditions.uid.clone();
             self.terminating.entry(uid.clone()).or_insert(now);
@@ -235,6 +238,9 @@ impl Cluster {
             if self.drops_exposer_annotations {
                 exposer.revision.clear();
             }
+        }
+        if let Some(Object::Backend(backend)) = &mut object {
+            Arc::make_mut(backend).terminating_since = self.terminating.get(&backend.preconditions.uid).copied();
         }
         Change { key: key.clone(), version: entry.map_or(0, |entry| entry.preconditions.version), object }
     }

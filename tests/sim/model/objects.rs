@@ -149,7 +149,7 @@ impl Body {
                 revision: String::new(),
                 terminating_since: None,
             })),
-            Self::Backend => Object::Backend(preconditions.into()),
+            Self::Backend => Object::Backend(Arc::new(Backend { preconditions, terminating_since: None })),
             Self::Issuer(issuer) => Object::Issuer(Arc::new(Issuer { preconditions, ..(**issuer).clone() })),
         })
     }

@@ -91,6 +91,27 @@ fn an_exposer_that_a_finalizer_holds_is_deleted_once_and_reported_only_if_it_sta
 }
 
 #[test]
+fn a_backend_that_a_finalizer_holds_is_deleted_once_reported_and_no_obstacle() {
+    simulate(|world| {
+        world.cluster.holds_backends = true;
+        let route = add_shop(world);
+        world.wait_served(&route);
+        world.run_for(minutes(1));
+        let (backend, writes) =
+            (world.cluster.keys(|key, _| key.role == Role::Backend).remove(0), world.attempted_writes);
+        world.run_for(minutes(3));
+        assert_eq!((world.warnings(&backend), world.attempted_writes), (Vec::new(), writes));
+        world.run_for(minutes(1));
+        world.wait_event(&backend, Reason::CleanupFailed, &["Service exposer-", "a finalizer still holds it"]);
+
+        let second = world.add_route("shop", "blog", "blog.shop.test");
+        world.wait_served(&second);
+        world.cluster.holds_backends = false;
+        world.delete(&backend);
+    });
+}
+
+#[test]
 fn an_order_that_must_replace_a_held_exposer_says_so_and_goes_on_once_it_is_gone() {
     simulate(|world| {
         (world.cluster.holds_exposers, world.cluster.router.backends_blocked) = (true, true);
