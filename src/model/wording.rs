@@ -324,6 +324,14 @@ pub fn not_validated_here(name: &str) -> Problem {
     )
 }
 
+pub fn token_served_elsewhere(name: &str) -> Problem {
+    Problem::new(
+        Conflict,
+        format!("The CA keeps giving a token for {name} that another namespace's leftover exposer still serves"),
+        "Ask an admin to look for a CleanupFailed event, and to delete the object that it names",
+    )
+}
+
 pub fn held_elsewhere(name: &str, seen: &Problem) -> Problem {
     seen.within(&format!("Another namespace holds {name}, so the self check must pass first"))
 }

@@ -6,14 +6,18 @@ use http::Method;
 use lab::base::runtime::block_on;
 use lab::cluster::path;
 use lab::{Ca, CaOptions, Controller, Json, Lab, NewRoute, Route, Step, TLS_ACME};
-use lab::{eventually, let_a_second_pass, secs, throughout};
+use lab::{eventually, let_a_second_pass, secs, throughout, within};
 use serde_json::{Value, json};
 
 use crate::endurance::QUICK_RETRY;
 use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
-    tests![a_valid_authorization_that_another_namespace_left_is_not_inherited, a_namespace_made_again_inherits_no_key,]
+    tests![
+        a_valid_authorization_that_another_namespace_left_is_not_inherited,
+        an_exposer_that_may_not_be_deleted_answers_for_no_other_namespace,
+        a_namespace_made_again_inherits_no_key,
+    ]
 }
 
 const HOST: &str = "shop.apps.example.com";
@@ -96,6 +100,31 @@ fn a_valid_authorization_that_another_namespace_left_is_not_inherited(lab: &Lab)
     setup.assert_nothing_gained(&forged);
     assert_eq!(crashed.hits(), 1);
     assert!(setup.ca.log().iter().any(|seen| seen.request.payload["status"] == "deactivated"));
+}
+
+fn an_exposer_that_may_not_be_deleted_answers_for_no_other_namespace(lab: &Lab) {
+    let setup = Setup::new(lab);
+    let exposers = || lab.kube.list("routes", &lab.shop, "acme.openshift.io/temporary=true");
+    lab.router.set(|router| router.backends_blocked = true);
+    let policy = lab.api.always("delete", "routes", lab::Fault::denied("Routes stay"));
+    let owner = lab.route("shop").create();
+    let exposer = eventually("the exposer", || exposers().pop());
+    owner.unannotate(TLS_ACME);
+    policy.wait_for_hit();
+    lab.router.set(|router| router.backends_blocked = false);
+
+    let forged = setup.forged_route().create();
+
+    setup.forge_until(&forged, "Conflict", &["has dropped its order for", HOST]);
+    within(secs(120), "the CA to refuse the other namespace", || {
+        setup.forge_admissions();
+        assert_eq!(setup.ca.issued(), 0);
+        forged.warnings().iter().any(|event| event.reason == "ValidationFailed")
+    });
+    assert!(setup.ca.log().iter().any(|seen| seen.request.payload["status"] == "deactivated"));
+    policy.lift();
+    forged.delete();
+    lab.kube.delete("routes", &lab.shop, exposer.name());
 }
 
 fn a_namespace_made_again_inherits_no_key(lab: &Lab) {

@@ -3,14 +3,24 @@
 //!
 //! A recorded order locks its names. Two leaders could each record one, so a certificate publishes
 //! nothing until the watch has shown its own record. By then the watch has shown every earlier lock.
+//!
+//! A dropped order locks its names for a minute more. Its exposer may stay far longer, if a policy or a finalizer
+//! holds it. That locks nothing, or a tenant could block any host. Other namespaces only must not use its token.
 
 use std::collections::BTreeMap;
 
 use crate::engine::cache::Cache;
-use crate::model::{CertificateKey, Change, Dropped, Duration, ExposerManager, Object, Record, Time, minutes};
+use crate::model::{CertificateKey, Change, Dropped, Duration, ExposerManager, Object, Pin, Record, Time, minutes};
 
 /// Routers go on serving a deleted exposer until they reload.
 const LINGER: Duration = minutes(1);
+
+/// A name that may not be ordered now, by what holds it.
+pub enum Lock<'a> {
+    Order(&'a str),
+    /// Another namespace has just dropped its order.
+    DroppedOrder(&'a str),
+}
 
 #[derive(Default)]
 pub struct NameLocks {
@@ -18,6 +28,8 @@ pub struct NameLocks {
     unrecorded: BTreeMap<CertificateKey, String>,
     /// When this process saw each recent dropping of an order.
     drops_seen: BTreeMap<CertificateKey, Time>,
+    /// When it last saw an exposer go that such an order may have had.
+    removals_seen: BTreeMap<CertificateKey, Time>,
     /// Drops that were on record already count as seen at this time.
     started: Time,
 }
@@ -50,17 +62,26 @@ impl NameLocks {
         key: &'a CertificateKey,
         account: &str,
         now: Time,
-    ) -> Option<&'a String> {
-        let in_use = |other: &CertificateKey| {
-            let unrecorded = self.unrecorded.get(other).is_some_and(|theirs| theirs == account);
-            unrecorded || (other.namespace != key.namespace && self.may_still_answer(cache, other, account, now))
+    ) -> Option<Lock<'a>> {
+        let ordered = |(name, other): (&'a String, _)| {
+            self.unrecorded.get(other).is_some_and(|theirs| theirs == account).then_some(Lock::Order(name))
         };
-        locked_by_record(cache, key, account)
-            .or_else(|| sharing_a_name(cache, key).find(|(_, other)| in_use(other)).map(|(name, _)| name))
+        let dropped = |(name, other): (&'a String, &CertificateKey)| {
+            (other.namespace != key.namespace && self.has_just_dropped_an_order(cache, other, account, now))
+                .then_some(Lock::DroppedOrder(name))
+        };
+        let recorded = locked_by_record(cache, key, account).map(|name| Lock::Order(name));
+        recorded.or_else(|| sharing_a_name(cache, key).find_map(|pair| ordered(pair).or_else(|| dropped(pair))))
     }
 
     /// For a change that the cache has not taken in yet.
     pub fn note_change(&mut self, cache: &Cache, change: &Change, now: Time) {
+        if let Some(exposer) = cache.exposer(&change.key).filter(|_| change.object.is_none()) {
+            self.removals_seen.retain(|_, seen| now < *seen + LINGER);
+            let near = cache.index.with_name(&exposer.host).filter(|key| key.namespace == change.key.namespace);
+            let with_drop = near.filter(|key| cache.record(key).is_some_and(|record| record.dropped.is_some()));
+            self.removals_seen.extend(with_drop.map(|key| (key.clone(), now)));
+        }
         let Some(Object::Record(stored)) = &change.object else { return };
         let Some(record) = stored.content.as_ref().ok().filter(|record| record.dropped.is_some()) else { return };
         let key = record.key();
@@ -70,19 +91,36 @@ impl NameLocks {
         }
     }
 
+    /// Whether routers may still serve this token for the host, through another namespace's exposer.
+    pub fn is_served_elsewhere(&self, cache: &Cache, namespace: &str, host: &str, token: &str, now: Time) -> bool {
+        cache.index.with_name(host).filter(|other| *other.namespace != *namespace).any(|other| {
+            let mut pins = cache.record(other).into_iter().flat_map(|record| &record.pins);
+            pins.any(|pin| pin.host == host && pin.token == token && now < self.served_until(cache, other, pin, now))
+        })
+    }
+
+    /// Until when the record must stay, since it alone tells other namespaces what they may not use.
+    pub fn needs_record_until(&self, cache: &Cache, key: &CertificateKey, record: &Record, now: Time) -> Time {
+        let served = record.pins.iter().map(|pin| self.served_until(cache, key, pin, now));
+        served.chain(record.dropped.as_ref().map(|dropped| self.lingers_until(key, dropped))).max().unwrap_or(now)
+    }
+
+    /// As far as is known now: an exposer that is still there may go at any moment.
+    fn served_until(&self, cache: &Cache, key: &CertificateKey, pin: &Pin, now: Time) -> Time {
+        let mut exposers = cache.exposers_named(&key.namespace, &pin.exposer);
+        let is_there = exposers.any(|exposer| exposer.manager == ExposerManager::ThisInstall);
+        let last_seen = if is_there { Some(now) } else { self.removals_seen.get(key).copied() };
+        last_seen.map_or(now, |seen| seen + LINGER)
+    }
+
     /// Counted from when this process saw the drop too, since the writer's clock may have been behind.
-    pub fn lingers_until(&self, key: &CertificateKey, dropped: &Dropped) -> Time {
+    fn lingers_until(&self, key: &CertificateKey, dropped: &Dropped) -> Time {
         dropped.at.max(self.drops_seen.get(key).copied().unwrap_or(self.started)) + LINGER
     }
 
-    /// Whether the challenges of the certificate's dropped order may still be answered.
-    fn may_still_answer(&self, cache: &Cache, key: &CertificateKey, account: &str, now: Time) -> bool {
-        let Some(record) = cache.record(key) else { return false };
-        let Some(dropped) = record.dropped.as_ref().filter(|dropped| dropped.concerns(account, now)) else {
-            return false;
-        };
-        let mut exposers = record.pins.iter().flat_map(|pin| cache.exposers_named(&record.namespace, &pin.exposer));
-        now < self.lingers_until(key, dropped) || exposers.any(|exposer| exposer.manager == ExposerManager::ThisInstall)
+    fn has_just_dropped_an_order(&self, cache: &Cache, key: &CertificateKey, account: &str, now: Time) -> bool {
+        let dropped = cache.record(key).and_then(|record| record.dropped.as_ref());
+        dropped.is_some_and(|dropped| dropped.concerns(account, now) && now < self.lingers_until(key, dropped))
     }
 }
 

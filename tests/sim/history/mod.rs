@@ -91,6 +91,7 @@ fn set_up(world: &mut World) {
             reuses_orders: world.rng.bool(),
             reuses_authorizations: world.rng.bool(),
             repeats_tokens: world.rng.bool(),
+            ignores_deactivation: false,
             validation_takes: world.up_to(seconds(2)),
             issuing_takes: world.up_to(seconds(2)),
             backdates: hours(world.rng.u64(0..2)),

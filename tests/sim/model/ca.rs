@@ -11,6 +11,8 @@ pub struct CaBehaviour {
     pub reuses_authorizations: bool,
     /// Gives a new order the token of the last one that was left open.
     pub repeats_tokens: bool,
+    /// As step-ca does.
+    pub ignores_deactivation: bool,
     pub validation_takes: Duration,
     pub issuing_takes: Duration,
     /// As Let's Encrypt does by an hour.

@@ -4,7 +4,7 @@ use lab::promises::Actor;
 use route_acme::model::*;
 
 use super::{HOST, add_shop, is_revocation, issued, orders, stalled_route, world_with_route};
-use crate::model::{Body, INSTALL, LIVE, NewIssuer, TargetObject, TargetTls, World, simulate};
+use crate::model::{Body, INSTALL, Interference, LIVE, NewIssuer, TargetObject, TargetTls, Webhook, World, simulate};
 
 /// Against a CA that hands out the same order and the same authorization whenever it can.
 fn with_reuse(scenario: impl FnOnce(&mut World)) {
@@ -106,6 +106,60 @@ fn a_dropped_order_stays_locked_when_one_at_another_ca_is_dropped_after_it() {
 
     assert!(!world.run_until(minutes(5), |world| world.has_good_certificate(&other)));
     assert_eq!(world.violation, None);
+}
+
+#[test]
+fn an_exposer_that_cannot_be_deleted_answers_for_no_other_namespace() {
+    // Where it goes first, the routers have not reloaded yet when the other namespace asks.
+    for (asks_after, goes_first) in [(seconds(0), false), (minutes(10), false), (days(2), false), (minutes(10), true)] {
+        for ignores_deactivation in [false, true] {
+            with_reuse(|world| {
+                world.cas[LIVE].behaviour.ignores_deactivation = ignores_deactivation;
+                let matches: fn(&ClusterEffect) -> bool =
+                    |effect| matches!(effect, ClusterEffect::Delete { key, .. } if *key.namespace == *"shop");
+                world.cluster.webhook = Some(Webhook { matches, action: Interference::Refuses });
+                let owner = stalled_route(world);
+                let exposer = world.wait_exposer().key;
+                world.edit(&owner, |route| route.managed = false);
+                world.run_for(seconds(1) + asks_after);
+                (world.cluster.router.backends_blocked, world.cluster.router.reload) = (false, seconds(30));
+                if goes_first {
+                    world.delete(&exposer);
+                }
+
+                let forged =
+                    world.add_route_with("other", "forged", HOST, |it| it.settings.self_check = SelfCheck::Off);
+
+                world.throughout(minutes(10), "no certificate is issued", |world| issued(world) == 0);
+                if ignores_deactivation && !goes_first {
+                    world.wait_event(&forged, Reason::Conflict, &["keeps giving a token for", HOST]);
+                }
+                world.cluster.webhook = None;
+                world.delete(&forged);
+            });
+        }
+    }
+}
+
+#[test]
+fn an_exposer_that_a_tenant_holds_keeps_the_hosts_owner_waiting_only_for_a_minute() {
+    with_reuse(|world| {
+        let owner = world.add_route_with("shop", "shop", HOST, |route| route.managed = false);
+        world.cluster.holds_exposers = true;
+        let forged = world.add_route("other", "forged", HOST);
+        let exposer = world.wait_exposer().key;
+        let end = world.now + days(1);
+        world.edit(&forged, |route| route.settings.schedule.pause = Some(PauseEnd::At(end)));
+        world.run_for(seconds(1));
+        world.cluster.holds_exposers = false;
+
+        world.edit(&owner, |route| route.managed = true);
+
+        world.wait_event(&owner, Reason::Conflict, &["has dropped its order for", HOST]);
+        world.wait_within(seconds(70), "the owner's certificate", |world| world.has_good_certificate(&owner));
+        world.delete(&exposer);
+        world.delete(&forged);
+    });
 }
 
 #[test]

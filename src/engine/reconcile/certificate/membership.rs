@@ -66,14 +66,15 @@ pub fn retire(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Flow {
         return Continue(());
     };
     let end = if record.current.is_none() && record.backoff.is_none() {
-        record.dropped.as_ref().map_or(ctx.now, |dropped| ctx.shared.name_locks.lingers_until(snapshot.key, dropped))
+        ctx.now
     } else if let Some(since) = record.unused_since {
         since + KEPT_UNUSED
     } else {
         snapshot.record.unused_since = Some(ctx.now);
         return Break(snapshot.write_record(ctx, KeyChange::Keep));
     };
-    if !ctx.due_or_requeue(end) {
+    let needed_until = ctx.shared.name_locks.needs_record_until(ctx.cache, snapshot.key, record, ctx.now);
+    if !ctx.due_or_requeue(end.max(needed_until)) {
         return Continue(());
     }
     let key = ctx.cache.record_key(snapshot.key);

@@ -10,7 +10,8 @@ use crate::engine::policy::renewal::{self, Need};
 use crate::engine::policy::request::Request;
 use crate::engine::policy::solver::{self, ChosenSolver, Solvers};
 use crate::engine::runtime::{Context, Operation};
-use crate::engine::shared::{NameProgress, NameReports, Urgency, name_locks, rate_limits};
+use crate::engine::shared::name_locks::{self, Lock};
+use crate::engine::shared::{NameProgress, NameReports, Urgency, rate_limits};
 use crate::engine::wait::{Flow, OrBlock, Wait, wait_for};
 use crate::model::{
     Account, CaRequest, CertificateKey, Duration, KeyChange, Problem, Reason, SelfCheck, days, millis, minutes,
@@ -190,7 +191,7 @@ fn pass_gates(
 
 fn wait_for_name_locks(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State, account: &Account) -> Flow {
     let locked_out_since = &mut state.attempt.preparation.locked_out_since;
-    let Some(name) = ctx.shared.name_locks.locked_name(ctx.cache, snapshot.key, &account.id, ctx.now) else {
+    let Some(lock) = ctx.shared.name_locks.locked_name(ctx.cache, snapshot.key, &account.id, ctx.now) else {
         *locked_out_since = None;
         return Continue(());
     };
@@ -198,8 +199,17 @@ fn wait_for_name_locks(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &m
     if !ctx.due_or_requeue(*locked_out_since.get_or_insert(ctx.now) + seconds(10)) {
         return Break(Wait::InProgress);
     }
-    let cause = format!("Another order for {name} is under way, and the CA would mix the two up");
-    Break(Problem::new(Reason::Conflict, cause, "This one starts when that one has ended").into())
+    let (cause, fix) = match lock {
+        Lock::Order(name) => (
+            format!("Another order for {name} is under way, and the CA would mix the two up"),
+            "This one starts when that one has ended",
+        ),
+        Lock::DroppedOrder(name) => (
+            format!("Another namespace has dropped its order for {name}, and routers may still serve that challenge"),
+            "This one starts within a minute",
+        ),
+    };
+    Break(Problem::new(Reason::Conflict, cause, fix).into())
 }
 
 fn enter_order_limit(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State, renewal: bool) -> Flow {

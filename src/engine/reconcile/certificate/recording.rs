@@ -45,17 +45,17 @@ pub fn record_order(
     if name_locks::locked_by_record(ctx.cache, snapshot.key, &account.id).is_some() {
         return start_again(ctx, state);
     }
-    let foreign =
-        authorizations.iter().filter(|given| issuer.is_shared() && is_another_namespaces(snapshot, solvers, given));
-    let (names, urls): (Vec<_>, Vec<_>) = foreign.map(|given| (given.name.clone(), given.url.clone())).unzip();
-    if let Some(again) = names.iter().find(|name| state.attempt.preparation.deactivated.contains(*name)) {
-        return fail(
-            ctx,
-            &mut state.phase,
-            None,
-            OrderFailure::new(wording::not_validated_here(again), Cost::Order, now),
-        );
+    let is_foreign =
+        |given: &&Authorization| issuer.is_shared() && is_another_namespaces(ctx, snapshot, solvers, given);
+    let foreign: Vec<_> = authorizations.iter().filter(is_foreign).collect();
+    if let Some(again) = foreign.iter().find(|given| state.attempt.preparation.deactivated.contains(&given.name)) {
+        let problem = match again.status {
+            AuthorizationStatus::Pending => wording::token_served_elsewhere(&again.name),
+            _ => wording::not_validated_here(&again.name),
+        };
+        return fail(ctx, &mut state.phase, None, OrderFailure::new(problem, Cost::Order, now));
     }
+    let (names, urls): (Vec<_>, Vec<_>) = foreign.iter().map(|given| (given.name.clone(), given.url.clone())).unzip();
     if !names.is_empty() {
         state.phase.begin_deactivating(unrecorded, names);
         return ctx.start_at_ca(issuer, Operation::Deactivate, CaRequest::Deactivate { authorizations: urls });
@@ -112,10 +112,22 @@ fn issuer_change(snapshot: &Snapshot<'_>, request: &Request) -> Option<String> {
 }
 
 /// For a shared account. Only HTTP-01 must be validated by the namespace itself, since other solvers need a grant.
-fn is_another_namespaces(snapshot: &Snapshot<'_>, solvers: &Solvers, given: &Authorization) -> bool {
-    matches!(given.status, AuthorizationStatus::Valid | AuthorizationStatus::Validating)
-        && solvers.get(&given.name).is_none_or(|solver| *solver == ChosenSolver::Http01)
-        && !name_locks::is_own_authorization(snapshot.cache, &snapshot.record, &given.name, &given.url)
+fn is_another_namespaces(ctx: &Context<'_>, snapshot: &Snapshot<'_>, solvers: &Solvers, given: &Authorization) -> bool {
+    let Authorization { name, url, .. } = given;
+    if solvers.get(name).is_some_and(|solver| *solver != ChosenSolver::Http01) {
+        return false;
+    }
+    match given.status {
+        AuthorizationStatus::Valid | AuthorizationStatus::Validating => {
+            !name_locks::is_own_authorization(ctx.cache, &snapshot.record, name, url)
+        }
+        // The other namespace's exposer would answer for this one. Let's Encrypt counts deactivating it as one failed
+        // validation, which is the lesser cost.
+        AuthorizationStatus::Pending => given.http01.as_ref().is_some_and(|offered| {
+            ctx.shared.name_locks.is_served_elsewhere(ctx.cache, &snapshot.key.namespace, name, &offered.token, ctx.now)
+        }),
+        _ => false,
+    }
 }
 
 /// One for each name that the CA has not validated yet.

@@ -47,7 +47,9 @@ impl World {
             CaRequest::Deactivate { authorizations } => {
                 for url in authorizations {
                     let index = ca.find_authorization(&account, &url)?;
-                    ca.authorizations[index].status = AuthorizationStatus::Ended;
+                    if !ca.behaviour.ignores_deactivation {
+                        ca.authorizations[index].status = AuthorizationStatus::Ended;
+                    }
                 }
                 Ok(Reply::Done)
             }
