@@ -108,7 +108,7 @@ fn kind_named(word: &str) -> anyhow::Result<TargetKind> {
 }
 
 /// What asks for a certificate, or has our status, in one namespace or, if that is empty, in all.
-pub async fn subjects(cluster: &Cluster, namespace: &str, selector: Option<&str>) -> anyhow::Result<Vec<Subject>> {
+pub async fn subjects(cluster: &Cluster, namespace: &str, selector: Option<&str>) -> ApiResult<Vec<Subject>> {
     let labels: Vec<_> = [format!("{TEMPORARY_LABEL}!=true")].into_iter().chain(selector.map(str::to_owned)).collect();
     let (users_own, reader) = (ListParams::default().labels(&labels.join(",")), Reader::new(""));
     let (mut all, mut has_listed) = (Vec::new(), false);

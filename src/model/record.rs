@@ -147,7 +147,7 @@ pub struct Dropped {
 }
 
 impl Dropped {
-    /// Long enough for an earlier order's exposers to have been deleted.
+    /// Well past the minute for which a dropped order locks its names.
     const EARLIER_KEPT_FOR: Duration = minutes(10);
     const MOST_EARLIER: usize = 8;
 

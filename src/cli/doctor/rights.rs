@@ -102,20 +102,23 @@ impl<'a> Rights<'a> {
             );
             groups.push((self.missing(namespace, rules).await?, fix));
         }
-        if self.has_secret_delivery(namespace).await {
-            let fix = "A Route here has delivery: secret. Grant this with deploy/components/secret-delivery or the Helm value";
-            groups.push((self.missing(namespace, FOR_SECRET_DELIVERY).await?, fix.to_owned()));
+        match self.has_secret_delivery(namespace).await {
+            Ok(true) => {
+                let fix = "A Route here has delivery: secret. Grant this with deploy/components/secret-delivery or the Helm value";
+                groups.push((self.missing(namespace, FOR_SECRET_DELIVERY).await?, fix.to_owned()));
+            }
+            // A fault that was found is worth more than the news that this could not be read.
+            Err(error) if groups.iter().all(|(missing, _)| missing.is_empty()) => return Err(error),
+            _ => {}
         }
         Ok(groups)
     }
 
     /// No flag turns it on, so only the Routes tell whether its rights are needed.
-    async fn has_secret_delivery(&self, namespace: &str) -> bool {
-        let subjects = client::subjects(self.cluster, namespace, None).await.unwrap_or_default();
-        subjects
-            .iter()
-            .filter_map(Subject::target)
-            .any(|target| target.wants.iter().any(|want| want.delivery == Delivery::External))
+    async fn has_secret_delivery(&self, namespace: &str) -> ApiResult<bool> {
+        let subjects = client::subjects(self.cluster, namespace, None).await?;
+        let mut targets = subjects.iter().filter_map(Subject::target);
+        Ok(targets.any(|target| target.wants.iter().any(|want| want.delivery == Delivery::External)))
     }
 
     /// The controller's pod may not read its Deployment, but it has the variables.

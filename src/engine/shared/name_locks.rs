@@ -5,12 +5,16 @@
 //! nothing until the watch has shown its own record. By then the watch has shown every earlier lock.
 //!
 //! A dropped order locks its names for a minute more. Its exposer may stay far longer, if a policy or a finalizer
-//! holds it. That locks nothing, or a tenant could block any host. Other namespaces only must not use its token.
+//! holds it. If that locked the name, a tenant could block any host. So other namespaces only must not use its token.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+
+use arcstr::ArcStr;
 
 use crate::engine::cache::Cache;
-use crate::model::{CertificateKey, Change, Dropped, Duration, ExposerManager, Object, Pin, Record, Time, minutes};
+use crate::model::{
+    CertificateKey, Change, Dropped, Duration, Object, Record, Time, challenge_path, minutes, short_digest,
+};
 
 /// Routers go on serving a deleted exposer until they reload.
 const LINGER: Duration = minutes(1);
@@ -22,14 +26,21 @@ pub enum Lock<'a> {
     DroppedOrder(&'a str),
 }
 
+struct Removal {
+    at: Time,
+    namespace: ArcStr,
+    /// Of its host and path, which a tenant can make long.
+    digest: String,
+}
+
 #[derive(Default)]
 pub struct NameLocks {
     /// The account of each order that is not recorded yet.
     unrecorded: BTreeMap<CertificateKey, String>,
     /// When this process saw each recent dropping of an order.
     drops_seen: BTreeMap<CertificateKey, Time>,
-    /// When it last saw an exposer go that such an order may have had.
-    removals_seen: BTreeMap<CertificateKey, Time>,
+    /// The exposers that it has lately seen go, the oldest first.
+    removals_seen: VecDeque<Removal>,
     /// Drops that were on record already count as seen at this time.
     started: Time,
 }
@@ -77,10 +88,9 @@ impl NameLocks {
     /// For a change that the cache has not taken in yet.
     pub fn note_change(&mut self, cache: &Cache, change: &Change, now: Time) {
         if let Some(exposer) = cache.exposer(&change.key).filter(|_| change.object.is_none()) {
-            self.removals_seen.retain(|_, seen| now < *seen + LINGER);
-            let near = cache.index.with_name(&exposer.host).filter(|key| key.namespace == change.key.namespace);
-            let with_drop = near.filter(|key| cache.record(key).is_some_and(|record| record.dropped.is_some()));
-            self.removals_seen.extend(with_drop.map(|key| (key.clone(), now)));
+            self.removals_seen.drain(..self.removals_seen.partition_point(|removal| removal.at + LINGER <= now));
+            let (namespace, digest) = (change.key.namespace.clone(), short_digest(&[&exposer.host, &exposer.path]));
+            self.removals_seen.push_back(Removal { at: now, namespace, digest });
         }
         let Some(Object::Record(stored)) = &change.object else { return };
         let Some(record) = stored.content.as_ref().ok().filter(|record| record.dropped.is_some()) else { return };
@@ -91,30 +101,18 @@ impl NameLocks {
         }
     }
 
-    /// Whether routers may still serve this token for the host, through another namespace's exposer.
+    /// Whether routers may serve the host's token through an exposer that is not in `namespace`. It goes by the
+    /// exposers, since their record may be gone.
     pub fn is_served_elsewhere(&self, cache: &Cache, namespace: &str, host: &str, token: &str, now: Time) -> bool {
-        cache.index.with_name(host).filter(|other| *other.namespace != *namespace).any(|other| {
-            let mut pins = cache.record(other).into_iter().flat_map(|record| &record.pins);
-            pins.any(|pin| pin.host == host && pin.token == token && now < self.served_until(cache, other, pin, now))
-        })
-    }
-
-    /// Until when the record must stay, since it alone tells other namespaces what they may not use.
-    pub fn needs_record_until(&self, cache: &Cache, key: &CertificateKey, record: &Record, now: Time) -> Time {
-        let served = record.pins.iter().map(|pin| self.served_until(cache, key, pin, now));
-        served.chain(record.dropped.as_ref().map(|dropped| self.lingers_until(key, dropped))).max().unwrap_or(now)
-    }
-
-    /// As far as is known now: an exposer that is still there may go at any moment.
-    fn served_until(&self, cache: &Cache, key: &CertificateKey, pin: &Pin, now: Time) -> Time {
-        let mut exposers = cache.exposers_named(&key.namespace, &pin.exposer);
-        let is_there = exposers.any(|exposer| exposer.manager == ExposerManager::ThisInstall);
-        let last_seen = if is_there { Some(now) } else { self.removals_seen.get(key).copied() };
-        last_seen.map_or(now, |seen| seen + LINGER)
+        let path = challenge_path(token);
+        let digest = short_digest(&[host, &path]);
+        let lingers = |gone: &Removal| gone.digest == digest && *gone.namespace != *namespace && now < gone.at + LINGER;
+        self.removals_seen.iter().any(lingers)
+            || cache.exposers(None).any(|(key, it)| it.host == host && it.path == path && *key.namespace != *namespace)
     }
 
     /// Counted from when this process saw the drop too, since the writer's clock may have been behind.
-    fn lingers_until(&self, key: &CertificateKey, dropped: &Dropped) -> Time {
+    pub fn lingers_until(&self, key: &CertificateKey, dropped: &Dropped) -> Time {
         dropped.at.max(self.drops_seen.get(key).copied().unwrap_or(self.started)) + LINGER
     }
 

@@ -26,8 +26,8 @@ use crate::model::text::with_causes;
 use crate::model::{Change, Duration, Input, Role, Source, TargetKind, doubling, millis, seconds};
 
 const WATCH_SECONDS: u32 = 290;
-/// Waking the engine for each object of a list costs more than reading it. A whole page in one go would hold up all
-/// that waits on this thread, the next page's request too.
+/// The engine is woken once for so many objects of a list. A whole page in one go would hold up all that waits on this
+/// thread, the next page's request too.
 const LISTED_AT_ONCE: usize = 16;
 const WHILE_UNAVAILABLE: Duration = seconds(10);
 /// OpenShift serves Routes from a server of its own, and answers 404 for moments while that is replaced.

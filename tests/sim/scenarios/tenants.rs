@@ -142,6 +142,27 @@ fn an_exposer_that_cannot_be_deleted_answers_for_no_other_namespace() {
 }
 
 #[test]
+fn an_order_on_record_is_dropped_if_another_namespaces_exposer_serves_its_token() {
+    with_reuse(|world| {
+        let owner = stalled_route(world);
+        let mut exposer = world.wait_exposer();
+        // As if another leader had published it unseen, and a policy kept it.
+        exposer.key.namespace = "other".into();
+        let key = exposer.key.clone();
+        let matches: fn(&ClusterEffect) -> bool =
+            |effect| matches!(effect, ClusterEffect::Delete { key, .. } if *key.namespace == *"other");
+        world.cluster.webhook = Some(Webhook { matches, action: Interference::Refuses });
+        world.cluster.put(Actor::controller(INSTALL), &key, Body::Exposer(Box::new(exposer)), world.now);
+
+        world.restart(0);
+
+        world.wait_until("an order with another token", |world| orders(world) == 2);
+        (world.cluster.webhook, world.cluster.router.backends_blocked) = (None, false);
+        world.wait_served(&owner);
+    });
+}
+
+#[test]
 fn an_exposer_that_a_tenant_holds_keeps_the_hosts_owner_waiting_only_for_a_minute() {
     with_reuse(|world| {
         let owner = world.add_route_with("shop", "shop", HOST, |route| route.managed = false);

@@ -66,15 +66,14 @@ pub fn retire(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Flow {
         return Continue(());
     };
     let end = if record.current.is_none() && record.backoff.is_none() {
-        ctx.now
+        record.dropped.as_ref().map_or(ctx.now, |dropped| ctx.shared.name_locks.lingers_until(snapshot.key, dropped))
     } else if let Some(since) = record.unused_since {
         since + KEPT_UNUSED
     } else {
         snapshot.record.unused_since = Some(ctx.now);
         return Break(snapshot.write_record(ctx, KeyChange::Keep));
     };
-    let needed_until = ctx.shared.name_locks.needs_record_until(ctx.cache, snapshot.key, record, ctx.now);
-    if !ctx.due_or_requeue(end.max(needed_until)) {
+    if !ctx.due_or_requeue(end) {
         return Continue(());
     }
     let key = ctx.cache.record_key(snapshot.key);

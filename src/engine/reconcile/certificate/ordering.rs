@@ -205,7 +205,11 @@ fn confirm_name_locks(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, order: &Or
         return Break(Wait::InProgress);
     }
     let untouched = !order.challenges.is_empty() && order.challenges.iter().all(|challenge| !challenge.accepted);
+    let is_served_elsewhere = |challenge: &Challenge| {
+        challenge.http().is_some_and(|http| http01::is_served_elsewhere(ctx, snapshot, &challenge.name, &http.token))
+    };
     let came_second = ctx.shared.name_locks.locked_name(ctx.cache, snapshot.key, &order.account, ctx.now).is_some()
-        || order.challenges.iter().any(|challenge| http01::has_lost_its_pin(snapshot, challenge));
+        || order.challenges.iter().any(|challenge| http01::has_lost_its_pin(snapshot, challenge))
+        || (ctx.cache.is_shared(&order.issuer) && order.challenges.iter().any(is_served_elsewhere));
     Continue(!(untouched && came_second))
 }

@@ -17,7 +17,7 @@ pub enum Phase {
     Placing(Placement),
     /// The CA has made an order that is not on record yet.
     Placed(Unrecorded),
-    /// It came with authorizations for these names that another namespace validated.
+    /// It came with authorizations for these names that another namespace validated, or that its exposer answers.
     Deactivating(Unrecorded, Vec<String>),
     /// The record is being written.
     Recording(Unrecorded, Box<LiveOrder>),

@@ -121,11 +121,11 @@ fn is_another_namespaces(ctx: &Context<'_>, snapshot: &Snapshot<'_>, solvers: &S
         AuthorizationStatus::Valid | AuthorizationStatus::Validating => {
             !name_locks::is_own_authorization(ctx.cache, &snapshot.record, name, url)
         }
-        // The other namespace's exposer would answer for this one. Let's Encrypt counts deactivating it as one failed
-        // validation, which is the lesser cost.
-        AuthorizationStatus::Pending => given.http01.as_ref().is_some_and(|offered| {
-            ctx.shared.name_locks.is_served_elsewhere(ctx.cache, &snapshot.key.namespace, name, &offered.token, ctx.now)
-        }),
+        // Let's Encrypt counts the deactivation of a pending one as a failed validation, which is the lesser harm.
+        AuthorizationStatus::Pending => given
+            .http01
+            .as_ref()
+            .is_some_and(|offered| http01::is_served_elsewhere(ctx, snapshot, name, &offered.token)),
         _ => false,
     }
 }
