@@ -19,6 +19,7 @@ pub fn tests() -> Vec<Test> {
         one_that_asks_cert_manager_is_left_alone,
         without_the_flag_it_is_left_alone_and_its_route_says_why,
         an_incomplete_one_is_told_what_to_add,
+        no_exposer_is_made_beside_one_of_another_kind_that_no_watch_has_shown,
     ]
 }
 
@@ -226,4 +227,17 @@ fn an_incomplete_one_is_told_what_to_add(lab: &Lab) {
     no_rule.wait_event("InvalidHost", &[WWW, "no rule serves it", "Add a rule"]);
     no_secret.patch(json!({"spec": {"tls": [{"hosts": [SHOP], "secretName": "fixed"}]}}));
     no_secret.wait_certificate(0, &[SHOP]);
+}
+
+fn no_exposer_is_made_beside_one_of_another_kind_that_no_watch_has_shown(lab: &Lab) {
+    start(lab);
+    let found = lab::Reply::json(200, &json!({"metadata": {"name": "exposer-of-another-leader"}}));
+    let other_kind = lab.api.always("get", "ingresses", lab::Fault::Answer(found));
+    let route = lab.route("shop").create();
+
+    eventually("a second look", || other_kind.hits() >= 2);
+
+    assert!(lab.api.sent("create", "routes").is_empty());
+    other_kind.lift();
+    route.wait_served();
 }

@@ -3,12 +3,15 @@
 use kube::api::ListParams;
 
 use super::Writer;
-use crate::api::{Manifest, TEMPORARY_LABEL, exposers};
-use crate::model::{ExposerManager, ExposerPlan, Failure, Outcome, Problem, Reason};
+use crate::api::{Manifest, TEMPORARY_LABEL, exposers, resource_of};
+use crate::model::{
+    ExposerKind, ExposerManager, ExposerPlan, Failure, ObjectKey, Outcome, Problem, Reason, TargetKind,
+};
 
 impl Writer {
     pub(super) async fn create_exposer(&self, plan: &ExposerPlan, path_is_clear: bool) -> Outcome {
         let (key, collection) = (&plan.key, self.at(&plan.key));
+        self.check_no_other_kind(key).await?;
         let exists = !path_is_clear && self.clear_path(plan).await?;
         let created = if exists {
             collection.get(&key.name).await
@@ -23,6 +26,26 @@ impl Writer {
             return Err(Problem::new(Reason::Conflict, cause, "Delete that object").into());
         }
         self.wrote(key, created, Reason::ExposerRejected).await
+    }
+
+    /// A second leader with another view of the targets may have made it as another kind, under the same name.
+    async fn check_no_other_kind(&self, key: &ObjectKey) -> Result<(), Failure> {
+        let kinds = [
+            (TargetKind::Route, ExposerKind::Route),
+            (TargetKind::Ingress, ExposerKind::Ingress),
+            (TargetKind::Gateway, ExposerKind::HttpRoute),
+        ];
+        for (_, kind) in
+            kinds.iter().filter(|(target, kind)| self.reader.kinds.contains(target) && kind.role() != key.role)
+        {
+            match self.cluster.at(resource_of(kind.role()), &key.namespace).get::<Manifest>(&key.name).await {
+                // The sweep deletes it, once the watch has shown it.
+                Ok(_) => return Err(Failure::Stale(None)),
+                Err(error) if error.is_not_found() || error.is_forbidden() => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
     }
 
     /// Deletes what a live list shows on the path. Returns whether the planned exposer is already there.

@@ -99,6 +99,13 @@ impl World {
                 return Ok(Reply::Wrote(self.cluster.view(&plan.key)));
             }
             ClusterEffect::CreateExposer { plan, .. } => {
+                let kinds = [Role::ROUTE, Role::INGRESS, Role::HttpRoute];
+                if kinds
+                    .into_iter()
+                    .any(|role| self.cluster.objects.contains_key(&ObjectKey { role, ..plan.key.clone() }))
+                {
+                    return Err(Failure::Stale(None));
+                }
                 let (uid, lag) = (self.cluster.next_preconditions(&plan.key).uid, self.cluster.router.admission_lag);
                 if !lag.is_zero() {
                     self.cluster.router.unadmitted.insert(uid.clone());
