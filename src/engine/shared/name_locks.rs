@@ -107,7 +107,11 @@ impl NameLocks {
         let path = challenge_path(token);
         let digest = short_digest(&[host, &path]);
         let lingers = |gone: &Removal| gone.digest == digest && *gone.namespace != *namespace && now < gone.at + LINGER;
+        // Of exposers that went just before our start, only the pins tell.
+        let others = cache.index.with_name(host).filter(|other| *other.namespace != *namespace);
+        let mut pins = others.filter_map(|other| cache.record(other)).flat_map(|record| &record.pins);
         self.removals_seen.iter().any(lingers)
+            || (now < self.started + LINGER && pins.any(|pin| pin.host == host && pin.token == token))
             || cache.exposers(None).any(|(key, it)| it.host == host && it.path == path && *key.namespace != *namespace)
     }
 

@@ -142,6 +142,26 @@ fn an_exposer_that_cannot_be_deleted_answers_for_no_other_namespace() {
 }
 
 #[test]
+fn a_restart_does_not_forget_an_exposer_that_routers_still_serve() {
+    simulate(|world| {
+        world.cluster.router.reload = seconds(30);
+        let owner = add_shop(world);
+        world.wait_until("the certificate", |world| issued(world) == 1 && world.cluster.exposers().next().is_none());
+        world.run_for(seconds(1));
+        world.edit(&owner, |route| route.managed = false);
+        // This makes the CA give the owner's token again.
+        (world.cas[LIVE].behaviour.repeats_tokens, world.cas[LIVE].authorizations[0].status) =
+            (true, AuthorizationStatus::Pending);
+
+        world.restart(0);
+        let forged = world.add_route_with("other", "forged", HOST, |route| route.settings.self_check = SelfCheck::Off);
+
+        world.throughout(minutes(5), "only the owner has a certificate", |world| issued(world) == 1);
+        world.delete(&forged);
+    });
+}
+
+#[test]
 fn an_order_on_record_is_dropped_if_another_namespaces_exposer_serves_its_token() {
     with_reuse(|world| {
         let owner = stalled_route(world);
