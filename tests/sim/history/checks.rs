@@ -20,7 +20,9 @@ pub fn never_silent(world: &mut World) {
                 status.reason,
                 Some(Reason::CAUnavailable | Reason::RateLimited | Reason::ValidationFailed | Reason::OrderRejected)
             );
-            let has_deadline = !is_long_wait || status.next_attempt_at.is_some_and(|time| time < world.now + hours(25));
+            // Let's Encrypt's limit on certificates for the same names makes room for one every 34 hours.
+            let longest = hours(if status.message.contains("were issued within a week") { 35 } else { 25 });
+            let has_deadline = !is_long_wait || status.next_attempt_at.is_some_and(|time| time < world.now + longest);
             let told = status.reason.is_some_and(|reason| !reason.is_warning() || world.has_event(&key, reason));
             world.has_good_certificate(&key)
                 || (status.state.is_some_and(|state| state != State::Ready)

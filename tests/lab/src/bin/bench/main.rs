@@ -23,7 +23,7 @@ fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
     let product: PathBuf = arguments.next().context("usage: bench PATH-TO-ROUTE-ACME [PART]…")?.into();
     let chosen: Vec<String> = arguments.collect();
-    // On a shared machine one burst can differ from the next by a fifth.
+    // On a shared machine one round can take twice as long as the next.
     let parts = [
         ("single", single::run as fn(&Lab), 1),
         ("burst", burst::run, 3),
