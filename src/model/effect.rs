@@ -89,6 +89,8 @@ pub enum ClusterEffect {
         key: ObjectKey,
         preconditions: Option<Preconditions>,
         from: Stored,
+        /// The target that asks for it, with its UID. If that is gone, the namespace may be a new one of the same name.
+        target: (ObjectKey, ArcStr),
         owner: Option<(ObjectKey, ArcStr)>,
         /// It was someone else's. It keeps its owners, and is marked so that their pair is never adopted.
         taken: bool,

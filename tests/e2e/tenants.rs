@@ -17,6 +17,7 @@ pub fn tests() -> Vec<Test> {
         a_valid_authorization_that_another_namespace_left_is_not_inherited,
         an_exposer_that_may_not_be_deleted_answers_for_no_other_namespace,
         a_namespace_made_again_inherits_no_key,
+        a_route_that_only_a_late_watch_shows_gets_no_secret,
     ]
 }
 
@@ -147,4 +148,19 @@ fn a_namespace_made_again_inherits_no_key(lab: &Lab) {
         keys.push(key);
     }
     assert_eq!(setup.ca.accepted(Step::Validate).len(), 3, "each namespace validated the host itself");
+}
+
+/// Its namespace could by then be a new one of the same name.
+fn a_route_that_only_a_late_watch_shows_gets_no_secret(lab: &Lab) {
+    lab.start();
+    let route = lab.route("shop").annotation("secret-name", "shop-tls").create();
+    route.wait_status("state", "Ready");
+    let creates = || lab.api.sent("create", "secrets").iter().filter(|it| it.namespace == lab.shop).count();
+    eventually("the Secret", || creates() == 1);
+    lab.api.delay_watches("routes", secs(8));
+
+    route.delete();
+
+    eventually("the Secret to go", || lab.kube.get("secrets", &lab.shop, "shop-tls").is_none());
+    throughout(secs(5), "it is not written again", || creates() == 1);
 }

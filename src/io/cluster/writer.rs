@@ -98,12 +98,13 @@ impl Writer {
             ClusterEffect::EnsureBackend { key, form, style, exists } => {
                 Box::pin(self.ensure_backend(&key, &form, &style, exists)).await
             }
-            ClusterEffect::WriteSecret { key, preconditions, from, owner, taken, options } => {
+            ClusterEffect::WriteSecret { key, preconditions, from, target, owner, taken, options } => {
                 let (pair, taken) = (self.key_pair(&from).await?, taken.then_some(&*from.fingerprint));
                 let mut body = secret::write(&key, preconditions.as_ref(), &pair, owner.as_ref(), taken);
                 if let Some(options) = options {
                     Box::pin(self.add_options(&mut body, &key, &options, (&pair, &from.fingerprint))).await?;
                 }
+                Box::pin(self.check_exists(&target.0, &target.1)).await?;
                 let written = self.create_or_patch(&key, preconditions.as_ref(), &body).await;
                 self.wrote(&key, written, Reason::ClusterError).await
             }
@@ -132,6 +133,12 @@ impl Writer {
             ClusterEffect::WriteEvent(event) => Box::pin(self.write_event(&event)).await,
             ClusterEffect::Delete { key, preconditions } => self.delete(&key, &preconditions).await,
         }
+    }
+
+    /// By a live read, since the watch may still show an object that is gone.
+    async fn check_exists(&self, key: &ObjectKey, uid: &str) -> Result<(), Failure> {
+        let found = self.at(key).find(&key.name).await?;
+        if found.is_some_and(|manifest| *manifest.metadata.uid == *uid) { Ok(()) } else { Err(Failure::Stale(None)) }
     }
 
     async fn add_options(

@@ -91,6 +91,7 @@ pub fn fill(
                 key: key.clone(),
                 preconditions,
                 from: offer.stored.clone(),
+                target: (target.key.clone(), target.preconditions.uid.clone()),
                 owner,
                 taken,
                 options,

@@ -119,7 +119,10 @@ impl World {
                 }
                 return Ok(Reply::Backend { service: self.cluster.view(&key), waiting: None });
             }
-            ClusterEffect::WriteSecret { key, preconditions, from, owner, taken, .. } => {
+            ClusterEffect::WriteSecret { key, preconditions, from, target, owner, taken, .. } => {
+                if self.cluster.objects.get(&target.0).is_none_or(|entry| entry.preconditions.uid != target.1) {
+                    return Err(Failure::Stale(None));
+                }
                 let certificate = self.stored(&from)?;
                 self.check_preconditions(&key, preconditions.as_ref())?;
                 // A Secret that exists can lose its owner, but is never given another.
