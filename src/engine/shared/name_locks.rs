@@ -101,14 +101,22 @@ impl NameLocks {
         }
     }
 
-    /// Whether routers may serve the host's token through an exposer that is not in `namespace`. It goes by the
-    /// exposers, since their record may be gone.
-    pub fn is_served_elsewhere(&self, cache: &Cache, namespace: &str, host: &str, token: &str, now: Time) -> bool {
+    /// Whether routers may serve the host's token through an exposer that is not in `namespace`, where the certificate's
+    /// own goes. For the console that is not the certificate's namespace.
+    pub fn is_served_elsewhere(
+        &self,
+        cache: &Cache,
+        key: &CertificateKey,
+        namespace: &str,
+        host: &str,
+        token: &str,
+        now: Time,
+    ) -> bool {
         let path = challenge_path(token);
         let digest = short_digest(&[host, &path]);
         let lingers = |gone: &Removal| gone.digest == digest && *gone.namespace != *namespace && now < gone.at + LINGER;
         // Of exposers that went just before our start, only the pins tell.
-        let others = cache.index.with_name(host).filter(|other| *other.namespace != *namespace);
+        let others = cache.index.with_name(host).filter(|other| other.namespace != key.namespace);
         let mut pins = others.filter_map(|other| cache.record(other)).flat_map(|record| &record.pins);
         self.removals_seen.iter().any(lingers)
             || (now < self.started + LINGER && pins.any(|pin| pin.host == host && pin.token == token))

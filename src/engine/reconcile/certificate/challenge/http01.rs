@@ -105,7 +105,7 @@ pub fn has_lost_its_pin(snapshot: &Snapshot<'_>, challenge: &Challenge) -> bool 
 pub fn is_served_elsewhere(ctx: &Context<'_>, snapshot: &Snapshot<'_>, host: &str, token: &str) -> bool {
     let place = snapshot.exposer_place(host);
     let own = place.as_ref().map_or(&snapshot.key.namespace, |place| &place.routing.namespace);
-    ctx.shared.name_locks.is_served_elsewhere(ctx.cache, own, host, token, ctx.now)
+    ctx.shared.name_locks.is_served_elsewhere(ctx.cache, snapshot.key, own, host, token, ctx.now)
 }
 
 /// Presents and checks the challenge. Deadlines run from `started`. `posted` is whether the CA has been asked,
