@@ -128,11 +128,18 @@ fn each_fault_is_found_with_its_fix(lab: &Lab) {
     assert_says(&visitor, &["Not checked: you may not", "accepts connections"]);
 }
 
+/// With their fixes. Other faults are left out, since an admin also sees the other tests in this cluster.
+fn missing_rights(lab: &Lab) -> String {
+    let words = format!("doctor --controller-namespace {} -o json", lab.home);
+    let report: Value = serde_json::from_str(&lab.cli().user(User::ClusterAdmin).words(&words).run().stdout).unwrap();
+    let rights = report["checks"].items().iter().filter(|check| check["check"] == "Rights");
+    let faults = rights.filter(|check| check["result"] != "ok").inspect(|check| assert_eq!(check["result"], "fault"));
+    faults.map(|fault| format!("{} {}\n", fault["message"].text(), fault["fix"].text())).collect()
+}
+
 fn a_flag_without_its_rights_is_a_fault(lab: &Lab) {
     let controller = lab.install().component("ingress").start();
-    let doctor =
-        || lab.cli().user(User::ClusterAdmin).words(&format!("doctor --controller-namespace {}", lab.home)).run();
-    assert_says(&doctor().success(), &["Faults: 0"]);
+    assert_eq!(missing_rights(lab), "");
 
     controller.stop();
     let mut deployment = lab.kube.get("deployments", &lab.home, "openshift-acme").unwrap();
@@ -141,7 +148,7 @@ fn a_flag_without_its_rights_is_a_fault(lab: &Lab) {
     let patch = json!({"spec": {"template": {"spec": {"containers": containers}}}});
     lab.kube.patch("deployments", &lab.home, "openshift-acme", &patch);
 
-    let report = doctor().stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+    let report = missing_rights(lab);
     assert_says(&report, &["may not get gateways", "create httproutes", "deploy/components/gateway"]);
     assert!(!report.contains("ingresses"), "{report}");
 }
@@ -149,14 +156,14 @@ fn a_flag_without_its_rights_is_a_fault(lab: &Lab) {
 fn secret_delivery_without_its_rights_is_a_fault(lab: &Lab) {
     lab.start();
     lab.route("inline").create();
-    assert_says(&lab.route_acme("doctor").success(), &["Faults: 0"]);
+    assert_eq!(missing_rights(lab), "");
 
     lab.route("shop").annotation("delivery", "secret").create();
-    let report = lab.route_acme("doctor").failure().split_whitespace().collect::<Vec<_>>().join(" ");
-    assert_says(&report, &["may not create roles, create rolebindings, delete secrets", "components/secret-delivery"]);
+    let expected = ["may not create roles, create rolebindings, delete secrets", "components/secret-delivery"];
+    assert_says(&missing_rights(lab), &expected);
 
     lab.install().component("secret-delivery").apply();
-    eventually("no fault", || lab.route_acme("doctor").code == 0);
+    eventually("no missing right", || missing_rights(lab).is_empty());
 }
 
 fn what_could_not_be_read_is_not_called_sound(lab: &Lab) {
