@@ -111,6 +111,15 @@ impl ExposerKind {
         }
     }
 
+    /// It is used only by an install that manages this kind of target.
+    pub fn target_kind(self) -> TargetKind {
+        match self {
+            Self::Route => TargetKind::Route,
+            Self::Ingress => TargetKind::Ingress,
+            Self::HttpRoute => TargetKind::Gateway,
+        }
+    }
+
     /// Whether a cloud's load balancer may serve it. Those can take many minutes to learn a new path.
     pub fn may_be_slow(self) -> bool {
         match self {

@@ -113,9 +113,10 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
         | Role::ReferenceGrant => {}
     }
     let Affected { mut certificates, mut others } = affected;
-    for object in before.into_iter().chain(after) {
-        others.extend(own_key(&key, object));
-        if let Object::Exposer(exposer) = object {
+    for (object, exists) in [(before, false), (after, true)] {
+        others.extend(object.and_then(|object| own_key(&key, object)));
+        if let Some(Object::Exposer(exposer)) = object {
+            cache.index.set_exposer(&key, exposer, exists);
             others.push(ReconcileKey::Backend(ObjectKey::new(Role::Backend, key.namespace.clone(), &*exposer.service)));
             if exposer.manager == ExposerManager::Predecessor {
                 certificates

@@ -1,4 +1,4 @@
-//! How targets, certificates, names and Secrets relate.
+//! How targets, certificates, names, Secrets and exposers relate.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arcstr::ArcStr;
 
-use crate::model::{Certificate, CertificateKey, Choice, ObjectKey, Record, Time};
+use crate::model::{Certificate, CertificateKey, Choice, Exposer, ObjectKey, Record, Time};
 
 #[derive(Default)]
 struct Links {
@@ -25,6 +25,8 @@ pub struct Index {
     secret_users: HashMap<ObjectKey, Vec<ObjectKey>>,
     /// The unmanaged objects that rely on each Secret.
     secret_readers: HashMap<ObjectKey, BTreeSet<ObjectKey>>,
+    /// By [`path_hash`].
+    exposers: BTreeMap<u64, BTreeSet<ObjectKey>>,
     /// How many of the certificates that we ordered have each authority key identifier and directory.
     authorities: BTreeMap<(String, ArcStr), usize>,
     /// How many certificates each issuer has made with RSA because its CA refused ECDSA.
@@ -42,6 +44,13 @@ pub struct Index {
 fn name_hash(name: &str) -> u64 {
     let mut hasher = DefaultHasher::new();
     name.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Stands for an exposer's host and path, which a tenant can make long.
+pub fn path_hash(host: &str, path: &str) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (host, path).hash(&mut hasher);
     hasher.finish()
 }
 
@@ -137,6 +146,21 @@ impl Index {
             readers.insert(target.clone());
         } else if readers.remove(target) && readers.is_empty() {
             self.secret_readers.remove(secret);
+        }
+    }
+
+    /// The exposers, of any namespace, for this host and path.
+    pub fn exposers_on(&self, host: &str, path: &str) -> impl Iterator<Item = &ObjectKey> {
+        self.exposers.get(&path_hash(host, path)).into_iter().flatten()
+    }
+
+    pub fn set_exposer(&mut self, key: &ObjectKey, exposer: &Exposer, exists: bool) {
+        let hash = path_hash(&exposer.host, &exposer.path);
+        let on_the_path = self.exposers.entry(hash).or_default();
+        if exists {
+            on_the_path.insert(key.clone());
+        } else if on_the_path.remove(key) && on_the_path.is_empty() {
+            self.exposers.remove(&hash);
         }
     }
 

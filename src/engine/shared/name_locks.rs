@@ -11,13 +11,13 @@ use std::collections::{BTreeMap, VecDeque};
 
 use arcstr::ArcStr;
 
-use crate::engine::cache::Cache;
-use crate::model::{
-    CertificateKey, Change, Dropped, Duration, Object, Record, Time, challenge_path, minutes, short_digest,
-};
+use crate::engine::cache::{Cache, path_hash};
+use crate::model::{CertificateKey, Change, Dropped, Duration, Object, Record, Time, challenge_path, minutes};
 
 /// Routers go on serving a deleted exposer until they reload.
 const LINGER: Duration = minutes(1);
+/// For one namespace. It is more than the exposers of 64 orders for 100 names.
+const REMOVALS_KEPT: usize = 10_000;
 
 /// A name that may not be ordered now, by what holds it.
 pub enum Lock<'a> {
@@ -26,11 +26,25 @@ pub enum Lock<'a> {
     DroppedOrder(&'a str),
 }
 
-struct Removal {
-    at: Time,
-    namespace: ArcStr,
-    /// Of its host and path, which a tenant can make long.
-    digest: String,
+/// The exposers that this process has lately seen go: for each namespace, when and their [`path_hash`], the oldest first.
+#[derive(Default)]
+struct Removals(BTreeMap<ArcStr, VecDeque<(Time, u64)>>);
+
+impl Removals {
+    fn note(&mut self, namespace: &ArcStr, path: u64, now: Time) {
+        self.0.retain(|_, seen| seen.back().is_some_and(|(at, _)| now < *at + LINGER));
+        let seen = self.0.entry(namespace.clone()).or_default();
+        seen.drain(..seen.partition_point(|(at, _)| *at + LINGER <= now));
+        if seen.len() == REMOVALS_KEPT {
+            seen.pop_front();
+        }
+        seen.push_back((now, path));
+    }
+
+    fn lingers_outside(&self, namespace: &str, path: u64, now: Time) -> bool {
+        let mut elsewhere = self.0.iter().filter(|(other, _)| **other != namespace).flat_map(|(_, seen)| seen);
+        elsewhere.any(|(at, gone)| *gone == path && now < *at + LINGER)
+    }
 }
 
 #[derive(Default)]
@@ -39,8 +53,7 @@ pub struct NameLocks {
     unrecorded: BTreeMap<CertificateKey, String>,
     /// When this process saw each recent dropping of an order.
     drops_seen: BTreeMap<CertificateKey, Time>,
-    /// The exposers that it has lately seen go, the oldest first.
-    removals_seen: VecDeque<Removal>,
+    removals_seen: Removals,
     /// Drops that were on record already count as seen at this time.
     started: Time,
 }
@@ -88,9 +101,7 @@ impl NameLocks {
     /// For a change that the cache has not taken in yet.
     pub fn note_change(&mut self, cache: &Cache, change: &Change, now: Time) {
         if let Some(exposer) = cache.exposer(&change.key).filter(|_| change.object.is_none()) {
-            self.removals_seen.drain(..self.removals_seen.partition_point(|removal| removal.at + LINGER <= now));
-            let (namespace, digest) = (change.key.namespace.clone(), short_digest(&[&exposer.host, &exposer.path]));
-            self.removals_seen.push_back(Removal { at: now, namespace, digest });
+            self.removals_seen.note(&change.key.namespace, path_hash(&exposer.host, &exposer.path), now);
         }
         let Some(Object::Record(stored)) = &change.object else { return };
         let Some(record) = stored.content.as_ref().ok().filter(|record| record.dropped.is_some()) else { return };
@@ -113,14 +124,12 @@ impl NameLocks {
         now: Time,
     ) -> bool {
         let path = challenge_path(token);
-        let digest = short_digest(&[host, &path]);
-        let lingers = |gone: &Removal| gone.digest == digest && *gone.namespace != *namespace && now < gone.at + LINGER;
         // Of exposers that went just before our start, only the pins tell.
         let others = cache.index.with_name(host).filter(|other| other.namespace != key.namespace);
         let mut pins = others.filter_map(|other| cache.record(other)).flat_map(|record| &record.pins);
-        self.removals_seen.iter().any(lingers)
+        self.removals_seen.lingers_outside(namespace, path_hash(host, &path), now)
             || (now < self.started + LINGER && pins.any(|pin| pin.host == host && pin.token == token))
-            || cache.exposers(None).any(|(key, it)| it.host == host && it.path == path && *key.namespace != *namespace)
+            || cache.index.exposers_on(host, &path).any(|exposer| exposer.namespace != namespace)
     }
 
     /// Counted from when this process saw the drop too, since the writer's clock may have been behind.
@@ -168,4 +177,21 @@ pub fn is_own_authorization(cache: &Cache, record: &Record, name: &str, authoriz
     let same_namespace = |other: &&Record| other.namespace_uid.is_some() && other.namespace_uid == record.namespace_uid;
     let mut records = siblings.filter_map(|other| cache.record(other)).filter(same_namespace).chain([record]);
     records.any(|record| record.own_authorizations.contains(authorization))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_removals_displaces_only_that_namespaces_own() {
+        let (mut removals, now) = (Removals::default(), Time::default());
+        let flood = REMOVALS_KEPT as u64 + 1;
+
+        removals.note(&"shop".into(), 0, now);
+        (1..=flood).for_each(|path| removals.note(&"flood".into(), path, now));
+
+        let lingers = |path| removals.lingers_outside("blog", path, now);
+        assert_eq!([0, 1, 2, flood].map(lingers), [true, false, true, true]);
+    }
 }

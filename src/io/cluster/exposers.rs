@@ -1,12 +1,11 @@
 //! Making an exposer, with nothing else on its path.
 
 use kube::api::ListParams;
+use strum::VariantArray;
 
 use super::Writer;
 use crate::api::{Manifest, TEMPORARY_LABEL, exposers, resource_of};
-use crate::model::{
-    ExposerKind, ExposerManager, ExposerPlan, Failure, ObjectKey, Outcome, Problem, Reason, TargetKind,
-};
+use crate::model::{ExposerKind, ExposerManager, ExposerPlan, Failure, ObjectKey, Outcome, Problem, Reason};
 
 impl Writer {
     pub(super) async fn create_exposer(&self, plan: &ExposerPlan, path_is_clear: bool) -> Outcome {
@@ -30,14 +29,8 @@ impl Writer {
 
     /// A second leader with another view of the targets may have made it as another kind, under the same name.
     async fn check_no_other_kind(&self, key: &ObjectKey) -> Result<(), Failure> {
-        let kinds = [
-            (TargetKind::Route, ExposerKind::Route),
-            (TargetKind::Ingress, ExposerKind::Ingress),
-            (TargetKind::Gateway, ExposerKind::HttpRoute),
-        ];
-        for (_, kind) in
-            kinds.iter().filter(|(target, kind)| self.reader.kinds.contains(target) && kind.role() != key.role)
-        {
+        let in_use = ExposerKind::VARIANTS.iter().filter(|kind| self.reader.kinds.contains(&kind.target_kind()));
+        for kind in in_use.filter(|kind| kind.role() != key.role) {
             match self.cluster.at(resource_of(kind.role()), &key.namespace).get::<Manifest>(&key.name).await {
                 // The sweep deletes it, once the watch has shown it.
                 Ok(_) => return Err(Failure::Stale(None)),

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 
 use kube::api::ListParams;
+use strum::VariantArray;
 
 use super::{ApiResult, Cluster};
 use crate::api::{Manifest, Reader, TEMPORARY_LABEL, targets};
-use crate::model::{HostRouting, TargetKind};
+use crate::model::{ExposerKind, HostRouting};
 
 impl Cluster {
     /// One routing for each host that is found. Exposers do not count, since the controller made them.
     pub async fn find_hosts(&self, reader: &Reader, namespace: &str, hosts: &[String]) -> ApiResult<Vec<HostRouting>> {
         let users_own = ListParams::default().labels(&format!("{TEMPORARY_LABEL}!=true"));
         let mut found = BTreeMap::new();
-        for kind in [TargetKind::Route, TargetKind::Ingress, TargetKind::Gateway]
-            .into_iter()
-            .filter(|kind| reader.kinds.contains(kind))
+        for kind in
+            ExposerKind::VARIANTS.iter().map(|kind| kind.target_kind()).filter(|kind| reader.kinds.contains(kind))
         {
             let adapter = targets::adapter(kind);
             let keep = |manifest: Manifest| {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arcstr::ArcStr;
 use lab::promises::Actor;
 use route_acme::model::*;
+use strum::VariantArray;
 
 use crate::model::cas::{BOUGHT, LIVE, issuer_of};
 
@@ -99,11 +100,8 @@ impl World {
                 return Ok(Reply::Wrote(self.cluster.view(&plan.key)));
             }
             ClusterEffect::CreateExposer { plan, .. } => {
-                let kinds = [Role::ROUTE, Role::INGRESS, Role::HttpRoute];
-                if kinds
-                    .into_iter()
-                    .any(|role| self.cluster.objects.contains_key(&ObjectKey { role, ..plan.key.clone() }))
-                {
+                let as_kind = |kind: &ExposerKind| ObjectKey { role: kind.role(), ..plan.key.clone() };
+                if ExposerKind::VARIANTS.iter().any(|kind| self.cluster.objects.contains_key(&as_kind(kind))) {
                     return Err(Failure::Stale(None));
                 }
                 let (uid, lag) = (self.cluster.next_preconditions(&plan.key).uid, self.cluster.router.admission_lag);

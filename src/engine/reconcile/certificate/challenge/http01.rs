@@ -289,9 +289,8 @@ fn admission_that_counts(exposer: &Admission, owner: &Admission) -> Admission {
 
 /// A live list makes the API server read every Route of the namespace. In a burst the watch says as much.
 fn is_clear(ctx: &Context<'_>, plan: &ExposerPlan) -> bool {
-    let mut exposers = ctx.cache.exposers(Some(&plan.key.namespace));
     ctx.cache.freshness.is_current(&ctx.cache.store, &plan.key, ctx.now)
-        && !exposers.any(|(_, there)| there.host == plan.host && there.path == plan.path)
+        && ctx.cache.index.exposers_on(&plan.host, &plan.path).all(|there| there.namespace != plan.key.namespace)
 }
 
 /// Probes again and again until the answer is seen.
