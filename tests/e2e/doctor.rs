@@ -12,7 +12,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         a_project_admin_proves_the_installation_and_nothing_is_left,
         each_fault_is_found_with_its_fix,
-        a_flag_without_its_rights_is_a_fault,
+        a_flag_without_its_rights_is_a_fault: alone,
         secret_delivery_without_its_rights_is_a_fault,
         what_could_not_be_read_is_not_called_sound,
     ]
@@ -139,7 +139,8 @@ fn missing_rights(lab: &Lab) -> String {
 
 fn a_flag_without_its_rights_is_a_fault(lab: &Lab) {
     let controller = lab.install().component("ingress").start();
-    assert_eq!(missing_rights(lab), "");
+    let doctor = lab.cli().user(User::ClusterAdmin).words(&format!("doctor --controller-namespace {}", lab.home));
+    assert_says(&doctor.run().success(), &["Faults: 0"]);
 
     controller.stop();
     let mut deployment = lab.kube.get("deployments", &lab.home, "openshift-acme").unwrap();
