@@ -25,7 +25,7 @@ fn main() -> Result<()> {
     let chosen: Vec<String> = arguments.collect();
     // On a shared machine one round can take twice as long as the next.
     let parts = [
-        ("single", single::run as fn(&Lab), 1),
+        ("single", single::run as fn(&Lab), 5),
         ("burst", burst::run, 3),
         ("boulder", burst::at_boulder, 1),
         ("neighbour", neighbour::run, 1),
