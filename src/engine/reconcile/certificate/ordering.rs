@@ -130,7 +130,7 @@ fn advance(
     }
     if matches!(state.phase, Phase::AwaitingWatch(_)) {
         if !confirm_name_locks(ctx, snapshot, order)? {
-            return Continue(End::Drop);
+            return Continue(End::Fail(came_second(snapshot, ctx.now)));
         }
         state.phase.watch_has_shown_record();
     }
@@ -197,6 +197,13 @@ fn read_again(ctx: &mut Context<'_>, live: &LiveOrder, issuer: &Arc<Issuer>, ord
     live.read(ctx, issuer, order, false).or(failing)
 }
 
+/// A failure, and not only a drop, so that an order which keeps coming second backs off and is reported.
+fn came_second(snapshot: &Snapshot<'_>, now: Time) -> OrderFailure {
+    let cause = "Another order for one of its names came first, and the CA would mix the two up";
+    let problem = Problem::new(Reason::Conflict, cause, "It is ordered again by itself");
+    OrderFailure { retry_soon: snapshot.record.backoff.is_none(), ..OrderFailure::new(problem, Cost::Nothing, now) }
+}
+
 /// Waits for the watch to show the record, and then tells whether the order's names and exposers are its own.
 fn confirm_name_locks(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, order: &Order) -> Flow<bool> {
     let version = snapshot.preconditions.as_ref().map_or(u64::MAX, |preconditions| preconditions.version);
@@ -208,8 +215,8 @@ fn confirm_name_locks(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, order: &Or
     let is_served_elsewhere = |challenge: &Challenge| {
         challenge.http().is_some_and(|http| http01::is_served_elsewhere(ctx, snapshot, &challenge.name, &http.token))
     };
-    let came_second = ctx.shared.name_locks.locked_name(ctx.cache, snapshot.key, &order.account, ctx.now).is_some()
+    let is_taken = ctx.shared.name_locks.locked_name(ctx.cache, snapshot.key, &order.account, ctx.now).is_some()
         || order.challenges.iter().any(|challenge| http01::has_lost_its_pin(snapshot, challenge))
         || (ctx.cache.is_shared(&order.issuer) && order.challenges.iter().any(is_served_elsewhere));
-    Continue(!(untouched && came_second))
+    Continue(!(untouched && is_taken))
 }
