@@ -80,6 +80,11 @@ impl Need {
         !matches!(self, Self::Missing | Self::Revoked | Self::Refused | Self::Asked | Self::Advised)
     }
 
+    /// Whether the certificate is sound, and only differs from what its target or issuer now asks for.
+    pub fn follows_an_edit(self) -> bool {
+        matches!(self, Self::OtherCa | Self::NotFromNamedIssuer | Self::OtherKey | Self::OtherProfile)
+    }
+
     /// Whether a user or the CA caused it, and so could cause it again and again.
     pub fn is_early(self) -> bool {
         !matches!(self, Self::Missing | Self::Due)

@@ -214,7 +214,9 @@ impl Writer {
 
     /// By a list, since we may not `get` issuers.
     async fn reread(&self, key: &ObjectKey) -> Outcome {
-        let by_name = kube::api::ListParams::default().fields(&format!("metadata.name={}", key.name));
+        let mut by_name = kube::api::ListParams::default().fields(&format!("metadata.name={}", key.name));
+        // The watch would never tell of a ConfigMap that has lost its label.
+        by_name.label_selector = (key.role == Role::CONFIG_MAP_ISSUER).then(|| issuer::CONFIG_MAP_SELECTOR.to_owned());
         let found = self.at(key).list_with(&by_name, |manifest| Some(self.reader.read(key.role, &manifest))).await?;
         found.into_iter().next().map(Reply::Wrote).ok_or(Failure::Stale(None))
     }

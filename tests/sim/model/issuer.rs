@@ -135,7 +135,7 @@ impl World {
         self.schedule(self.faults.watch_lag, shown);
     }
 
-    pub(super) fn orders_at_all_cas(&self) -> usize {
+    pub fn orders_at_all_cas(&self) -> usize {
         self.cas.iter().map(|ca| ca.orders.len()).sum()
     }
 

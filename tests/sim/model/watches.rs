@@ -72,10 +72,15 @@ impl World {
         self.tell(index, Input::Listed { source, version: self.cluster.version });
     }
 
-    /// The API answers 404, and the watch shows nothing more until it is listed again.
-    pub fn lose_api(&mut self, index: usize, role: Role) {
+    /// The watch shows nothing more until it is listed again.
+    pub fn stall_watch(&mut self, index: usize, role: Role) {
         self.send_changes();
         self.replicas[index].watches.entry(role).or_default().is_broken = true;
+    }
+
+    /// The same, since the API answers 404.
+    pub fn lose_api(&mut self, index: usize, role: Role) {
+        self.stall_watch(index, role);
         self.tell(index, Input::Unavailable { source: Source { role, namespace: None }, api_missing: true });
     }
 

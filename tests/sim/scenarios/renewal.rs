@@ -130,6 +130,42 @@ fn a_new_profile_issues_once() {
 }
 
 #[test]
+fn a_new_leader_whose_watch_has_missed_an_edit_does_not_order_to_undo_it() {
+    type Edit = fn(&mut World, &ObjectKey);
+    let edits: [(Role, Edit); 5] = [
+        (Role::ROUTE, |world, route| world.edit(route, |it| it.settings.profile = Some("shortlived".into()))),
+        (Role::ROUTE, |world, route| world.edit(route, |it| it.settings.key_algorithm = Some(KeyAlgorithm::Rsa2048))),
+        (Role::ROUTE, |world, route| world.edit(route, |it| it.settings.issuer = Some("other".into()))),
+        (Role::CONFIG_MAP_ISSUER, |world, _| world.apply_issuer(&NewIssuer::named(LIVE).profile("shortlived"))),
+        (Role::CONFIG_MAP_ISSUER, |world, _| world.apply_issuer(&NewIssuer::named(LIVE).ca("other"))),
+    ];
+    for (number, (late, edit)) in edits.into_iter().enumerate() {
+        let mut world = World::new(1, 2);
+        world.cas[LIVE].behaviour.profiles = vec!["classic", "shortlived"];
+        world.apply_issuer(&NewIssuer::named(LIVE).profile("classic"));
+        world.apply_issuer(&NewIssuer::named("other").ca("other").priority(-1));
+        let route = world.add_route_with("shop", "shop", HOST, |route| {
+            route.settings.issuer = Some(LIVE.into());
+            route.settings.key_algorithm = Some(KeyAlgorithm::EcdsaP256);
+        });
+        let first = world.wait_served(&route);
+        world.stall_watch(1, late);
+        world.justify_reissue(None);
+        edit(&mut world, &route);
+        let second = world.wait_replaced(&route, &first);
+
+        world.set_leading(0, false);
+        world.set_leading(1, true);
+        world.run_for(minutes(5));
+        world.relist(1, late);
+        world.run_for(hours(1));
+
+        assert_eq!((world.orders_at_all_cas(), &world.violation), (2, &None), "edit {number}");
+        assert_eq!(world.cluster.served(&route), Some(&second), "edit {number}");
+    }
+}
+
+#[test]
 fn a_new_host_issues_once() {
     simulate(|world| {
         let route = add_shop(world);

@@ -19,6 +19,7 @@ mod placing;
 mod preflight;
 mod recording;
 mod renewal_window;
+mod rereads;
 mod resources;
 mod revocation;
 mod routing;

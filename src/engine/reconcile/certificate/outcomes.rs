@@ -57,6 +57,7 @@ pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, fi
         {
             http01::refused(ctx, &mut attempt.checks, &plan);
         }
+        (Effect::Cluster(ClusterEffect::Reread(read)), Ok(_)) => attempt.preparation.rereads.store(read),
         (_, Ok(Reply::Hosts(found))) => state.hosts.store(found, now),
         (Effect::VerifyChain(asked), Ok(Reply::Verified(result))) => state.verified = Some((asked, result)),
         (Effect::Dns(effect), Ok(Reply::Caa(set))) => {

@@ -58,6 +58,9 @@ pub fn order_if_needed(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state
     dns01::locate(ctx, &state.attempt.txt_places, &solvers, &mut state.report.names)?;
     wait_for_name_locks(ctx, snapshot, state, &account)?;
     ctx.block_during_outage(&request.issuer)?;
+    if need.follows_an_edit() {
+        state.attempt.preparation.rereads.require(ctx, snapshot, &request.issuer.key)?;
+    }
     if snapshot.preconditions.is_none() && ctx.shared.record_creation.is_refused() {
         return Break(snapshot.write_record(ctx, KeyChange::Keep));
     }

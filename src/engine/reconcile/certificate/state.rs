@@ -9,6 +9,7 @@ use super::fallback::Failing;
 use super::namespace::NamespaceLookup;
 use super::phase::Phase;
 use super::preflight::Preflight;
+use super::rereads::Rereads;
 use crate::engine::runtime::Context;
 use crate::engine::shared::NameReports;
 use crate::model::{ChainVerification, Issuer, ObjectKey, Time, VerifyChain, Window};
@@ -48,6 +49,7 @@ pub struct Attempt {
 pub struct Preparation {
     pub preflight: Preflight,
     pub caa: CaaChecks,
+    pub rereads: Rereads,
     /// Since when another certificate has had one of the names locked.
     pub locked_out_since: Option<Time>,
     /// The CA has refused an order that named the certificate that it replaces.

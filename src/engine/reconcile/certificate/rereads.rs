@@ -1,0 +1,39 @@
+//! Reading a target and its issuer again before a sound certificate is replaced because of their settings.
+//!
+//! Each kind has its own watch. So a new leader may see a record that follows an edit which it has not seen itself,
+//! and would order a certificate to undo that edit.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::Snapshot;
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::wait::Flow;
+use crate::model::{ClusterEffect, ObjectKey};
+
+#[derive(Default)]
+pub struct Rereads {
+    /// The fingerprint of the record's certificate when they were read.
+    certificate: Option<String>,
+    done: BTreeSet<ObjectKey>,
+}
+
+impl Rereads {
+    /// Continues once both have been read since the record's certificate was seen.
+    pub fn require(&mut self, ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, issuer: &ObjectKey) -> Flow {
+        ctx.wait_until_idle(&Operation::Reread)?;
+        let certificate = snapshot.record.current.as_ref().map(|current| current.certificate.fingerprint.clone());
+        if self.certificate != certificate {
+            *self = Self { certificate, done: BTreeSet::new() };
+        }
+        let deciding = snapshot.targets.first().map(|target| &target.key);
+        match deciding.into_iter().chain([issuer]).find(|key| !self.done.contains(key)) {
+            Some(key) => Break(ctx.start_on_cluster(Operation::Reread, ClusterEffect::Reread(key.clone()))),
+            None => Continue(()),
+        }
+    }
+
+    pub fn store(&mut self, key: ObjectKey) {
+        self.done.insert(key);
+    }
+}
