@@ -27,7 +27,7 @@ use crate::io::cluster::ApiError;
 use crate::model::text::printable;
 
 const EXAMPLES: &str = "Examples:
-    oc annotate route shop kubernetes.io/tls-acme=true  Ask for a certificate
+  oc annotate route shop kubernetes.io/tls-acme=true  Ask for a certificate
   route-acme status -A                                List the managed ones
   route-acme explain shop                             See why one has not come
   route-acme doctor shop.example.com                  Check before you start
