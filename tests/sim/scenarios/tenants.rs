@@ -183,6 +183,42 @@ fn an_order_on_record_is_dropped_if_another_namespaces_exposer_serves_its_token(
 }
 
 #[test]
+fn an_order_that_comes_second_twice_backs_off_and_says_why() {
+    simulate(|world| {
+        let owner = stalled_route(world);
+        let mut exposer = world.wait_exposer();
+        exposer.key.namespace = "other".into();
+        let matches: fn(&ClusterEffect) -> bool =
+            |effect| matches!(effect, ClusterEffect::Delete { key, .. } if *key.namespace == *"other");
+        world.cluster.webhook = Some(Webhook { matches, action: Interference::Refuses });
+        let publish_elsewhere = |world: &mut World, exposer: &ExposerPlan| {
+            let body = Body::Exposer(Box::new(exposer.clone()));
+            world.cluster.put(Actor::controller(INSTALL), &exposer.key, body, world.now);
+        };
+        fn order_in(effect: &Effect) -> Option<&Order> {
+            let Effect::Cluster(ClusterEffect::WriteRecord { record, .. }) = effect else { return None };
+            record.order.as_deref()
+        }
+        publish_elsewhere(world, &exposer);
+        world.scripted.hold = Some(|effect| order_in(effect).is_some());
+        world.restart(0);
+        world.wait_until("the next order to be on its way to the record", |world| !world.scripted.held.is_empty());
+        assert!(!world.has_event(&owner, Reason::Conflict));
+
+        let challenge = order_in(&world.scripted.held[0].task.effect).unwrap().challenges[0].http().unwrap();
+        (exposer.key.name, exposer.path) = (challenge.exposer.as_str().into(), challenge.path());
+        publish_elsewhere(world, &exposer);
+        world.run_for(seconds(1));
+        world.release();
+
+        world.wait_event(&owner, Reason::Conflict, &["came first"]);
+        (world.cluster.webhook, world.cluster.router.backends_blocked) = (None, false);
+        world.throughout(minutes(4), "no further order", |world| orders(world) == 2);
+        world.wait_within(minutes(5), "the certificate", |world| world.has_good_certificate(&owner));
+    });
+}
+
+#[test]
 fn an_exposer_that_a_tenant_holds_keeps_the_hosts_owner_waiting_only_for_a_minute() {
     with_reuse(|world| {
         let owner = world.add_route_with("shop", "shop", HOST, |route| route.managed = false);

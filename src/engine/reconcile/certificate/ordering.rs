@@ -16,7 +16,7 @@ use crate::engine::shared::rate_limits;
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
     AuthorizationStatus, Backoff, CaRequest, Chain, Challenge, Duration, Issuer, Order, Problem, Reason, Time, hours,
-    seconds,
+    minutes, seconds,
 };
 
 /// How long a CA may take to issue, or stay out of reach, before its order is given up.
@@ -130,7 +130,7 @@ fn advance(
     }
     if matches!(state.phase, Phase::AwaitingWatch(_)) {
         if !confirm_name_locks(ctx, snapshot, order)? {
-            return Continue(End::Fail(came_second(snapshot, ctx.now)));
+            return Continue(come_second(state, order, ctx.now));
         }
         state.phase.watch_has_shown_record();
     }
@@ -197,11 +197,17 @@ fn read_again(ctx: &mut Context<'_>, live: &LiveOrder, issuer: &Arc<Issuer>, ord
     live.read(ctx, issuer, order, false).or(failing)
 }
 
-/// A failure, and not only a drop, so that an order which keeps coming second backs off and is reported.
-fn came_second(snapshot: &Snapshot<'_>, now: Time) -> OrderFailure {
-    let cause = "Another order for one of its names came first, and the CA would mix the two up";
-    let problem = Problem::new(Reason::Conflict, cause, "It is ordered again by itself");
-    OrderFailure { retry_soon: snapshot.record.backoff.is_none(), ..OrderFailure::new(problem, Cost::Nothing, now) }
+/// An order may lose a race to another. A second loss soon after is a failure, so that it backs off and is reported.
+fn come_second(state: &mut State, order: &Order, now: Time) -> End {
+    // The same order ends again for as long as the write of its end fails.
+    let earlier = state.came_second.filter(|earlier| *earlier != order.started && now < *earlier + minutes(5));
+    if earlier.is_none() {
+        state.came_second = Some(order.started);
+        return End::Drop;
+    }
+    let cause = "Again another order for one of its names came first, and the CA would mix the two up";
+    let problem = Problem::new(Reason::Conflict, cause, "Look for another namespace that asks for the same host");
+    End::Fail(OrderFailure::new(problem, Cost::Nothing, now))
 }
 
 /// Waits for the watch to show the record, and then tells whether the order's names and exposers are its own.

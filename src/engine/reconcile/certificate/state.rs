@@ -31,6 +31,8 @@ pub struct State {
     pub(super) has_had_targets: bool,
     /// While an order counts against the namespace's share: how many edits of shared issuers there had been before it.
     pub(super) charged_at_edit: Option<u64>,
+    /// The start of the last order that was dropped because another had come first.
+    pub(super) came_second: Option<Time>,
     pub(super) report: Report,
     /// The issuer that was last used, and its revision.
     issuer: Option<(ObjectKey, String)>,
