@@ -62,7 +62,7 @@ fn an_unknown_profile_is_explained(lab: &Lab) {
     lab.start();
     let route = lab.route("shop").annotation("profile", "forever").create();
 
-    route.wait_warning("OrderRejected", &["forever", "profile"]);
+    route.wait_warning("OrderRejected", &["forever", "profile annotation or else the issuer"]);
 
     route.annotate("profile", "classic");
     route.wait_served();

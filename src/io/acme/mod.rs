@@ -323,7 +323,7 @@ fn offered_profile<'a>(transport: &'a Transport, wanted: &str) -> Result<&'a str
     offered.iter().copied().find(|name| name.eq_ignore_ascii_case(wanted)).ok_or_else(|| {
         Problem::new(
             Reason::OrderRejected,
-            format!("The CA offers no profile \"{wanted}\""),
+            format!("The CA offers no profile \"{wanted}\", which the profile annotation or else the issuer names"),
             suggestion(wanted, &offered),
         )
     })
