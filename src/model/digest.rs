@@ -1,4 +1,6 @@
-//! Names and numbers derived from content, the same in every process and release.
+//! Names and numbers derived from content. All but [`hash`] are the same in every process and release.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use base32::Alphabet;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -34,4 +36,9 @@ fn sha256<P: AsRef<[u8]>>(parts: &[P]) -> [u8; 32] {
         hash.update(part);
     }
     hash.finalize().into()
+}
+
+/// For keys in memory only, since another Rust release may give other values.
+pub fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }

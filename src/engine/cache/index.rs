@@ -1,12 +1,11 @@
 //! How targets, certificates, names, Secrets and exposers relate.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use arcstr::ArcStr;
 
-use crate::model::{Certificate, CertificateKey, Choice, Exposer, ObjectKey, Record, Time};
+use crate::model::{Certificate, CertificateKey, Choice, Exposer, ObjectKey, Record, Time, hash};
 
 #[derive(Default)]
 struct Links {
@@ -41,17 +40,9 @@ pub struct Index {
     pub orders_revision: u64,
 }
 
-fn name_hash(name: &str) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    name.hash(&mut hasher);
-    hasher.finish()
-}
-
 /// Stands for an exposer's host and path, which a tenant can make long.
 pub fn path_hash(host: &str, path: &str) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (host, path).hash(&mut hasher);
-    hasher.finish()
+    hash((host, path))
 }
 
 fn set_member(set: &mut BTreeSet<CertificateKey>, key: &CertificateKey, member: bool) -> bool {
@@ -108,7 +99,7 @@ impl Index {
 
     /// The certificates, of any namespace, that hold this name.
     pub fn with_name<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a CertificateKey> {
-        let candidates = self.by_name.get(&name_hash(name)).into_iter().flatten();
+        let candidates = self.by_name.get(&hash(name)).into_iter().flatten();
         candidates.filter(move |key| key.names.has(name))
     }
 
@@ -120,7 +111,7 @@ impl Index {
 
     /// How many targets it has, and how often other certificates have one of its names.
     pub fn count_related(&self, key: &CertificateKey) -> usize {
-        let sharing = key.names.iter().filter_map(|name| self.by_name.get(&name_hash(name)));
+        let sharing = key.names.iter().filter_map(|name| self.by_name.get(&hash(name)));
         sharing.map(Vec::len).sum::<usize>() + self.targets_of(key).len()
     }
 
@@ -155,12 +146,12 @@ impl Index {
     }
 
     pub fn set_exposer(&mut self, key: &ObjectKey, exposer: &Exposer, exists: bool) {
-        let hash = path_hash(&exposer.host, &exposer.path);
-        let on_the_path = self.exposers.entry(hash).or_default();
+        let path = path_hash(&exposer.host, &exposer.path);
+        let on_the_path = self.exposers.entry(path).or_default();
         if exists {
             on_the_path.insert(key.clone());
         } else if on_the_path.remove(key) && on_the_path.is_empty() {
-            self.exposers.remove(&hash);
+            self.exposers.remove(&path);
         }
     }
 
@@ -241,12 +232,12 @@ impl Index {
         }
         if exists != existed {
             for name in key.names.iter() {
-                let mut holders = self.by_name.remove(&name_hash(name)).unwrap_or_default();
+                let mut holders = self.by_name.remove(&hash(name)).unwrap_or_default();
                 holders.retain(|other| other != key);
                 holders.reserve_exact(1);
                 holders.extend(exists.then(|| key.clone()));
                 if !holders.is_empty() {
-                    self.by_name.insert(name_hash(name), holders);
+                    self.by_name.insert(hash(name), holders);
                 }
             }
         }

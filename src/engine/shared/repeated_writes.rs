@@ -1,11 +1,10 @@
 //! Notices when we make the same write again, because something undoes it, and slows that write down.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use crate::engine::policy::backoff::repeat_delay;
 use crate::model::{
-    ClusterEffect, Duration, Effect, ObjectKey, Outcome, Problem, Reply, Role, Time, TlsChange, minutes, seconds,
+    ClusterEffect, Duration, Effect, ObjectKey, Outcome, Problem, Reply, Role, Time, TlsChange, hash, minutes, seconds,
     wording,
 };
 
@@ -43,10 +42,6 @@ struct Last {
 pub struct RepeatedWrites {
     last: HashMap<u64, Last>,
     prune_at: Time,
-}
-
-fn hash(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 impl<'a> Write<'a> {
