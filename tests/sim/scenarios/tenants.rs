@@ -26,6 +26,16 @@ fn add_forged_route(world: &mut World, owner: &ObjectKey, prepare: impl FnOnce(&
     })
 }
 
+/// As if another leader had published it unseen, and a policy kept it.
+fn leave_in_other_namespace(world: &mut World, mut exposer: ExposerPlan) {
+    exposer.key.namespace = "other".into();
+    let key = exposer.key.clone();
+    let matches: fn(&ClusterEffect) -> bool =
+        |effect| matches!(effect, ClusterEffect::Delete { key, .. } if *key.namespace == *"other");
+    world.cluster.webhook = Some(Webhook { matches, action: Interference::Refuses });
+    world.cluster.put(Actor::controller(INSTALL), &key, Body::Exposer(Box::new(exposer)), world.now);
+}
+
 #[track_caller]
 fn assert_nothing_gained(world: &mut World, forged: &ObjectKey) {
     world.throughout(minutes(10), "only the owner has a certificate", |world| {
@@ -165,14 +175,8 @@ fn a_restart_does_not_forget_an_exposer_that_routers_still_serve() {
 fn an_order_on_record_is_dropped_if_another_namespaces_exposer_serves_its_token() {
     with_reuse(|world| {
         let owner = stalled_route(world);
-        let mut exposer = world.wait_exposer();
-        // As if another leader had published it unseen, and a policy kept it.
-        exposer.key.namespace = "other".into();
-        let key = exposer.key.clone();
-        let matches: fn(&ClusterEffect) -> bool =
-            |effect| matches!(effect, ClusterEffect::Delete { key, .. } if *key.namespace == *"other");
-        world.cluster.webhook = Some(Webhook { matches, action: Interference::Refuses });
-        world.cluster.put(Actor::controller(INSTALL), &key, Body::Exposer(Box::new(exposer)), world.now);
+        let exposer = world.wait_exposer();
+        leave_in_other_namespace(world, exposer);
 
         world.restart(0);
 
@@ -187,19 +191,11 @@ fn an_order_that_comes_second_twice_backs_off_and_says_why() {
     simulate(|world| {
         let owner = stalled_route(world);
         let mut exposer = world.wait_exposer();
-        exposer.key.namespace = "other".into();
-        let matches: fn(&ClusterEffect) -> bool =
-            |effect| matches!(effect, ClusterEffect::Delete { key, .. } if *key.namespace == *"other");
-        world.cluster.webhook = Some(Webhook { matches, action: Interference::Refuses });
-        let publish_elsewhere = |world: &mut World, exposer: &ExposerPlan| {
-            let body = Body::Exposer(Box::new(exposer.clone()));
-            world.cluster.put(Actor::controller(INSTALL), &exposer.key, body, world.now);
-        };
         fn order_in(effect: &Effect) -> Option<&Order> {
             let Effect::Cluster(ClusterEffect::WriteRecord { record, .. }) = effect else { return None };
             record.order.as_deref()
         }
-        publish_elsewhere(world, &exposer);
+        leave_in_other_namespace(world, exposer.clone());
         world.scripted.hold = Some(|effect| order_in(effect).is_some());
         world.restart(0);
         world.wait_until("the next order to be on its way to the record", |world| !world.scripted.held.is_empty());
@@ -207,7 +203,7 @@ fn an_order_that_comes_second_twice_backs_off_and_says_why() {
 
         let challenge = order_in(&world.scripted.held[0].task.effect).unwrap().challenges[0].http().unwrap();
         (exposer.key.name, exposer.path) = (challenge.exposer.as_str().into(), challenge.path());
-        publish_elsewhere(world, &exposer);
+        leave_in_other_namespace(world, exposer);
         world.run_for(seconds(1));
         world.release();
 
