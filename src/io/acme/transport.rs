@@ -250,7 +250,7 @@ fn unreachable(host: &str, error: &NetError) -> Failure {
             ));
         }
         NetError::Untrusted(_) => {
-            "Add its root certificate to the issuer's caBundle, or to the controller's trust bundle"
+            "Add its root certificate to the issuer's caBundle, or to the controller's --trust-bundle"
         }
         _ => "Check the issuer's directoryURL, and the controller's egress and proxy settings",
     };
