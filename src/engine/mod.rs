@@ -316,7 +316,7 @@ impl Engine {
             }
             _ => {}
         }
-        // A deleted exposer with a finalizer keeps its name a while. Asking again at once would spin.
+        // The watch may already have shown the new exposer deleted. Making it again at once would spin.
         if let (Effect::Cluster(ClusterEffect::CreateExposer { plan, .. }), Ok(_)) = (&effect, &outcome)
             && self.cache.store.get(&plan.key).is_none()
         {

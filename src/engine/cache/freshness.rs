@@ -3,14 +3,14 @@
 use std::collections::VecDeque;
 
 use super::store::Store;
-use crate::model::{ClusterEffect, Duration, Effect, ObjectKey, Outcome, Reply, Role, Time, seconds};
+use crate::model::{Change, ClusterEffect, Duration, Effect, Failure, ObjectKey, Outcome, Reply, Role, Time, seconds};
 
 const KEPT: usize = 64;
 const CURRENT: Duration = seconds(5);
 
 #[derive(Default)]
 pub struct WatchFreshness {
-    /// Our latest writes to targets: when each was sent, and the version that it made.
+    /// Our latest writes of targets and exposers: when each was sent, and the version that it made.
     writes: VecDeque<(Time, Role, u64)>,
     /// When the creation of an exposer last failed, so that it may or may not exist.
     last_unknown_create: Time,
@@ -23,12 +23,21 @@ impl WatchFreshness {
             (Effect::Cluster(ClusterEffect::PatchTarget { preconditions, .. }), Ok(Reply::Wrote(change)))
                 if change.version > preconditions.version =>
             {
-                self.writes.truncate(KEPT - 1);
-                self.writes.push_front((sent, change.key.role, change.version));
+                self.note_write(change, sent)
             }
+            (Effect::Cluster(ClusterEffect::CreateExposer { .. }), Ok(Reply::Wrote(change))) => {
+                self.note_write(change, sent)
+            }
+            // That failure has shown what is there.
+            (_, Err(Failure::Stale(Some(_)))) => {}
             (Effect::Cluster(ClusterEffect::CreateExposer { .. }), Err(_)) => self.last_unknown_create = now,
             _ => {}
         }
+    }
+
+    fn note_write(&mut self, change: &Change, sent: Time) {
+        self.writes.truncate(KEPT - 1);
+        self.writes.push_front((sent, change.key.role, change.version));
     }
 
     /// Whether the watch for this key has shown all that a list made a moment ago would have.

@@ -14,7 +14,7 @@ use crate::model::{
 /// Spares a burst of orders from making it again for each.
 const LINGER: Duration = seconds(1);
 const LINGER_FOR_ORDERS: Duration = seconds(15);
-/// Nothing watches its EndpointSlice or its pod.
+/// Nothing watches its EndpointSlice or its pod. So they are read again when no self check has passed for this long.
 const RECHECK: Duration = seconds(10);
 const POD_START: Duration = seconds(10);
 
@@ -67,13 +67,13 @@ fn ensure(ctx: &mut Context<'_>, key: &ObjectKey, thumbprint: String, state: &mu
     };
     let exists = ctx.cache.store.get(key).is_some();
     let ensured = state.ensured.as_ref().filter(|ensured| exists && ensured.form == form);
-    let interval = match ensured.and_then(|ensured| ensured.waiting.as_ref()) {
-        Some(_) => (ctx.now.since(wanted_since) / 4).clamp(millis(100), seconds(3)),
-        None => RECHECK,
-    };
+    let due = ensured.map(|ensured| match ensured.waiting {
+        Some(_) => ensured.at + (ctx.now.since(wanted_since) / 4).clamp(millis(100), seconds(3)),
+        None => ensured.at.max(ctx.shared.backends.last_answer(key).unwrap_or_default()) + RECHECK,
+    });
     let deleting = operation == Operation::EnsurePod && ctx.operations.is_in_flight(&Operation::Write);
     let mut wait = ctx.operations.wait_of(&Operation::EnsurePod);
-    if !deleting && ensured.is_none_or(|ensured| ctx.due_or_requeue(ensured.at + interval)) {
+    if !deleting && due.is_none_or(|time| ctx.due_or_requeue(time)) {
         let style = Box::new(ctx.shared.backends.style(key, state.refusals));
         let effect = ClusterEffect::EnsureBackend { key: key.clone(), form, style, exists };
         wait = ctx.start_on_cluster(operation, effect).or(wait);
@@ -88,6 +88,7 @@ fn ensure(ctx: &mut Context<'_>, key: &ObjectKey, thumbprint: String, state: &mu
 fn remove_when_idle(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     let Some(Object::Backend(backend)) = ctx.cache.store.get(key) else {
         *state = State::default();
+        ctx.shared.backends.forget_answer(key);
         return;
     };
     state.wanted_since = None;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use arcstr::ArcStr;
 
 use crate::engine::wait::Wait;
-use crate::model::{CertificateKey, ExposerStyle, ObjectKey};
+use crate::model::{CertificateKey, ExposerStyle, ObjectKey, Time};
 
 struct Usage {
     thumbprint: String,
@@ -19,6 +19,8 @@ pub struct Backends {
     in_use: BTreeMap<ObjectKey, Usage>,
     /// Namespaces in which we may not write EndpointSlices.
     needing_pods: BTreeSet<ArcStr>,
+    /// When a self check last passed through each. It outlasts the users, as the backend does.
+    answered: BTreeMap<ObjectKey, Time>,
 }
 
 impl Backends {
@@ -56,6 +58,18 @@ impl Backends {
         let mut styles: Vec<_> = self.in_use.get(backend).into_iter().flat_map(|usage| usage.users.values()).collect();
         styles.dedup();
         styles.into_iter().cycle().nth(refusals).cloned().unwrap_or_default()
+    }
+
+    pub fn note_answer(&mut self, backend: &ObjectKey, now: Time) {
+        self.answered.insert(backend.clone(), now);
+    }
+
+    pub fn last_answer(&self, backend: &ObjectKey) -> Option<Time> {
+        self.answered.get(backend).copied()
+    }
+
+    pub fn forget_answer(&mut self, backend: &ObjectKey) {
+        self.answered.remove(backend);
     }
 
     pub fn needs_pod(&self, namespace: &str) -> bool {

@@ -7,6 +7,7 @@ mod exposers;
 mod in_flight;
 mod installations;
 pub mod name_locks;
+mod namespace_uids;
 mod order_limit;
 mod predecessor;
 mod progress;
@@ -33,6 +34,7 @@ pub struct Shared {
     pub name_locks: name_locks::NameLocks,
     pub order_limit: order_limit::OrderLimit,
     pub namespace_orders: rate_limits::NamespaceOrders,
+    pub namespace_uids: namespace_uids::NamespaceUids,
     pub exposers: exposers::ExposersInUse,
     pub backends: backends::Backends,
     pub installations: installations::OtherInstallations,

@@ -8,23 +8,24 @@ use crate::api::{Manifest, TEMPORARY_LABEL, exposers, resource_of};
 use crate::model::{ExposerKind, ExposerManager, ExposerPlan, Failure, ObjectKey, Outcome, Problem, Reason};
 
 impl Writer {
+    /// It succeeds only if this call has created the exposer, since `WatchFreshness` takes the version for a new one.
     pub(super) async fn create_exposer(&self, plan: &ExposerPlan, path_is_clear: bool) -> Outcome {
         let (key, collection) = (&plan.key, self.at(&plan.key));
         self.check_no_other_kind(key).await?;
         let exists = !path_is_clear && self.clear_path(plan).await?;
-        let created = if exists {
-            collection.get(&key.name).await
-        } else {
-            match collection.create(&exposers::manifest(&self.reader.install, plan)).await {
-                Err(error) if error.is_conflict() => collection.get(&key.name).await,
-                created => created,
+        if !exists {
+            let created = collection.create(&exposers::manifest(&self.reader.install, plan)).await;
+            if !created.as_ref().is_err_and(|error| error.is_conflict()) {
+                return self.wrote(key, created, Reason::ExposerRejected).await;
             }
-        };
-        if created.as_ref().is_ok_and(|manifest| manifest.label(TEMPORARY_LABEL) != Some("true")) {
-            let cause = format!("Something else has the name {key}");
-            return Err(Problem::new(Reason::Conflict, cause, "Delete that object").into());
         }
-        self.wrote(key, created, Reason::ExposerRejected).await
+        match collection.find(&key.name).await? {
+            Some(manifest) if manifest.label(TEMPORARY_LABEL) != Some("true") => {
+                let cause = format!("Something else has the name {key}");
+                Err(Problem::new(Reason::Conflict, cause, "Delete that object").into())
+            }
+            found => Err(self.stale_from(key, found.as_ref())),
+        }
     }
 
     /// A second leader with another view of the targets may have made it as another kind, under the same name.

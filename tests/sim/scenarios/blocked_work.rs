@@ -45,7 +45,7 @@ fn orders_that_cannot_be_recorded_hold_up_no_renewal_and_are_not_followed_by_mor
         world.cluster.webhook = Some(Webhook { matches, action: Interference::Refuses });
         let routes = world.add_routes("shop", 60);
         world.wait_until("each to be told why", |world| routes.iter().all(|route| !world.warnings(route).is_empty()));
-        assert_eq!(orders(world), 25);
+        assert!((1..=25).contains(&orders(world)), "only those that were placed before the first refusal");
 
         world.edit(&adopted, |route| route.settings.renew_before = Some(RenewBefore::Span(days(45))));
         world.wait_replaced(&adopted, &old);

@@ -41,6 +41,62 @@ fn a_route_made_again_is_restored_for_seven_days_and_then_its_record_goes() {
     }
 }
 
+fn reads_a_namespace(effect: &Effect) -> bool {
+    matches!(effect, Effect::Cluster(ClusterEffect::ReadNamespace(_)))
+}
+
+#[test]
+fn new_records_share_a_recent_read_of_their_namespace() {
+    for (pause, reads) in [(seconds(1), 0), (seconds(6), 10)] {
+        let (mut world, _) = world_with_route();
+        world.run_for(pause);
+        world.scripted.hold = Some(reads_a_namespace);
+        world.add_routes("shop", 10);
+        world.run_for(seconds(3));
+        assert_eq!((world.scripted.held.len(), orders(&world)), (reads, 11 - reads), "after {pause:?}");
+    }
+}
+
+#[test]
+fn a_stored_record_takes_no_new_target_on_a_shared_read() {
+    let mut world = World::new(1, 1);
+    let read_for = world.add_route("shop", "earlier", "earlier.shop.test");
+    world.wait_served(&read_for);
+    world.scripted.hold = Some(reads_a_namespace);
+    let route = add_shop(&mut world);
+    world.wait_served(&route);
+
+    world.delete(&route);
+    add_shop(&mut world);
+
+    world.throughout(seconds(3), "it waits for a read of its own", |world| !world.has_good_certificate(&route));
+    world.release();
+    world.wait_served(&route);
+}
+
+/// A record with the old Namespace's UID would be erased when its Route is made again.
+#[test]
+fn a_namespace_that_is_made_again_at_once_is_read_again() {
+    for earlier_role in [Role::ROUTE, Role::INGRESS] {
+        let mut world = World::new(1, 1);
+        let earlier = match earlier_role {
+            Role::ROUTE => world.add_route("shop", "earlier", "earlier.shop.test"),
+            _ => world.add_ingress("shop", "earlier", &["earlier.shop.test"]),
+        };
+        world.wait_served(&earlier);
+        world.stall_watch(0, Role::INGRESS);
+        world.delete_namespace("shop");
+        let route = add_shop(&mut world);
+        let served = world.wait_served(&route);
+        assert!(world.now < World::new(1, 1).now + seconds(5), "the first read is still kept");
+
+        world.delete(&route);
+        world.run_for(minutes(1));
+        add_shop(&mut world);
+        assert_eq!(world.wait_served(&route), served, "after {earlier}");
+    }
+}
+
 #[test]
 fn a_deleted_record_is_rebuilt_and_old_requests_stay_done() {
     simulate(|world| {

@@ -21,7 +21,7 @@ pub fn enrol(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut Sta
     }
     let mut keys = KeyChange::Keep;
     if any_new {
-        let uid = state.namespace.require(ctx, snapshot, Duration::MAX)?.map(|view| view.uid);
+        let uid = state.namespace.require_uid(ctx, snapshot)?;
         let same_namespace = match (&uid, &snapshot.record.namespace_uid) {
             (Some(now), Some(then)) => now == then,
             // Halfway through a list, a deleted target may still be in the cache.

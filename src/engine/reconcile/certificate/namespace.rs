@@ -1,4 +1,4 @@
-//! Reading the certificate's Namespace, which no watch shows.
+//! Reading the certificate's Namespace live. Its watch may lag behind a target's, and not every install has one.
 
 use std::ops::ControlFlow::{Break, Continue};
 
@@ -7,19 +7,24 @@ use arcstr::ArcStr;
 use super::Snapshot;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::Flow;
-use crate::model::{ClusterEffect, Duration, NamespaceView, Time};
+use crate::model::{ClusterEffect, Duration, NamespaceView, ObjectKey, Time};
+
+/// Each one's key and UID.
+type Targets = Vec<(ObjectKey, ArcStr)>;
 
 #[derive(Default)]
 pub struct NamespaceLookup {
     last: Option<Read>,
-    /// The UIDs of the targets that were known when the read in flight began.
-    asked_for: Vec<ArcStr>,
+    /// The targets that were known when the read in flight began.
+    asked_for: Targets,
+    /// The UID that another certificate's read has shown, and the targets that it holds for.
+    shared: Option<(Option<ArcStr>, Targets)>,
 }
 
 struct Read {
     /// None if we may not read it.
     view: Option<NamespaceView>,
-    targets: Vec<ArcStr>,
+    targets: Targets,
     at: Time,
 }
 
@@ -31,15 +36,14 @@ impl NamespaceLookup {
         snapshot: &Snapshot<'_>,
         max_age: Duration,
     ) -> Flow<Option<NamespaceView>> {
-        let uids = snapshot.targets.iter().map(|target| &target.preconditions.uid);
         if let Some(read) = &self.last
-            && uids.clone().all(|uid| read.targets.contains(uid))
+            && has_all(&read.targets, snapshot)
             && ctx.now.since(read.at) < max_age
         {
             return Continue(read.view.clone());
         }
         if ctx.can_start_or_requeue(&Operation::ReadNamespace) {
-            self.asked_for = uids.cloned().collect();
+            self.asked_for = targets_of(snapshot);
         }
         Break(
             ctx.start_on_cluster(
@@ -49,7 +53,32 @@ impl NamespaceLookup {
         )
     }
 
-    pub fn store(&mut self, view: Option<NamespaceView>, now: Time) {
-        self.last = Some(Read { view, targets: std::mem::take(&mut self.asked_for), at: now });
+    /// The Namespace's UID. For a stored record it decides who gets a key, so it is always read for that record.
+    pub fn require_uid(&mut self, ctx: &mut Context<'_>, snapshot: &Snapshot<'_>) -> Flow<Option<ArcStr>> {
+        if snapshot.preconditions.is_none() && self.last.is_none() {
+            if let (None, [target]) = (&self.shared, &snapshot.targets[..]) {
+                let uid = ctx.shared.namespace_uids.of(ctx.cache, target, ctx.now);
+                self.shared = uid.map(|uid| (uid.clone(), targets_of(snapshot)));
+            }
+            if let Some((uid, _)) = self.shared.as_ref().filter(|(_, targets)| has_all(targets, snapshot)) {
+                return Continue(uid.clone());
+            }
+        }
+        self.require(ctx, snapshot, Duration::MAX).map_continue(|view| view.map(|view| view.uid))
     }
+
+    pub fn store(&mut self, ctx: &mut Context<'_>, view: Option<NamespaceView>) {
+        if let Some(target) = self.asked_for.first() {
+            ctx.shared.namespace_uids.store(target.clone(), view.as_ref().map(|view| view.uid.clone()), ctx.now);
+        }
+        self.last = Some(Read { view, targets: std::mem::take(&mut self.asked_for), at: ctx.now });
+    }
+}
+
+fn targets_of(snapshot: &Snapshot<'_>) -> Targets {
+    snapshot.targets.iter().map(|target| (target.key.clone(), target.preconditions.uid.clone())).collect()
+}
+
+fn has_all(known: &Targets, snapshot: &Snapshot<'_>) -> bool {
+    snapshot.targets.iter().all(|target| known.iter().any(|(_, uid)| *uid == target.preconditions.uid))
 }

@@ -24,7 +24,7 @@ pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, fi
     let (now, attempt) = (ctx.now, &mut state.attempt);
     match (finished.effect, finished.outcome) {
         (Effect::Cluster(ClusterEffect::ReadNamespace(_)), Ok(Reply::Namespace(view))) => {
-            state.namespace.store(view, now)
+            state.namespace.store(ctx, view)
         }
         (Effect::Cluster(ClusterEffect::WriteRecord { keys: KeyChange::Promote(_), record, .. }), Ok(_)) => {
             state.charged_at_edit = None;
@@ -72,6 +72,9 @@ pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, fi
             attempt.preparation.preflight.probed(probe.host, result, now);
         }
         (Effect::Probe(probe), Ok(Reply::ProbeResult(result))) => {
+            if let Some(backend) = state.held.backend.as_ref().filter(|_| result.passes()) {
+                ctx.shared.backends.note_answer(backend, now);
+            }
             http01::probed(&mut attempt.checks, &probe, result, now)
         }
         _ => {}

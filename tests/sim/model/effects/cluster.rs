@@ -97,7 +97,7 @@ impl World {
                 (key, Body::Record(Box::new(secret)))
             }
             ClusterEffect::CreateExposer { plan, .. } if self.cluster.objects.contains_key(&plan.key) => {
-                return Ok(Reply::Wrote(self.cluster.view(&plan.key)));
+                return Err(Failure::Stale(Some(self.cluster.view(&plan.key))));
             }
             ClusterEffect::CreateExposer { plan, .. } => {
                 let as_kind = |kind: &ExposerKind| ObjectKey { role: kind.role(), ..plan.key.clone() };
