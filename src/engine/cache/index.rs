@@ -216,8 +216,10 @@ impl Index {
         };
         recount(&mut self.rsa_needed, rsa_needed(before), rsa_needed(record));
 
-        let ordering = record.is_some_and(|record| record.order.is_some());
-        if set_member(&mut self.ordering, key, ordering) || ordering {
+        set_member(&mut self.ordering, key, record.is_some_and(|record| record.order.is_some()));
+        let [answered_before, answered] = [before, record]
+            .map(|record| record.into_iter().flat_map(Record::challenges).map(|it| (&it.name, it.http())));
+        if answered_before.ne(answered) {
             self.orders_revision += 1;
         }
     }

@@ -172,13 +172,13 @@ impl Fetcher {
 const DENIED_REDIRECT: Observation = Observation::BadRedirect("it leads to an address within --deny-cidr");
 
 pub async fn send_preamble(stream: &mut TcpStream, preamble: Preamble) -> std::io::Result<()> {
-    let ends = (stream.local_addr()?, stream.peer_addr()?);
+    let ends = || stream.local_addr().and_then(|own| Ok((own, stream.peer_addr()?)));
     let header = match preamble {
         Preamble::None => return Ok(()),
-        Preamble::ProxyV1 => ppp::v1::Addresses::from(ends).to_string().into_bytes(),
+        Preamble::ProxyV1 => ppp::v1::Addresses::from(ends()?).to_string().into_bytes(),
         Preamble::ProxyV2 => {
             let command = ppp::v2::Version::Two | ppp::v2::Command::Proxy;
-            ppp::v2::Builder::with_addresses(command, ppp::v2::Protocol::Stream, ends).build()?
+            ppp::v2::Builder::with_addresses(command, ppp::v2::Protocol::Stream, ends()?).build()?
         }
     };
     stream.write_all(&header).await
