@@ -26,7 +26,7 @@ fn main() -> Result<()> {
     // On a shared machine one round can take twice as long as the next.
     let parts = [
         ("single", single::run as fn(&Lab), 5),
-        ("burst", burst::run, 3),
+        ("burst", burst::run, 9),
         ("boulder", burst::at_boulder, 1),
         ("neighbour", neighbour::run, 1),
         ("scale", scale::run, 1),
