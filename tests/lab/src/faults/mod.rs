@@ -2,16 +2,17 @@
 
 mod api;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::json;
+use tokio::sync::Mutex;
 use tokio::time::sleep;
 
 pub use api::{ApiProxy, ApiRequest};
 
-use crate::base::runtime::lock;
+use crate::base::runtime::block_on;
 use crate::base::server::Reply;
 use crate::base::wait::eventually;
 
@@ -138,6 +139,7 @@ impl Rule {
 
 type Choose<R> = Box<dyn FnMut(&R) -> Option<Fault> + Send>;
 
+/// A hook may wait for the runtime. So the requests behind it must wait without holding the runtime's threads.
 pub(crate) struct Rules<R>(Mutex<Vec<(Rule, Choose<R>)>>);
 
 impl<R> Default for Rules<R> {
@@ -149,17 +151,20 @@ impl<R> Default for Rules<R> {
 impl<R> Rules<R> {
     pub fn add(&self, choose: impl FnMut(&R) -> Option<Fault> + Send + 'static) -> Rule {
         let rule = Rule::default();
-        lock(&self.0).push((rule.clone(), Box::new(choose)));
+        block_on(self.0.lock()).push((rule.clone(), Box::new(choose)));
         rule
     }
 
     pub fn lift_all(&self) {
-        lock(&self.0).iter().for_each(|(rule, _)| rule.lift());
+        block_on(self.0.lock()).iter().for_each(|(rule, _)| rule.lift());
     }
 
     /// The fault of the oldest rule that strikes. A hold is sat out here.
     pub async fn fault_for(&self, request: &R) -> Option<Fault> {
-        let (rule, fault) = lock(&self.0)
+        let (rule, fault) = self
+            .0
+            .lock()
+            .await
             .iter_mut()
             .filter(|(rule, _)| !rule.is_lifted())
             .find_map(|(rule, choose)| Some((rule.clone(), choose(request)?)))?;
@@ -168,5 +173,27 @@ impl<R> Rules<R> {
             rule.until_lifted().await;
         }
         Some(fault)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+    use crate::base::runtime::detach;
+
+    #[test]
+    fn a_hook_may_wait_for_the_runtime_while_more_requests_arrive_than_it_has_threads() {
+        let (rules, (done, answers)) = (Arc::new(Rules::default()), mpsc::channel());
+        rules.add(|(): &()| {
+            block_on(async { sleep(Duration::from_millis(20)).await });
+            Some(Fault::HangUp)
+        });
+        for _ in 0..16 {
+            let (rules, done) = (rules.clone(), done.clone());
+            detach(async move { done.send(rules.fault_for(&()).await.is_some()) });
+        }
+        (0..16).for_each(|_| assert_eq!(answers.recv_timeout(Duration::from_secs(20)), Ok(true)));
     }
 }
