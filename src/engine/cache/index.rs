@@ -45,8 +45,12 @@ pub fn path_hash(host: &str, path: &str) -> u64 {
     hash((host, path))
 }
 
-fn set_member(set: &mut BTreeSet<CertificateKey>, key: &CertificateKey, member: bool) -> bool {
-    if member { set.insert(key.clone()) } else { set.remove(key) }
+fn set_member(set: &mut BTreeSet<CertificateKey>, key: &CertificateKey, member: bool) {
+    if member {
+        set.insert(key.clone());
+    } else {
+        set.remove(key);
+    }
 }
 
 /// Moves one from the count of `before` to the count of `after`.
