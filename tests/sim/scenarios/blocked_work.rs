@@ -43,9 +43,14 @@ fn orders_that_cannot_be_recorded_hold_up_no_renewal_and_are_not_followed_by_mor
         world.wait_event(&adopted, Reason::Adopted, &[]);
         let matches = |effect: &ClusterEffect| matches!(effect, ClusterEffect::WriteRecord { preconditions: None, .. });
         world.cluster.webhook = Some(Webhook { matches, action: Interference::Refuses });
+        // Every slot is taken before the first refusal is heard.
+        world.scripted.hold =
+            Some(|effect| matches!(effect, Effect::Cluster(ClusterEffect::WriteRecord { preconditions: None, .. })));
         let routes = world.add_routes("shop", 60);
+        world.run_for(seconds(1));
+        world.release();
         world.wait_until("each to be told why", |world| routes.iter().all(|route| !world.warnings(route).is_empty()));
-        assert!((1..=25).contains(&orders(world)), "only those that were placed before the first refusal");
+        assert_eq!(orders(world), 25);
 
         world.edit(&adopted, |route| route.settings.renew_before = Some(RenewBefore::Span(days(45))));
         world.wait_replaced(&adopted, &old);

@@ -123,13 +123,13 @@ fn a_backend_is_read_again_only_while_no_self_check_passes_through_it() {
 
 #[test]
 fn a_burst_lists_live_only_until_the_watch_has_proved_current() {
-    for (watch_lag, lists) in [(Duration::ZERO, 1..=25), (seconds(60), 100..=100)] {
+    for (watch_lag, lists) in [(Duration::ZERO, 19), (seconds(60), 100)] {
         let mut world = World::new(1, 1);
         let routes = world.add_routes("crowd", 100);
         world.run_for(millis(1));
         world.faults.watch_lag = watch_lag;
         assert!(world.run_until(hours(1), |world| routes.iter().all(|route| world.has_good_certificate(route))));
-        assert!(lists.contains(&world.live_lists), "{} with a lag of {watch_lag:?}", world.live_lists);
+        assert_eq!(world.live_lists, lists, "with a lag of {watch_lag:?}");
     }
 }
 
