@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
+use std::time::Duration;
 
 use lab::base::pace::Pace;
 use lab::{Cluster, Lab};
@@ -13,6 +14,9 @@ use libtest_mimic::{Arguments, Failed, Trial};
 /// Tests mostly wait, so more of them than there are cores run at once. Up to as many again
 /// join them while the processor has time to spare.
 const TESTS_PER_CORE: usize = 3;
+
+/// The slowest tests, those of `make soak-kills`, take about five minutes.
+const LONGEST_TEST: Duration = Duration::from_mins(15);
 
 /// Topics with tests of a minute or more. They start first, or the run would end with them alone.
 const SLOW_TOPICS: [&str; 5] =
@@ -53,6 +57,7 @@ impl Test {
         // Before the pace is asked, or the lulls of the cluster's start would let in too many tests at once.
         let shared = catch(|| (!self.alone).then(|| shared.get_or_init(|| Arc::new(Cluster::start()))))?;
         let _place = pace.enter();
+        let _watchdog = watchdog(self.name);
         let lab = catch(|| match shared {
             Some(cluster) => Lab::sharing(cluster, product),
             None => Lab::alone(product),
@@ -63,6 +68,18 @@ impl Test {
         });
         outcome.map_err(|message| format!("{message}\n{}", catch(|| lab.report()).unwrap_or_else(|why| why)).into())
     }
+}
+
+/// Ends the whole run unless it is dropped in time. A thread cannot be stopped, and the lab's runtime may be what hangs.
+fn watchdog(name: String) -> mpsc::Sender<()> {
+    let (running, ended) = mpsc::channel();
+    std::thread::spawn(move || {
+        if ended.recv_timeout(LONGEST_TEST) == Err(mpsc::RecvTimeoutError::Timeout) {
+            eprintln!("{name} still runs after {LONGEST_TEST:?}, so the run is ended");
+            std::process::exit(1);
+        }
+    });
+    running
 }
 
 fn catch<T>(action: impl FnOnce() -> T) -> Result<T, String> {
