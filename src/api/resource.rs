@@ -54,6 +54,7 @@ impl Resource {
     pub const POD: Self = resource("v1", "Pod", "pods");
     pub const NAMESPACE: Self = resource("v1", "Namespace", "namespaces");
     pub const LIMIT_RANGE: Self = resource("v1", "LimitRange", "limitranges");
+    pub const RESOURCE_QUOTA: Self = resource("v1", "ResourceQuota", "resourcequotas");
     pub const ENDPOINT_SLICE: Self = resource("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
     pub const REPLICA_SET: Self = resource("apps/v1", "ReplicaSet", "replicasets");
     pub const DEPLOYMENT: Self = resource("apps/v1", "Deployment", "deployments");

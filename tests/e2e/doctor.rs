@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         a_flag_without_its_rights_is_a_fault: alone,
         secret_delivery_without_its_rights_is_a_fault,
         what_could_not_be_read_is_not_called_sound,
+        a_full_quota_on_secrets_is_a_fault,
     ]
 }
 
@@ -165,6 +166,24 @@ fn secret_delivery_without_its_rights_is_a_fault(lab: &Lab) {
 
     lab.install().component("secret-delivery").apply();
     eventually("no missing right", || missing_rights(lab).is_empty());
+}
+
+fn a_full_quota_on_secrets_is_a_fault(lab: &Lab) {
+    lab.install().layout(Layout::SingleNamespace).start();
+    let limit = |most: &str| {
+        let metadata = json!({"name": "objects", "namespace": lab.shop});
+        let spec = json!({"hard": {"count/secrets": most}});
+        lab.kube.apply(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": spec}));
+        eventually("the quota to be counted", || {
+            let status = &lab.kube.get("resourcequotas", &lab.shop, "objects").unwrap()["status"];
+            status["hard"] == spec["hard"] && status["used"]["count/secrets"].is_string()
+        });
+    };
+
+    limit("0");
+    assert_says(&lab.route_acme("doctor").failure(), &["✗ Quota", "objects allows 0 Secrets", "Faults: 1"]);
+    limit("2k");
+    assert_says(&lab.route_acme("doctor").success(), &["✓ Quota"]);
 }
 
 fn what_could_not_be_read_is_not_called_sound(lab: &Lab) {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use kube::api::ListParams;
 
+use super::quota;
 use super::report::Report;
 use super::rights::Rights;
 use crate::api::{Manifest, Resource, lock};
@@ -54,6 +55,7 @@ pub async fn check(
         }
         Err(error) => report.unreadable("Leader", &error)?,
     }
+    quota::check(report, cluster, install).await?;
     let mut is_served = deployment.as_ref().is_none_or(|it| it.serves(namespace));
     if !is_served && namespace != install {
         let fix = "Add it to the controller's --namespace, or take it out of --exclude-namespace";

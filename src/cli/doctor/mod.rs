@@ -3,6 +3,7 @@
 mod hosts;
 mod installation;
 mod issuers;
+mod quota;
 mod report;
 mod rights;
 mod trial;
