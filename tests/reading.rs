@@ -252,6 +252,20 @@ fn check_passes_over_nothing_that_is_meant_for_us() {
 }
 
 #[test]
+fn check_names_only_the_first_of_many_certificates() {
+    let summary = |count: usize| {
+        let entry = |number| json!({"hosts": [format!("h{number}.test")], "secretName": format!("s{number}")});
+        let metadata = json!({"name": "web", "annotations": {"kubernetes.io/tls-acme": "true"}});
+        let spec = json!({"tls": (0..count).map(entry).collect::<Vec<_>>()});
+        let ingress =
+            json!({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": metadata, "spec": spec});
+        offline::check(ingress.to_string().as_bytes()).unwrap().remove(0).summary
+    };
+    assert_eq!(summary(4), "a certificate for h0.test; h1.test; h2.test; h3.test");
+    assert_eq!(summary(9), "a certificate for h0.test; h1.test; h2.test; and 6 more certificates");
+}
+
+#[test]
 fn an_exposer_copies_the_hsts_header_unless_a_filter_says_not_to() {
     let copied = |filter: &str| {
         let annotations = json!({

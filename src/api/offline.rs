@@ -268,6 +268,9 @@ fn of_target(target: &Target) -> (String, Vec<Problem>) {
             "its certificates depend on ReferenceGrants".to_owned()
         }
         (true, true) => "a certificate for the host that the cluster gives it".to_owned(),
+        (true, false) if names.len() > 4 => {
+            format!("a certificate for {}; and {} more certificates", names[..3].join("; "), names.len() - 3)
+        }
         (true, false) => format!("a certificate for {}", names.join("; ")),
     };
     (
