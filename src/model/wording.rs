@@ -396,6 +396,14 @@ pub fn write_keeps_conflicting() -> Problem {
     )
 }
 
+pub fn deletion_not_watched(key: &ObjectKey) -> Problem {
+    Problem::new(
+        ClusterError,
+        format!("{} {key} is gone, but the controller's watch has not shown that yet", key.role),
+        "It passes within minutes; if it comes again, check the API server and any proxy on the way",
+    )
+}
+
 pub fn forbidden(verb: &str, resource: &str, namespace: &str) -> Problem {
     Problem::new(
         Forbidden,

@@ -2,8 +2,8 @@
 
 use crate::engine::config::Config;
 use crate::model::{
-    Backoff, Duration, Failure, Problem, RateLimit, RequestDigest, Time, days, doubling, hours, millis, minutes,
-    push_recent, seconds, wording,
+    Backoff, ClusterEffect, Duration, Effect, Failure, Problem, RateLimit, RequestDigest, Time, days, doubling, hours,
+    millis, minutes, push_recent, seconds, wording,
 };
 
 /// Enough history for [`next_validation`].
@@ -120,9 +120,12 @@ pub fn retry_delay(failure: &Failure, at_api_server: bool, failures_before: u32)
 }
 
 /// What to report of an operation's failure. One that is likely to pass by itself must come again first.
-pub fn problem_to_report(failure: &Failure, failures_before: u32) -> Option<Problem> {
+pub fn problem_to_report(effect: &Effect, failure: &Failure, failures_before: u32) -> Option<Problem> {
     match failure {
-        Failure::Stale(_) => (failures_before >= 4).then(wording::write_keeps_conflicting),
+        Failure::Stale(_) => (failures_before >= 4).then(|| match effect {
+            Effect::Cluster(ClusterEffect::Reread(key)) => wording::deletion_not_watched(key),
+            _ => wording::write_keeps_conflicting(),
+        }),
         Failure::Unavailable { .. } | Failure::ServerError(_) if failures_before == 0 => None,
         _ => failure.problem(),
     }

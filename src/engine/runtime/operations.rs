@@ -111,7 +111,7 @@ impl Operations {
             self.backoffs.remove(&operation).map_or((0, None), |before| (before.failures, before.problem));
         let mut news = None;
         if let Err(failure) = &finished.outcome {
-            let problem = problem_to_report(failure, failures);
+            let problem = problem_to_report(&finished.effect, failure, failures);
             let until = now + retry_delay(failure, matches!(finished.effect, Effect::Cluster(_)), failures);
             news = problem.clone().filter(|_| problem != known);
             self.backoffs.insert(operation, RetryBackoff { failures: failures + 1, until, problem });

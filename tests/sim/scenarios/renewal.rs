@@ -166,6 +166,21 @@ fn a_new_leader_whose_watch_has_missed_an_edit_does_not_order_to_undo_it() {
 }
 
 #[test]
+fn a_renewal_that_finds_its_issuer_gone_before_the_watch_does_says_so() {
+    let mut world = World::new(1, 1);
+    let route = world.add_route("shop", "shop", HOST);
+    world.wait_served(&route);
+    let issuer = NewIssuer::named(LIVE).key;
+    world.stall_watch(0, Role::CONFIG_MAP_ISSUER);
+    world.delete(&issuer);
+
+    world.edit(&route, |it| it.settings.key_algorithm = Some(KeyAlgorithm::Rsa2048));
+
+    world.wait_event(&route, Reason::ClusterError, &[&format!("{issuer} is gone"), "watch"]);
+    assert_eq!(orders(&world), 1);
+}
+
+#[test]
 fn a_new_host_issues_once() {
     simulate(|world| {
         let route = add_shop(world);
