@@ -169,8 +169,10 @@ fn execute(chosen: Option<Command>, mut command: clap::Command) -> anyhow::Resul
 
 fn block_on(work: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
     // Fixed, since a small pod on a large node sees all of the node's cores.
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    // One blocking thread is left for reading files and looking up the API server's name.
     let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).max_blocking_threads(2).enable_all().build()?;
+        builder.worker_threads(2).max_blocking_threads(crate::io::keys::RSA_THREADS + 1).enable_all().build()?;
     let result = runtime.block_on(Box::pin(work));
     // An RSA key in the making is not worth waiting for.
     runtime.shutdown_background();

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::{JoinError, spawn_blocking};
 
 /// It lasts until it is dropped.
 pub type Permit = [Option<OwnedSemaphorePermit>; 2];
@@ -21,6 +22,20 @@ impl ConcurrencyLimit {
 
     pub async fn take(&self, namespace: &str) -> Permit {
         [self.namespaces.acquire(namespace).await, self.all.clone().acquire_owned().await.ok()]
+    }
+
+    /// The permit goes with the work, which runs on if the caller gives up.
+    pub async fn run_blocking<T: Send + 'static>(
+        &self,
+        namespace: &str,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, JoinError> {
+        let permit = self.take(namespace).await;
+        spawn_blocking(move || {
+            let _permit = permit;
+            work()
+        })
+        .await
     }
 }
 
@@ -65,5 +80,17 @@ mod tests {
         assert!(at_once("blog").is_none());
         drop(crowd);
         assert!(at_once("blog").is_some());
+    }
+
+    #[tokio::test]
+    async fn blocking_work_keeps_its_permit_after_its_caller_has_given_up() {
+        let concurrency = ConcurrencyLimit::new(2, 1);
+        let (finish, finished) = std::sync::mpsc::channel::<()>();
+        assert!(concurrency.run_blocking("crowd", move || finished.recv()).now_or_never().is_none());
+
+        assert!(concurrency.take("crowd").now_or_never().is_none());
+        assert_eq!(concurrency.run_blocking("shop", || 1).await.unwrap(), 1);
+        drop(finish);
+        assert_eq!(concurrency.run_blocking("crowd", || 2).await.unwrap(), 2);
     }
 }

@@ -1,10 +1,10 @@
-//! Performs effects. It decides nothing, and every effect has a deadline.
+//! Performs effects. It decides nothing, and every request has a deadline.
 
 pub mod acme;
 pub mod cluster;
 mod concurrency;
 pub mod dns;
-mod keys;
+pub mod keys;
 pub mod metrics;
 pub mod net;
 pub mod probe;
@@ -66,10 +66,15 @@ impl Io {
                 (Reason::SelfCheckFailed, "The host")
             }
         };
+        // RSA keys can queue for minutes, so that wait has neither the deadline nor a place among the API requests.
+        let new_key = match task.effect.key_to_make() {
+            Some(algorithm) => Some(Box::pin(keys::generate(&task.namespace, algorithm)).await?),
+            None => None,
+        };
         let work = async {
             // Boxed, so that a task is as large as its own kind of effect and not as the largest.
             match task.effect {
-                Effect::Cluster(effect) => Box::pin(self.writer.perform(&task.namespace, effect)).await,
+                Effect::Cluster(effect) => Box::pin(self.writer.perform(&task.namespace, effect, new_key)).await,
                 Effect::Ca { issuer, request } => Box::pin(self.acme.perform(&task.namespace, &issuer, request)).await,
                 Effect::Dns(effect) => Box::pin(self.dns.perform(&task.namespace, *effect)).await,
                 Effect::ProbeServed(probe) => {

@@ -35,6 +35,13 @@ pub enum Effect {
 }
 
 impl Effect {
+    pub fn key_to_make(&self) -> Option<KeyAlgorithm> {
+        match self {
+            Self::Cluster(ClusterEffect::WriteRecord { keys: KeyChange::MakeNext(algorithm), .. }) => Some(*algorithm),
+            _ => None,
+        }
+    }
+
     /// The state of the object that a write was planned from.
     pub fn preconditions(&self) -> Option<&Preconditions> {
         use ClusterEffect::{Delete, EmptyBackup, PatchTarget, WriteIssuerStatus, WriteRecord, WriteSecret};

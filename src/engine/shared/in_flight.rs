@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use arcstr::ArcStr;
 
-use crate::model::{Effect, Time, millis};
+use crate::model::{Effect, KeyAlgorithm, Time, millis};
 
 const MOST: usize = 96;
 /// A namespace counts for no more than this toward [`MOST`], however much it has in flight.
@@ -32,6 +32,8 @@ pub struct InFlight {
 impl Load {
     pub fn of(effect: &Effect) -> Option<Self> {
         match effect {
+            // It mostly waits for its key. A queue of those would keep finished certificates from being delivered.
+            _ if effect.key_to_make().is_some_and(KeyAlgorithm::is_rsa) => None,
             Effect::Cluster(_) | Effect::VerifyChain(_) => Some(Self::ApiRequests),
             Effect::ProbeServed(_) => Some(Self::ServedChecks),
             Effect::Ca { .. } | Effect::Dns(_) | Effect::Probe(_) | Effect::ProbeDefault(_) => None,

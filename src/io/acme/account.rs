@@ -55,7 +55,7 @@ impl Opener<'_> {
         let secret = self.secret().await?;
         match self.open_with(&secret, forgotten).await {
             Err(failure) if failure.is_key_refusal() && self.may_change_to_rsa(&secret) => {
-                let key = keys::generate(self.spec.account_key_algorithm.unwrap_or(KeyAlgorithm::Rsa2048)).await?;
+                let key = self.new_key(KeyAlgorithm::Rsa2048).await?;
                 let data = json!({KEY: secret_value(&key), REFUSED_KEY: secret.data.get(KEY)});
                 let patch = json!({"metadata": precondition_fields(&secret.preconditions()), "data": data});
                 let secret = self
@@ -67,6 +67,10 @@ impl Opener<'_> {
             }
             opened => opened,
         }
+    }
+
+    async fn new_key(&self, unless_chosen: KeyAlgorithm) -> Result<String, Problem> {
+        keys::generate(&self.issuer.secret_namespace, self.spec.account_key_algorithm.unwrap_or(unless_chosen)).await
     }
 
     /// Only an ECDSA key that we made by default, and that no CA has registered.
@@ -122,7 +126,7 @@ impl Opener<'_> {
         if let Some(secret) = secrets.find(name).await? {
             return Ok(secret);
         }
-        let key = keys::generate(self.spec.account_key_algorithm.unwrap_or_default()).await?;
+        let key = self.new_key(KeyAlgorithm::default()).await?;
         match secrets
             .create(&Resource::SECRET.object(json!({"metadata": {"name": name}, "data": {KEY: secret_value(&key)}})))
             .await

@@ -6,7 +6,6 @@ use super::Writer;
 use crate::api::pem::KeyPairPem;
 use crate::api::record::{self, Keys};
 use crate::api::{Manifest, record_size, secret};
-use crate::io::keys;
 use crate::model::{Failure, KeyChange, ObjectKey, Outcome, Preconditions, Problem, Reason, Record, Stored};
 
 /// A larger record is read again each time, and not kept in memory.
@@ -63,11 +62,10 @@ impl Writer {
         preconditions: Option<&Preconditions>,
         content: &Record,
         change: KeyChange,
+        new_key: Option<String>,
     ) -> Outcome {
         let keys = match (change, preconditions) {
-            (KeyChange::MakeNext(algorithm), _) => {
-                Keys { next: Some(Some(keys::generate(algorithm).await?)), ..Keys::default() }
-            }
+            (KeyChange::MakeNext(_), _) => Keys { next: Some(new_key), ..Keys::default() },
             (KeyChange::Promote(chain), Some(preconditions)) => {
                 let pair = KeyPairPem { chain: chain.to_string(), key: self.next_key(key, preconditions).await?.1 };
                 pair.inspect().map_err(|why| damaged(key, &format!("was given a certificate that {why}")))?;

@@ -69,7 +69,8 @@ impl Writer {
         Ok(self.held_pair(&wanted.place, &wanted.fingerprint).await?.chain)
     }
 
-    pub async fn perform(&self, namespace: &ArcStr, effect: ClusterEffect) -> Outcome {
+    /// `new_key` is the key that the effect needs to have made, if any.
+    pub async fn perform(&self, namespace: &ArcStr, effect: ClusterEffect, new_key: Option<String>) -> Outcome {
         let is_report = matches!(
             effect,
             ClusterEffect::WriteEvent(_)
@@ -90,7 +91,7 @@ impl Writer {
                 Ok(Reply::Secret(found.map(|manifest| Arc::new(secret::read(&manifest, self.reader.key_check)))))
             }
             ClusterEffect::WriteRecord { key, preconditions, record, keys } => {
-                Box::pin(self.write_record(&key, preconditions.as_ref(), &record, keys)).await
+                Box::pin(self.write_record(&key, preconditions.as_ref(), &record, keys, new_key)).await
             }
             ClusterEffect::CreateExposer { plan, path_is_clear } => {
                 Box::pin(self.create_exposer(&plan, path_is_clear)).await

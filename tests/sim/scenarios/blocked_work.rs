@@ -126,6 +126,29 @@ fn a_first_start_has_little_work_in_flight_and_lets_another_namespace_pass() {
 }
 
 #[test]
+fn orders_that_wait_for_rsa_keys_hold_up_no_delivery() {
+    simulate(|world| {
+        let route = add_shop(world);
+        let certificate = world.wait_served(&route);
+        world.run_for(hours(1));
+        world.scripted.hold = Some(|effect| effect.key_to_make().is_some());
+        let with_rsa = |number| {
+            world.add_route_with("shop", &format!("r{number}"), &format!("{number}.shop.test"), |route| {
+                route.settings.key_algorithm = Some(KeyAlgorithm::Rsa4096);
+            })
+        };
+        let waiting: Vec<_> = (0..20).map(with_rsa).collect();
+        world.wait_until("every order to wait for its key", |world| world.scripted.held.len() == waiting.len());
+
+        world.edit(&route, |route| route.tls = TargetTls::Absent);
+
+        world.wait_within(seconds(5), "the certificate", |world| world.cluster.served(&route) == Some(&certificate));
+        world.release();
+        world.wait_all_served(&waiting);
+    });
+}
+
+#[test]
 fn an_ingress_keeps_its_one_exposer_while_the_route_api_is_missing() {
     simulate(|world| {
         world.cluster.router.backends_blocked = true;

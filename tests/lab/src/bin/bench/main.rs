@@ -1,6 +1,7 @@
 //! `make bench`: the release binary in the lab, beside the least that the same work could take.
 
 mod burst;
+mod cryptography;
 mod first_start;
 mod floor;
 mod large;
@@ -36,6 +37,9 @@ fn main() -> Result<()> {
         ("many-names", large::many_names, 1),
         ("many-certificates", large::many_certificates, 1),
         ("large-metadata", large::large_metadata, 1),
+        ("certificate-keys", cryptography::certificate_keys, 1),
+        ("account-keys", cryptography::account_keys, 1),
+        ("keystores", cryptography::keystores, 1),
         ("webhooks", webhooks::run, 1),
     ];
     let names = parts.map(|(name, ..)| name);

@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use lab::{Lab, secs};
+use lab::{Lab, NewRoute, secs};
 
 use crate::floor::Floor;
 use crate::measure::{annotation, install, median, poll, row, timed};
@@ -40,9 +40,18 @@ pub fn median_for_new_routes(lab: &Lab, prefix: &str) -> Duration {
 
 /// In a namespace that has no backend at the time, as for a user's first Route.
 pub fn time_a_new_route(lab: &Lab, name: &str) -> Duration {
-    lab.route(name).unmanaged().create().wait_admitted();
+    time(lab, &lab.route(name).unmanaged())
+}
+
+pub fn time_a_new_route_with_key(lab: &Lab, name: &str, algorithm: &str) -> Duration {
+    time(lab, &lab.route(name).unmanaged().annotation("key-algorithm", algorithm))
+}
+
+fn time(lab: &Lab, route: &NewRoute<'_>) -> Duration {
+    let route = route.create();
+    route.wait_admitted();
     sleep(secs(2));
-    annotate_and_wait(lab, name)
+    annotate_and_wait(lab, &route.name)
 }
 
 fn annotate_and_wait(lab: &Lab, name: &str) -> Duration {
