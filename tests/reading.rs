@@ -148,6 +148,30 @@ fn what_is_copied_to_an_exposer_is_bounded_and_the_short_labels_go_first() {
 }
 
 #[test]
+fn an_ingress_entry_concerns_the_rules_that_its_hosts_cover() {
+    let rules =
+        ["a.shop.test", "b.shop.test", "deep.a.shop.test", "*.blog.test", "shop.test"].map(|it| json!({"host": it}));
+    for (hosts, relied_on, checked, warns) in [
+        (vec!["a.shop.test"], "a.shop.test", "a.shop.test", false),
+        (vec!["*.shop.test"], "a.shop.test, b.shop.test", "a.shop.test, b.shop.test", false),
+        (vec!["*.blog.test", "shop.test"], "*.blog.test, shop.test", "shop.test", false),
+        (vec!["www.blog.test"], "www.blog.test", "", false),
+        (vec!["b.shop.test", "other.test"], "b.shop.test", "b.shop.test", true),
+    ] {
+        let read = |asks: &str| {
+            let metadata = json!({"name": "web", "annotations": {"kubernetes.io/tls-acme": asks}});
+            let spec = json!({"rules": rules, "tls": [{"hosts": hosts, "secretName": "web"}]});
+            let manifest = serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap();
+            Reader::new("acme").read(Role::INGRESS, &manifest).object.unwrap().as_target().unwrap().clone()
+        };
+        let managed = read("true");
+        let sites: Vec<_> = managed.sites().iter().map(|site| site.host.clone()).collect();
+        assert_eq!(read("false").relies_on[0].1.to_string(), relied_on);
+        assert_eq!((&*sites.join(", "), !managed.warnings.is_empty()), (checked, warns), "{hosts:?}");
+    }
+}
+
+#[test]
 fn replace_is_true_only_when_it_says_so() {
     for (typed, replaces, warnings) in
         [("true", true, 0), (" TRUE\r\n", true, 0), ("false", false, 0), ("yes", false, 1)]

@@ -1,6 +1,6 @@
 //! What the routers have written in a Route's status.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -14,11 +14,10 @@ pub const MAX_ROUTERS: usize = 16;
 /// Each counting router's entry for the present host, with its `Admitted` condition.
 fn router_entries<'a>(manifest: &'a Manifest, routers: &'a [String]) -> impl Iterator<Item = (&'a Value, &'a Value)> {
     let host = text(&manifest.spec["host"]);
+    let routers: BTreeSet<String> = routers.iter().map(|name| name.to_ascii_lowercase()).collect();
     items(&manifest.status["ingress"])
         .iter()
-        .filter(move |entry| {
-            routers.is_empty() || routers.iter().any(|name| name.eq_ignore_ascii_case(text(&entry["routerName"])))
-        })
+        .filter(move |entry| routers.is_empty() || routers.contains(&text(&entry["routerName"]).to_ascii_lowercase()))
         .filter(move |entry| host.is_empty() || host.eq_ignore_ascii_case(text(&entry["host"])))
         .filter_map(|entry| Some((entry, condition(entry, "Admitted")?)))
 }

@@ -1,5 +1,7 @@
 //! Certificates and keys as text.
 
+use std::collections::BTreeSet;
+
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use rustls::crypto::aws_lc_rs::sign::{any_ecdsa_type, any_supported_type};
 use rustls::pki_types::pem::PemObject;
@@ -158,15 +160,9 @@ impl KeyPairPem {
 
 /// The certificates alone, each once, in clean PEM. Anything else in the text could fail a router's check.
 pub fn clean_chain(pem: &str) -> Option<String> {
-    let mut seen = Vec::new();
-    let mut chain = String::new();
-    for der in certificates(pem)? {
-        if !seen.contains(&der) {
-            chain += &::pem::encode_config(&::pem::Pem::new("CERTIFICATE", &*der), UNIX_LINES);
-            seen.push(der);
-        }
-    }
-    Some(chain)
+    let (all, mut seen) = (certificates(pem)?, BTreeSet::<&[u8]>::new());
+    let encode = |der: &CertificateDer<'_>| ::pem::encode_config(&::pem::Pem::new("CERTIFICATE", &**der), UNIX_LINES);
+    Some(all.iter().filter(|der| seen.insert(der)).map(encode).collect())
 }
 
 const UNIX_LINES: ::pem::EncodeConfig = ::pem::EncodeConfig::new().set_line_ending(::pem::LineEnding::LF);

@@ -1,5 +1,6 @@
 //! What every kind of target has in common: its metadata, and the settings in its annotations.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
@@ -130,16 +131,23 @@ pub fn add_want(wants: &mut Vec<Want>, new: Want) {
 }
 
 /// For an object that need not be managed. If its own exposer settings cannot be read, it has none.
-pub fn routing(reader: &Reader, manifest: &Manifest, exposer_kinds: &'static [ExposerKind], host: &str) -> HostRouting {
-    HostRouting {
-        host: host.to_owned(),
+pub fn routings<'a>(
+    reader: &Reader,
+    manifest: &Manifest,
+    exposer_kinds: &'static [ExposerKind],
+    hosts: impl Iterator<Item = &'a String>,
+) -> Vec<HostRouting> {
+    let style = LazyCell::new(|| exposer_style::read(reader, manifest, &mut Vec::new()).unwrap_or_default());
+    let routing = |host: &String| HostRouting {
+        host: host.clone(),
         namespace: shared(&manifest.metadata.namespace),
         exposer_kinds,
         class: None,
-        style: exposer_style::read(reader, manifest, &mut Vec::new()).unwrap_or_default(),
+        style: ExposerStyle::clone(&style),
         admission: Admission::Admitted(Arc::default()),
         obstacle: None,
-    }
+    };
+    hosts.map(routing).collect()
 }
 
 pub fn asks(reader: &Reader, manifest: &Manifest) -> Result<bool, Problem> {

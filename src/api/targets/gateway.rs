@@ -49,7 +49,7 @@ impl TargetAdapter for Gateway {
 
     fn routings(&self, reader: &Reader, manifest: &Manifest, hosts: &[String]) -> Vec<HostRouting> {
         let own = hosts.iter().filter(|host| listeners(manifest).any(|listener| listener["hostname"] == **host));
-        own.map(|host| attach(common::routing(reader, manifest, EXPOSER_KINDS, host), manifest)).collect()
+        common::routings(reader, manifest, EXPOSER_KINDS, own).into_iter().map(|it| attach(it, manifest)).collect()
     }
 }
 

@@ -1,6 +1,6 @@
 //! An Ingress as a target: one certificate for each entry of `spec.tls`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use arcstr::ArcStr;
 use serde_json::Value;
@@ -30,13 +30,11 @@ impl TargetAdapter for Ingress {
     }
 
     fn routings(&self, reader: &Reader, manifest: &Manifest, hosts: &[String]) -> Vec<HostRouting> {
-        let has = |host: &&String| items(&manifest.spec["rules"]).iter().any(|rule| rule["host"] == **host);
-        let routings = hosts.iter().filter(has).map(|host| {
-            let mut routing = common::routing(reader, manifest, EXPOSER_KINDS, host);
-            routing.class = read_class(manifest, &mut routing.style);
-            routing
-        });
-        routings.collect()
+        let own: BTreeSet<&str> = items(&manifest.spec["rules"]).iter().map(|rule| text(&rule["host"])).collect();
+        let mut routings =
+            common::routings(reader, manifest, EXPOSER_KINDS, hosts.iter().filter(|host| own.contains(host.as_str())));
+        routings.iter_mut().for_each(|routing| routing.class = read_class(manifest, &mut routing.style));
+        routings
     }
 
     fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target> {
@@ -48,12 +46,39 @@ impl TargetAdapter for Ingress {
     }
 }
 
+/// The hosts of the rules. There is no limit on their number, so they are looked up and never searched.
+struct Rules {
+    hosts: BTreeSet<String>,
+    by_wildcard: BTreeMap<String, Vec<String>>,
+}
+
+impl Rules {
+    fn of(manifest: &Manifest) -> Self {
+        let hosts: BTreeSet<String> =
+            items(&manifest.spec["rules"]).iter().filter_map(|rule| normal_host(text(&rule["host"])).ok()).collect();
+        let mut by_wildcard = BTreeMap::<String, Vec<String>>::new();
+        for (wildcard, host) in hosts.iter().filter_map(|host| wildcard_over(host).zip(Some(host))) {
+            by_wildcard.entry(wildcard).or_default().push(host.clone());
+        }
+        Self { hosts, by_wildcard }
+    }
+
+    /// The hosts for which a certificate with this name is valid.
+    fn covered_by(&self, name: &str) -> &[String] {
+        let under = self.by_wildcard.get(name).map(Vec::as_slice);
+        under.or_else(|| self.hosts.get(name).map(std::slice::from_ref)).unwrap_or_default()
+    }
+
+    fn serve(&self, name: &str) -> bool {
+        !self.covered_by(name).is_empty() || wildcard_over(name).is_some_and(|over| self.hosts.contains(&over))
+    }
+}
+
 fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
     let entries = items(&manifest.spec["tls"]);
     let mut target = common::read(reader, TargetKind::Ingress, EXPOSER_KINDS, !entries.is_empty(), manifest)?;
     common::yield_to_cert_manager(&mut target, manifest);
-    let rules: BTreeSet<String> =
-        items(&manifest.spec["rules"]).iter().filter_map(|rule| normal_host(text(&rule["host"])).ok()).collect();
+    let rules = Rules::of(manifest);
     if !target.managed {
         target.relies_on =
             entries.iter().take(MAX_ENTRIES).filter_map(|entry| reliance(&target.key, entry, &rules)).collect();
@@ -61,7 +86,6 @@ fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
     }
     target.class = read_class(manifest, &mut target.exposer_style);
     common::warn_of_route_annotations(&mut target, manifest);
-    let under_rules: BTreeSet<String> = rules.iter().filter_map(|rule| wildcard_over(rule)).collect();
     let mut faults = Vec::new();
     if entries.is_empty() {
         faults
@@ -75,11 +99,7 @@ fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
     for (position, entry) in entries.iter().enumerate().take(MAX_ENTRIES) {
         match want(&target.key, entry, position) {
             Ok(want) => {
-                let is_routed = |name: &String| {
-                    let over = wildcard_over(name);
-                    rules.contains(name) || over.is_some_and(|over| rules.contains(&over)) || under_rules.contains(name)
-                };
-                target.warnings.extend(want.names.iter().find(|name| !is_routed(name)).map(|name| {
+                target.warnings.extend(want.names.iter().find(|name| !rules.serve(name)).map(|name| {
                     incomplete(
                         format!("spec.tls[{position}] has the host {name}, but no rule serves it"),
                         "Add a rule for that host, or remove it",
@@ -94,7 +114,7 @@ fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
         target.fault.get_or_insert(Box::new(faults.remove(0)));
     }
     common::add_faults(&mut target, faults);
-    target.sites = Some(sites(manifest, &target.wants, rules));
+    target.sites = Some(sites(manifest, &target.wants, &rules));
     Some(target)
 }
 
@@ -108,24 +128,28 @@ fn read_class(manifest: &Manifest, style: &mut ExposerStyle) -> Option<ArcStr> {
 }
 
 /// The Secret that an entry names, and the hosts that it is used for. With no hosts listed, that is all of the rules'.
-fn reliance(ingress: &ObjectKey, entry: &Value, rules: &BTreeSet<String>) -> Option<(ObjectKey, Names)> {
+fn reliance(ingress: &ObjectKey, entry: &Value, rules: &Rules) -> Option<(ObjectKey, Names)> {
     let secret = Some(text(&entry["secretName"])).filter(|name| is_object_name(name))?;
     let listed =
         Names::new(items(&entry["hosts"]).iter().take(MAX_NAMES).filter_map(|host| normal_host(text(host)).ok()));
-    let routed: Vec<_> =
-        rules.iter().filter(|rule| listed.is_empty() || listed.cover_name(rule)).take(MAX_NAMES).cloned().collect();
+    let routed: Vec<_> = if listed.is_empty() {
+        rules.hosts.iter().take(MAX_NAMES).cloned().collect()
+    } else {
+        listed.iter().flat_map(|name| rules.covered_by(name)).take(MAX_NAMES).cloned().collect()
+    };
     Some((ingress.secret_beside(secret), if routed.is_empty() { listed } else { Names::new(routed) }))
 }
 
 /// The rules' hosts that a wanted certificate is for. OpenShift names each router in the status as `router-NAME.DOMAIN`.
-fn sites(manifest: &Manifest, wants: &[Want], rules: BTreeSet<String>) -> Box<[Site]> {
+fn sites(manifest: &Manifest, wants: &[Want], rules: &Rules) -> Box<[Site]> {
     let balancers = items(&manifest.status["loadBalancer"]["ingress"]).iter().take(admission::MAX_ROUTERS);
     let routers =
         balancers.filter_map(|balancer| text(&balancer["hostname"]).split('.').next()?.strip_prefix("router-"));
     let routers = ROUTERS.share(routers.filter(|name| is_dns_label(name)).map(str::to_owned).collect::<Vec<_>>());
-    let hosts =
-        rules.into_iter().filter(|host| !is_wildcard(host) && wants.iter().any(|want| want.names.cover_name(host)));
-    hosts.take(MAX_NAMES).map(|host| Site::at_routers(host, routers.clone())).collect()
+    let names: BTreeSet<&String> = wants.iter().flat_map(|want| want.names.iter()).collect();
+    let hosts: BTreeSet<&String> =
+        names.into_iter().flat_map(|name| rules.covered_by(name)).filter(|host| !is_wildcard(host)).collect();
+    hosts.into_iter().take(MAX_NAMES).map(|host| Site::at_routers(host.clone(), routers.clone())).collect()
 }
 
 fn incomplete(cause: String, fix: &str) -> Problem {

@@ -36,14 +36,15 @@ impl TargetAdapter for Route {
     }
 
     fn routings(&self, reader: &Reader, manifest: &Manifest, hosts: &[String]) -> Vec<HostRouting> {
-        let own = admission::sites(manifest, &reader.routers);
-        let routings = own.iter().filter(|site| hosts.contains(&site.host)).map(|site| {
-            let mut routing = common::routing(reader, manifest, &[ExposerKind::Route], &site.host);
-            routing.admission = Admission::Admitted(site.routers.clone());
+        let mut sites = admission::sites(manifest, &reader.routers).into_vec();
+        sites.retain(|site| hosts.contains(&site.host));
+        let mut routings =
+            common::routings(reader, manifest, &[ExposerKind::Route], sites.iter().map(|site| &site.host));
+        for (routing, site) in routings.iter_mut().zip(sites) {
+            routing.admission = Admission::Admitted(site.routers);
             routing.style.plain_http = is_passthrough(manifest);
-            routing
-        });
-        routings.collect()
+        }
+        routings
     }
 
     fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target> {
