@@ -37,3 +37,8 @@ impl<'lab> Noise<'lab> {
         self.lab.ca.accepted(Step::NewOrder).iter().filter(|order| order.request.names()[0].ends_with(NOWHERE)).count()
     }
 }
+
+/// A status annotation that is within every limit, and takes far longer to read than to store.
+pub fn slow_status() -> String {
+    format!("filler: [{}]\nstate: Unknown", "1,".repeat(30_000))
+}

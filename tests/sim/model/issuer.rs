@@ -132,7 +132,7 @@ impl World {
         let namespace = (issuer.role == Role::ACME_ISSUER).then(|| issuer.namespace.clone());
         self.justify_reissue(namespace.as_deref());
         let shown = Scheduled::IssuerEditShown { namespace, orders: self.orders_at_all_cas() };
-        self.schedule(self.faults.watch_lag, shown);
+        self.schedule(self.faults.watch_lag + self.faults.postponed_reads, shown);
     }
 
     pub fn orders_at_all_cas(&self) -> usize {

@@ -15,6 +15,8 @@ pub struct FaultRates {
     pub late_writes: u8,
     pub crashes: u8,
     pub watch_lag: Duration,
+    /// The longest that an event waits while later ones pass it.
+    pub postponed_reads: Duration,
 }
 
 pub struct Request {

@@ -1,5 +1,6 @@
 //! The watches: what each install is shown of the cluster, and how late.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lab::promises::Actor;
@@ -32,6 +33,8 @@ pub struct Watch {
     /// When its last event arrives.
     last_arrival: Time,
     pub is_broken: bool,
+    /// What it has shown, and the engine has not been told yet.
+    postponed: BTreeMap<ObjectKey, Change>,
 }
 
 /// None if the install's watches do not select the object.
@@ -59,7 +62,7 @@ impl World {
     pub fn relist(&mut self, index: usize, role: Role) {
         self.send_changes();
         let watch = self.replicas[index].watches.entry(role).or_default();
-        *watch = Watch { number: watch.number + 1, last_arrival: self.now, is_broken: false };
+        *watch = Watch { number: watch.number + 1, last_arrival: self.now, ..Watch::default() };
         let source = Source { role, namespace: None };
         if role == Role::ROUTE && self.cluster.without_routes {
             return self.tell(index, Input::Unavailable { source, api_missing: true });
@@ -82,6 +85,29 @@ impl World {
     pub fn lose_api(&mut self, index: usize, role: Role) {
         self.stall_watch(index, role);
         self.tell(index, Input::Unavailable { source: Source { role, namespace: None }, api_missing: true });
+    }
+
+    /// In a namespace whose objects are slow to read, later events may pass this one.
+    pub(super) fn receive_event(&mut self, replica: usize, change: Change) {
+        let may_wait = matches!(change.object, Some(Object::Target(_) | Object::Issuer(_) | Object::TlsSecret(_)));
+        let delay = (may_wait && !self.faults.postponed_reads.is_zero() && self.rng.bool())
+            .then(|| self.up_to(self.faults.postponed_reads));
+        let (key, watch) = (change.key.clone(), self.replicas[replica].watches.entry(change.key.role).or_default());
+        watch.postponed.insert(key.clone(), change);
+        let watch = watch.number;
+        match delay {
+            Some(delay) => self.schedule(delay, Scheduled::PostponedRead { replica, watch, key }),
+            None => self.read_postponed(replica, &key),
+        }
+    }
+
+    pub(super) fn read_postponed(&mut self, replica: usize, key: &ObjectKey) {
+        let watch = self.replicas[replica].watches.entry(key.role).or_default();
+        let Some(change) = watch.postponed.remove(key) else { return };
+        if matches!(key.role, Role::Issuer(_)) && self.replicas[replica].leading {
+            self.justify_orders_placed_during_issuer_edits();
+        }
+        self.tell(replica, Input::Changed(change));
     }
 
     /// Passes on what has changed, to the watches and to the checker.

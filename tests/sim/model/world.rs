@@ -40,6 +40,11 @@ pub enum Scheduled {
         watch: u32,
         change: Change,
     },
+    PostponedRead {
+        replica: usize,
+        watch: u32,
+        key: ObjectKey,
+    },
     Validation {
         ca: String,
         authorization: usize,
@@ -247,7 +252,7 @@ impl World {
     }
 
     /// A watch can show an edit well before the slowest one does, and the order that follows may end sooner too.
-    fn justify_orders_placed_during_issuer_edits(&mut self) {
+    pub(super) fn justify_orders_placed_during_issuer_edits(&mut self) {
         let (placed, mut namespaces) = (self.orders_at_all_cas(), Vec::new());
         for scheduled in self.queue.values_mut() {
             if let Scheduled::IssuerEditShown { namespace, orders } = scheduled
@@ -268,12 +273,14 @@ impl World {
             Scheduled::WatchEvent { replica, watch, change }
                 if self.replicas[replica].watches[&change.key.role].number == watch =>
             {
-                if matches!(change.key.role, Role::Issuer(_)) && self.replicas[replica].leading {
-                    self.justify_orders_placed_during_issuer_edits();
-                }
-                self.tell(replica, Input::Changed(change));
+                self.receive_event(replica, change);
             }
-            Scheduled::Reply { .. } | Scheduled::WatchEvent { .. } => {}
+            Scheduled::PostponedRead { replica, watch, key }
+                if self.replicas[replica].watches[&key.role].number == watch =>
+            {
+                self.read_postponed(replica, &key);
+            }
+            Scheduled::Reply { .. } | Scheduled::WatchEvent { .. } | Scheduled::PostponedRead { .. } => {}
             Scheduled::IssuerEditShown { namespace, orders } => {
                 if self.orders_at_all_cas() > orders {
                     self.justify_reissue(namespace.as_deref());

@@ -1,10 +1,11 @@
-//! Tenants with large objects.
+//! Tenants with objects that are large, or slow to read.
 
 use std::thread::{scope, sleep};
 use std::time::Instant;
 
 use http::Method;
 use lab::cluster::path;
+use lab::noise::slow_status;
 use lab::{Lab, STATUS, TLS_ACME, secs};
 use serde_json::{Value, json};
 
@@ -81,6 +82,29 @@ pub fn large_metadata(lab: &Lab) {
         let route = route.with(json!({"metadata": {"labels": labels}})).annotation("cert-issuer-name", "pebble");
         ("routes", route.annotation(STATUS, &json!({"reason": "NotServed", "served": served}).to_string()).manifest)
     });
+}
+
+pub fn slow_to_read(lab: &Lab) {
+    beside(
+        lab,
+        "990 Routes with intricate statuses and filters, and 10 Ingresses of 20,000 rules",
+        |number, namespace| {
+            if number % 100 == 0 {
+                let mut ingress = ingress(number, 0, false);
+                for (position, entry) in ingress["spec"]["tls"].as_array_mut().into_iter().flatten().enumerate() {
+                    entry["hosts"] = (0..100).map(|host| format!("*.t{position:02}{host:03}.test")).collect();
+                }
+                ingress["spec"]["rules"] =
+                    (0..20_000).map(|rule| json!({"host": format!("r{rule}.u00000.test")})).collect();
+                ingress["metadata"]["annotations"] = Value::Null;
+                return ("ingresses", ingress);
+            }
+            let labels: Value = (0..100).map(|label| (format!("{}{label}", "x".repeat(60)), "")).collect();
+            let route = lab.route(&format!("r{number}")).namespace(namespace).host(&format!("r{number}.example.net"));
+            let route = route.with(json!({"metadata": {"labels": labels}})).annotation(STATUS, &slow_status());
+            ("routes", route.annotation("http.exposer.acme.openshift.io/filter-out-labels", "(?:.?){400}Z").manifest)
+        },
+    );
 }
 
 /// Times new Routes in another namespace while the objects arrive, and for half a minute after.

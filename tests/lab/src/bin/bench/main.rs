@@ -37,6 +37,7 @@ fn main() -> Result<()> {
         ("many-names", large::many_names, 1),
         ("many-certificates", large::many_certificates, 1),
         ("large-metadata", large::large_metadata, 1),
+        ("slow-to-read", large::slow_to_read, 1),
         ("certificate-keys", cryptography::certificate_keys, 1),
         ("account-keys", cryptography::account_keys, 1),
         ("keystores", cryptography::keystores, 1),

@@ -3,29 +3,27 @@
 //! kube's watcher is not used because the engine needs each list's version, and because an absent
 //! CRD or a missing right must be told apart from a failure and waited for quietly.
 
+mod events;
+mod quota;
+
 use std::convert::Infallible;
 use std::sync::Arc;
 
 use arcstr::ArcStr;
-use http_body_util::BodyExt;
 use kube::api::{ListParams, WatchParams};
-use serde::Deserialize;
 use tokio::sync::mpsc;
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep};
 
+use self::quota::ReadQuota;
 use super::pages::{Manner, Pages};
 use super::related::Dependencies;
-use super::{ApiResult, Cluster, Collection, DEADLINE, Restores};
+use super::{ApiResult, Cluster, Collection, Restores};
 use crate::api::pem::KeyCheck;
 use crate::api::related::Related;
-use crate::api::{
-    INSTALL_LABEL, Manifest, RECORD_LABEL, Reader, TEMPORARY_LABEL, TLS_LABEL, issuer, lock, related, resource_of,
-};
-use crate::model::text::with_causes;
-use crate::model::{Change, Duration, Input, Role, Source, TargetKind, doubling, millis, seconds};
+use crate::api::{INSTALL_LABEL, RECORD_LABEL, Reader, TEMPORARY_LABEL, TLS_LABEL, issuer, lock, related, resource_of};
+use crate::model::{Duration, Input, Role, Source, TargetKind, doubling, millis, seconds};
 
-const WATCH_SECONDS: u32 = 290;
 /// The engine is woken once for so many objects of a list. A whole page in one go would hold up all that waits on this
 /// thread, the next page's request too.
 const LISTED_AT_ONCE: usize = 16;
@@ -47,13 +45,6 @@ pub struct Watch {
     cluster: Cluster,
     reader: Arc<Reader>,
     dependencies: Dependencies,
-}
-
-#[derive(Deserialize)]
-struct Event {
-    #[serde(rename = "type")]
-    kind: String,
-    object: Manifest,
 }
 
 /// Every watch that an install needs. `service` is the controller's own.
@@ -139,7 +130,7 @@ impl Watch {
         // Listing TLS Secrets by label can make the API server read every Secret from etcd, so the first list uses
         // its cache. Later lists do not, since an older resourceVersion would look like an etcd restore.
         let mut cache_will_do = self.source.role == Role::TlsSecret;
-        let mut failures = 0;
+        let (mut failures, mut quota) = (0, ReadQuota::default());
         let (mut unavailable, mut has_listed) = (false, false);
         let mut changes = self.dependencies.subscribe(self.source.role).await;
         loop {
@@ -148,11 +139,12 @@ impl Watch {
                 // Asking by a watch keeps an idle controller to watches and its Lease.
                 None if unavailable => self.open("", 1).await.map(|_| unavailable = false),
                 None => {
+                    quota = ReadQuota::default();
                     self.list(std::mem::take(&mut cache_will_do), &inputs).await.map(|listed| version = Some(listed))
                 }
                 Some(_) => {
                     let followed = tokio::select! {
-                        result = self.follow(&mut version, &inputs) => Some(result),
+                        result = self.follow(&mut version, &mut quota, &inputs) => Some(result),
                         () = changes.next() => None,
                     };
                     version.take_if(|_| followed.is_none());
@@ -268,46 +260,5 @@ impl Watch {
             requests.watch(&parameters, version)
         };
         collection.in_time("watch", collection.open("watch", request)).await
-    }
-
-    /// Passes events on until the server ends the watch, keeping `version` at the last one.
-    async fn follow(&self, version: &mut Option<String>, inputs: &mpsc::Sender<Input>) -> ApiResult<()> {
-        let broken = |code: u16, why: String| self.collection().error("watch", code, why);
-        let began = Instant::now();
-        let mut body = self.open(version.as_deref().unwrap_or_default(), WATCH_SECONDS).await?;
-        let silent_after = began + seconds(WATCH_SECONDS.into()) + DEADLINE;
-        let mut buffer = Vec::new();
-        while let Ok(Some(frame)) = tokio::time::timeout_at(silent_after, body.frame()).await {
-            let frame = frame.map_err(|error| broken(0, with_causes(&error)))?;
-            let Some(data) = frame.data_ref() else { continue };
-            buffer.extend_from_slice(data);
-            let Some(last) = data.iter().rposition(|byte| *byte == b'\n') else { continue };
-            let rest = buffer.split_off(buffer.len() - data.len() + last + 1);
-            for line in
-                std::mem::replace(&mut buffer, rest).split(|byte| *byte == b'\n').filter(|line| !line.is_empty())
-            {
-                // Whatever the error, and whatever cannot be read, a new list sets it right.
-                let event = serde_json::from_slice::<Event>(line).ok().filter(|event| event.kind != "ERROR");
-                let Event { kind, object } = event.ok_or_else(|| broken(410, "the watch has expired".to_owned()))?;
-                let change = match kind.as_str() {
-                    "BOOKMARK" => None,
-                    "DELETED" => {
-                        Some(Change { key: object.key(self.source.role), version: object.version(), object: None })
-                    }
-                    _ => Some(self.reader.read(self.source.role, &object)),
-                };
-                if let Some(change) = change {
-                    let present = Some(&object).filter(|_| kind != "DELETED");
-                    if related::is_related(self.source.role)
-                        && self.reader.related.write().set(change.key.clone(), present)
-                    {
-                        self.dependencies.note_change(self.source.role);
-                    }
-                    _ = inputs.send(Input::Changed(change)).await;
-                }
-                *version = Some(object.metadata.resource_version);
-            }
-        }
-        if began.elapsed() < seconds(1) { Err(broken(0, "the watch ended at once".to_owned())) } else { Ok(()) }
     }
 }
