@@ -9,12 +9,13 @@ use std::sync::{Arc, LazyLock};
 use arcstr::ArcStr;
 use parking_lot::Mutex;
 
-use crate::model::{Certificate, Choice, Provenance};
+use crate::model::{Certificate, Choice, Provenance, SecretOptions};
 
 static TEXTS: Pool<ArcStr> = Pool::new();
 pub static CERTIFICATES: Pool<Arc<Certificate>> = Pool::new();
 pub static CHOICES: Pool<Arc<Choice>> = Pool::new();
 pub static PROVENANCES: Pool<Arc<Provenance>> = Pool::new();
+pub static SECRET_OPTIONS: Pool<Arc<SecretOptions>> = Pool::new();
 pub static ROUTERS: Pool<Arc<[String]>> = Pool::new();
 
 pub fn shared(text: &str) -> ArcStr {

@@ -49,7 +49,7 @@ fn manager(manifest: &Manifest, added: Option<&Added>, fingerprint: Option<&str>
         SecretManager::Unwritable(format!("its type is not {TLS_TYPE}"))
     } else if manifest.immutable == true {
         SecretManager::Unwritable("it is immutable".to_owned())
-    } else if let Some(tool) = secret_marks::writer_of_content(manifest, added.map(|added| &added.options)) {
+    } else if let Some(tool) = secret_marks::writer_of_content(manifest, added.map(|added| &*added.options)) {
         managed_by(tool)
     } else if has_key && backed_up.is_some_and(|kept| fingerprint.is_none_or(|held| held == kept)) {
         SecretManager::Backup

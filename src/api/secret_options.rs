@@ -10,7 +10,8 @@ use super::annotations::{
 };
 use super::manifest::Manifest;
 use super::pem::KeyPairPem;
-use super::{keystore, syntax};
+use super::pool::SECRET_OPTIONS;
+use super::{is_object_name, keystore, syntax};
 use crate::model::text::quoted;
 use crate::model::{Added, Labels, Problem, SecretOptions};
 
@@ -19,6 +20,7 @@ const KEYSTORE_KEY: &str = "keystore.p12";
 /// On the Secret. It holds a [`Note`].
 const NOTE: &str = "acme.openshift.io/added";
 const MAX_BYTES: usize = 6 * 1024;
+const MAX_ENTRIES: usize = 64;
 
 #[derive(EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
@@ -53,11 +55,17 @@ pub fn asked(target: &Manifest) -> Result<SecretOptions, Problem> {
     })
 }
 
+/// YAML's aliases can make a short value long.
+fn is_within_limits(pairs: &Labels) -> bool {
+    pairs.len() <= MAX_ENTRIES && pairs.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() <= MAX_BYTES
+}
+
 fn pairs(target: &Manifest, annotation: &str) -> Result<Labels, Problem> {
     let pairs = annotations::pairs(target, annotation)?;
-    // YAML's aliases can make a short value long.
-    if pairs.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MAX_BYTES {
-        return Err(invalid(annotation, &format!("expands to more than the limit of {MAX_BYTES} bytes"), "Shorten it"));
+    if !is_within_limits(&pairs) {
+        let what =
+            format!("has more than the limit of {MAX_ENTRIES} entries, or expands to more than {MAX_BYTES} bytes");
+        return Err(invalid(annotation, &what, "Shorten it"));
     }
     for (key, value) in &pairs {
         let (what, fix) = if key.to_lowercase().starts_with(PREFIX) || key == TLS_ACME {
@@ -74,11 +82,18 @@ fn pairs(target: &Manifest, annotation: &str) -> Result<Labels, Problem> {
     Ok(pairs)
 }
 
+/// The Secret's owner can write it, so one that we cannot have written counts as empty.
 fn note(secret: &Manifest) -> Option<Note> {
+    let could_be_ours = |Note { options, .. }: &Note| {
+        is_within_limits(&options.labels)
+            && is_within_limits(&options.annotations)
+            && options.keystore_password_secret.as_deref().is_none_or(is_object_name)
+    };
     secret.annotation(NOTE).map(|text| {
         Some(text)
             .filter(|text| text.len() < 8 * MAX_BYTES)
             .and_then(|text| serde_json::from_str(text).ok())
+            .filter(could_be_ours)
             .unwrap_or_default()
     })
 }
@@ -91,7 +106,7 @@ pub fn added(secret: &Manifest, fingerprint: Option<&str>) -> Option<Added> {
     let is_intact = has_all(&options.labels, &secret.metadata.labels)
         && has_all(&options.annotations, &secret.metadata.annotations)
         && (has_keystore || options.keystore_password_secret.is_none());
-    Some(Added { options, is_intact })
+    Some(Added { options: SECRET_OPTIONS.share(options), is_intact })
 }
 
 /// Adds the options to a write of the Secret, and removes what an earlier write added and is no longer wanted.
@@ -129,4 +144,22 @@ pub fn add_to_write(
         write["data"][KEYSTORE_KEY] = Value::Null;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neither_a_target_nor_a_secrets_note_can_have_more_entries_than_the_limit() {
+        for (count, kept) in [(MAX_ENTRIES, Some(MAX_ENTRIES)), (MAX_ENTRIES + 1, None)] {
+            let labels: Labels = (0..count).map(|number| (format!("k{number}"), String::new())).collect();
+            let mut object = Manifest::default();
+            object.metadata.annotations.insert(SECRET_LABELS.to_owned(), serde_json::json!(labels).to_string());
+            object.metadata.annotations.insert(NOTE.to_owned(), serde_json::json!({"labels": labels}).to_string());
+
+            assert_eq!(asked(&object).ok().map(|options| options.labels.len()), kept);
+            assert_eq!(added(&object, None).unwrap().options.labels.len(), kept.unwrap_or(0));
+        }
+    }
 }

@@ -89,6 +89,7 @@ impl Engine {
                 for gone in self.cache.store.end_list(&source, version) {
                     self.apply(gone, now);
                 }
+                self.cache.end_postponing(&source);
                 self.set_available(source, true, true);
             }
             Input::Unavailable { source, api_missing } => {
@@ -100,6 +101,7 @@ impl Engine {
                 }
                 self.set_available(source, false, !api_missing);
             }
+            Input::Postponing { role, namespace, is_behind } => self.cache.set_postponing(role, namespace, is_behind),
             Input::Leading(leading) => self.leading = leading,
             Input::ClockJumped => self.start_afresh(now),
             Input::Finished { task, outcome } => self.finish(task, outcome, now),

@@ -115,7 +115,7 @@ pub struct TlsSecret {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Added {
-    pub options: SecretOptions,
+    pub options: Arc<SecretOptions>,
     /// Whether all of it is still there, and the keystore is for the present certificate.
     pub is_intact: bool,
 }
@@ -177,6 +177,12 @@ pub enum Input {
     Unavailable {
         source: Source,
         api_missing: bool,
+    },
+    /// Whether the watch for this role holds changes of this namespace back. A list ends that too.
+    Postponing {
+        role: Role,
+        namespace: ArcStr,
+        is_behind: bool,
     },
     Leading(bool),
     /// The clock has been set, so no wait that is under way means what it did.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::names::Labels;
 
 /// A Secret's annotation stores these, so that what we added can be told from what others did.
-#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SecretOptions {
     #[serde(skip_serializing_if = "Labels::is_empty")]

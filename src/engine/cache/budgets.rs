@@ -57,8 +57,7 @@ impl Budgets {
         cut.map(|((namespace, _), _)| namespace.clone()).collect()
     }
 
-    /// Whether some object in the namespace may use a Secret in a way that the cache does not show.
-    pub fn hides_targets_in(&self, namespace: &ArcStr) -> bool {
+    pub fn has_cut_targets_in(&self, namespace: &ArcStr) -> bool {
         [Kind::WantedNames, Kind::OtherNames]
             .into_iter()
             .filter_map(|kind| self.get(namespace, kind))

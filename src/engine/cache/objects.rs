@@ -28,6 +28,8 @@ pub struct Cache {
     api_exists: BTreeMap<Role, bool>,
     /// The watches of targets that cannot be read now.
     unreadable: BTreeSet<Source>,
+    /// The namespaces in which a watch holds changes back, each with its role.
+    postponing: BTreeSet<(ArcStr, Role)>,
     pub budgets: Budgets,
     /// Grows with each edit of a shared issuer.
     pub shared_issuer_edits: u64,
@@ -41,6 +43,7 @@ impl Cache {
             store,
             index,
             freshness,
+            postponing: BTreeSet::new(),
             records_readable: true,
             api_exists,
             unreadable,
@@ -69,6 +72,25 @@ impl Cache {
 
     fn has_api(&self, kind: ExposerKind) -> bool {
         self.api_exists.get(&kind.role()) != Some(&false)
+    }
+
+    pub fn set_postponing(&mut self, role: Role, namespace: ArcStr, is_behind: bool) {
+        if is_behind {
+            self.postponing.insert((namespace, role));
+        } else {
+            self.postponing.remove(&(namespace, role));
+        }
+    }
+
+    pub fn end_postponing(&mut self, listed: &Source) {
+        let is_listed = |namespace: &ArcStr| listed.namespace.as_ref().is_none_or(|only| only == namespace);
+        self.postponing.retain(|(namespace, role)| !(*role == listed.role && is_listed(namespace)));
+    }
+
+    /// Whether some object in the namespace may use a Secret in a way that the cache does not show.
+    pub fn may_hide_secret_users_in(&self, namespace: &ArcStr) -> bool {
+        self.budgets.has_cut_targets_in(namespace)
+            || Role::targets().any(|role| self.postponing.contains(&(namespace.clone(), role)))
     }
 
     pub fn shows_all_targets_in(&self, namespace: &ArcStr) -> bool {

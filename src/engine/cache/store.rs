@@ -56,7 +56,7 @@ impl Store {
         replaced.map(|entry| entry.object)
     }
 
-    /// Whether the watch has shown this version, and with it every earlier write to its kind.
+    /// Whether the watch has shown this version, and with it every earlier write to its kind that it may not postpone.
     pub fn has_watched(&self, key: &ObjectKey, version: u64) -> bool {
         self.watch(key).is_some_and(|watch| watch.listing.is_none() && version <= watch.reached)
     }
@@ -101,8 +101,8 @@ impl Store {
         if held == Some(change.version) {
             return self.get(&change.key) != change.object.as_ref();
         }
-        let reached = self.watch(&change.key).map_or(0, |watch| watch.reached);
-        change.version > reached && held.is_none_or(|held| change.version > held)
+        // The watch may have passed a newer version than is held, if it has postponed reading it.
+        change.version > held.unwrap_or_else(|| self.watch(&change.key).map_or(0, |watch| watch.reached))
     }
 
     pub fn begin_list(&mut self, source: Source) {
@@ -178,6 +178,15 @@ mod tests {
         listed(10, &[], &mut store);
         store.admit_watched(&change("a", 12, false));
         assert!(!store.admit_written(&change("a", 11, true), None));
+    }
+
+    #[test]
+    fn a_reply_brings_what_the_watch_has_passed_and_postponed() {
+        let mut store = Store::default();
+        listed(10, &[change("a", 5, true)], &mut store);
+        store.admit_watched(&change("other", 12, true));
+        assert!(store.admit_written(&change("a", 11, true), None));
+        assert!(!store.admit_written(&change("a", 4, true), None));
     }
 
     #[test]

@@ -84,7 +84,7 @@ pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Wa
             &format!("Annotate that {} too, or name another Secret. {or_replace}", user.role),
         ),
         (None, None) if around.may_lose_name => conflict(
-            "it has other names too, and the namespace has too many hosts to tell which object needs them",
+            "it has other names too, and the namespace has too many hosts or pending changes to tell which object needs them",
             &format!("Name another Secret. {or_replace}"),
         ),
         (None, None) => conflict("someone else has written to it", &format!("Name another Secret. {or_replace}")),

@@ -75,7 +75,7 @@ impl TargetSecrets {
         Surroundings {
             lost_name: lost_name(secret, names, hosts, now),
             may_lose_name: secret.manager != SecretManager::Us
-                && cache.budgets.hides_targets_in(&key.namespace)
+                && cache.may_hide_secret_users_in(&key.namespace)
                 && secret.certificate.as_ref().is_some_and(|held| now < held.not_after && !names.cover(&held.names)),
             undone: self.overwritten.get(key).is_some_and(is_back),
             // `replace` never crosses namespaces.

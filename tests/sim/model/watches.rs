@@ -37,6 +37,12 @@ pub struct Watch {
     postponed: BTreeMap<ObjectKey, Change>,
 }
 
+impl Watch {
+    fn is_behind(&self, in_namespace_of: &ObjectKey) -> bool {
+        self.postponed.keys().any(|key| key.namespace == in_namespace_of.namespace)
+    }
+}
+
 /// None if the install's watches do not select the object.
 fn as_seen_by(install: &str, mut change: Change, creator: &Actor) -> Option<Change> {
     let is_own = matches!(creator, Actor::Controller { install: made_by } if made_by == install);
@@ -93,21 +99,37 @@ impl World {
         let delay = (may_wait && !self.faults.postponed_reads.is_zero() && self.rng.bool())
             .then(|| self.up_to(self.faults.postponed_reads));
         let (key, watch) = (change.key.clone(), self.replicas[replica].watches.entry(change.key.role).or_default());
-        watch.postponed.insert(key.clone(), change);
-        let watch = watch.number;
+        let (number, was_behind) = (watch.number, watch.is_behind(&key));
+        watch.postponed.remove(&key);
         match delay {
-            Some(delay) => self.schedule(delay, Scheduled::PostponedRead { replica, watch, key }),
-            None => self.read_postponed(replica, &key),
+            Some(delay) => {
+                watch.postponed.insert(key.clone(), change);
+                self.schedule(delay, Scheduled::PostponedRead { replica, watch: number, key: key.clone() });
+            }
+            None => self.pass_on(replica, change),
         }
+        self.report_postponing(replica, &key, was_behind);
     }
 
     pub(super) fn read_postponed(&mut self, replica: usize, key: &ObjectKey) {
-        let watch = self.replicas[replica].watches.entry(key.role).or_default();
-        let Some(change) = watch.postponed.remove(key) else { return };
-        if matches!(key.role, Role::Issuer(_)) && self.replicas[replica].leading {
+        if let Some(change) = self.replicas[replica].watches.entry(key.role).or_default().postponed.remove(key) {
+            self.pass_on(replica, change);
+            self.report_postponing(replica, key, true);
+        }
+    }
+
+    fn pass_on(&mut self, replica: usize, change: Change) {
+        if matches!(change.key.role, Role::Issuer(_)) && self.replicas[replica].leading {
             self.justify_orders_placed_during_issuer_edits();
         }
         self.tell(replica, Input::Changed(change));
+    }
+
+    fn report_postponing(&mut self, replica: usize, key: &ObjectKey, was_behind: bool) {
+        let is_behind = self.replicas[replica].watches[&key.role].is_behind(key);
+        if is_behind != was_behind {
+            self.tell(replica, Input::Postponing { role: key.role, namespace: key.namespace.clone(), is_behind });
+        }
     }
 
     /// Passes on what has changed, to the watches and to the checker.

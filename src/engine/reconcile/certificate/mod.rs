@@ -37,7 +37,7 @@ pub use self::snapshot::Snapshot;
 pub use self::state::State;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait, wait_for};
-use crate::model::{CertificateKey, KeyChange, minutes};
+use crate::model::{CertificateKey, KeyChange, minutes, seconds};
 
 /// `kept` is None while the certificate is at rest.
 pub fn reconcile(ctx: &mut Context<'_>, key: &CertificateKey, kept: &mut Option<Box<State>>) {
@@ -53,6 +53,10 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &CertificateKey, kept: &mut Option<
         resources::hold(ctx, &snapshot, &mut state);
         *kept = Some(state);
         return;
+    }
+    // Such a conflict can end with a change to an object that has nothing to do with this certificate.
+    if snapshot.conflict.is_some() && ctx.cache.may_hide_secret_users_in(&key.namespace) {
+        ctx.requeue_after(seconds(10));
     }
     state.begin_reconcile();
     let mut wait = advance(ctx, &mut snapshot, &mut state).break_value();

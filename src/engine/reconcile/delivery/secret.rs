@@ -63,7 +63,7 @@ pub fn fill(
     let wanted = if is_elsewhere { &SecretOptions::default() } else { &writer.settings.secret_options };
     let added = secret.as_ref().and_then(|secret| secret.added.as_deref());
     let has_options =
-        added.map_or(*wanted == SecretOptions::default(), |added| added.is_intact && added.options == *wanted);
+        added.map_or(*wanted == SecretOptions::default(), |added| added.is_intact && *added.options == *wanted);
     let options = (added.is_some() || !has_options).then(|| Box::new(wanted.clone()));
     let marked = |secret: &Arc<TlsSecret>| {
         (secret.taken && !secret.holds_foreign_pair)

@@ -57,11 +57,15 @@ impl Watch {
                 // Whatever the error, and whatever cannot be read, a new list sets it right.
                 let event = serde_json::from_slice::<Event>(line).ok().filter(|event| event.kind != "ERROR");
                 let Event { kind, object } = event.ok_or_else(|| broken(410, "the watch has expired".to_owned()))?;
+                let was_behind = quota.is_behind(&object.metadata.namespace);
                 match kind.as_str() {
                     "BOOKMARK" => {}
                     "DELETED" => self.pass_on(&object, false, quota, inputs).await,
                     _ if self.may_wait(&object) && quota.postpone(&object.metadata, Instant::now()) => {}
                     _ => self.pass_on(&object, true, quota, inputs).await,
+                }
+                if quota.is_behind(&object.metadata.namespace) != was_behind {
+                    self.report_postponing(&object.metadata.namespace, !was_behind, inputs).await;
                 }
                 *version = Some(object.metadata.resource_version);
             }
@@ -69,7 +73,7 @@ impl Watch {
         if began.elapsed() < seconds(1) { Err(broken(0, "the watch ended at once".to_owned())) } else { Ok(()) }
     }
 
-    /// The engine relies on the order of events for records, exposers and all deletions.
+    /// The engine relies on the order of events for records, exposers and objects that are gone.
     fn may_wait(&self, object: &Manifest) -> bool {
         matches!(self.source.role, Role::Target(_) | Role::Issuer(_) | Role::TlsSecret)
             && object.label(TEMPORARY_LABEL) != Some("true")
@@ -108,6 +112,13 @@ impl Watch {
                 quota.charge(namespace, FETCH_DEADLINE, Instant::now());
             }
         }
+        if !quota.is_behind(namespace) {
+            self.report_postponing(namespace, false, inputs).await;
+        }
+    }
+
+    async fn report_postponing(&self, namespace: &str, is_behind: bool, inputs: &mpsc::Sender<Input>) {
+        _ = inputs.send(Input::Postponing { role: self.source.role, namespace: namespace.into(), is_behind }).await;
     }
 }
 

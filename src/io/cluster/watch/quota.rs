@@ -43,6 +43,11 @@ impl ReadQuota {
         usage.map(|usage| usage.postponed.insert(object.name.clone(), object.resource_version.clone())).is_some()
     }
 
+    /// Whether any of the namespace's objects waits.
+    pub fn is_behind(&self, namespace: &str) -> bool {
+        self.namespaces.get(namespace).is_some_and(|usage| !usage.postponed.is_empty())
+    }
+
     /// For an object that no longer waits.
     pub fn forget(&mut self, namespace: &str, name: &str) {
         self.namespaces.get_mut(namespace).and_then(|usage| usage.postponed.remove(name));
@@ -112,7 +117,8 @@ mod tests {
 
         let waiting = Postponed { namespace: "crowd".into(), name: "b".into(), version: "3".into() };
         assert_eq!(quota.next(later), Some((later, waiting)));
+        assert!(quota.is_behind("crowd") && !quota.is_behind("shop"));
         quota.forget("crowd", "b");
-        assert_eq!(quota.next(later), None);
+        assert_eq!((quota.next(later), quota.is_behind("crowd")), (None, false));
     }
 }
