@@ -172,6 +172,18 @@ fn an_ingress_entry_concerns_the_rules_that_its_hosts_cover() {
 }
 
 #[test]
+fn an_ingress_with_too_many_rules_to_read_is_told_so_and_keeps_its_certificate() {
+    let metadata = json!({"name": "web", "annotations": {"kubernetes.io/tls-acme": "true"}});
+    let spec =
+        json!({"rules": vec![json!({"host": "a.test"}); 40_000], "tls": [{"hosts": ["a.test"], "secretName": "web"}]});
+    let manifest = serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap();
+    let Some(Object::Target(target)) = Reader::new("acme").read(Role::INGRESS, &manifest).object else { panic!() };
+    assert_eq!((target.wants[0].names.to_string(), &target.fault), ("a.test".to_owned(), &None));
+    assert_eq!(target.warnings.len(), 1);
+    assert!(target.warnings[0].cause.starts_with(r#"The field "rules" in spec is not read"#), "{:?}", target.warnings);
+}
+
+#[test]
 fn replace_is_true_only_when_it_says_so() {
     for (typed, replaces, warnings) in
         [("true", true, 0), (" TRUE\r\n", true, 0), ("false", false, 0), ("yes", false, 1)]

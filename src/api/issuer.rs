@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::issuer_fields::{check_dns, check_fallback, exactly_one, fault, secret_name, web_address};
 use super::strict::{Fault, conform};
-use super::{Manifest, Reader, condition, pem, precondition_fields, schedule, text, yaml};
+use super::{Manifest, Reader, bounded_json, condition, pem, precondition_fields, schedule, text, yaml};
 use crate::model::text::{printable, quoted, trimmed};
 use crate::model::{
     Issuer, IssuerCondition, IssuerKind, IssuerSpec, Preconditions, Problem, Rank, Reason, Solver, is_dns_label,
@@ -115,7 +115,7 @@ fn spec(kind: IssuerKind, manifest: &Manifest) -> Result<IssuerSpec, Fault> {
     let (value, root) = if kind == IssuerKind::ConfigMap {
         (from_config_map(manifest)?, "acmeCertIssuer")
     } else {
-        if manifest.spec.to_string().len() > yaml::MAX_TEXT {
+        if manifest.spec.to_string().len() > yaml::MAX_TEXT || bounded_json::left_out(&manifest.spec).is_some() {
             return Err(fault(format!("spec is larger than the limit of {} KiB", yaml::MAX_TEXT / 1024), "Shorten it"));
         }
         let mut value = manifest.spec.clone();

@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer};
 
 use serde_json::{Value, json};
 
+use super::bounded_json;
 use super::pool::shared;
 use crate::model::{Labels, ObjectKey, Preconditions, Role, Time};
 
@@ -17,7 +18,9 @@ pub struct Manifest {
     pub kind: String,
     #[serde(deserialize_with = "null_as_default")]
     pub metadata: Metadata,
+    #[serde(deserialize_with = "bounded_json::deserialize")]
     pub spec: Value,
+    #[serde(deserialize_with = "bounded_json::deserialize")]
     pub status: Value,
     #[serde(deserialize_with = "null_as_default")]
     pub data: BTreeMap<String, String>,

@@ -12,12 +12,13 @@ use crate::api::annotations::{
     REVOKE, REVOKE_AFTER_REPLACING, REVOKE_REASON, ROUTER_NAME, SECRET_NAME, SELF_CHECK, STATUS, TLS_ACME, invalid,
     object_name, one_of, parsed, value,
 };
+use crate::api::bounded_json::{MAX_VALUES, VALUES_IN_AN_OBJECT, left_out};
 use crate::api::pool::shared;
 use crate::api::{FIELD_MANAGER, Manifest, Reader, schedule, secret_options, status, text};
 use crate::model::text::{nearest, quoted, trimmed};
 use crate::model::{
     Admission, CHALLENGE_PATH, ExposerKind, ExposerStyle, HostRouting, KeyAlgorithm, Names, Preconditions, Problem,
-    RenewBefore, Role, RouteTls, SelfCheck, Settings, Target, TargetKind, Want, normal_serial, parse_duration,
+    Reason, RenewBefore, Role, RouteTls, SelfCheck, Settings, Target, TargetKind, Want, normal_serial, parse_duration,
 };
 
 const MAX_WARNINGS: usize = 5;
@@ -42,6 +43,7 @@ pub fn read(
             false
         });
     warnings.extend(near_misses(reader, manifest));
+    warnings.extend(unread_fields(manifest).filter(|_| managed));
     if !managed && !uses_secret && warnings.is_empty() && manifest.annotation(STATUS).is_none() {
         return None;
     }
@@ -165,6 +167,17 @@ pub fn asks(reader: &Reader, manifest: &Manifest) -> Result<bool, Problem> {
         }
         None => Ok(false),
     }
+}
+
+fn unread_fields(manifest: &Manifest) -> impl Iterator<Item = Problem> {
+    [("spec", &manifest.spec), ("status", &manifest.status)].into_iter().filter_map(|(part, decoded)| {
+        let cause = format!(
+            "The field {} in {part} is not read, since {part} has more than the limit of {} nested objects or {MAX_VALUES} values",
+            quoted(left_out(decoded)?),
+            MAX_VALUES / VALUES_IN_AN_OBJECT,
+        );
+        Some(Problem::new(Reason::InvalidHost, cause, "Make it shorter, or split the object"))
+    })
 }
 
 fn near_misses(reader: &Reader, manifest: &Manifest) -> Vec<Problem> {
