@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use arcstr::ArcStr;
+
 use super::Cache;
 use super::budgets::Kind;
 use super::index::Age;
@@ -99,7 +101,7 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
             let backends = cache.store.range(Role::Backend, None);
             affected.others.extend(backends.map(|(key, _)| ReconcileKey::Backend(key.clone())));
         }
-        Role::PredecessorLock if before.is_some() != after.is_some() => affected.others = all_keys(cache),
+        Role::PredecessorLock if before.is_some() != after.is_some() => predecessor_changed(cache, &mut affected),
         Role::IngressClass if before != after => affected.others = all_keys(cache),
         Role::Namespace if before != after => {
             affected.certificates.extend(cache.index.certificates(Some(&key.name)).cloned())
@@ -126,6 +128,22 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
     }
     let targets = certificates.iter().flat_map(|key| cache.index.targets_of(key)).cloned().map(ReconcileKey::Target);
     certificates.iter().cloned().map(ReconcileKey::Certificate).chain(targets).chain(others).collect()
+}
+
+/// Any tenant can make such a lock come and go, so only what openshift-acme may have touched is looked at again.
+fn predecessor_changed(cache: &Cache, affected: &mut Affected) {
+    for (key, exposer) in cache.exposers(None).filter(|(_, exposer)| exposer.manager == ExposerManager::Predecessor) {
+        affected.others.push(ReconcileKey::Sweep(key.clone()));
+        affected
+            .certificates
+            .extend(cache.index.with_name(&exposer.host).filter(|it| it.namespace == key.namespace).cloned());
+    }
+    let objects = Role::targets().flat_map(|role| cache.store.range(role, None));
+    let targets = objects.filter_map(|(_, object)| object.as_target());
+    let concerned = targets.filter(|target| {
+        target.status.has_warnings || (target.status.install.is_none() && target.status.order_url.is_some())
+    });
+    affected.others.extend(concerned.map(|target| ReconcileKey::Target(target.key.clone())));
 }
 
 fn record_changed(cache: &mut Cache, key: &ObjectKey, [before, after]: [Option<&Record>; 2], affected: &mut Affected) {
@@ -177,11 +195,18 @@ fn target_changed(cache: &mut Cache, key: &ObjectKey, before: Option<&Object>, a
         targets.extend(holders.flat_map(|holder| cache.index.targets_of(holder)).cloned());
     }
     targets.remove(key);
-    let mut by_secret = BTreeMap::new();
+    let (mut by_secret, mut by_names) = (BTreeMap::new(), BTreeMap::new());
     for other in [key.clone()].into_iter().chain(targets) {
         let certificate = |want: &Want| match want.secret.clone().filter(|_| want.delivery == Delivery::SharedSecret) {
             Some(secret) => by_secret.entry(secret).or_insert_with_key(|secret| certificate_in(cache, secret)).clone(),
-            None => certificate_for(cache, &other, want),
+            None if may_join(cache, &other, want) => by_names
+                .entry((other.namespace.clone(), want.names.clone()))
+                .or_insert_with_key(|(namespace, names)| joined_or_own(cache, namespace, names))
+                .clone(),
+            None => {
+                let secret = want.secret.as_ref().filter(|_| want.delivery.is_for_cluster());
+                CertificateKey::new(secret.unwrap_or(&other).namespace.clone(), want.names.clone())
+            }
         };
         let wanted: Vec<_> = cache.target(&other).iter().flat_map(|target| &target.wants).map(certificate).collect();
         affected.certificates.extend(wanted.iter().cloned());
@@ -197,24 +222,21 @@ fn lends_names(target: &Target) -> bool {
     !target.other_names().is_empty() && target.wants.iter().all(|want| want.delivery != Delivery::SharedSecret)
 }
 
-/// The certificate for a want that does not share its Secret.
-fn certificate_for(cache: &Cache, target: &ObjectKey, want: &Want) -> CertificateKey {
-    if let Some(secret) = want.secret.as_ref().filter(|_| want.delivery.is_for_cluster()) {
-        return CertificateKey::new(secret.namespace.clone(), want.names.clone());
-    }
-    let may_join =
-        want.delivery != Delivery::GrantedSecret && cache.target(target).is_some_and(|own| !lends_names(own));
-    let with_name = want.names.first().filter(|_| may_join).into_iter().flat_map(|name| cache.index.with_name(name));
-    let wider = with_name
-        .filter(|key| key.namespace == target.namespace && key.names != want.names && key.names.cover(&want.names));
+/// Whether the want may take the certificate of a Route that has its names among its alt-names.
+fn may_join(cache: &Cache, target: &ObjectKey, want: &Want) -> bool {
+    !want.delivery.is_for_cluster()
+        && want.delivery != Delivery::GrantedSecret
+        && cache.target(target).is_some_and(|own| !lends_names(own))
+}
+
+/// That certificate if there is one, and otherwise the one for just these names.
+fn joined_or_own(cache: &Cache, namespace: &ArcStr, names: &Names) -> CertificateKey {
+    let with_name = names.first().into_iter().flat_map(|name| cache.index.with_name(name));
+    let wider = with_name.filter(|key| key.namespace == *namespace && key.names != *names && key.names.cover(names));
     let is_lent = |key: &&CertificateKey| {
         cache.index.targets_of(key).iter().filter_map(|it| cache.target(it)).any(|it| lends_names(it))
     };
-    wider
-        .filter(is_lent)
-        .min()
-        .cloned()
-        .unwrap_or_else(|| CertificateKey::new(target.namespace.clone(), want.names.clone()))
+    wider.filter(is_lent).min().cloned().unwrap_or_else(|| CertificateKey::new(namespace.clone(), names.clone()))
 }
 
 /// The certificates of all targets that want this Secret.

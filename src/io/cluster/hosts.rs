@@ -19,12 +19,11 @@ impl Cluster {
         {
             let adapter = targets::adapter(kind);
             let keep = |manifest: Manifest| {
-                for routing in adapter
-                    .routings(reader, &manifest, hosts)
-                    .into_iter()
-                    .filter(|_| manifest.metadata.deletion_timestamp.is_none())
-                {
-                    found.entry(routing.host.clone()).or_insert(routing);
+                if manifest.metadata.deletion_timestamp.is_none() {
+                    let missing: Vec<_> = hosts.iter().filter(|host| !found.contains_key(*host)).cloned().collect();
+                    found.extend(
+                        adapter.routings(reader, &manifest, &missing).into_iter().map(|it| (it.host.clone(), it)),
+                    );
                 }
                 None::<()>
             };

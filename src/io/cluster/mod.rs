@@ -228,6 +228,8 @@ impl Collection<'_> {
         while let Some(objects) = pages.next().await? {
             for object in objects {
                 all.extend(keep(object?));
+                // A tenant's objects can be slow to read, and this thread has other work too.
+                tokio::task::yield_now().await;
             }
         }
         Ok(all)

@@ -34,6 +34,8 @@ pub struct Writer {
     concurrency: ConcurrencyLimit,
     /// Events and statuses queue apart, so that a flood of them delays no order.
     report_concurrency: ConcurrencyLimit,
+    /// So do searches for a host, since each lists a whole namespace, which can keep the API server busy for seconds.
+    search_concurrency: ConcurrencyLimit,
     still_leading: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
@@ -55,6 +57,7 @@ impl Writer {
             pod_name,
             concurrency: ConcurrencyLimit::new(18, 6),
             report_concurrency: ConcurrencyLimit::new(6, 2),
+            search_concurrency: ConcurrencyLimit::new(6, 1),
             still_leading: Box::new(still_leading),
         }
     }
@@ -71,13 +74,14 @@ impl Writer {
 
     /// `new_key` is the key that the effect needs to have made, if any.
     pub async fn perform(&self, namespace: &ArcStr, effect: ClusterEffect, new_key: Option<String>) -> Outcome {
-        let is_report = matches!(
-            effect,
+        let concurrency = match effect {
             ClusterEffect::WriteEvent(_)
-                | ClusterEffect::FindSibling { .. }
-                | ClusterEffect::PatchTarget { tls: TlsChange::Keep, .. }
-        );
-        let _permit = if is_report { &self.report_concurrency } else { &self.concurrency }.take(namespace).await;
+            | ClusterEffect::FindSibling { .. }
+            | ClusterEffect::PatchTarget { tls: TlsChange::Keep, .. } => &self.report_concurrency,
+            ClusterEffect::FindHosts { .. } => &self.search_concurrency,
+            _ => &self.concurrency,
+        };
+        let _permit = concurrency.take(namespace).await;
         // The wait for a permit may have outlasted the Lease.
         if !(self.still_leading)() {
             return Err(Failure::Stale(None));

@@ -24,3 +24,24 @@ fn its_exposers_stay_and_the_route_is_told_until_its_lock_runs_out() {
         world.wait_status(&both, |status| status.warnings.is_empty());
     });
 }
+
+#[test]
+fn its_exposers_and_the_warning_go_as_soon_as_its_lock_is_deleted() {
+    simulate(|world| {
+        let (lock, exposer) = (
+            ObjectKey::new(Role::PredecessorLock, "elsewhere", "lock"),
+            ObjectKey::new(Role::ROUTE, "shop", "exposer-old"),
+        );
+        world.put(&lock, Body::PredecessorLock(world.now + hours(1)));
+        world.put(&exposer, Body::PredecessorsExposer(HOST.into()));
+        let route = add_shop(world);
+        world.wait_status(&route, |status| !status.warnings.is_empty());
+        world.run_for(minutes(5));
+
+        world.delete(&lock);
+
+        world.wait_within(seconds(30), "both to go", |world| {
+            !world.cluster.objects.contains_key(&exposer) && world.status(&route).warnings.is_empty()
+        });
+    });
+}

@@ -14,6 +14,8 @@ use crate::scale::{Lists, RESTARTS, bare_list, process, restart};
 use crate::single::time_a_new_route;
 
 const OBJECTS: usize = 1000;
+const FILTER: &str = "http.exposer.acme.openshift.io/filter-out-labels";
+const SLOW_FILTER: &str = "(?:.?){400}Z";
 
 pub fn start_among_large_routes(lab: &Lab) {
     lab.kube.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "large"}}));
@@ -102,9 +104,48 @@ pub fn slow_to_read(lab: &Lab) {
             let labels: Value = (0..100).map(|label| (format!("{}{label}", "x".repeat(60)), "")).collect();
             let route = lab.route(&format!("r{number}")).namespace(namespace).host(&format!("r{number}.example.net"));
             let route = route.with(json!({"metadata": {"labels": labels}})).annotation(STATUS, &slow_status());
-            ("routes", route.annotation("http.exposer.acme.openshift.io/filter-out-labels", "(?:.?){400}Z").manifest)
+            ("routes", route.annotation(FILTER, SLOW_FILTER).manifest)
         },
     );
+}
+
+pub fn many_small_parts(lab: &Lab) {
+    beside(
+        lab,
+        "997 Secrets and Routes with thousands of labels to add, and 3 Ingresses of 150,000 rules",
+        |number, namespace| {
+            let labels = |count: usize| (0..count).map(|label| (format!("{label:x}"), json!(""))).collect::<Value>();
+            if number % 400 == 0 {
+                let mut ingress = ingress(number, 1, false);
+                ingress["spec"]["rules"] = vec![json!({"host": "a"}); 150_000].into();
+                ("ingresses", ingress)
+            } else if number % 2 == 0 {
+                let added = json!({"acme.openshift.io/added": json!({"labels": labels(5000)}).to_string()});
+                let metadata = json!({"name": format!("s{number}"), "labels": {"acme.openshift.io/tls": "true"}, "annotations": added});
+                ("secrets", json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}))
+            } else {
+                let pairs = (0..800).map(|label| format!("{label:x}=")).collect::<Vec<_>>().join(",");
+                let route =
+                    lab.route(&format!("r{number}")).namespace(namespace).host(&format!("r{number}.example.net"));
+                ("routes", route.annotation("secret-labels", &pairs).annotation("secret-annotations", &pairs).manifest)
+            }
+        },
+    );
+}
+
+pub fn shared_names(lab: &Lab) {
+    beside(lab, "500 Routes on one host, and 500 that have it among their alt-names", |number, namespace| {
+        let labels: Value = (0..100).map(|label| (format!("{}{label}", "x".repeat(60)), "")).collect();
+        let route = lab.route(&format!("r{number}")).namespace(namespace);
+        let route = if number < OBJECTS / 2 {
+            let route = route.host("shared.example.net").path(&format!("/{number}"));
+            route.with(json!({"metadata": {"labels": labels}})).annotation(FILTER, SLOW_FILTER)
+        } else {
+            let route = route.host(&format!("r{number}.example.net"));
+            route.annotation("alt-names", "shared.example.net,unrouted.example.net")
+        };
+        ("routes", route.manifest)
+    });
 }
 
 /// Times new Routes in another namespace while the objects arrive, and for half a minute after.

@@ -38,6 +38,8 @@ fn main() -> Result<()> {
         ("many-certificates", large::many_certificates, 1),
         ("large-metadata", large::large_metadata, 1),
         ("slow-to-read", large::slow_to_read, 1),
+        ("small-parts", large::many_small_parts, 1),
+        ("shared-names", large::shared_names, 1),
         ("certificate-keys", cryptography::certificate_keys, 1),
         ("account-keys", cryptography::account_keys, 1),
         ("keystores", cryptography::keystores, 1),
