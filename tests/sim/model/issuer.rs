@@ -131,8 +131,13 @@ impl World {
     pub fn justify_reissue_after_edit_of(&mut self, issuer: &ObjectKey) {
         let namespace = (issuer.role == Role::ACME_ISSUER).then(|| issuer.namespace.clone());
         self.justify_reissue(namespace.as_deref());
-        let shown = Scheduled::IssuerEditShown { namespace, orders: self.orders_at_all_cas() };
+        let shown = Scheduled::IssuerEditShown { namespace, orders: self.orders_placed_plus_recorded() };
         self.schedule(self.faults.watch_lag + self.faults.postponed_reads, shown);
+    }
+
+    /// The checker excuses only an order that it has seen recorded, and that can be long after it was placed.
+    pub(super) fn orders_placed_plus_recorded(&self) -> usize {
+        self.orders_at_all_cas() + self.recorded_orders.len()
     }
 
     pub fn orders_at_all_cas(&self) -> usize {

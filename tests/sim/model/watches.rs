@@ -68,7 +68,11 @@ impl World {
     pub fn relist(&mut self, index: usize, role: Role) {
         self.send_changes();
         let watch = self.replicas[index].watches.entry(role).or_default();
+        let shows_postponed_issuer = matches!(role, Role::Issuer(_)) && !watch.postponed.is_empty();
         *watch = Watch { number: watch.number + 1, last_arrival: self.now, ..Watch::default() };
+        if shows_postponed_issuer && self.replicas[index].leading {
+            self.justify_orders_placed_during_issuer_edits();
+        }
         let source = Source { role, namespace: None };
         if role == Role::ROUTE && self.cluster.without_routes {
             return self.tell(index, Input::Unavailable { source, api_missing: true });

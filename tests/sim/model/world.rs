@@ -1,6 +1,6 @@
 //! The clock, the replicas, and the loop that runs what is due.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use arcstr::ArcStr;
 use fastrand::Rng;
@@ -103,6 +103,8 @@ pub struct World {
     pub(super) key_holders: BTreeMap<String, ArcStr>,
     /// By order, the records that have held it, and the process that first wrote it into each.
     pub(super) recorders: BTreeMap<String, BTreeMap<ObjectKey, Process>>,
+    /// The URL of each order that a record has ever held.
+    pub(super) recorded_orders: BTreeSet<String>,
     queue: BTreeMap<(Time, u64), Scheduled>,
     scheduled_so_far: u64,
 }
@@ -253,7 +255,7 @@ impl World {
 
     /// A watch can show an edit well before the slowest one does, and the order that follows may end sooner too.
     pub(super) fn justify_orders_placed_during_issuer_edits(&mut self) {
-        let (placed, mut namespaces) = (self.orders_at_all_cas(), Vec::new());
+        let (placed, mut namespaces) = (self.orders_placed_plus_recorded(), Vec::new());
         for scheduled in self.queue.values_mut() {
             if let Scheduled::IssuerEditShown { namespace, orders } = scheduled
                 && std::mem::replace(orders, placed) < placed
@@ -282,7 +284,7 @@ impl World {
             }
             Scheduled::Reply { .. } | Scheduled::WatchEvent { .. } | Scheduled::PostponedRead { .. } => {}
             Scheduled::IssuerEditShown { namespace, orders } => {
-                if self.orders_at_all_cas() > orders {
+                if self.orders_placed_plus_recorded() > orders {
                     self.justify_reissue(namespace.as_deref());
                 }
             }
