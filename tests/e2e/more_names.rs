@@ -40,8 +40,7 @@ fn a_name_with_no_route_and_no_grant_gets_no_exposer_and_no_order(lab: &Lab) {
     lab.start();
     let shop = lab.route("shop").annotation("alt-names", &name).create();
     shop.wait_warning("NotAllowed", &["No admitted Route", &name]);
-    // Creation times are in whole seconds, and the router gives the host to the older Route.
-    std::thread::sleep(secs(1));
+    lab::let_a_second_pass();
     // A Route that the router refuses proves nothing.
     let own = lab.route("bank").unmanaged().passthrough().create();
     assert_says(

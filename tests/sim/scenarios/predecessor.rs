@@ -3,17 +3,20 @@
 use route_acme::model::*;
 
 use super::{HOST, add_shop};
-use crate::model::{Body, simulate};
+use crate::model::{Body, World, simulate};
+
+fn add_lock_and_exposer(world: &mut World, lock_lasts: Duration) -> (ObjectKey, ObjectKey) {
+    let lock = ObjectKey::new(Role::PredecessorLock, "elsewhere", "lock");
+    let exposer = ObjectKey::new(Role::ROUTE, "shop", "exposer-old");
+    world.put(&lock, Body::PredecessorLock(world.now + lock_lasts));
+    world.put(&exposer, Body::PredecessorsExposer(HOST.into()));
+    (lock, exposer)
+}
 
 #[test]
 fn its_exposers_stay_and_the_route_is_told_until_its_lock_runs_out() {
     simulate(|world| {
-        let (lock, exposer) = (
-            ObjectKey::new(Role::PredecessorLock, "elsewhere", "lock"),
-            ObjectKey::new(Role::ROUTE, "shop", "exposer-old"),
-        );
-        world.put(&lock, Body::PredecessorLock(world.now + minutes(10)));
-        world.put(&exposer, Body::PredecessorsExposer(HOST.into()));
+        let (_, exposer) = add_lock_and_exposer(world, minutes(10));
         let (both, ours) = (add_shop(world), world.add_route("blog", "blog", "www.blog.test"));
 
         world.wait_event(&both, Reason::Conflict, &["openshift-acme", "still running"]);
@@ -28,12 +31,7 @@ fn its_exposers_stay_and_the_route_is_told_until_its_lock_runs_out() {
 #[test]
 fn its_exposers_and_the_warning_go_as_soon_as_its_lock_is_deleted() {
     simulate(|world| {
-        let (lock, exposer) = (
-            ObjectKey::new(Role::PredecessorLock, "elsewhere", "lock"),
-            ObjectKey::new(Role::ROUTE, "shop", "exposer-old"),
-        );
-        world.put(&lock, Body::PredecessorLock(world.now + hours(1)));
-        world.put(&exposer, Body::PredecessorsExposer(HOST.into()));
+        let (lock, exposer) = add_lock_and_exposer(world, hours(1));
         let route = add_shop(world);
         world.wait_status(&route, |status| !status.warnings.is_empty());
         world.run_for(minutes(5));

@@ -7,8 +7,8 @@ use lab::cluster::path;
 use lab::{Authority, Lab, TLS_ACME, secs};
 use serde_json::{Value, json};
 
-use crate::measure::{median, memory, row, write_all};
-use crate::scale::process;
+use crate::measure::{median, write_all};
+use crate::neighbour;
 use crate::single::time_a_new_route_with_key;
 
 const OBJECTS: usize = 1000;
@@ -84,11 +84,5 @@ fn beside(lab: &Lab, what: &str, sign_of_work: &str, objects: impl Fn(&str) -> V
     let made = results() - results_before;
     assert!(made > 0, "the busy namespace got nothing meanwhile");
 
-    let (count, worst) = (times.len(), times.iter().max().copied().unwrap_or_default());
-    let peak = memory(process(&controller), "VmHWM");
-    let measured = format!(
-        "peak {peak:.0} MiB; it got {made} in that minute; a new Route elsewhere: median {:.0?}, at worst {worst:.2?} of {count}; {alone:.0?} alone",
-        median(times)
-    );
-    row(&format!("one namespace with {what}"), measured, "under 128 MiB; under 2 s late");
+    neighbour::report(&controller, &format!("{what}, which got {made} in that minute"), times, alone);
 }

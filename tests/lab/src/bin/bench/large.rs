@@ -10,6 +10,7 @@ use lab::{Lab, STATUS, TLS_ACME, secs};
 use serde_json::{Value, json};
 
 use crate::measure::{admitted, install, median, memory, ratio, row, write_all};
+use crate::neighbour;
 use crate::scale::{Lists, RESTARTS, bare_list, process, restart};
 use crate::single::time_a_new_route;
 
@@ -175,11 +176,5 @@ fn beside(lab: &Lab, what: &str, object: impl Fn(usize, &str) -> (&'static str, 
             times.push(time_a_new_route(lab, &format!("beside{}", times.len())));
         }
     });
-    let (count, worst) = (times.len(), times.iter().max().copied().unwrap_or_default());
-    let peak = memory(process(&controller), "VmHWM");
-    let measured = format!(
-        "peak {peak:.0} MiB; a new Route elsewhere: median {:.0?}, at worst {worst:.2?} of {count}; {alone:.0?} alone",
-        median(times)
-    );
-    row(&format!("one namespace with {what}"), measured, "under 128 MiB; under 2 s late");
+    neighbour::report(&controller, what, times, alone);
 }

@@ -1,12 +1,13 @@
 //! New Routes in one namespace, while another does its worst.
 
 use std::thread::{scope, sleep};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use lab::noise::{Noise, SHORT_CHECK};
-use lab::{Lab, secs};
+use lab::{Controller, Lab, secs};
 
-use crate::measure::{median, row};
+use crate::measure::{median, memory, row};
+use crate::scale::process;
 use crate::single::{median_for_new_routes, time_a_new_route};
 
 const FAILING: usize = 1000;
@@ -38,4 +39,15 @@ pub fn run(lab: &Lab) {
         median(times)
     );
     row("a new Route while another namespace brings 1,000 failing ones", measured, "delayed by less than 5 s");
+}
+
+/// The row for one busy namespace. `times` are those of new Routes elsewhere meanwhile.
+pub fn report(controller: &Controller<'_>, what: &str, times: Vec<Duration>, alone: Duration) {
+    let (count, worst) = (times.len(), times.iter().max().copied().unwrap_or_default());
+    let peak = memory(process(controller), "VmHWM");
+    let measured = format!(
+        "peak {peak:.0} MiB; a new Route elsewhere: median {:.0?}, at worst {worst:.2?} of {count}; {alone:.0?} alone",
+        median(times)
+    );
+    row(&format!("one namespace with {what}"), measured, "under 128 MiB; under 2 s late");
 }
