@@ -7,9 +7,9 @@ use serde::{Deserialize, Deserializer};
 
 use serde_json::{Value, json};
 
-use super::bounded_json;
 use super::pool::shared;
-use crate::model::{Labels, ObjectKey, Preconditions, Role, Time};
+use super::{TEMPORARY_LABEL, bounded_json};
+use crate::model::{ExposerKind, Labels, ObjectKey, Preconditions, Role, Time};
 
 /// No `Debug`: it may be a Secret.
 #[derive(Clone, Default, Deserialize)]
@@ -89,6 +89,11 @@ impl Manifest {
 
     pub fn label(&self, key: &str) -> Option<&str> {
         self.metadata.labels.get(key).map(String::as_str)
+    }
+
+    /// None if it is no exposer.
+    pub fn exposer_kind(&self, role: Role) -> Option<ExposerKind> {
+        role.exposer_kind().filter(|_| self.label(TEMPORARY_LABEL) == Some("true"))
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {

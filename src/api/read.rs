@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Manifest, Reader, TEMPORARY_LABEL, backend, exposers, issuer, lock, record, schedule, secret, targets};
+use super::{Manifest, Reader, backend, exposers, issuer, lock, record, schedule, secret, targets};
 use crate::model::{Change, Object, Role, Schedule};
 
 impl Reader {
     pub fn read(&self, role: Role, manifest: &Manifest) -> Change {
-        let object = match role.exposer_kind().filter(|_| manifest.label(TEMPORARY_LABEL) == Some("true")) {
+        let object = match manifest.exposer_kind(role) {
             Some(kind) => Some(Object::Exposer(Arc::new(exposers::read(self, kind, manifest)))),
             None => self.read_in_role(role, manifest),
         };

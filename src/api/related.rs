@@ -1,6 +1,6 @@
 //! The objects that change how a target is read: its Namespace, the Infrastructure and ReferenceGrants.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -40,12 +40,21 @@ struct Grant {
     allows_write: bool,
 }
 
-/// What a Gateway may do with a Secret in another namespace.
+/// What a Gateway may do with a Secret.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Permission {
     Nothing,
     Use,
     Write,
+}
+
+/// The targets that must be read again, since a related object has changed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Dependents {
+    /// Empty for the whole cluster.
+    pub namespace: String,
+    /// If set, only those that name a Secret in this other namespace.
+    pub with_secret_in: Option<String>,
 }
 
 /// The role whose objects must be known before a target of this role can be read.
@@ -63,23 +72,21 @@ pub fn is_related(role: Role) -> bool {
 }
 
 impl Related {
-    /// Takes in an object or, with no manifest, its deletion. Returns whether that changes anything.
-    pub fn set(&mut self, key: ObjectKey, manifest: Option<&Manifest>) -> bool {
-        match manifest.and_then(|manifest| fact(key.role, manifest)) {
-            Some(fact) => self.0.insert(key, fact.clone()) != Some(fact),
-            None => self.0.remove(&key).is_some(),
-        }
+    /// Takes in an object or, with no manifest, its deletion.
+    pub fn set(&mut self, key: ObjectKey, manifest: Option<&Manifest>) -> BTreeSet<Dependents> {
+        let before = self.0.remove(&key);
+        self.0.extend(manifest.and_then(|manifest| fact(key.role, manifest)).map(|fact| (key.clone(), fact)));
+        dependents(&key, before.as_ref(), self.0.get(&key))
     }
 
-    /// Takes in a whole list, in place of all that its watch had shown. Returns whether that changes anything.
-    pub fn replace(&mut self, source: &Source, listed: Self) -> bool {
-        let is_shown = |key: &ObjectKey| {
-            key.role == source.role && source.namespace.as_ref().is_none_or(|only| *only == key.namespace)
-        };
+    /// Takes in a whole list, in place of all that its watch had shown.
+    pub fn replace(&mut self, source: &Source, listed: Self) -> BTreeSet<Dependents> {
+        let is_shown = |key: &ObjectKey| key.role == source.role && source.covers(&key.namespace);
         let before: BTreeMap<_, _> = self.0.extract_if(.., |key, _| is_shown(key)).collect();
-        let has_changed = before != listed.0;
+        let keys = before.keys().chain(listed.0.keys());
+        let all = keys.flat_map(|key| dependents(key, before.get(key), listed.0.get(key))).collect();
         self.0.extend(listed.0);
-        has_changed
+        all
     }
 
     pub fn manages_routes(&self, namespace: &str) -> bool {
@@ -94,6 +101,9 @@ impl Related {
     }
 
     pub fn permission(&self, gateway_namespace: &str, secret: &ObjectKey) -> Permission {
+        if *secret.namespace == *gateway_namespace {
+            return Permission::Write;
+        }
         let from = self.0.range(ObjectKey::new(Role::ReferenceGrant, secret.namespace.clone(), "")..);
         let beside = from.take_while(|(key, _)| key.role == Role::ReferenceGrant && key.namespace == secret.namespace);
         let permissions = beside.filter_map(|(_, fact)| {
@@ -105,6 +115,17 @@ impl Related {
         });
         permissions.max().unwrap_or(Permission::Nothing)
     }
+}
+
+fn dependents(key: &ObjectKey, before: Option<&Fact>, after: Option<&Fact>) -> BTreeSet<Dependents> {
+    let all_in = |namespace: &str| Dependents { namespace: namespace.to_owned(), with_secret_in: None };
+    let granted_to = |from: &String| Dependents { with_secret_in: Some(key.namespace.to_string()), ..all_in(from) };
+    let of_fact = |fact: &Fact| match fact {
+        Fact::ManagesRoutes => vec![all_in(&key.name)],
+        Fact::Infrastructure(_) => vec![all_in("")],
+        Fact::Grant(grant) => grant.from_namespaces.iter().map(granted_to).collect(),
+    };
+    if before == after { BTreeSet::new() } else { before.into_iter().chain(after).flat_map(of_fact).collect() }
 }
 
 fn fact(role: Role, manifest: &Manifest) -> Option<Fact> {
@@ -145,4 +166,43 @@ fn grant(manifest: &Manifest) -> Option<Grant> {
         allows_write: is_true(manifest, ALLOW_WRITE),
     };
     (!grant.from_namespaces.is_empty() && !grant.secrets.is_empty()).then_some(grant)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn grant_to(from: &[&str], allows_write: &str) -> Manifest {
+        let entry = |namespace| json!({"group": GATEWAY_GROUP, "kind": "Gateway", "namespace": namespace});
+        let spec =
+            json!({"from": from.iter().map(entry).collect::<Vec<_>>(), "to": [{"kind": "Secret", "name": "tls"}]});
+        serde_json::from_value(json!({"metadata": {"annotations": {ALLOW_WRITE: allows_write}}, "spec": spec})).unwrap()
+    }
+
+    #[test]
+    fn a_changed_grant_concerns_the_namespaces_that_it_names_or_named() {
+        let key = ObjectKey::new(Role::ReferenceGrant, "vault", "grant");
+        let holding = |manifest: Option<&Manifest>| {
+            let mut related = Related::default();
+            related.set(key.clone(), manifest);
+            related
+        };
+        let shop = || Some(grant_to(&["shop"], "true"));
+        for (case, before, after, want) in [
+            ("new", None, shop(), vec!["shop"]),
+            ("deleted", shop(), None, vec!["shop"]),
+            ("unchanged", shop(), Some(grant_to(&["shop"], "True")), vec![]),
+            ("no longer for writing", shop(), Some(grant_to(&["shop"], "false")), vec!["shop"]),
+            ("given to others", shop(), Some(grant_to(&["blog", "wiki"], "true")), vec!["blog", "shop", "wiki"]),
+        ] {
+            let in_vault = |from: &str| Dependents { namespace: from.into(), with_secret_in: Some("vault".into()) };
+            let want: BTreeSet<_> = want.into_iter().map(in_vault).collect();
+            let source = Source { role: key.role, namespace: None };
+
+            assert_eq!(holding(before.as_ref()).set(key.clone(), after.as_ref()), want, "{case}");
+            assert_eq!(holding(before.as_ref()).replace(&source, holding(after.as_ref())), want, "{case}, in a list");
+        }
+    }
 }

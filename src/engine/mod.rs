@@ -300,7 +300,8 @@ impl Engine {
                 _,
                 Ok(Reply::Wrote(change) | Reply::Backend { service: change, .. }) | Err(Failure::Stale(Some(change))),
             ) => {
-                let is_news = self.cache.store.admit_written(change, effect.preconditions());
+                let is_news = self.cache.store.admit_written(change, effect.preconditions())
+                    || cache::ends_cut(&self.cache, change);
                 if is_news {
                     self.apply(change.clone(), now);
                 } else if outcome.is_err() && change.key.role == Role::TlsSecret {

@@ -164,6 +164,12 @@ pub struct Source {
     pub namespace: Option<ArcStr>,
 }
 
+impl Source {
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.namespace.as_deref().is_none_or(|only| only == namespace)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Input {
     /// A list begins. Its objects follow as `Changed`, then comes `Listed`.

@@ -109,6 +109,8 @@ pub enum ClusterEffect {
         from: ObjectKey,
         preconditions: Preconditions,
         into: ArcStr,
+        /// The target for which the pair is to be overwritten.
+        target: ObjectKey,
     },
     EmptyBackup {
         key: ObjectKey,

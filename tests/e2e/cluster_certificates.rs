@@ -4,7 +4,7 @@ use lab::outside::Knot;
 use lab::{Controller, DOMAIN, Fault, Json, Lab, Object, TLS_ACME, User, assert_says, eventually, secs, throughout};
 use serde_json::{Value, json};
 
-use crate::endurance::{QUICK_RETRY, dns_solver, is_soak, wait_settled};
+use crate::endurance::{QUICK_RETRY, is_soak, wait_settled};
 use crate::harness::Test;
 use crate::kill_points::{ORDER, kill_at_each_write};
 
@@ -28,7 +28,7 @@ fn prepare(lab: &Lab, knot: &Knot) -> Value {
         &json!({"apiVersion": "config.openshift.io/v1", "kind": "Infrastructure", "metadata": metadata, "spec": {}}),
     );
     set_api_host(lab, API);
-    let mut dns = dns_solver(lab, knot, "example.org");
+    let mut dns = lab.dns_solver(knot, "example.org");
     dns["namespaces"] = json!([INGRESS, CONFIG]);
     json!({"solvers": [{"http01": {}}, dns]})
 }

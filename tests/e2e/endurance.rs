@@ -2,9 +2,7 @@
 
 use std::thread::sleep;
 
-use lab::outside::Knot;
 use lab::{Controller, Lab, Step, eventually, secs};
-use serde_json::{Value, json};
 
 /// A cut validation is tried again at once, and not after the test's deadline.
 pub const QUICK_RETRY: &str = "--cert-order-backoff-initial=1s";
@@ -47,14 +45,4 @@ pub fn process_ids(controller: &Controller) -> Vec<Option<u32>> {
 /// For the `renew` annotation: exact, so that it is later than an attempt in the same second.
 pub fn this_moment() -> String {
     jiff::Timestamp::now().to_string()
-}
-
-/// Stores Knot's key beside the shared issuers, and returns a solver that grants `zone` to `lab.shop`.
-pub fn dns_solver(lab: &Lab, knot: &Knot, zone: &str) -> Value {
-    let metadata = json!({"name": "tsig", "namespace": lab.home});
-    let data = json!({"secret": Knot::SECRET});
-    lab.kube.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}));
-    let key = json!({"name": "tsig", "key": "secret"});
-    let rfc2136 = json!({"nameserver": knot.address, "tsigKeyName": Knot::KEY, "tsigSecretRef": key});
-    json!({"dnsZones": [zone], "namespaces": [lab.shop], "dns01": {"rfc2136": rfc2136}})
 }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::ensure;
-use lab::gateway::{CLASS, http_listener, https_listener};
+use lab::gateway::{CLASS, http_listener, https_listener, reference_grant};
 use lab::outside::Traefik;
 use lab::test_host::TestHost;
 use lab::{
@@ -94,6 +94,7 @@ fn every_case_holds_with_the_stand_in(lab: &Lab) {
         another_namespaces_secret_needs_a_grant_that_allows_writing(lab);
     });
     another_namespaces_host_gets_no_certificate(lab);
+    a_grant_concerns_only_its_gateways_and_ends_at_once(lab);
     assert_eq!((controller.leader().process_id(), lab.ca.failed_validations()), (process, 0));
 }
 
@@ -207,15 +208,10 @@ fn another_namespaces_secret_needs_a_grant_that_allows_writing(lab: &Lab) {
     );
     gateway.annotate("replace", "true");
     gateway.wait_event("NotAllowed", &["no ReferenceGrant", "allow-write"]);
-    let grant = |name: Option<&str>, allows: &str| {
-        let from = json!({"group": "gateway.networking.k8s.io", "kind": "Gateway", "namespace": lab.shop});
-        let metadata =
-            json!({"name": "grant", "namespace": vault, "annotations": {"acme.openshift.io/allow-write": allows}});
-        let spec = json!({"from": [from], "to": [name.map_or(json!({"group": "", "kind": "Secret"}), |name| json!({"group": "", "kind": "Secret", "name": name}))]});
-        lab.kube.apply(&json!({"apiVersion": "gateway.networking.k8s.io/v1beta1", "kind": "ReferenceGrant", "metadata": metadata, "spec": spec}));
-    };
+    let grant =
+        |name: Option<&str>, allows: bool| _ = lab.kube.apply(&reference_grant(&vault, &lab.shop, name, allows));
     let is_untouched = || lab.pair_in(&vault, "tls").is_some_and(|pair| pair.key == theirs.key);
-    for (name, allows) in [(Some("tls"), "false"), (None, "true")] {
+    for (name, allows) in [(Some("tls"), false), (None, true)] {
         grant(name, allows);
         throughout(secs(2), "the Secret is left alone", is_untouched);
     }
@@ -228,7 +224,7 @@ fn another_namespaces_secret_needs_a_grant_that_allows_writing(lab: &Lab) {
         )
     };
     mark("tls".into());
-    grant(Some("tls"), "true");
+    grant(Some("tls"), true);
     gateway.wait_event("Conflict", &["cert-manager manages it"]);
     assert!(is_untouched());
 
@@ -244,6 +240,42 @@ fn another_namespaces_secret_needs_a_grant_that_allows_writing(lab: &Lab) {
 
     lab.kube.delete("referencegrants", &vault, "grant");
     gateway.wait_status("reason", "NotAllowed");
+}
+
+fn a_grant_concerns_only_its_gateways_and_ends_at_once(lab: &Lab) {
+    let ([team, bystander, safe], host) =
+        (["team", "bystander", "safe"].map(|name| lab.namespace(name)), "team.example.org");
+    let listeners = |host: &str| {
+        [http_listener("http", ""), https_listener("https", host, json!({"name": "tls", "namespace": safe}))]
+    };
+    let gateway = lab.gateway(&team, "team", CLASS, &listeners(host));
+    gateway.wait_status("reason", "NotAllowed");
+    lab.gateway(&bystander, "idle", CLASS, &listeners("idle.example.org")).wait_status("reason", "NotAllowed");
+    let lists_before = lab.api.sent("list", "gateways").len();
+
+    // The bystander is named by a grant, but has no Secret in that grant's namespace.
+    lab.kube.apply(&reference_grant(&team, &bystander, None, true));
+    lab.kube.apply(&reference_grant(&safe, &team, Some("tls"), true));
+
+    let first = wait_served(lab, host, |_| true);
+    let lists = lab.api.sent("list", "gateways").split_off(lists_before);
+    assert!(lists.iter().all(|list| !list.namespace.is_empty() && list.namespace != bystander), "{lists:?}");
+
+    // The grant goes while a renewal is under way, and the watch cannot read the Gateway again.
+    let finalizing = lab.ca.always(Step::Finalize, Fault::Hold);
+    gateway.annotate("renew", this_moment());
+    finalizing.wait_for_hit();
+    let fetches = lab.api.hook(move |request| {
+        let is_fetch = request.verb == "list" && request.resource == "gateways" && request.namespace == team;
+        is_fetch.then_some(Fault::HangUp)
+    });
+    lab.kube.delete("referencegrants", &safe, "grant");
+    eventually("both replicas to notice", || fetches.hits() >= 2);
+    finalizing.lift();
+
+    gateway.wait_status("reason", "NotAllowed");
+    fetches.lift();
+    assert_eq!(wait_served(lab, host, |_| true), first);
 }
 
 fn another_namespaces_host_gets_no_certificate(lab: &Lab) {

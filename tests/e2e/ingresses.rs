@@ -6,7 +6,7 @@ use lab::{
 };
 use serde_json::{Value, json};
 
-use crate::endurance::{dns_solver, wait_settled};
+use crate::endurance::wait_settled;
 use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
@@ -112,7 +112,7 @@ fn each_of_three_names_has_its_own_state_until_all_is_mended(lab: &Lab) {
     );
     assert_eq!(lab.ca.orders(), 0);
 
-    set_solvers(json!([{"http01": {}}, dns_solver(lab, &knot, "example.org")]));
+    set_solvers(json!([{"http01": {}}, lab.dns_solver(&knot, "example.org")]));
     ingress.wait_status("one fault", |status| {
         let is_proved = |name| name_in(status, name)["message"].text().contains("validated");
         is_proved(SHOP) && is_proved(wildcard) && name_in(status, missing)["reason"] == "SelfCheckFailed"

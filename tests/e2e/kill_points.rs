@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use lab::{Controller, Fault, Lab, Rule, Step, eventually};
 use serde_json::json;
 
-use crate::endurance::{QUICK_RETRY, dns_solver, is_ca_write, is_soak, this_moment, wait_settled};
+use crate::endurance::{QUICK_RETRY, is_ca_write, is_soak, this_moment, wait_settled};
 use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
@@ -129,7 +129,7 @@ fn a_renewal_survives_each(lab: &Lab) {
 
 fn a_dns01_order_survives_each(lab: &Lab) {
     let knot = lab.knot(&[("example.org", "")]);
-    lab.issuer("dns").acme(json!({"solvers": [dns_solver(lab, &knot, "example.org")]})).apply();
+    lab.issuer("dns").acme(json!({"solvers": [lab.dns_solver(&knot, "example.org")]})).apply();
     let controller = lab.install().arg(QUICK_RETRY).apply();
     lab.route("makes-the-account").host("first.example.org").create().wait_certificate();
     wait_settled(lab);

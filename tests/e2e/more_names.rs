@@ -5,7 +5,6 @@ use lab::{DOMAIN, Json, Lab, assert_says, eventually, secs, throughout};
 use serde_json::json;
 
 use crate::dns01::put_secret;
-use crate::endurance::dns_solver;
 use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
@@ -125,7 +124,7 @@ fn a_secret_gets_its_labels_and_a_keystore_that_real_tools_open(lab: &Lab) {
 fn a_project_admin_gets_a_certificate_with_no_route(lab: &Lab) {
     let knot = lab.knot(&[("example.org", "")]);
     lab.add_own_crds();
-    lab.issuer("live").acme(json!({"solvers": [{"http01": {}}, dns_solver(lab, &knot, "example.org")]})).apply();
+    lab.issuer("live").acme(json!({"solvers": [{"http01": {}}, lab.dns_solver(&knot, "example.org")]})).apply();
     let controller = lab.install().component("tenant-issuers").apply();
     let create = |name: &str, namespace: &str, host: &str| {
         let spec = json!({"dnsNames": [host], "secretName": format!("{name}-tls"), "secretTemplate": {"labels": {"app": name}}});

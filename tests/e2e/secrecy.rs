@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use lab::{Authority, CaOptions, Fault, Identity, Json, Lab, Step, assert_says};
 use serde_json::{Value, json};
 
-use crate::endurance::{dns_solver, this_moment};
+use crate::endurance::this_moment;
 use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
@@ -38,7 +38,7 @@ fn nothing_secret_is_shown(lab: &Lab, format: &str) {
     let ca = lab.add_ca(CaOptions { external_account: Some(("kid".into(), HMAC.into())), ..CaOptions::default() });
     let metadata = json!({"name": "eab", "namespace": lab.home});
     lab.kube.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"hmac": HMAC}}));
-    let solver = dns_solver(lab, &knot, "example.org");
+    let solver = lab.dns_solver(&knot, "example.org");
     let binding = json!({"keyID": "kid", "keySecretRef": {"name": "eab", "key": "hmac"}});
     let solvers = json!([{"http01": {}}, solver]);
     lab.issuer("bound").ca(&ca).acme(json!({"externalAccountBinding": binding, "solvers": solvers})).apply();

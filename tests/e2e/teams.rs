@@ -91,10 +91,13 @@ fn a_namespace_manages_and_pauses_its_routes(lab: &Lab) {
         lab.route("pod").unmanaged().passthrough(),
     ]
     .map(|it| it.create());
+    lab.namespace("neighbour");
     let controller = lab.start();
     lab.expect_managed_namespace(&lab.shop);
+    let lists_before = lab.api.sent("list", "routes").len();
     annotate("manage-routes", "True".into());
     let first = old.wait_served();
+    assert!(lab.api.sent("list", "routes")[lists_before..].iter().all(|list| list.namespace == lab.shop));
     edge("new").create().wait_served();
     lab.route_acme("explain old").success();
     assert_says(&lab.route_acme("explain bought").stdout, &["manage-routes leaves this Route alone"]);
@@ -122,6 +125,12 @@ fn a_namespace_manages_and_pauses_its_routes(lab: &Lab) {
     waiting.wait_served();
     let second = old.wait_replaced(&first);
 
+    // Neither replica finds the namespace's Routes at its first try.
+    let mut failures = 0..2;
+    lab.api.hook(move |request| {
+        let is_for_routes = request.verb == "list" && request.resource == "routes";
+        (is_for_routes && failures.next().is_some()).then_some(Fault::HangUp)
+    });
     annotate("manage-routes", Value::Null);
     eventually("the status to go", || old.status().is_null());
     assert_eq!(old.certificate(), Some(second));

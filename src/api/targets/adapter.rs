@@ -1,5 +1,7 @@
 //! All that the rest of the program needs to know about one kind of target.
 
+use std::collections::BTreeSet;
+
 use arcstr::ArcStr;
 use serde_json::{Value, json};
 
@@ -31,6 +33,11 @@ pub trait TargetAdapter: Sync {
 
     /// The hosts as the user wrote them, whether or not the object is managed.
     fn hosts<'a>(&self, manifest: &'a Manifest) -> Vec<&'a str>;
+
+    /// The namespaces, beside its own, in which it names a Secret. Their ReferenceGrants decide how it is read.
+    fn other_secret_namespaces<'a>(&self, _manifest: &'a Manifest) -> BTreeSet<&'a str> {
+        BTreeSet::new()
+    }
 
     /// How the object, managed or not, routes those of these hosts that it has.
     fn routings(&self, _reader: &Reader, _manifest: &Manifest, _hosts: &[String]) -> Vec<HostRouting> {

@@ -47,6 +47,12 @@ impl TargetAdapter for Gateway {
         terminating(manifest).filter_map(|listener| listener["hostname"].as_str()).collect()
     }
 
+    fn other_secret_namespaces<'a>(&self, manifest: &'a Manifest) -> BTreeSet<&'a str> {
+        let references = terminating(manifest).flat_map(|listener| items(&listener["tls"]["certificateRefs"]));
+        let namespaces = references.map(|reference| text(&reference["namespace"]));
+        namespaces.filter(|namespace| is_dns_label(namespace) && *namespace != manifest.metadata.namespace).collect()
+    }
+
     fn routings(&self, reader: &Reader, manifest: &Manifest, hosts: &[String]) -> Vec<HostRouting> {
         let own = hosts.iter().filter(|host| listeners(manifest).any(|listener| listener["hostname"] == **host));
         common::routings(reader, manifest, EXPOSER_KINDS, own).into_iter().map(|it| attach(it, manifest)).collect()
@@ -72,11 +78,7 @@ fn secret_of(gateway: &ObjectKey, reference: &Value) -> Option<ObjectKey> {
 }
 
 fn permission(reader: &Reader, gateway: &ObjectKey, secret: &ObjectKey) -> Permission {
-    if secret.namespace == gateway.namespace {
-        Permission::Write
-    } else {
-        reader.related.read().permission(&gateway.namespace, secret)
-    }
+    reader.related.read().permission(&gateway.namespace, secret)
 }
 
 fn reliances(reader: &Reader, manifest: &Manifest, gateway: &ObjectKey) -> Box<[(ObjectKey, Names)]> {

@@ -46,7 +46,7 @@ impl TargetAdapter for Ingress {
     }
 }
 
-/// The hosts of the rules. There is no limit on their number, so they are looked up and never searched.
+/// The hosts of the rules. There can be tens of thousands, so they are looked up and never searched.
 struct Rules {
     hosts: BTreeSet<String>,
     by_wildcard: BTreeMap<String, Vec<String>>,

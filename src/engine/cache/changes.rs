@@ -121,8 +121,7 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
             cache.index.set_exposer(&key, exposer, exists);
             others.push(ReconcileKey::Backend(ObjectKey::new(Role::Backend, key.namespace.clone(), &*exposer.service)));
             if exposer.manager == ExposerManager::Predecessor {
-                certificates
-                    .extend(cache.index.with_name(&exposer.host).filter(|it| it.namespace == key.namespace).cloned());
+                certificates.extend(certificates_with_name(cache, &key.namespace, &exposer.host).cloned());
             }
         }
     }
@@ -134,9 +133,7 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
 fn predecessor_changed(cache: &Cache, affected: &mut Affected) {
     for (key, exposer) in cache.exposers(None).filter(|(_, exposer)| exposer.manager == ExposerManager::Predecessor) {
         affected.others.push(ReconcileKey::Sweep(key.clone()));
-        affected
-            .certificates
-            .extend(cache.index.with_name(&exposer.host).filter(|it| it.namespace == key.namespace).cloned());
+        affected.certificates.extend(certificates_with_name(cache, &key.namespace, &exposer.host).cloned());
     }
     let objects = Role::targets().flat_map(|role| cache.store.range(role, None));
     let targets = objects.filter_map(|(_, object)| object.as_target());
@@ -191,7 +188,7 @@ fn target_changed(cache: &mut Cache, key: &ObjectKey, before: Option<&Object>, a
         .flatten()
         .filter(|target| lends_names(target));
     for name in lenders.flat_map(|lender| lender.wants.iter().flat_map(|want| want.names.iter())) {
-        let holders = cache.index.with_name(name).filter(|holder| holder.namespace == key.namespace);
+        let holders = certificates_with_name(cache, &key.namespace, name);
         targets.extend(holders.flat_map(|holder| cache.index.targets_of(holder)).cloned());
     }
     targets.remove(key);
@@ -231,12 +228,20 @@ fn may_join(cache: &Cache, target: &ObjectKey, want: &Want) -> bool {
 
 /// That certificate if there is one, and otherwise the one for just these names.
 fn joined_or_own(cache: &Cache, namespace: &ArcStr, names: &Names) -> CertificateKey {
-    let with_name = names.first().into_iter().flat_map(|name| cache.index.with_name(name));
-    let wider = with_name.filter(|key| key.namespace == *namespace && key.names != *names && key.names.cover(names));
+    let with_name = names.first().into_iter().flat_map(|name| certificates_with_name(cache, namespace, name));
+    let wider = with_name.filter(|key| key.names != *names && key.names.cover(names));
     let is_lent = |key: &&CertificateKey| {
         cache.index.targets_of(key).iter().filter_map(|it| cache.target(it)).any(|it| lends_names(it))
     };
     wider.filter(is_lent).min().cloned().unwrap_or_else(|| CertificateKey::new(namespace.clone(), names.clone()))
+}
+
+fn certificates_with_name<'a>(
+    cache: &'a Cache,
+    namespace: &'a ArcStr,
+    name: &'a str,
+) -> impl Iterator<Item = &'a CertificateKey> {
+    cache.index.with_name(name).filter(move |key| key.namespace == *namespace)
 }
 
 /// The certificates of all targets that want this Secret.

@@ -154,6 +154,13 @@ pub fn due_for_reread(cache: &Cache, namespace: &ArcStr) -> Vec<ObjectKey> {
     due
 }
 
+/// Whether an object that was cut down now reads as just what was kept of it, as after the withdrawal of a grant.
+pub fn ends_cut(cache: &Cache, change: &Change) -> bool {
+    let mut budgets = Kind::ALL.into_iter().filter_map(|kind| cache.budgets.get(&change.key.namespace, kind));
+    budgets.any(|budget| budget.cuts.contains_key(&change.key))
+        && cache.store.get(&change.key) == change.object.as_ref()
+}
+
 /// Puts back the cuts from before the records were known, and marks those of targets that a record lists.
 pub fn restore_cuts(cache: &mut Cache, namespace: &ArcStr, earlier: Vec<(ObjectKey, Cut)>) {
     let records = cache.index.certificates(Some(namespace)).filter_map(|key| cache.record(key));
@@ -164,4 +171,40 @@ pub fn restore_cuts(cache: &mut Cache, namespace: &ArcStr, earlier: Vec<(ObjectK
     });
     let marked: Vec<_> = marked.collect();
     cache.budgets.edit(namespace, Kind::WantedNames, |budget| budget.cuts.extend(marked));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::policy::fixtures::{day, target};
+    use crate::engine::{Config, Engine};
+    use crate::model::{ClusterEffect, Delivery, Effect, Input, Names, Reply};
+
+    fn relying_on(name: &str, hosts: usize) -> Change {
+        let mut target = Target { managed: false, wants: Vec::new(), ..target(Delivery::Inline) };
+        target.key.name = name.into();
+        let names = Names::new((0..hosts).map(|number| format!("h{number}.test")));
+        target.relies_on = (hosts > 0).then(|| (target.key.secret_beside("tls"), names)).into_iter().collect();
+        Change { key: target.key.clone(), version: 1, object: Some(Object::Target(target.into())) }
+    }
+
+    fn rereads(engine: &mut Engine) -> Vec<u64> {
+        let tasks = engine.poll(day(1.)).into_iter();
+        tasks.filter(|task| matches!(task.effect, Effect::Cluster(ClusterEffect::Reread(_)))).map(|it| it.id).collect()
+    }
+
+    #[test]
+    fn an_object_that_has_lost_what_was_cut_is_read_again_only_once() {
+        let (mut engine, large) = (Engine::new(Config::new("acme"), []), relying_on("large", MAX_OTHER_NAMES));
+        let gone = Change { version: 2, object: None, ..large.clone() };
+        for change in [large, relying_on("cut", 1), gone] {
+            engine.handle(Input::Changed(change), day(1.));
+        }
+        engine.handle(Input::Leading(true), day(1.));
+        let [task] = rereads(&mut engine)[..] else { panic!("there is room for it now") };
+
+        engine.handle(Input::Finished { task, outcome: Ok(Reply::Wrote(relying_on("cut", 0))) }, day(1.));
+
+        assert_eq!(rereads(&mut engine), Vec::<u64>::new());
+    }
 }

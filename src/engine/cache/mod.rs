@@ -11,5 +11,5 @@ mod store;
 pub use self::changes::{all_keys, apply, give_records_precedence};
 pub use self::freshness::WatchFreshness;
 pub use self::index::path_hash;
-pub use self::limits::due_for_reread;
+pub use self::limits::{due_for_reread, ends_cut};
 pub use self::objects::Cache;

@@ -83,8 +83,7 @@ impl Cache {
     }
 
     pub fn end_postponing(&mut self, listed: &Source) {
-        let is_listed = |namespace: &ArcStr| listed.namespace.as_ref().is_none_or(|only| only == namespace);
-        self.postponing.retain(|(namespace, role)| !(*role == listed.role && is_listed(namespace)));
+        self.postponing.retain(|(namespace, role)| !(*role == listed.role && listed.covers(namespace)));
     }
 
     /// Whether some object in the namespace may use a Secret in a way that the cache does not show.
@@ -94,7 +93,7 @@ impl Cache {
     }
 
     pub fn shows_all_targets_in(&self, namespace: &ArcStr) -> bool {
-        !self.unreadable.iter().any(|source| source.namespace.as_ref().is_none_or(|only| only == namespace))
+        !self.unreadable.iter().any(|source| source.covers(namespace))
     }
 
     pub fn records_are_readable(&self) -> bool {

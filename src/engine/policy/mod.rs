@@ -6,7 +6,7 @@ pub mod caa;
 pub(super) mod default_certificate;
 pub(super) mod fallback;
 #[cfg(test)]
-mod fixtures;
+pub(super) mod fixtures;
 pub(super) mod gates;
 pub mod issuer;
 pub(super) mod key_type;

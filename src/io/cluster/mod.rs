@@ -188,8 +188,17 @@ impl Collection<'_> {
     }
 
     async fn in_time<T>(&self, verb: &'static str, exchange: impl Future<Output = ApiResult<T>>) -> ApiResult<T> {
+        self.within(DEADLINE, verb, exchange).await
+    }
+
+    async fn within<T>(
+        &self,
+        limit: Duration,
+        verb: &'static str,
+        exchange: impl Future<Output = ApiResult<T>>,
+    ) -> ApiResult<T> {
         let late = |_| Err(self.error(verb, 0, "no answer in time".to_owned()));
-        tokio::time::timeout(DEADLINE, exchange).await.unwrap_or_else(late)
+        tokio::time::timeout(limit, exchange).await.unwrap_or_else(late)
     }
 
     /// Not through kube's own decoding, which logs a body that it cannot parse.
@@ -237,6 +246,12 @@ impl Collection<'_> {
 
     pub async fn list<T: DeserializeOwned>(&self, parameters: &ListParams) -> ApiResult<Vec<T>> {
         self.list_with(parameters, Some).await
+    }
+
+    /// Like `find`, but it needs only the rights of a watch, and finds only what one with this selector would show.
+    async fn find_by_list(&self, name: &str, label_selector: Option<&str>) -> ApiResult<Option<Manifest>> {
+        let parameters = ListParams { label_selector: label_selector.map(str::to_owned), ..ListParams::default() };
+        Ok(self.list(&parameters.fields(&format!("metadata.name={name}"))).await?.pop())
     }
 
     pub async fn labelled(&self, selector: &str) -> ApiResult<Vec<Manifest>> {

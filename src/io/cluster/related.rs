@@ -1,56 +1,75 @@
 //! Keeping the reader's related objects current, and telling the watches of the targets that depend on them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use crate::api::{Manifest, Reader, related, resource_of};
-use crate::model::{Role, Source, seconds};
+use crate::api::related::{self, Dependents};
+use crate::api::{Manifest, Reader, resource_of};
+use crate::model::{Role, Source};
 
-/// For each related role, how many of its watches have yet to list. Each change is announced through it too.
 #[derive(Clone, Default)]
-pub struct Dependencies(Arc<BTreeMap<Role, watch::Sender<usize>>>);
+pub struct Dependencies {
+    /// For each related role, how many of its watches have yet to list.
+    unlisted: Arc<BTreeMap<Role, watch::Sender<usize>>>,
+    /// For each watch that depends on such a role, what it has yet to read again.
+    outdated: Arc<BTreeMap<Source, watch::Sender<BTreeSet<Dependents>>>>,
+}
 
 impl Dependencies {
     pub fn new<'a>(sources: impl Iterator<Item = &'a Source>) -> Self {
-        let mut counts = BTreeMap::<Role, usize>::new();
-        sources
-            .filter(|source| related::is_related(source.role))
-            .for_each(|source| *counts.entry(source.role).or_default() += 1);
-        Self(Arc::new(counts.into_iter().map(|(role, count)| (role, watch::Sender::new(count))).collect()))
+        let (mut unlisted, mut outdated) = (BTreeMap::<Role, watch::Sender<usize>>::new(), BTreeMap::new());
+        for source in sources {
+            if related::is_related(source.role) {
+                unlisted.entry(source.role).or_default().send_modify(|count| *count += 1);
+            } else if related::needed_by(source.role).is_some() {
+                outdated.insert(source.clone(), watch::Sender::default());
+            }
+        }
+        Self { unlisted: Arc::new(unlisted), outdated: Arc::new(outdated) }
     }
 
     /// For when a watch has listed for the first time, or has found that it cannot.
     pub fn note_first_list(&self, role: Role) {
-        self.0.get(&role).inspect(|sender| sender.send_modify(|unlisted| *unlisted -= 1));
-    }
-
-    pub fn note_change(&self, role: Role) {
-        self.0.get(&role).inspect(|sender| sender.send_modify(|_| ()));
+        self.unlisted.get(&role).inspect(|sender| sender.send_modify(|count| *count -= 1));
     }
 
     /// Waits until targets of this role can be read.
-    pub async fn subscribe(&self, role: Role) -> Changes {
-        let mut receiver =
-            related::needed_by(role).and_then(|needed| self.0.get(&needed)).map(watch::Sender::subscribe);
-        if let Some(receiver) = &mut receiver {
-            _ = receiver.wait_for(|unlisted| *unlisted == 0).await;
+    pub async fn wait_until_readable(&self, role: Role) {
+        if let Some(sender) = related::needed_by(role).and_then(|needed| self.unlisted.get(&needed)) {
+            _ = sender.subscribe().wait_for(|count| *count == 0).await;
         }
-        Changes(receiver)
     }
-}
 
-pub struct Changes(Option<watch::Receiver<usize>>);
+    /// For a change of objects of the related `role`.
+    pub fn note_change(&self, role: Role, concerned: &BTreeSet<Dependents>) {
+        for (source, sender) in self.outdated.iter().filter(|(source, _)| related::needed_by(source.role) == Some(role))
+        {
+            let covered = concerned.iter().filter(|dependents| source.covers(&dependents.namespace));
+            covered.for_each(|dependents| sender.send_modify(|outdated| _ = outdated.insert(dependents.clone())));
+        }
+    }
 
-impl Changes {
-    /// Ends when the targets must be read again. Changes that come together cost one list.
-    pub async fn next(&mut self) {
-        let Some(receiver) = &mut self.0 else { return std::future::pending().await };
-        _ = receiver.changed().await;
-        receiver.mark_changed();
-        tokio::time::sleep(seconds(1)).await;
-        receiver.mark_unchanged();
+    /// Waits until this watch has something to read again.
+    pub async fn take_outdated(&self, source: &Source) -> Dependents {
+        let Some(sender) = self.outdated.get(source) else { return std::future::pending().await };
+        let (mut additions, mut first) = (sender.subscribe(), None);
+        loop {
+            sender.send_if_modified(|outdated| {
+                first = outdated.pop_first();
+                false
+            });
+            match first.take() {
+                Some(first) => return first,
+                None => _ = additions.changed().await,
+            }
+        }
+    }
+
+    /// For a watch that is about to list, and so to read everything.
+    pub fn clear_outdated(&self, source: &Source) {
+        self.outdated.get(source).inspect(|sender| sender.send_modify(BTreeSet::clear));
     }
 }
 

@@ -8,6 +8,7 @@ use tokio::sync::OnceCell;
 
 use super::{ApiResult, Cluster, Collection};
 use crate::api::pem::KeyPairPem;
+use crate::api::related::Permission;
 use crate::api::{
     LEASE_NAME, Manifest, Reader, Resource, TLS_LABEL, backup, event, issuer, lock, resource_of, secret, secret_options,
 };
@@ -16,7 +17,7 @@ use crate::io::now;
 use crate::io::recent::Recent;
 use crate::model::{
     Change, ClusterEffect, Event, Failure, NamespaceView, ObjectKey, Outcome, Preconditions, Problem, Reason, Reply,
-    Role, SecretOptions, Time, TlsChange, VerifyChain,
+    Role, SecretOptions, TargetKind, Time, TlsChange, VerifyChain,
 };
 
 pub struct Writer {
@@ -110,13 +111,15 @@ impl Writer {
                     Box::pin(self.add_options(&mut body, &key, &options, (&pair, &from.fingerprint))).await?;
                 }
                 Box::pin(self.check_exists(&target.0, &target.1)).await?;
+                Box::pin(self.check_grant(&target.0, &key)).await?;
                 let written = self.create_or_patch(&key, preconditions.as_ref(), &body).await;
                 self.wrote(&key, written, Reason::ClusterError).await
             }
             ClusterEffect::FindHosts { namespace, hosts } => {
                 Ok(Reply::Hosts(Box::pin(self.cluster.find_hosts(&self.reader, &namespace, &hosts)).await?))
             }
-            ClusterEffect::BackUp { from, preconditions, into } => {
+            ClusterEffect::BackUp { from, preconditions, into, target } => {
+                Box::pin(self.check_grant(&target, &from)).await?;
                 Box::pin(self.back_up(&from, &preconditions, &into)).await
             }
             ClusterEffect::EmptyBackup { key, preconditions } => {
@@ -144,6 +147,13 @@ impl Writer {
     async fn check_exists(&self, key: &ObjectKey, uid: &str) -> Result<(), Failure> {
         let found = self.at(key).find(&key.name).await?;
         if found.is_some_and(|manifest| *manifest.metadata.uid == *uid) { Ok(()) } else { Err(Failure::Stale(None)) }
+    }
+
+    /// The engine may still know a Gateway as it was read before its grant was withdrawn.
+    async fn check_grant(&self, target: &ObjectKey, secret: &ObjectKey) -> Result<(), Failure> {
+        let lacks_grant = target.role == Role::Target(TargetKind::Gateway)
+            && self.reader.related.read().permission(&target.namespace, secret) < Permission::Write;
+        if lacks_grant { Err(self.stale(target).await) } else { Ok(()) }
     }
 
     async fn add_options(
@@ -219,11 +229,10 @@ impl Writer {
 
     /// By a list, since we may not `get` issuers.
     async fn reread(&self, key: &ObjectKey) -> Outcome {
-        let mut by_name = kube::api::ListParams::default().fields(&format!("metadata.name={}", key.name));
         // The watch would never tell of a ConfigMap that has lost its label.
-        by_name.label_selector = (key.role == Role::CONFIG_MAP_ISSUER).then(|| issuer::CONFIG_MAP_SELECTOR.to_owned());
-        let found = self.at(key).list_with(&by_name, |manifest| Some(self.reader.read(key.role, &manifest))).await?;
-        found.into_iter().next().map(Reply::Wrote).ok_or(Failure::Stale(None))
+        let selector = (key.role == Role::CONFIG_MAP_ISSUER).then_some(issuer::CONFIG_MAP_SELECTOR);
+        let found = self.at(key).find_by_list(&key.name, selector).await?;
+        found.map(|manifest| Reply::Wrote(self.reader.read(key.role, &manifest))).ok_or(Failure::Stale(None))
     }
 
     async fn read_namespace(&self, name: &str) -> Outcome {

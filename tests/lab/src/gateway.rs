@@ -37,6 +37,18 @@ pub fn https_listener(name: &str, hostname: &str, secret: Value) -> Value {
     json!({"name": name, "port": 443, "protocol": "HTTPS", "hostname": hostname, "tls": {"mode": "Terminate", "certificateRefs": [secret]}})
 }
 
+/// A ReferenceGrant in `namespace` for the Gateways of `from`. With no `secret` it is for all Secrets.
+pub fn reference_grant(namespace: &str, from: &str, secret: Option<&str>, allows_write: bool) -> Value {
+    let annotations = json!({"acme.openshift.io/allow-write": allows_write.to_string()});
+    let mut to = json!({"group": "", "kind": "Secret"});
+    secret.inspect(|name| to["name"] = json!(name));
+    json!({
+        "apiVersion": "gateway.networking.k8s.io/v1beta1", "kind": "ReferenceGrant",
+        "metadata": {"name": "grant", "namespace": namespace, "annotations": annotations},
+        "spec": {"from": [{"group": "gateway.networking.k8s.io", "kind": "Gateway", "namespace": from}], "to": [to]},
+    })
+}
+
 impl Lab {
     pub fn gateway_controller(&self) -> GatewayController {
         let (address, state) =

@@ -77,7 +77,8 @@ impl Backups {
                 certificate: old.certificate.cloned(),
                 secret: None,
             });
-            ctx.start_on_cluster(operation.clone(), ClusterEffect::BackUp { from, preconditions, into: into.clone() });
+            let effect = ClusterEffect::BackUp { from, preconditions, into: into.clone(), target: target.key.clone() };
+            ctx.start_on_cluster(operation.clone(), effect);
         }
         Break(match ctx.operations.wait_of(&operation) {
             Wait::Blocked { problem, next_try } => {

@@ -1,17 +1,17 @@
 //! Following one watch's events.
 
 use http_body_util::BodyExt;
-use kube::api::ListParams;
 use serde::Deserialize;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::Watch;
-use super::quota::{Postponed, ReadQuota};
-use crate::api::{Manifest, TEMPORARY_LABEL, related, resource_of};
-use crate::io::cluster::{ApiResult, DEADLINE};
+use super::outdated::Outdated;
+use super::quota::{ObjectVersion, ReadQuota};
+use crate::api::{Manifest, related, resource_of};
+use crate::io::cluster::{ApiError, ApiResult, DEADLINE};
 use crate::model::text::with_causes;
-use crate::model::{Change, Duration, Input, Role, seconds};
+use crate::model::{Change, Duration, Input, seconds};
 
 const WATCH_SECONDS: u32 = 290;
 /// For a postponed object. Every other event waits meanwhile.
@@ -24,24 +24,38 @@ struct Event {
     object: Manifest,
 }
 
-impl Watch {
+/// What a watch keeps from one list to the next.
+pub struct Events<'a> {
+    watch: &'a Watch,
+    inputs: &'a mpsc::Sender<Input>,
+    quota: ReadQuota,
+    pub outdated: Outdated<'a>,
+}
+
+impl<'a> Events<'a> {
+    pub fn new(watch: &'a Watch, inputs: &'a mpsc::Sender<Input>) -> Self {
+        Self { watch, inputs, quota: ReadQuota::default(), outdated: Outdated::new(watch) }
+    }
+
     /// Passes events on until the server ends the watch, keeping `version` at the last one.
-    pub(super) async fn follow(
-        &self,
-        version: &mut Option<String>,
-        quota: &mut ReadQuota,
-        inputs: &mpsc::Sender<Input>,
-    ) -> ApiResult<()> {
-        let broken = |code: u16, why: String| self.collection().error("watch", code, why);
-        let began = Instant::now();
-        let mut body = self.open(version.as_deref().unwrap_or_default(), WATCH_SECONDS).await?;
+    pub async fn follow(&mut self, version: &mut Option<String>) -> ApiResult<()> {
+        let (watch, began) = (self.watch, Instant::now());
+        let broken = |code: u16, why: String| watch.collection().error("watch", code, why);
+        let mut body = watch.open(version.as_deref().unwrap_or_default(), WATCH_SECONDS).await?;
         let silent_after = began + seconds(WATCH_SECONDS.into()) + DEADLINE;
         let mut buffer = Vec::new();
         loop {
             let frame = tokio::select! {
                 frame = tokio::time::timeout_at(silent_after, body.frame()) => frame,
-                object = next_postponed(quota) => {
-                    self.read_postponed(&object, quota, inputs).await;
+                object = next_postponed(&self.quota) => {
+                    self.read_postponed(&object).await;
+                    continue;
+                }
+                outdated = self.outdated.next() => {
+                    // If they cannot be found, a new list reads them with all others.
+                    let outdated = outdated.map_err(|error| ApiError { code: 410, ..error })?;
+                    let reached = version.as_deref().and_then(|version| version.parse().ok()).unwrap_or(0);
+                    self.read_again(outdated, reached).await;
                     continue;
                 }
             };
@@ -57,73 +71,77 @@ impl Watch {
                 // Whatever the error, and whatever cannot be read, a new list sets it right.
                 let event = serde_json::from_slice::<Event>(line).ok().filter(|event| event.kind != "ERROR");
                 let Event { kind, object } = event.ok_or_else(|| broken(410, "the watch has expired".to_owned()))?;
-                let was_behind = quota.is_behind(&object.metadata.namespace);
+                let was_behind = self.quota.is_behind(&object.metadata.namespace);
                 match kind.as_str() {
                     "BOOKMARK" => {}
-                    "DELETED" => self.pass_on(&object, false, quota, inputs).await,
-                    _ if self.may_wait(&object) && quota.postpone(&object.metadata, Instant::now()) => {}
-                    _ => self.pass_on(&object, true, quota, inputs).await,
+                    "DELETED" => self.pass_on(&object, false).await,
+                    _ if watch.may_postpone(&object) && self.quota.postpone(&object, Instant::now()) => {}
+                    _ => self.pass_on(&object, true).await,
                 }
-                if quota.is_behind(&object.metadata.namespace) != was_behind {
-                    self.report_postponing(&object.metadata.namespace, !was_behind, inputs).await;
-                }
+                self.report_postponing(&object.metadata.namespace, was_behind).await;
                 *version = Some(object.metadata.resource_version);
             }
         }
         if began.elapsed() < seconds(1) { Err(broken(0, "the watch ended at once".to_owned())) } else { Ok(()) }
     }
 
-    /// The engine relies on the order of events for records, exposers and objects that are gone.
-    fn may_wait(&self, object: &Manifest) -> bool {
-        matches!(self.source.role, Role::Target(_) | Role::Issuer(_) | Role::TlsSecret)
-            && object.label(TEMPORARY_LABEL) != Some("true")
-    }
-
-    async fn pass_on(&self, object: &Manifest, exists: bool, quota: &mut ReadQuota, inputs: &mpsc::Sender<Input>) {
-        let (role, metadata, began) = (self.source.role, &object.metadata, Instant::now());
+    async fn pass_on(&mut self, object: &Manifest, exists: bool) {
+        let Watch { source, reader, dependencies, .. } = self.watch;
+        let (role, metadata, began) = (source.role, &object.metadata, Instant::now());
         let change = if exists {
-            self.reader.read(role, object)
+            reader.read(role, object)
         } else {
             Change { key: object.key(role), version: object.version(), object: None }
         };
-        quota.forget(&metadata.namespace, &metadata.name);
-        quota.charge(&metadata.namespace, began.elapsed(), Instant::now());
-        if related::is_related(role) && self.reader.related.write().set(change.key.clone(), exists.then_some(object)) {
-            self.dependencies.note_change(role);
+        self.outdated.note(object, exists);
+        self.quota.forget(&metadata.namespace, &metadata.name);
+        self.quota.charge_reading(&metadata.namespace, began.elapsed(), Instant::now());
+        if related::is_related(role) {
+            let concerned = reader.related.write().set(change.key.clone(), exists.then_some(object));
+            dependencies.note_change(role, &concerned);
         }
-        _ = inputs.send(Input::Changed(change)).await;
+        _ = self.inputs.send(Input::Changed(change)).await;
+    }
+
+    /// A version beyond `reached` is left out, since the watch has yet to show it.
+    async fn read_again(&mut self, outdated: Vec<ObjectVersion>, reached: u64) {
+        for object in outdated.into_iter().filter(|object| object.version <= reached) {
+            let (namespace, was_behind) = (object.namespace.clone(), self.quota.is_behind(&object.namespace));
+            self.quota.read_again(object, Instant::now());
+            self.report_postponing(&namespace, was_behind).await;
+        }
     }
 
     /// By a list, since we may not `get` issuers.
-    async fn read_postponed(&self, wanted: &Postponed, quota: &mut ReadQuota, inputs: &mpsc::Sender<Input>) {
-        let Postponed { namespace, name, version } = wanted;
-        let by_name = ListParams { field_selector: Some(format!("metadata.name={name}")), ..self.parameters.clone() };
-        let collection = self.cluster.at(resource_of(self.source.role), namespace);
-        let late = |_| Err(collection.error("list", 0, "no answer in time".to_owned()));
-        let fetched = tokio::time::timeout(FETCH_DEADLINE, collection.list::<Manifest>(&by_name)).await;
-        match fetched.unwrap_or_else(late).as_deref() {
-            Ok([object]) if object.metadata.resource_version == *version => {
-                self.pass_on(object, true, quota, inputs).await
-            }
-            // It has changed again, and the watch has yet to show that.
-            Ok(_) => quota.forget(namespace, name),
-            Err(error) => {
-                tracing::warn!(%error, "cannot fetch an object whose reading was postponed; trying again");
-                quota.charge(namespace, FETCH_DEADLINE, Instant::now());
-            }
+    async fn read_postponed(&mut self, ObjectVersion { namespace, name, version }: &ObjectVersion) {
+        let (watch, began) = (self.watch, Instant::now());
+        let collection = watch.cluster.at(resource_of(watch.source.role), namespace);
+        let fetch = collection.find_by_list(name, watch.parameters.label_selector.as_deref());
+        let fetched = collection.within(FETCH_DEADLINE, "list", fetch).await;
+        self.quota.charge(namespace, if fetched.is_ok() { began.elapsed() } else { FETCH_DEADLINE }, Instant::now());
+        match fetched {
+            Ok(Some(object)) if object.version() == *version => self.pass_on(&object, true).await,
+            Ok(Some(_)) => self.quota.note_overtaken(namespace, name),
+            // The watch shows the deletion by itself.
+            Ok(None) => self.quota.forget(namespace, name),
+            Err(error) => tracing::warn!(%error, "cannot fetch an object whose reading was postponed; trying again"),
         }
-        if !quota.is_behind(namespace) {
-            self.report_postponing(namespace, false, inputs).await;
-        }
+        self.report_postponing(namespace, true).await;
     }
 
-    async fn report_postponing(&self, namespace: &str, is_behind: bool, inputs: &mpsc::Sender<Input>) {
-        _ = inputs.send(Input::Postponing { role: self.source.role, namespace: namespace.into(), is_behind }).await;
+    async fn report_postponing(&mut self, namespace: &str, was_behind: bool) {
+        let (role, is_behind) = (self.watch.source.role, self.quota.is_behind(namespace));
+        if is_behind != was_behind {
+            _ = self.inputs.send(Input::Postponing { role, namespace: namespace.into(), is_behind }).await;
+        }
     }
 }
 
-async fn next_postponed(quota: &ReadQuota) -> Postponed {
+async fn next_postponed(quota: &ReadQuota) -> ObjectVersion {
     let Some((due, object)) = quota.next(Instant::now()) else { return std::future::pending().await };
-    sleep_until(due).await;
+    // A timer takes at least a millisecond, and each event would start it afresh.
+    if Instant::now() < due {
+        sleep_until(due).await;
+    }
     object
 }

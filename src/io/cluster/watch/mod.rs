@@ -4,6 +4,7 @@
 //! CRD or a missing right must be told apart from a failure and waited for quietly.
 
 mod events;
+mod outdated;
 mod quota;
 
 use std::convert::Infallible;
@@ -15,13 +16,15 @@ use tokio::sync::mpsc;
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep};
 
-use self::quota::ReadQuota;
+use self::events::Events;
 use super::pages::{Manner, Pages};
 use super::related::Dependencies;
 use super::{ApiResult, Cluster, Collection, Restores};
 use crate::api::pem::KeyCheck;
 use crate::api::related::Related;
-use crate::api::{INSTALL_LABEL, RECORD_LABEL, Reader, TEMPORARY_LABEL, TLS_LABEL, issuer, lock, related, resource_of};
+use crate::api::{
+    INSTALL_LABEL, Manifest, RECORD_LABEL, Reader, TEMPORARY_LABEL, TLS_LABEL, issuer, lock, related, resource_of,
+};
 use crate::model::{Duration, Input, Role, Source, TargetKind, doubling, millis, seconds};
 
 /// The engine is woken once for so many objects of a list. A whole page in one go would hold up all that waits on this
@@ -124,32 +127,36 @@ impl Watch {
         matches!(self.source.role, Role::Record | Role::Backend | Role::Namespace)
     }
 
+    /// The engine relies on the order of events for records, exposers and objects that are gone.
+    fn may_postpone(&self, object: &Manifest) -> bool {
+        let role = self.source.role;
+        matches!(role, Role::Target(_) | Role::Issuer(_) | Role::TlsSecret) && object.exposer_kind(role).is_none()
+    }
+
     pub async fn run(self, inputs: mpsc::Sender<Input>, restores: Restores) -> Infallible {
         let mut version: Option<String> = None;
         let (mut versions, mut last_worked) = (restores.observer(), None);
         // Listing TLS Secrets by label can make the API server read every Secret from etcd, so the first list uses
         // its cache. Later lists do not, since an older resourceVersion would look like an etcd restore.
         let mut cache_will_do = self.source.role == Role::TlsSecret;
-        let (mut failures, mut quota) = (0, ReadQuota::default());
+        let (mut failures, mut events) = (0, Events::new(&self, &inputs));
         let (mut unavailable, mut has_listed) = (false, false);
-        let mut changes = self.dependencies.subscribe(self.source.role).await;
+        self.dependencies.wait_until_readable(self.source.role).await;
         loop {
+            if version.is_none() {
+                self.dependencies.clear_outdated(&self.source);
+                events = Events::new(&self, &inputs);
+            }
             let began = Instant::now();
             let result = match version {
                 // Asking by a watch keeps an idle controller to watches and its Lease.
                 None if unavailable => self.open("", 1).await.map(|_| unavailable = false),
                 None => {
-                    quota = ReadQuota::default();
-                    self.list(std::mem::take(&mut cache_will_do), &inputs).await.map(|listed| version = Some(listed))
+                    let note = |object: &Manifest| events.outdated.note(object, true);
+                    let listed = self.list(std::mem::take(&mut cache_will_do), &inputs, note).await;
+                    listed.map(|listed| version = Some(listed))
                 }
-                Some(_) => {
-                    let followed = tokio::select! {
-                        result = self.follow(&mut version, &mut quota, &inputs) => Some(result),
-                        () = changes.next() => None,
-                    };
-                    version.take_if(|_| followed.is_none());
-                    followed.unwrap_or(Ok(()))
-                }
+                Some(_) => events.follow(&mut version).await,
             };
             let is_answered =
                 result.as_ref().map_or_else(|error| error.is_not_found() || error.is_forbidden(), |()| true);
@@ -209,8 +216,13 @@ impl Watch {
         }
     }
 
-    /// Returns the list's version.
-    pub async fn list(&self, from_cache: bool, inputs: &mpsc::Sender<Input>) -> ApiResult<String> {
+    /// Shows each object to `note` too. Returns the list's version.
+    pub async fn list(
+        &self,
+        from_cache: bool,
+        inputs: &mpsc::Sender<Input>,
+        mut note: impl FnMut(&Manifest),
+    ) -> ApiResult<String> {
         let parameters = if from_cache { self.parameters.clone().match_any() } else { self.parameters.clone() };
         let manner = Manner { metadata_only: self.metadata_only(), close_connections: true };
         let mut pages = Pages::new(self.collection(), parameters, manner)?;
@@ -224,6 +236,7 @@ impl Watch {
             let mut changes = objects.map(|object| {
                 let object = object?;
                 let change = reader.read(self.source.role, &object);
+                note(&object);
                 if is_related {
                     related.set(change.key.clone(), Some(&object));
                 }
@@ -240,8 +253,9 @@ impl Watch {
                 yield_now().await;
             }
         }
-        if is_related && self.reader.related.write().replace(&self.source, related) {
-            self.dependencies.note_change(self.source.role);
+        if is_related {
+            let concerned = self.reader.related.write().replace(&self.source, related);
+            self.dependencies.note_change(self.source.role, &concerned);
         }
         let version = pages.into_version();
         _ = inputs.send(Input::Listed { source: self.source.clone(), version: version.parse().unwrap_or(0) }).await;

@@ -3,16 +3,17 @@
 //!
 //! Past the limit only the object's name and version are kept, and it is fetched again when the namespace has room.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use indexmap::IndexMap;
 use tokio::time::Instant;
 
-use crate::api::Metadata;
+use crate::api::Manifest;
 use crate::model::{Duration, millis, seconds};
 
 /// Reading is free up to this time, since the API server needs longer for the write.
 const ORDINARY: Duration = millis(2);
-/// Each slow read is charged this many times over, so a namespace gets a quarter of the time.
+/// Each slow read, and each fetch, is charged this many times over, so a namespace gets a quarter of the time.
 const FACTOR: u32 = 4;
 /// What a namespace may be charged at once.
 const QUOTA: Duration = seconds(1);
@@ -25,22 +26,40 @@ pub struct ReadQuota {
 struct Usage {
     /// When the passing of time will have made up for its charges.
     clear_at: Instant,
-    /// By name, the version that the watch has last shown.
-    postponed: BTreeMap<String, String>,
+    /// By name, the version that the watch has last shown. The one that has waited longest is first.
+    postponed: IndexMap<String, u64>,
+    /// Those that had changed again when their turn came. Their next event does not wait.
+    overtaken: BTreeSet<String>,
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Postponed {
+pub struct ObjectVersion {
     pub namespace: String,
     pub name: String,
-    pub version: String,
+    pub version: u64,
+}
+
+impl ObjectVersion {
+    pub fn of(object: &Manifest) -> Self {
+        let metadata = &object.metadata;
+        Self { namespace: metadata.namespace.clone(), name: metadata.name.clone(), version: object.version() }
+    }
 }
 
 impl ReadQuota {
     /// Returns whether the object must wait, since its namespace has no room.
-    pub fn postpone(&mut self, object: &Metadata, now: Instant) -> bool {
-        let usage = self.namespaces.get_mut(&object.namespace).filter(|usage| now + QUOTA < usage.clear_at);
-        usage.map(|usage| usage.postponed.insert(object.name.clone(), object.resource_version.clone())).is_some()
+    pub fn postpone(&mut self, object: &Manifest, now: Instant) -> bool {
+        let usage = self
+            .namespaces
+            .get_mut(&object.metadata.namespace)
+            .filter(|usage| now + QUOTA < usage.clear_at && !usage.overtaken.contains(&object.metadata.name));
+        usage.map(|usage| usage.postponed.insert(object.metadata.name.clone(), object.version())).is_some()
+    }
+
+    /// For a version that the watch has shown. If another is waiting already, the later one counts.
+    pub fn read_again(&mut self, ObjectVersion { namespace, name, version }: ObjectVersion, now: Instant) {
+        let waiting = self.usage(namespace, now).postponed.entry(name).or_default();
+        *waiting = version.max(*waiting);
     }
 
     /// Whether any of the namespace's objects waits.
@@ -50,25 +69,46 @@ impl ReadQuota {
 
     /// For an object that no longer waits.
     pub fn forget(&mut self, namespace: &str, name: &str) {
-        self.namespaces.get_mut(namespace).and_then(|usage| usage.postponed.remove(name));
-    }
-
-    pub fn charge(&mut self, namespace: &str, took: Duration, now: Instant) {
-        if took > ORDINARY {
-            self.namespaces.retain(|_, usage| now < usage.clear_at || !usage.postponed.is_empty());
-            let unused = Usage { clear_at: now, postponed: BTreeMap::new() };
-            let usage = self.namespaces.entry(namespace.to_owned()).or_insert(unused);
-            usage.clear_at = usage.clear_at.max(now) + took * FACTOR;
+        if let Some(usage) = self.namespaces.get_mut(namespace) {
+            usage.postponed.shift_remove(name);
+            usage.overtaken.remove(name);
         }
     }
 
+    /// For an object whose fetch has found another version. It keeps its turn, or constant edits would keep it unread.
+    pub fn note_overtaken(&mut self, namespace: &str, name: &str) {
+        if let Some(usage) = self.namespaces.get_mut(namespace) {
+            usage.overtaken.extend(usage.postponed.shift_remove_entry(name).map(|(name, _)| name));
+        }
+    }
+
+    pub fn charge_reading(&mut self, namespace: &str, took: Duration, now: Instant) {
+        if took > ORDINARY {
+            self.charge(namespace, took, now);
+        }
+    }
+
+    pub fn charge(&mut self, namespace: &str, took: Duration, now: Instant) {
+        self.namespaces.retain(|_, usage| now < usage.clear_at || !usage.postponed.is_empty());
+        let usage = self.usage(namespace.to_owned(), now);
+        usage.clear_at = usage.clear_at.max(now) + took * FACTOR;
+    }
+
+    fn usage(&mut self, namespace: String, now: Instant) -> &mut Usage {
+        self.namespaces.entry(namespace).or_insert(Usage {
+            clear_at: now,
+            postponed: IndexMap::new(),
+            overtaken: BTreeSet::new(),
+        })
+    }
+
     /// The postponed object whose namespace has room first, and when that is.
-    pub fn next(&self, now: Instant) -> Option<(Instant, Postponed)> {
+    pub fn next(&self, now: Instant) -> Option<(Instant, ObjectVersion)> {
         let firsts = self.namespaces.iter().filter_map(|(namespace, usage)| {
-            usage.postponed.first_key_value().map(|(name, version)| (usage.clear_at, namespace, name, version))
+            usage.postponed.first().map(|(name, version)| (usage.clear_at, namespace, name, version))
         });
         let (clear_at, namespace, name, version) = firsts.min()?;
-        let object = Postponed { namespace: namespace.clone(), name: name.clone(), version: version.clone() };
+        let object = ObjectVersion { namespace: namespace.clone(), name: name.clone(), version: *version };
         Some((now + clear_at.saturating_duration_since(now + QUOTA), object))
     }
 }
@@ -77,13 +117,9 @@ impl ReadQuota {
 mod tests {
     use super::*;
 
-    fn object(namespace: &str, name: &str, version: &str) -> Metadata {
-        Metadata {
-            namespace: namespace.into(),
-            name: name.into(),
-            resource_version: version.into(),
-            ..Metadata::default()
-        }
+    fn object(namespace: &str, name: &str, version: &str) -> Manifest {
+        let metadata = serde_json::json!({"namespace": namespace, "name": name, "resourceVersion": version});
+        Manifest { metadata: serde_json::from_value(metadata).unwrap(), ..Manifest::default() }
     }
 
     #[test]
@@ -96,7 +132,7 @@ mod tests {
             ("one more, once time has made up for it", 11, millis(25), millis(100), false),
         ] {
             let (mut quota, now) = (ReadQuota::default(), Instant::now());
-            (0..reads).for_each(|_| quota.charge("crowd", each, now));
+            (0..reads).for_each(|_| quota.charge_reading("crowd", each, now));
 
             assert_eq!(quota.postpone(&object("crowd", "a", "1"), now + later), waits, "{case}");
             assert!(!quota.postpone(&object("shop", "a", "2"), now + later), "{case}");
@@ -112,13 +148,48 @@ mod tests {
             assert!(quota.postpone(&object("crowd", name, version), now));
         }
         quota.forget("crowd", "a");
+        ["5", "4"]
+            .into_iter()
+            .for_each(|version| quota.read_again(ObjectVersion::of(&object("crowd", "b", version)), now));
         let later = now + seconds(3600);
         quota.charge("shop", seconds(1), later);
 
-        let waiting = Postponed { namespace: "crowd".into(), name: "b".into(), version: "3".into() };
+        let waiting = ObjectVersion::of(&object("crowd", "b", "5"));
         assert_eq!(quota.next(later), Some((later, waiting)));
         assert!(quota.is_behind("crowd") && !quota.is_behind("shop"));
         quota.forget("crowd", "b");
         assert_eq!((quota.next(later), quota.is_behind("crowd")), (None, false));
+    }
+
+    #[test]
+    fn neither_other_objects_nor_its_own_edits_keep_an_object_waiting() {
+        let (mut quota, now) = (ReadQuota::default(), Instant::now());
+        quota.charge("crowd", seconds(1), now);
+        for (name, version) in [("z", "1"), ("a", "2"), ("z", "3")] {
+            assert!(quota.postpone(&object("crowd", name, version), now));
+        }
+        assert_eq!(quota.next(now).unwrap().1, ObjectVersion::of(&object("crowd", "z", "3")));
+
+        quota.note_overtaken("crowd", "z");
+        assert_eq!(quota.next(now).unwrap().1.name, "a");
+        assert!(!quota.postpone(&object("crowd", "z", "4"), now));
+        quota.forget("crowd", "z");
+        assert!(quota.postpone(&object("crowd", "z", "5"), now));
+    }
+
+    #[test]
+    fn namespaces_take_turns_at_reading_again_however_quick_a_fetch_is() {
+        let (mut quota, now) = (ReadQuota::default(), Instant::now());
+        for (namespace, name) in [("crowd", "a"), ("crowd", "b"), ("crowd", "c"), ("shop", "a")] {
+            quota.read_again(ObjectVersion::of(&object(namespace, name, "1")), now);
+        }
+
+        let mut turns = Vec::new();
+        while let Some((_, ObjectVersion { namespace, name, .. })) = quota.next(now) {
+            quota.charge(&namespace, millis(1), now);
+            quota.forget(&namespace, &name);
+            turns.push(namespace);
+        }
+        assert_eq!(turns, ["crowd", "shop", "crowd", "crowd"]);
     }
 }

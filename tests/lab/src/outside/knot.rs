@@ -9,6 +9,7 @@ use hickory_proto::op::{Message, Query, ResponseCode, update_message};
 use hickory_proto::rr::rdata::TXT;
 use hickory_proto::rr::rdata::tsig::TsigAlgorithm;
 use hickory_proto::rr::{Name, RData, Record, RecordSet, RecordType, TSigner};
+use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -26,6 +27,16 @@ pub struct Knot {
 }
 
 impl Lab {
+    /// Stores Knot's key beside the shared issuers, and returns a solver that grants `zone` to `lab.shop`.
+    pub fn dns_solver(&self, knot: &Knot, zone: &str) -> Value {
+        let metadata = json!({"name": "tsig", "namespace": self.home});
+        let data = json!({"secret": Knot::SECRET});
+        self.kube.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}));
+        let key = json!({"name": "tsig", "key": "secret"});
+        let rfc2136 = json!({"nameserver": knot.address, "tsigKeyName": Knot::KEY, "tsigSecretRef": key});
+        json!({"dnsZones": [zone], "namespaces": [self.shop], "dns01": {"rfc2136": rfc2136}})
+    }
+
     /// Serves each zone with these lines of a zone file, and has the lab's resolvers ask it.
     pub fn knot(&self, zones: &[(&str, &str)]) -> Arc<Knot> {
         let ip = self.block.fresh();

@@ -139,7 +139,7 @@ impl World {
                 let secret = SecretObject { certificate: Some(certificate), manager: SecretManager::Us, owner, taken };
                 (key, Body::Secret(Box::new(secret)))
             }
-            ClusterEffect::BackUp { from, preconditions, into } => {
+            ClusterEffect::BackUp { from, preconditions, into, .. } => {
                 self.check_preconditions(&from, Some(&preconditions))?;
                 if self.cluster.namespaces_without_room.contains(&*into) {
                     return Err(
