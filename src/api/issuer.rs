@@ -115,8 +115,12 @@ fn spec(kind: IssuerKind, manifest: &Manifest) -> Result<IssuerSpec, Fault> {
     let (value, root) = if kind == IssuerKind::ConfigMap {
         (from_config_map(manifest)?, "acmeCertIssuer")
     } else {
-        if manifest.spec.to_string().len() > yaml::MAX_TEXT || bounded_json::left_out(&manifest.spec).is_some() {
+        if manifest.spec.to_string().len() > yaml::MAX_TEXT {
             return Err(fault(format!("spec is larger than the limit of {} KiB", yaml::MAX_TEXT / 1024), "Shorten it"));
+        }
+        if let Some(field) = bounded_json::left_out(&manifest.spec) {
+            let cause = format!("{} in spec has more than the limit of {}", quoted(field), bounded_json::limits());
+            return Err(fault(cause, "Shorten it"));
         }
         let mut value = manifest.spec.clone();
         conform(&mut value, &SPEC_SCHEMA, "spec")?;

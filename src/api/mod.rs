@@ -6,7 +6,7 @@ pub mod annotations;
 pub mod apply;
 pub mod backend;
 pub mod backup;
-mod bounded_json;
+pub mod bounded_json;
 pub mod certificate_spec;
 pub mod crd;
 pub mod event;

@@ -223,7 +223,24 @@ pub struct WebhookSolver {
     /// Passed on as it is. Secrets that it names are in the controller's namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
-    pub config: Option<Value>,
+    pub config: Option<JsonText>,
+}
+
+/// Any JSON value, held as text. Decoded, a tenant's could take a hundred times the room.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Value", into = "Value")]
+pub struct JsonText(String);
+
+impl From<Value> for JsonText {
+    fn from(value: Value) -> Self {
+        Self(value.to_string())
+    }
+}
+
+impl From<JsonText> for Value {
+    fn from(text: JsonText) -> Self {
+        text.0.parse().unwrap_or_default()
+    }
 }
 
 fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {

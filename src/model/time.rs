@@ -63,7 +63,8 @@ impl Time {
 
 impl From<Timestamp> for Time {
     fn from(timestamp: Timestamp) -> Self {
-        Self(timestamp.as_millisecond())
+        // jiff parses a fraction of its last second, but makes no timestamp from one.
+        Self(timestamp.as_millisecond()).min(Self::from_unix_seconds(Timestamp::MAX.as_second()))
     }
 }
 
@@ -163,6 +164,14 @@ mod tests {
         }
         for text in ["", "30", "-1h", "soon", "1 month"] {
             assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_time_that_was_read_is_stored_and_read_back_the_same() {
+        for text in ["2030-01-31T12:00:00.123456Z", "9999-12-30T22:00:00.5Z", "-009999-01-02T01:59:59Z"] {
+            let time: Time = text.parse().unwrap();
+            assert_eq!(time.to_string().parse::<Time>().unwrap(), time, "{text}");
         }
     }
 

@@ -59,6 +59,19 @@ fn crds_that_arrive_late_are_noticed_and_report_readiness(lab: &Lab) {
 
     let table = lab.tool("oc").user(User::ClusterAdmin).words("get clusteracmeissuers").run().success();
     assert_says(&table, &["READY", "True"]);
+
+    // A tenant's issuer that is nested deeper than JSON parsers go stops neither the watch nor a start.
+    let config = (0..200).fold(json!({}), |inner, _| json!({"a": inner}));
+    let solver = json!({"dns01": {"webhook": {"groupName": "example.com", "solverName": "deep", "config": config}}});
+    let (tenant, spec) = (lab.namespace("tenant"), json!({"directoryURL": lab.ca.directory_url, "solvers": [solver]}));
+    let file = lab.scratch.write("deep.json", issuer("AcmeIssuer", Some(&tenant), spec).to_string());
+    lab.tool("oc").user(User::ClusterAdmin).words("create -f").arg(file).run().success();
+    eventually("the refusal", || {
+        let words = format!("get acmeissuers -n {tenant} -o jsonpath={{..conditions..message}}");
+        lab.tool("oc").user(User::ClusterAdmin).words(&words).run().success().contains("100 levels")
+    });
+    controller.restart();
+    lab.route("later").create().wait_served();
 }
 
 fn a_project_admin_uses_an_acme_issuer_and_typos_are_refused(lab: &Lab) {

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::time::Instant;
 
 use lab::base::process::allow_many_open_files;
-use lab::{Lab, Step, assert_says, secs};
+use lab::{Lab, Step, assert_says, eventually, secs};
 use serde_json::json;
 
 use crate::endurance::QUICK_RETRY;
@@ -16,6 +16,7 @@ pub fn tests() -> Vec<Test> {
         oversized_issuers_annotations_and_filters_are_refused,
         an_oversized_reply_from_the_ca_is_refused,
         what_is_kept_of_a_cas_replies_has_lower_limits,
+        a_namespace_keeps_connections_for_its_latest_issuers: alone,
         a_certificate_takes_a_hundred_names_and_no_more,
         the_responder_bounds_headers_connections_and_idle_time,
     ]
@@ -77,6 +78,11 @@ fn what_is_kept_of_a_cas_replies_has_lower_limits(lab: &Lab) {
         })
     };
     let (directory, order) = (fill(Step::Directory, 16), fill(Step::NewOrder, 128));
+    let authorization = lab.ca.rewrite(|request, reply| {
+        if request.step == Step::Authorization {
+            reply.edit_json(|body| body["filler"] = vec![json!({}); 10_000].into());
+        }
+    });
     lab.install().arg(QUICK_RETRY).start();
     let route = lab.route("shop").create();
 
@@ -84,7 +90,34 @@ fn what_is_kept_of_a_cas_replies_has_lower_limits(lab: &Lab) {
     directory.lift();
     route.wait_warning("OrderRejected", &["larger than 128 KiB"]);
     order.lift();
+    route.wait_warning("CAUnavailable", &["an answer that is not ACME"]);
+    authorization.lift();
     route.wait_served();
+}
+
+fn a_namespace_keeps_connections_for_its_latest_issuers(lab: &Lab) {
+    lab.add_own_crds();
+    lab.install().apply();
+    let add = |numbers: std::ops::Range<usize>| {
+        for number in numbers.clone() {
+            let metadata = json!({"name": format!("i{number}"), "namespace": lab.shop});
+            let spec = json!({"directoryURL": lab.ca.directory_url, "caBundle": lab.ca.bundle});
+            lab.kube.create(&json!({"apiVersion": "acme.openshift.io/v1alpha1", "kind": "AcmeIssuer", "metadata": metadata, "spec": spec}));
+        }
+        eventually("the accounts", || {
+            let issuers = lab.kube.list("acmeissuers", &lab.shop, "");
+            issuers.iter().all(|issuer| issuer["status"]["conditions"][0]["status"] == "True")
+        });
+    };
+    let directory_reads_for = |issuer: &str| {
+        let before = lab.ca.accepted(Step::Directory).len();
+        lab.route(issuer).annotation("cert-issuer-name", issuer).create().wait_served();
+        lab.ca.accepted(Step::Directory).len() - before
+    };
+    add(0..1);
+    add(1..65);
+
+    assert_eq!(["i1", "i0"].map(directory_reads_for), [0, 1]);
 }
 
 fn a_certificate_takes_a_hundred_names_and_no_more(lab: &Lab) {

@@ -12,7 +12,7 @@ use crate::api::annotations::{
     REVOKE, REVOKE_AFTER_REPLACING, REVOKE_REASON, ROUTER_NAME, SECRET_NAME, SELF_CHECK, STATUS, TLS_ACME, invalid,
     object_name, one_of, parsed, value,
 };
-use crate::api::bounded_json::{MAX_VALUES, VALUES_IN_AN_OBJECT, left_out};
+use crate::api::bounded_json::{self, left_out};
 use crate::api::pool::shared;
 use crate::api::{FIELD_MANAGER, Manifest, Reader, schedule, secret_options, status, text};
 use crate::model::text::{nearest, quoted, trimmed};
@@ -172,9 +172,9 @@ pub fn asks(reader: &Reader, manifest: &Manifest) -> Result<bool, Problem> {
 fn unread_fields(manifest: &Manifest) -> impl Iterator<Item = Problem> {
     [("spec", &manifest.spec), ("status", &manifest.status)].into_iter().filter_map(|(part, decoded)| {
         let cause = format!(
-            "The field {} in {part} is not read, since {part} has more than the limit of {} nested objects or {MAX_VALUES} values",
+            "The field {} in {part} is not read, since {part} has more than the limit of {}",
             quoted(left_out(decoded)?),
-            MAX_VALUES / VALUES_IN_AN_OBJECT,
+            bounded_json::limits(),
         );
         Some(Problem::new(Reason::InvalidHost, cause, "Make it shorter, or split the object"))
     })

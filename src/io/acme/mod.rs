@@ -32,6 +32,7 @@ use super::keys;
 use super::metrics::Metrics;
 use super::net::Net;
 use super::recent::Recent;
+use crate::api::bounded_json;
 use crate::model::text::suggestion;
 use crate::model::{
     AcmeError, Authorization, CaRequest, Duration, Failure, Issuer, IssuerSpec, MAX_NAMES, Names, ObjectKey,
@@ -40,6 +41,8 @@ use crate::model::{
 
 /// A directory and the trusted roots are read again after this.
 const TRANSPORT_LIFE: Duration = hours(1);
+/// For one namespace's own issuers. A deleted issuer's connection is kept too, so no quota on objects bounds them.
+const CONNECTIONS_OF_A_TENANT: usize = 64;
 const AUTHORIZATIONS_AT_ONCE: usize = 4;
 
 pub struct Acme {
@@ -147,6 +150,14 @@ impl Acme {
     fn remember(&self, issuer: &Issuer, transport: Arc<Transport>, session: Option<Arc<Session>>) {
         let mut connections = self.connections.lock();
         connections.retain(|_, known| known.transport.opened.elapsed() < TRANSPORT_LIFE);
+        connections.remove(&issuer.key);
+        let own = || connections.iter().filter(|(key, _)| key.namespace == issuer.key.namespace);
+        if !issuer.is_shared()
+            && own().count() >= CONNECTIONS_OF_A_TENANT
+            && let Some(oldest) = own().min_by_key(|(_, known)| known.transport.opened).map(|(key, _)| key.clone())
+        {
+            connections.remove(&oldest);
+        }
         connections.insert(issuer.key.clone(), Connection { revision: issuer.revision.clone(), transport, session });
     }
 
@@ -275,7 +286,7 @@ impl Call<'_> {
         let signed = &self.session.signed;
         let read = |url: String| async move {
             let document: Value = match signed.post(&url, None).await {
-                Ok(answer) => serde_json::from_slice(answer.body()).map_err(|_| signed.transport.garbled())?,
+                Ok(answer) => bounded_json::parse(answer.body()).ok_or_else(|| signed.transport.garbled())?,
                 // Let's Encrypt answers 404 for one that has expired, and Dogtag 500.
                 Err(Failure::Ca { status: 404, .. } | Failure::ServerError(_)) if ended => Value::Null,
                 Err(failure) => return Err(failure),

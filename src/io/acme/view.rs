@@ -5,12 +5,12 @@ use http::header::{DATE, LINK, RETRY_AFTER};
 use instant_acme as library;
 use serde_json::{Value, json};
 
-use crate::api::{items, text};
+use crate::api::{bounded_json, items, text};
 use crate::io::now;
 use crate::model::text::printable;
 use crate::model::{
-    Authorization, AuthorizationStatus, CaError, Duration, OfferedChallenge, OrderStatus, OrderView, Time, Window,
-    seconds,
+    Authorization, AuthorizationStatus, CaError, Duration, MAX_NAMES, OfferedChallenge, OrderStatus, OrderView, Time,
+    Window, seconds,
 };
 
 const MAX_ALTERNATES: usize = 5;
@@ -38,7 +38,7 @@ fn problem_document(error: &Value) -> Option<Value> {
     match error {
         Value::Object(fields) if !fields.is_empty() => Some(error.clone()),
         Value::String(words) if !words.trim().is_empty() => {
-            let inner = serde_json::from_str(words).ok().filter(Value::is_object);
+            let inner = bounded_json::parse(words).filter(Value::is_object);
             Some(inner.unwrap_or_else(|| json!({"type": "error", "detail": words})))
         }
         _ => None,
@@ -56,7 +56,7 @@ pub fn tidy_order(document: &Value) -> Value {
             one
         };
         let mut whole = words(&problem);
-        whole["subproblems"] = items(&problem["subproblems"]).iter().map(subproblem).collect();
+        whole["subproblems"] = items(&problem["subproblems"]).iter().take(MAX_NAMES).map(subproblem).collect();
         whole
     });
     let status = status_of(document);
@@ -80,7 +80,7 @@ pub fn ca_error(document: &Value) -> CaError {
         name: document["identifier"]["value"].as_str().map(|name| printable(name, 253)),
         subproblems: Vec::new(),
     };
-    CaError { subproblems: items(&document["subproblems"]).iter().take(100).map(one).collect(), ..one(document) }
+    CaError { subproblems: items(&document["subproblems"]).iter().take(MAX_NAMES).map(one).collect(), ..one(document) }
 }
 
 /// The URLs of a certificate's other chains: RFC 8555 section 7.4.2.

@@ -53,6 +53,8 @@ pub struct Dns {
     queues: Queues,
     /// One lookup can open a socket to each address of each name server.
     lookups: ConcurrencyLimit,
+    /// Each job can hold a large reply, and tenants can bring any number of solvers.
+    own_solvers: ConcurrencyLimit,
     web_identities: WebIdentities,
     tokens: Tokens,
     acme_dns_values: LatestValues,
@@ -68,6 +70,7 @@ impl Dns {
             authoritative_port,
             queues: Queues::default(),
             lookups: ConcurrencyLimit::new(256, 16),
+            own_solvers: ConcurrencyLimit::new(256, 4),
             web_identities: WebIdentities::default(),
             tokens: Tokens::default(),
             acme_dns_values: LatestValues::default(),
@@ -109,6 +112,7 @@ impl Dns {
 
     async fn run(&self, namespace: &str, access: &DnsAccess, job: Job<'_>) -> Outcome {
         let _permit = self.queues.take(namespace, access).await;
+        let _place = if access.shared { None } else { Some(self.own_solvers.take(namespace).await) };
         let context = &self.context(access);
         let Some(provider) = access.provider.providers().next() else {
             return Err(refused("The dns01 solver names no provider", format!("Add one of {}", Dns01::PROVIDERS)));

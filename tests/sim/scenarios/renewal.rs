@@ -3,7 +3,7 @@
 use route_acme::model::*;
 
 use super::{HOST, add_shop, issued, orders, world_with_route};
-use crate::model::{LIVE, NewIssuer, TargetTls, World, simulate};
+use crate::model::{INSTALL, LIVE, NewIssuer, TargetTls, World, simulate};
 
 #[test]
 fn renewals_that_keep_failing_warn_in_good_time_and_leave_the_certificate_in_place() {
@@ -191,4 +191,20 @@ fn a_new_host_issues_once() {
         assert_eq!(world.wait_served(&route).names.to_vec(), ["store.shop.test"]);
         world.throughout(days(1), "nothing more is ordered", |world| orders(world) == 2);
     });
+}
+
+#[test]
+fn only_the_operators_ca_is_asked_for_its_window_as_often_as_it_likes() {
+    for (namespace, checks_in_ten_minutes) in [(INSTALL, 300..=600), ("shop", 9..=10)] {
+        let mut world = World::new(1, 1);
+        world.cas[LIVE].behaviour.ari_interval = Some(seconds(1));
+        world.apply_issuer(&NewIssuer::named("preferred").namespace(namespace).priority(1));
+        let route = add_shop(&mut world);
+        world.wait_served(&route);
+
+        world.run_for(minutes(10));
+
+        let checks = world.cas[LIVE].times_of(|request| matches!(request, CaRequest::ReadWindow { .. })).len();
+        assert!(checks_in_ten_minutes.contains(&checks), "{checks} for an issuer in {namespace}");
+    }
 }

@@ -35,12 +35,16 @@ pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, fi
             }
             ctx.shared.metrics.push(Metric::Issued(issuer, now.since(record.last_attempt)));
         }
-        (Effect::Ca { request: CaRequest::ReadWindow { ari_id }, .. }, outcome) => {
+        (Effect::Ca { request: CaRequest::ReadWindow { ari_id }, issuer }, outcome) => {
             let advice = if let Ok(Reply::Window(advice)) = outcome { Some(advice) } else { None };
-            renewal_window::schedule_next(ctx, key, advice.as_ref());
+            renewal_window::schedule_next(ctx, key, &issuer, advice.as_ref());
             state.window = advice.and_then(|advice| advice.window).map(|window| (ari_id, window));
         }
-        (Effect::Ca { request, .. }, Ok(reply)) => ca_answered(ctx, key, state, request, reply, finished.took),
+        (Effect::Ca { request: CaRequest::Download { url, .. }, issuer }, Ok(Reply::Chain(chain))) => {
+            renewal_window::schedule_next(ctx, key, &issuer, Some(&chain.advice));
+            state.phase.downloaded(&url, chain);
+        }
+        (Effect::Ca { request, .. }, Ok(reply)) => ca_answered(ctx, state, request, reply, finished.took),
         (Effect::Ca { issuer, request }, Err(failure)) => {
             let placing = matches!(request, CaRequest::PlaceOrder { .. });
             if placing && issuer.is_shared() {
@@ -81,14 +85,7 @@ pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, fi
     }
 }
 
-fn ca_answered(
-    ctx: &mut Context<'_>,
-    key: &CertificateKey,
-    state: &mut State,
-    request: CaRequest,
-    reply: Reply,
-    took: Duration,
-) {
+fn ca_answered(ctx: &mut Context<'_>, state: &mut State, request: CaRequest, reply: Reply, took: Duration) {
     let phase = &mut state.phase;
     match (request, reply) {
         (CaRequest::PlaceOrder { .. }, Reply::Order(view)) => phase.placed(view),
@@ -99,10 +96,6 @@ fn ca_answered(
                 live.finalized = true;
             }
             phase.update(view, took, ctx.now);
-        }
-        (CaRequest::Download { url, .. }, Reply::Chain(chain)) => {
-            renewal_window::schedule_next(ctx, key, Some(&chain.advice));
-            phase.downloaded(&url, chain);
         }
         (CaRequest::Accept { challenge }, _) => {
             if let Some(live) = phase.live_mut() {
@@ -133,10 +126,10 @@ fn ca_failed(
     let failed_order = match request {
         // These refusals say that the thing is done, or cannot be. Polling tells how a validation went.
         CaRequest::Deactivate { .. } if matches!(failure, Failure::Ca { .. }) => {
-            return ca_answered(ctx, key, state, request, Reply::Done, took);
+            return ca_answered(ctx, state, request, Reply::Done, took);
         }
         CaRequest::Accept { .. } if matches!(failure, Failure::Ca { status: 400 | 409, .. }) => {
-            return ca_answered(ctx, key, state, request, Reply::Done, took);
+            return ca_answered(ctx, state, request, Reply::Done, took);
         }
         // step-ca validates before it answers, and may cut the connection first. Then only the challenge tells.
         CaRequest::Accept { challenge } if !refused => {
@@ -146,7 +139,7 @@ fn ca_failed(
             return;
         }
         CaRequest::Revoke { .. } if failure.is_ca_error(&AcmeError::AlreadyRevoked) => {
-            return ca_answered(ctx, key, state, request, Reply::Done, took);
+            return ca_answered(ctx, state, request, Reply::Done, took);
         }
         CaRequest::PlaceOrder { replaces: Some(_), .. } if refused && !failure.is_ca_error(&AcmeError::RateLimited) => {
             state.attempt.preparation.without_replaces = true;

@@ -6,7 +6,9 @@ use super::Snapshot;
 use crate::engine::policy::schedule;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::Flow;
-use crate::model::{CaRequest, CertificateKey, KeyChange, Window, WindowAdvice, hours, minutes, seconds, spread};
+use crate::model::{
+    CaRequest, CertificateKey, Issuer, KeyChange, Window, WindowAdvice, hours, minutes, seconds, spread,
+};
 
 /// Stores a window that has changed, and asks again when that is due. `received` has the window's ARI id.
 pub fn follow(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, received: Option<&(String, Window)>) -> Flow {
@@ -41,8 +43,10 @@ pub fn follow(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, received: Opti
 }
 
 /// `advice` is None if the CA could not be asked.
-pub fn schedule_next(ctx: &mut Context<'_>, key: &CertificateKey, advice: Option<&WindowAdvice>) {
-    // RFC 9773 section 4.3.2 suggests these bounds, but a test CA may well ask for seconds.
-    let as_asked = |advice: &WindowAdvice| advice.retry_after.unwrap_or(hours(6)).clamp(seconds(1), hours(24));
+pub fn schedule_next(ctx: &mut Context<'_>, key: &CertificateKey, issuer: &Issuer, advice: Option<&WindowAdvice>) {
+    // RFC 9773 section 4.3.2 suggests a minute and a day. The operator's test CA may well ask for seconds, but each
+    // answer can cost a write of the record, so a tenant's may not.
+    let shortest = if issuer.is_shared() { seconds(1) } else { minutes(1) };
+    let as_asked = |advice: &WindowAdvice| advice.retry_after.unwrap_or(hours(6)).clamp(shortest, hours(24));
     ctx.shared.window_checks.schedule(key, ctx.now + advice.map_or(minutes(10), as_asked));
 }

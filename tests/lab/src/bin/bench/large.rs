@@ -177,4 +177,6 @@ fn beside(lab: &Lab, what: &str, object: impl Fn(usize, &str) -> (&'static str, 
         }
     });
     neighbour::report(&controller, what, times, alone);
+    let (start, peak) = (restart(&controller.leader()).0, memory(process(&controller), "VmHWM"));
+    row("a start among those objects", format!("{start:.1?}; peak {peak:.0} MiB"), "under 128 MiB");
 }

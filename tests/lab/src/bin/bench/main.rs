@@ -4,9 +4,11 @@ mod burst;
 mod cryptography;
 mod first_start;
 mod floor;
+mod grants;
 mod large;
 mod measure;
 mod neighbour;
+mod own_ca;
 mod plot;
 mod population;
 mod scale;
@@ -40,9 +42,11 @@ fn main() -> Result<()> {
         ("slow-to-read", large::slow_to_read, 1),
         ("small-parts", large::many_small_parts, 1),
         ("shared-names", large::shared_names, 1),
+        ("grants", grants::run, 1),
         ("certificate-keys", cryptography::certificate_keys, 1),
         ("account-keys", cryptography::account_keys, 1),
         ("keystores", cryptography::keystores, 1),
+        ("own-ca", own_ca::run, 1),
         ("webhooks", webhooks::run, 1),
     ];
     let names = parts.map(|(name, ..)| name);
