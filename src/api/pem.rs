@@ -75,7 +75,8 @@ pub fn inspect(chain: &str, key: &str, check: KeyCheck) -> Result<Certificate, &
 /// Describes a certificate whose key is not at hand.
 pub fn presented(der: &[u8]) -> Option<Presented> {
     let (_, leaf) = X509Certificate::from_der(der).ok()?;
-    Some(Presented { certificate: describe_leaf(der, &leaf), issued_by: printable(&leaf.issuer().to_string(), 150) })
+    let issued_by = printable(&leaf.issuer().to_string(), 150);
+    Some(Presented { certificate: describe_leaf(der, &leaf), issued_by, names_left_out: 0 })
 }
 
 fn describe_leaf(der: &[u8], leaf: &X509Certificate<'_>) -> Certificate {

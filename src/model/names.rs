@@ -46,6 +46,16 @@ impl Names {
     pub fn has(&self, name: &str) -> bool {
         self.binary_search_by(|own| own.as_str().cmp(name)).is_ok()
     }
+
+    /// For a message. `left_out` counts further names.
+    pub fn summary(&self, left_out: usize) -> String {
+        let count = self.len() + left_out;
+        let shown = &self[..self.len().min(if count > 4 { 3 } else { 4 })];
+        match count - shown.len() {
+            0 => shown.join(", "),
+            more => format!("{} and {more} more", shown.join(", ")),
+        }
+    }
 }
 
 impl Deref for Names {
@@ -58,10 +68,7 @@ impl Deref for Names {
 
 impl fmt::Display for Names {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.len() {
-            ..=4 => out.write_str(&self.join(", ")),
-            count => write!(out, "{} and {} more", self[..3].join(", "), count - 3),
-        }
+        out.write_str(&self.summary(0))
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Certificate, Names, Problem};
+use super::{Certificate, Names, Problem, wildcard_over};
 
 /// A status keeps at most this many [`EndpointStatus`]es, the mismatches first.
 pub const MAX_SERVED_ROWS: usize = 20;
@@ -59,7 +59,7 @@ pub enum Endpoint {
 pub struct Handshakes {
     pub host: String,
     pub endpoint: Endpoint,
-    /// Each different leaf. Empty if the endpoint could not be reached.
+    /// Each different leaf, up to a few. Empty if the endpoint could not be reached.
     pub presented: Vec<Presented>,
 }
 
@@ -68,6 +68,8 @@ pub struct Presented {
     pub certificate: Certificate,
     /// Its X.509 issuer.
     pub issued_by: String,
+    /// How many of its names `certificate` lacks.
+    pub names_left_out: usize,
 }
 
 /// The result of a served check that has failed. The status holds it, so that it survives a restart.
@@ -105,6 +107,15 @@ impl NotServed {
 }
 
 impl Presented {
+    /// Keeps the first names, for messages, and the one that covers `host`. A tenant's server can present thousands.
+    pub fn cut_down_for(mut self, host: &str) -> Self {
+        let (all, wildcard) = (std::mem::take(&mut self.certificate.names), wildcard_over(host));
+        let covering = all.iter().filter(|name| *name == host || Some(*name) == wildcard.as_ref());
+        self.certificate.names = Names::new(all.iter().take(4).chain(covering).cloned());
+        self.names_left_out += all.len() - self.certificate.names.len();
+        self
+    }
+
     /// OpenShift's ingress operator signs the wildcard that a router presents when it has nothing better.
     pub fn is_generated_default(&self) -> bool {
         self.issued_by.contains("CN=ingress-operator@")
@@ -125,7 +136,7 @@ impl fmt::Display for Endpoint {
 impl fmt::Display for Presented {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Certificate { serial, names, not_after, .. } = &self.certificate;
-        let names = if names.is_empty() { "no DNS name".to_owned() } else { names.to_string() };
+        let names = if names.is_empty() { "no DNS name".to_owned() } else { names.summary(self.names_left_out) };
         write!(out, "serial {serial} for {names}, issued by {}, valid until {not_after}", self.issued_by)
     }
 }
@@ -136,4 +147,28 @@ pub enum DefaultCertificate {
     Trusted(Arc<Certificate>),
     Untrusted,
     Unreachable,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_leaf_that_is_cut_down_reads_the_same_and_still_covers_its_host() {
+        for (count, last, host, kept) in [
+            (3, "www.shop.test", "www.shop.test", 4),
+            (1000, "www.shop.test", "www.shop.test", 5),
+            (1000, "*.shop.test", "www.shop.test", 4),
+            (1000, "www.shop.test", "other.shop.test", 4),
+        ] {
+            let names = Names::new((0..count).map(|number| format!("n{number}.test")).chain([last.to_owned()]));
+            let certificate = Certificate { names, ..Certificate::default() };
+            let whole = Presented { certificate, issued_by: "CN=CA".into(), names_left_out: 0 };
+            let outline = |leaf: &Presented| (leaf.to_string(), leaf.certificate.names.cover_name(host));
+
+            let cut = whole.clone().cut_down_for(host);
+
+            assert_eq!((outline(&cut), cut.certificate.names.len()), (outline(&whole), kept));
+        }
+    }
 }

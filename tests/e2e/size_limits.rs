@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::time::Instant;
 
 use lab::base::process::allow_many_open_files;
-use lab::{Lab, Step, assert_says, eventually, secs};
+use lab::{Json, Lab, Step, assert_says, eventually, secs};
 use serde_json::json;
 
 use crate::endurance::QUICK_RETRY;
@@ -17,6 +17,7 @@ pub fn tests() -> Vec<Test> {
         an_oversized_reply_from_the_ca_is_refused,
         what_is_kept_of_a_cas_replies_has_lower_limits,
         a_namespace_keeps_connections_for_its_latest_issuers: alone,
+        an_oversized_account_url_in_a_secret_is_looked_up_again,
         a_certificate_takes_a_hundred_names_and_no_more,
         the_responder_bounds_headers_connections_and_idle_time,
     ]
@@ -118,6 +119,22 @@ fn a_namespace_keeps_connections_for_its_latest_issuers(lab: &Lab) {
     add(1..65);
 
     assert_eq!(["i1", "i0"].map(directory_reads_for), [0, 1]);
+}
+
+fn an_oversized_account_url_in_a_secret_is_looked_up_again(lab: &Lab) {
+    const ACCOUNT_URL: &str = "acme.openshift.io/account-url";
+    let controller = lab.start();
+    lab.route("first").create().wait_served();
+    let secrets = lab.kube.list("secrets", &lab.home, "");
+    let account = secrets.iter().find(|secret| !secret.annotation(ACCOUNT_URL).is_empty()).expect("the account");
+    let long = format!("{}?{}", account.annotation(ACCOUNT_URL), "x".repeat(2048));
+    lab.kube.patch("secrets", &lab.home, account.name(), &json!({"metadata": {"annotations": {ACCOUNT_URL: long}}}));
+
+    controller.restart();
+
+    lab.route("second").create().wait_served();
+    let mended = lab.kube.get("secrets", &lab.home, account.name()).expect("the account");
+    assert_eq!(mended.annotation(ACCOUNT_URL), account.annotation(ACCOUNT_URL));
 }
 
 fn a_certificate_takes_a_hundred_names_and_no_more(lab: &Lab) {

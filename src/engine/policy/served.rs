@@ -113,7 +113,10 @@ mod tests {
     use crate::model::Role;
 
     fn presented(serial: &str, edit: fn(&mut Presented)) -> Presented {
-        with(Presented { certificate: certificate(serial, 0., 90.), issued_by: "CN=Some CA".into() }, edit)
+        with(
+            Presented { certificate: certificate(serial, 0., 90.), issued_by: "CN=Some CA".into(), names_left_out: 0 },
+            edit,
+        )
     }
 
     fn seen(endpoint: Endpoint, presented: Vec<Presented>) -> Handshakes {

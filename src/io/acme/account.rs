@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::signer::{AccountKey, base64url};
 use super::transport::Transport;
-use super::view::header;
+use super::view::{MAX_URL, header};
 use crate::api::secret::KEY;
 use crate::api::{FIELD_MANAGER, Manifest, Resource, precondition_fields, secret_value};
 use crate::io::cluster::{ApiResult, Cluster};
@@ -95,7 +95,8 @@ impl Opener<'_> {
         let thumbprint = key.thumbprint();
         let id = account_id(self.spec, &thumbprint);
         let contacts = short_digest(&self.spec.contacts);
-        let known = secret.annotation(ACCOUNT_URL).filter(|_| !forgotten && secret.annotation(ACCOUNT_ID) == Some(&id));
+        let noted = secret.annotation(ACCOUNT_URL).filter(|url| url.len() <= MAX_URL);
+        let known = noted.filter(|_| !forgotten && secret.annotation(ACCOUNT_ID) == Some(&id));
         let (url, is_new) = match known {
             Some(url) => (url.to_owned(), false),
             None => self.find_or_register(&key).await?,
@@ -179,7 +180,7 @@ impl Opener<'_> {
             .transport
             .post(key, None, self.transport.endpoint("newAccount"), &base64url(request.to_string()))
             .await?;
-        let url = header(answer.headers(), LOCATION).filter(|url| url.len() <= 2048);
+        let url = header(answer.headers(), LOCATION).filter(|url| url.len() <= MAX_URL);
         let url = url.ok_or_else(|| self.transport.odd("gave the account no URL (no Location header)"))?;
         Ok((url.to_owned(), answer.status() == http::StatusCode::CREATED))
     }

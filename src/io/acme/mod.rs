@@ -26,6 +26,7 @@ pub use self::directory::read_directory;
 use self::pace::Paces;
 use self::session::{Session, Signed};
 use self::transport::Transport;
+use self::view::MAX_URL;
 use super::cluster::{Cluster, Writer};
 use super::concurrency::{ConcurrencyLimit, Semaphores};
 use super::keys;
@@ -238,7 +239,7 @@ impl Call<'_> {
                 .replaces(CertificateIdentifier { authority_key_identifier: authority.into(), serial: serial.into() });
         }
         let (mut order, _) = self.session.call(self.session.library.new_order(&new)).await?;
-        if order.url().len() > 2048 || !order.url().starts_with("https://") {
+        if order.url().len() > MAX_URL || !order.url().starts_with("https://") {
             return Err(transport.odd("gave the order a URL that is not https"));
         }
         // The order is not lost for want of its authorizations: the engine asks for them again.
@@ -268,7 +269,7 @@ impl Call<'_> {
         let mut view = view::order(&mut order, retry_after);
         let mut urls: Vec<String> =
             order.state().authorizations.iter().map(|authorization| authorization.url.clone()).collect();
-        if urls.len() > MAX_NAMES || urls.iter().any(|url| url.len() > 2048) {
+        if urls.len() > MAX_NAMES || urls.iter().any(|url| url.len() > MAX_URL) {
             return Err(self.session.signed.transport.odd("made an order with too many authorizations"));
         }
         if with_authorizations || view.status == OrderStatus::Invalid {

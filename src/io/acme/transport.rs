@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
+use http::header::{CONNECTION, CONTENT_TYPE};
 use http::{Method, Request, Response};
 use parking_lot::Mutex;
 use rustls::CertificateError;
@@ -13,14 +13,14 @@ use tokio::time::Instant;
 
 use super::pace::Pace;
 use super::signer::AccountKey;
-use super::view::{ca_error, date, header, retry_after};
+use super::view::{MAX_URL, ca_error, date, header, retry_after};
 use crate::api::{bounded_json, items, text};
 use crate::io::metrics::Metrics;
 use crate::io::net::{ChosenBy, Http, Net, NetError};
 use crate::io::now;
 use crate::model::text::printable;
 use crate::model::{
-    AcmeError, CaError, Duration, Failure, Issuer, IssuerSpec, Problem, Reason, millis, minutes, seconds,
+    AcmeError, CaError, Duration, Failure, Issuer, IssuerSpec, Problem, Reason, millis, minutes, origin, seconds,
 };
 
 /// If a CA refuses half of all nonces, ten tries fail once in a thousand.
@@ -162,7 +162,11 @@ impl Transport {
         if method == Method::POST {
             request = request.header(CONTENT_TYPE, "application/jose+json");
         }
-        let request = request.body(body.into()).ok().filter(|_| url.starts_with("https://") && url.len() <= 2048);
+        // Otherwise a CA could leave an idle connection for each port that it names.
+        if origin(url) != origin(&self.directory_url) {
+            request = request.header(CONNECTION, "close");
+        }
+        let request = request.body(body.into()).ok().filter(|_| url.starts_with("https://") && url.len() <= MAX_URL);
         let result = self.http.send(request.ok_or_else(|| self.odd("gave a URL that is not https"))?).await;
         let status = result.as_ref().ok().map(|answer| answer.status().as_u16());
         tracing::debug!(issuer = self.issuer, %method, url = printable(url, 200), status, "CA request");

@@ -13,6 +13,7 @@ use crate::model::{
     Window, seconds,
 };
 
+pub const MAX_URL: usize = 2048;
 const MAX_ALTERNATES: usize = 5;
 
 pub fn header(headers: &HeaderMap, name: impl http::header::AsHeaderName) -> Option<&str> {
@@ -136,7 +137,7 @@ pub fn authorization(url: &str, document: &Value) -> Authorization {
     let challenges = items(&document["challenges"]);
     let offered = |kind: &str| {
         let challenge = challenges.iter().find(|challenge| challenge["type"] == kind)?;
-        let url = challenge["url"].as_str().filter(|url| url.len() <= 2048)?;
+        let url = challenge["url"].as_str().filter(|url| url.len() <= MAX_URL)?;
         Some(OfferedChallenge { url: url.to_owned(), token: printable(text(&challenge["token"]), 300) })
     };
     let error = challenges.iter().find_map(|challenge| problem_document(&challenge["error"])).as_ref().map(ca_error);

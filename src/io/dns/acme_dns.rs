@@ -11,7 +11,7 @@ use super::pace::{PacedApi, credential};
 use super::provider::{Provider, ProviderContext, error_code, refused, unavailable};
 use crate::io::recent::Recent;
 use crate::model::text::quoted;
-use crate::model::{AcmeDns, Duration, Failure, TxtPlace, minutes};
+use crate::model::{AcmeDns, Duration, Failure, TxtPlace, minutes, short_digest};
 
 const SERVICE: &str = "acme-dns";
 /// A value whose removal never came stops holding up others after this.
@@ -99,8 +99,9 @@ impl<'a> AcmeDnsApi<'a> {
         }
     }
 
-    fn key(&self, place: &TxtPlace) -> String {
-        format!("{} {}", self.settings.url, place.name)
+    /// By the username, which the server checks. A tenant's Secret could claim another's `fulldomain`.
+    fn key(&self, place: &TxtPlace) -> Result<String, Failure> {
+        Ok(short_digest(&[&self.settings.url, &self.account(place)?.username]))
     }
 }
 
@@ -111,7 +112,8 @@ impl Provider for AcmeDnsApi<'_> {
     }
 
     async fn add(&self, place: &TxtPlace, value: &str) -> Result<Option<String>, Failure> {
-        let (mut held, now) = (self.latest.find(&self.key(place)).unwrap_or_default(), Instant::now());
+        let key = self.key(place)?;
+        let (mut held, now) = (self.latest.find(&key).unwrap_or_default(), Instant::now());
         if let Some((_, needed_until)) = held.iter_mut().find(|(other, _)| other == value) {
             *needed_until = now + IN_USE_AT_MOST;
         } else {
@@ -123,17 +125,19 @@ impl Provider for AcmeDnsApi<'_> {
             }
             held.push((value.to_owned(), now + IN_USE_AT_MOST));
         }
-        self.latest.keep(self.key(place), held);
+        self.latest.keep(key, held);
         Ok(None)
     }
 
     /// The value stays until a later one pushes it out.
     async fn remove(&self, place: &TxtPlace, value: &str) -> Result<(), Failure> {
-        if let Some(mut held) = self.latest.find(&self.key(place)) {
+        if let Ok(key) = self.key(place)
+            && let Some(mut held) = self.latest.find(&key)
+        {
             held.iter_mut()
                 .filter(|(other, _)| other == value)
                 .for_each(|(_, needed_until)| *needed_until = Instant::now());
-            self.latest.keep(self.key(place), held);
+            self.latest.keep(key, held);
         }
         Ok(())
     }

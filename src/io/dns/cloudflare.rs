@@ -118,9 +118,9 @@ impl Provider for CloudflareApi<'_> {
 
 /// Of a zone or a record. A tenant's endpoint could pad each with anything.
 fn essentials(item: &Value) -> Value {
-    let short =
-        |field: &'static str| (field, Some(&item[field]).filter(|value| value.to_string().len() <= 1024).cloned());
-    ["id", "name", "content", "name_servers"].map(short).into_iter().collect()
+    let short = |value: &Value| value.as_str().filter(|text| text.len() <= 512).map(str::to_owned);
+    let servers: Vec<_> = items(&item["name_servers"]).iter().filter_map(short).take(4).collect();
+    json!({"id": short(&item["id"]), "name": short(&item["name"]), "content": short(&item["content"]), "name_servers": servers})
 }
 
 fn zone_path(zone: &Value) -> Result<String, Failure> {
@@ -142,5 +142,18 @@ fn refusal(status: StatusCode, code: u64) -> Failure {
         refused(format!("Cloudflare has no such zone {detail}"), "Check zoneID and the endpoint")
     } else {
         refused(format!("Cloudflare refused the request {detail}"), "Look the code up in Cloudflare's API reference")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_short_texts_are_kept_of_an_item() {
+        let servers = json!([{}, "a", "b", "c", "d", "e"]);
+        let item = json!({"id": "1", "name": [{}], "content": "x".repeat(513), "name_servers": servers, "meta": {}});
+        let want = json!({"id": "1", "name": null, "content": null, "name_servers": ["a", "b", "c", "d"]});
+        assert_eq!(essentials(&item), want);
     }
 }

@@ -181,15 +181,17 @@ impl<'a> Lookup<'a> {
 
     /// Every address that answers must agree. One may be silent: many clusters have no route for IPv6.
     async fn shows(&self, addresses: Addresses, name: &Name, value: &str, recurse: bool) -> Result<bool, NetError> {
-        let asked = addresses?.into_iter().map(|address| self.query(address, name, RecordType::TXT, recurse));
+        // No reply is kept while another address is waited for.
+        let ask = |address| async move {
+            let reply = self.query(address, name, RecordType::TXT, recurse).await?;
+            Ok(if is_answer(&reply) { Ok(has_text(&reply, name, value)) } else { Err(reply.response_code) })
+        };
         let mut has_value = Err(NetError::NoSuchName);
-        for reply in join_all(asked).await {
-            match reply {
-                Ok(reply) if !is_answer(&reply) => {
-                    return Err(NetError::Other(reply.response_code.to_string()));
-                }
-                Ok(reply) if has_text(&reply, name, value) => has_value = Ok(true),
-                Ok(_) => return Ok(false),
+        for answer in join_all(addresses?.into_iter().map(ask)).await {
+            match answer {
+                Ok(Err(code)) => return Err(NetError::Other(code.to_string())),
+                Ok(Ok(true)) => has_value = Ok(true),
+                Ok(Ok(false)) => return Ok(false),
                 Err(error) => has_value = has_value.or(Err(error)),
             }
         }

@@ -13,6 +13,8 @@ use crate::model::{Duration, Failure, minutes};
 
 /// Long enough for a burst to share a token, and shorter than any token's life.
 const REUSE_FOR: Duration = minutes(1);
+/// Tokens are kept. Real ones are a few KiB.
+const MAX_TOKEN: usize = 32 * 1024;
 
 /// `Authorization` headers, by a hash of all that led to them.
 #[derive(Default)]
@@ -62,5 +64,9 @@ pub async fn request_token(
 }
 
 pub fn bearer(token: &str) -> Result<HeaderValue, Failure> {
+    if token.len() > MAX_TOKEN {
+        let cause = format!("The access token is longer than the limit of {} KiB", MAX_TOKEN / 1024);
+        return Err(refused(cause, "Check the issuer's endpoints"));
+    }
     credential(&format!("Bearer {token}"), "access token")
 }

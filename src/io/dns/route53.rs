@@ -12,6 +12,8 @@ use super::provider::{
 };
 use crate::model::{Failure, Route53, TxtPlace, doubling, millis, seconds};
 
+/// The bytes of all pages of one list, since what they hold is kept until the last.
+const MAX_LIST: usize = 1 << 20;
 const SERVICE: &str = "Route 53";
 const ENDPOINT: &str = "https://route53.amazonaws.com";
 const VERSION: &str = "2013-04-01";
@@ -168,12 +170,12 @@ impl<'a> Route53Api<'a> {
 
     /// The API's lists start at a name; they do not filter by it.
     async fn zones_named(&self, name: &str) -> Result<Vec<Zone>, Failure> {
-        let (mut zones, mut resume) = (Vec::new(), None::<String>);
+        let (mut zones, mut resume, mut room) = (Vec::new(), None::<String>, MAX_LIST);
         let start = format!("{name}.");
         for _ in 0..MAX_PAGES {
             let mut query = vec![("dnsname", start.as_str()), ("maxitems", "10")];
             query.extend(resume.as_deref().map(|id| ("hostedzoneid", id)));
-            let page: ZonePage = self.get("hostedzonesbyname", &query).await?;
+            let page: ZonePage = self.page("hostedzonesbyname", &query, &mut room).await?;
             zones.extend(page.hosted_zones.all.into_iter().filter(|zone| same_name(&zone.name, name)));
             if !page.next_dns_name.is_some_and(|next| same_name(&next, name)) {
                 return Ok(zones);
@@ -184,13 +186,13 @@ impl<'a> Route53Api<'a> {
     }
 
     async fn texts(&self, path: &str, name: &str) -> Result<Vec<RecordSet>, Failure> {
-        let (mut sets, mut resume) = (Vec::new(), None::<String>);
+        let (mut sets, mut resume, mut room) = (Vec::new(), None::<String>, MAX_LIST);
         let start = format!("{name}.");
         let wanted = |other: &str, kind: &str| same_name(other, name) && kind == "TXT";
         for _ in 0..MAX_PAGES {
             let mut query = vec![("name", start.as_str()), ("type", "TXT"), ("maxitems", "10")];
             query.extend(resume.as_deref().map(|id| ("identifier", id)));
-            let page: SetPage = self.get(path, &query).await?;
+            let page: SetPage = self.page(path, &query, &mut room).await?;
             sets.extend(page.resource_record_sets.all.into_iter().filter(|set| wanted(&set.name, &set.r#type)));
             if !page.next_record_name.zip(page.next_record_type).is_some_and(|(next, kind)| wanted(&next, &kind)) {
                 return Ok(sets);
@@ -232,8 +234,17 @@ impl<'a> Route53Api<'a> {
         ))
     }
 
-    async fn get<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Result<T, Failure> {
+    /// `room` is what is left of [`MAX_LIST`].
+    async fn page<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        room: &mut usize,
+    ) -> Result<T, Failure> {
         let body = self.call(Method::GET, path, query, String::new()).await?.map_err(|code| refusal(&code))?;
+        *room = room.checked_sub(body.len()).ok_or_else(|| {
+            refused(format!("Route 53 lists more than {} MiB for one name", MAX_LIST >> 20), "Delete the stale records")
+        })?;
         quick_xml::de::from_str(&body).map_err(|_| self.api.unintelligible(StatusCode::OK))
     }
 

@@ -20,6 +20,8 @@ pub const DNS_PORT: u16 = 53;
 const UDP_DEADLINE: Duration = seconds(2);
 const TCP_DEADLINE: Duration = seconds(5);
 const MAX_DATAGRAM: usize = 4096;
+/// About 140 TXT values at one name. A tenant's server could send 64 KiB that take a megabyte and 0.1 s to decode.
+const MAX_MESSAGE: usize = 8192;
 
 pub struct Answer {
     pub message: Message,
@@ -66,6 +68,9 @@ pub async fn exchange(server: SocketAddr, request: &Message) -> Result<Answer, N
         return Ok(answer);
     }
     match timeout(TCP_DEADLINE, by_tcp(server, request, &bytes)).await {
+        Ok(Err(error)) if error.kind() == io::ErrorKind::FileTooLarge => {
+            Err(NetError::Other(format!("its answer is larger than {} KiB", MAX_MESSAGE / 1024)))
+        }
         Ok(answer) => answer.map_err(|error| NetError::Other(error.kind().to_string())),
         Err(_) => Err(NetError::Other("no answer in time".to_owned())),
     }
@@ -86,7 +91,11 @@ async fn by_tcp(server: SocketAddr, request: &Message, bytes: &[u8]) -> io::Resu
     let length = u16::try_from(bytes.len()).map_err(io::Error::other)?;
     let mut stream = TcpStream::connect(server).await?;
     stream.write_all(&[&length.to_be_bytes(), bytes].concat()).await?;
-    let mut reply = vec![0; stream.read_u16().await?.into()];
+    let length = stream.read_u16().await?.into();
+    if length > MAX_MESSAGE {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    let mut reply = vec![0; length];
     stream.read_exact(&mut reply).await?;
     answer_to(request, reply)
 }
@@ -99,5 +108,41 @@ fn answer_to(request: &Message, bytes: Vec<u8>) -> io::Result<Answer> {
         Ok(Answer { message, bytes })
     } else {
         Err(io::ErrorKind::InvalidData.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hickory_proto::rr::rdata::TXT;
+    use hickory_proto::rr::{RData, Record};
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_answer_may_hold_a_value_for_each_name_of_a_certificate_but_not_many_more() {
+        for (values, want) in [(100, Ok(100)), (200, Err(io::ErrorKind::FileTooLarge))] {
+            let name = absolute("_acme-challenge.shop.test").unwrap();
+            let request = question(&name, RecordType::TXT, false);
+            let mut reply = Message::response(request.id, request.op_code);
+            let record = |number| {
+                Record::from_rdata(
+                    name.clone(),
+                    1,
+                    RData::TXT(TXT::try_new([format!("{number:043}").into_bytes()].into_iter()).unwrap()),
+                )
+            };
+            reply.add_answers((0..values).map(record));
+            let (reply, listener) = (reply.to_vec().unwrap(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+            let serve = async {
+                let (mut stream, _) = listener.accept().await.unwrap();
+                stream.write_all(&[&(reply.len() as u16).to_be_bytes(), &reply[..]].concat()).await.unwrap();
+                stream
+            };
+
+            let (answer, _open) = tokio::join!(by_tcp(listener.local_addr().unwrap(), &request, &[]), serve);
+
+            assert_eq!(answer.map(|answer| answer.message.answers.len()).map_err(|error| error.kind()), want);
+        }
     }
 }

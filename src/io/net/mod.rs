@@ -211,7 +211,10 @@ impl Net {
     /// A client with deadlines that follows no redirect, and trusts `ca_bundle` beside the system's roots.
     pub fn http(&self, chosen_by: ChosenBy, ca_bundle: Option<&str>) -> Result<Http, NetError> {
         let roots = roots::store(self.trust_bundle.as_deref(), ca_bundle);
-        let tls = tls_builder().with_root_certificates(roots).with_no_client_auth();
+        let mut tls = tls_builder().with_root_certificates(roots).with_no_client_auth();
+        // A tenant's server decides how large its session tickets are, and how large a connection's buffer grows.
+        tls.resumption = rustls::client::Resumption::disabled();
+        let most_idle = if chosen_by == ChosenBy::Tenant { 1 } else { usize::MAX };
         let client = |chosen_by: ChosenBy| {
             reqwest::Client::builder()
                 .tls_backend_preconfigured(tls.clone())
@@ -221,6 +224,7 @@ impl Net {
                 .connect_timeout(CONNECT_DEADLINE)
                 .timeout(REQUEST_DEADLINE)
                 .pool_idle_timeout(seconds(30))
+                .pool_max_idle_per_host(most_idle)
                 .user_agent(USER_AGENT)
         };
         Ok(Http {

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use http::header::{CONNECTION, HOST, LOCATION, PROXY_AUTHORIZATION, USER_AGENT};
 use http::{HeaderValue, Request};
 use http_body_util::{BodyExt, Empty, Limited};
+use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
@@ -22,6 +23,8 @@ use crate::model::{Duration, Observation, Probe, seconds};
 
 const DEADLINE: Duration = seconds(3);
 const MAX_REDIRECTS: usize = 10;
+/// OpenShift's router passes no more by default.
+const MAX_HEADERS: usize = 32 * 1024;
 const MAX_BODY: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -195,7 +198,7 @@ fn request(
 }
 
 async fn tunnel(stream: TcpStream, authority: &str, credentials: Option<&HeaderValue>) -> Option<TcpStream> {
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.ok()?;
+    let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await.ok()?;
     let connect = request(Request::connect(authority), authority, credentials)?;
     let (response, parts) =
         futures::future::join(async move { sender.send_request(connect).await }, connection.without_shutdown()).await;
@@ -214,7 +217,7 @@ where
 {
     let hung_up = |_| unreachable("the connection was closed with no answer");
     let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(hung_up)?;
+        http1::Builder::new().max_buf_size(MAX_HEADERS).handshake(TokioIo::new(stream)).await.map_err(hung_up)?;
     let builder = Request::get(target).header(CONNECTION, "close");
     let request = request(builder, &url[Position::BeforeHost..Position::AfterPort], credentials)
         .ok_or(Observation::BadRedirect("it is no valid URL"))?;

@@ -26,7 +26,8 @@ use crate::model::{Duration, Handshakes, Observation, Probe, ProbeResult, Served
 
 /// Router replicas reload apart, so one right answer says little.
 const STREAK: usize = 30;
-const STREAK_AT_ONCE: usize = 5;
+/// In this many rounds, so that more addresses mean hardly more requests at once.
+const STREAK_ROUNDS: usize = 6;
 const MAX_ADDRESSES: usize = 8;
 /// How long the way that worked last time has to itself.
 const HEAD_START: Duration = millis(200);
@@ -194,8 +195,9 @@ impl Prober {
     }
 
     async fn streak(&self, probe: &Probe, via: Via, preamble: Preamble, length: usize) -> Observation {
-        let mut observations =
-            stream::iter(0..length).map(|_| self.fetcher.fetch(probe, via, preamble)).buffer_unordered(STREAK_AT_ONCE);
+        let mut observations = stream::iter(0..length)
+            .map(|_| self.fetcher.fetch(probe, via, preamble))
+            .buffer_unordered(length.div_ceil(STREAK_ROUNDS).max(1));
         while let Some(observation) = observations.next().await {
             match observation {
                 Observation::Pass => {}

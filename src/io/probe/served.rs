@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
-use rustls::client::Resumption;
 use rustls::pki_types::{CertificateDer, ServerName};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
@@ -17,7 +16,7 @@ use super::fetch::{PREAMBLES, Preamble, send_preamble};
 use super::routers::Routers;
 use super::unverified;
 use crate::api::pem;
-use crate::io::concurrency::ConcurrencyLimit;
+use crate::io::concurrency::{ConcurrencyLimit, Semaphores};
 use crate::io::net::{ChosenBy, Net};
 use crate::model::{Duration, Endpoint, Handshakes, ServedProbe, Server, Site, seconds};
 
@@ -26,6 +25,10 @@ const DEADLINE: Duration = seconds(3);
 const HANDSHAKE: Duration = seconds(2);
 const MAX_ADDRESSES: usize = 4;
 const SITES_AT_ONCE: usize = 8;
+/// A tenant's server can present another leaf in each handshake.
+const MAX_LEAVES: usize = 4;
+/// For one namespace. Each can hold 64 KiB of certificates.
+const HANDSHAKES_AT_ONCE: usize = 64;
 
 pub type Chain = Vec<CertificateDer<'static>>;
 
@@ -36,19 +39,29 @@ pub struct ServedProber {
     /// Which of `PREAMBLES` last worked, at the public address and at the router.
     worked: [AtomicUsize; 2],
     concurrency: ConcurrencyLimit,
+    handshakes: Semaphores,
+}
+
+/// What is asked of one endpoint.
+struct Question<'a, T> {
+    namespace: &'a str,
+    host: Option<&'a str>,
+    worked: &'a AtomicUsize,
+    /// To each address.
+    connections: usize,
+    /// Takes what is needed from a chain, which is never empty, as soon as it has come.
+    keep: &'a (dyn Fn(&[CertificateDer<'static>]) -> Option<T> + Sync),
 }
 
 impl ServedProber {
     pub fn new(net: Net, port: u16) -> Self {
-        let mut config = unverified::client_config();
-        // A resumed session would show the certificate of the first handshake.
-        config.resumption = Resumption::disabled();
         Self {
             net,
             port,
-            tls: Arc::new(config).into(),
+            tls: Arc::new(unverified::client_config()).into(),
             worked: Default::default(),
             concurrency: ConcurrencyLimit::new(64, 32),
+            handshakes: Semaphores::new(HANDSHAKES_AT_ONCE),
         }
     }
 
@@ -75,8 +88,13 @@ impl ServedProber {
         endpoints.push((public, vec![(format!("{}.", site.host), chosen_by)]));
         let at_each = endpoints.into_iter().map(|(endpoint, places)| async move {
             let worked = &self.worked[usize::from(endpoint != Endpoint::Public)];
-            let chains = self.chains(Some(&site.host), &places, port, worked, connections).await;
-            let presented = chains.iter().filter_map(|chain| pem::presented(chain.first()?)).collect();
+            let keep = &|chain: &[CertificateDer<'static>]| Some(pem::presented(&chain[0])?.cut_down_for(&site.host));
+            let question = Question { namespace, host: Some(&site.host), worked, connections, keep };
+            let mut presented = self.ask(&question, &places, port).await;
+            presented.sort_by(|a, b| a.certificate.fingerprint.cmp(&b.certificate.fingerprint));
+            presented.dedup();
+            presented.truncate(MAX_LEAVES);
+            presented.shrink_to_fit();
             Handshakes { host: site.host.clone(), endpoint, presented }
         });
         join_all(at_each.collect::<Vec<_>>()).await
@@ -86,18 +104,12 @@ impl ServedProber {
     pub async fn default_chains(&self, router: &str, routers: &Routers) -> Vec<Chain> {
         let places: Vec<_> =
             routers.places(Some(router)).into_iter().map(|place| (place.host, place.chosen_by)).collect();
-        self.chains(None, &places, self.port, &self.worked[1], 2).await
+        let keep = &|chain: &[CertificateDer<'static>]| Some(chain.to_vec());
+        let question = Question { namespace: "", host: None, worked: &self.worked[1], connections: 2, keep };
+        self.ask(&question, &places, self.port).await
     }
 
-    /// One for each different leaf.
-    async fn chains(
-        &self,
-        host: Option<&str>,
-        places: &[(String, ChosenBy)],
-        port: u16,
-        worked: &AtomicUsize,
-        connections: usize,
-    ) -> Vec<Chain> {
+    async fn ask<T>(&self, question: &Question<'_, T>, places: &[(String, ChosenBy)], port: u16) -> Vec<T> {
         let deadline = Instant::now() + DEADLINE;
         let lookups = places.iter().map(|(name, chosen_by)| timeout_at(deadline, self.net.addresses(name, *chosen_by)));
         let addresses = join_all(lookups)
@@ -106,51 +118,39 @@ impl ServedProber {
             .flatten()
             .flatten()
             .flat_map(|found| found.into_iter().take(MAX_ADDRESSES));
-        let at_each = addresses.map(|address| {
-            timeout_at(deadline, self.chains_at(host, SocketAddr::new(address, port), worked, connections))
-        });
-        let mut chains: Vec<_> = join_all(at_each).await.into_iter().flatten().flatten().collect();
-        chains.sort_by(|a, b| a[0].as_ref().cmp(b[0].as_ref()));
-        chains.dedup_by(|a, b| a[0] == b[0]);
-        chains
+        let at_each =
+            addresses.map(|address| timeout_at(deadline, self.ask_at(question, SocketAddr::new(address, port))));
+        join_all(at_each).await.into_iter().flatten().flatten().collect()
     }
 
     /// The first connection finds out whether the address wants a PROXY header.
-    async fn chains_at(
-        &self,
-        host: Option<&str>,
-        address: SocketAddr,
-        worked: &AtomicUsize,
-        connections: usize,
-    ) -> Vec<Chain> {
-        let favourite = worked.load(Ordering::Relaxed);
+    async fn ask_at<T>(&self, question: &Question<'_, T>, address: SocketAddr) -> Vec<T> {
+        let favourite = question.worked.load(Ordering::Relaxed);
         for index in (0..PREAMBLES.len()).map(|offset| (favourite + offset) % PREAMBLES.len()) {
-            let handshake =
-                || async { timeout(HANDSHAKE, self.chain(host, address, PREAMBLES[index])).await.ok().flatten() };
+            let handshake = || async {
+                timeout(HANDSHAKE, self.handshake(question, address, PREAMBLES[index])).await.ok().flatten()
+            };
             if let Some(first) = handshake().await {
-                worked.store(index, Ordering::Relaxed);
-                return join_all((1..connections).map(|_| handshake()))
-                    .await
-                    .into_iter()
-                    .flatten()
-                    .chain([first])
-                    .collect();
+                question.worked.store(index, Ordering::Relaxed);
+                let others = join_all((1..question.connections).map(|_| handshake())).await;
+                return others.into_iter().flatten().chain([first]).collect();
             }
         }
         Vec::new()
     }
 
-    /// Never an empty one.
-    async fn chain(&self, host: Option<&str>, address: SocketAddr, preamble: Preamble) -> Option<Chain> {
+    async fn handshake<T>(&self, question: &Question<'_, T>, address: SocketAddr, preamble: Preamble) -> Option<T> {
         let mut stream = TcpStream::connect(address).await.ok()?;
+        // Only now, so that an address that a firewall drops takes no place.
+        let _permit = self.handshakes.acquire(question.namespace).await;
         _ = stream.set_nodelay(true);
         send_preamble(&mut stream, preamble).await.ok()?;
         // No name is sent for an address.
-        let name = host.map_or(Ok(address.ip().into()), |host| ServerName::try_from(host.to_owned())).ok()?;
+        let name = question.host.map_or(Ok(address.ip().into()), |host| ServerName::try_from(host.to_owned())).ok()?;
         let mut stream = self.tls.connect(name, stream).await.ok()?;
-        let chain = stream.get_ref().1.peer_certificates().filter(|chain| !chain.is_empty())?.to_vec();
+        let kept = (question.keep)(stream.get_ref().1.peer_certificates().filter(|chain| !chain.is_empty())?);
         // A clean close keeps errors out of the server's log.
         _ = stream.shutdown().await;
-        Some(chain)
+        kept
     }
 }

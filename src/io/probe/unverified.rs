@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use rustls::client::Resumption;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
@@ -10,7 +11,11 @@ use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use crate::io::net::tls_builder;
 
 pub fn client_config() -> ClientConfig {
-    tls_builder().dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate)).with_no_client_auth()
+    let builder = tls_builder().dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate));
+    let mut config = builder.with_no_client_auth();
+    // A resumed session would show the certificate of the first handshake.
+    config.resumption = Resumption::disabled();
+    config
 }
 
 #[derive(Debug)]

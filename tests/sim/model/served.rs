@@ -17,6 +17,7 @@ impl World {
         });
         loaded.min_by_key(|(created, _)| *created).map_or_else(
             || Presented {
+                names_left_out: 0,
                 certificate: Certificate { names: Names::new(["*.apps.test".into()]), ..Certificate::default() },
                 issued_by: "CN=ingress-operator@1".into(),
             },
@@ -47,5 +48,9 @@ impl World {
 }
 
 fn presented(certificate: &Certificate) -> Presented {
-    Presented { certificate: certificate.clone(), issued_by: format!("CN={}", issuer_of(certificate)) }
+    Presented {
+        certificate: certificate.clone(),
+        issued_by: format!("CN={}", issuer_of(certificate)),
+        names_left_out: 0,
+    }
 }
