@@ -23,7 +23,7 @@ pub use self::config::Config;
 use self::key::ReconcileKey;
 use self::runtime::{Context, FairnessQuota, Finished, Hold, Operation, Operations, Queue};
 pub use self::shared::Metric;
-use self::shared::{Load, Shared};
+use self::shared::{Load, NameRequests, Shared};
 pub use self::views::dry_run::{Intent, Lookups, PlannedAction};
 pub use self::views::gauges::{Gauges, HostGauge, IssuerGauge};
 use crate::model::{
@@ -268,6 +268,7 @@ impl Engine {
             }
             self.running.insert(self.next_task, Running { key: key.clone(), operation, effect, since: now, load });
         }
+        self.queue.extend(self.shared.name_requests.wake_after(&key));
         entry.operations.forget_old_backoffs(now);
         if !(entry.operations.is_empty() && entry.state.is_empty()) {
             self.entries.insert(key, entry);
@@ -292,6 +293,9 @@ impl Engine {
         };
         if let Some(load) = load {
             self.shared.in_flight.end(load, key.namespace());
+        }
+        if NameRequests::counts(&effect) {
+            self.shared.name_requests.end(&key, (&operation).into());
         }
         self.cache.freshness.note_outcome(&effect, &outcome, since, now);
         self.shared.repeated_writes.note_outcome(&effect, &outcome, now);

@@ -11,6 +11,7 @@ use crate::model::{DefaultCertificate, Duration, Effect, Reply, Target, Time, se
 const INTERVAL: Duration = seconds(10);
 
 pub fn reconcile(ctx: &mut Context<'_>, name: &ArcStr, next_probe: &mut Time) {
+    let is_behind = |target: &&Target| routers_to_ask(target).iter().any(|router| **router == **name);
     for finished in ctx.operations.take_finished() {
         *next_probe = ctx.now + INTERVAL;
         let seen = if let Ok(Reply::DefaultCertificate(seen)) = finished.outcome {
@@ -19,11 +20,17 @@ pub fn reconcile(ctx: &mut Context<'_>, name: &ArcStr, next_probe: &mut Time) {
             DefaultCertificate::Unreachable
         };
         if ctx.shared.default_certificates.note(name, seen, ctx.now) {
-            let is_behind = |target: &&Target| routers_to_ask(target).iter().any(|router| **router == **name);
             for target in ctx.cache.managed_targets().filter(is_behind) {
                 ctx.enqueue_certificates_of(&target.key);
                 ctx.queue.push(ReconcileKey::Target(target.key.clone()));
             }
+        }
+        if ctx.shared.default_certificates.has_never_answered(name)
+            && !ctx.cache.managed_targets().any(|it| is_behind(&it))
+        {
+            ctx.shared.default_certificates.forget(name);
+            *next_probe = Time::default();
+            return;
         }
     }
     if ctx.due_or_requeue(*next_probe) {

@@ -7,7 +7,7 @@ use super::{Operation, Operations, Queue};
 use crate::engine::cache::Cache;
 use crate::engine::key::ReconcileKey;
 use crate::engine::policy::schedule::Pause;
-use crate::engine::shared::{Coverage, Shared};
+use crate::engine::shared::{Coverage, NameRequests, Shared};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
     Account, CaRequest, CertificateKey, ClusterEffect, DnsEffect, Duration, Effect, Issuer, ObjectKey, Problem, Target,
@@ -75,14 +75,19 @@ impl Context<'_> {
         if self.can_start_or_requeue(operation) { Continue(()) } else { Break(self.operations.wait_of(operation)) }
     }
 
-    /// Starts the effect unless its operation is in flight or backing off, or it repeats a write too soon.
-    /// This key is reconciled again either way.
+    /// Starts the effect unless its operation is in flight or backing off, it repeats a write too soon, or its
+    /// namespace has no room for it. This key is reconciled again either way.
     pub fn start(&mut self, operation: Operation, effect: Effect) -> Wait {
         if self.can_start_or_requeue(&operation) {
             if let Some((until, problem)) = self.shared.repeated_writes.delay_of(&effect, self.now)
                 && let Break(wait) = self.block_until(until, || problem)
             {
                 return wait;
+            }
+            let kind: &str = (&operation).into();
+            let has_begun = || self.started.iter().any(|(started, _)| kind == <&str>::from(started));
+            if NameRequests::counts(&effect) && !self.shared.name_requests.try_begin(self.key, kind, has_begun()) {
+                return self.operations.wait_of(&operation);
             }
             self.operations.begin(operation.clone());
             self.started.push((operation.clone(), effect));

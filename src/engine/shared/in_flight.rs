@@ -10,7 +10,7 @@ const MOST: usize = 96;
 /// A namespace counts for no more than this toward [`MOST`], however much it has in flight.
 const MOST_FOR_A_NAMESPACE: usize = 16;
 
-/// The kinds of work that are limited here. Orders have their own limit.
+/// The kinds of work that are limited here. Orders, and requests for single names, have limits of their own.
 #[derive(Clone, Copy)]
 pub enum Load {
     ApiRequests,

@@ -7,6 +7,7 @@ mod exposers;
 mod in_flight;
 mod installations;
 pub mod name_locks;
+mod name_requests;
 mod namespace_uids;
 mod order_limit;
 mod predecessor;
@@ -21,6 +22,7 @@ mod window_checks;
 
 pub use self::default_certificates::Coverage;
 pub use self::in_flight::Load;
+pub use self::name_requests::NameRequests;
 pub use self::order_limit::Urgency;
 pub use self::progress::{NameProgress, NameReports, Progress};
 use super::cache::Cache;
@@ -47,6 +49,7 @@ pub struct Shared {
     pub repeated_writes: repeated_writes::RepeatedWrites,
     pub default_certificates: default_certificates::DefaultCertificates,
     pub in_flight: in_flight::InFlight,
+    pub name_requests: NameRequests,
     pub record_creation: record_creation::RecordCreation,
     pub metrics: Vec<Metric>,
 }

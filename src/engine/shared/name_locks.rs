@@ -6,6 +6,9 @@
 //!
 //! A dropped order locks its names for a minute more. Its exposer may stay far longer, if a policy or a finalizer
 //! holds it. If that locked the name, a tenant could block any host. So other namespaces only must not use its token.
+//!
+//! A tenant could also lock a name with one order after the other. So a certificate that waits may pass a self check,
+//! and other namespaces must then pass one too before they order that name again.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -54,6 +57,8 @@ pub struct NameLocks {
     /// When this process saw each recent dropping of an order.
     drops_seen: BTreeMap<CertificateKey, Time>,
     removals_seen: Removals,
+    /// The certificates that wait for a lock and have passed a self check, and when they last said so.
+    proven: BTreeMap<CertificateKey, Time>,
     /// Drops that were on record already count as seen at this time.
     started: Time,
 }
@@ -96,6 +101,18 @@ impl NameLocks {
         };
         let recorded = locked_by_record(cache, key, account).map(|name| Lock::Order(name));
         recorded.or_else(|| sharing_a_name(cache, key).find_map(|pair| ordered(pair).or_else(|| dropped(pair))))
+    }
+
+    pub fn note_proven(&mut self, key: &CertificateKey, now: Time) {
+        self.proven.retain(|_, said| now < *said + LINGER);
+        self.proven.insert(key.clone(), now);
+    }
+
+    /// A name for which another namespace waits, having shown that the routers lead it there.
+    pub fn proven_elsewhere<'a>(&self, cache: &'a Cache, key: &'a CertificateKey, now: Time) -> Option<&'a String> {
+        let is_proven = |other: &CertificateKey| self.proven.get(other).is_some_and(|said| now < *said + LINGER);
+        let mut pairs = sharing_a_name(cache, key).take_while(|_| !self.proven.is_empty());
+        pairs.find(|(_, other)| other.namespace != key.namespace && is_proven(other)).map(|(name, _)| name)
     }
 
     /// For a change that the cache has not taken in yet.
@@ -149,6 +166,11 @@ fn sharing_a_name<'a>(
 ) -> impl Iterator<Item = (&'a String, &'a CertificateKey)> {
     let pairs = key.names.iter().flat_map(|name| cache.index.with_name(name).map(move |other| (name, other)));
     pairs.filter(move |(_, other)| *other != key)
+}
+
+/// Whether another namespace has a certificate with one of its names.
+pub fn is_contested(cache: &Cache, key: &CertificateKey) -> bool {
+    sharing_a_name(cache, key).any(|(_, other)| other.namespace != key.namespace)
 }
 
 /// A name on which another record has an order with this account.

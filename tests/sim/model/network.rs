@@ -23,6 +23,7 @@ pub struct Network {
     pub dns_lags: bool,
     pub dns_refuses_updates: bool,
     pub probes: usize,
+    pub probes_of_unknown_routers: usize,
     pub served_checks: usize,
     /// What the public address presents, if that is not the router.
     pub cdn: Option<Certificate>,

@@ -141,3 +141,25 @@ fn targets_are_still_told_why_while_their_certificates_use_up_the_quota() {
     let is_told = |world: &World| ingresses.iter().all(|ingress| !world.warnings(ingress).is_empty());
     assert!(world.run_until(seconds(15), is_told));
 }
+
+#[test]
+fn a_namespace_begins_only_so_many_lookups_and_the_rest_follow() {
+    let mut world = World::new(1, 1);
+    world.scripted.hold = Some(
+        |effect| matches!(effect, Effect::Dns(lookup) if matches!(&**lookup, DnsEffect::ReadCaa(it) if it.name.ends_with("crowd.test"))),
+    );
+    let mut targets = world.add_routes("crowd", 40);
+    for name in ["a", "b", "c", "d"] {
+        let hosts: Vec<_> = (0..50).map(|number| format!("{name}{number}.crowd.test")).collect();
+        targets.push(world.add_ingress("crowd", name, &hosts.iter().map(String::as_str).collect::<Vec<_>>()));
+    }
+    world.run_for(seconds(2));
+    assert!((128..128 + 50).contains(&world.scripted.held.len()), "{}", world.scripted.held.len());
+    let elsewhere = world.add_route("blog", "blog", "www.blog.test");
+    world.wait_served(&elsewhere);
+
+    world.release();
+
+    // Sooner than a certificate would give up waiting for its lookups.
+    assert!(world.run_until(seconds(15), |world| targets.iter().all(|target| world.has_good_certificate(target))));
+}

@@ -56,3 +56,18 @@ fn another_namespace_is_not_handed_an_open_order_before_or_after_a_restart() {
         });
     });
 }
+
+#[test]
+fn a_tenant_cannot_keep_a_name_locked_with_one_order_after_the_other() {
+    simulate(|world| {
+        for number in 0..30 {
+            world.add_ingress("other", &format!("forged{number}"), &[HOST, &format!("{number}.other.test")]);
+        }
+        world.wait_until("the tenant's first order", |world| requests_for_orders(world) == 1);
+
+        let owner = super::add_shop(world);
+
+        world.wait_within(minutes(10), "the owner's certificate", |world| world.has_good_certificate(&owner));
+        assert_eq!(requests_for_orders(world), 2);
+    });
+}

@@ -4,7 +4,7 @@ use route_acme::engine::{Intent, Lookups};
 use route_acme::model::*;
 
 use super::{add_shop, issued};
-use crate::model::{LIVE, NewIssuer, STAGING, simulate};
+use crate::model::{LIVE, NewIssuer, STAGING, World, simulate};
 
 #[test]
 fn each_kind_is_issued_and_renewed_once_across_restarts() {
@@ -83,4 +83,18 @@ fn a_plan_goes_by_the_status_of_a_covered_route_unless_the_flag_is_turned_off() 
             assert_eq!(plan.iter().map(|action| action.intent).collect::<Vec<_>>(), [intent], "{flag:?}");
         }
     });
+}
+
+#[test]
+fn a_router_that_a_tenant_has_made_up_is_no_longer_probed_once_no_route_names_it() {
+    let mut world = World::new(1, 1);
+    world.configure(|config| config.use_default_certificate = Some(true));
+
+    // The real router soon corrects the status.
+    world.add_route_with("shop", "shop", "www.shop.test", |route| {
+        route.admission = Admission::Admitted(["made-up".into()].into())
+    });
+
+    world.run_for(minutes(5));
+    assert_eq!(world.network.probes_of_unknown_routers, 1);
 }

@@ -56,7 +56,7 @@ pub fn order_if_needed(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state
         state.attempt.preparation.caa.wait(ctx, &account, &solvers, &mut state.report.names)?;
     }
     dns01::locate(ctx, &state.attempt.txt_places, &solvers, &mut state.report.names)?;
-    wait_for_name_locks(ctx, snapshot, state, &account)?;
+    wait_for_name_locks(ctx, snapshot, state, &account, &solvers)?;
     ctx.block_during_outage(&request.issuer)?;
     if need.follows_an_edit() {
         state.attempt.preparation.rereads.require(ctx, snapshot, &request.issuer.key)?;
@@ -178,6 +178,7 @@ fn pass_gates(
         return Break(Wait::Blocked { problem: closed.problem, next_try: Some(closed.until) });
     }
     let held_elsewhere = name_locks::held_elsewhere(ctx.cache, key, &account.id)
+        .or_else(|| ctx.shared.name_locks.proven_elsewhere(ctx.cache, key, ctx.now))
         .filter(|name| solvers.get(*name) == Some(&ChosenSolver::Http01));
     let wasteful = rationed && ctx.shared.namespace_orders.needs_preflight(&key.namespace, ctx.now);
     let needed = gates::needs_preflight(record, snapshot.settings().self_check, held_elsewhere.is_some(), wasteful);
@@ -192,7 +193,13 @@ fn pass_gates(
     })
 }
 
-fn wait_for_name_locks(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State, account: &Account) -> Flow {
+fn wait_for_name_locks(
+    ctx: &mut Context<'_>,
+    snapshot: &Snapshot<'_>,
+    state: &mut State,
+    account: &Account,
+    solvers: &Solvers,
+) -> Flow {
     let locked_out_since = &mut state.attempt.preparation.locked_out_since;
     let Some(lock) = ctx.shared.name_locks.locked_name(ctx.cache, snapshot.key, &account.id, ctx.now) else {
         *locked_out_since = None;
@@ -201,6 +208,13 @@ fn wait_for_name_locks(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &m
     ctx.requeue_after(seconds(5));
     if !ctx.due_or_requeue(*locked_out_since.get_or_insert(ctx.now) + seconds(10)) {
         return Break(Wait::InProgress);
+    }
+    if snapshot.settings().self_check != SelfCheck::Off && name_locks::is_contested(ctx.cache, snapshot.key) {
+        let (attempt, unreported) = (&mut state.attempt, &mut NameReports::default());
+        let preflight = &mut attempt.preparation.preflight;
+        if preflight.run(ctx, snapshot, solvers, &account.thumbprint, &mut attempt.checks, unreported).is_continue() {
+            ctx.shared.name_locks.note_proven(snapshot.key, ctx.now);
+        }
     }
     let (cause, fix) = match lock {
         Lock::Order(name) => (

@@ -20,6 +20,10 @@ impl World {
             Effect::Cluster(effect) => self.through_webhook(replica, effect),
             Effect::Ca { issuer, request } => self.on_ca(namespace, &issuer, request),
             Effect::ProbeServed(probe) => Ok(Reply::Served(self.probe_served(&probe))),
+            Effect::ProbeDefault(router) if router != "default" => {
+                self.network.probes_of_unknown_routers += 1;
+                Ok(Reply::DefaultCertificate(DefaultCertificate::Unreachable))
+            }
             Effect::ProbeDefault(_) => Ok(Reply::DefaultCertificate(
                 self.cluster.router.default_certificate.clone().unwrap_or(DefaultCertificate::Untrusted),
             )),
