@@ -112,6 +112,17 @@ fn nothing_is_revoked_while_its_reason_cannot_be_read() {
     }
 }
 
+#[test]
+fn more_serial_numbers_than_the_limit_are_refused_and_stop_no_renewal() {
+    for (count, kept) in [(128, 128), (129, 0)] {
+        let asked = json!({"kubernetes.io/tls-acme": "true", "acme.openshift.io/revoke": vec!["a1"; count].join(",")});
+        let read = Reader::new("acme").read(Role::ROUTE, &route(asked)).object.unwrap();
+        let target = read.as_target().unwrap();
+        assert_eq!((target.settings.revoke.len(), &target.fault), (kept, &None));
+        assert_eq!(target.warnings.iter().any(|it| it.fix.contains("at most 128")), kept == 0);
+    }
+}
+
 /// Otherwise the controller would find its own status changed, and write it again for ever.
 #[test]
 fn any_status_reads_back_as_it_was_written() {

@@ -116,8 +116,9 @@ impl Engine {
         let mut tasks = Vec::new();
         loop {
             while let Some(key) = self.next_key(now) {
-                self.quota.charge(&self.cache, &key);
-                self.reconcile(key, now, &mut tasks);
+                self.cache.store.take_reads();
+                self.reconcile(key.clone(), now, &mut tasks);
+                self.quota.charge(&self.cache, &key, self.cache.store.take_reads());
             }
             let admitted = self.shared.order_limit.admit(self.cache.config.max_orders, now);
             if admitted.is_empty() {

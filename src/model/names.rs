@@ -1,5 +1,6 @@
 //! Host names, and the identity of a certificate.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::net::IpAddr;
@@ -123,7 +124,7 @@ pub fn normal_host(typed: &str) -> Result<String, &'static str> {
 }
 
 /// Targets with the same key share a certificate.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Eq)]
 pub struct CertificateKey {
     pub namespace: ArcStr,
     pub record_name: ArcStr,
@@ -134,6 +135,24 @@ pub struct CertificateKey {
 impl Hash for CertificateKey {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.record_name.hash(state);
+    }
+}
+
+impl Ord for CertificateKey {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (&self.namespace, &self.record_name).cmp(&(&other.namespace, &other.record_name))
+    }
+}
+
+impl PartialOrd for CertificateKey {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for CertificateKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
     }
 }
 

@@ -38,6 +38,8 @@ pub fn doubling(first: Duration, times: u32, most: Duration) -> Duration {
 pub struct Time(i64);
 
 impl Time {
+    pub const END: Self = Self(i64::MAX);
+
     pub const fn from_unix_seconds(seconds: i64) -> Self {
         Self(seconds.saturating_mul(1000))
     }

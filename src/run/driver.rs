@@ -21,6 +21,8 @@ use crate::model::{Duration, Failure, Input, Outcome, Problem, Reason, millis, m
 const LONGEST_SLEEP: Duration = minutes(1);
 /// Cutting an effect off is safe, but finishing it is cheaper.
 const LAST_EFFECTS: Duration = millis(500);
+/// One namespace's changes can be slow to take in, and all other work waits meanwhile.
+const INPUTS_FOR: Duration = millis(2);
 /// Few, since an object that has not been cut to its namespace's limits yet can take a megabyte.
 pub const INPUTS_AT_ONCE: usize = 32;
 
@@ -72,13 +74,12 @@ impl Driver {
 
     pub async fn run_until(&mut self, stop: impl Future<Output = ()>) {
         tokio::pin!(stop);
-        let mut batch = Vec::new();
         loop {
             self.act();
             let pause = self.engine.next_wake().map_or(LONGEST_SLEEP, |time| time.since(now()).min(LONGEST_SLEEP));
             tokio::select! {
                 () = &mut stop => return,
-                _ = self.inputs.recv_many(&mut batch, INPUTS_AT_ONCE) => batch.drain(..).for_each(|input| self.engine.handle(input, now())),
+                Some(first) = self.inputs.recv() => self.take_inputs(first),
                 Some(ended) = self.effects.join_next_with_id() => self.finish(ended),
                 Some(scrape) = self.scrapes.recv() => drop(scrape.send(self.engine.gauges(now()))),
                 Ok(()) = self.leadership.0.changed() => {}
@@ -106,6 +107,14 @@ impl Driver {
 
     pub fn has_open_challenges(&self) -> bool {
         self.engine.answers().next().is_some()
+    }
+
+    fn take_inputs(&mut self, first: Input) {
+        let (until, mut next) = (Instant::now() + INPUTS_FOR, Some(first));
+        while let Some(input) = next {
+            self.engine.handle(input, now());
+            next = (Instant::now() < until).then(|| self.inputs.try_recv().ok()).flatten();
+        }
     }
 
     fn act(&mut self) {

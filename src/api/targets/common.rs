@@ -22,6 +22,8 @@ use crate::model::{
 };
 
 const MAX_WARNINGS: usize = 5;
+/// More than fit in an annotation if they are as long as a public CA's.
+const MAX_SERIALS: usize = 128;
 
 /// Shared by the many targets that set nothing.
 static DEFAULT_SETTINGS: LazyLock<Arc<Settings>> = LazyLock::new(Arc::default);
@@ -214,9 +216,11 @@ fn settings(manifest: &Manifest, warnings: &mut Vec<Problem>) -> Result<Settings
         });
     let revoke_reason = one_of(manifest, REVOKE_REASON);
     let [revoke, revoke_after_replacing] = [REVOKE, REVOKE_AFTER_REPLACING].map(|key| {
-        let fix = "Give serial numbers in hexadecimal, with commas between them, or use `route-acme revoke`";
+        let fix =
+            "Give at most 128 serial numbers in hexadecimal, with commas between them, or use `route-acme revoke`";
         parsed(manifest, key, fix, |typed| {
-            typed.split(',').filter(|one| !one.trim().is_empty()).map(normal_serial).collect::<Option<Vec<_>>>()
+            let serials = typed.split(',').filter(|one| !one.trim().is_empty()).map(normal_serial);
+            serials.collect::<Option<Vec<_>>>().filter(|serials| serials.len() <= MAX_SERIALS)
         })
     });
     let replace =

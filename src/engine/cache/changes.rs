@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use arcstr::ArcStr;
+use indexmap::IndexSet;
 
 use super::Cache;
 use super::budgets::Kind;
@@ -125,7 +126,8 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
             }
         }
     }
-    let targets = certificates.iter().flat_map(|key| cache.index.targets_of(key)).cloned().map(ReconcileKey::Target);
+    let targets: IndexSet<_> = certificates.iter().flat_map(|key| cache.index.targets_of(key)).collect();
+    let targets = targets.into_iter().cloned().map(ReconcileKey::Target);
     certificates.iter().cloned().map(ReconcileKey::Certificate).chain(targets).chain(others).collect()
 }
 
@@ -193,6 +195,7 @@ fn target_changed(cache: &mut Cache, key: &ObjectKey, before: Option<&Object>, a
     }
     targets.remove(key);
     let (mut by_secret, mut by_names) = (BTreeMap::new(), BTreeMap::new());
+    let mut moved = Vec::new();
     for other in [key.clone()].into_iter().chain(targets) {
         let certificate = |want: &Want| match want.secret.clone().filter(|_| want.delivery == Delivery::SharedSecret) {
             Some(secret) => by_secret.entry(secret).or_insert_with_key(|secret| certificate_in(cache, secret)).clone(),
@@ -206,12 +209,17 @@ fn target_changed(cache: &mut Cache, key: &ObjectKey, before: Option<&Object>, a
             }
         };
         let wanted: Vec<_> = cache.target(&other).iter().flat_map(|target| &target.wants).map(certificate).collect();
-        affected.certificates.extend(wanted.iter().cloned());
-        if other == *key || wanted != cache.index.wanted_by(&other) {
-            affected.certificates.extend(cache.index.set_wants(&other, wanted, &age_in(&cache.store)));
-        }
         affected.others.extend(cache.target(&other).map(|_| ReconcileKey::Target(other.clone())));
+        if other == *key {
+            // The others' certificates can depend on this one's.
+            affected.certificates.extend(cache.index.set_wants(vec![(other, wanted)], &age_in(&cache.store)));
+        } else if wanted == cache.index.wanted_by(&other) {
+            affected.certificates.extend(wanted);
+        } else {
+            moved.push((other, wanted));
+        }
     }
+    affected.certificates.extend(cache.index.set_wants(moved, &age_in(&cache.store)));
 }
 
 /// Whether it is a Route with alt-names.

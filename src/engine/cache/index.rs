@@ -1,11 +1,11 @@
 //! How targets, certificates, names, Secrets and exposers relate.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use arcstr::ArcStr;
 
-use crate::model::{Certificate, CertificateKey, Choice, Exposer, ObjectKey, Record, Time, hash};
+use crate::model::{Backoff, Certificate, CertificateKey, Choice, Exposer, ObjectKey, Record, Time, hash};
 
 #[derive(Default)]
 struct Links {
@@ -31,8 +31,12 @@ pub struct Index {
     /// How many certificates each issuer has made with RSA because its CA refused ECDSA.
     rsa_needed: BTreeMap<ObjectKey, usize>,
     pub backing_off: BTreeSet<CertificateKey>,
-    /// By when their limit runs out.
-    pub rate_limited: BTreeMap<Time, Vec<CertificateKey>>,
+    /// By the account, and by when their limit runs out.
+    rate_limited: BTreeSet<(String, Time, CertificateKey)>,
+    /// By [`holding_hash`], the names of the records whose current certificate it is, and that have its first name.
+    holding: BTreeSet<(u64, ArcStr)>,
+    /// By the hash of a serial number, the names of the records that have revoked it or are about to.
+    revoking: BTreeSet<(u64, ArcStr)>,
     pub ordering: BTreeSet<CertificateKey>,
     /// How many certificates have made each choice of a shared issuer by default.
     pub shared_choices: BTreeMap<Arc<Choice>, usize>,
@@ -43,6 +47,20 @@ pub struct Index {
 /// Stands for an exposer's host and path, which a tenant can make long.
 pub fn path_hash(host: &str, path: &str) -> u64 {
     hash((host, path))
+}
+
+fn holding_hash(namespace: &str, certificate: &Certificate) -> u64 {
+    hash((namespace, &certificate.fingerprint))
+}
+
+fn records_under(index: &BTreeSet<(u64, ArcStr)>, hash: u64) -> impl Iterator<Item = &ArcStr> {
+    index.range((hash, ArcStr::new())..).take_while(move |(other, _)| *other == hash).map(|(_, name)| name)
+}
+
+/// Replaces what a record had in `set` by what it has now.
+fn reindex<T: Ord>(set: &mut BTreeSet<T>, [before, after]: [Option<&Record>; 2], entries: impl Fn(&Record) -> Vec<T>) {
+    before.into_iter().flat_map(&entries).for_each(|entry| _ = set.remove(&entry));
+    set.extend(after.into_iter().flat_map(&entries));
 }
 
 fn set_member(set: &mut BTreeSet<CertificateKey>, key: &CertificateKey, member: bool) {
@@ -69,14 +87,11 @@ fn recount<K: Ord>(counts: &mut BTreeMap<K, usize>, before: Option<K>, after: Op
 pub trait Age: Fn(&ObjectKey) -> Option<Time> {}
 impl<F: Fn(&ObjectKey) -> Option<Time>> Age for F {}
 
-/// Takes a target out of a list that is in order of age, and puts it back if it is `listed`.
-fn place(list: &mut Vec<ObjectKey>, target: &ObjectKey, listed: bool, age: &impl Age) {
-    list.retain(|other| other != target);
-    if listed {
-        let own = (age(target), target);
-        list.reserve_exact(1);
-        list.insert(list.partition_point(|other| (age(other), other) < own), target.clone());
-    }
+/// For a list that is in order of age.
+fn insert_by_age(list: &mut Vec<ObjectKey>, target: &ObjectKey, age: &impl Age) {
+    let own = (age(target), target);
+    list.reserve_exact(1);
+    list.insert(list.partition_point(|other| (age(other), other) < own), target.clone());
 }
 
 impl Index {
@@ -125,7 +140,10 @@ impl Index {
 
     pub fn set_secret_user(&mut self, secret: ObjectKey, target: &ObjectKey, uses: bool, age: &impl Age) {
         let mut users = self.secret_users.remove(&secret).unwrap_or_default();
-        place(&mut users, target, uses, age);
+        users.retain(|other| other != target);
+        if uses {
+            insert_by_age(&mut users, target, age);
+        }
         if !users.is_empty() {
             self.secret_users.insert(secret, users);
         }
@@ -170,39 +188,74 @@ impl Index {
         self.rsa_needed.contains_key(issuer)
     }
 
-    /// Returns the certificates that it wanted before.
-    pub fn set_wants(
-        &mut self,
-        target: &ObjectKey,
-        wanted: Vec<CertificateKey>,
-        age: &impl Age,
-    ) -> Vec<CertificateKey> {
-        let before = self.wanted_by.remove(target).unwrap_or_default().into_vec();
-        for key in before.iter().chain(&wanted) {
-            self.edit(key, |links| place(&mut links.targets, target, wanted.contains(key), age));
+    /// The certificates whose record has a rate limit on this account that lasts until `time`, the longest last.
+    pub fn rate_limited(&self, account: &str, time: Time) -> impl DoubleEndedIterator<Item = &CertificateKey> {
+        let bound = |time: Time| (account.to_owned(), time, CertificateKey::first_in(&ArcStr::new()));
+        self.rate_limited.range(bound(time)..bound(Time::END)).map(|(.., key)| key)
+    }
+
+    /// The names of the namespace's records that may have this as their current certificate.
+    pub fn records_holding(
+        &self,
+        namespace: &str,
+        certificate: &Certificate,
+    ) -> impl Iterator<Item = &ArcStr> + use<'_> {
+        records_under(&self.holding, holding_hash(namespace, certificate))
+    }
+
+    /// The names of the records, of any namespace, that may have revoked this serial number.
+    pub fn records_revoking(&self, serial: &str) -> impl Iterator<Item = &ArcStr> + use<'_> {
+        records_under(&self.revoking, hash(serial))
+    }
+
+    /// Gives each target its certificates, and returns those that any of them wants or wanted. All targets that share
+    /// a Secret move together, so each certificate's list is edited once.
+    pub fn set_wants(&mut self, all: Vec<(ObjectKey, Vec<CertificateKey>)>, age: &impl Age) -> Vec<CertificateKey> {
+        let mut joining = BTreeMap::<CertificateKey, Vec<(Option<Time>, &ObjectKey)>>::new();
+        for (target, wanted) in &all {
+            self.wanted_by.remove(target).into_iter().flatten().for_each(|key| _ = joining.entry(key).or_default());
+            let created = age(target);
+            wanted.iter().for_each(|key| joining.entry(key.clone()).or_default().push((created, target)));
         }
-        if !wanted.is_empty() {
+        let moved: HashSet<&ObjectKey> = all.iter().map(|(target, _)| target).collect();
+        for (key, joining) in &mut joining {
+            joining.sort();
+            joining.dedup();
+            self.edit(key, |links| {
+                links.targets.retain(|target| !moved.contains(target));
+                if links.targets.is_empty() {
+                    links.targets = joining.iter().map(|(_, target)| (*target).clone()).collect();
+                } else {
+                    joining.iter().for_each(|(_, target)| insert_by_age(&mut links.targets, target, age));
+                }
+            });
+        }
+        for (target, wanted) in all.iter().filter(|(_, wanted)| !wanted.is_empty()) {
             // Equal keys, whose text is held already.
             let held = wanted.iter().filter_map(|key| self.certificates.get_key_value(key));
             let keys: Vec<_> = held.map(|(key, _)| key.clone()).collect();
             self.wanted_by.insert(target.clone(), keys.as_slice().into());
         }
-        before
+        joining.into_keys().collect()
     }
 
     pub fn set_record(&mut self, key: &CertificateKey, before: Option<&Record>, record: Option<&Record>) {
         self.edit(key, |links| links.has_record = record.is_some());
         let backoff = record.and_then(|record| record.backoff.as_ref());
         set_member(&mut self.backing_off, key, backoff.is_some());
-        let limit_of =
-            |record: Option<&Record>| Some(record?.backoff.as_ref().filter(|backoff| backoff.limit.is_some())?.until);
-        if let Some(until) = limit_of(before) {
-            self.rate_limited.entry(until).or_default().retain(|other| other != key);
-            self.rate_limited.retain(|_, keys| !keys.is_empty());
-        }
-        if let Some(until) = limit_of(record) {
-            self.rate_limited.entry(until).or_default().push(key.clone());
-        }
+        reindex(&mut self.rate_limited, [before, record], |record| {
+            let limit = |backoff: &Backoff| Some((backoff.limit.as_ref()?.account.clone(), backoff.until, key.clone()));
+            record.backoff.as_deref().and_then(limit).into_iter().collect()
+        });
+        reindex(&mut self.holding, [before, record], |record| {
+            let held = record.current.iter().map(|current| &current.certificate);
+            let with_first_name = held.filter(|held| held.names.first().is_some_and(|name| key.names.has(name)));
+            with_first_name.map(|held| (holding_hash(&key.namespace, held), key.record_name.clone())).collect()
+        });
+        reindex(&mut self.revoking, [before, record], |record| {
+            let serials = record.revoked.iter().chain(record.revocations.iter().map(|it| it.serial.as_str()));
+            serials.map(|serial| (hash(serial), key.record_name.clone())).collect()
+        });
         let shared_choice = |record: Option<&Record>| {
             let choice = record.filter(|record| record.current.is_some())?.choice.as_ref()?;
             (!choice.named && !choice.rank.tenant_owned).then(|| choice.clone())

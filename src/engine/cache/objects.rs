@@ -235,23 +235,26 @@ impl Cache {
         self.store.get(record)?.as_record().map(Record::key)
     }
 
-    /// The records in a namespace that may know this certificate: those that have one of its names.
+    /// The records in a namespace that may know this certificate. The record that ordered it has all of its names, so
+    /// one is enough to find it.
     pub fn records_near<'a>(
         &'a self,
         namespace: &'a str,
         certificate: &'a Certificate,
     ) -> impl Iterator<Item = &'a Record> {
-        self.records_with_first_name(certificate).filter(move |record| *record.namespace == *namespace)
+        let keys = certificate.names.first().into_iter().flat_map(|name| self.index.with_name(name));
+        keys.filter(move |key| *key.namespace == *namespace).filter_map(|key| self.record(key))
     }
 
-    /// The record that ordered a certificate has all of its names, so one is enough to find it.
-    fn records_with_first_name<'a>(&'a self, certificate: &'a Certificate) -> impl Iterator<Item = &'a Record> {
-        certificate
-            .names
-            .first()
-            .into_iter()
-            .flat_map(|name| self.index.with_name(name))
-            .filter_map(|key| self.record(key))
+    /// Of those, one whose current certificate this is, as after a change of hosts.
+    pub fn record_holding(&self, namespace: &str, certificate: &Certificate) -> Option<&Record> {
+        let holds = |current: &Current| current.certificate.fingerprint == certificate.fingerprint;
+        let mut records = self.index.records_holding(namespace, certificate).filter_map(|name| self.record_named(name));
+        records.find(|record| *record.namespace == *namespace && record.current.as_ref().is_some_and(holds))
+    }
+
+    fn record_named(&self, name: &ArcStr) -> Option<&Record> {
+        self.store.get(&ObjectKey::new(Role::Record, self.config.install.clone(), name.clone()))?.as_record()
     }
 
     /// Another namespace's record counts only for a shared CA, since a tenant's own could forge any serial number.
@@ -261,8 +264,9 @@ impl Cache {
             revocation.serial == certificate.serial
                 && shared().iter().any(|issuer| issuer.directory() == Some(&revocation.directory))
         };
-        self.records_with_first_name(certificate).any(|record| {
+        self.index.records_revoking(&certificate.serial).filter_map(|name| self.record_named(name)).any(|record| {
             record.has_revoked(&certificate.serial)
+                && certificate.names.first().is_some_and(|name| record.names.has(name))
                 && (*record.namespace == *namespace || record.revocations.iter().any(at_shared_ca))
         })
     }

@@ -36,13 +36,8 @@ pub fn url_at_same_ca<'t>(
 }
 
 impl<'a> Evidence<'a> {
-    /// A record whose current certificate this is, as after a change of hosts.
-    pub fn record_holding<'c>(self, certificate: &'c Certificate) -> Option<&'c Record>
-    where
-        'a: 'c,
-    {
-        let holds = |current: &Current| current.certificate.fingerprint == certificate.fingerprint;
-        self.cache.records_near(self.namespace, certificate).find(|record| record.current.as_ref().is_some_and(holds))
+    pub fn record_holding(self, certificate: &Certificate) -> Option<&'a Record> {
+        self.cache.record_holding(self.namespace, certificate)
     }
 
     /// Whether a record says that we or openshift-acme ordered it. `own` need not be stored yet.

@@ -25,9 +25,7 @@ pub fn reconcile(ctx: &mut Context<'_>, name: &ArcStr, next_probe: &mut Time) {
                 ctx.queue.push(ReconcileKey::Target(target.key.clone()));
             }
         }
-        if ctx.shared.default_certificates.has_never_answered(name)
-            && !ctx.cache.managed_targets().any(|it| is_behind(&it))
-        {
+        if !ctx.cache.managed_targets().any(|it| is_behind(&it)) {
             ctx.shared.default_certificates.forget(name);
             *next_probe = Time::default();
             return;

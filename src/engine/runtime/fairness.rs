@@ -1,7 +1,8 @@
 //! A limit on the share of the engine's time that one namespace gets. All namespaces share one thread, and a
 //! reconcile takes longer the more names it has and the more objects share them, which is for the tenant to choose.
 //!
-//! The engine reads no clock, so each reconcile is charged an estimate, which is meant to err on the high side.
+//! The engine reads no clock. So each reconcile is charged an estimate, which is meant to err on the high side, or
+//! else by the objects that it has looked up, if that comes to more.
 
 use std::collections::HashMap;
 
@@ -16,6 +17,7 @@ use crate::model::{CertificateKey, Duration, Time, millis};
 const QUOTA: Duration = millis(20);
 /// For each object that is read from the cache.
 const FOR_AN_OBJECT: Duration = Duration::from_micros(1);
+const FOR_A_LOOKUP: Duration = Duration::from_nanos(400);
 /// Each further name of a certificate has a solver, an exposer and a self check to look after.
 const FOR_A_NAME: Duration = Duration::from_micros(100);
 /// Each further name of a target has a line in its report.
@@ -47,22 +49,43 @@ impl FairnessQuota {
         Some(self.refilled + least_excess + millis(1))
     }
 
-    pub fn charge(&mut self, cache: &Cache, key: &ReconcileKey) {
+    /// For a reconcile that has just looked up so many objects.
+    pub fn charge(&mut self, cache: &Cache, key: &ReconcileKey, lookups: usize) {
         let (namespace, index) = (key.namespace(), &cache.index);
         let cost = |each: Duration, count: usize| each * u32::try_from(count).unwrap_or(u32::MAX);
         let of_certificate = |key: &CertificateKey, for_a_name| {
             cost(FOR_AN_OBJECT, index.count_related(key)) + cost(for_a_name, key.names.len().saturating_sub(1))
         };
-        let charge = match key {
+        let estimate = match key {
             ReconcileKey::Certificate(key) => {
                 of_certificate(key, FOR_A_NAME) + cost(FOR_AN_OBJECT, cache.issuers_for(&namespace).len())
             }
             ReconcileKey::Target(key) => {
                 index.wanted_by(key).iter().map(|key| of_certificate(key, FOR_A_REPORTED_NAME)).sum()
             }
-            ReconcileKey::Issuer(_) => cost(FOR_AN_OBJECT, index.rate_limited.len()),
-            ReconcileKey::Backend(_) | ReconcileKey::Sweep(_) | ReconcileKey::Router(_) => FOR_AN_OBJECT,
+            ReconcileKey::Issuer(_) | ReconcileKey::Backend(_) | ReconcileKey::Sweep(_) | ReconcileKey::Router(_) => {
+                FOR_AN_OBJECT
+            }
         };
-        *self.used.entry(namespace).or_default() += charge;
+        *self.used.entry(namespace).or_default() += estimate.max(cost(FOR_A_LOOKUP, lookups));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::Config;
+    use crate::engine::policy::fixtures::key;
+
+    #[test]
+    fn a_reconcile_that_looks_up_far_more_than_its_estimate_is_charged_for_it() {
+        let (cache, key) = (Cache::new(Config::new("acme")), ReconcileKey::Certificate(key()));
+        for (lookups, has_room) in [(100, true), (15_000, false)] {
+            let mut quota = FairnessQuota::default();
+
+            (0..10).for_each(|_| quota.charge(&cache, &key, lookups));
+
+            assert_eq!((quota.has_room("shop"), quota.has_room("blog")), (has_room, true), "{lookups}");
+        }
     }
 }

@@ -14,15 +14,17 @@ pub use crate::engine::policy::default_certificate::Coverage;
 
 /// A Route's owner can write any router's name into its status.
 const MAX_ROUTERS: usize = 256;
-const MAX_UNANSWERED_FOR_A_NAMESPACE: usize = 64;
+const MAX_FOR_A_NAMESPACE: usize = 64;
 /// A new wildcard restarts the routers.
 const ROUTERS_RESTARTED: Duration = minutes(10);
 
 #[derive(Default)]
-pub struct DefaultCertificates {
-    routers: BTreeMap<ArcStr, RouterView>,
-    /// Those that have never answered, each with the namespace that named it first.
-    unanswered: BTreeMap<ArcStr, ArcStr>,
+pub struct DefaultCertificates(BTreeMap<ArcStr, Followed>);
+
+struct Followed {
+    /// The namespace that named it first.
+    named_by: ArcStr,
+    view: RouterView,
 }
 
 impl DefaultCertificates {
@@ -30,38 +32,31 @@ impl DefaultCertificates {
     pub fn follow(&mut self, target: &Target) -> Vec<ArcStr> {
         let mut new: Vec<ArcStr> = default_certificate::routers_to_ask(target)
             .iter()
-            .filter(|name| !self.routers.contains_key(name.as_str()))
+            .filter(|name| !self.0.contains_key(name.as_str()))
             .map(|name| name.as_str().into())
             .collect();
-        let unanswered = self.unanswered.values().filter(|namespace| **namespace == target.key.namespace).count();
-        new.truncate((MAX_ROUTERS - self.routers.len()).min(MAX_UNANSWERED_FOR_A_NAMESPACE - unanswered));
-        self.routers.extend(new.iter().map(|name| (name.clone(), RouterView::default())));
-        self.unanswered.extend(new.iter().map(|name| (name.clone(), target.key.namespace.clone())));
+        let own = self.0.values().filter(|router| router.named_by == target.key.namespace).count();
+        new.truncate((MAX_ROUTERS - self.0.len()).min(MAX_FOR_A_NAMESPACE - own));
+        let followed = || Followed { named_by: target.key.namespace.clone(), view: RouterView::default() };
+        self.0.extend(new.iter().map(|name| (name.clone(), followed())));
         new
     }
 
-    pub fn has_never_answered(&self, router: &str) -> bool {
-        self.unanswered.contains_key(router)
-    }
-
     pub fn forget(&mut self, router: &str) {
-        self.routers.remove(router);
-        self.unanswered.remove(router);
+        self.0.remove(router);
     }
 
     /// Returns whether this changes what is known.
     pub fn note(&mut self, router: &ArcStr, seen: DefaultCertificate, now: Time) -> bool {
-        if seen != DefaultCertificate::Unreachable {
-            self.unanswered.remove(router);
-        }
-        let view = self.routers.entry(router.clone()).or_default();
+        let Some(Followed { view, .. }) = self.0.get_mut(router) else { return false };
         let before = view.clone();
         view.note(seen, now);
         *view != before
     }
 
     pub fn coverage(&self, cache: &Cache, progress: &ProgressReports, target: &Target, now: Time) -> Coverage {
-        let views = default_certificate::routers_to_ask(target).iter().map(|name| self.routers.get(name.as_str()));
+        let views =
+            default_certificate::routers_to_ask(target).iter().map(|name| Some(&self.0.get(name.as_str())?.view));
         match views.collect::<Option<Vec<_>>>().filter(|_| cache.config.use_default_certificate == Some(true)) {
             Some(views) => {
                 default_certificate::coverage(target, &views, wildcard_is_coming(cache, progress, target, now), now)
@@ -89,7 +84,7 @@ fn wildcard_is_coming(cache: &Cache, progress: &ProgressReports, target: &Target
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::policy::fixtures::{day, target, with};
+    use crate::engine::policy::fixtures::{target, with};
     use crate::model::{Admission, Delivery};
 
     #[test]
@@ -104,9 +99,9 @@ mod tests {
 
         let followed = (0..MAX_ROUTERS).flat_map(|router| known.follow(&behind("crowd", router))).count();
 
-        assert_eq!(followed, MAX_UNANSWERED_FOR_A_NAMESPACE);
+        assert_eq!(followed, MAX_FOR_A_NAMESPACE);
         assert_eq!(known.follow(&behind("shop", 1000)), ["1000"]);
-        known.note(&"0".into(), DefaultCertificate::Untrusted, day(0.));
-        assert_eq!(known.follow(&behind("crowd", 1001)), ["1001"], "one that has answered no longer counts");
+        known.forget("0");
+        assert_eq!(known.follow(&behind("crowd", 1001)), ["1001"]);
     }
 }

@@ -57,8 +57,8 @@ pub struct NameLocks {
     /// When this process saw each recent dropping of an order.
     drops_seen: BTreeMap<CertificateKey, Time>,
     removals_seen: Removals,
-    /// The certificates that wait for a lock and have passed a self check, and when they last said so.
-    proven: BTreeMap<CertificateKey, Time>,
+    /// The names that have passed a self check for a certificate that waits: in which namespace, and when it last said so.
+    proven: BTreeMap<String, (ArcStr, Time)>,
     /// Drops that were on record already count as seen at this time.
     started: Time,
 }
@@ -103,16 +103,14 @@ impl NameLocks {
         recorded.or_else(|| sharing_a_name(cache, key).find_map(|pair| ordered(pair).or_else(|| dropped(pair))))
     }
 
-    pub fn note_proven(&mut self, key: &CertificateKey, now: Time) {
-        self.proven.retain(|_, said| now < *said + LINGER);
-        self.proven.insert(key.clone(), now);
+    pub fn note_proven<'a>(&mut self, namespace: &ArcStr, names: impl Iterator<Item = &'a String>, now: Time) {
+        self.proven.retain(|_, (_, said)| now < *said + LINGER);
+        self.proven.extend(names.map(|name| (name.clone(), (namespace.clone(), now))));
     }
 
-    /// A name for which another namespace waits, having shown that the routers lead it there.
-    pub fn proven_elsewhere<'a>(&self, cache: &'a Cache, key: &'a CertificateKey, now: Time) -> Option<&'a String> {
-        let is_proven = |other: &CertificateKey| self.proven.get(other).is_some_and(|said| now < *said + LINGER);
-        let mut pairs = sharing_a_name(cache, key).take_while(|_| !self.proven.is_empty());
-        pairs.find(|(_, other)| other.namespace != key.namespace && is_proven(other)).map(|(name, _)| name)
+    /// Whether another namespace waits for the name, having shown that the routers lead it there.
+    pub fn is_proven_outside(&self, namespace: &str, name: &str, now: Time) -> bool {
+        self.proven.get(name).is_some_and(|(other, said)| **other != *namespace && now < *said + LINGER)
     }
 
     /// For a change that the cache has not taken in yet.

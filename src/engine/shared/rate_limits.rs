@@ -9,9 +9,9 @@ use crate::engine::policy::backoff::room_from;
 use crate::engine::policy::gates::StoredLimit;
 use crate::model::{CertificateKey, Current, Duration, Time, days, hours, minutes};
 
-/// The stored rate limits on this account that have not run out.
-pub fn in_force<'a>(cache: &'a Cache, account: &'a str, now: Time) -> impl Iterator<Item = StoredLimit<'a>> {
-    cache.index.rate_limited.range(now..).flat_map(|(_, keys)| keys).filter_map(move |holder| {
+/// The stored rate limits on this account that have not run out, the longest last.
+pub fn in_force<'a>(cache: &'a Cache, account: &'a str, now: Time) -> impl DoubleEndedIterator<Item = StoredLimit<'a>> {
+    cache.index.rate_limited(account, now).filter_map(move |holder| {
         let backoff = cache.record(holder)?.backoff.as_deref()?;
         let limit = backoff.limit.as_ref().filter(|limit| limit.account == account && now < backoff.until)?;
         Some(StoredLimit { holder, backoff, scope: &limit.scope })

@@ -102,10 +102,10 @@ fn hosts(cache: &Cache, shared: &Shared, now: Time) -> Vec<HostGauge> {
 
 fn issuer_gauge(cache: &Cache, shared: &Shared, issuer: &Issuer, now: Time) -> IssuerGauge {
     let accounts = &shared.accounts;
-    let limits = accounts.get(issuer).into_iter().flat_map(|account| rate_limits::in_force(cache, &account.id, now));
+    let longest = accounts.get(issuer).and_then(|account| rate_limits::in_force(cache, &account.id, now).next_back());
     IssuerGauge {
         issuer: issuer.key.clone(),
         ready: issuer.spec.is_ok() && accounts.failure(issuer).is_none() && accounts.outage(issuer, now).is_none(),
-        held_until: limits.map(|limit| limit.backoff.until).max(),
+        held_until: longest.map(|limit| limit.backoff.until),
     }
 }

@@ -177,9 +177,10 @@ fn pass_gates(
         }
         return Break(Wait::Blocked { problem: closed.problem, next_try: Some(closed.until) });
     }
+    let is_proven = |name: &&String| ctx.shared.name_locks.is_proven_outside(&key.namespace, name, ctx.now);
     let held_elsewhere = name_locks::held_elsewhere(ctx.cache, key, &account.id)
-        .or_else(|| ctx.shared.name_locks.proven_elsewhere(ctx.cache, key, ctx.now))
-        .filter(|name| solvers.get(*name) == Some(&ChosenSolver::Http01));
+        .filter(|name| solvers.get(*name) == Some(&ChosenSolver::Http01))
+        .or_else(|| solver::http01_names(solvers).find(is_proven));
     let wasteful = rationed && ctx.shared.namespace_orders.needs_preflight(&key.namespace, ctx.now);
     let needed = gates::needs_preflight(record, snapshot.settings().self_check, held_elsewhere.is_some(), wasteful);
     if !needed || solver::http01_names(solvers).next().is_none() {
@@ -213,7 +214,7 @@ fn wait_for_name_locks(
         let (attempt, unreported) = (&mut state.attempt, &mut NameReports::default());
         let preflight = &mut attempt.preparation.preflight;
         if preflight.run(ctx, snapshot, solvers, &account.thumbprint, &mut attempt.checks, unreported).is_continue() {
-            ctx.shared.name_locks.note_proven(snapshot.key, ctx.now);
+            ctx.shared.name_locks.note_proven(&snapshot.key.namespace, solver::http01_names(solvers), ctx.now);
         }
     }
     let (cause, fix) = match lock {

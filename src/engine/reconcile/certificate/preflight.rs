@@ -3,7 +3,7 @@
 //! A reachability probe is one request with no exposer. It shows DNS and the port, and notices any change.
 //! A preflight puts up an exposer for a token of our own, and runs the whole self check on it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::Snapshot;
@@ -29,7 +29,8 @@ pub struct Preflight {
     run_is_wanted: bool,
     failed_runs: u32,
     next_run: Time,
-    passed: Option<Time>,
+    /// When the last run passed, and for which names. Another issuer may need HTTP-01 for others.
+    passed: Option<(Time, BTreeSet<String>)>,
     last_problem: Option<Problem>,
 }
 
@@ -47,6 +48,10 @@ struct Run {
 }
 
 impl Run {
+    fn hosts(&self) -> impl Iterator<Item = &String> {
+        self.challenges.iter().map(|(host, _)| host)
+    }
+
     fn exposures(&self) -> impl Iterator<Item = Exposure<'_>> {
         self.challenges.iter().map(|(host, challenge)| Exposure { host, challenge, thumbprint: &self.thumbprint })
     }
@@ -120,10 +125,13 @@ impl Preflight {
         checks: &mut Checks,
         names: &mut NameReports,
     ) -> Flow {
-        if self.passed.is_some_and(|passed| ctx.now < passed + PASS_HOLDS) {
+        let holds = |(time, passed): &(Time, BTreeSet<String>)| {
+            ctx.now < *time + PASS_HOLDS && http01_names(solvers).all(|name| passed.contains(name))
+        };
+        if self.passed.as_ref().is_some_and(holds) {
             return Continue(());
         }
-        let run = match self.run.take() {
+        let run = match self.run.take().filter(|run| run.hosts().eq(http01_names(solvers))) {
             Some(run) => run,
             None => {
                 self.probe_reachability(ctx, snapshot, solvers, names)?;
@@ -145,7 +153,7 @@ impl Preflight {
             waits.extend(flow.break_value().inspect(|wait| names.note(exposure.host, wait)));
         }
         let Break(wait) = wait_for(waits) else {
-            self.passed = Some(ctx.now);
+            self.passed = Some((ctx.now, run.hosts().cloned().collect()));
             return Continue(());
         };
         self.last_problem = wait.problem().cloned().or(self.last_problem.take());

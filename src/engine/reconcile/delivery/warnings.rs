@@ -1,5 +1,7 @@
 //! The problems of a target that stop nothing.
 
+use std::cell::LazyCell;
+
 use super::part::Part;
 use super::writes;
 use crate::engine::key::ReconcileKey;
@@ -43,7 +45,7 @@ pub fn collect(ctx: &mut Context<'_>, target: &Target, parts: &[Part<'_>]) -> Ve
 fn unmet_revocations(ctx: &mut Context<'_>, target: &Target, parts: &[Part<'_>]) -> Vec<Problem> {
     let (cache, settings, mut unmet) = (ctx.cache, &target.settings, Vec::new());
     let own = || parts.iter().filter_map(|part| part.record);
-    let earlier = || parts.iter().flat_map(|part| part.earlier_records(cache, target));
+    let earlier = LazyCell::new(|| Vec::from_iter(parts.iter().flat_map(|part| part.earlier_records(cache, target))));
     let at_once = settings.revoke.iter().map(|serial| (serial, false));
     for (serial, after_replacing) in at_once.chain(settings.revoke_after_replacing.iter().map(|serial| (serial, true)))
     {
@@ -53,11 +55,12 @@ fn unmet_revocations(ctx: &mut Context<'_>, target: &Target, parts: &[Part<'_>])
         let can_begin = |record: &Record| {
             record.current.as_ref().is_some_and(|it| it.certificate.serial == *serial && it.account.is_some())
         };
-        if own().any(|record| has_begun(record) || can_begin(record)) || earlier().any(|(_, record)| has_begun(record))
+        if own().any(|record| has_begun(record) || can_begin(record))
+            || earlier.iter().any(|(_, record)| has_begun(record))
         {
             continue;
         }
-        let holder = earlier().find(|(_, record)| can_begin(record));
+        let holder = earlier.iter().copied().find(|(_, record)| can_begin(record));
         let annotation = if after_replacing { "revoke-after-replacing" } else { "revoke" };
         match holder {
             Some((key, _)) if !after_replacing => ctx.queue.push(ReconcileKey::Certificate(key.clone())),

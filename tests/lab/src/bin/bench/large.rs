@@ -149,6 +149,16 @@ pub fn shared_names(lab: &Lab) {
     });
 }
 
+pub fn shared_secrets(lab: &Lab) {
+    beside(lab, "1,000 Ingresses that share 15 Secrets, each with new hosts", |number, _| {
+        // Each new host sorts first, so it changes the certificate that all of them share.
+        let entry = |entry| json!({"hosts": [format!("n{:04}-{entry}.example.net", OBJECTS - number)], "secretName": format!("s{entry}")});
+        let mut ingress = ingress(number, 0, false);
+        ingress["spec"]["tls"] = (0..15).map(entry).collect();
+        ("ingresses", ingress)
+    });
+}
+
 /// Times new Routes in another namespace while the objects arrive, and for half a minute after.
 fn beside(lab: &Lab, what: &str, object: impl Fn(usize, &str) -> (&'static str, Value) + Sync) {
     // Outside the lab's own namespaces, so that the router stand-in does not slow the Routes that are timed.

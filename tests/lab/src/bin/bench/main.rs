@@ -42,6 +42,7 @@ fn main() -> Result<()> {
         ("slow-to-read", large::slow_to_read, 1),
         ("small-parts", large::many_small_parts, 1),
         ("shared-names", large::shared_names, 1),
+        ("shared-secrets", large::shared_secrets, 1),
         ("grants", grants::run, 1),
         ("certificate-keys", cryptography::certificate_keys, 1),
         ("account-keys", cryptography::account_keys, 1),
@@ -52,11 +53,14 @@ fn main() -> Result<()> {
     let names = parts.map(|(name, ..)| name);
     ensure!(chosen.iter().all(|word| names.contains(&word.as_str())), "the parts are {}", names.join(", "));
     println!("| work | measured | goal |\n|---|---|---|");
-    for (_, run, rounds) in
+    for (name, run, rounds) in
         parts.iter().filter(|(name, ..)| chosen.is_empty() || chosen.iter().any(|word| word == name))
     {
-        // A lab that shares its cluster has a router that serves only the lab's own namespaces.
-        (0..*rounds).for_each(|_| run(&Lab::sharing(&Arc::new(Cluster::start()), &product)));
+        // A lab that shares its cluster has a router that serves only the lab's own namespaces. But it may not add CRDs.
+        let lab = || {
+            if *name == "grants" { Lab::alone(&product) } else { Lab::sharing(&Arc::new(Cluster::start()), &product) }
+        };
+        (0..*rounds).for_each(|_| run(&lab()));
     }
     Ok(())
 }
