@@ -113,6 +113,9 @@ impl Engine {
     pub fn poll(&mut self, now: Time) -> Vec<Task> {
         self.start_or_stop(now);
         self.quota.refill(now);
+        if self.working {
+            self.relink_within_quota();
+        }
         let mut tasks = Vec::new();
         loop {
             while let Some(key) = self.next_key(now) {
@@ -169,6 +172,14 @@ impl Engine {
         if self.working { views::gauges::read(&self.cache, &self.shared, now) } else { Gauges::default() }
     }
 
+    /// Links the targets that share a Secret, which [`Self::poll`] does only while it works. [`Self::dry_run`] needs that.
+    pub fn link_all(&mut self) {
+        for namespace in self.cache.index.namespaces_to_relink() {
+            let affected = cache::relink(&mut self.cache, &namespace);
+            self.enqueue(affected);
+        }
+    }
+
     /// The Secrets that [`Self::dry_run`] needs to have been shown.
     pub fn wanted_secrets(&self) -> Vec<ObjectKey> {
         views::dry_run::wanted_secrets(&self.cache).cloned().collect()
@@ -198,13 +209,26 @@ impl Engine {
         views::dry_run::plan(&self.cache, lookups, now)
     }
 
+    /// A namespace that has no room for this has none for a reconcile either.
+    fn relink_within_quota(&mut self) {
+        for namespace in self.cache.index.namespaces_to_relink() {
+            if self.quota.has_room(&namespace) {
+                self.cache.store.take_reads();
+                let affected = cache::relink(&mut self.cache, &namespace);
+                self.quota.charge_relinking(namespace, self.cache.store.take_reads());
+                self.enqueue(affected);
+            }
+        }
+    }
+
     /// A key at rest waits while many requests are in flight, so that work which has begun ends first.
     fn next_key(&mut self, now: Time) -> Option<ReconcileKey> {
         while let Some(key) = self.next_key_within_quota(now) {
             let namespace = key.namespace();
             // An issuer or a backend may be what that work is waiting for.
             let may_wait = matches!(key, ReconcileKey::Certificate(_) | ReconcileKey::Target(_))
-                && !self.entries.contains_key(&key);
+                && !self.entries.contains_key(&key)
+                && !self.is_gone(&key);
             let may_begin = self.shared.in_flight.has_room(Load::ApiRequests, &namespace)
                 && !self.queue.holds_back(Hold::ForRequests, &namespace);
             if !may_wait || may_begin {
@@ -220,7 +244,8 @@ impl Engine {
     fn next_key_within_quota(&mut self, now: Time) -> Option<ReconcileKey> {
         while let Some(key) = self.queue.pop(now) {
             let namespace = key.namespace();
-            if self.quota.has_room(&namespace) && !self.queue.holds_back(Hold::ForQuota, &namespace) {
+            let has_turn = self.quota.has_room(&namespace) && !self.queue.holds_back(Hold::ForQuota, &namespace);
+            if has_turn || self.is_gone(&key) {
                 return Some(key);
             }
             self.queue.hold_back(Hold::ForQuota, key);
@@ -241,6 +266,7 @@ impl Engine {
 
     /// Drops every timer and back-off, as in a restart.
     fn start_afresh(&mut self, now: Time) {
+        self.link_all();
         (self.entries, self.running, self.queue, self.quota) = Default::default();
         self.cache.freshness = WatchFreshness::default();
         self.shared = Shared::new(&self.cache, now);
@@ -357,8 +383,20 @@ impl Engine {
     }
 
     fn enqueue(&mut self, keys: impl IntoIterator<Item = ReconcileKey>) {
-        if self.working {
-            self.queue.extend(keys);
+        if !self.working {
+            return;
         }
+        for key in keys {
+            if self.is_gone(&key) {
+                self.queue.release(&key);
+            }
+            self.queue.push(key);
+        }
+    }
+
+    /// A certificate that is gone is never held back. It has next to nothing to do, and each edit of a host makes
+    /// another, so a namespace past its quota could pile them up.
+    fn is_gone(&self, key: &ReconcileKey) -> bool {
+        matches!(key, ReconcileKey::Certificate(it) if !self.cache.index.knows(it)) && !self.entries.contains_key(key)
     }
 }

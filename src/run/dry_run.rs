@@ -70,6 +70,7 @@ pub async fn dry_run(
         let change = reader.read(*role, manifest);
         engine.handle(Input::Changed(Change { object: change.object.filter(|_| is_watched), ..change }), now());
     }
+    engine.link_all();
     for key in engine.wanted_secrets() {
         match cluster.at(Resource::SECRET, &key.namespace).find(&key.name).await {
             Ok(Some(secret)) => engine.handle(Input::Changed(reader.read(Role::TlsSecret, &secret)), now()),

@@ -1,20 +1,11 @@
 //! Takes changes into the cache, and works out which keys each one affects.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use arcstr::ArcStr;
-use indexmap::IndexSet;
-
-use super::Cache;
 use super::budgets::Kind;
-use super::index::Age;
 use super::limits;
-use super::store::Store;
+use super::links::{Affected, certificates_in, certificates_with_name, target_changed};
+use super::objects::Cache;
 use crate::engine::key::ReconcileKey;
-use crate::model::{
-    CertificateKey, Change, Delivery, ExposerManager, MAX_NAMES, Names, Object, ObjectKey, Record, Role, SecretManager,
-    Target, Want,
-};
+use crate::model::{Change, ExposerManager, Object, ObjectKey, Record, Role, SecretManager};
 
 /// Certificates come before targets, which report on them.
 pub fn all_keys(cache: &Cache) -> Vec<ReconcileKey> {
@@ -25,13 +16,6 @@ pub fn all_keys(cache: &Cache) -> Vec<ReconcileKey> {
         keys.extend(cache.store.range(role, None).filter_map(|(key, object)| own_key(key, object)));
     }
     keys
-}
-
-#[derive(Default)]
-struct Affected {
-    /// Each of these is reconciled together with all its targets.
-    certificates: BTreeSet<CertificateKey>,
-    others: Vec<ReconcileKey>,
 }
 
 /// Returns the keys to reconcile.
@@ -126,9 +110,7 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
             }
         }
     }
-    let targets: IndexSet<_> = certificates.iter().flat_map(|key| cache.index.targets_of(key)).collect();
-    let targets = targets.into_iter().cloned().map(ReconcileKey::Target);
-    certificates.iter().cloned().map(ReconcileKey::Certificate).chain(targets).chain(others).collect()
+    Affected { certificates, others }.into_keys(cache)
 }
 
 /// Any tenant can make such a lock come and go, so only what openshift-acme may have touched is looked at again.
@@ -171,103 +153,6 @@ fn record_changed(cache: &mut Cache, key: &ObjectKey, [before, after]: [Option<&
     }
 }
 
-/// Links the target, and all that share a Secret with it, to their certificates.
-fn target_changed(cache: &mut Cache, key: &ObjectKey, before: Option<&Object>, affected: &mut Affected) {
-    let mut targets = BTreeSet::from([key.clone()]);
-    for (target, uses) in [(before.and_then(Object::as_target).cloned(), false), (cache.target(key).cloned(), true)] {
-        for (secret, _) in target.iter().flat_map(|target| &target.relies_on) {
-            cache.index.set_secret_reader(secret, key, uses);
-            affected.certificates.extend(certificates_in(cache, secret));
-        }
-        for secret in target.iter().flat_map(|target| &target.wants).filter_map(|want| want.secret.clone()) {
-            targets.extend(cache.index.secret_users(&secret).iter().cloned());
-            cache.index.set_secret_user(secret, key, uses, &age_in(&cache.store));
-        }
-    }
-    // Routes may join, or leave, a certificate that has their host among its alt-names.
-    let lenders = [before.and_then(Object::as_target), cache.target(key)]
-        .into_iter()
-        .flatten()
-        .filter(|target| lends_names(target));
-    for name in lenders.flat_map(|lender| lender.wants.iter().flat_map(|want| want.names.iter())) {
-        let holders = certificates_with_name(cache, &key.namespace, name);
-        targets.extend(holders.flat_map(|holder| cache.index.targets_of(holder)).cloned());
-    }
-    targets.remove(key);
-    let (mut by_secret, mut by_names) = (BTreeMap::new(), BTreeMap::new());
-    let mut moved = Vec::new();
-    for other in [key.clone()].into_iter().chain(targets) {
-        let certificate = |want: &Want| match want.secret.clone().filter(|_| want.delivery == Delivery::SharedSecret) {
-            Some(secret) => by_secret.entry(secret).or_insert_with_key(|secret| certificate_in(cache, secret)).clone(),
-            None if may_join(cache, &other, want) => by_names
-                .entry((other.namespace.clone(), want.names.clone()))
-                .or_insert_with_key(|(namespace, names)| joined_or_own(cache, namespace, names))
-                .clone(),
-            None => {
-                let secret = want.secret.as_ref().filter(|_| want.delivery.is_for_cluster());
-                CertificateKey::new(secret.unwrap_or(&other).namespace.clone(), want.names.clone())
-            }
-        };
-        let wanted: Vec<_> = cache.target(&other).iter().flat_map(|target| &target.wants).map(certificate).collect();
-        affected.others.extend(cache.target(&other).map(|_| ReconcileKey::Target(other.clone())));
-        if other == *key {
-            // The others' certificates can depend on this one's.
-            affected.certificates.extend(cache.index.set_wants(vec![(other, wanted)], &age_in(&cache.store)));
-        } else if wanted == cache.index.wanted_by(&other) {
-            affected.certificates.extend(wanted);
-        } else {
-            moved.push((other, wanted));
-        }
-    }
-    affected.certificates.extend(cache.index.set_wants(moved, &age_in(&cache.store)));
-}
-
-/// Whether it is a Route with alt-names.
-fn lends_names(target: &Target) -> bool {
-    !target.other_names().is_empty() && target.wants.iter().all(|want| want.delivery != Delivery::SharedSecret)
-}
-
-/// Whether the want may take the certificate of a Route that has its names among its alt-names.
-fn may_join(cache: &Cache, target: &ObjectKey, want: &Want) -> bool {
-    !want.delivery.is_for_cluster()
-        && want.delivery != Delivery::GrantedSecret
-        && cache.target(target).is_some_and(|own| !lends_names(own))
-}
-
-/// That certificate if there is one, and otherwise the one for just these names.
-fn joined_or_own(cache: &Cache, namespace: &ArcStr, names: &Names) -> CertificateKey {
-    let with_name = names.first().into_iter().flat_map(|name| certificates_with_name(cache, namespace, name));
-    let wider = with_name.filter(|key| key.names != *names && key.names.cover(names));
-    let is_lent = |key: &&CertificateKey| {
-        cache.index.targets_of(key).iter().filter_map(|it| cache.target(it)).any(|it| lends_names(it))
-    };
-    wider.filter(is_lent).min().cloned().unwrap_or_else(|| CertificateKey::new(namespace.clone(), names.clone()))
-}
-
-fn certificates_with_name<'a>(
-    cache: &'a Cache,
-    namespace: &'a ArcStr,
-    name: &'a str,
-) -> impl Iterator<Item = &'a CertificateKey> {
-    cache.index.with_name(name).filter(move |key| key.namespace == *namespace)
-}
-
-/// The certificates of all targets that want this Secret.
-fn certificates_in(cache: &Cache, secret: &ObjectKey) -> impl Iterator<Item = CertificateKey> {
-    cache.index.secret_users(secret).iter().flat_map(|user| cache.index.wanted_by(user)).cloned()
-}
-
-/// The one certificate for all hosts that share this Secret.
-fn certificate_in(cache: &Cache, secret: &ObjectKey) -> CertificateKey {
-    let wants =
-        cache.index.secret_users(secret).iter().filter_map(|user| cache.target(user)).flat_map(|user| &user.wants);
-    let shared = wants.filter(|want| want.delivery == Delivery::SharedSecret && want.secret.as_ref() == Some(secret));
-    let hosts: BTreeSet<&String> = shared.flat_map(|want| want.names.iter()).collect();
-    // One name too many is enough to have it refused.
-    let names = Names::new(Names::new(hosts.into_iter().cloned()).iter().take(MAX_NAMES + 1).cloned());
-    CertificateKey::new(secret.namespace.clone(), names)
-}
-
 fn same_to_siblings(before: Option<&Object>, after: Option<&Object>) -> bool {
     let (Some(Object::Target(a)), Some(Object::Target(b))) = (before, after) else { return false };
     (&a.preconditions.uid, a.managed, &a.wants, &a.settings, &a.fault)
@@ -275,10 +160,6 @@ fn same_to_siblings(before: Option<&Object>, after: Option<&Object>) -> bool {
         && (&a.relies_on, a.admission.refused_for_tls()) == (&b.relies_on, b.admission.refused_for_tls())
         && (&a.extras, a.by_namespace) == (&b.extras, b.by_namespace)
         && (a.status.install == b.status.install || a.status.install.is_none())
-}
-
-fn age_in(store: &Store) -> impl Age {
-    |key: &ObjectKey| store.get(key)?.as_target().map(|target| target.created)
 }
 
 /// The key that reconciles the object itself.

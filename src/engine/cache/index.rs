@@ -22,6 +22,8 @@ pub struct Index {
     /// By the name's hash, which is smaller than the name.
     by_name: HashMap<u64, Vec<CertificateKey>>,
     secret_users: HashMap<ObjectKey, Vec<ObjectKey>>,
+    /// The Secrets whose users must be linked again.
+    to_relink: BTreeSet<ObjectKey>,
     /// The unmanaged objects that rely on each Secret.
     secret_readers: HashMap<ObjectKey, BTreeSet<ObjectKey>>,
     /// By [`path_hash`].
@@ -108,6 +110,11 @@ impl Index {
         self.certificates.len()
     }
 
+    /// Whether it has a target or a record.
+    pub fn knows(&self, key: &CertificateKey) -> bool {
+        self.certificates.contains_key(key)
+    }
+
     pub fn targets_of(&self, key: &CertificateKey) -> &[ObjectKey] {
         self.certificates.get(key).map_or(&[], |links| &links.targets)
     }
@@ -147,6 +154,27 @@ impl Index {
         if !users.is_empty() {
             self.secret_users.insert(secret, users);
         }
+    }
+
+    /// For a change of `target`, which only concerns others if the Secret has other users.
+    pub fn mark_for_relinking(&mut self, secret: &ObjectKey, target: &ObjectKey) {
+        if self.secret_users(secret).iter().any(|user| user != target) {
+            self.to_relink.insert(secret.clone());
+        } else {
+            self.to_relink.remove(secret);
+        }
+    }
+
+    pub fn awaits_relinking(&self, secret: &ObjectKey) -> bool {
+        self.to_relink.contains(secret)
+    }
+
+    pub fn namespaces_to_relink(&self) -> BTreeSet<ArcStr> {
+        self.to_relink.iter().map(|secret| secret.namespace.clone()).collect()
+    }
+
+    pub fn take_marked_for_relinking(&mut self, namespace: &ArcStr) -> Vec<ObjectKey> {
+        self.to_relink.extract_if(.., |secret| secret.namespace == *namespace).collect()
     }
 
     pub fn secret_readers(&self, secret: &ObjectKey) -> impl Iterator<Item = &ObjectKey> {

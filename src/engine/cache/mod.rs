@@ -5,6 +5,7 @@ mod changes;
 mod freshness;
 mod index;
 mod limits;
+mod links;
 mod objects;
 mod store;
 
@@ -12,4 +13,5 @@ pub use self::changes::{all_keys, apply, give_records_precedence};
 pub use self::freshness::WatchFreshness;
 pub use self::index::path_hash;
 pub use self::limits::{due_for_reread, ends_cut};
+pub use self::links::relink;
 pub use self::objects::Cache;

@@ -25,8 +25,8 @@ pub fn reconcile(ctx: &mut Context<'_>, name: &ArcStr, next_probe: &mut Time) {
                 ctx.queue.push(ReconcileKey::Target(target.key.clone()));
             }
         }
-        if !ctx.cache.managed_targets().any(|it| is_behind(&it)) {
-            ctx.shared.default_certificates.forget(name);
+        let is_named = ctx.cache.managed_targets().any(|target| is_behind(&target));
+        if !ctx.shared.default_certificates.keep_following(name, is_named, ctx.now) {
             *next_probe = Time::default();
             return;
         }

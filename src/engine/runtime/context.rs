@@ -131,7 +131,8 @@ impl Context<'_> {
         if self.cache.config.use_default_certificate != Some(true) {
             return Coverage::None;
         }
-        self.queue.extend(self.shared.default_certificates.follow(target).into_iter().map(ReconcileKey::Router));
+        self.queue
+            .extend(self.shared.default_certificates.follow(target, self.now).into_iter().map(ReconcileKey::Router));
         let coverage = self.shared.default_certificates.coverage(self.cache, &self.shared.progress, target, self.now);
         match &coverage {
             Coverage::Covered { until, .. } => self.requeue_at(*until),

@@ -17,6 +17,7 @@ use crate::model::{CertificateKey, Duration, Time, millis};
 const QUOTA: Duration = millis(20);
 /// For each object that is read from the cache.
 const FOR_AN_OBJECT: Duration = Duration::from_micros(1);
+const FOR_A_RELINKED_WANT: Duration = Duration::from_micros(10);
 const FOR_A_LOOKUP: Duration = Duration::from_nanos(400);
 /// Each further name of a certificate has a solver, an exposer and a self check to look after.
 const FOR_A_NAME: Duration = Duration::from_micros(100);
@@ -49,14 +50,19 @@ impl FairnessQuota {
         Some(self.refilled + least_excess + millis(1))
     }
 
+    /// Relinking looks up an object for each want that it moves.
+    pub fn charge_relinking(&mut self, namespace: ArcStr, lookups: usize) {
+        *self.used.entry(namespace).or_default() += cost(FOR_A_RELINKED_WANT, lookups);
+    }
+
     /// For a reconcile that has just looked up so many objects.
     pub fn charge(&mut self, cache: &Cache, key: &ReconcileKey, lookups: usize) {
         let (namespace, index) = (key.namespace(), &cache.index);
-        let cost = |each: Duration, count: usize| each * u32::try_from(count).unwrap_or(u32::MAX);
         let of_certificate = |key: &CertificateKey, for_a_name| {
             cost(FOR_AN_OBJECT, index.count_related(key)) + cost(for_a_name, key.names.len().saturating_sub(1))
         };
         let estimate = match key {
+            ReconcileKey::Certificate(key) if !index.knows(key) => FOR_AN_OBJECT,
             ReconcileKey::Certificate(key) => {
                 of_certificate(key, FOR_A_NAME) + cost(FOR_AN_OBJECT, cache.issuers_for(&namespace).len())
             }
@@ -69,6 +75,10 @@ impl FairnessQuota {
         };
         *self.used.entry(namespace).or_default() += estimate.max(cost(FOR_A_LOOKUP, lookups));
     }
+}
+
+fn cost(each: Duration, count: usize) -> Duration {
+    each * u32::try_from(count).unwrap_or(u32::MAX)
 }
 
 #[cfg(test)]

@@ -105,6 +105,21 @@ impl Queue {
         Some(Arc::unwrap_or_clone(key))
     }
 
+    /// Takes the key out of the backlog that it may be in.
+    pub fn release(&mut self, key: &ReconcileKey) {
+        let Some(held) = self.waiting.get(key).cloned() else { return };
+        let namespace = key.namespace();
+        for Backlog { by_namespace, .. } in &mut self.backlogs {
+            let Some(keys) = by_namespace.get_mut(&namespace) else { continue };
+            let Some(position) = keys.iter().rposition(|other| Arc::ptr_eq(other, &held)) else { continue };
+            keys.remove(position);
+            self.waiting.remove(key);
+            if keys.is_empty() {
+                by_namespace.remove(&namespace);
+            }
+        }
+    }
+
     pub fn holds_back(&self, hold: Hold, namespace: &str) -> bool {
         self.backlogs[hold as usize].by_namespace.contains_key(namespace)
     }

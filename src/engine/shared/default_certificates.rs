@@ -15,6 +15,8 @@ pub use crate::engine::policy::default_certificate::Coverage;
 /// A Route's owner can write any router's name into its status.
 const MAX_ROUTERS: usize = 256;
 const MAX_FOR_A_NAMESPACE: usize = 64;
+/// A Route that is deleted and made again still finds what is known of its router.
+const KEPT_UNNAMED: Duration = minutes(60);
 /// A new wildcard restarts the routers.
 const ROUTERS_RESTARTED: Duration = minutes(10);
 
@@ -24,12 +26,13 @@ pub struct DefaultCertificates(BTreeMap<ArcStr, Followed>);
 struct Followed {
     /// The namespace that named it first.
     named_by: ArcStr,
+    last_named: Time,
     view: RouterView,
 }
 
 impl DefaultCertificates {
     /// Returns the target's routers that were not followed yet, and are from now on.
-    pub fn follow(&mut self, target: &Target) -> Vec<ArcStr> {
+    pub fn follow(&mut self, target: &Target, now: Time) -> Vec<ArcStr> {
         let mut new: Vec<ArcStr> = default_certificate::routers_to_ask(target)
             .iter()
             .filter(|name| !self.0.contains_key(name.as_str()))
@@ -37,13 +40,20 @@ impl DefaultCertificates {
             .collect();
         let own = self.0.values().filter(|router| router.named_by == target.key.namespace).count();
         new.truncate((MAX_ROUTERS - self.0.len()).min(MAX_FOR_A_NAMESPACE - own));
-        let followed = || Followed { named_by: target.key.namespace.clone(), view: RouterView::default() };
+        let followed =
+            || Followed { named_by: target.key.namespace.clone(), last_named: now, view: RouterView::default() };
         self.0.extend(new.iter().map(|name| (name.clone(), followed())));
         new
     }
 
-    pub fn forget(&mut self, router: &str) {
-        self.0.remove(router);
+    /// Returns whether the router is still followed. `is_named` is whether any target is behind it now.
+    pub fn keep_following(&mut self, router: &str, is_named: bool, now: Time) -> bool {
+        match self.0.get_mut(router) {
+            Some(followed) if is_named => followed.last_named = now,
+            Some(followed) if now < followed.last_named + KEPT_UNNAMED => {}
+            _ => _ = self.0.remove(router),
+        }
+        self.0.contains_key(router)
     }
 
     /// Returns whether this changes what is known.
@@ -84,7 +94,7 @@ fn wildcard_is_coming(cache: &Cache, progress: &ProgressReports, target: &Target
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::policy::fixtures::{target, with};
+    use crate::engine::policy::fixtures::{day, target, with};
     use crate::model::{Admission, Delivery};
 
     #[test]
@@ -97,11 +107,11 @@ mod tests {
         };
         let mut known = DefaultCertificates::default();
 
-        let followed = (0..MAX_ROUTERS).flat_map(|router| known.follow(&behind("crowd", router))).count();
+        let followed = (0..MAX_ROUTERS).flat_map(|router| known.follow(&behind("crowd", router), day(0.))).count();
 
         assert_eq!(followed, MAX_FOR_A_NAMESPACE);
-        assert_eq!(known.follow(&behind("shop", 1000)), ["1000"]);
-        known.forget("0");
-        assert_eq!(known.follow(&behind("crowd", 1001)), ["1001"]);
+        assert_eq!(known.follow(&behind("shop", 1000), day(0.)), ["1000"]);
+        assert!(!known.keep_following("0", false, day(1.)));
+        assert_eq!(known.follow(&behind("crowd", 1001), day(0.)), ["1001"]);
     }
 }

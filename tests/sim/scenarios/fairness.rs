@@ -163,3 +163,27 @@ fn a_namespace_begins_only_so_many_lookups_and_the_rest_follow() {
     // Sooner than a certificate would give up waiting for its lookups.
     assert!(world.run_until(seconds(15), |world| targets.iter().all(|target| world.has_good_certificate(target))));
 }
+
+#[test]
+fn changes_of_ingresses_that_share_a_secret_are_linked_together_by_a_leader_and_a_follower() {
+    let mut world = World::new(1, 2);
+    let share = |world: &mut World, number: usize| {
+        let ingress = world.add_ingress("shop", &format!("i{number}"), &[&format!("{number}.shop.test")]);
+        world.edit(&ingress, |ingress| ingress.secret_name = Some("shared"));
+        ingress
+    };
+    let mut ingresses: Vec<_> = (0..30).map(|number| share(&mut world, number)).collect();
+    world.wait_all_served(&ingresses);
+    world.delete(&ingresses.remove(0));
+    ingresses.push(share(&mut world, 30));
+    world.wait_until("the new name", |world| {
+        world.cluster.served(&ingresses[0]).is_some_and(|it| it.names.has("30.shop.test"))
+    });
+    let before = orders(&world);
+
+    world.set_leading(0, false);
+    world.set_leading(1, true);
+
+    world.throughout(minutes(5), "the new leader orders nothing", |world| orders(world) == before);
+    assert_eq!(world.wait_served(&ingresses[0]).names.len(), 30);
+}

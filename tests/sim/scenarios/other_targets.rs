@@ -86,7 +86,7 @@ fn a_plan_goes_by_the_status_of_a_covered_route_unless_the_flag_is_turned_off() 
 }
 
 #[test]
-fn a_router_that_a_tenant_has_made_up_is_no_longer_probed_once_no_route_names_it() {
+fn a_router_that_a_tenant_has_made_up_is_forgotten_an_hour_after_no_route_names_it() {
     let mut world = World::new(1, 1);
     world.configure(|config| config.use_default_certificate = Some(true));
 
@@ -95,6 +95,9 @@ fn a_router_that_a_tenant_has_made_up_is_no_longer_probed_once_no_route_names_it
         route.admission = Admission::Admitted(["made-up".into()].into())
     });
 
-    world.run_for(minutes(5));
-    assert_eq!(world.network.probes_of_unknown_routers, 1);
+    let [early, late, later] = [50, 11, 60].map(|span| {
+        world.run_for(minutes(span));
+        world.network.probes_of_unknown_routers
+    });
+    assert!(early < late && late == later, "{early}, {late}, {later}");
 }

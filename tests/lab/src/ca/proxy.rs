@@ -68,7 +68,9 @@ impl Proxy {
         for (_, rewrite) in lock(&self.rewrites).iter_mut().filter(|(rule, _)| !rule.is_lifted()) {
             rewrite(&decoded, &mut reply);
         }
-        lock(&self.log).push(Exchange { request: decoded, json: reply.to_json(), reply: reply.clone() });
+        // A reply that was made huge on purpose would take a hundred times its size in the log.
+        let json = if reply.body.len() < 512 * 1024 { reply.to_json() } else { serde_json::Value::Null };
+        lock(&self.log).push(Exchange { request: decoded, json, reply: reply.clone() });
         Some(reply)
     }
 

@@ -1,7 +1,8 @@
 //! A tenant whose own CA sends replies that take far more room decoded than as text.
 
+use bytes::Bytes;
 use lab::{CaOptions, Lab, Step};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::neighbour::time_beside;
 
@@ -9,15 +10,13 @@ const ISSUERS: usize = 500;
 
 pub fn run(lab: &Lab) {
     let ca = lab.add_ca(CaOptions::default());
-    // As text, so that the lab does not spend the processor on them. The directory is just within its limits.
-    let fillers = [(Step::Directory, 9, 10), (Step::Authorization, 90, 2000)].map(|(step, depth, count)| {
-        let nested = (0..depth).fold(json!(0), |inner, _| json!({"": inner}));
-        (step, format!("{{\"filler\":{},", Value::from(vec![nested; count])))
-    });
-    ca.rewrite(move |request, reply| {
-        if let Some((_, filler)) = fillers.iter().find(|(step, _)| *step == request.step) {
-            reply.body = reply.text().replacen('{', filler, 1).into();
-        }
+    let nested = |depth: usize, count: usize| vec![(0..depth).fold(json!(0), |inner, _| json!({"": inner})); count];
+    let authorization = Bytes::from(json!({"challenges": [{"error": {"filler": nested(90, 2000)}}]}).to_string());
+    ca.rewrite(move |request, reply| match request.step {
+        // Just within its limits.
+        Step::Directory => reply.edit_json(|directory| directory["filler"] = nested(9, 10).into()),
+        Step::Authorization => reply.body = authorization.clone(),
+        _ => {}
     });
     time_beside(
         lab,
