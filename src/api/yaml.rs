@@ -2,7 +2,8 @@
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serde_saphyr::Options;
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{Error, Options};
 
 use crate::model::text::printable;
 
@@ -38,8 +39,13 @@ fn within(text: &str, most_bytes: usize) -> Result<&str, String> {
     Ok(text.trim_start_matches('\u{feff}'))
 }
 
-fn complaint(error: &serde_saphyr::Error) -> String {
-    format!("it is not valid YAML or JSON: {}", printable(&error.to_string(), 200))
+fn complaint(error: &Error) -> String {
+    match error {
+        Error::Budget { breach: BudgetBreach::Depth { depth }, .. } => {
+            format!("it is nested deeper than the limit of {} levels; make it flatter", depth - 1)
+        }
+        _ => format!("it is not valid YAML or JSON: {}", printable(&error.to_string(), 200)),
+    }
 }
 
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
@@ -81,5 +87,7 @@ mod tests {
     fn text_past_the_limit_is_refused_with_the_limit() {
         let refusal = parse::<Value>(&"#".repeat(MAX_TEXT + 1)).unwrap_err();
         assert_eq!(refusal, "it is 257 KiB long, and the limit is 256 KiB");
+        let refusal = parse_all(&("[".repeat(101) + &"]".repeat(101)), MAX_TEXT).unwrap_err();
+        assert_eq!(refusal, "it is nested deeper than the limit of 100 levels; make it flatter");
     }
 }

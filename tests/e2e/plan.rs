@@ -40,6 +40,8 @@ fn a_file_is_planned_as_if_it_were_applied(lab: &Lab) {
         plan(lab, &[lab.route("shop").annotation("key-algorithm", "rsa-2048").manifest]).0,
         ["order route/shop"]
     );
+    let (_, why) = plan(lab, &[lab.route("shop").annotation("key-algorithm", "none").manifest]);
+    assert_says(&why, &["could not be renewed: The annotation"]);
     let (actions, why) = plan(lab, &[issuer(1).manifest()]);
     assert_eq!(actions, ["order route/shop"]);
     assert_says(&why, &["higher rank"]);

@@ -171,6 +171,9 @@ fn for_certificate<'a>(
         }
         (None, _) if !steps.is_empty() => {}
         (None, Err(problem)) => {
+            // The problem is worded for the targets that share a faulty one's certificate.
+            let own_fault = if let [only] = &snapshot.targets[..] { only.fault.as_deref() } else { None };
+            let problem = own_fault.unwrap_or(&problem);
             steps.push((Intent::Keep, format!("nothing is due, but it could not be renewed: {problem}")))
         }
         (None, Ok(request)) => {
