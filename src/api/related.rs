@@ -81,8 +81,7 @@ impl Related {
 
     /// Takes in a whole list, in place of all that its watch had shown.
     pub fn replace(&mut self, source: &Source, listed: Self) -> BTreeSet<Dependents> {
-        let is_shown = |key: &ObjectKey| key.role == source.role && source.covers(&key.namespace);
-        let before: BTreeMap<_, _> = self.0.extract_if(.., |key, _| is_shown(key)).collect();
+        let before: BTreeMap<_, _> = self.0.extract_if(.., |key, _| source.shows(key)).collect();
         let keys = before.keys().chain(listed.0.keys());
         let all = keys.flat_map(|key| dependents(key, before.get(key), listed.0.get(key))).collect();
         self.0.extend(listed.0);
@@ -104,16 +103,24 @@ impl Related {
         if *secret.namespace == *gateway_namespace {
             return Permission::Write;
         }
-        let from = self.0.range(ObjectKey::new(Role::ReferenceGrant, secret.namespace.clone(), "")..);
-        let beside = from.take_while(|(key, _)| key.role == Role::ReferenceGrant && key.namespace == secret.namespace);
-        let permissions = beside.filter_map(|(_, fact)| {
-            let Fact::Grant(grant) = fact else { return None };
+        let permissions = self.grants_in(&secret.namespace).filter_map(|grant| {
             let has = |list: &[String], name: &str| list.iter().any(|listed| listed == name);
             let (is_named, is_for_all) = (has(&grant.secrets, &secret.name), has(&grant.secrets, ""));
             let permission = if is_named && grant.allows_write { Permission::Write } else { Permission::Use };
             (has(&grant.from_namespaces, gateway_namespace) && (is_named || is_for_all)).then_some(permission)
         });
         permissions.max().unwrap_or(Permission::Nothing)
+    }
+
+    /// Whether Gateways in the first namespace may use any Secret in the second.
+    pub fn has_grant(&self, gateway_namespace: &str, secret_namespace: &str) -> bool {
+        self.grants_in(secret_namespace).any(|grant| grant.from_namespaces.iter().any(|from| from == gateway_namespace))
+    }
+
+    fn grants_in(&self, namespace: &str) -> impl Iterator<Item = &Grant> {
+        let from = self.0.range(ObjectKey::new(Role::ReferenceGrant, namespace, "")..);
+        let beside = from.take_while(move |(key, _)| key.role == Role::ReferenceGrant && *key.namespace == *namespace);
+        beside.filter_map(|(_, fact)| if let Fact::Grant(grant) = fact { Some(grant) } else { None })
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod cache;
 mod config;
+mod inputs;
 mod key;
 pub mod policy;
 mod reconcile;
@@ -21,15 +22,12 @@ use self::cache::{Cache, WatchFreshness};
 
 pub use self::config::Config;
 use self::key::ReconcileKey;
-use self::runtime::{Context, FairnessQuota, Finished, Hold, Operation, Operations, Queue};
+use self::runtime::{Context, FairnessQuota, Hold, Operation, Operations, Queue};
 pub use self::shared::Metric;
-use self::shared::{Load, NameRequests, Shared};
+use self::shared::{Load, Shared};
 pub use self::views::dry_run::{Intent, Lookups, PlannedAction};
 pub use self::views::gauges::{Gauges, HostGauge, IssuerGauge};
-use crate::model::{
-    CaRequest, CertificateKey, Change, ClusterEffect, Effect, Failure, Input, Issuer, ObjectKey, Outcome, Reply, Role,
-    Source, Task, Time, VerifyChain,
-};
+use crate::model::{CertificateKey, Effect, Issuer, ObjectKey, Source, Task, Time, VerifyChain};
 
 /// What is kept for one key between its reconciles.
 #[derive(Default)]
@@ -79,34 +77,6 @@ impl Engine {
             clock: Time::default(),
             working: false,
         }
-    }
-
-    pub fn handle(&mut self, input: Input, now: Time) {
-        match input {
-            Input::Listing(source) => self.cache.store.begin_list(source),
-            Input::Changed(change) => self.watched(change, now),
-            Input::Listed { source, version } => {
-                for gone in self.cache.store.end_list(&source, version) {
-                    self.apply(gone, now);
-                }
-                self.cache.end_postponing(&source);
-                self.set_available(source, true, true);
-            }
-            Input::Unavailable { source, api_missing } => {
-                // Targets are kept while their API is missing, or their orders would be dropped. A later list shows which are gone.
-                if api_missing && source.role.target_kind().is_none() {
-                    for gone in self.cache.store.all_gone(&source) {
-                        self.apply(gone, now);
-                    }
-                }
-                self.set_available(source, false, !api_missing);
-            }
-            Input::Postponing { role, namespace, is_behind } => self.cache.set_postponing(role, namespace, is_behind),
-            Input::Leading(leading) => self.leading = leading,
-            Input::ClockJumped => self.start_afresh(now),
-            Input::Finished { task, outcome } => self.finish(task, outcome, now),
-        }
-        self.start_or_stop(now);
     }
 
     /// Reconciles what is due, and returns what to do. What is beyond a namespace's quota is left for a later call.
@@ -174,10 +144,7 @@ impl Engine {
 
     /// Links the targets that share a Secret, which [`Self::poll`] does only while it works. [`Self::dry_run`] needs that.
     pub fn link_all(&mut self) {
-        for namespace in self.cache.index.namespaces_to_relink() {
-            let affected = cache::relink(&mut self.cache, &namespace);
-            self.enqueue(affected);
-        }
+        self.cache.index.namespaces_to_relink().iter().for_each(|namespace| self.relink(namespace));
     }
 
     /// The Secrets that [`Self::dry_run`] needs to have been shown.
@@ -214,11 +181,15 @@ impl Engine {
         for namespace in self.cache.index.namespaces_to_relink() {
             if self.quota.has_room(&namespace) {
                 self.cache.store.take_reads();
-                let affected = cache::relink(&mut self.cache, &namespace);
+                self.relink(&namespace);
                 self.quota.charge_relinking(namespace, self.cache.store.take_reads());
-                self.enqueue(affected);
             }
         }
+    }
+
+    fn relink(&mut self, namespace: &ArcStr) {
+        let affected = cache::relink(&mut self.cache, namespace);
+        self.enqueue(affected);
     }
 
     /// A key at rest waits while many requests are in flight, so that work which has begun ends first.
@@ -299,86 +270,6 @@ impl Engine {
         entry.operations.forget_old_backoffs(now);
         if !(entry.operations.is_empty() && entry.state.is_empty()) {
             self.entries.insert(key, entry);
-        }
-    }
-
-    fn watched(&mut self, change: Change, now: Time) {
-        if self.cache.store.admit_watched(&change) {
-            self.shared.predecessor.note_change(&self.cache, &change);
-            let yielding = self.shared.installations.note_change(&self.cache, &change, now);
-            self.enqueue(yielding.into_iter().map(ReconcileKey::Certificate));
-            self.apply(change, now);
-        } else if change.key.role == Role::Record {
-            // An order waits for the watch to show our own write of its record: see `name_locks`.
-            self.enqueue(self.cache.certificate_of(&change.key).map(ReconcileKey::Certificate));
-        }
-    }
-
-    fn finish(&mut self, task: u64, mut outcome: Outcome, now: Time) {
-        let Some(Running { key, operation, effect, since, load }) = self.running.remove(&task) else {
-            return;
-        };
-        if let Some(load) = load {
-            self.shared.in_flight.end(load, key.namespace());
-        }
-        if NameRequests::counts(&effect) {
-            self.shared.name_requests.end(&key, (&operation).into());
-        }
-        self.cache.freshness.note_outcome(&effect, &outcome, since, now);
-        self.shared.repeated_writes.note_outcome(&effect, &outcome, now);
-        match (&effect, &outcome) {
-            (
-                _,
-                Ok(Reply::Wrote(change) | Reply::Backend { service: change, .. }) | Err(Failure::Stale(Some(change))),
-            ) => {
-                let is_news = self.cache.store.admit_written(change, effect.preconditions())
-                    || cache::ends_cut(&self.cache, change);
-                if is_news {
-                    self.apply(change.clone(), now);
-                } else if outcome.is_err() && change.key.role == Role::TlsSecret {
-                    // No watch shows this Secret, so what was read of it is out of date.
-                    self.shared.secrets.forget(&change.key);
-                    let users = self.cache.index.secret_users(&change.key).to_vec();
-                    self.enqueue(users.into_iter().map(ReconcileKey::Target));
-                }
-            }
-            // Renewal advice can fail while orders work.
-            (Effect::Ca { request: CaRequest::ReadWindow { .. }, .. }, _) => {}
-            (Effect::Ca { issuer, request }, _) => {
-                let affected = self.shared.accounts.note_outcome(issuer, request, &key, &outcome, now);
-                self.enqueue(affected);
-            }
-            _ => {}
-        }
-        // The watch may already have shown the new exposer deleted. Making it again at once would spin.
-        if let (Effect::Cluster(ClusterEffect::CreateExposer { plan, .. }), Ok(_)) = (&effect, &outcome)
-            && self.cache.store.get(&plan.key).is_none()
-        {
-            outcome = Err(Failure::Stale(None));
-        }
-        let finished = Finished { effect, outcome, took: now.since(since) };
-        let name: &str = (&operation).into();
-        if let Some(problem) = self.entries.entry(key.clone()).or_default().operations.finish(operation, finished, now)
-        {
-            tracing::warn!(operation = name, object = %key, reason = %problem.reason, "{problem}");
-        }
-        self.queue.push(key);
-    }
-
-    fn apply(&mut self, change: Change, now: Time) {
-        self.shared.name_locks.note_change(&self.cache, &change, now);
-        self.shared.secrets.forget(&change.key);
-        let exposer_user = self.shared.exposers.user_of(&change.key).cloned();
-        let affected = cache::apply(&mut self.cache, change);
-        self.enqueue(affected.into_iter().chain(exposer_user.map(ReconcileKey::Certificate)));
-    }
-
-    fn set_available(&mut self, source: Source, readable: bool, api_exists: bool) {
-        if self.unlisted.remove(&source) && self.unlisted.is_empty() {
-            cache::give_records_precedence(&mut self.cache);
-        }
-        if self.cache.set_available(source, readable, api_exists) {
-            self.enqueue(cache::all_keys(&self.cache));
         }
     }
 

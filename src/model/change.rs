@@ -1,5 +1,6 @@
 //! What the watches tell the engine.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -69,6 +70,22 @@ pub enum Object {
 }
 
 impl Object {
+    /// None for the kinds that we never write.
+    pub fn uid(&self) -> Option<&ArcStr> {
+        let preconditions = match self {
+            Self::Target(target) => &target.preconditions,
+            Self::Exposer(exposer) => &exposer.preconditions,
+            Self::Issuer(issuer) => &issuer.preconditions,
+            Self::Record(record) => &record.preconditions,
+            Self::TlsSecret(secret) => &secret.preconditions,
+            Self::Backend(backend) => &backend.preconditions,
+            Self::Replicas(_) | Self::PredecessorLock(_) | Self::IngressClass { .. } | Self::Namespace(_) => {
+                return None;
+            }
+        };
+        Some(&preconditions.uid)
+    }
+
     pub fn as_target(&self) -> Option<&Arc<Target>> {
         if let Self::Target(target) = self { Some(target) } else { None }
     }
@@ -168,6 +185,10 @@ impl Source {
     pub fn covers(&self, namespace: &str) -> bool {
         self.namespace.as_deref().is_none_or(|only| only == namespace)
     }
+
+    pub fn shows(&self, key: &ObjectKey) -> bool {
+        key.role == self.role && self.covers(&key.namespace)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -178,13 +199,15 @@ pub enum Input {
     Listed {
         source: Source,
         version: u64,
+        /// The UID of each object that was left for later, since its namespace had used up its share of the time.
+        postponed: BTreeMap<ObjectKey, ArcStr>,
     },
     /// The cluster lacks this API, or does not let us read it.
     Unavailable {
         source: Source,
         api_missing: bool,
     },
-    /// Whether the watch for this role holds changes of this namespace back. A list ends that too.
+    /// Whether the watch for this role holds changes of this namespace back. `Listed` sets that afresh.
     Postponing {
         role: Role,
         namespace: ArcStr,

@@ -36,7 +36,7 @@ pub async fn dry_run(
     }
     for watch in watches {
         let (role, (sender, mut inputs)) = (watch.source.role, mpsc::channel(256));
-        let listing = tokio::spawn(async move { watch.list(false, &sender, |_| ()).await });
+        let listing = tokio::spawn(async move { watch.list(&sender).await });
         while let Some(input) = inputs.recv().await {
             engine.handle(input, now());
         }

@@ -1,14 +1,15 @@
 //! One namespace does its worst, and another still gets its certificates. `make bench` shows how soon.
 
 use lab::noise::{Noise, SHORT_CHECK, slow_status};
-use lab::{Fault, Lab, STATUS, eventually, secs, within};
+use lab::{Fault, Lab, STATUS, assert_says, eventually, secs, within};
 
 use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
     tests![
         failing_routes_a_hanging_ca_and_oversized_input_hold_up_nobody_else,
-        objects_that_are_slow_to_read_wait_for_their_turn_and_none_is_lost
+        objects_that_are_slow_to_read_wait_for_their_turn_and_none_is_lost,
+        a_start_does_not_wait_for_a_namespace_that_is_slow_to_read,
     ]
 }
 
@@ -68,4 +69,29 @@ fn objects_that_are_slow_to_read_wait_for_their_turn_and_none_is_lost(lab: &Lab)
     edited.wait_served();
     routes.iter().for_each(|route| _ = route.wait_warning("InvalidAnnotation", &["key-algorithm"]));
     assert_eq!((lab.ca.orders(), deleted.warnings()), (2, Vec::new()));
+}
+
+fn a_start_does_not_wait_for_a_namespace_that_is_slow_to_read(lab: &Lab) {
+    let noisy = lab.namespace("noisy");
+    let route = |name: &str| lab.route(name).namespace(&noisy);
+    for number in 0..60 {
+        route(&format!("r{number}")).unmanaged().annotation(STATUS, &slow_status()).create();
+    }
+    // Listed last, so it is among those that are postponed.
+    let last = route("z").create();
+    // The first list is the watch's own. The others fetch what it has postponed.
+    let (namespace, mut has_listed) = (noisy.clone(), false);
+    let failing = lab.api.hook(move |request| {
+        let is_list = request.verb == "list" && request.resource == "routes" && request.namespace == namespace;
+        (is_list && std::mem::replace(&mut has_listed, true)).then_some(Fault::HangUp)
+    });
+
+    let controller = lab.install().replicas(1).start();
+
+    assert_served_with_no_warning(lab, "shop", &[]);
+    assert_says(&controller.log(), &["Route objects are slow to read"]);
+    assert_eq!(lab.ca.orders(), 1);
+    failing.lift();
+    within(secs(120), "its own order", || lab.ca.orders() == 2);
+    last.wait_served();
 }

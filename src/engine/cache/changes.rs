@@ -1,11 +1,13 @@
 //! Takes changes into the cache, and works out which keys each one affects.
 
+use arcstr::ArcStr;
+
 use super::budgets::Kind;
 use super::limits;
 use super::links::{Affected, certificates_in, certificates_with_name, target_changed};
 use super::objects::Cache;
 use crate::engine::key::ReconcileKey;
-use crate::model::{Change, ExposerManager, Object, ObjectKey, Record, Role, SecretManager};
+use crate::model::{Change, ExposerManager, Object, ObjectKey, Preconditions, Record, Role, SecretManager};
 
 /// Certificates come before targets, which report on them.
 pub fn all_keys(cache: &Cache) -> Vec<ReconcileKey> {
@@ -16,6 +18,11 @@ pub fn all_keys(cache: &Cache) -> Vec<ReconcileKey> {
         keys.extend(cache.store.range(role, None).filter_map(|(key, object)| own_key(key, object)));
     }
     keys
+}
+
+/// Whether to apply what one of our own requests has returned.
+pub fn is_news(cache: &Cache, change: &Change, planned_from: Option<&Preconditions>) -> bool {
+    cache.store.admit_written(change, planned_from) || limits::ends_cut(cache, change)
 }
 
 /// Returns the keys to reconcile.
@@ -32,10 +39,12 @@ pub fn apply(cache: &mut Cache, mut change: Change) -> Vec<ReconcileKey> {
     keys
 }
 
-/// For when the first lists have ended. Targets were counted in the order in which they came, and perhaps before
-/// their records. So in a namespace that is past its limit, the room is handed out again.
-pub fn give_records_precedence(cache: &mut Cache) {
-    for namespace in cache.budgets.namespaces_with_cuts(Kind::WantedNames) {
+/// For when all that the first lists found in these namespaces has been read. Targets were counted in the order in which
+/// they came, and perhaps before their records. So in a namespace that is past its limit, the room is handed out again.
+pub fn give_records_precedence(cache: &mut Cache, is_among: impl Fn(&ArcStr) -> bool) {
+    let mut namespaces = cache.budgets.namespaces_with_cuts(Kind::WantedNames);
+    namespaces.retain(|namespace| is_among(namespace) && !cache.unread.has_some_in(namespace));
+    for namespace in namespaces {
         let cuts = cache.budgets.edit(&namespace, Kind::WantedNames, |budget| std::mem::take(&mut budget.cuts));
         let objects = Role::targets().flat_map(|role| cache.store.range(role, Some(&namespace)));
         let targets: Vec<_> =

@@ -10,6 +10,7 @@ use super::budgets::Budgets;
 use super::freshness::WatchFreshness;
 use super::index::Index;
 use super::store::Store;
+use super::unread::Unread;
 use crate::engine::config::Config;
 use crate::engine::policy::renewal;
 use crate::engine::policy::schedule::Schedules;
@@ -30,6 +31,7 @@ pub struct Cache {
     unreadable: BTreeSet<Source>,
     /// The namespaces in which a watch holds changes back, each with its role.
     postponing: BTreeSet<(ArcStr, Role)>,
+    pub unread: Unread,
     pub budgets: Budgets,
     /// Grows with each edit of a shared issuer.
     pub shared_issuer_edits: u64,
@@ -47,6 +49,7 @@ impl Cache {
             records_readable: true,
             api_exists,
             unreadable,
+            unread: Unread::default(),
             budgets,
             shared_issuer_edits: 0,
         }
@@ -93,7 +96,7 @@ impl Cache {
     }
 
     pub fn shows_all_targets_in(&self, namespace: &ArcStr) -> bool {
-        !self.unreadable.iter().any(|source| source.covers(namespace))
+        !self.unreadable.iter().any(|source| source.covers(namespace)) && !self.unread.has_some_in(namespace)
     }
 
     pub fn records_are_readable(&self) -> bool {
@@ -217,7 +220,11 @@ impl Cache {
     }
 
     pub fn record_key(&self, key: &CertificateKey) -> ObjectKey {
-        ObjectKey::new(Role::Record, self.config.install.clone(), key.record_name.clone())
+        self.key_of_record_named(&key.record_name)
+    }
+
+    fn key_of_record_named(&self, name: &ArcStr) -> ObjectKey {
+        ObjectKey::new(Role::Record, self.config.install.clone(), name.clone())
     }
 
     pub fn stored_record(&self, key: &CertificateKey) -> Option<&StoredRecord> {
@@ -254,7 +261,7 @@ impl Cache {
     }
 
     fn record_named(&self, name: &ArcStr) -> Option<&Record> {
-        self.store.get(&ObjectKey::new(Role::Record, self.config.install.clone(), name.clone()))?.as_record()
+        self.store.get(&self.key_of_record_named(name))?.as_record()
     }
 
     /// Another namespace's record counts only for a shared CA, since a tenant's own could forge any serial number.

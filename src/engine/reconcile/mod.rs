@@ -42,7 +42,7 @@ impl State {
 }
 
 pub fn run(ctx: &mut Context<'_>, state: &mut State) {
-    if awaits_reread(ctx) {
+    if awaits_reading(ctx, state) || awaits_reread(ctx) {
         return;
     }
     match ctx.key {
@@ -53,6 +53,14 @@ pub fn run(ctx: &mut Context<'_>, state: &mut State) {
         ReconcileKey::Router(name) => with_boxed(&mut state.router, |next| router::reconcile(ctx, name, next)),
         ReconcileKey::Sweep(key) => with_boxed(&mut state.sweep, |own| sweep::reconcile(ctx, key, own)),
     }
+}
+
+/// See `cache::unread`. Every key is queued again when a namespace's last object has been read.
+///
+/// A first list comes late if its API was missing. A certificate that is at work by then goes on, or an order that it
+/// has placed would stay off the record.
+fn awaits_reading(ctx: &Context<'_>, state: &State) -> bool {
+    ctx.cache.unread.has_some_in(&ctx.key.namespace()) && state.certificate.is_none()
 }
 
 /// Reads an object again that the cache has cut down, if there is room for it now. See `cache::limits`.

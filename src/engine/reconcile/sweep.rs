@@ -3,7 +3,7 @@
 use super::cleanup::Cleanup;
 use crate::engine::runtime::{Context, Operation};
 use crate::model::{
-    ClusterEffect, Duration, Exposer, ExposerManager, Object, ObjectKey, SecretManager, TlsSecret, seconds,
+    ClusterEffect, Duration, Exposer, ExposerManager, Object, ObjectKey, Record, SecretManager, TlsSecret, seconds,
 };
 
 /// Lets a new leader's watch catch up with the last records that the old one wrote.
@@ -38,6 +38,9 @@ fn sweep_exposer(ctx: &mut Context<'_>, key: &ObjectKey, exposer: &Exposer, clea
         ExposerManager::OtherInstall | ExposerManager::Other => false,
         ExposerManager::ThisInstall => {
             let unwanted = ctx.cache.records_are_readable() && ctx.shared.exposers.user_of(key).is_none();
+            if unwanted && awaits_its_certificate(ctx, key, exposer) {
+                return ctx.requeue_after(CATCHING_UP);
+            }
             unwanted && ctx.due_or_requeue(ctx.shared.started + CATCHING_UP)
         }
     };
@@ -50,4 +53,11 @@ fn sweep_exposer(ctx: &mut Context<'_>, key: &ObjectKey, exposer: &Exposer, clea
         let told = owner.map_or((key, &exposer.preconditions.uid), |owner| (&owner.key, &owner.preconditions.uid));
         cleanup.delete(ctx, key, &exposer.preconditions, exposer.terminating_since, told);
     }
+}
+
+/// Whether a recorded order names the exposer, and that certificate has had no turn yet at saying that it needs it.
+fn awaits_its_certificate(ctx: &Context<'_>, key: &ObjectKey, exposer: &Exposer) -> bool {
+    let waiting = ctx.cache.index.with_name(&exposer.host).filter(|it| ctx.shared.progress.get(it).is_none());
+    let mut challenges = waiting.filter_map(|it| ctx.cache.record(it)).flat_map(Record::challenges);
+    challenges.any(|challenge| challenge.http().is_some_and(|http| *http.exposer == *key.name))
 }

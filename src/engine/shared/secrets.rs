@@ -72,10 +72,12 @@ impl TargetSecrets {
                     .is_some_and(|held| held.fingerprint == *fingerprint && !is_on_record(held))
         };
         let mut users = cache.index.secret_users(key).iter().filter_map(|user| cache.target(user));
+        // A Gateway may write to a Secret in a namespace whose own objects are still unread.
+        let may_have_unseen_user = cache.unread.has_some_in(&key.namespace)
+            || (secret.manager != SecretManager::Us && cache.may_hide_secret_users_in(&key.namespace));
         Surroundings {
             lost_name: lost_name(secret, names, hosts, now),
-            may_lose_name: secret.manager != SecretManager::Us
-                && cache.may_hide_secret_users_in(&key.namespace)
+            may_lose_name: may_have_unseen_user
                 && secret.certificate.as_ref().is_some_and(|held| now < held.not_after && !names.cover(&held.names)),
             undone: self.overwritten.get(key).is_some_and(is_back),
             // `replace` never crosses namespaces.

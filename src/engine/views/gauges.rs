@@ -50,7 +50,8 @@ pub fn read(cache: &Cache, shared: &Shared, now: Time) -> Gauges {
 
 fn hosts(cache: &Cache, shared: &Shared, now: Time) -> Vec<HostGauge> {
     let mut hosts = Vec::with_capacity(cache.index.count());
-    for target in cache.managed_targets().filter(|target| shared.installations.is_ours(cache, target)) {
+    let known = cache.managed_targets().filter(|target| !cache.unread.has_some_in(&target.key.namespace));
+    for target in known.filter(|target| shared.installations.is_ours(cache, target)) {
         let is_checked = !cache.config.served_check_interval.is_zero();
         let not_served = shared.served.not_served(target).filter(|_| is_checked);
         let (sites, confirmed) = (target.sites(), shared.served.confirmed(&target.key));

@@ -231,9 +231,18 @@ impl Collection<'_> {
     pub async fn list_with<T: DeserializeOwned, U>(
         &self,
         parameters: &ListParams,
+        keep: impl FnMut(T) -> Option<U>,
+    ) -> ApiResult<Vec<U>> {
+        self.list_in(Manner::default(), parameters, keep).await
+    }
+
+    async fn list_in<T: DeserializeOwned, U>(
+        &self,
+        manner: Manner,
+        parameters: &ListParams,
         mut keep: impl FnMut(T) -> Option<U>,
     ) -> ApiResult<Vec<U>> {
-        let (mut all, mut pages) = (Vec::new(), Pages::new(*self, parameters.clone(), Manner::default())?);
+        let (mut all, mut pages) = (Vec::new(), Pages::new(*self, parameters.clone(), manner)?);
         while let Some(objects) = pages.next().await? {
             for object in objects {
                 all.extend(keep(object?));

@@ -1,5 +1,7 @@
 //! An effect's way from a replica to the model and back, with all that can go wrong on it.
 
+use std::collections::BTreeMap;
+
 use route_acme::model::*;
 
 use super::effects::unavailable;
@@ -38,6 +40,8 @@ pub struct ScriptedFaults {
     pub held: Vec<Request>,
     /// The process that next does this crashes before it hears the outcome.
     pub crash_after: Option<Matcher>,
+    /// How long each reading of these objects is postponed.
+    pub slow_to_read: BTreeMap<ObjectKey, Duration>,
 }
 
 impl World {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lab::promises::Actor;
+use route_acme::api::related::needed_by;
 use route_acme::model::*;
 
 use super::world::{Scheduled, World};
@@ -81,8 +82,20 @@ impl World {
         let listed: Vec<_> =
             objects.filter_map(|(key, entry)| as_seen_by(install, self.cluster.view(key), &entry.creator)).collect();
         self.tell(index, Input::Listing(source.clone()));
-        listed.into_iter().for_each(|change| self.tell(index, Input::Changed(change)));
-        self.tell(index, Input::Listed { source, version: self.cluster.version });
+        let mut postponed = BTreeMap::new();
+        for change in listed {
+            let is_shared = ["", &*self.replicas[index].config.install].contains(&&*change.key.namespace);
+            let may_wait = !is_shared && needed_by(role) != Some(Role::Infrastructure);
+            let uid = change.object.as_ref().and_then(Object::uid).filter(|_| may_wait);
+            match uid.cloned().and_then(|uid| Some((uid, self.reading_delay(&change)?))) {
+                Some((uid, delay)) => {
+                    postponed.insert(change.key.clone(), uid);
+                    self.postpone(index, change, delay);
+                }
+                None => self.tell(index, Input::Changed(change)),
+            }
+        }
+        self.tell(index, Input::Listed { source, version: self.cluster.version, postponed });
     }
 
     /// The watch shows nothing more until it is listed again.
@@ -99,20 +112,32 @@ impl World {
 
     /// In a namespace whose objects are slow to read, later events may pass this one.
     pub(super) fn receive_event(&mut self, replica: usize, change: Change) {
-        let may_wait = matches!(change.object, Some(Object::Target(_) | Object::Issuer(_) | Object::TlsSecret(_)));
-        let delay = (may_wait && !self.faults.postponed_reads.is_zero() && self.rng.bool())
-            .then(|| self.up_to(self.faults.postponed_reads));
+        let delay = self.reading_delay(&change);
         let (key, watch) = (change.key.clone(), self.replicas[replica].watches.entry(change.key.role).or_default());
-        let (number, was_behind) = (watch.number, watch.is_behind(&key));
+        let was_behind = watch.is_behind(&key);
         watch.postponed.remove(&key);
         match delay {
-            Some(delay) => {
-                watch.postponed.insert(key.clone(), change);
-                self.schedule(delay, Scheduled::PostponedRead { replica, watch: number, key: key.clone() });
-            }
+            Some(delay) => self.postpone(replica, change, delay),
             None => self.pass_on(replica, change),
         }
         self.report_postponing(replica, &key, was_behind);
+    }
+
+    /// None if it is read at once.
+    fn reading_delay(&mut self, change: &Change) -> Option<Duration> {
+        let may_wait = matches!(change.object, Some(Object::Target(_) | Object::Issuer(_) | Object::TlsSecret(_)));
+        if let Some(delay) = self.scripted.slow_to_read.get(&change.key).filter(|_| may_wait) {
+            return Some(*delay);
+        }
+        (may_wait && !self.faults.postponed_reads.is_zero() && self.rng.bool())
+            .then(|| self.up_to(self.faults.postponed_reads))
+    }
+
+    fn postpone(&mut self, replica: usize, change: Change, delay: Duration) {
+        let (key, watch) = (change.key.clone(), self.replicas[replica].watches.entry(change.key.role).or_default());
+        let number = watch.number;
+        watch.postponed.insert(key.clone(), change);
+        self.schedule(delay, Scheduled::PostponedRead { replica, watch: number, key });
     }
 
     pub(super) fn read_postponed(&mut self, replica: usize, key: &ObjectKey) {

@@ -1,4 +1,4 @@
-//! Following one watch's events.
+//! Reading one watch's objects, from its lists and its events, with namespaces taking turns.
 
 use http_body_util::BodyExt;
 use serde::Deserialize;
@@ -7,8 +7,8 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Watch;
 use super::outdated::Outdated;
-use super::quota::{ObjectVersion, ReadQuota};
-use crate::api::{Manifest, related, resource_of};
+use super::quota::{ObjectVersion, ReadQuota, with_processor_time};
+use crate::api::{Manifest, Reader, related, resource_of};
 use crate::io::cluster::{ApiError, ApiResult, DEADLINE};
 use crate::model::text::with_causes;
 use crate::model::{Change, Duration, Input, seconds};
@@ -24,17 +24,49 @@ struct Event {
     object: Manifest,
 }
 
-/// What a watch keeps from one list to the next.
 pub struct Events<'a> {
     watch: &'a Watch,
     inputs: &'a mpsc::Sender<Input>,
     quota: ReadQuota,
-    pub outdated: Outdated<'a>,
+    outdated: Outdated<'a>,
 }
 
 impl<'a> Events<'a> {
     pub fn new(watch: &'a Watch, inputs: &'a mpsc::Sender<Input>) -> Self {
         Self { watch, inputs, quota: ReadQuota::default(), outdated: Outdated::new(watch) }
+    }
+
+    /// Returns the version from which to follow.
+    pub async fn list(&mut self, from_cache: bool) -> ApiResult<String> {
+        let (watch, inputs) = (self.watch, self.inputs);
+        watch.dependencies.clear_outdated(&watch.source);
+        self.outdated = Outdated::new(watch);
+        self.quota.begin_list();
+        let version = watch.list_by(from_cache, inputs, |reader, object| self.read_listed(reader, object)).await?;
+        self.quota.end_list();
+        Ok(version)
+    }
+
+    /// None if the object must wait for its namespace's turn.
+    fn read_listed(&mut self, reader: &Reader, object: &Manifest) -> Option<Change> {
+        let (namespace, role) = (&object.metadata.namespace, self.watch.source.role);
+        let was_behind = self.quota.is_behind(namespace);
+        if !(self.watch.may_postpone_in_list(object) && self.quota.postpone(object, Instant::now())) {
+            return Some(self.read(reader, object));
+        }
+        if !was_behind {
+            tracing::warn!(namespace, "this namespace's {role} objects are slow to read; its certificates may be late");
+        }
+        None
+    }
+
+    fn read(&mut self, reader: &Reader, object: &Manifest) -> Change {
+        let (change, took) = with_processor_time(|| {
+            self.outdated.note(object, true);
+            reader.read(self.watch.source.role, object)
+        });
+        self.quota.charge_reading(&object.metadata.namespace, took, Instant::now());
+        change
     }
 
     /// Passes events on until the server ends the watch, keeping `version` at the last one.
@@ -87,15 +119,14 @@ impl<'a> Events<'a> {
 
     async fn pass_on(&mut self, object: &Manifest, exists: bool) {
         let Watch { source, reader, dependencies, .. } = self.watch;
-        let (role, metadata, began) = (source.role, &object.metadata, Instant::now());
+        let (role, metadata) = (source.role, &object.metadata);
         let change = if exists {
-            reader.read(role, object)
+            self.read(reader, object)
         } else {
+            self.outdated.note(object, false);
             Change { key: object.key(role), version: object.version(), object: None }
         };
-        self.outdated.note(object, exists);
         self.quota.forget(&metadata.namespace, &metadata.name);
-        self.quota.charge_reading(&metadata.namespace, began.elapsed(), Instant::now());
         if related::is_related(role) {
             let concerned = reader.related.write().set(change.key.clone(), exists.then_some(object));
             dependencies.note_change(role, &concerned);

@@ -7,6 +7,7 @@ mod events;
 mod outdated;
 mod quota;
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -24,8 +25,9 @@ use crate::api::pem::KeyCheck;
 use crate::api::related::Related;
 use crate::api::{
     INSTALL_LABEL, Manifest, RECORD_LABEL, Reader, TEMPORARY_LABEL, TLS_LABEL, issuer, lock, related, resource_of,
+    targets,
 };
-use crate::model::{Duration, Input, Role, Source, TargetKind, doubling, millis, seconds};
+use crate::model::{Change, Duration, Input, Role, Source, TargetKind, doubling, millis, seconds};
 
 /// The engine is woken once for so many objects of a list. A whole page in one go would hold up all that waits on this
 /// thread, the next page's request too.
@@ -133,6 +135,20 @@ impl Watch {
         matches!(role, Role::Target(_) | Role::Issuer(_) | Role::TlsSecret) && object.exposer_kind(role).is_none()
     }
 
+    /// The engine may not know a listed object at all. It then waits in that namespace, but works in all others.
+    fn may_postpone_in_list(&self, object: &Manifest) -> bool {
+        let (role, namespace) = (self.source.role, &*object.metadata.namespace);
+        let uses_granted_secret = |kind| {
+            let (others, related) =
+                (targets::adapter(kind).other_secret_namespaces(object), self.reader.related.read());
+            others.into_iter().any(|other| related.has_grant(namespace, other))
+        };
+        self.may_postpone(object)
+            && !["", &*self.reader.install].contains(&namespace)
+            && related::needed_by(role) != Some(Role::Infrastructure)
+            && !role.target_kind().is_some_and(uses_granted_secret)
+    }
+
     pub async fn run(self, inputs: mpsc::Sender<Input>, restores: Restores) -> Infallible {
         let mut version: Option<String> = None;
         let (mut versions, mut last_worked) = (restores.observer(), None);
@@ -143,19 +159,11 @@ impl Watch {
         let (mut unavailable, mut has_listed) = (false, false);
         self.dependencies.wait_until_readable(self.source.role).await;
         loop {
-            if version.is_none() {
-                self.dependencies.clear_outdated(&self.source);
-                events = Events::new(&self, &inputs);
-            }
             let began = Instant::now();
             let result = match version {
                 // Asking by a watch keeps an idle controller to watches and its Lease.
                 None if unavailable => self.open("", 1).await.map(|_| unavailable = false),
-                None => {
-                    let note = |object: &Manifest| events.outdated.note(object, true);
-                    let listed = self.list(std::mem::take(&mut cache_will_do), &inputs, note).await;
-                    listed.map(|listed| version = Some(listed))
-                }
+                None => events.list(std::mem::take(&mut cache_will_do)).await.map(|listed| version = Some(listed)),
                 Some(_) => events.follow(&mut version).await,
             };
             let is_answered =
@@ -216,18 +224,23 @@ impl Watch {
         }
     }
 
-    /// Shows each object to `note` too. Returns the list's version.
-    pub async fn list(
+    /// Reads every object, however long that takes.
+    pub async fn list(&self, inputs: &mpsc::Sender<Input>) -> ApiResult<()> {
+        self.list_by(false, inputs, |reader, object| Some(reader.read(self.source.role, object))).await.map(drop)
+    }
+
+    /// `read` returns None for an object that it postpones. Returns the list's version.
+    async fn list_by(
         &self,
         from_cache: bool,
         inputs: &mpsc::Sender<Input>,
-        mut note: impl FnMut(&Manifest),
+        mut read: impl FnMut(&Reader, &Manifest) -> Option<Change>,
     ) -> ApiResult<String> {
         let parameters = if from_cache { self.parameters.clone().match_any() } else { self.parameters.clone() };
         let manner = Manner { metadata_only: self.metadata_only(), close_connections: true };
         let mut pages = Pages::new(self.collection(), parameters, manner)?;
         let reader = Reader { key_check: KeyCheck::PublicKeysOnly, ..Reader::clone(&self.reader) };
-        let (mut has_begun, mut related) = (false, Related::default());
+        let (mut has_begun, mut related, mut postponed) = (false, Related::default(), BTreeMap::new());
         let is_related = related::is_related(self.source.role);
         while let Some(objects) = pages.next().await? {
             if !std::mem::replace(&mut has_begun, true) {
@@ -235,10 +248,11 @@ impl Watch {
             }
             let mut changes = objects.map(|object| {
                 let object = object?;
-                let change = reader.read(self.source.role, &object);
-                note(&object);
-                if is_related {
-                    related.set(change.key.clone(), Some(&object));
+                let change = read(&reader, &object);
+                match &change {
+                    Some(change) if is_related => _ = related.set(change.key.clone(), Some(&object)),
+                    Some(_) => {}
+                    None => _ = postponed.insert(object.key(self.source.role), object.metadata.uid.into()),
                 }
                 Ok(change)
             });
@@ -247,7 +261,7 @@ impl Watch {
                 if batch.is_empty() {
                     break;
                 }
-                for change in batch {
+                for change in batch.into_iter().flatten() {
                     _ = inputs.send(Input::Changed(change)).await;
                 }
                 yield_now().await;
@@ -258,7 +272,8 @@ impl Watch {
             self.dependencies.note_change(self.source.role, &concerned);
         }
         let version = pages.into_version();
-        _ = inputs.send(Input::Listed { source: self.source.clone(), version: version.parse().unwrap_or(0) }).await;
+        let source = self.source.clone();
+        _ = inputs.send(Input::Listed { source, version: version.parse().unwrap_or(0), postponed }).await;
         Ok(version)
     }
 

@@ -5,14 +5,13 @@
 use std::collections::BTreeMap;
 
 use futures::future::BoxFuture;
-use tokio::task::yield_now;
 
 use super::Watch;
 use super::quota::ObjectVersion;
 use crate::api::related::Dependents;
 use crate::api::{Manifest, resource_of, targets};
 use crate::io::cluster::ApiResult;
-use crate::io::cluster::pages::{Manner, Pages};
+use crate::io::cluster::pages::Manner;
 
 /// A target that names Secrets in more namespaces than this is taken to depend on all.
 const MAX_SECRET_NAMESPACES: usize = 64;
@@ -39,14 +38,14 @@ impl<'a> Outdated<'a> {
     /// For each object that is read, or is gone.
     pub fn note(&mut self, object: &Manifest, exists: bool) {
         let Some(kind) = self.watch.source.role.target_kind() else { return };
-        let key = (object.metadata.namespace.clone(), object.metadata.name.clone());
+        let key = || (object.metadata.namespace.clone(), object.metadata.name.clone());
         let named = targets::adapter(kind).other_secret_namespaces(object);
         if exists && !named.is_empty() {
             let secret_namespaces =
                 (named.len() <= MAX_SECRET_NAMESPACES).then(|| named.into_iter().map(str::to_owned).collect());
-            self.referrers.insert(key, Referrer { version: object.version(), secret_namespaces });
-        } else {
-            self.referrers.remove(&key);
+            self.referrers.insert(key(), Referrer { version: object.version(), secret_namespaces });
+        } else if !self.referrers.is_empty() {
+            self.referrers.remove(&key());
         }
     }
 
@@ -79,13 +78,6 @@ impl<'a> Outdated<'a> {
 async fn all_in(watch: &Watch, namespace: String) -> ApiResult<Vec<ObjectVersion>> {
     let collection = watch.cluster.at(resource_of(watch.source.role), &namespace);
     let manner = Manner { metadata_only: true, close_connections: true };
-    let (mut all, mut pages) = (Vec::new(), Pages::new(collection, watch.parameters.clone(), manner)?);
-    while let Some(objects) = pages.next().await? {
-        for object in objects {
-            let object: Manifest = object?;
-            all.extend(watch.may_postpone(&object).then(|| ObjectVersion::of(&object)));
-            yield_now().await;
-        }
-    }
-    Ok(all)
+    let keep = |object: Manifest| watch.may_postpone(&object).then(|| ObjectVersion::of(&object));
+    collection.list_in(manner, &watch.parameters, keep).await
 }

@@ -1,11 +1,12 @@
 //! A limit on the share of a watch's time that one namespace gets. A tenant can make objects that take much longer to
-//! read than to create, and all namespaces' events come in one stream.
+//! read than to create, and all namespaces' events come in one stream, as their objects do in one list.
 //!
 //! Past the limit only the object's name and version are kept, and it is fetched again when the namespace has room.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
+use rustix::time::{ClockId, clock_gettime};
 use tokio::time::Instant;
 
 use crate::api::Manifest;
@@ -18,9 +19,18 @@ const FACTOR: u32 = 4;
 /// What a namespace may be charged at once.
 const QUOTA: Duration = seconds(1);
 
+/// By the wall clock, ordinary objects would count as slow whenever the container is throttled.
+pub fn with_processor_time<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    let began = clock_gettime(ClockId::ThreadCPUTime);
+    let result = work();
+    (result, (clock_gettime(ClockId::ThreadCPUTime) - began).try_into().unwrap_or_default())
+}
+
 #[derive(Default)]
 pub struct ReadQuota {
     namespaces: BTreeMap<String, Usage>,
+    /// What `namespaces` was before the list that is under way.
+    before_list: Option<BTreeMap<String, Usage>>,
 }
 
 struct Usage {
@@ -54,6 +64,21 @@ impl ReadQuota {
             .get_mut(&object.metadata.namespace)
             .filter(|usage| now + QUOTA < usage.clear_at && !usage.overtaken.contains(&object.metadata.name));
         usage.map(|usage| usage.postponed.insert(object.metadata.name.clone(), object.version())).is_some()
+    }
+
+    pub fn begin_list(&mut self) {
+        let earlier = std::mem::take(&mut self.namespaces);
+        self.before_list.get_or_insert(earlier);
+    }
+
+    /// What was waiting before the list keeps its place. Were each list read from the top, its end might never be.
+    pub fn end_list(&mut self) {
+        for (namespace, earlier) in self.before_list.take().unwrap_or_default() {
+            let Some(usage) = self.namespaces.get_mut(&namespace) else { continue };
+            usage.postponed.sort_by_cached_key(|name, _| {
+                (!earlier.overtaken.contains(name), earlier.postponed.get_index_of(name).unwrap_or(usize::MAX))
+            });
+        }
     }
 
     /// For a version that the watch has shown. If another is waiting already, the later one counts.
@@ -123,6 +148,12 @@ mod tests {
     }
 
     #[test]
+    fn time_in_which_the_thread_does_not_run_is_not_charged() {
+        let ((), took) = with_processor_time(|| std::thread::sleep(millis(200)));
+        assert!(!took.is_zero() && took < millis(200), "{took:?}");
+    }
+
+    #[test]
     fn only_a_namespace_with_many_slow_reads_must_wait() {
         for (case, reads, each, later, waits) in [
             ("any number of ordinary reads", 100_000, ORDINARY, Duration::ZERO, false),
@@ -175,6 +206,22 @@ mod tests {
         assert!(!quota.postpone(&object("crowd", "z", "4"), now));
         quota.forget("crowd", "z");
         assert!(quota.postpone(&object("crowd", "z", "5"), now));
+    }
+
+    #[test]
+    fn what_is_still_unread_comes_first_after_another_list() {
+        let (mut quota, now) = (ReadQuota::default(), Instant::now());
+        let mut read = Vec::new();
+        for _ in 0..4 {
+            quota.begin_list();
+            quota.charge("crowd", seconds(1), now);
+            assert!(["a", "b", "c", "d"].iter().all(|name| quota.postpone(&object("crowd", name, "1"), now)));
+            quota.end_list();
+
+            read.push(quota.next(now).unwrap().1.name);
+            quota.forget("crowd", read.last().unwrap());
+        }
+        assert_eq!(read, ["a", "b", "c", "d"]);
     }
 
     #[test]

@@ -1,0 +1,140 @@
+//! What the engine does with each input.
+
+use std::collections::BTreeMap;
+
+use arcstr::ArcStr;
+
+use super::key::ReconcileKey;
+use super::runtime::Finished;
+use super::shared::NameRequests;
+use super::{Engine, Running, cache};
+use crate::model::{
+    CaRequest, Change, ClusterEffect, Effect, Failure, Input, ObjectKey, Outcome, Reply, Role, Source, Time,
+};
+
+impl Engine {
+    pub fn handle(&mut self, input: Input, now: Time) {
+        match input {
+            Input::Listing(source) => self.cache.store.begin_list(source),
+            Input::Changed(change) => self.watched(change, now),
+            Input::Listed { source, version, postponed } => self.listed(source, version, &postponed, now),
+            Input::Unavailable { source, api_missing } => self.unavailable(source, api_missing, now),
+            Input::Postponing { role, namespace, is_behind } => self.cache.set_postponing(role, namespace, is_behind),
+            Input::Leading(leading) => self.leading = leading,
+            Input::ClockJumped => self.start_afresh(now),
+            Input::Finished { task, outcome } => self.finish(task, outcome, now),
+        }
+        self.start_or_stop(now);
+    }
+
+    fn listed(&mut self, source: Source, version: u64, postponed: &BTreeMap<ObjectKey, ArcStr>, now: Time) {
+        for gone in self.cache.store.end_list(&source, version, postponed) {
+            self.apply(gone, now);
+        }
+        self.cache.end_postponing(&source);
+        postponed.keys().for_each(|key| self.cache.set_postponing(key.role, key.namespace.clone(), true));
+        let read = self.cache.unread.note_list(&source, postponed);
+        self.set_available(source, true, true);
+        self.begin_work_in(read);
+    }
+
+    fn unavailable(&mut self, source: Source, api_missing: bool, now: Time) {
+        // Targets are kept while their API is missing, or their orders would be dropped. A later list shows which are gone.
+        if api_missing && source.role.target_kind().is_none() {
+            for gone in self.cache.store.all_gone(&source) {
+                self.apply(gone, now);
+            }
+        }
+        let read = self.cache.unread.note_unavailable(&source);
+        self.set_available(source, false, !api_missing);
+        self.begin_work_in(read);
+    }
+
+    /// For namespaces that have no unread object left.
+    fn begin_work_in(&mut self, namespaces: Vec<ArcStr>) {
+        if !namespaces.is_empty() && self.is_synced() {
+            cache::give_records_precedence(&mut self.cache, |namespace| namespaces.contains(namespace));
+            self.enqueue(cache::all_keys(&self.cache));
+        }
+    }
+
+    fn watched(&mut self, change: Change, now: Time) {
+        let read = self.cache.unread.note_change(&change.key);
+        if self.cache.store.admit_watched(&change) {
+            self.shared.predecessor.note_change(&self.cache, &change);
+            let yielding = self.shared.installations.note_change(&self.cache, &change, now);
+            self.enqueue(yielding.into_iter().map(ReconcileKey::Certificate));
+            self.apply(change, now);
+        } else if change.key.role == Role::Record {
+            // An order waits for the watch to show our own write of its record: see `name_locks`.
+            self.enqueue(self.cache.certificate_of(&change.key).map(ReconcileKey::Certificate));
+        }
+        self.begin_work_in(read.into_iter().collect());
+    }
+
+    fn finish(&mut self, task: u64, mut outcome: Outcome, now: Time) {
+        let Some(Running { key, operation, effect, since, load }) = self.running.remove(&task) else {
+            return;
+        };
+        if let Some(load) = load {
+            self.shared.in_flight.end(load, key.namespace());
+        }
+        if NameRequests::counts(&effect) {
+            self.shared.name_requests.end(&key, (&operation).into());
+        }
+        self.cache.freshness.note_outcome(&effect, &outcome, since, now);
+        self.shared.repeated_writes.note_outcome(&effect, &outcome, now);
+        match (&effect, &outcome) {
+            (
+                _,
+                Ok(Reply::Wrote(change) | Reply::Backend { service: change, .. }) | Err(Failure::Stale(Some(change))),
+            ) => {
+                if cache::is_news(&self.cache, change, effect.preconditions()) {
+                    self.apply(change.clone(), now);
+                } else if outcome.is_err() && change.key.role == Role::TlsSecret {
+                    // No watch shows this Secret, so what was read of it is out of date.
+                    self.shared.secrets.forget(&change.key);
+                    let users = self.cache.index.secret_users(&change.key).to_vec();
+                    self.enqueue(users.into_iter().map(ReconcileKey::Target));
+                }
+            }
+            // Renewal advice can fail while orders work.
+            (Effect::Ca { request: CaRequest::ReadWindow { .. }, .. }, _) => {}
+            (Effect::Ca { issuer, request }, _) => {
+                let affected = self.shared.accounts.note_outcome(issuer, request, &key, &outcome, now);
+                self.enqueue(affected);
+            }
+            _ => {}
+        }
+        // The watch may already have shown the new exposer deleted. Making it again at once would spin.
+        if let (Effect::Cluster(ClusterEffect::CreateExposer { plan, .. }), Ok(_)) = (&effect, &outcome)
+            && self.cache.store.get(&plan.key).is_none()
+        {
+            outcome = Err(Failure::Stale(None));
+        }
+        let finished = Finished { effect, outcome, took: now.since(since) };
+        let name: &str = (&operation).into();
+        if let Some(problem) = self.entries.entry(key.clone()).or_default().operations.finish(operation, finished, now)
+        {
+            tracing::warn!(operation = name, object = %key, reason = %problem.reason, "{problem}");
+        }
+        self.queue.push(key);
+    }
+
+    fn apply(&mut self, change: Change, now: Time) {
+        self.shared.name_locks.note_change(&self.cache, &change, now);
+        self.shared.secrets.forget(&change.key);
+        let exposer_user = self.shared.exposers.user_of(&change.key).cloned();
+        let affected = cache::apply(&mut self.cache, change);
+        self.enqueue(affected.into_iter().chain(exposer_user.map(ReconcileKey::Certificate)));
+    }
+
+    fn set_available(&mut self, source: Source, readable: bool, api_exists: bool) {
+        if self.unlisted.remove(&source) && self.unlisted.is_empty() {
+            cache::give_records_precedence(&mut self.cache, |_| true);
+        }
+        if self.cache.set_available(source, readable, api_exists) {
+            self.enqueue(cache::all_keys(&self.cache));
+        }
+    }
+}

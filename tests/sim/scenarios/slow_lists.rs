@@ -1,0 +1,92 @@
+//! A list leaves objects that are slow to read for later. Their namespace loses nothing, and the others do not wait.
+
+use route_acme::model::*;
+
+use super::{HOST, add_shop, orders, stalled_route};
+use crate::model::{LIVE, NewIssuer, simulate};
+
+#[test]
+fn a_start_serves_other_namespaces_and_keeps_the_order_of_a_route_that_is_unread() {
+    simulate(|world| {
+        let slow = stalled_route(world);
+        world.scripted.slow_to_read.insert(slow.clone(), seconds(40));
+        world.cluster.router.backends_blocked = false;
+
+        world.restart(0);
+
+        let other = world.add_route("blog", "blog", "www.blog.test");
+        world.wait_within(seconds(5), "the other certificate", |world| world.has_good_certificate(&other));
+        world.throughout(seconds(30), "it waits", |world| !world.has_good_certificate(&slow));
+        world.wait_served(&slow);
+        assert_eq!(orders(world), 2);
+    });
+}
+
+#[test]
+fn a_route_does_not_go_to_a_shared_issuer_while_its_namespaces_own_is_unread() {
+    simulate(|world| {
+        let own = NewIssuer::named("own").namespace("shop").ca("own");
+        world.apply_issuer(&own);
+        world.scripted.slow_to_read.insert(own.key.clone(), seconds(20));
+        let route = add_shop(world);
+
+        world.restart(0);
+
+        world.wait_served(&route);
+        assert_eq!((world.cas[LIVE].orders.len(), world.cas["own"].orders.len()), (0, 1));
+    });
+}
+
+#[test]
+fn a_later_list_holds_up_nothing_in_the_namespace() {
+    simulate(|world| {
+        let known = stalled_route(world);
+        world.scripted.slow_to_read.insert(known.clone(), minutes(10));
+        world.cluster.router.backends_blocked = false;
+
+        world.relist(0, Role::ROUTE);
+
+        let new = world.add_route("shop", "new", "new.shop.test");
+        world.wait_within(seconds(20), "both certificates", |world| {
+            world.has_good_certificate(&known) && world.has_good_certificate(&new)
+        });
+        assert_eq!(orders(world), 2);
+    });
+}
+
+#[test]
+fn a_namespace_that_wakes_with_much_to_do_keeps_the_exposers_that_the_ca_is_validating() {
+    simulate(|world| {
+        world.cas[LIVE].behaviour.validation_takes = seconds(30);
+        let mut routes = world.add_routes("shop", 25);
+        world.run_for(seconds(10));
+        world.scripted.slow_to_read.insert(routes[0].clone(), seconds(10));
+
+        world.restart(0);
+        routes.extend(
+            (0..40).map(|number| world.add_route("shop", &format!("new{number}"), &format!("new{number}.shop.test"))),
+        );
+
+        world.run_for(seconds(15));
+        assert_eq!(world.cluster.exposers().count(), 25);
+        world.run_for(minutes(2));
+        world.wait_all_served(&routes);
+        assert_eq!(orders(world), 65);
+    });
+}
+
+#[test]
+fn a_host_is_still_its_holders_while_that_is_unread() {
+    simulate(|world| {
+        let owner = add_shop(world);
+        world.wait_served(&owner);
+        world.scripted.slow_to_read.insert(owner, minutes(1));
+
+        world.restart(0);
+        let other = world.add_route("other", "shop", HOST);
+
+        world.throughout(seconds(50), "nothing more is ordered", |world| orders(world) == 1);
+        world.delete(&other);
+        world.run_for(seconds(20));
+    });
+}
