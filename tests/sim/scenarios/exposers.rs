@@ -19,6 +19,49 @@ fn the_backend_is_made_while_the_order_is_recorded_and_the_exposer_only_afterwar
     });
 }
 
+#[test]
+fn the_backend_is_made_while_an_order_is_placed_only_at_the_first_try() {
+    let first_try: fn(&mut World, &ObjectKey) = |_, _| {};
+    for (case, before, backends) in [
+        ("the first try", first_try, 1),
+        (
+            "after the CA was away",
+            |world, _| {
+                world.scripted.hold = Some(places_order);
+                world.wait_until("the first try", |world| !world.scripted.held.is_empty());
+                world.cas[LIVE].down = true;
+                world.release();
+                world.run_for(seconds(30));
+                world.cas[LIVE].down = false;
+            },
+            0,
+        ),
+        (
+            "a renewal",
+            |world, route| {
+                world.wait_served(route);
+                world.run_for(hours(2));
+                world.ask_for_renewal(route);
+            },
+            0,
+        ),
+    ] {
+        let mut world = World::new(1, 1);
+        let route = add_shop(&mut world);
+        before(&mut world, &route);
+        world.scripted.hold = Some(places_order);
+
+        world.wait_until("the order", |world| !world.scripted.held.is_empty());
+        world.run_for(millis(500));
+
+        assert_eq!(world.cluster.with_role(Role::Backend).count(), backends, "{case}");
+    }
+}
+
+fn places_order(effect: &Effect) -> bool {
+    matches!(effect, Effect::Ca { request, .. } if super::is_new_order(request))
+}
+
 /// The live list cannot see a create that is still on its way, so only the pinned name keeps the two apart.
 #[test]
 fn a_create_that_lands_after_a_second_order_with_the_same_token_makes_no_second_exposer() {
@@ -123,7 +166,7 @@ fn a_backend_is_read_again_only_while_no_self_check_passes_through_it() {
 
 #[test]
 fn a_burst_lists_live_only_until_the_watch_has_proved_current() {
-    for (watch_lag, lists) in [(Duration::ZERO, 19), (seconds(60), 100)] {
+    for (watch_lag, lists) in [(Duration::ZERO, 9), (seconds(60), 100)] {
         let mut world = World::new(1, 1);
         let routes = world.add_routes("crowd", 100);
         world.run_for(millis(1));

@@ -75,6 +75,11 @@ pub fn order_if_needed(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state
         ctx.requeue_after(millis(100));
         return Break(Wait::Queued);
     }
+    // A renewal may find its authorizations still valid, and a CA that has refused once may do so again.
+    let is_first_try =
+        snapshot.preconditions.is_none() && ctx.operations.failures_in_a_row(&Operation::PlaceOrder) == 0;
+    let host = solver::http01_names(&solvers).next().filter(|_| is_first_try);
+    state.attempt.preparation.expected_exposure = host.map(|host| (host.clone(), account.thumbprint.clone()));
     Break(place(ctx, snapshot, state, &request, account))
 }
 

@@ -42,7 +42,7 @@ pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
     let exposures = order.map(|order| open_challenges(order, phase)).or(preflight).unwrap_or_default();
     hold_exposers(ctx, key, &mut state.held.exposers, exposer_keys(snapshot, &exposures));
 
-    // A backend publishes nothing, so it is made while the order is being recorded. Not while that write keeps failing.
+    // A backend publishes nothing, so it is made while the order is being placed and recorded. Not while that write keeps failing.
     let is_recording = matches!(phase, Phase::Recording(..))
         && ctx.operations.is_in_flight(&Operation::Write)
         && ctx.operations.failures_in_a_row(&Operation::Write) == 0;
@@ -52,7 +52,14 @@ pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
         None if is_recording => return,
         _ => exposures,
     };
-    hold_backend(ctx, snapshot, &mut state.held.backend, &exposures);
+    let expected = state.attempt.preparation.expected_exposure.iter().filter(|_| matches!(phase, Phase::Placing(_)));
+    let hosts = exposures.iter().map(|exposure| (exposure.host, exposure.thumbprint));
+    hold_backend(
+        ctx,
+        snapshot,
+        &mut state.held.backend,
+        hosts.chain(expected.map(|(host, thumbprint)| (&**host, &**thumbprint))),
+    );
 }
 
 fn exposer_keys(snapshot: &Snapshot<'_>, exposures: &[Exposure<'_>]) -> BTreeSet<ObjectKey> {
@@ -93,17 +100,18 @@ fn hold_exposers(
     *held = wanted;
 }
 
-fn hold_backend(
+/// Each of `hosts` comes with the thumbprint of its account.
+fn hold_backend<'a>(
     ctx: &mut Context<'_>,
     snapshot: &Snapshot<'_>,
     held: &mut Option<ObjectKey>,
-    exposures: &[Exposure<'_>],
+    mut hosts: impl Iterator<Item = (&'a str, &'a str)>,
 ) {
     let key = snapshot.key;
-    let wanted = exposures.iter().find_map(|exposure| {
-        let routing = snapshot.exposer_place(exposure.host)?.routing;
-        let backend = http01::backend_for(&ctx.cache.config, &routing.namespace, exposure.thumbprint)?;
-        Some((backend, exposure.thumbprint.to_owned(), routing.style))
+    let wanted = hosts.find_map(|(host, thumbprint)| {
+        let routing = snapshot.exposer_place(host)?.routing;
+        let backend = http01::backend_for(&ctx.cache.config, &routing.namespace, thumbprint)?;
+        Some((backend, thumbprint.to_owned(), routing.style))
     });
     if let Some(old) = held.take_if(|old| wanted.as_ref().is_none_or(|(backend, ..)| backend != old))
         && ctx.shared.backends.remove_user(&old, key)

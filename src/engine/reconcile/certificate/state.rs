@@ -58,6 +58,8 @@ pub struct Preparation {
     pub without_replaces: bool,
     /// The names whose authorizations have been deactivated.
     pub deactivated: BTreeSet<String>,
+    /// A host that the order being placed is all but sure to need an exposer for, and the account's thumbprint.
+    pub expected_exposure: Option<(String, String)>,
 }
 
 /// What the certificate has registered in the shared state.
