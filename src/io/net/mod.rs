@@ -24,6 +24,7 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
 pub use self::guard::{AddressGuard, DEFAULT_DENIED};
+use self::roots::Roots;
 pub use self::trust::ChainVerifier;
 use crate::model::text::with_causes;
 use crate::model::{Duration, seconds};
@@ -110,7 +111,7 @@ pub struct Net {
     service_domain: Option<ArcStr>,
     guard: Arc<AddressGuard>,
     proxies: Arc<Matcher>,
-    trust_bundle: Option<PathBuf>,
+    roots: Arc<Roots>,
 }
 
 impl Net {
@@ -148,12 +149,12 @@ impl Net {
             service_domain,
             guard: Arc::new(guard),
             proxies: Arc::new(names::proxies_from_environment()),
-            trust_bundle,
+            roots: Roots::new(trust_bundle).into(),
         })
     }
 
     pub fn chain_verifier(&self) -> ChainVerifier {
-        ChainVerifier::new(self.trust_bundle.clone())
+        ChainVerifier(self.roots.clone())
     }
 
     /// The recursive name servers in use.
@@ -210,8 +211,7 @@ impl Net {
 
     /// A client with deadlines that follows no redirect, and trusts `ca_bundle` beside the system's roots.
     pub fn http(&self, chosen_by: ChosenBy, ca_bundle: Option<&str>) -> Result<Http, NetError> {
-        let roots = roots::store(self.trust_bundle.as_deref(), ca_bundle);
-        let mut tls = tls_builder().with_root_certificates(roots).with_no_client_auth();
+        let mut tls = tls_builder().with_root_certificates(self.roots.with(ca_bundle)).with_no_client_auth();
         // A tenant's server decides how large its session tickets are, and how large a connection's buffer grows.
         tls.resumption = rustls::client::Resumption::disabled();
         let most_idle = if chosen_by == ChosenBy::Tenant { 1 } else { usize::MAX };

@@ -2,42 +2,26 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
 
-use parking_lot::Mutex;
 use rustls::RootCertStore;
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::ParsedCertificate;
 
-use super::roots;
+use super::roots::Roots;
 use crate::api::pem;
-use crate::model::{ChainVerification, DefaultCertificate, Duration, Names, Time, Trust, minutes, seconds};
+use crate::model::{ChainVerification, DefaultCertificate, Names, Time, Trust, seconds};
 
-/// A first start may adopt thousands of certificates, and reading the system's roots takes milliseconds.
-const ROOTS_KEPT: Duration = minutes(1);
-
-pub struct ChainVerifier {
-    trust_bundle: Option<PathBuf>,
-    roots: Mutex<Option<(Arc<RootCertStore>, Instant)>>,
-}
+pub struct ChainVerifier(pub(super) Arc<Roots>);
 
 impl ChainVerifier {
     pub fn new(trust_bundle: Option<PathBuf>) -> Self {
-        Self { trust_bundle, roots: Mutex::default() }
-    }
-
-    fn our_roots(&self) -> Arc<RootCertStore> {
-        let mut kept = self.roots.lock();
-        kept.take_if(|(_, read)| read.elapsed() > ROOTS_KEPT);
-        kept.get_or_insert_with(|| (Arc::new(roots::store(self.trust_bundle.as_deref(), None)), Instant::now()))
-            .0
-            .clone()
+        Self(Roots::new(trust_bundle).into())
     }
 
     /// `chains` are what a router's replicas present. While they differ, the one that expires first counts.
     pub fn judge_default(&self, chains: &[Vec<CertificateDer<'static>>], now: Time) -> DefaultCertificate {
-        let roots = self.our_roots();
+        let roots = self.0.with(None);
         let trusted = |chain: &Vec<CertificateDer<'static>>| {
             let mut leaf = pem::presented(chain.first()?)?.certificate;
             leaf.drop_excess_names(&Names::default());
@@ -60,7 +44,7 @@ impl ChainVerifier {
         let at = now.max(leaf.certificate.not_before);
         let mut issuers_own = RootCertStore::empty();
         issuers_own.add_parsable_certificates(ca_bundle.and_then(pem::certificates).unwrap_or_default());
-        let trust = if leads_to(&chain, &self.our_roots(), at) {
+        let trust = if leads_to(&chain, &self.0.with(None), at) {
             Trust::OurRoots
         } else if leads_to(&chain, &issuers_own, at) {
             Trust::IssuerBundle
