@@ -43,7 +43,7 @@ pub fn start_among_large_routes(lab: &Lab) {
 }
 
 /// The first objects take all the room there is, so they get the longest names.
-fn ingress(number: usize, names_in_an_entry: usize, is_long: bool) -> Value {
+pub fn ingress(number: usize, names_in_an_entry: usize, is_long: bool) -> Value {
     let zone = if is_long {
         format!("{0}.{0}.{0}.{1}.example.net", "x".repeat(63), "x".repeat(35))
     } else {
@@ -70,68 +70,78 @@ pub fn many_certificates(lab: &Lab) {
 
 pub fn large_metadata(lab: &Lab) {
     beside(lab, "900 Routes with huge labels and statuses, and 100 large issuers", |number, namespace| {
-        if number < 100 {
-            let zones: Vec<_> = (0..12_000).map(|zone| format!("z{zone}.net")).collect();
-            let issuer = lab.issuer(&format!("i{number}")).namespace(namespace).priority(-1);
-            let content = json!({"acmeCertIssuer": {"directoryURL": lab.ca.directory_url, "solvers": [{"http01": {}, "dnsZones": zones}]}});
-            return ("configmaps", issuer.text(&content.to_string()).manifest());
-        }
-        let labels: Value = (0..500).map(|label| (format!("label{label}"), "x".repeat(63))).collect();
-        let served = vec![
-            json!({"host": "h".repeat(600), "endpoint": "router", "result": "NotServed", "presents": "p".repeat(600)});
-            50
-        ];
-        let route = lab.route(&format!("r{number}")).namespace(namespace).host(&format!("r{number}.example.net"));
-        let route = route.with(json!({"metadata": {"labels": labels}})).annotation("cert-issuer-name", "pebble");
-        ("routes", route.annotation(STATUS, &json!({"reason": "NotServed", "served": served}).to_string()).manifest)
+        with_large_metadata(lab, number, namespace)
     });
+}
+
+/// The first hundred are issuers.
+pub fn with_large_metadata(lab: &Lab, number: usize, namespace: &str) -> (&'static str, Value) {
+    if number < 100 {
+        let zones: Vec<_> = (0..12_000).map(|zone| format!("z{zone}.net")).collect();
+        let issuer = lab.issuer(&format!("i{number}")).namespace(namespace).priority(-1);
+        let content = json!({"acmeCertIssuer": {"directoryURL": lab.ca.directory_url, "solvers": [{"http01": {}, "dnsZones": zones}]}});
+        return ("configmaps", issuer.text(&content.to_string()).manifest());
+    }
+    let labels: Value = (0..500).map(|label| (format!("label{label}"), "x".repeat(63))).collect();
+    let served = vec![
+        json!({"host": "h".repeat(600), "endpoint": "router", "result": "NotServed", "presents": "p".repeat(600)});
+        50
+    ];
+    let route = lab.route(&format!("r{number}")).namespace(namespace).host(&format!("r{number}.example.net"));
+    let route = route.with(json!({"metadata": {"labels": labels}})).annotation("cert-issuer-name", "pebble");
+    ("routes", route.annotation(STATUS, &json!({"reason": "NotServed", "served": served}).to_string()).manifest)
 }
 
 pub fn slow_to_read(lab: &Lab) {
     beside(
         lab,
         "990 Routes with intricate statuses and filters, and 10 Ingresses of 20,000 rules",
-        |number, namespace| {
-            if number % 100 == 0 {
-                let mut ingress = ingress(number, 0, false);
-                for (position, entry) in ingress["spec"]["tls"].as_array_mut().into_iter().flatten().enumerate() {
-                    entry["hosts"] = (0..100).map(|host| format!("*.t{position:02}{host:03}.test")).collect();
-                }
-                ingress["spec"]["rules"] =
-                    (0..20_000).map(|rule| json!({"host": format!("r{rule}.u00000.test")})).collect();
-                ingress["metadata"]["annotations"] = Value::Null;
-                return ("ingresses", ingress);
-            }
-            let labels: Value = (0..100).map(|label| (format!("{}{label}", "x".repeat(60)), "")).collect();
-            let route = lab.route(&format!("r{number}")).namespace(namespace).host(&format!("r{number}.example.net"));
-            let route = route.with(json!({"metadata": {"labels": labels}})).annotation(STATUS, &slow_status());
-            ("routes", route.annotation(FILTER, SLOW_FILTER).manifest)
-        },
+        |number, namespace| slow_object(lab, number, namespace),
     );
+}
+
+/// Every hundredth is an Ingress.
+pub fn slow_object(lab: &Lab, number: usize, namespace: &str) -> (&'static str, Value) {
+    if number.is_multiple_of(100) {
+        let mut ingress = ingress(number, 0, false);
+        for (position, entry) in ingress["spec"]["tls"].as_array_mut().into_iter().flatten().enumerate() {
+            entry["hosts"] = (0..100).map(|host| format!("*.t{position:02}{host:03}.test")).collect();
+        }
+        ingress["spec"]["rules"] = (0..20_000).map(|rule| json!({"host": format!("r{rule}.u00000.test")})).collect();
+        ingress["metadata"]["annotations"] = Value::Null;
+        return ("ingresses", ingress);
+    }
+    let labels: Value = (0..100).map(|label| (format!("{}{label}", "x".repeat(60)), "")).collect();
+    let route = lab.route(&format!("r{number}")).namespace(namespace).host(&format!("r{number}.example.net"));
+    let route = route.with(json!({"metadata": {"labels": labels}})).annotation(STATUS, &slow_status());
+    ("routes", route.annotation(FILTER, SLOW_FILTER).manifest)
 }
 
 pub fn many_small_parts(lab: &Lab) {
     beside(
         lab,
         "997 Secrets and Routes with thousands of labels to add, and 3 Ingresses of 150,000 rules",
-        |number, namespace| {
-            let labels = |count: usize| (0..count).map(|label| (format!("{label:x}"), json!(""))).collect::<Value>();
-            if number % 400 == 0 {
-                let mut ingress = ingress(number, 1, false);
-                ingress["spec"]["rules"] = vec![json!({"host": "a"}); 150_000].into();
-                ("ingresses", ingress)
-            } else if number % 2 == 0 {
-                let added = json!({"acme.openshift.io/added": json!({"labels": labels(5000)}).to_string()});
-                let metadata = json!({"name": format!("s{number}"), "labels": {"acme.openshift.io/tls": "true"}, "annotations": added});
-                ("secrets", json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}))
-            } else {
-                let pairs = (0..800).map(|label| format!("{label:x}=")).collect::<Vec<_>>().join(",");
-                let route =
-                    lab.route(&format!("r{number}")).namespace(namespace).host(&format!("r{number}.example.net"));
-                ("routes", route.annotation("secret-labels", &pairs).annotation("secret-annotations", &pairs).manifest)
-            }
-        },
+        |number, namespace| with_small_parts(lab, number, namespace),
     );
+}
+
+/// Every 400th is an Ingress.
+pub fn with_small_parts(lab: &Lab, number: usize, namespace: &str) -> (&'static str, Value) {
+    let labels = |count: usize| (0..count).map(|label| (format!("{label:x}"), json!(""))).collect::<Value>();
+    if number.is_multiple_of(400) {
+        let mut ingress = ingress(number, 1, false);
+        ingress["spec"]["rules"] = vec![json!({"host": "a"}); 150_000].into();
+        ("ingresses", ingress)
+    } else if number.is_multiple_of(2) {
+        let added = json!({"acme.openshift.io/added": json!({"labels": labels(5000)}).to_string()});
+        let metadata =
+            json!({"name": format!("s{number}"), "labels": {"acme.openshift.io/tls": "true"}, "annotations": added});
+        ("secrets", json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}))
+    } else {
+        let pairs = (0..800).map(|label| format!("{label:x}=")).collect::<Vec<_>>().join(",");
+        let route = lab.route(&format!("r{number}")).namespace(namespace).host(&format!("r{number}.example.net"));
+        ("routes", route.annotation("secret-labels", &pairs).annotation("secret-annotations", &pairs).manifest)
+    }
 }
 
 pub fn shared_names(lab: &Lab) {

@@ -2,13 +2,18 @@
 
 use bytes::Bytes;
 use lab::{CaOptions, Lab, Step};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::neighbour::time_beside;
 
 const ISSUERS: usize = 500;
 
 pub fn run(lab: &Lab) {
+    let what = "500 issuers whose CA sends intricate replies, and a Route for each";
+    time_beside(lab, what, "account-url", |namespace| issuers_and_routes(lab, namespace, ISSUERS));
+}
+
+pub fn issuers_and_routes(lab: &Lab, namespace: &str, pairs: usize) -> Vec<(&'static str, Value)> {
     let ca = lab.add_ca(CaOptions::default());
     let nested = |depth: usize, count: usize| vec![(0..depth).fold(json!(0), |inner, _| json!({"": inner})); count];
     let authorization = Bytes::from(json!({"challenges": [{"error": {"filler": nested(90, 2000)}}]}).to_string());
@@ -18,17 +23,10 @@ pub fn run(lab: &Lab) {
         Step::Authorization => reply.body = authorization.clone(),
         _ => {}
     });
-    time_beside(
-        lab,
-        "500 issuers whose CA sends intricate replies, and a Route for each",
-        "account-url",
-        |namespace| {
-            let pair = |number| {
-                let name = format!("i{number}");
-                let route = lab.route(&name).namespace(namespace).annotation("cert-issuer-name", &name);
-                [("configmaps", lab.issuer(&name).namespace(namespace).ca(&ca).manifest()), ("routes", route.manifest)]
-            };
-            (0..ISSUERS).flat_map(pair).collect()
-        },
-    );
+    let pair = |number| {
+        let name = format!("own{number}");
+        let route = lab.route(&name).namespace(namespace).annotation("cert-issuer-name", &name);
+        [("configmaps", lab.issuer(&name).namespace(namespace).ca(&ca).manifest()), ("routes", route.manifest)]
+    };
+    (0..pairs).flat_map(pair).collect()
 }
