@@ -260,6 +260,15 @@ impl Subject {
             })
     }
 
+    /// Why the Namespace's `manage-routes`, if that is set, does not get it a certificate.
+    pub fn left_out_by_namespace(&self) -> Option<&'static str> {
+        match self.target().filter(|target| target.managed) {
+            Some(target) => (target.by_namespace && target.tls.has_key)
+                .then_some("it holds a certificate that route-acme did not order"),
+            None => targets::left_out_by_namespace(&self.reader, self.kind, &self.manifest),
+        }
+    }
+
     pub fn title(&self) -> String {
         format!("{} {}", self.kind, self.manifest.key(Role::Target(self.kind)))
     }

@@ -203,13 +203,11 @@ fn without_status(subject: &Subject, target: Option<&Target>, events: &[Event]) 
                 "This {kind} is left to cert-manager, since it has the annotation {key}. To use route-acme, remove that annotation."
             ),
         ),
-        (_, _, false) => (None, format!("This {kind} does not ask for a certificate. To ask: {annotate}")),
-        _ if target.is_some_and(|target| target.by_namespace && target.tls.has_key) => (
+        _ if let Some(why) = subject.left_out_by_namespace() => (
             None,
-            format!(
-                "The Namespace's manage-routes leaves this Route alone, since it holds a certificate that route-acme did not order. To manage it: {annotate}"
-            ),
+            format!("The Namespace's manage-routes leaves this Route alone, since {why}. To manage it: {annotate}"),
         ),
+        (_, _, false) => (None, format!("This {kind} does not ask for a certificate. To ask: {annotate}")),
         (_, Some(event), _) => (event.reason.parse().ok(), event.message.clone()),
         _ => {
             let flag = match subject.kind {

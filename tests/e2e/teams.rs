@@ -100,7 +100,12 @@ fn a_namespace_manages_and_pauses_its_routes(lab: &Lab) {
     assert!(lab.api.sent("list", "routes")[lists_before..].iter().all(|list| list.namespace == lab.shop));
     edge("new").create().wait_served();
     lab.route_acme("explain old").success();
-    assert_says(&lab.route_acme("explain bought").stdout, &["manage-routes leaves this Route alone"]);
+    for (name, why) in [("bought", "did not order"), ("declined", "says \"false\""), ("pod", "neither an edge")] {
+        assert_says(
+            &lab.route_acme(&format!("explain {name} -o json")).stdout.replace('\\', ""),
+            &["manage-routes leaves this Route alone", why],
+        );
+    }
 
     // It is still ours after a tool has wiped the status, and after a restart.
     old.unannotate("status");

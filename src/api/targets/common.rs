@@ -24,6 +24,11 @@ use crate::model::{
 const MAX_WARNINGS: usize = 5;
 /// More than fit in an annotation if they are as long as a public CA's.
 const MAX_SERIALS: usize = 128;
+static SERIALS_FIX: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "Give at most {MAX_SERIALS} serial numbers in hexadecimal, with commas between them, or use `route-acme revoke`"
+    )
+});
 
 /// Shared by the many targets that set nothing.
 static DEFAULT_SETTINGS: LazyLock<Arc<Settings>> = LazyLock::new(Arc::default);
@@ -85,14 +90,24 @@ pub fn read(
 
 /// Whether its Namespace says `manage-routes`, and it is a Route that this applies to.
 fn is_asked_by_namespace(reader: &Reader, route: &Manifest) -> bool {
+    reader.related.read().manages_routes(&route.metadata.namespace) && exemption(reader, route).is_none()
+}
+
+/// Why `manage-routes` does not apply to a Route that does not ask by itself.
+pub fn exemption(reader: &Reader, route: &Manifest) -> Option<&'static str> {
     let tls = &route.spec["tls"];
-    let has_own_external = tls["externalCertificate"].is_object() && route.annotation(DELIVERY).is_none();
-    reader.related.read().manages_routes(&route.metadata.namespace)
-        && route.annotation(&reader.annotation).is_none()
-        && ["edge", "reencrypt"].contains(&text(&tls["termination"]))
-        && !has_own_external
-        && route.owner("Ingress").is_none()
-        && !text(&route.spec["path"]).starts_with(CHALLENGE_PATH)
+    [
+        (route.annotation(&reader.annotation).is_some(), "its own annotation says \"false\""),
+        (route.owner("Ingress").is_some(), "it is made from an Ingress"),
+        (text(&route.spec["path"]).starts_with(CHALLENGE_PATH), "it serves an ACME challenge"),
+        (!["edge", "reencrypt"].contains(&text(&tls["termination"])), "it is neither an edge nor a reencrypt Route"),
+        (
+            tls["externalCertificate"].is_object() && route.annotation(DELIVERY).is_none(),
+            "it has its own externalCertificate",
+        ),
+    ]
+    .into_iter()
+    .find_map(|(applies, why)| applies.then_some(why))
 }
 
 /// The annotation by which an Ingress or a Gateway asks cert-manager for its certificates.
@@ -216,9 +231,7 @@ fn settings(manifest: &Manifest, warnings: &mut Vec<Problem>) -> Result<Settings
         });
     let revoke_reason = one_of(manifest, REVOKE_REASON);
     let [revoke, revoke_after_replacing] = [REVOKE, REVOKE_AFTER_REPLACING].map(|key| {
-        let fix =
-            "Give at most 128 serial numbers in hexadecimal, with commas between them, or use `route-acme revoke`";
-        parsed(manifest, key, fix, |typed| {
+        parsed(manifest, key, &SERIALS_FIX, |typed| {
             let serials = typed.split(',').filter(|one| !one.trim().is_empty()).map(normal_serial);
             serials.collect::<Option<Vec<_>>>().filter(|serials| serials.len() <= MAX_SERIALS)
         })

@@ -15,12 +15,18 @@ mod route;
 pub use self::adapter::{TargetAdapter, TlsSource};
 pub use self::common::asks;
 pub use self::route::{key_text, routers_that_count};
-use crate::api::Manifest;
+use crate::api::{Manifest, Reader};
 use crate::model::TargetKind;
 
 /// The annotation for which the object is left to cert-manager.
 pub fn left_to_cert_manager(kind: TargetKind, manifest: &Manifest) -> Option<&'static str> {
     common::cert_manager_annotation(manifest).filter(|_| matches!(kind, TargetKind::Ingress | TargetKind::Gateway))
+}
+
+/// For an object that does not ask by itself: why its Namespace's `manage-routes`, if that is set, leaves it out.
+pub fn left_out_by_namespace(reader: &Reader, kind: TargetKind, manifest: &Manifest) -> Option<&'static str> {
+    let is_set = kind == TargetKind::Route && reader.related.read().manages_routes(&manifest.metadata.namespace);
+    common::exemption(reader, manifest).filter(|_| is_set)
 }
 
 pub fn adapter(kind: TargetKind) -> &'static dyn TargetAdapter {
