@@ -85,7 +85,7 @@ impl Context<'_> {
                 return wait;
             }
             let kind: &str = (&operation).into();
-            let has_begun = || self.started.iter().any(|(started, _)| kind == <&str>::from(started));
+            let has_begun = || self.started.iter().rev().any(|(started, _)| kind == <&str>::from(started));
             if NameRequests::counts(&effect) && !self.shared.name_requests.try_begin(self.key, kind, has_begun()) {
                 return self.operations.wait_of(&operation);
             }

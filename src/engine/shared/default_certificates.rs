@@ -38,6 +38,9 @@ impl DefaultCertificates {
             .filter(|name| !self.0.contains_key(name.as_str()))
             .map(|name| name.as_str().into())
             .collect();
+        if new.is_empty() {
+            return new;
+        }
         let own = self.0.values().filter(|router| router.named_by == target.key.namespace).count();
         new.truncate((MAX_ROUTERS - self.0.len()).min(MAX_FOR_A_NAMESPACE - own));
         let followed =

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::pace::{PacedApi, credential};
 use super::provider::{
-    MAX_PAGES, Provider, ProviderContext, TTL, in_public_zone, no_such_zone, path_segment, refused, zone_candidates,
+    MAX_PAGES, MAX_SERVERS, Provider, ProviderContext, TTL, in_public_zone, no_such_zone, path_segment, refused,
+    zone_candidates,
 };
 use crate::api::{items, text};
 use crate::model::{Cloudflare, Failure, TxtPlace, in_zone, normal_host};
@@ -119,7 +120,7 @@ impl Provider for CloudflareApi<'_> {
 /// Of a zone or a record. A tenant's endpoint could pad each with anything.
 fn essentials(item: &Value) -> Value {
     let short = |value: &Value| value.as_str().filter(|text| text.len() <= 512).map(str::to_owned);
-    let servers: Vec<_> = items(&item["name_servers"]).iter().filter_map(short).take(4).collect();
+    let servers: Vec<_> = items(&item["name_servers"]).iter().filter_map(short).take(MAX_SERVERS).collect();
     json!({"id": short(&item["id"]), "name": short(&item["name"]), "content": short(&item["content"]), "name_servers": servers})
 }
 

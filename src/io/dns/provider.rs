@@ -13,6 +13,8 @@ pub const TTL: u32 = 60;
 /// How often a change is planned again after another writer came between.
 pub const ATTEMPTS: u32 = 4;
 pub const MAX_PAGES: u32 = 20;
+/// Of a zone's name servers, so many are kept.
+pub const MAX_SERVERS: usize = 4;
 
 /// A service that publishes TXT records. A change is safe to repeat and spares other values at the name.
 pub trait Provider {
@@ -82,7 +84,7 @@ pub fn in_public_zone(place: &TxtPlace, zone: &str, servers: &Value) -> TxtPlace
     TxtPlace {
         name: place.name.clone(),
         zone: zone.to_owned(),
-        servers: hosts.filter(|host| host.len() <= 100).take(4).collect(),
+        servers: hosts.filter(|host| host.len() <= 100).take(MAX_SERVERS).collect(),
     }
 }
 

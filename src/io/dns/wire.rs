@@ -20,7 +20,7 @@ pub const DNS_PORT: u16 = 53;
 const UDP_DEADLINE: Duration = seconds(2);
 const TCP_DEADLINE: Duration = seconds(5);
 const MAX_DATAGRAM: usize = 4096;
-/// About 140 TXT values at one name. A tenant's server could send 64 KiB that take a megabyte and 0.1 s to decode.
+/// About 140 TXT values at one name. A tenant's server could send 64 KiB, whose compressed names take far more once decoded.
 const MAX_MESSAGE: usize = 8192;
 
 pub struct Answer {

@@ -106,7 +106,9 @@ impl ServedProber {
             routers.places(Some(router)).into_iter().map(|place| (place.host, place.chosen_by)).collect();
         let keep = &|chain: &[CertificateDer<'static>]| Some(chain.to_vec());
         let question = Question { namespace: "", host: None, worked: &self.worked[1], connections: 2, keep };
-        self.ask(&question, &places, self.port).await
+        let mut chains = self.ask(&question, &places, self.port).await;
+        chains.dedup();
+        chains
     }
 
     async fn ask<T>(&self, question: &Question<'_, T>, places: &[(String, ChosenBy)], port: u16) -> Vec<T> {
