@@ -6,7 +6,7 @@ use std::time::Instant;
 use http::Method;
 use lab::cluster::path;
 use lab::noise::slow_status;
-use lab::{Lab, STATUS, TLS_ACME, secs};
+use lab::{Json, Lab, STATUS, TLS_ACME, secs};
 use serde_json::{Value, json};
 
 use crate::measure::{admitted, install, median, memory, ratio, row, write_all};
@@ -15,6 +15,8 @@ use crate::scale::{Lists, RESTARTS, bare_list, process, restart};
 use crate::single::time_a_new_route;
 
 const OBJECTS: usize = 1000;
+/// Outside the lab's own namespaces, so that the router stand-in does not slow the Routes that are timed.
+pub const NOISY: &str = "noisy";
 const FILTER: &str = "http.exposer.acme.openshift.io/filter-out-labels";
 const SLOW_FILTER: &str = "(?:.?){400}Z";
 
@@ -170,9 +172,7 @@ pub fn shared_secrets(lab: &Lab) {
 }
 
 /// Times new Routes in another namespace while the objects arrive, and for half a minute after.
-fn beside(lab: &Lab, what: &str, object: impl Fn(usize, &str) -> (&'static str, Value) + Sync) {
-    // Outside the lab's own namespaces, so that the router stand-in does not slow the Routes that are timed.
-    const NOISY: &str = "noisy";
+pub fn beside(lab: &Lab, what: &str, object: impl Fn(usize, &str) -> (&'static str, Value) + Sync) {
     lab.kube.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NOISY}}));
     let controller = lab.install().serving(&[]).default_lease().replicas(1).component("ingress").start();
     let alone = median((0..3).map(|number| time_a_new_route(lab, &format!("alone{number}"))).collect());
@@ -182,7 +182,7 @@ fn beside(lab: &Lab, what: &str, object: impl Fn(usize, &str) -> (&'static str, 
             // One at a time, or the API server alone would take both cores.
             for number in 0..OBJECTS {
                 let (resource, manifest) = object(number, NOISY);
-                let status = format!("{}/status", path(resource, NOISY, &format!("r{number}")));
+                let status = format!("{}/status", path(resource, NOISY, manifest.name()));
                 let admission =
                     manifest["spec"]["host"].as_str().map(|host| (Method::PATCH, status, Some(admitted(host))));
                 let writes = [(Method::POST, path(resource, NOISY, ""), Some(manifest))].into_iter().chain(admission);
@@ -197,6 +197,8 @@ fn beside(lab: &Lab, what: &str, object: impl Fn(usize, &str) -> (&'static str, 
         }
     });
     neighbour::report(&controller, what, times, alone);
-    let (start, peak) = (restart(&controller.leader()).0, memory(process(&controller), "VmHWM"));
-    row("a start among those objects", format!("{start:.1?}; peak {peak:.0} MiB"), "under 128 MiB");
+    let (start, first) = (restart(&controller.leader()).0, time_a_new_route(lab, "after-the-start"));
+    let peak = memory(process(&controller), "VmHWM");
+    let measured = format!("ready in {start:.1?}; then a certificate elsewhere in {first:.2?}; peak {peak:.0} MiB");
+    row("a start among those objects", measured, "under 128 MiB");
 }
