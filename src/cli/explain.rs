@@ -10,8 +10,9 @@ use strum::VariantArray;
 use super::client;
 use super::client::{Event, Place, Subject};
 use super::output::{self, Format, relative, safe, say};
+use crate::api::annotations::TLS_ACME;
 use crate::api::pem::KeyCheck;
-use crate::api::{Resource, TEMPORARY_LABEL, annotations, resource_of, secret, targets};
+use crate::api::{Resource, TEMPORARY_LABEL, resource_of, secret, targets};
 use crate::engine::policy::readiness::{self, Findings, NotReady};
 use crate::io::cluster::Cluster;
 use crate::io::now;
@@ -190,11 +191,20 @@ fn without_status(subject: &Subject, target: Option<&Target>, events: &[Event]) 
     let own_fault =
         target.and_then(|target| target.fault.as_deref().or(target.warnings.first().filter(|_| !target.managed)));
     let kind = subject.kind.to_string();
-    let (name, namespace) = (&subject.manifest.metadata.name, &subject.manifest.metadata.namespace);
+    let (name, namespace) = (&*subject.manifest.metadata.name, &subject.manifest.metadata.namespace);
     let with_namespace =
         |words: &str| if namespace.is_empty() { String::new() } else { format!("{words} {namespace}") };
-    let command_name = targets::adapter(subject.kind).command_name();
-    let annotate = format!("oc annotate {command_name} {name}{} {}=true", with_namespace(" -n"), annotations::TLS_ACME);
+    // A Route that is made from an Ingress is managed through that.
+    let (asking, name) =
+        targets::adapter(subject.kind).generated_from(&subject.manifest).unwrap_or((subject.kind, name));
+    let overwrite =
+        if asking != subject.kind || subject.manifest.annotation(TLS_ACME).is_some() { " --overwrite" } else { "" };
+    let annotate = format!(
+        "oc annotate {} {}{} {TLS_ACME}=true{overwrite}",
+        targets::adapter(asking).command_name(),
+        printable(name, 253),
+        with_namespace(" -n"),
+    );
     let (reason, message) = match (own_fault, events.last(), target.is_some_and(|target| target.managed)) {
         (Some(problem), _, _) => (Some(problem.reason), problem.to_string()),
         _ if let Some(key) = targets::left_to_cert_manager(subject.kind, &subject.manifest) => (

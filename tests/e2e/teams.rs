@@ -100,9 +100,9 @@ fn a_namespace_manages_and_pauses_its_routes(lab: &Lab) {
     assert!(lab.api.sent("list", "routes")[lists_before..].iter().all(|list| list.namespace == lab.shop));
     edge("new").create().wait_served();
     lab.route_acme("explain old").success();
-    for (name, why) in [("bought", "did not order"), ("declined", "says \"false\""), ("pod", "neither an edge")] {
+    for (name, why) in [("bought", "did not order"), ("declined", "=true --overwrite"), ("pod", "neither an edge")] {
         assert_says(
-            &lab.route_acme(&format!("explain {name} -o json")).stdout.replace('\\', ""),
+            &lab.route_acme(&format!("explain {name} -o json")).stdout,
             &["manage-routes leaves this Route alone", why],
         );
     }

@@ -23,10 +23,10 @@ pub fn left_to_cert_manager(kind: TargetKind, manifest: &Manifest) -> Option<&'s
     common::cert_manager_annotation(manifest).filter(|_| matches!(kind, TargetKind::Ingress | TargetKind::Gateway))
 }
 
-/// For an object that does not ask by itself: why its Namespace's `manage-routes`, if that is set, leaves it out.
+/// Why the Namespace's `manage-routes`, if that is set, leaves out an object that does not ask by itself.
 pub fn left_out_by_namespace(reader: &Reader, kind: TargetKind, manifest: &Manifest) -> Option<&'static str> {
     let is_set = kind == TargetKind::Route && reader.related.read().manages_routes(&manifest.metadata.namespace);
-    common::exemption(reader, manifest).filter(|_| is_set)
+    common::exemption(reader, manifest).filter(|_| is_set && asks(reader, manifest) == Ok(false))
 }
 
 pub fn adapter(kind: TargetKind) -> &'static dyn TargetAdapter {
