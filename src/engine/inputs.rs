@@ -33,7 +33,7 @@ impl Engine {
         }
         self.cache.end_postponing(&source);
         postponed.keys().for_each(|key| self.cache.set_postponing(key.role, key.namespace.clone(), true));
-        let read = self.cache.unread.note_list(&source, postponed);
+        let read = self.cache.unread.note_list(&source, postponed, self.unlisted.contains(&source));
         self.set_available(source, true, true);
         self.begin_work_in(read);
     }

@@ -200,6 +200,7 @@ pub enum Input {
         source: Source,
         version: u64,
         /// The UID of each object that was left for later, since its namespace had used up its share of the time.
+        /// Empty after `Unavailable`: the engine is at work by then, and may know nothing of these objects.
         postponed: BTreeMap<ObjectKey, ArcStr>,
     },
     /// The cluster lacks this API, or does not let us read it.

@@ -96,7 +96,7 @@ impl Cache {
     }
 
     pub fn shows_all_targets_in(&self, namespace: &ArcStr) -> bool {
-        !self.unreadable.iter().any(|source| source.covers(namespace)) && !self.unread.has_some_in(namespace)
+        !self.unreadable.iter().any(|source| source.covers(namespace))
     }
 
     pub fn records_are_readable(&self) -> bool {

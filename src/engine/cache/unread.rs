@@ -1,4 +1,4 @@
-//! The objects that a watch's first list has named, but has not read yet.
+//! The objects that the lists at a start have named, but have not read yet.
 //!
 //! Each may be the target that a record is for, or the issuer that a certificate follows. So nothing is decided in
 //! its namespace. A later list is different: the cache still has each object's earlier version, as when a watch lags.
@@ -12,7 +12,6 @@ use crate::model::{ObjectKey, Source};
 #[derive(Default)]
 pub struct Unread {
     by_namespace: BTreeMap<ArcStr, BTreeSet<ObjectKey>>,
-    listed: BTreeSet<Source>,
 }
 
 impl Unread {
@@ -21,8 +20,13 @@ impl Unread {
     }
 
     /// For a list that has ended. Returns the namespaces that have none left.
-    pub fn note_list(&mut self, source: &Source, postponed: &BTreeMap<ObjectKey, ArcStr>) -> Vec<ArcStr> {
-        if self.listed.insert(source.clone()) {
+    pub fn note_list(
+        &mut self,
+        source: &Source,
+        postponed: &BTreeMap<ObjectKey, ArcStr>,
+        is_first: bool,
+    ) -> Vec<ArcStr> {
+        if is_first {
             for key in postponed.keys() {
                 self.by_namespace.entry(key.namespace.clone()).or_default().insert(key.clone());
             }
@@ -32,9 +36,6 @@ impl Unread {
 
     /// For a watch that can read no more. Returns the namespaces that have none left.
     pub fn note_unavailable(&mut self, source: &Source) -> Vec<ArcStr> {
-        if self.by_namespace.values().flatten().any(|key| source.shows(key)) {
-            self.listed.remove(source);
-        }
         self.forget(source, |_| true)
     }
 
@@ -77,10 +78,8 @@ mod tests {
             (vec![List(ROUTE, &["a"]), List(ROUTE, &["b"])], false),
             (vec![List(ROUTE, &["a"]), List(Role::INGRESS, &[]), Lose(Role::INGRESS)], true),
             (vec![List(ROUTE, &["a"]), Lose(ROUTE)], false),
-            (vec![List(ROUTE, &["a"]), Lose(ROUTE), List(ROUTE, &["a"])], true),
-            (vec![List(ROUTE, &[]), Lose(ROUTE), List(ROUTE, &["a"])], false),
         ] {
-            let mut unread = Unread::default();
+            let (mut unread, mut listed) = (Unread::default(), BTreeSet::new());
             let (key, source) =
                 (|role, name| ObjectKey::new(role, "shop", name), |role| Source { role, namespace: None });
             for step in &steps {
@@ -88,7 +87,7 @@ mod tests {
                 let done = match *step {
                     List(role, names) => {
                         let postponed = names.iter().map(|name| (key(role, *name), "uid".into())).collect();
-                        unread.note_list(&source(role), &postponed)
+                        unread.note_list(&source(role), &postponed, listed.insert(role))
                     }
                     Read(name) => unread.note_change(&key(ROUTE, name)).into_iter().collect(),
                     Lose(role) => unread.note_unavailable(&source(role)),

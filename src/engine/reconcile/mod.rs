@@ -42,7 +42,7 @@ impl State {
 }
 
 pub fn run(ctx: &mut Context<'_>, state: &mut State) {
-    if awaits_reading(ctx, state) || awaits_reread(ctx) {
+    if awaits_reading(ctx) || awaits_reread(ctx) {
         return;
     }
     match ctx.key {
@@ -56,11 +56,10 @@ pub fn run(ctx: &mut Context<'_>, state: &mut State) {
 }
 
 /// See `cache::unread`. Every key is queued again when a namespace's last object has been read.
-///
-/// A first list comes late if its API was missing. A certificate that is at work by then goes on, or an order that it
-/// has placed would stay off the record.
-fn awaits_reading(ctx: &Context<'_>, state: &State) -> bool {
-    ctx.cache.unread.has_some_in(&ctx.key.namespace()) && state.certificate.is_none()
+fn awaits_reading(ctx: &Context<'_>) -> bool {
+    // These depend on no target, and another namespace's certificate may need them.
+    let is_independent = matches!(ctx.key, ReconcileKey::Backend(_) | ReconcileKey::Sweep(_));
+    !is_independent && ctx.cache.unread.has_some_in(&ctx.key.namespace())
 }
 
 /// Reads an object again that the cache has cut down, if there is room for it now. See `cache::limits`.

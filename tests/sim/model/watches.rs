@@ -34,6 +34,8 @@ pub struct Watch {
     /// When its last event arrives.
     last_arrival: Time,
     pub is_broken: bool,
+    /// Whether its engine was last told `Unavailable`.
+    pub(super) was_unavailable: bool,
     /// What it has shown, and the engine has not been told yet.
     postponed: BTreeMap<ObjectKey, Change>,
 }
@@ -70,12 +72,14 @@ impl World {
         self.send_changes();
         let watch = self.replicas[index].watches.entry(role).or_default();
         let shows_postponed_issuer = matches!(role, Role::Issuer(_)) && !watch.postponed.is_empty();
-        *watch = Watch { number: watch.number + 1, last_arrival: self.now, ..Watch::default() };
+        let (was_unavailable, is_missing) = (watch.was_unavailable, role == Role::ROUTE && self.cluster.without_routes);
+        *watch =
+            Watch { number: watch.number + 1, last_arrival: self.now, was_unavailable: is_missing, ..Watch::default() };
         if shows_postponed_issuer && self.replicas[index].leading {
             self.justify_orders_placed_during_issuer_edits();
         }
         let source = Source { role, namespace: None };
-        if role == Role::ROUTE && self.cluster.without_routes {
+        if is_missing {
             return self.tell(index, Input::Unavailable { source, api_missing: true });
         }
         let (install, objects) = (&self.replicas[index].config.install, self.cluster.with_role(role));
@@ -85,7 +89,7 @@ impl World {
         let mut postponed = BTreeMap::new();
         for change in listed {
             let is_shared = ["", &*self.replicas[index].config.install].contains(&&*change.key.namespace);
-            let may_wait = !is_shared && needed_by(role) != Some(Role::Infrastructure);
+            let may_wait = !was_unavailable && !is_shared && needed_by(role) != Some(Role::Infrastructure);
             let uid = change.object.as_ref().and_then(Object::uid).filter(|_| may_wait);
             match uid.cloned().and_then(|uid| Some((uid, self.reading_delay(&change)?))) {
                 Some((uid, delay)) => {
@@ -107,6 +111,7 @@ impl World {
     /// The same, since the API answers 404.
     pub fn lose_api(&mut self, index: usize, role: Role) {
         self.stall_watch(index, role);
+        self.replicas[index].watches.entry(role).or_default().was_unavailable = true;
         self.tell(index, Input::Unavailable { source: Source { role, namespace: None }, api_missing: true });
     }
 

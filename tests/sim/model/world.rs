@@ -157,6 +157,7 @@ impl World {
         let replica = &mut self.replicas[index];
         (replica.engine, replica.starts) = (new_engine(&replica.config), replica.starts + 1);
         replica.earlier_tls.clear();
+        replica.watches.values_mut().for_each(|watch| watch.was_unavailable = false);
         WATCHED.into_iter().for_each(|role| self.relist(index, role));
         self.tell(index, Input::Leading(self.replicas[index].leading));
     }

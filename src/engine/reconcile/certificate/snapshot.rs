@@ -121,7 +121,8 @@ impl<'a> Snapshot<'a> {
                     }
                     Access::Conflict(problem) => {
                         self.conflict = Some(problem);
-                        false
+                        // It may end once the Secret's namespace has been read, so no order is given up for it.
+                        self.cache.unread.has_some_in(&key.namespace) && self.record.order.is_some()
                     }
                 }
             }

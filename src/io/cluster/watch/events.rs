@@ -29,11 +29,13 @@ pub struct Events<'a> {
     inputs: &'a mpsc::Sender<Input>,
     quota: ReadQuota,
     outdated: Outdated<'a>,
+    /// Whether the engine was last told `Unavailable`. The next list may then postpone nothing.
+    pub was_unavailable: bool,
 }
 
 impl<'a> Events<'a> {
     pub fn new(watch: &'a Watch, inputs: &'a mpsc::Sender<Input>) -> Self {
-        Self { watch, inputs, quota: ReadQuota::default(), outdated: Outdated::new(watch) }
+        Self { watch, inputs, quota: ReadQuota::default(), outdated: Outdated::new(watch), was_unavailable: false }
     }
 
     /// Returns the version from which to follow.
@@ -44,6 +46,7 @@ impl<'a> Events<'a> {
         self.quota.begin_list();
         let version = watch.list_by(from_cache, inputs, |reader, object| self.read_listed(reader, object)).await?;
         self.quota.end_list();
+        self.was_unavailable = false;
         Ok(version)
     }
 
@@ -51,7 +54,8 @@ impl<'a> Events<'a> {
     fn read_listed(&mut self, reader: &Reader, object: &Manifest) -> Option<Change> {
         let (namespace, role) = (&object.metadata.namespace, self.watch.source.role);
         let was_behind = self.quota.is_behind(namespace);
-        if !(self.watch.may_postpone_in_list(object) && self.quota.postpone(object, Instant::now())) {
+        let may_wait = !self.was_unavailable && self.watch.may_postpone_in_list(object);
+        if !(may_wait && self.quota.postpone(object, Instant::now())) {
             return Some(self.read(reader, object));
         }
         if !was_behind {

@@ -191,7 +191,7 @@ impl Watch {
                             .send(Input::Unavailable { source: self.source.clone(), api_missing: error.is_not_found() })
                             .await;
                     }
-                    version = None;
+                    (version, events.was_unavailable) = (None, true);
                     sleep(WHILE_UNAVAILABLE).await;
                 }
                 Err(error) => {
