@@ -61,7 +61,7 @@ impl Transport {
         let host = url::Url::parse(&spec.directory_url).map(|url| url.authority().to_owned()).unwrap_or_default();
         let http = net.http(ChosenBy::issuer(issuer.is_shared()), spec.ca_bundle.as_deref());
         let mut transport = Self {
-            http: http.map_err(|error| unreachable(&host, &error))?,
+            http,
             issuer: issuer.key.to_string(),
             host,
             metrics,

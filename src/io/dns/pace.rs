@@ -44,7 +44,7 @@ impl PacedApi {
         let endpoint = Url::parse(endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let endpoint = endpoint
             .ok_or_else(|| refused(format!("The endpoint for {service} is not a URL"), "Begin it with https://"))?;
-        let http = context.net.http(context.chosen_by(), None).map_err(|error| out_of_reach(service, &error))?;
+        let http = context.net.http(context.chosen_by(), None);
         Ok(Self { service, endpoint, http })
     }
 

@@ -1,5 +1,6 @@
 //! Every connection but the API server's: names, the address guard, the proxy and trusted roots.
 
+mod client;
 mod guard;
 mod names;
 mod roots;
@@ -13,26 +14,22 @@ use std::{fmt, io};
 
 use anyhow::Context;
 use arcstr::ArcStr;
-use bytes::{Bytes, BytesMut};
 use hickory_proto::op::ResponseCode;
 use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolveHosts, ResolverConfig};
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::net::{DnsError, NetError as ResolveError};
 use hickory_resolver::{Resolver, TokioResolver};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use url::{Host, Url};
 
+pub use self::client::Http;
 pub use self::guard::{AddressGuard, DEFAULT_DENIED};
 use self::roots::Roots;
 pub use self::trust::ChainVerifier;
+use crate::model::seconds;
 use crate::model::text::with_causes;
-use crate::model::{Duration, seconds};
 
 /// The most that is read of any reply from a CA or a DNS provider.
 pub const MAX_REPLY: usize = 1 << 20;
-const CONNECT_DEADLINE: Duration = seconds(10);
-const REQUEST_DEADLINE: Duration = seconds(30);
 pub const USER_AGENT: &str = concat!("route-acme/", env!("CARGO_PKG_VERSION"));
 
 pub fn tls_builder() -> rustls::ConfigBuilder<rustls::ClientConfig, rustls::WantsVerifier> {
@@ -209,86 +206,9 @@ impl Net {
         self.proxies.intercept(&url.parse().ok()?)
     }
 
-    /// A client with deadlines that follows no redirect, and trusts `ca_bundle` beside the system's roots.
-    pub fn http(&self, chosen_by: ChosenBy, ca_bundle: Option<&str>) -> Result<Http, NetError> {
-        let mut tls = tls_builder().with_root_certificates(self.roots.with(ca_bundle)).with_no_client_auth();
-        // A tenant's server decides how large its session tickets are, and how large a connection's buffer grows.
-        tls.resumption = rustls::client::Resumption::disabled();
-        let most_idle = if chosen_by == ChosenBy::Tenant { 1 } else { usize::MAX };
-        let client = |chosen_by: ChosenBy| {
-            reqwest::Client::builder()
-                .tls_backend_preconfigured(tls.clone())
-                .dns_resolver(GuardedResolver { net: self.clone(), chosen_by })
-                .redirect(reqwest::redirect::Policy::none())
-                .tcp_nodelay(true)
-                .connect_timeout(CONNECT_DEADLINE)
-                .timeout(REQUEST_DEADLINE)
-                .pool_idle_timeout(seconds(30))
-                .pool_max_idle_per_host(most_idle)
-                .user_agent(USER_AGENT)
-        };
-        Ok(Http {
-            direct: client(chosen_by).no_proxy().build()?,
-            // This one looks up nothing but the proxy, which the operator chose.
-            proxied: client(ChosenBy::Operator).build()?,
-            net: self.clone(),
-            chosen_by,
-        })
-    }
-}
-
-#[derive(Clone)]
-pub struct Http {
-    direct: reqwest::Client,
-    proxied: reqwest::Client,
-    net: Net,
-    chosen_by: ChosenBy,
-}
-
-impl Http {
-    pub async fn send(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>, NetError> {
-        let request = reqwest::Request::try_from(request)?;
-        let proxied = self.net.proxy_for(request.url().as_str()).is_some();
-        self.check_host(request.url(), proxied).await?;
-        let mut response = if proxied { &self.proxied } else { &self.direct }.execute(request).await?;
-        let mut body = BytesMut::new();
-        while let Some(chunk) = response.chunk().await? {
-            if body.len() + chunk.len() > MAX_REPLY {
-                return Err(NetError::TooLarge);
-            }
-            body.extend_from_slice(&chunk);
-        }
-        let mut whole = http::Response::new(body.freeze());
-        *whole.status_mut() = response.status();
-        *whole.headers_mut() = std::mem::take(response.headers_mut());
-        Ok(whole)
-    }
-
-    /// Guards the hosts that the client's resolver never sees: IP literals, and names sent to a proxy.
-    async fn check_host(&self, url: &Url, proxied: bool) -> Result<(), NetError> {
-        let unseen = proxied || !matches!(url.host(), Some(Host::Domain(_)));
-        if unseen
-            && self.chosen_by == ChosenBy::Tenant
-            && self.net.has_denied_address(url.host_str().unwrap_or_default()).await
-        {
-            return Err(NetError::Denied);
-        }
-        Ok(())
-    }
-}
-
-struct GuardedResolver {
-    net: Net,
-    chosen_by: ChosenBy,
-}
-
-impl Resolve for GuardedResolver {
-    fn resolve(&self, name: Name) -> Resolving {
-        let (net, chosen_by) = (self.net.clone(), self.chosen_by);
-        Box::pin(async move {
-            let found = net.addresses(name.as_str(), chosen_by).await?;
-            Ok(Box::new(found.into_iter().map(|address| SocketAddr::new(address, 0))) as Addrs)
-        })
+    /// A client that trusts `ca_bundle` beside the system's roots.
+    pub fn http(&self, chosen_by: ChosenBy, ca_bundle: Option<&str>) -> Http {
+        Http::new(self.clone(), chosen_by, self.roots.with(ca_bundle))
     }
 }
 
