@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Watch;
 use super::outdated::Outdated;
-use super::quota::{ObjectVersion, ReadQuota, with_processor_time};
+use super::quota::{ObjectVersion, ReadQuota, ReadingTime, timed};
 use crate::api::{Manifest, Reader, related, resource_of};
 use crate::io::cluster::{ApiError, ApiResult, DEADLINE};
 use crate::model::text::with_causes;
@@ -56,7 +56,9 @@ impl<'a> Events<'a> {
         let was_behind = self.quota.is_behind(namespace);
         let may_wait = !self.was_unavailable && self.watch.may_postpone_in_list(object);
         if !(may_wait && self.quota.postpone(object, Instant::now())) {
-            return Some(self.read(reader, object));
+            let (change, took) = self.read(reader, object);
+            self.quota.charge_reading_in_list(namespace, took, Instant::now());
+            return Some(change);
         }
         if !was_behind {
             tracing::warn!(namespace, "this namespace's {role} objects are slow to read; its certificates may be late");
@@ -64,13 +66,11 @@ impl<'a> Events<'a> {
         None
     }
 
-    fn read(&mut self, reader: &Reader, object: &Manifest) -> Change {
-        let (change, took) = with_processor_time(|| {
+    fn read(&mut self, reader: &Reader, object: &Manifest) -> (Change, ReadingTime) {
+        timed(|| {
             self.outdated.note(object, true);
             reader.read(self.watch.source.role, object)
-        });
-        self.quota.charge_reading(&object.metadata.namespace, took, Instant::now());
-        change
+        })
     }
 
     /// Passes events on until the server ends the watch, keeping `version` at the last one.
@@ -125,7 +125,9 @@ impl<'a> Events<'a> {
         let Watch { source, reader, dependencies, .. } = self.watch;
         let (role, metadata) = (source.role, &object.metadata);
         let change = if exists {
-            self.read(reader, object)
+            let (change, took) = self.read(reader, object);
+            self.quota.charge_reading(&metadata.namespace, took.elapsed, Instant::now());
+            change
         } else {
             self.outdated.note(object, false);
             Change { key: object.key(role), version: object.version(), object: None }

@@ -19,11 +19,18 @@ const FACTOR: u32 = 4;
 /// What a namespace may be charged at once.
 const QUOTA: Duration = seconds(1);
 
-/// By the wall clock, ordinary objects would count as slow whenever the container is throttled.
-pub fn with_processor_time<T>(work: impl FnOnce() -> T) -> (T, Duration) {
-    let began = clock_gettime(ClockId::ThreadCPUTime);
-    let result = work();
-    (result, (clock_gettime(ClockId::ThreadCPUTime) - began).try_into().unwrap_or_default())
+#[derive(Clone, Copy, Debug)]
+pub struct ReadingTime {
+    /// How long all else had to wait. In a throttled container, that is several times `processor`.
+    pub elapsed: Duration,
+    processor: Duration,
+}
+
+pub fn timed<T>(reading: impl FnOnce() -> T) -> (T, ReadingTime) {
+    let (began, used) = (Instant::now(), clock_gettime(ClockId::ThreadCPUTime));
+    let result = reading();
+    let processor = (clock_gettime(ClockId::ThreadCPUTime) - used).try_into().unwrap_or_default();
+    (result, ReadingTime { elapsed: began.elapsed(), processor })
 }
 
 #[derive(Default)]
@@ -113,6 +120,13 @@ impl ReadQuota {
         }
     }
 
+    /// A list keeps a throttled container so busy that ordinary objects would seem slow, and thousands be postponed.
+    pub fn charge_reading_in_list(&mut self, namespace: &str, took: ReadingTime, now: Instant) {
+        if took.processor > ORDINARY {
+            self.charge(namespace, took.elapsed, now);
+        }
+    }
+
     pub fn charge(&mut self, namespace: &str, took: Duration, now: Instant) {
         self.namespaces.retain(|_, usage| now < usage.clear_at || !usage.postponed.is_empty());
         let usage = self.usage(namespace.to_owned(), now);
@@ -148,9 +162,15 @@ mod tests {
     }
 
     #[test]
-    fn time_in_which_the_thread_does_not_run_is_not_charged() {
-        let ((), took) = with_processor_time(|| std::thread::sleep(millis(200)));
-        assert!(!took.is_zero() && took < millis(200), "{took:?}");
+    fn in_a_throttled_list_only_slow_objects_are_charged_and_for_all_of_the_wait() {
+        let ((), stalled) = timed(|| std::thread::sleep(millis(300)));
+        for (took, waits) in [(stalled, false), (ReadingTime { processor: millis(3), ..stalled }, true)] {
+            let (mut quota, now) = (ReadQuota::default(), Instant::now());
+
+            quota.charge_reading_in_list("crowd", took, now);
+
+            assert_eq!(quota.postpone(&object("crowd", "a", "1"), now), waits, "{took:?}");
+        }
     }
 
     #[test]
