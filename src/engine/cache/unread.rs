@@ -42,7 +42,11 @@ impl Unread {
     /// For an object that is read, or is gone. Returns its namespace if that has none left.
     pub fn note_change(&mut self, key: &ObjectKey) -> Option<ArcStr> {
         let keys = self.by_namespace.get_mut(&key.namespace)?;
-        (keys.remove(key) && keys.is_empty()).then(|| self.by_namespace.remove_entry(&key.namespace))?.map(|it| it.0)
+        keys.remove(key);
+        if !keys.is_empty() {
+            return None;
+        }
+        self.by_namespace.remove(&key.namespace).map(|_| key.namespace.clone())
     }
 
     fn forget(&mut self, source: &Source, is_done: impl Fn(&ObjectKey) -> bool) -> Vec<ArcStr> {

@@ -42,7 +42,8 @@ pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
     let exposures = order.map(|order| open_challenges(order, phase)).or(preflight).unwrap_or_default();
     hold_exposers(ctx, key, &mut state.held.exposers, exposer_keys(snapshot, &exposures));
 
-    // A backend publishes nothing, so it is made while the order is being placed and recorded. Not while that write keeps failing.
+    // A backend publishes nothing, so it is made while the order is being placed and recorded.
+    // That stops while the record's write keeps failing.
     let is_recording = matches!(phase, Phase::Recording(..))
         && ctx.operations.is_in_flight(&Operation::Write)
         && ctx.operations.failures_in_a_row(&Operation::Write) == 0;
