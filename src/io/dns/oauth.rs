@@ -70,3 +70,15 @@ pub fn bearer(token: &str) -> Result<HeaderValue, Failure> {
     }
     credential(&format!("Bearer {token}"), "access token")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_past_the_limit_is_refused_and_not_quoted() {
+        assert!(bearer(&"x".repeat(MAX_TOKEN)).is_ok());
+        let refusal = bearer(&"x".repeat(MAX_TOKEN + 1)).unwrap_err().problem().unwrap().to_string();
+        assert!(refusal.contains("limit of 32 KiB") && !refusal.contains("xx"), "{refusal}");
+    }
+}

@@ -246,3 +246,29 @@ where
         never = drive => never,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncBufReadExt, BufReader, duplex};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_answer_whose_headers_pass_the_limit_does_not_count() {
+        let probe = Probe { host: "shop.test".into(), path: "/token".into(), answer: "ok".into(), routers: Vec::new() };
+        let url = Url::parse("http://shop.test/token").unwrap();
+        for (filler, passes) in [(MAX_HEADERS - 100, true), (MAX_HEADERS + 2000, false)] {
+            let (client, server) = duplex(1024);
+            let serve = async {
+                let mut lines = BufReader::new(server).lines();
+                while lines.next_line().await.unwrap() != Some(String::new()) {}
+                let reply = format!("HTTP/1.1 200 \r\nfiller: {}\r\ncontent-length: 2\r\n\r\nok", "x".repeat(filler));
+                _ = lines.get_mut().write_all(reply.as_bytes()).await;
+            };
+
+            let (answer, ()) = tokio::join!(get(client, &probe, &url, "/token", None), serve);
+
+            assert_eq!(matches!(answer, Ok(Answer::Final(Observation::Pass))), passes, "{filler}");
+        }
+    }
+}
