@@ -120,9 +120,13 @@ impl Cluster {
     fn presented(&self, key: &ObjectKey) -> Option<&Certificate> {
         let target = self.target(key)?;
         match (target.delivery, &target.tls) {
-            (Delivery::OwnSecret | Delivery::SharedSecret | Delivery::Cluster { linked: true }, _) => {
-                self.held_by(&target.secret(key))
-            }
+            (
+                Delivery::OwnSecret
+                | Delivery::SharedSecret
+                | Delivery::GrantedSecret
+                | Delivery::Cluster { linked: true },
+                _,
+            ) => self.held_by(&target.secret(key)),
             (_, TargetTls::External(name)) => {
                 let secret = key.secret_beside(name);
                 self.held_by(&secret).filter(|_| self.router_may_read(&secret))

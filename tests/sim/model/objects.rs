@@ -20,7 +20,7 @@ pub enum Body {
     PredecessorsExposer(String),
 }
 
-/// A user's target of any kind. Its Secret is always beside it.
+/// A user's target of any kind.
 #[derive(Clone)]
 pub struct TargetObject {
     pub hosts: Vec<String>,
@@ -34,6 +34,8 @@ pub struct TargetObject {
     pub class: Option<&'static str>,
     /// The default is the target's own name.
     pub secret_name: Option<&'static str>,
+    /// The default is the target's own namespace.
+    pub secret_namespace: Option<&'static str>,
     pub tls: TargetTls,
     pub admission: Admission,
     pub status: Option<Status>,
@@ -157,7 +159,8 @@ impl Body {
 
 impl TargetObject {
     pub fn secret(&self, key: &ObjectKey) -> ObjectKey {
-        key.secret_beside(self.secret_name.unwrap_or(&key.name))
+        let beside = key.secret_beside(self.secret_name.unwrap_or(&key.name));
+        ObjectKey { namespace: self.secret_namespace.map_or(beside.namespace, Into::into), ..beside }
     }
 
     fn read(&self, key: &ObjectKey, preconditions: Preconditions) -> Target {

@@ -64,6 +64,7 @@ impl World {
             other_names: Vec::new(),
             class: None,
             secret_name: None,
+            secret_namespace: None,
             tls: TargetTls::Absent,
             admission: admitted(),
             status: None,

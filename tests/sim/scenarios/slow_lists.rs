@@ -3,7 +3,7 @@
 use route_acme::model::*;
 
 use super::{HOST, add_shop, orders, stalled_route};
-use crate::model::{LIVE, NewIssuer, simulate};
+use crate::model::{LIVE, NewIssuer, World, simulate};
 
 #[test]
 fn a_start_serves_other_namespaces_and_keeps_the_order_of_a_route_that_is_unread() {
@@ -88,5 +88,58 @@ fn a_host_is_still_its_holders_while_that_is_unread() {
         world.throughout(seconds(50), "nothing more is ordered", |world| orders(world) == 1);
         world.delete(&other);
         world.run_for(seconds(20));
+    });
+}
+
+/// A Gateway in `shop` whose certificate goes to the Secret `wildcard` in `vault`, where an Ingress uses it for `host`.
+fn add_gateway_and_user(world: &mut World, host: &str) -> [ObjectKey; 2] {
+    let user = world.add_ingress("vault", "user", &[host]);
+    world.edit(&user, |ingress| (ingress.secret_name, ingress.managed) = (Some("wildcard"), false));
+    let gateway = world.add_target(TargetKind::Gateway, "gateway", &[HOST]);
+    world.edit(&gateway, |gateway| {
+        (gateway.secret_namespace, gateway.secret_name) = (Some("vault"), Some("wildcard"));
+        gateway.delivery = Delivery::GrantedSecret;
+    });
+    [gateway, user]
+}
+
+fn add_wildcard(world: &mut World) -> (ObjectKey, Certificate) {
+    let secret = ObjectKey::new(Role::TlsSecret, "vault", "wildcard");
+    let wildcard = world.foreign_certificate("*.vault.test", days(80));
+    world.put_secret(&secret, SecretManager::Nobody, &wildcard);
+    (secret, wildcard)
+}
+
+#[test]
+fn a_gateway_takes_no_name_from_a_secret_in_another_namespace_whose_user_is_unread() {
+    simulate(|world| {
+        let (secret, wildcard) = add_wildcard(world);
+        let [gateway, user] = add_gateway_and_user(world, "www.vault.test");
+        world.scripted.slow_to_read.insert(user, minutes(1));
+
+        world.restart(0);
+
+        world.throughout(minutes(5), "it stays", |world| world.cluster.held_by(&secret) == Some(&wildcard));
+        world.wait_event(&gateway, Reason::Conflict, &["www.vault.test"]);
+        assert_eq!(orders(world), 0);
+    });
+}
+
+#[test]
+fn a_gateway_keeps_its_order_while_its_secrets_namespace_is_unread() {
+    simulate(|world| {
+        let (secret, wildcard) = add_wildcard(world);
+        let [gateway, user] = add_gateway_and_user(world, "elsewhere.test");
+        world.cluster.router.backends_blocked = true;
+        world.restart(0);
+        world.wait_event(&gateway, Reason::SelfCheckFailed, &[]);
+        world.scripted.slow_to_read.insert(user, seconds(40));
+        world.cluster.router.backends_blocked = false;
+
+        world.restart(0);
+
+        world.throughout(seconds(30), "it stays", |world| world.cluster.held_by(&secret) == Some(&wildcard));
+        world.wait_within(minutes(1), "the certificate", |world| world.has_good_certificate(&gateway));
+        assert_eq!(orders(world), 1);
     });
 }
