@@ -13,6 +13,7 @@ mod delivery;
 mod diagnoses;
 mod dns01;
 mod dns_contract;
+mod dns_limits;
 mod dns_providers;
 mod doctor;
 mod endurance;
@@ -63,6 +64,7 @@ fn main() -> std::process::ExitCode {
         diagnoses::tests,
         dns01::tests,
         dns_contract::tests,
+        dns_limits::tests,
         dns_providers::tests,
         doctor::tests,
         existing::tests,

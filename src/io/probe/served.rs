@@ -156,3 +156,43 @@ impl ServedProber {
         kept
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::future::select_all;
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::io::net::AddressGuard;
+    use crate::model::millis;
+
+    #[tokio::test]
+    async fn a_namespace_whose_servers_stall_has_its_share_of_handshakes_and_holds_up_no_other() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let prober = ServedProber::new(Net::new(&[address], AddressGuard::new(Vec::new()), None).unwrap(), 0);
+        let (prober, worked) = (&prober, &AtomicUsize::new(0));
+        let namespaces = ["crowd"; HANDSHAKES_AT_ONCE + 10].into_iter().chain(["shop"]);
+        let handshakes = join_all(namespaces.map(|namespace| async move {
+            let question = Question { namespace, host: None, worked, connections: 1, keep: &|_| Some(()) };
+            prober.handshake(&question, address, Preamble::None).await
+        }));
+        let count_hellos = async {
+            let (mut silent, mut greeted) = (Vec::new(), Vec::new());
+            for _ in 0..HANDSHAKES_AT_ONCE + 11 {
+                silent.push(listener.accept().await.unwrap().0);
+            }
+            loop {
+                let patience = if greeted.len() <= HANDSHAKES_AT_ONCE { seconds(20) } else { millis(100) };
+                let next = select_all(silent.iter().map(|stream| Box::pin(async { stream.peek(&mut [0]).await })));
+                let Ok(index) = timeout(patience, next).await.map(|(_, index, _)| index) else { return greeted.len() };
+                greeted.push(silent.swap_remove(index));
+            }
+        };
+
+        tokio::select! {
+            _ = handshakes => panic!("the handshakes have ended"),
+            hellos = count_hellos => assert_eq!(hellos, HANDSHAKES_AT_ONCE + 1),
+        }
+    }
+}
