@@ -103,32 +103,34 @@ fn add_gateway_and_user(world: &mut World, host: &str) -> [ObjectKey; 2] {
     [gateway, user]
 }
 
-fn add_wildcard(world: &mut World) -> (ObjectKey, Certificate) {
+fn add_wildcard(world: &mut World, manager: SecretManager) -> (ObjectKey, Certificate) {
     let secret = ObjectKey::new(Role::TlsSecret, "vault", "wildcard");
     let wildcard = world.foreign_certificate("*.vault.test", days(80));
-    world.put_secret(&secret, SecretManager::Nobody, &wildcard);
+    world.put_secret(&secret, manager, &wildcard);
     (secret, wildcard)
 }
 
 #[test]
 fn a_gateway_takes_no_name_from_a_secret_in_another_namespace_whose_user_is_unread() {
-    simulate(|world| {
-        let (secret, wildcard) = add_wildcard(world);
-        let [gateway, user] = add_gateway_and_user(world, "www.vault.test");
-        world.scripted.slow_to_read.insert(user, minutes(1));
+    for manager in [SecretManager::Nobody, SecretManager::Us] {
+        simulate(|world| {
+            let (secret, wildcard) = add_wildcard(world, manager.clone());
+            let [gateway, user] = add_gateway_and_user(world, "www.vault.test");
+            world.scripted.slow_to_read.insert(user, minutes(1));
 
-        world.restart(0);
+            world.restart(0);
 
-        world.throughout(minutes(5), "it stays", |world| world.cluster.held_by(&secret) == Some(&wildcard));
-        world.wait_event(&gateway, Reason::Conflict, &["www.vault.test"]);
-        assert_eq!(orders(world), 0);
-    });
+            world.throughout(minutes(5), "it stays", |world| world.cluster.held_by(&secret) == Some(&wildcard));
+            world.wait_event(&gateway, Reason::Conflict, &["www.vault.test"]);
+            assert_eq!(orders(world), 0);
+        });
+    }
 }
 
 #[test]
 fn a_gateway_keeps_its_order_while_its_secrets_namespace_is_unread() {
     simulate(|world| {
-        let (secret, wildcard) = add_wildcard(world);
+        let (secret, wildcard) = add_wildcard(world, SecretManager::Nobody);
         let [gateway, user] = add_gateway_and_user(world, "elsewhere.test");
         world.cluster.router.backends_blocked = true;
         world.restart(0);
