@@ -77,7 +77,7 @@ fn each_metric_is_described() {
         (route_acme::run::metrics::render(&metrics, gauges).collect::<String>(), read("docs/monitoring.md"));
     let names: Vec<&str> =
         text.lines().filter_map(|line| line.strip_prefix("# TYPE route_acme_")?.split(' ').next()).collect();
-    assert_eq!(names.len(), 14);
+    assert_eq!(names.len(), 15);
     for name in names {
         assert!(page.contains(&format!("`{name}")) || page.contains(&format!("`route_acme_{name}")), "{name}");
     }

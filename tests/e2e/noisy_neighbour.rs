@@ -91,7 +91,10 @@ fn a_start_does_not_wait_for_a_namespace_that_is_slow_to_read(lab: &Lab) {
     assert_served_with_no_warning(lab, "shop", &[]);
     assert_says(&controller.log(), &["Route objects are slow to read"]);
     assert_eq!(lab.ca.orders(), 1);
+    let has_read_all = || controller.leader().metrics().lines().any(|line| line == "route_acme_unread_objects 0");
+    assert!(!has_read_all());
     failing.lift();
     within(secs(120), "its own order", || lab.ca.orders() == 2);
+    assert!(has_read_all());
     last.wait_served();
 }

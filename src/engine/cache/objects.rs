@@ -91,7 +91,12 @@ impl Cache {
 
     /// Whether some object in the namespace may use a Secret in a way that the cache does not show.
     pub fn may_hide_secret_users_in(&self, namespace: &ArcStr) -> bool {
-        self.budgets.has_cut_targets_in(namespace)
+        self.budgets.has_cut_targets_in(namespace) || self.has_pending_targets_in(namespace)
+    }
+
+    /// Whether a watch holds back what may be a target, or a change to one.
+    pub fn has_pending_targets_in(&self, namespace: &ArcStr) -> bool {
+        self.unread.has_some_in(namespace)
             || Role::targets().any(|role| self.postponing.contains(&(namespace.clone(), role)))
     }
 

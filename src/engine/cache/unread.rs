@@ -19,6 +19,10 @@ impl Unread {
         self.by_namespace.contains_key(namespace)
     }
 
+    pub fn count(&self) -> usize {
+        self.by_namespace.values().map(BTreeSet::len).sum()
+    }
+
     /// For a list that has ended. Returns the namespaces that have none left.
     pub fn note_list(
         &mut self,

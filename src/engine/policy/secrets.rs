@@ -13,13 +13,20 @@ pub enum Access {
     Conflict(Problem),
 }
 
+/// Why the cache may not show every object that uses a Secret.
+#[derive(Clone, Copy, PartialEq)]
+pub enum HiddenUsers {
+    Pending,
+    PastLimit,
+}
+
 /// What is known of a Secret beyond its own content.
 #[derive(Clone, Default)]
 pub struct Surroundings {
     /// An object that we do not manage, and a name of its that our certificate would not have.
     pub lost_name: Option<(ObjectKey, String)>,
-    /// Whether it would lose a name, in a namespace of which we do not see every object.
-    pub may_lose_name: bool,
+    /// Set if it would lose a name, in a namespace of which we do not see every object.
+    pub may_lose_name: Option<HiddenUsers>,
     /// Whether something has put back what we overwrote.
     pub undone: bool,
     /// Whether a target that wants the Secret says `replace`.
@@ -66,7 +73,7 @@ pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Wa
             "another tool has undone what route-acme wrote to it",
             "Name another Secret, or stop that tool and delete this Secret",
         ),
-        (None, None) if !secret.holds_foreign_pair && !around.may_lose_name => {
+        (None, None) if !secret.holds_foreign_pair && around.may_lose_name.is_none() => {
             if is_elsewhere {
                 Access::Taken
             } else {
@@ -83,8 +90,12 @@ pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Wa
             ),
             &format!("Annotate that {} too, or name another Secret. {or_replace}", user.role),
         ),
-        (None, None) if around.may_lose_name => conflict(
-            "it has other names too, and the namespace has too many hosts or pending changes to tell which object needs them",
+        (None, None) if around.may_lose_name == Some(HiddenUsers::Pending) => conflict(
+            "it has other names too, and pending changes in its namespace may show an object that needs them",
+            "This ends by itself once they are read. If it lasts, the controller's log says why",
+        ),
+        (None, None) if around.may_lose_name == Some(HiddenUsers::PastLimit) => conflict(
+            "it has other names too, and the namespace has too many hosts to tell which object needs them",
             &format!("Name another Secret. {or_replace}"),
         ),
         (None, None) => conflict("someone else has written to it", &format!("Name another Secret. {or_replace}")),
@@ -155,8 +166,15 @@ mod tests {
                 "nor one that a user we cannot see may need",
                 secret(Nobody, None),
                 SharedSecret,
-                Surroundings { may_lose_name: true, ..alone() },
+                Surroundings { may_lose_name: Some(HiddenUsers::PastLimit), ..alone() },
                 ["too many hosts", "Taken"],
+            ),
+            (
+                "or one that we have yet to read",
+                secret(Nobody, None),
+                SharedSecret,
+                Surroundings { may_lose_name: Some(HiddenUsers::Pending), ..alone() },
+                ["ends by itself", "Taken"],
             ),
             ("a backup is left alone", secret(Backup, None), SharedSecret, alone(), ["was replaced", "Taken"]),
             ("a pair put into a taken one is not ours", put_back, OwnSecret, alone(), ["someone else", "Taken"]),

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use crate::engine::cache::Cache;
-use crate::engine::policy::secrets::{Surroundings, lost_name};
+use crate::engine::policy::secrets::{HiddenUsers, Surroundings, lost_name};
 use crate::model::{
     Certificate, Change, Delivery, Names, Object, ObjectKey, SecretLookup, SecretManager, Time, TlsSecret, Want,
 };
@@ -72,13 +74,11 @@ impl TargetSecrets {
                     .is_some_and(|held| held.fingerprint == *fingerprint && !is_on_record(held))
         };
         let mut users = cache.index.secret_users(key).iter().filter_map(|user| cache.target(user));
-        // A Gateway may write to a Secret in a namespace whose own objects are still unread.
-        let may_have_unseen_user = cache.unread.has_some_in(&key.namespace)
-            || (secret.manager != SecretManager::Us && cache.may_hide_secret_users_in(&key.namespace));
+        let drops_a_name =
+            secret.certificate.as_ref().is_some_and(|held| now < held.not_after && !names.cover(&held.names));
         Surroundings {
             lost_name: lost_name(secret, names, hosts, now),
-            may_lose_name: may_have_unseen_user
-                && secret.certificate.as_ref().is_some_and(|held| now < held.not_after && !names.cover(&held.names)),
+            may_lose_name: drops_a_name.then(|| hidden_users(cache, &key.namespace, secret)).flatten(),
             undone: self.overwritten.get(key).is_some_and(is_back),
             // `replace` never crosses namespaces.
             replace: users.any(|user| {
@@ -107,4 +107,16 @@ impl TargetSecrets {
         self.unwatched.retain(|secret, _| !cache.index.secret_users(secret).is_empty());
         self.overwritten.retain(|secret, _| !cache.index.secret_users(secret).is_empty());
     }
+}
+
+/// The users of a Secret of ours are known, unless they have not been read since our start.
+fn hidden_users(cache: &Cache, namespace: &ArcStr, secret: &TlsSecret) -> Option<HiddenUsers> {
+    let is_pending = cache.has_pending_targets_in(namespace);
+    if secret.manager == SecretManager::Us {
+        // A Gateway may write to a namespace that is unread. A watch that loses its API or its right leaves one half read.
+        let is_unread = cache.unread.has_some_in(namespace) || (is_pending && !cache.shows_all_targets_in(namespace));
+        return is_unread.then_some(HiddenUsers::Pending);
+    }
+    let is_past_limit = cache.budgets.has_cut_targets_in(namespace);
+    is_past_limit.then_some(HiddenUsers::PastLimit).or(is_pending.then_some(HiddenUsers::Pending))
 }

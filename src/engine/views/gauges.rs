@@ -16,6 +16,7 @@ pub struct Gauges {
     pub limits: Vec<Usage>,
     pub exposers: usize,
     pub queue_depth: usize,
+    pub unread_objects: usize,
     pub leader: bool,
 }
 
@@ -44,6 +45,7 @@ pub fn read(cache: &Cache, shared: &Shared, now: Time) -> Gauges {
         limits: limits::usage(cache.store.range(Role::Record, None).filter_map(|(_, object)| object.as_record()), now),
         exposers: cache.exposers(None).filter(|(_, exposer)| exposer.manager == ExposerManager::ThisInstall).count(),
         queue_depth: shared.order_limit.queued(),
+        unread_objects: cache.unread.count(),
         leader: true,
     }
 }

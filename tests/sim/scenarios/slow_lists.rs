@@ -145,3 +145,62 @@ fn a_gateway_keeps_its_order_while_its_secrets_namespace_is_unread() {
         assert_eq!(orders(world), 1);
     });
 }
+
+#[test]
+fn a_gateways_order_outlasts_a_slow_change_in_its_secrets_namespace() {
+    simulate(|world| {
+        add_wildcard(world, SecretManager::Nobody);
+        let [gateway, user] = add_gateway_and_user(world, "elsewhere.test");
+        world.cluster.router.backends_blocked = true;
+        world.restart(0);
+        world.wait_event(&gateway, Reason::SelfCheckFailed, &[]);
+        world.scripted.slow_to_read.insert(user.clone(), seconds(40));
+
+        world.edit(&user, |ingress| ingress.hosts = vec!["other.test".into()]);
+
+        world.wait_event(&gateway, Reason::Conflict, &["pending changes", "ends by itself"]);
+        world.cluster.router.backends_blocked = false;
+        world.wait_within(minutes(2), "the certificate", |world| world.has_good_certificate(&gateway));
+        assert_eq!(orders(world), 1);
+    });
+}
+
+#[test]
+fn a_gateway_orders_once_its_secrets_namespace_has_caught_up() {
+    simulate(|world| {
+        add_wildcard(world, SecretManager::Nobody);
+        let postponing = |is_behind| Input::Postponing { role: Role::INGRESS, namespace: "vault".into(), is_behind };
+        let [gateway, _] = add_gateway_and_user(world, "elsewhere.test");
+        world.restart(0);
+        world.tell(0, postponing(true));
+        world.throughout(minutes(1), "nothing is ordered", |world| orders(world) == 0);
+
+        world.tell(0, postponing(false));
+
+        world.wait_within(seconds(30), "the certificate", |world| world.has_good_certificate(&gateway));
+    });
+}
+
+#[test]
+fn a_shared_secret_keeps_the_name_of_an_ingress_that_was_unread_when_its_api_was_lost() {
+    simulate(|world| {
+        let ingresses = ["a", "b"].map(|name| {
+            let ingress = world.add_ingress("shop", name, &[&format!("{name}.dns.shop.test")]);
+            world.edit(&ingress, |ingress| ingress.secret_name = Some("both"));
+            ingress
+        });
+        world.restart(0);
+        world.wait_all_served(&ingresses);
+        world.scripted.slow_to_read.insert(ingresses[1].clone(), minutes(10));
+        world.restart(0);
+
+        world.lose_api(0, Role::INGRESS);
+
+        world.throughout(days(70), "it has its name", |world| world.has_good_certificate(&ingresses[1]));
+        world.scripted.slow_to_read.clear();
+        world.relist(0, Role::INGRESS);
+        world.throughout(days(30), "both are renewed", |world| {
+            ingresses.iter().all(|it| world.has_good_certificate(it))
+        });
+    });
+}

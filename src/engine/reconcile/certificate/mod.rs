@@ -54,8 +54,7 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &CertificateKey, kept: &mut Option<
         *kept = Some(state);
         return;
     }
-    // Such a conflict can end with a change to an object that has nothing to do with this certificate.
-    if snapshot.conflict.is_some() && ctx.cache.may_hide_secret_users_in(&key.namespace) {
+    if snapshot.conflict_may_end_unseen {
         ctx.requeue_after(seconds(10));
     }
     state.begin_reconcile();

@@ -37,6 +37,8 @@ pub struct Snapshot<'a> {
     pub(super) in_status: BTreeMap<String, InStatus<'a>>,
     /// Why a target's Secret may not be written.
     pub conflict: Option<Problem>,
+    /// Whether that can end with a change to an object that has nothing to do with this certificate.
+    pub(super) conflict_may_end_unseen: bool,
     has_unread_secret: bool,
     /// The certificates in Secrets that `replace` lets us overwrite. They are never adopted.
     taken: Vec<Arc<Certificate>>,
@@ -66,6 +68,7 @@ impl<'a> Snapshot<'a> {
             found: Vec::new(),
             in_status: BTreeMap::new(),
             conflict: None,
+            conflict_may_end_unseen: false,
             has_unread_secret: false,
             taken: Vec::new(),
             found_hosts: None,
@@ -121,8 +124,9 @@ impl<'a> Snapshot<'a> {
                     }
                     Access::Conflict(problem) => {
                         self.conflict = Some(problem);
+                        self.conflict_may_end_unseen |= self.cache.may_hide_secret_users_in(&key.namespace);
                         // It may end once the Secret's namespace has been read, so no order is given up for it.
-                        self.cache.unread.has_some_in(&key.namespace) && self.record.order.is_some()
+                        self.cache.has_pending_targets_in(&key.namespace) && self.record.order.is_some()
                     }
                 }
             }

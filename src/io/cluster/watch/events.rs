@@ -161,7 +161,10 @@ impl<'a> Events<'a> {
             Ok(Some(_)) => self.quota.note_overtaken(namespace, name),
             // The watch shows the deletion by itself.
             Ok(None) => self.quota.forget(namespace, name),
-            Err(error) => tracing::warn!(%error, "cannot fetch an object whose reading was postponed; trying again"),
+            Err(error) => {
+                tracing::warn!(namespace, name, %error, "cannot fetch an object whose reading was postponed; trying again");
+                self.quota.note_failed(namespace, name);
+            }
         }
         self.report_postponing(namespace, true).await;
     }

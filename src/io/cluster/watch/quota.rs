@@ -114,6 +114,15 @@ impl ReadQuota {
         }
     }
 
+    /// For an object whose fetch has failed. It goes last, so that it holds up none of its namespace's others.
+    pub fn note_failed(&mut self, namespace: &str, name: &str) {
+        if let Some(usage) = self.namespaces.get_mut(namespace)
+            && let Some((name, version)) = usage.postponed.shift_remove_entry(name)
+        {
+            usage.postponed.insert(name, version);
+        }
+    }
+
     pub fn charge_reading(&mut self, namespace: &str, took: Duration, now: Instant) {
         if took > ORDINARY {
             self.charge(namespace, took, now);
@@ -226,6 +235,20 @@ mod tests {
         assert!(!quota.postpone(&object("crowd", "z", "4"), now));
         quota.forget("crowd", "z");
         assert!(quota.postpone(&object("crowd", "z", "5"), now));
+    }
+
+    #[test]
+    fn an_object_that_cannot_be_fetched_is_tried_again_after_the_others() {
+        let (mut quota, now) = (ReadQuota::default(), Instant::now());
+        for name in ["a", "b"] {
+            quota.read_again(ObjectVersion::of(&object("crowd", name, "1")), now);
+        }
+
+        quota.note_failed("crowd", "a");
+
+        assert_eq!(quota.next(now).unwrap().1.name, "b");
+        quota.forget("crowd", "b");
+        assert_eq!(quota.next(now).unwrap().1, ObjectVersion::of(&object("crowd", "a", "1")));
     }
 
     #[test]
