@@ -23,7 +23,6 @@ pub struct State {
     wanted_since: Option<Time>,
     idle_since: Option<Time>,
     ensured: Option<Ensured>,
-    refusals: usize,
     cleanup: Cleanup,
 }
 
@@ -37,16 +36,20 @@ struct Ensured {
 pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     for finished in ctx.operations.take_finished() {
         state.cleanup.absorb(ctx, &finished);
-        let Effect::Cluster(ClusterEffect::EnsureBackend { form, .. }) = finished.effect else { continue };
+        let Effect::Cluster(ClusterEffect::EnsureBackend { form, style, .. }) = finished.effect else { continue };
         match finished.outcome {
-            Ok(Reply::Backend { waiting, .. }) => state.ensured = Some(Ensured { form, at: ctx.now, waiting }),
+            Ok(Reply::Backend { waiting, .. }) => {
+                state.ensured = Some(Ensured { form, at: ctx.now, waiting });
+                ctx.shared.backends.note_not_refused(key);
+            }
             Ok(Reply::EndpointsForbidden) => ctx.shared.backends.set_needs_pod(&key.namespace, true),
             // The right that gets fixed may be the one for EndpointSlices.
             Err(Failure::Refused(_)) => {
                 ctx.shared.backends.set_needs_pod(&key.namespace, false);
-                state.refusals += 1;
+                let users = ctx.shared.backends.note_refused(key, &style);
+                ctx.queue.extend(users.into_iter().map(ReconcileKey::Certificate));
             }
-            _ => {}
+            _ => ctx.shared.backends.note_not_refused(key),
         }
     }
     let Some(thumbprint) = ctx.shared.backends.thumbprint(key).map(str::to_owned) else {
@@ -74,7 +77,10 @@ fn ensure(ctx: &mut Context<'_>, key: &ObjectKey, thumbprint: String, state: &mu
     let deleting = operation == Operation::EnsurePod && ctx.operations.is_in_flight(&Operation::Write);
     let mut wait = ctx.operations.wait_of(&Operation::EnsurePod);
     if !deleting && due.is_none_or(|time| ctx.due_or_requeue(time)) {
-        let style = Box::new(ctx.shared.backends.style(key, state.refusals));
+        if ctx.shared.backends.has_style_left_to_try(key) {
+            ctx.operations.retry_now(&operation, ctx.now);
+        }
+        let style = Box::new(ctx.shared.backends.style(key));
         let effect = ClusterEffect::EnsureBackend { key: key.clone(), form, style, exists };
         wait = ctx.start_on_cluster(operation, effect).or(wait);
     }

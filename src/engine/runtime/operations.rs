@@ -133,6 +133,13 @@ impl Operations {
         self.backoffs.remove(operation);
     }
 
+    /// The same, but the last problem is still reported meanwhile.
+    pub fn retry_now(&mut self, operation: &Operation, now: Time) {
+        if let Some(backoff) = self.backoffs.get_mut(operation) {
+            backoff.until = backoff.until.min(now);
+        }
+    }
+
     /// For when the cause of every failure may have been fixed.
     pub fn clear_backoffs(&mut self) {
         self.backoffs.clear();

@@ -12,6 +12,16 @@ struct Usage {
     users: BTreeMap<CertificateKey, ExposerStyle>,
     /// None once it is ready.
     wait: Option<Wait>,
+    /// Those of the users' styles that it has been refused with, the latest last. A policy may accept only some.
+    refused_styles: Vec<ExposerStyle>,
+    /// Whether the last try was refused.
+    is_refused: bool,
+}
+
+impl Usage {
+    fn untried_style(&self) -> Option<&ExposerStyle> {
+        self.users.values().find(|style| !self.refused_styles.contains(style))
+    }
 }
 
 #[derive(Default)]
@@ -24,9 +34,25 @@ pub struct Backends {
 }
 
 impl Backends {
-    pub fn add_user(&mut self, backend: &ObjectKey, thumbprint: String, user: &CertificateKey, style: ExposerStyle) {
-        let unready = || Usage { thumbprint, users: BTreeMap::new(), wait: Some(Wait::InProgress) };
-        self.in_use.entry(backend.clone()).or_insert_with(unready).users.insert(user.clone(), style);
+    /// Returns whether the user or its style is new.
+    pub fn add_user(
+        &mut self,
+        backend: &ObjectKey,
+        thumbprint: String,
+        user: &CertificateKey,
+        style: ExposerStyle,
+    ) -> bool {
+        let unready = || Usage {
+            thumbprint,
+            users: BTreeMap::new(),
+            wait: Some(Wait::InProgress),
+            refused_styles: Vec::new(),
+            is_refused: false,
+        };
+        let users = &mut self.in_use.entry(backend.clone()).or_insert_with(unready).users;
+        let is_new = users.get(user) != Some(&style);
+        users.insert(user.clone(), style);
+        is_new
     }
 
     /// Returns whether that was its last user.
@@ -41,9 +67,11 @@ impl Backends {
         self.in_use.get(backend).map(|usage| &*usage.thumbprint)
     }
 
-    /// None once it is ready.
-    pub fn wait_of(&self, backend: &ObjectKey) -> Option<Wait> {
-        self.in_use.get(backend).map_or(Some(Wait::InProgress), |usage| usage.wait.clone())
+    /// None once it is ready. A user is not told of a refusal until its own style has been tried.
+    pub fn wait_of(&self, backend: &ObjectKey, user: &CertificateKey) -> Option<Wait> {
+        let Some(usage) = self.in_use.get(backend) else { return Some(Wait::InProgress) };
+        let is_tried = usage.users.get(user).is_some_and(|style| usage.refused_styles.contains(style));
+        usage.wait.clone().map(|wait| if usage.is_refused && !is_tried { Wait::InProgress } else { wait })
     }
 
     /// Returns the users to reconcile: all of them if this is a change.
@@ -53,11 +81,35 @@ impl Backends {
         usage.users.keys().cloned().collect()
     }
 
-    /// The labels and annotations of one of its users. Each refusal brings the next, since a policy may accept only some.
-    pub fn style(&self, backend: &ObjectKey, refusals: usize) -> ExposerStyle {
-        let mut styles: Vec<_> = self.in_use.get(backend).into_iter().flat_map(|usage| usage.users.values()).collect();
-        styles.dedup();
-        styles.into_iter().cycle().nth(refusals).cloned().unwrap_or_default()
+    /// The labels and annotations of one of its users: any that have not been refused, or else each in turn.
+    pub fn style(&self, backend: &ObjectKey) -> ExposerStyle {
+        let next = |usage: &Usage| {
+            let is_used = |style: &&ExposerStyle| usage.users.values().any(|used| used == *style);
+            usage.untried_style().or_else(|| usage.refused_styles.iter().find(is_used)).cloned()
+        };
+        self.in_use.get(backend).and_then(next).unwrap_or_default()
+    }
+
+    /// Whether it was just refused, and a user has a style that has not been.
+    pub fn has_style_left_to_try(&self, backend: &ObjectKey) -> bool {
+        self.in_use.get(backend).is_some_and(|usage| usage.is_refused && usage.untried_style().is_some())
+    }
+
+    /// Returns the users that have this style.
+    pub fn note_refused(&mut self, backend: &ObjectKey, style: &ExposerStyle) -> Vec<CertificateKey> {
+        let Some(Usage { users, refused_styles, is_refused, .. }) = self.in_use.get_mut(backend) else {
+            return Vec::new();
+        };
+        refused_styles.retain(|earlier| earlier != style && users.values().any(|used| used == earlier));
+        refused_styles.push(style.clone());
+        *is_refused = true;
+        users.iter().filter(|(_, used)| *used == style).map(|(user, _)| user.clone()).collect()
+    }
+
+    pub fn note_not_refused(&mut self, backend: &ObjectKey) {
+        if let Some(usage) = self.in_use.get_mut(backend) {
+            usage.is_refused = false;
+        }
     }
 
     pub fn note_answer(&mut self, backend: &ObjectKey, now: Time) {

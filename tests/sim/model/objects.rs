@@ -32,6 +32,8 @@ pub struct TargetObject {
     /// Those of `hosts` that it does not route itself.
     pub other_names: Vec<String>,
     pub class: Option<&'static str>,
+    /// Each is `key=value`.
+    pub labels: TextList,
     /// The default is the target's own name.
     pub secret_name: Option<&'static str>,
     /// The default is the target's own namespace.
@@ -198,7 +200,11 @@ impl TargetObject {
             },
             exposer_kinds,
             class: self.class.map(Into::into),
-            exposer_style: ExposerStyle { plain_http: self.delivery == Delivery::OwnSecret, ..ExposerStyle::default() },
+            exposer_style: ExposerStyle {
+                copied_labels: self.labels.clone(),
+                plain_http: self.delivery == Delivery::OwnSecret,
+                ..ExposerStyle::default()
+            },
             status: self.status.as_ref().map(Status::hint).unwrap_or_default(),
             last_editors: self.last_editor.map(|name| text::quoted(name).into()),
         }

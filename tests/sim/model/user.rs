@@ -63,6 +63,7 @@ impl World {
             wants_copy: false,
             other_names: Vec::new(),
             class: None,
+            labels: TextList::default(),
             secret_name: None,
             secret_namespace: None,
             tls: TargetTls::Absent,

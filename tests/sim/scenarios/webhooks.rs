@@ -139,3 +139,35 @@ fn a_status_that_cannot_be_written_is_reported_in_an_event() {
         world.wait_event(&route, Reason::ClusterError, &["A policy denies"]);
     });
 }
+
+#[test]
+fn a_route_with_the_label_that_a_policy_wants_does_not_wait_for_those_without() {
+    let lacks_team = |effect: &ClusterEffect| match effect {
+        ClusterEffect::EnsureBackend { style, .. } => !style.labels().contains_key("team"),
+        ClusterEffect::CreateExposer { plan, .. } => !plan.style.labels().contains_key("team"),
+        _ => false,
+    };
+    for is_new in [true, false] {
+        simulate(|world| {
+            world.cluster.webhook = Some(Webhook { matches: lacks_team, action: Interference::Refuses });
+            let mut add = |name: String| {
+                let label = format!("app={name}");
+                world.add_route_with("shop", &name, &format!("{name}.shop.test"), |it| {
+                    it.labels = [label].iter().collect()
+                })
+            };
+            let refused: Vec<_> = (10..30).map(|number| add(format!("r{number}"))).collect();
+            world.run_for(seconds(40));
+            assert!(refused.iter().all(|route| world.has_event(route, Reason::ExposerRejected)));
+
+            let route = if is_new { add_shop(world) } else { refused[15].clone() };
+            world.edit(&route, |route| route.labels = ["team=sales"].iter().collect());
+
+            world.wait_within(seconds(8), "its certificate", |world| world.has_good_certificate(&route));
+            assert_eq!(world.warnings(&route).is_empty(), is_new);
+            world.cluster.webhook = None;
+            world.run_for(minutes(10));
+            world.wait_all_served(&refused);
+        });
+    }
+}

@@ -120,9 +120,10 @@ fn hold_backend<'a>(
         ctx.queue.push(ReconcileKey::Backend(old));
     }
     let Some((backend, thumbprint, style)) = wanted else { return };
-    ctx.shared.backends.add_user(&backend, thumbprint, key, style);
-    if held.replace(backend.clone()).is_none() {
-        ctx.queue.push(ReconcileKey::Backend(backend));
+    if ctx.shared.backends.add_user(&backend, thumbprint, key, style) {
+        ctx.queue.push(ReconcileKey::Backend(backend.clone()));
+    }
+    if held.replace(backend).is_none() {
         // It may be ready already, for another certificate.
         ctx.requeue();
     }
