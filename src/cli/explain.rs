@@ -311,7 +311,10 @@ fn chain(
     if matches!(readiness, Ok(()) | Err(NotReady::NotServed)) {
         let expiry =
             status.certificate_meta.as_ref().map(|meta| format!(", expires {}", relative(meta.not_after, now())));
-        let renewal = status.renew_at.map(|time| format!(", renewal {}", relative(time, now())));
+        let renewal = status.renew_at.map(|time| match target.is_some_and(|target| target.fault.is_some()) {
+            true => ", not renewed until this is fixed".to_owned(),
+            false => format!(", renewal {}", relative(time, now())),
+        });
         let good = format!("good{}{}", expiry.unwrap_or_default(), renewal.unwrap_or_default());
         (certificate.mark, certificate.detail) = match status.reason {
             Some(reason @ (Reason::Untrusted | Reason::CertificateRejected)) => {
@@ -396,6 +399,11 @@ fn print(explanation: &Explanation, events: &[Event]) -> anyhow::Result<()> {
         .warnings
         .iter()
         .try_for_each(|warning| say(&format!("{} {}", output::pending("Warning"), safe(&warning.to_string()))))?;
+    if let Some(event) = unreported_warning(explanation, events) {
+        let when = event.last_timestamp.map(|time| format!(", {}", relative(time, now()))).unwrap_or_default();
+        let start = format!("{}{when}: ", output::pending("Last warning"));
+        say(&output::wrapped(&start, &safe(&format!("{}: {}", event.reason, event.message)), 0))?;
+    }
     if !events.is_empty() {
         say(&format!("\n{}", output::strong("Latest events")))?;
     }
@@ -408,4 +416,10 @@ fn print(explanation: &Explanation, events: &[Event]) -> anyhow::Result<()> {
             printable(&event.message, if std::io::stdout().is_terminal() { 45 } else { 100 }),
         ]
     }))
+}
+
+/// The latest event, if it warns of what the status does not say. A policy may refuse the status too.
+fn unreported_warning<'a>(explanation: &Explanation, events: &'a [Event]) -> Option<&'a Event> {
+    let mut reported = explanation.warnings.iter().map(|warning| warning.reason).chain([explanation.reason]);
+    events.last().filter(|event| event.kind == "Warning" && !reported.any(|reason| reason == event.reason.parse().ok()))
 }

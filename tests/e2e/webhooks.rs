@@ -17,6 +17,8 @@ pub fn tests() -> Vec<Test> {
         an_exposer_that_a_finalizer_holds_is_deleted_once,
         a_backend_that_the_watch_has_not_shown_is_finished_after_a_refusal,
         exposer_labels_reach_the_backend,
+        a_full_quota_is_not_put_down_to_a_label,
+        explain_shows_what_holds_up_a_renewal,
         a_responder_pod_gets_no_label_that_would_bring_it_users_requests,
     ]
 }
@@ -147,4 +149,38 @@ fn a_responder_pod_gets_no_label_that_would_bring_it_users_requests(lab: &Lab) {
         [pod.label("team"), pod.label("app"), pod.label("tier"), pod.annotation("example.com/owner")],
         ["sales", "", "", "admin"]
     );
+}
+
+fn explain_shows_what_holds_up_a_renewal(lab: &Lab) {
+    lab.start();
+    let route = lab.route("shop").create();
+    route.wait_served();
+    let explanation = || lab.oc("acme explain shop").success();
+    assert!(!explanation().contains("Last warning"));
+    let refusal = lab.api.always("patch", "routes", Fault::denied("annotations are frozen"));
+
+    lab.oc("acme renew shop").success();
+
+    eventually("the refusal", || explanation().contains("Last warning"));
+    assert_says(&explanation(), &["ClusterError", "annotations are frozen", "exempt the controller's service account"]);
+    refusal.lift();
+    eventually("the warning to go", || !explanation().contains("Last warning"));
+
+    route.patch(json!({"metadata": {"annotations": {"acme.openshift.io/key-algorithm": "none"}}}));
+    eventually("a word on the renewal", || explanation().contains("not renewed until this is fixed"));
+}
+
+fn a_full_quota_is_not_put_down_to_a_label(lab: &Lab) {
+    lab.start();
+    let (metadata, spec) = (json!({"name": "none", "namespace": lab.shop}), json!({"hard": {"services": "0"}}));
+    lab.kube.create(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": spec}));
+    eventually("the quota's status", || {
+        lab.kube.get("resourcequotas", &lab.shop, "none").unwrap()["status"]["used"].is_object()
+    });
+
+    let route = lab.route("shop").create();
+
+    route.wait_warning("ExposerRejected", &["exceeded quota", "raise the quota"]);
+    lab.kube.delete("resourcequotas", &lab.shop, "none");
+    route.wait_served();
 }

@@ -34,6 +34,8 @@ pub enum Denial {
     RbacEscalation,
     /// The object has been deleted and created again.
     OtherUid,
+    /// By a ResourceQuota.
+    Quota,
 }
 
 impl ApiError {
@@ -43,6 +45,7 @@ impl ApiError {
         Some(match self.code {
             403 if says(&format!("cannot {} resource", self.verb)) => Denial::MissingRight,
             403 | 422 if says("custom-host") || says("do not have permission to set") => Denial::CustomHost,
+            403 if says("exceeded quota") => Denial::Quota,
             422 if says("metadata.uid") => Denial::OtherUid,
             _ if says("endpointslices/restricted") => Denial::RestrictedEndpoints,
             _ if says("attempting to grant RBAC") => Denial::RbacEscalation,
@@ -84,10 +87,13 @@ impl ApiError {
             (400..=499, denial) if self.is_gone() || !matches!(self.code, 401 | 404 | 408 | 409 | 429) => {
                 let reason = if denial == Some(Denial::RbacEscalation) { Reason::Forbidden } else { reason };
                 let fix = match reason {
+                    _ if denial == Some(Denial::Quota) => {
+                        "Have that namespace's admin raise the quota, or free some of it"
+                    }
                     Reason::ExposerRejected => {
                         "Fix what it names. If a policy wants a label, add it with acme.openshift.io/exposer-labels"
                     }
-                    _ => "Fix what it names",
+                    _ => "Fix what it names. If that is a policy, exempt the controller's service account",
                 };
                 Problem::new(reason, sentence_case(&self), fix).into()
             }
