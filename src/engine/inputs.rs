@@ -45,6 +45,10 @@ impl Engine {
                 self.apply(gone, now);
             }
         }
+        // A CRD takes its objects with it, and may never come back.
+        if api_missing && source.role.target_kind().is_some_and(|kind| kind.is_optional()) {
+            self.cache.end_postponing(&source);
+        }
         let read = self.cache.unread.note_unavailable(&source);
         self.set_available(source, false, !api_missing);
         self.begin_work_in(read);

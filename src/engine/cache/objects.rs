@@ -60,7 +60,7 @@ impl Cache {
         let role = source.role;
         if readable {
             self.unreadable.remove(&source);
-        } else if role.target_kind().is_some_and(|kind| !kind.is_optional()) {
+        } else if role.target_kind().is_some() {
             self.unreadable.insert(source);
         }
         if role == Role::Record {
@@ -101,7 +101,14 @@ impl Cache {
     }
 
     pub fn shows_all_targets_in(&self, namespace: &ArcStr) -> bool {
-        !self.unreadable.iter().any(|source| source.covers(namespace))
+        let is_needed = |source: &&Source| source.role.target_kind().is_some_and(|kind| !kind.is_optional());
+        !self.unreadable.iter().filter(is_needed).any(|source| source.covers(namespace))
+    }
+
+    /// Whether a watch lost its API or its right while it held back targets in the namespace.
+    pub fn is_half_read(&self, namespace: &ArcStr) -> bool {
+        let held_back = |source: &Source| self.postponing.contains(&(namespace.clone(), source.role));
+        self.unreadable.iter().any(|source| source.covers(namespace) && held_back(source))
     }
 
     pub fn records_are_readable(&self) -> bool {

@@ -102,6 +102,17 @@ pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Wa
     }
 }
 
+/// Whether the Secret could be written, if only its namespace's pending changes had been read.
+pub fn awaits_only_pending_changes(
+    key: &ObjectKey,
+    secret: &TlsSecret,
+    wanted: (&Target, &Want),
+    around: &Surroundings,
+) -> bool {
+    let once_read = || access(key, secret, wanted, &Surroundings { may_lose_name: None, ..around.clone() });
+    around.may_lose_name == Some(HiddenUsers::Pending) && !matches!(once_read(), Access::Conflict(_))
+}
+
 #[cfg(test)]
 mod tests {
     use super::super::fixtures::*;
@@ -193,6 +204,20 @@ mod tests {
                 let answer = access(&target.key.secret_beside("tls"), &secret, (&target, &target.wants[0]), &around);
                 assert!(format!("{answer:?}").contains(want), "{case}, with replace {replace}: {answer:?}");
             }
+        }
+    }
+
+    #[test]
+    fn pending_changes_are_waited_for_only_if_nothing_else_is_in_the_way() {
+        for (manager, hidden, waits) in [
+            (SecretManager::Nobody, HiddenUsers::Pending, true),
+            (SecretManager::Nobody, HiddenUsers::PastLimit, false),
+            (SecretManager::Other("Helm manages it".into()), HiddenUsers::Pending, false),
+        ] {
+            let (target, secret) = (target(Delivery::SharedSecret), secret(manager, None));
+            let around = Surroundings { may_lose_name: Some(hidden), ..Surroundings::default() };
+            let (key, wanted) = (target.key.secret_beside("tls"), (&target, &target.wants[0]));
+            assert_eq!(awaits_only_pending_changes(&key, &secret, wanted, &around), waits, "{:?}", secret.manager);
         }
     }
 

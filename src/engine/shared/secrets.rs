@@ -111,12 +111,11 @@ impl TargetSecrets {
 
 /// The users of a Secret of ours are known, unless they have not been read since our start.
 fn hidden_users(cache: &Cache, namespace: &ArcStr, secret: &TlsSecret) -> Option<HiddenUsers> {
-    let is_pending = cache.has_pending_targets_in(namespace);
     if secret.manager == SecretManager::Us {
-        // A Gateway may write to a namespace that is unread. A watch that loses its API or its right leaves one half read.
-        let is_unread = cache.unread.has_some_in(namespace) || (is_pending && !cache.shows_all_targets_in(namespace));
-        return is_unread.then_some(HiddenUsers::Pending);
+        // A Gateway may write to a Secret in a namespace whose own objects are still unread.
+        return (cache.unread.has_some_in(namespace) || cache.is_half_read(namespace)).then_some(HiddenUsers::Pending);
     }
+    let is_pending = cache.has_pending_targets_in(namespace);
     let is_past_limit = cache.budgets.has_cut_targets_in(namespace);
     is_past_limit.then_some(HiddenUsers::PastLimit).or(is_pending.then_some(HiddenUsers::Pending))
 }

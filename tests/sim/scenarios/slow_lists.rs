@@ -182,25 +182,33 @@ fn a_gateway_orders_once_its_secrets_namespace_has_caught_up() {
 }
 
 #[test]
-fn a_shared_secret_keeps_the_name_of_an_ingress_that_was_unread_when_its_api_was_lost() {
-    simulate(|world| {
-        let ingresses = ["a", "b"].map(|name| {
-            let ingress = world.add_ingress("shop", name, &[&format!("{name}.dns.shop.test")]);
-            world.edit(&ingress, |ingress| ingress.secret_name = Some("both"));
-            ingress
-        });
-        world.restart(0);
-        world.wait_all_served(&ingresses);
-        world.scripted.slow_to_read.insert(ingresses[1].clone(), minutes(10));
-        world.restart(0);
+fn a_shared_secret_keeps_the_name_of_a_target_that_was_unread_when_its_watch_was_lost() {
+    for (kind, api_missing) in [(TargetKind::Ingress, true), (TargetKind::Ingress, false), (TargetKind::Gateway, false)]
+    {
+        simulate(|world| {
+            let targets = ["read", "unread"].map(|name| {
+                let target = world.add_target(kind, name, &[&format!("{name}.dns.shop.test")]);
+                world.edit(&target, |target| target.secret_name = Some("both"));
+                target
+            });
+            let (role, [read, unread]) = (Role::Target(kind), &targets);
+            world.restart(0);
+            world.wait_all_served(&targets);
+            world.run_for(days(1));
+            let first = world.wait_served(read);
+            world.scripted.slow_to_read.insert(unread.clone(), days(1));
+            world.ask_for_renewal(read);
+            world.justify_reissue(Some("shop"));
+            world.restart(0);
 
-        world.lose_api(0, Role::INGRESS);
+            world.stall_watch(0, role);
+            world.tell(0, Input::Unavailable { source: Source { role, namespace: None }, api_missing });
 
-        world.throughout(days(70), "it has its name", |world| world.has_good_certificate(&ingresses[1]));
-        world.scripted.slow_to_read.clear();
-        world.relist(0, Role::INGRESS);
-        world.throughout(days(30), "both are renewed", |world| {
-            ingresses.iter().all(|it| world.has_good_certificate(it))
+            world.throughout(hours(1), "it has its name", |world| world.has_good_certificate(unread));
+            world.scripted.slow_to_read.clear();
+            world.relist(0, role);
+            world.wait_replaced(read, &first);
+            world.wait_all_served(&targets);
         });
-    });
+    }
 }

@@ -113,7 +113,8 @@ impl<'a> Snapshot<'a> {
             SecretLookup::Missing => true,
             SecretLookup::Found(secret) => {
                 let look = || shared.secrets.surroundings(self.cache, key, &secret, &self.key.names, self.now);
-                match secrets::access(key, &secret, (target, want), surroundings.entry(key).or_insert_with(look)) {
+                let around = surroundings.entry(key).or_insert_with(look);
+                match secrets::access(key, &secret, (target, want), around) {
                     Access::Own => {
                         self.add_found(shared, target, key, secret.certificate.as_ref(), from_secret);
                         true
@@ -126,7 +127,8 @@ impl<'a> Snapshot<'a> {
                         self.conflict = Some(problem);
                         self.conflict_may_end_unseen |= self.cache.may_hide_secret_users_in(&key.namespace);
                         // It may end once the Secret's namespace has been read, so no order is given up for it.
-                        self.cache.has_pending_targets_in(&key.namespace) && self.record.order.is_some()
+                        self.record.order.is_some()
+                            && secrets::awaits_only_pending_changes(key, &secret, (target, want), around)
                     }
                 }
             }
