@@ -194,12 +194,13 @@ fn a_shared_secret_keeps_the_name_of_a_target_that_was_unread_when_its_watch_was
             let (role, [read, unread]) = (Role::Target(kind), &targets);
             world.restart(0);
             world.wait_all_served(&targets);
-            world.run_for(days(1));
             let first = world.wait_served(read);
+            // The renewal is due at the next start.
+            world.set_leading(0, false);
+            world.run_for(days(70));
             world.scripted.slow_to_read.insert(unread.clone(), days(1));
-            world.ask_for_renewal(read);
-            world.justify_reissue(Some("shop"));
             world.restart(0);
+            world.set_leading(0, true);
 
             world.stall_watch(0, role);
             world.tell(0, Input::Unavailable { source: Source { role, namespace: None }, api_missing });
