@@ -97,7 +97,7 @@ fn contract(lab: &Lab, start: Start, is_delegated: bool) {
     }
 }
 
-fn secret() -> Value {
+pub fn secret() -> Value {
     json!({"name": "provider", "key": "secret"})
 }
 

@@ -9,6 +9,7 @@ use lab::outside::AcmeDns;
 use lab::{Json, Lab, Reply, eventually, secs, throughout};
 use serde_json::{Value, json};
 
+use crate::dns_contract::secret;
 use crate::dns01::{ZONE, install, own_issuer, put_secret, route};
 use crate::harness::Test;
 
@@ -18,10 +19,6 @@ pub fn tests() -> Vec<Test> {
         a_namespace_has_four_requests_at_its_own_providers,
         a_tenant_cannot_use_up_the_two_values_of_anothers_acme_dns_name,
     ]
-}
-
-fn secret() -> Value {
-    json!({"name": "provider", "key": "secret"})
 }
 
 fn a_list_at_route53_is_given_up_at_its_limit(lab: &Lab) {

@@ -170,15 +170,7 @@ fn secret_delivery_without_its_rights_is_a_fault(lab: &Lab) {
 
 fn a_full_quota_on_secrets_is_a_fault(lab: &Lab) {
     lab.install().layout(Layout::SingleNamespace).start();
-    let limit = |most: &str| {
-        let metadata = json!({"name": "objects", "namespace": lab.shop});
-        let spec = json!({"hard": {"count/secrets": most}});
-        lab.kube.apply(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": spec}));
-        eventually("the quota to be counted", || {
-            let status = &lab.kube.get("resourcequotas", &lab.shop, "objects").unwrap()["status"];
-            status["hard"] == spec["hard"] && status["used"]["count/secrets"].is_string()
-        });
-    };
+    let limit = |most: &str| set_quota(lab, "count/secrets", most);
 
     limit("0");
     assert_says(&lab.route_acme("doctor").failure(), &["✗ Quota", "objects allows 0 Secrets", "Faults: 1"]);
@@ -201,4 +193,15 @@ fn what_could_not_be_read_is_not_called_sound(lab: &Lab) {
     let report: Value = serde_json::from_str(&output.stdout).unwrap();
     let caa = report["checks"].items().iter().find(|check| check["check"] == "CAA").expect("a CAA check");
     assert_says(caa["message"].text(), &["DNS gave no answer"]);
+}
+
+/// The ResourceQuota `objects` in `lab.shop`. It is in force once this returns.
+pub fn set_quota(lab: &Lab, resource: &str, most: &str) {
+    let metadata = json!({"name": "objects", "namespace": lab.shop});
+    let spec = json!({"hard": {resource: most}});
+    lab.kube.apply(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": spec}));
+    eventually("the quota to be counted", || {
+        let status = &lab.kube.get("resourcequotas", &lab.shop, "objects").unwrap()["status"];
+        status["hard"] == spec["hard"] && status["used"][resource].is_string()
+    });
 }

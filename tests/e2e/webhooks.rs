@@ -4,6 +4,7 @@ use lab::webhooks::Webhook;
 use lab::{Fault, Json, Lab, Layout, assert_says, eventually, secs, throughout};
 use serde_json::{Value, json};
 
+use crate::doctor::set_quota;
 use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
@@ -172,15 +173,11 @@ fn explain_shows_what_holds_up_a_renewal(lab: &Lab) {
 
 fn a_full_quota_is_not_put_down_to_a_label(lab: &Lab) {
     lab.start();
-    let (metadata, spec) = (json!({"name": "none", "namespace": lab.shop}), json!({"hard": {"services": "0"}}));
-    lab.kube.create(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": spec}));
-    eventually("the quota's status", || {
-        lab.kube.get("resourcequotas", &lab.shop, "none").unwrap()["status"]["used"].is_object()
-    });
+    set_quota(lab, "services", "0");
 
     let route = lab.route("shop").create();
 
     route.wait_warning("ExposerRejected", &["exceeded quota", "raise the quota"]);
-    lab.kube.delete("resourcequotas", &lab.shop, "none");
+    lab.kube.delete("resourcequotas", &lab.shop, "objects");
     route.wait_served();
 }

@@ -103,6 +103,15 @@ fn add_gateway_and_user(world: &mut World, host: &str) -> [ObjectKey; 2] {
     [gateway, user]
 }
 
+/// The same two, once the Gateway's order is open and cannot pass its self check.
+fn stalled_gateway_and_user(world: &mut World) -> [ObjectKey; 2] {
+    let [gateway, user] = add_gateway_and_user(world, "elsewhere.test");
+    world.cluster.router.backends_blocked = true;
+    world.restart(0);
+    world.wait_event(&gateway, Reason::SelfCheckFailed, &[]);
+    [gateway, user]
+}
+
 fn add_wildcard(world: &mut World, manager: SecretManager) -> (ObjectKey, Certificate) {
     let secret = ObjectKey::new(Role::TlsSecret, "vault", "wildcard");
     let wildcard = world.foreign_certificate("*.vault.test", days(80));
@@ -131,10 +140,7 @@ fn a_gateway_takes_no_name_from_a_secret_in_another_namespace_whose_user_is_unre
 fn a_gateway_keeps_its_order_while_its_secrets_namespace_is_unread() {
     simulate(|world| {
         let (secret, wildcard) = add_wildcard(world, SecretManager::Nobody);
-        let [gateway, user] = add_gateway_and_user(world, "elsewhere.test");
-        world.cluster.router.backends_blocked = true;
-        world.restart(0);
-        world.wait_event(&gateway, Reason::SelfCheckFailed, &[]);
+        let [gateway, user] = stalled_gateway_and_user(world);
         world.scripted.slow_to_read.insert(user, seconds(40));
         world.cluster.router.backends_blocked = false;
 
@@ -150,10 +156,7 @@ fn a_gateway_keeps_its_order_while_its_secrets_namespace_is_unread() {
 fn a_gateways_order_outlasts_a_slow_change_in_its_secrets_namespace() {
     simulate(|world| {
         add_wildcard(world, SecretManager::Nobody);
-        let [gateway, user] = add_gateway_and_user(world, "elsewhere.test");
-        world.cluster.router.backends_blocked = true;
-        world.restart(0);
-        world.wait_event(&gateway, Reason::SelfCheckFailed, &[]);
+        let [gateway, user] = stalled_gateway_and_user(world);
         world.scripted.slow_to_read.insert(user.clone(), seconds(40));
 
         world.edit(&user, |ingress| ingress.hosts = vec!["other.test".into()]);
