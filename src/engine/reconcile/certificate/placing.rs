@@ -18,6 +18,8 @@ use crate::model::{
     seconds, wording,
 };
 
+/// A CA that is well makes an order in this time.
+const PLACED_WITHIN: Duration = seconds(3);
 /// How soon a changed account Secret or namespace label takes effect.
 const FRESH: Duration = seconds(5);
 
@@ -79,6 +81,7 @@ pub fn order_if_needed(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state
     let is_first_try =
         snapshot.preconditions.is_none() && ctx.operations.failures_in_a_row(&Operation::PlaceOrder) == 0;
     let host = solver::http01_names(&solvers).next().filter(|_| is_first_try);
+    state.attempt.preparation.expected_until = ctx.now + PLACED_WITHIN;
     state.attempt.preparation.expected_exposure = host.map(|host| (host.clone(), account.thumbprint.clone()));
     Break(place(ctx, snapshot, state, &request, account))
 }

@@ -53,7 +53,9 @@ pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
         None if is_recording => return,
         _ => exposures,
     };
-    let expected = state.attempt.preparation.expected_exposure.iter().filter(|_| matches!(phase, Phase::Placing(_)));
+    let preparation = &state.attempt.preparation;
+    let is_due_soon = |_: &_| matches!(phase, Phase::Placing(_)) && !ctx.due_or_requeue(preparation.expected_until);
+    let expected = preparation.expected_exposure.as_ref().filter(is_due_soon).into_iter();
     let hosts = exposures.iter().map(|exposure| (exposure.host, exposure.thumbprint));
     hold_backend(
         ctx,

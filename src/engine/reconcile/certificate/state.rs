@@ -60,6 +60,8 @@ pub struct Preparation {
     pub deactivated: BTreeSet<String>,
     /// A host that the order being placed is all but sure to need an exposer for, and the account's thumbprint.
     pub expected_exposure: Option<(String, String)>,
+    /// When the backend for that is let go, so that a CA that hangs does not keep one.
+    pub expected_until: Time,
 }
 
 /// What the certificate has registered in the shared state.
