@@ -2,7 +2,7 @@
 export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 
 .DEFAULT_GOAL := build
-.PHONY: build help tools lint check test e2e demo
+.PHONY: build help tools lint check test e2e e2e-upstream demo
 
 build: ## Build target/debug/route-acme and the lab
 	cargo build --locked --workspace
@@ -28,6 +28,12 @@ test: lint ## Run the linters and every test
 
 e2e: tools ## Run the end-to-end tests; ONLY=word picks those with the word in their name
 	cargo test --locked --workspace --test e2e -- $(ONLY)
+
+e2e-upstream: tools ## Run the tests that depend on OpenShift's or the Gateway API's schemas, with those in LAB_CRDS
+	@test -n "$$LAB_CRDS" || { echo "Set LAB_CRDS to a folder with the upstream CRDs; see CONTRIBUTING.md" >&2; exit 1; }
+	for topic in checking:: cluster_certificates:: gateways:: route_kinds::; do \
+		cargo test --locked --workspace --test e2e -- $$topic || exit 1; \
+	done
 
 demo: tools build ## Get a certificate in a local cluster; KEEP=1 leaves the cluster up
 	@target/debug/demo target/debug/route-acme $(if $(KEEP),--keep)

@@ -132,7 +132,7 @@ spec:
                 type: string
               solvers:
                 default: []
-                description: How names are validated. The solver with the longest matching zone wins. The default is http01 for all.
+                description: How names are validated. A solver that lists the name wins, and then the longest matching zone. The default is http01 for all.
                 items:
                   description: One way of validating names, and who may use it for which.
                   properties:
@@ -164,6 +164,9 @@ spec:
                           - accountSecretRef
                           - url
                           type: object
+                        allowHidingHosts:
+                          description: Use DNS-01 also for a host that exists only through a wildcard, though it then stops resolving for a while.
+                          type: boolean
                         azureDNS:
                           description: Azure DNS.
                           nullable: true
@@ -399,9 +402,14 @@ spec:
                       x-kubernetes-validations:
                       - message: dns01 needs exactly one of rfc2136, route53, cloudflare, azureDNS, cloudDNS, acmeDNS and webhook; check the spelling
                         rule: '[has(self.rfc2136), has(self.route53), has(self.cloudflare), has(self.azureDNS), has(self.cloudDNS), has(self.acmeDNS), has(self.webhook)].filter(set, set).size() == 1'
+                    dnsNames:
+                      description: Exactly these names, such as *.apps.example.com. It wins over dnsZones.
+                      items:
+                        type: string
+                      type: array
                     dnsZones:
                       default: []
-                      description: The zones that this solver is for, with all names below them. The default is every name.
+                      description: The zones that this solver is for, with all names below them. With neither this nor dnsNames, it is for every name.
                       items:
                         type: string
                       type: array

@@ -52,8 +52,9 @@ trustBundle:
 monitoring:
   # Add the ServiceMonitor and the alerts. Needs the Prometheus Operator's CRDs.
   enabled: false
-  # The namespaces that may reach the metrics port.
-  namespaces: [openshift-user-workload-monitoring, openshift-monitoring, monitoring]
+  # The namespaces that may reach the metrics port, which shows every tenant's hosts. List only ones that exist:
+  # on OpenShift anyone may create a project of any name that does not begin with openshift-.
+  namespaces: [openshift-user-workload-monitoring, openshift-monitoring]
 
 replicas: 2
 # More flags for `route-acme run`.

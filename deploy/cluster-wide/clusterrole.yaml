@@ -53,3 +53,7 @@ rules:
   resources: [leases]
   resourceNames: [route-acme]
   verbs: [get]
+# The routers' domains. A tenant can write any host into the status of a Route that has spec.subdomain.
+- apiGroups: [operator.openshift.io]
+  resources: [ingresscontrollers]
+  verbs: [list, watch]

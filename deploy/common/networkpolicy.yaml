@@ -23,4 +23,4 @@ spec:
         matchExpressions:
         - key: kubernetes.io/metadata.name
           operator: In
-          values: [openshift-user-workload-monitoring, openshift-monitoring, monitoring]
+          values: [openshift-user-workload-monitoring, openshift-monitoring]

@@ -18,8 +18,19 @@ fn router_entries<'a>(manifest: &'a Manifest, routers: &'a [String]) -> impl Ite
     items(&manifest.status["ingress"])
         .iter()
         .filter(move |entry| routers.is_empty() || routers.contains(&text(&entry["routerName"]).to_ascii_lowercase()))
-        .filter(move |entry| host.is_empty() || host.eq_ignore_ascii_case(text(&entry["host"])))
+        .filter(move |entry| match text(&entry["host"]) {
+            claimed if host.is_empty() => router_domain(manifest, claimed).is_some(),
+            claimed => host.eq_ignore_ascii_case(claimed),
+        })
         .filter_map(|entry| Some((entry, condition(entry, "Admitted")?)))
+}
+
+/// For a Route with no `spec.host`: the domain that a router would have put behind `spec.subdomain` to give this host.
+/// Its owner can write any host into the status, even without the right to set one in the spec.
+pub fn router_domain(manifest: &Manifest, host: &str) -> Option<String> {
+    let subdomain = text(&manifest.spec["subdomain"]).to_ascii_lowercase();
+    let domain = host.to_ascii_lowercase().strip_prefix(&subdomain)?.strip_prefix('.')?.to_owned();
+    (text(&manifest.spec["host"]).is_empty() && !subdomain.is_empty()).then_some(domain)
 }
 
 fn refusal_reason(admitted: &Value) -> RefusalReason {

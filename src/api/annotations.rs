@@ -32,6 +32,7 @@ pub const SECRET_LABELS: &str = "acme.openshift.io/secret-labels";
 pub const SECRET_ANNOTATIONS: &str = "acme.openshift.io/secret-annotations";
 pub const KEYSTORE: &str = "acme.openshift.io/keystore";
 pub const KEYSTORE_PASSWORD: &str = "acme.openshift.io/keystore-password-secret";
+pub const SKIP_LISTENERS: &str = "acme.openshift.io/skip-listeners";
 pub const SWITCHED: &str = "acme.openshift.io/switched";
 pub const STATUS: &str = "acme.openshift.io/status";
 pub const EXPOSER_LABELS: &str = "acme.openshift.io/exposer-labels";
@@ -45,8 +46,11 @@ pub const MANAGE_ROUTES: &str = "acme.openshift.io/manage-routes";
 pub const ALLOW_WRITE: &str = "acme.openshift.io/allow-write";
 /// On exposers, and not for users to set.
 pub const EXPOSER_REVISION: &str = "acme.openshift.io/exposer-revision";
+/// On an HTTPRoute exposer whose `hostnames` is wider than the host that it is for.
+pub const EXPOSER_HOST: &str = "acme.openshift.io/exposer-host";
 
-pub const ALL: [&str; 27] = [
+pub const ALL: [&str; 28] = [
+    SKIP_LISTENERS,
     TLS_ACME,
     ISSUER,
     SECRET_NAME,
@@ -106,6 +110,13 @@ pub fn one_of<T: FromStr + VariantNames>(manifest: &Manifest, key: &str) -> Resu
     let refusal =
         |typed: &str| invalid(key, &format!("has the unknown value {}", quoted(typed)), suggestion(typed, T::VARIANTS));
     value(manifest, key)?.map(|typed| typed.to_lowercase().parse().map_err(|_| refusal(typed))).transpose()
+}
+
+/// Words in lower case, with commas or spaces between them, or as a YAML or JSON list.
+pub fn list(manifest: &Manifest, key: &str) -> Result<Vec<String>, Problem> {
+    let typed = value(manifest, key)?.unwrap_or_default().to_lowercase();
+    let words = typed.split(|it: char| it.is_whitespace() || ",[]\"'".contains(it));
+    Ok(words.filter(|word| !["", "-"].contains(word)).map(str::to_owned).collect())
 }
 
 pub fn object_name(manifest: &Manifest, key: &str) -> Result<Option<String>, Problem> {

@@ -7,7 +7,29 @@ use super::pem::KeyPairPem;
 use super::resource::{BACKUP_LABEL, Resource, TLS_LABEL};
 use super::roles::resource_of;
 use super::secret::{self, TLS_TYPE};
-use crate::model::{ObjectKey, Preconditions, short_digest};
+use crate::api::Manifest;
+use crate::model::text::bounded;
+use crate::model::{Backup, ObjectKey, Preconditions, Time, short_digest};
+
+const REPLACED_IN: &str = "acme.openshift.io/replaced-in";
+/// Set on a backup that was emptied and filled again.
+const REPLACED_AT: &str = "acme.openshift.io/replaced-at";
+
+pub fn read(manifest: &Manifest) -> Backup {
+    let refilled = manifest.annotation(REPLACED_AT).and_then(|time| time.parse().ok());
+    Backup {
+        of: bounded(manifest.annotation(REPLACED_IN).unwrap_or(&manifest.metadata.name)),
+        made: refilled.or(manifest.metadata.creation_timestamp).unwrap_or_default(),
+    }
+}
+
+/// A merge patch that fills a backup again which was emptied.
+pub fn refilled(from: &ObjectKey, pair: &KeyPairPem, emptied: &Manifest, now: Time) -> Value {
+    let mut patch = manifest(from, pair);
+    patch["metadata"]["resourceVersion"] = emptied.metadata.resource_version.as_str().into();
+    patch["metadata"]["annotations"][REPLACED_AT] = now.whole_seconds().to_string().into();
+    patch
+}
 
 /// The same pair always gets the same name, so a repeated backup makes no second Secret.
 pub fn name(from: &ObjectKey, pair: &KeyPairPem) -> String {
@@ -15,14 +37,14 @@ pub fn name(from: &ObjectKey, pair: &KeyPairPem) -> String {
     format!("{}-replaced-{}", from.name[..from.name.len().min(200)].trim_end_matches(['.', '-']), &digest[..10])
 }
 
-/// It has no owner, so that it outlives the object. Our TLS label brings it into the watch, which sees it expire.
+/// It has no owner, so that it outlives the object. Our TLS label brings it into the watch, so that it is counted.
 pub fn manifest(from: &ObjectKey, pair: &KeyPairPem) -> Value {
     let fingerprint = pair.inspect().map_or_else(|_| "unusable".to_owned(), |certificate| certificate.fingerprint);
 
     let metadata = json!({
         "name": name(from, pair),
         "labels": {TLS_LABEL: "true", BACKUP_LABEL: fingerprint},
-        "annotations": {"acme.openshift.io/replaced-in": format!("{} {from}", resource_of(from.role).kind)},
+        "annotations": {REPLACED_IN: format!("{} {from}", resource_of(from.role).kind)},
     });
     Resource::SECRET.object(json!({"metadata": metadata, "type": TLS_TYPE, "data": secret::data(Some(pair))}))
 }

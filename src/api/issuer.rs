@@ -196,6 +196,11 @@ fn check_solver(solver: &mut Solver, path: &str, kind: IssuerKind) -> Result<(),
             fault(format!("{path}.dnsZones has {}: {why}", quoted(zone)), "Write a zone such as example.com")
         })?;
     }
+    for name in &mut solver.dns_names {
+        *name = normal_host(name).map_err(|why| {
+            fault(format!("{path}.dnsNames has {}: {why}", quoted(name)), "Write a name such as *.apps.example.com")
+        })?;
+    }
     for namespace in &mut solver.namespaces {
         namespace.make_ascii_lowercase();
         if !is_dns_label(namespace) {

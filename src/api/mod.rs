@@ -31,6 +31,7 @@ mod roles;
 pub mod schedule;
 mod schemas;
 pub mod secret;
+pub mod secret_formats;
 mod secret_marks;
 pub mod secret_options;
 pub mod status;

@@ -9,7 +9,9 @@ use super::annotations::{MANAGE_ROUTES, PREFIX, TLS_ACME};
 use super::issuer::{self, CONFIG_MAP_KEY};
 use super::roles::role_among;
 use super::template::UNKNOWN;
-use super::{Manifest, Reader, Resource, annotations, resource_of, schedule, template, text, validation, yaml};
+use super::{
+    Manifest, Reader, Resource, annotations, resource_of, schedule, targets, template, text, validation, yaml,
+};
 use crate::model::text::{bounded, quoted, suggestion};
 use crate::model::{Issuer, Object, Problem, Reason, Role, Target, TargetKind};
 
@@ -22,6 +24,15 @@ pub struct Finding {
     /// What it was understood to say.
     pub summary: String,
     pub problems: Vec<Problem>,
+    /// What works, but may do harm.
+    pub warnings: Vec<Problem>,
+}
+
+impl Finding {
+    fn new(object: &str, summary: String, all: Vec<Problem>) -> Self {
+        let (warnings, problems) = all.into_iter().partition(|problem| problem.reason == Reason::Disruptive);
+        Self { object: object.trim_end().to_owned(), summary, problems, warnings }
+    }
 }
 
 /// One finding for each object that concerns us.
@@ -83,17 +94,14 @@ fn judge(mut object: Value) -> Result<Option<Finding>, String> {
         return Err("it holds something that is no Kubernetes object, since it has no kind".to_owned());
     }
     let title = format!("{typed} {}", bounded(text(&object["metadata"]["name"])));
-    let finding = |summary, problems| Ok(Some(Finding { object: title.trim_end().to_owned(), summary, problems }));
+    let finding = |summary, problems| Ok(Some(Finding::new(&title, summary, problems)));
     let has_own_marks =
         object["metadata"]["annotations"].get(TLS_ACME).or(object["data"].get(CONFIG_MAP_KEY)).is_some();
     let roles = || Role::targets().chain(Role::ISSUERS);
     let Some(role) = role_among(roles(), &object) else {
         if typed == "Namespace" {
-            return Ok(of_namespace(object).map(|problems| Finding {
-                object: title,
-                summary: "its settings can be read".to_owned(),
-                problems,
-            }));
+            return Ok(of_namespace(object)
+                .map(|problems| Finding::new(&title, "its settings can be read".to_owned(), problems)));
         }
         let kinds: BTreeSet<_> = roles().map(|role| resource_of(role).kind).collect();
         let cause = format!("route-acme reads no kind {} in {}", quoted(&typed), quoted(&version));
@@ -205,6 +213,9 @@ fn as_the_controller_reads(role: Role, manifest: &mut Manifest, has_parameters: 
         Some(Object::Target(target)) => {
             let (summary, mut problems) = of_target(&target);
             problems.retain(|problem| !needs_cluster(problem));
+            let adapter = role.target_kind().filter(|_| target.managed).map(targets::adapter);
+            let for_file = adapter.into_iter().flat_map(|adapter| adapter.warnings_for_file(manifest));
+            problems.extend(for_file.filter(|warning| !target.warnings.contains(warning)));
             (summary, problems)
         }
         _ => ("asks for no certificate".to_owned(), Vec::new()),

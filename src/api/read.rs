@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{Manifest, Reader, backend, exposers, issuer, lock, record, schedule, secret, targets};
-use crate::model::{Change, Object, Role, Schedule};
+use crate::api::text;
+use crate::model::{Change, Namespace, Object, Role, normal_host};
 
 impl Reader {
     pub fn read(&self, role: Role, manifest: &Manifest) -> Change {
@@ -32,10 +33,13 @@ impl Reader {
             Role::IngressClass => Some(Object::IngressClass {
                 makes_routes: manifest.spec["controller"] == "openshift.io/ingress-to-route",
             }),
-            Role::Namespace => Some(schedule::read(manifest))
-                .filter(|it| *it != Schedule::default())
-                .map(Arc::new)
-                .map(Object::Namespace),
+            Role::Namespace => Some(Object::Namespace(Arc::new(Namespace {
+                schedule: schedule::read(manifest),
+                labels: manifest.metadata.labels.iter().map(|(key, value)| format!("{key}={value}")).collect(),
+            }))),
+            Role::RouterDomain => {
+                normal_host(text(&manifest.status["domain"])).ok().map(|it| Object::RouterDomain(it.into()))
+            }
             Role::HttpRoute | Role::Infrastructure | Role::ReferenceGrant => None,
             Role::Replicas => Some(Object::Replicas(Arc::new(backend::read_replicas(manifest)))),
             Role::PredecessorLock => lock::held_until(manifest).map(Object::PredecessorLock),

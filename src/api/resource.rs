@@ -11,6 +11,10 @@ pub const RECORD_LABEL: &str = "acme.openshift.io/record";
 pub const TLS_LABEL: &str = "acme.openshift.io/tls";
 /// On a backup of a replaced pair. Its value is the certificate's fingerprint.
 pub const BACKUP_LABEL: &str = "acme.openshift.io/replaced";
+/// A tenant's Secret needs this before an issuer may send it to an `endpoint`.
+pub const ISSUER_USE_LABEL: &str = "acme.openshift.io/issuer-use";
+/// The only namespace in which OpenShift reads IngressControllers.
+pub const INGRESS_OPERATOR_NAMESPACE: &str = "openshift-ingress-operator";
 pub const LEASE_NAME: &str = "route-acme";
 
 #[derive(Clone, Copy, Debug, PartialEq)]

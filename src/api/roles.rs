@@ -17,6 +17,7 @@ pub fn resource_of(role: Role) -> Resource {
         Role::IngressClass => Resource::INGRESS_CLASS,
         Role::HttpRoute => Resource::HTTP_ROUTE,
         Role::Namespace => Resource::NAMESPACE,
+        Role::RouterDomain => Resource::INGRESS_CONTROLLER,
         Role::Infrastructure => Resource::INFRASTRUCTURE,
         Role::ReferenceGrant => Resource::REFERENCE_GRANT,
         Role::Backend => Resource::SERVICE,

@@ -9,8 +9,10 @@ use super::{
     BACKUP_LABEL, Manifest, Resource, TLS_LABEL, owned_by, precondition_fields, secret_marks, secret_options,
     secret_value,
 };
+use crate::api::annotations::PREFIX;
+use crate::api::{backup, secret_formats};
 use crate::model::text::{bounded, printable};
-use crate::model::{Added, Names, ObjectKey, Preconditions, SecretManager, TlsSecret, short_digest};
+use crate::model::{Added, KEYSTORE_KEY, Names, ObjectKey, Preconditions, SecretManager, TlsSecret, short_digest};
 
 pub const TLS_TYPE: &str = "kubernetes.io/tls";
 pub const CERTIFICATE: &str = "tls.crt";
@@ -25,7 +27,9 @@ pub fn read(manifest: &Manifest, key_check: KeyCheck) -> TlsSecret {
     let has_key = manifest.data.get(KEY).is_some_and(|key| !key.is_empty());
     let (fingerprint, written) = (certificate.as_ref().map(|held| &*held.fingerprint), manifest.annotation(TAKEN));
     let added = secret_options::added(manifest, fingerprint);
+    let has_our_keystore = added.as_ref().is_some_and(|added| added.options.keystore_password_secret.is_some());
     TlsSecret {
+        copies: secret_formats::copies(manifest, |key| has_our_keystore && key == KEYSTORE_KEY),
         preconditions: manifest.preconditions(),
         manager: match manager(manifest, added.as_ref(), fingerprint, has_key) {
             SecretManager::Nobody if has_excess => {
@@ -52,7 +56,7 @@ fn manager(manifest: &Manifest, added: Option<&Added>, fingerprint: Option<&str>
     } else if let Some(tool) = secret_marks::writer_of_content(manifest, added.map(|added| &*added.options)) {
         managed_by(tool)
     } else if has_key && backed_up.is_some_and(|kept| fingerprint.is_none_or(|held| held == kept)) {
-        SecretManager::Backup
+        SecretManager::Backup(Box::new(backup::read(manifest)))
     } else if manifest.label(TLS_LABEL) == Some("true") && backed_up.is_none() {
         SecretManager::Us
     } else {
@@ -93,6 +97,23 @@ pub fn write(
         metadata["ownerReferences"] = owner.map_or(Value::Null, |(owner, uid)| owned_by(owner, uid));
     }
     Resource::SECRET.object(json!({"metadata": metadata, "type": TLS_TYPE, "data": data(Some(pair))}))
+}
+
+/// An empty Secret of ours. OpenShift deletes an Ingress's Routes for as long as its Secret is missing.
+pub fn placeholder(key: &ObjectKey) -> Value {
+    write(key, None, &KeyPairPem { chain: String::new(), key: String::new() }, None, None)
+}
+
+/// A merge patch that gives the Secret the content and our notes that it had `earlier`.
+pub fn put_back(earlier: &Manifest, now: &Manifest) -> Value {
+    let mut patch = json!({"metadata": precondition_fields(&now.preconditions())});
+    for key in now.data.keys() {
+        patch["data"][key] = earlier.data.get(key).cloned().into();
+    }
+    for key in now.metadata.annotations.keys().filter(|key| key.starts_with(PREFIX)) {
+        patch["metadata"]["annotations"][key] = earlier.annotation(key).into();
+    }
+    patch
 }
 
 /// A Role on this one Secret and its binding to the routers. Both go when the Secret does.

@@ -13,10 +13,9 @@ use super::pem::KeyPairPem;
 use super::pool::SECRET_OPTIONS;
 use super::{is_object_name, keystore, syntax};
 use crate::model::text::quoted;
-use crate::model::{Added, Labels, Problem, SecretOptions};
+use crate::model::{Added, KEYSTORE_KEY, Labels, Problem, SecretOptions};
 
 pub const PASSWORD_KEY: &str = "password";
-const KEYSTORE_KEY: &str = "keystore.p12";
 /// On the Secret. It holds a [`Note`].
 const NOTE: &str = "acme.openshift.io/added";
 const MAX_BYTES: usize = 6 * 1024;

@@ -55,7 +55,10 @@ pub fn read(path: &Path) -> Result<Vec<u8>, String> {
 fn print(file: &str, finding: &offline::Finding) -> anyhow::Result<()> {
     let object = safe(&finding.object);
     if finding.problems.is_empty() {
-        return say(&format!("{file}: {object}: {} ({})", output::good("ok"), safe(&finding.summary)));
+        say(&format!("{file}: {object}: {} ({})", output::good("ok"), safe(&finding.summary)))?;
+    }
+    for warning in &finding.warnings {
+        say(&format!("{file}: {object}: {}: {warning}", output::pending("warning")))?;
     }
     finding.problems.iter().try_for_each(|problem| {
         say(&format!("{file}: {object}: {}: {problem}", output::bad(&problem.reason.to_string())))

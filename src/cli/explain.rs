@@ -50,9 +50,8 @@ enum Stage {
 fn stage_of(reason: Reason) -> Stage {
     use Reason::*;
     match reason {
-        InvalidAnnotation | InvalidHost | NotAdmitted | IngressDisabled | Conflict | Forbidden | ClusterError => {
-            Stage::Object
-        }
+        InvalidAnnotation | InvalidHost | NotAdmitted | IngressDisabled | Conflict | Forbidden | ClusterError
+        | Disruptive => Stage::Object,
         NoIssuer | InvalidIssuer | NeedsDNS01 | NotAllowed | AccountCreated => Stage::Issuer,
         CAUnavailable | RateLimited | OrderRejected | ClockSkewed | Issuing | IssuerChanged | Paused => Stage::Order,
         ValidationFailed | DNSUpdateFailed => Stage::Name,

@@ -215,7 +215,7 @@ pub struct Network {
     /// Where to ask a router directly [default: router-internal-<ROUTER>.openshift-ingress.svc]
     #[arg(long, value_name = "[ROUTER=]HOST[:PORT]", value_delimiter = ',', value_parser = router_address)]
     router_address: Vec<RouterAddress>,
-    /// Never connect to these ranges for a tenant's host or issuer; replaces the default list
+    /// Never connect to these ranges for a tenant's host or issuer. Link-local and cloud metadata addresses are denied too, unless this is `none`
     #[arg(long, value_name = "CIDR", value_delimiter = ',', default_values = DEFAULT_DENIED, value_parser = range)]
     deny_cidr: Vec<Range>,
     /// More roots to trust, as PEM
@@ -287,8 +287,10 @@ pub fn nameserver(typed: &str) -> Result<SocketAddr, &'static str> {
 pub struct Range(pub Option<IpNet>);
 
 pub fn range(typed: &str) -> Result<Range, &'static str> {
-    match typed.trim() {
-        "" | "none" => Ok(Range(None)),
+    match word(typed)?.as_str() {
+        "none" => Ok(Range(None)),
+        // An empty list, as a template may leave it, must not open the metadata addresses.
+        "" => Ok(Range("169.254.0.0/16".parse().ok())),
         typed => {
             let range = typed.parse().or_else(|_| typed.parse::<IpAddr>().map(IpNet::from));
             range.map(|range| Range(Some(range))).map_err(|_| "expected a range such as 10.0.0.0/8, or none")

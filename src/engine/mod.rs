@@ -225,8 +225,7 @@ impl Engine {
     }
 
     fn start_or_stop(&mut self, now: Time) {
-        self.held_up_until =
-            self.cache.predecessor_leads_until(Some(&self.cache.config.install)).filter(|until| now < *until);
+        self.held_up_until = self.cache.predecessor_leads_until(Some(&self.cache.config.install), now);
         let working = self.leading && self.is_synced() && self.held_up_until.is_none();
         self.clock = now;
         if working != self.working {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
 use super::{Duration, Names, Time, hours, wildcard_over};
+use crate::model::days;
 
 #[derive(
     Clone,
@@ -92,6 +93,11 @@ impl Certificate {
     /// The identifier of the key that signed it.
     pub fn authority_key(&self) -> Option<&str> {
         self.ari_id.as_deref()?.split('.').next()
+    }
+
+    /// When it would be renewed if nothing else said when: at two thirds of its life, or at half of a short one.
+    pub fn usual_renewal(&self) -> Time {
+        self.not_before + if self.lifetime() < days(10) { self.lifetime() / 2 } else { self.lifetime() * 2 / 3 }
     }
 
     /// From here on a renewal is overdue enough to warn about.

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::schedule::Schedule;
 use super::secret_options::SecretOptions;
 use super::{Certificate, Exposer, Issuer, Outcome, Record, Role, StoredRecord, Target, Time};
+use crate::model::TextList;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ObjectKey {
@@ -65,8 +66,16 @@ pub enum Object {
     IngressClass {
         makes_routes: bool,
     },
-    /// Only one that has a schedule.
-    Namespace(Arc<Schedule>),
+    Namespace(Arc<Namespace>),
+    /// The domain under which a router gives `subdomain` Routes their hosts.
+    RouterDomain(ArcStr),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Namespace {
+    pub schedule: Schedule,
+    /// Each is `key=value`.
+    pub labels: TextList,
 }
 
 impl Object {
@@ -79,7 +88,11 @@ impl Object {
             Self::Record(record) => &record.preconditions,
             Self::TlsSecret(secret) => &secret.preconditions,
             Self::Backend(backend) => &backend.preconditions,
-            Self::Replicas(_) | Self::PredecessorLock(_) | Self::IngressClass { .. } | Self::Namespace(_) => {
+            Self::Replicas(_)
+            | Self::PredecessorLock(_)
+            | Self::IngressClass { .. }
+            | Self::Namespace(_)
+            | Self::RouterDomain(_) => {
                 return None;
             }
         };
@@ -128,6 +141,21 @@ pub struct TlsSecret {
     pub holds_foreign_pair: bool,
     /// What we have added for a target. None if that is nothing.
     pub added: Option<Box<Added>>,
+    /// Its other keys that hold a copy of the pair, and that we did not add.
+    pub copies: TextList,
+}
+
+impl TlsSecret {
+    pub fn backup(&self) -> Option<&Backup> {
+        if let SecretManager::Backup(backup) = &self.manager { Some(backup) } else { None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Backup {
+    /// The object that held the pair, in words.
+    pub of: String,
+    pub made: Time,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -143,7 +171,7 @@ pub enum SecretManager {
     Us,
     Nobody,
     /// We made it to keep a pair that we replaced, and it still holds that pair.
-    Backup,
+    Backup(Box<Backup>),
     /// Says who or what has it. `replace` overrules that.
     Other(String),
     /// Says why it cannot be written at all.

@@ -43,6 +43,9 @@ pub struct Dns01 {
     /// How long to wait after the value is visible, such as 30s. The default is not to wait.
     #[serde(rename = "settleTime", default, skip_serializing_if = "Option::is_none")]
     pub settle_time: Option<String>,
+    /// Use DNS-01 also for a host that exists only through a wildcard, though it then stops resolving for a while.
+    #[serde(rename = "allowHidingHosts", default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_hiding_hosts: bool,
     /// Resolvers (IP:PORT) to wait for, where the zone's own servers cannot be reached from the cluster.
     #[serde(default)]
     pub resolvers: Vec<String>,
@@ -67,6 +70,18 @@ impl Dns01 {
         self.settle_time.as_deref().and_then(|text| parse_duration(text).ok()).unwrap_or_default()
     }
 
+    /// Whether the issuer's author chooses the server that the credentials are sent to.
+    pub fn sets_endpoint(&self) -> bool {
+        self.providers().any(|provider| match provider {
+            DnsProvider::Route53(it) => it.endpoint.is_some() || it.sts_endpoint.is_some(),
+            DnsProvider::Cloudflare(it) => it.endpoint.is_some(),
+            DnsProvider::Azure(it) => it.endpoint.is_some() || it.login_endpoint.is_some(),
+            DnsProvider::Google(it) => it.endpoint.is_some(),
+            // These send a signature, or only the fields of an acme-dns account.
+            DnsProvider::Rfc2136(_) | DnsProvider::AcmeDns(_) | DnsProvider::Webhook(_) => false,
+        })
+    }
+
     /// A valid solver has exactly one.
     pub fn providers(&self) -> impl Iterator<Item = DnsProvider<'_>> {
         let Self {
@@ -78,6 +93,7 @@ impl Dns01 {
             acme_dns,
             webhook,
             settle_time: _,
+            allow_hiding_hosts: _,
             resolvers: _,
         } = self;
         let given = [

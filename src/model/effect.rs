@@ -10,6 +10,7 @@ use super::{
     CaaQuery, DnsAccess, ExposerPlan, ExposerStyle, Issuer, IssuerCondition, KeyAlgorithm, Names, ObjectKey,
     Preconditions, Probe, Problem, Record, Replicas, ServedProbe, Status, Time, TxtValue, VerifyChain,
 };
+use crate::model::SecretFormat;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Task {
@@ -49,6 +50,7 @@ impl Effect {
             Self::Cluster(
                 Delete { preconditions, .. }
                 | EmptyBackup { preconditions, .. }
+                | ClusterEffect::UndoSecret { preconditions, .. }
                 | PatchTarget { preconditions, .. }
                 | WriteIssuerStatus { preconditions, .. },
             ) => Some(preconditions),
@@ -103,6 +105,18 @@ pub enum ClusterEffect {
         taken: bool,
         /// None if the Secret neither has nor is to have any.
         options: Option<Box<SecretOptions>>,
+        /// The other forms of the pair that it has.
+        formats: Vec<SecretFormat>,
+    },
+    /// Creates the Secret with no pair in it.
+    CreatePlaceholder {
+        key: ObjectKey,
+        target: (ObjectKey, ArcStr),
+    },
+    /// Puts back what the Secret had before our last write.
+    UndoSecret {
+        key: ObjectKey,
+        preconditions: Preconditions,
     },
     /// Copies the pair in a target or a Secret to a Secret of its own, in the namespace `into`.
     BackUp {

@@ -42,6 +42,7 @@ pub fn made_up_answer(token: &str) -> Option<String> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Exposer {
     pub preconditions: Preconditions,
+    pub created: Time,
     pub manager: ExposerManager,
     pub host: String,
     pub path: String,

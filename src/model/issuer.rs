@@ -55,7 +55,7 @@ pub fn is_staging_url(url: &str) -> bool {
     ORIGINS.contains(&origin(url))
 }
 
-/// Greater is better: a namespace's own, then the highest priority, then the newest.
+/// Greater is better: a namespace's own, then the highest priority. The age only settles ties.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Rank {
@@ -115,6 +115,9 @@ pub struct TxtPlace {
     /// The zone's name servers, where the provider names them. The cluster's DNS may show a private zone's.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub servers: Vec<String>,
+    /// Whether the host exists only through a wildcard in this zone, so that a record here takes it out of DNS.
+    #[serde(rename = "hidesHost", default, skip_serializing_if = "std::ops::Not::not")]
+    pub hides_host: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

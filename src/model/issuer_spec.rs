@@ -44,7 +44,7 @@ pub struct IssuerSpec {
     /// Another issuer, for urgent certificates while this CA is down or rate-limiting.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fallback: Option<FallbackSpec>,
-    /// How names are validated. The solver with the longest matching zone wins. The default is http01 for all.
+    /// How names are validated. A solver that lists the name wins, and then the longest matching zone. The default is http01 for all.
     #[serde(default)]
     #[schemars(length(max = 100))]
     pub solvers: Vec<Solver>,
@@ -84,9 +84,12 @@ pub struct ExternalAccountBinding {
     "message": "a solver needs exactly one of http01, dns01 and preauthorized; check the spelling",
 }]))]
 pub struct Solver {
-    /// The zones that this solver is for, with all names below them. The default is every name.
+    /// The zones that this solver is for, with all names below them. With neither this nor dnsNames, it is for every name.
     #[serde(default)]
     pub dns_zones: Vec<String>,
+    /// Exactly these names, such as *.apps.example.com. It wins over dnsZones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dns_names: Vec<String>,
     /// The namespaces that may use it. A shared issuer needs this or namespaceSelector for dns01 and preauthorized.
     #[serde(default)]
     pub namespaces: Vec<String>,

@@ -42,6 +42,7 @@ pub enum Reason {
     NotServed,
     Untrusted,
     Conflict,
+    Disruptive,
     CleanupFailed,
     Expiring,
     ClockSkewed,

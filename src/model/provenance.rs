@@ -24,14 +24,25 @@ pub struct ChainVerification {
     pub trust: Trust,
 }
 
-/// Which roots a chain leads to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// Which roots a chain leads to. Greater is more widely trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Trust {
+    Untrusted,
+    IssuerBundle,
     /// The system's, `SSL_CERT_FILE` or `--trust-bundle`.
     OurRoots,
-    IssuerBundle,
-    Untrusted,
+}
+
+/// Who can read a key, by where it is kept. Greater has more readers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum KeyVisibility {
+    Secret,
+    /// OpenShift copies an Ingress's Secret into the Routes that it generates.
+    IngressSecret,
+    Route,
+    OtherNamespace,
 }
 
 /// Asks for the chain of the certificate in a target or a Secret to be verified.

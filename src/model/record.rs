@@ -12,6 +12,7 @@ use super::{
     Preconditions, Problem, Provenance, Rank, TextList, Time, TxtValue, Window, challenge_path, is_staging_url,
     minutes,
 };
+use crate::model::KeyVisibility;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredRecord {
@@ -75,6 +76,9 @@ pub struct Record {
     pub fallback: Option<Box<Fallback>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_refusal: Option<Box<KeyRefusal>>,
+    /// The names that DNS-01 has validated, where `pins` would suggest that only HTTP-01 has.
+    #[serde(skip_serializing_if = "TextList::is_empty")]
+    pub dns01_names: TextList,
 }
 
 impl Record {
@@ -97,6 +101,12 @@ impl Record {
             Some(current) => current.is_ours(),
             None => self.replaced.contains(serial) && !self.foreign.contains(serial),
         }
+    }
+
+    /// Whether it is known that neither we nor openshift-acme ordered the certificate with this serial number.
+    pub fn knows_as_foreign(&self, serial: &str) -> bool {
+        self.foreign.contains(serial)
+            || self.current.as_ref().is_some_and(|current| current.certificate.serial == serial && !current.is_ours())
     }
 
     pub fn pending_revocations(&self) -> impl Iterator<Item = &Revocation> {
@@ -247,12 +257,36 @@ pub struct Current {
     /// Set if a fallback issuer made it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fallback: Option<Box<Fallback>>,
+    /// Where an adopted key was found. None if we made the key, or if an earlier release adopted it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found_in: Option<KeyVisibility>,
+    /// Whether the user's settings sent this order to another CA than the last certificate's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub moved: bool,
+    /// How many certificates in a row, just before this one, a router or the trust check refused.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub rejections: u8,
+}
+
+fn is_zero(count: &u8) -> bool {
+    *count == 0
 }
 
 impl Current {
-    /// Whether we or openshift-acme ordered it, and so made its key.
+    /// Whether this record or another of ours ordered it. Unlike a status, a tenant cannot forge that.
+    pub fn is_made_by_us(&self) -> bool {
+        self.account.is_some() || (self.order_url.is_some() && self.provenance.is_none())
+    }
+
+    /// Whether we or openshift-acme made its key. An adoption with no `found_in` took any order in the status for
+    /// evidence, even one that had failed.
     pub fn is_ours(&self) -> bool {
-        self.account.is_some() || self.order_url.is_some()
+        self.is_made_by_us() || (self.order_url.is_some() && self.found_in.is_some())
+    }
+
+    /// Whether the CA that is to renew it has made it. A bought certificate belongs to no issuer.
+    pub fn belongs_to_its_issuer(&self) -> bool {
+        self.provenance.as_ref().zip(self.directory.as_ref()).is_none_or(|(found, directory)| found.is_from(directory))
     }
 }
 

@@ -62,6 +62,8 @@ pub enum Role {
     #[strum(serialize = "HTTPRoute")]
     HttpRoute,
     Namespace,
+    /// An IngressController, read only for its domain.
+    RouterDomain,
     /// This and the next change how targets are read, and never reach the engine.
     Infrastructure,
     ReferenceGrant,

@@ -21,6 +21,8 @@ pub struct HostRouting {
     pub style: ExposerStyle,
     /// Of the object that has the host.
     pub admission: Admission,
+    /// If only a `subdomain` Route's status gives the host: the domain that it claims.
+    pub router_domain: Option<String>,
     /// Why no exposer could work.
     pub obstacle: Option<Problem>,
 }

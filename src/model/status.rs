@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use super::{EndpointStatus, NotServed, Problem, Reason, Time};
+use crate::model::{Certificate, RouteTls, hours, minutes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
 pub enum State {
@@ -37,6 +38,9 @@ pub struct Status {
     pub issuer: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub serial: Option<String>,
+    /// The Secret that a Route under `manage-routes` has from us as its `externalCertificate`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret: Option<String>,
     /// Of each certificate that a record has, where the target has several.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub serials: Vec<String>,
@@ -153,6 +157,10 @@ impl Status {
             serial: self.serial.as_deref().map(Into::into),
             next_attempt_at: self.next_attempt_at,
             order_url: self.provisioning_status.order_uri.as_deref().map(Into::into),
+            order_fulfilled: self
+                .provisioning_status
+                .started_at
+                .filter(|_| self.provisioning_status.order_status.as_deref() == Some("valid")),
             not_served: self.not_served().map(Arc::new),
         }
     }
@@ -174,12 +182,34 @@ pub struct StatusHint {
     pub serial: Option<Box<str>>,
     pub next_attempt_at: Option<Time>,
     pub order_url: Option<ArcStr>,
+    /// When that order was placed, if it brought a certificate.
+    pub order_fulfilled: Option<Time>,
     pub not_served: Option<Arc<NotServed>>,
 }
 
 impl StatusHint {
-    /// The order's URL, unless the status is about another certificate. openshift-acme's names no serial number.
-    pub fn order_url_of(&self, serial: &str) -> Option<&str> {
-        self.order_url.as_deref().filter(|_| self.serial.as_deref().is_none_or(|own| own == serial))
+    /// The order's URL, if that order brought this very certificate. openshift-acme's status names no serial number,
+    /// so there the certificate must date from the order. Let's Encrypt backdates by an hour.
+    pub fn order_url_of(&self, certificate: &Certificate) -> Option<&str> {
+        let dates_from = |placed: Time| (placed - minutes(65)..placed + hours(1)).contains(&certificate.not_before);
+        self.order_url.as_deref().filter(|_| match &self.serial {
+            Some(serial) => **serial == certificate.serial,
+            None => self.order_fulfilled.is_some_and(dates_from),
+        })
+    }
+
+    /// Whether it last described the routers' default certificate. The reason is another while something is wrong.
+    pub fn is_covered(&self, tls: &RouteTls) -> bool {
+        self.reason == Some(Reason::CoveredByDefault)
+            || (self.serial.is_some()
+                && self.order_url.is_none()
+                && tls.present
+                && !tls.has_key
+                && tls.external.is_none())
+    }
+
+    /// The URL of openshift-acme's last order, whatever came of it.
+    pub fn predecessors_order(&self) -> Option<&str> {
+        self.order_url.as_deref().filter(|_| self.install.is_none())
     }
 }

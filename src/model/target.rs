@@ -54,6 +54,8 @@ pub struct Extras {
     pub routings: Vec<HostRouting>,
     /// The wanted names that the target does not route itself. HTTP-01 needs another object in the namespace that does.
     pub other_names: Vec<String>,
+    /// For a `subdomain` Route, the domains that its status claims. Its owner can write that status.
+    pub router_domains: Vec<String>,
     /// One for each Secret that the target has yet to point at.
     pub switches: Vec<Switch>,
 }
@@ -95,6 +97,7 @@ impl Target {
             class: self.class.clone(),
             style: self.exposer_style.clone(),
             admission: self.admission.clone(),
+            router_domain: None,
             obstacle: None,
         }
     }

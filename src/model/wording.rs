@@ -430,6 +430,54 @@ pub fn untrusted_for_cluster(issued_by: &str) -> Problem {
     )
 }
 
+pub fn less_trusted_withheld(issued_by: &str, held: &Certificate) -> Problem {
+    let cause = format!(
+        "The new certificate, issued by {issued_by}, is less trusted than the present one, so it is not written before {}",
+        held.expiring_from()
+    );
+    let fix = "If clients trust its CA, add the root with the trust-bundle component. Otherwise name another issuer with acme.openshift.io/cert-issuer-name";
+    Problem::new(Untrusted, cause, fix)
+}
+
+pub fn less_trusted_written(issued_by: &str, why: &str) -> Problem {
+    let cause = format!(
+        "The new certificate, issued by {issued_by}, is less trusted than the earlier one. It was written because {why}"
+    );
+    Problem::new(Untrusted, cause, "Check that clients trust its CA. If they do not, name another issuer")
+}
+
+pub fn no_routers_domain(domain: &str) -> Problem {
+    let cause = format!("The Route's status has a host under {}, which is no router's domain", printable(domain, 253));
+    Problem::new(NotAllowed, cause, "Remove that entry from status.ingress, or set spec.host")
+}
+
+const AGAINST_HIDING: &str = "Give the host a DNS record of its own, make HTTP-01 work for it, or set allowHidingHosts: true in the dns01 solver";
+
+/// `seen` is why HTTP-01 has failed, if it was tried.
+pub fn would_hide_host(name: &str, seen: Option<&Problem>) -> Problem {
+    let over_http = seen.map(|seen| format!(" HTTP-01 was tried instead: {}", seen.cause)).unwrap_or_default();
+    let cause = format!(
+        "{name} exists only through a wildcard, and the TXT record for DNS-01 would take it out of DNS.{over_http}"
+    );
+    Problem::new(seen.map_or(NotAllowed, |seen| seen.reason), cause, AGAINST_HIDING)
+}
+
+pub fn hides_host(name: &str) -> Problem {
+    let cause = format!("{name} exists only through a wildcard, so it does not resolve while DNS-01 validates it");
+    Problem::new(Disruptive, cause, AGAINST_HIDING)
+}
+
+pub fn copies_not_renewed(secret: &ObjectKey, keys: &[&str]) -> Problem {
+    let cause = format!(
+        "In Secret {}, route-acme does not renew {}, so that keeps the old pair",
+        secret.name,
+        keys.join(" or ")
+    );
+    let fix =
+        "For keystore.p12, set acme.openshift.io/keystore and keystore-password-secret. Remove what nothing reads";
+    Problem::new(Conflict, cause, fix)
+}
+
 pub fn short_lived_for_cluster() -> Problem {
     Problem::new(
         InvalidIssuer,

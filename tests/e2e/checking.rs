@@ -103,6 +103,10 @@ fn check_refuses_what_oc_or_the_controller_would_and_nothing_else(lab: &Lab) {
         ("a certificate with no Secret", certificate("dnsNames: [db.example.com]"), false, false),
         ("a certificate for an address", certificate("dnsNames: [10.0.0.1], secretName: db"), true, false),
     ] {
+        // The lab's own Gateway API has no schema, so it refuses nothing.
+        if !oc_takes_it && file.contains("kind: Gateway") && lab::cluster::crds::upstream_folder().is_none() {
+            continue;
+        }
         let oc = lab
             .tool("oc")
             .user(User::ClusterAdmin)

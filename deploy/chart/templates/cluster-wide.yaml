@@ -11,6 +11,7 @@ rules:
 - {apiGroups: [acme.openshift.io], resources: [acmecertificates], verbs: [get, list, watch]}
 - {apiGroups: [acme.openshift.io], resources: [acmeissuers/status, clusteracmeissuers/status, acmecertificates/status], verbs: [patch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [route-acme], verbs: [get]}
+- {apiGroups: [operator.openshift.io], resources: [ingresscontrollers], verbs: [list, watch]}
 {{- include "route-acme.optionalRules" . }}
 {{- if .Values.ingress }}
 - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list, watch]}

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::adapter::{ExposerAdapter, Routing};
-use crate::api::{Manifest, condition, items, text};
+use crate::api::annotations::EXPOSER_HOST;
+use crate::api::{Manifest, TEMPORARY_LABEL, condition, items, text};
 use crate::model::text::printable;
 use crate::model::{Admission, ExposerPlan, Refusal};
 
@@ -15,7 +16,7 @@ impl ExposerAdapter for HttpRoute {
     fn read<'a>(&self, manifest: &'a Manifest) -> Routing<'a> {
         let rule = &manifest.spec["rules"][0];
         Routing {
-            host: text(&manifest.spec["hostnames"][0]),
+            host: manifest.annotation(EXPOSER_HOST).unwrap_or(text(&manifest.spec["hostnames"][0])),
             path: text(&rule["matches"][0]["path"]["value"]),
             service: text(&rule["backendRefs"][0]["name"]),
             admission: admission(manifest),
@@ -31,6 +32,36 @@ impl ExposerAdapter for HttpRoute {
         let rule = json!({"matches": [{"path": {"type": "Exact", "value": plan.path}}], "backendRefs": [{"name": plan.service, "port": port}]});
         json!({"parentRefs": parents, "hostnames": [plan.host], "rules": [rule]})
     }
+}
+
+/// The closest `hostnames` entry by which this HTTPRoute takes the plan's host on its listener; empty for a catch-all.
+pub fn hostname_for(route: &Manifest, plan: &ExposerPlan) -> Option<String> {
+    let listener = plan.style.listener.as_ref()?;
+    let is_listener = |parent: &Value| {
+        parent["name"] == listener.gateway
+            && parent["namespace"].as_str().unwrap_or(&route.metadata.namespace) == &*plan.key.namespace
+            && parent["sectionName"].as_str().is_none_or(|name| name == listener.name)
+            && parent["port"] != 443
+    };
+    if !items(&route.spec["parentRefs"]).iter().any(is_listener) || route.label(TEMPORARY_LABEL).is_some() {
+        return None;
+    }
+    let hostnames = items(&route.spec["hostnames"]);
+    let matches =
+        |own: &&str| *own == plan.host || own.strip_prefix('*').is_some_and(|suffix| plan.host.ends_with(suffix));
+    closest(hostnames.iter().map(text).filter(matches).chain(hostnames.is_empty().then_some("")).map(str::to_owned))
+}
+
+fn closest(hostnames: impl Iterator<Item = String>) -> Option<String> {
+    hostnames.max_by_key(|hostname| hostname.trim_start_matches('*').len() + usize::from(!hostname.starts_with('*')))
+}
+
+/// Gives the exposer the hostname by which its host is served now. Istio makes a virtual host for each hostname and
+/// never falls back to a wider one, so with a closer hostname the exposer would turn the site into 404s.
+pub fn share_hostname(exposer: &mut Value, host: &str, in_use: Vec<String>) {
+    let Some(hostname) = closest(in_use.into_iter()).filter(|hostname| hostname != host) else { return };
+    exposer["metadata"]["annotations"][EXPOSER_HOST] = host.into();
+    exposer["spec"]["hostnames"] = if hostname.is_empty() { json!([]) } else { json!([hostname]) };
 }
 
 /// What the Gateway's controller says of the present generation.

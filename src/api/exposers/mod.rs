@@ -1,7 +1,7 @@
 //! The kinds of object that can route a challenge to us, with one adapter for each.
 
 mod adapter;
-mod http_route;
+pub mod http_route;
 mod ingress;
 mod route;
 
@@ -35,6 +35,7 @@ pub fn read(reader: &Reader, kind: ExposerKind, manifest: &Manifest) -> Exposer 
     };
     Exposer {
         preconditions: manifest.preconditions(),
+        created: manifest.metadata.creation_timestamp.unwrap_or_default(),
         manager,
         host: bounded(routing.host).to_ascii_lowercase(),
         path: bounded(routing.path),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::api::pem::KeyPairPem;
 use crate::api::{Manifest, Reader, Resource};
-use crate::model::{HostRouting, Status, Target, TargetKind, Time};
+use crate::model::{HostRouting, Problem, Status, Target, TargetKind, Time};
 
 /// What an object's TLS fields should hold.
 pub enum TlsSource<'a> {
@@ -33,6 +33,11 @@ pub trait TargetAdapter: Sync {
 
     /// The hosts as the user wrote them, whether or not the object is managed.
     fn hosts<'a>(&self, manifest: &'a Manifest) -> Vec<&'a str>;
+
+    /// What works in a live object, but does harm in a file that is applied again and again.
+    fn warnings_for_file(&self, _manifest: &Manifest) -> Vec<Problem> {
+        Vec::new()
+    }
 
     /// The namespaces, beside its own, in which it names a Secret. Their ReferenceGrants decide how it is read.
     fn other_secret_namespaces<'a>(&self, _manifest: &'a Manifest) -> BTreeSet<&'a str> {

@@ -46,6 +46,18 @@ impl TargetAdapter for ApiServer {
         Vec::new()
     }
 
+    fn warnings_for_file(&self, manifest: &Manifest) -> Vec<Problem> {
+        let ours = cluster::secret(CONFIG_NAMESPACE, "api").name;
+        let entries = manifest.spec["servingCerts"]["namedCertificates"].as_array();
+        let lacks_ours =
+            entries.is_some_and(|all| all.iter().all(|entry| entry["servingCertificate"]["name"] != *ours));
+        let cause = format!(
+            "{TITLE} does not name Secret {ours}, so applying the file again drops the entry that route-acme adds"
+        );
+        let fix = format!("In your file, add the entry {{names: [API-HOST], servingCertificate: {{name: {ours}}}}}");
+        Vec::from_iter(lacks_ours.then(|| Problem::new(Reason::Disruptive, cause, fix)))
+    }
+
     /// The list is replaced whole. The write's preconditions protect what someone else has just added.
     fn switch_patch(&self, reader: &Reader, manifest: &Manifest, secrets: &[ArcStr]) -> Value {
         let Ok((_, entries)) = address(reader).and_then(|(host, _)| edit(manifest, &host)) else { return json!({}) };
@@ -105,5 +117,6 @@ fn edit(manifest: &Manifest, host: &str) -> Result<(Field, Vec<Value>), Problem>
         return Err(Problem::new(Reason::Conflict, cause, "Remove one that is not needed"));
     }
     let title = format!("the entry of {TITLE} for {host}");
-    Ok((Field { title, host: host.to_owned(), secret, holder, consequences: CONSEQUENCES, undo }, entries))
+    let in_file = format!("add the entry {{names: [{host}], servingCertificate: {{name: {}}}}}", secret.name);
+    Ok((Field { title, in_file, host: host.to_owned(), secret, holder, consequences: CONSEQUENCES, undo }, entries))
 }

@@ -19,6 +19,8 @@ pub const CONFIG_NAMESPACE: &str = "openshift-config";
 pub struct Field {
     /// Its place in the object, for messages.
     pub title: String,
+    /// What to write in a file of the object so that it names our Secret, as a clause.
+    pub in_file: String,
     pub host: String,
     pub secret: ObjectKey,
     pub holder: Holder,
@@ -121,7 +123,8 @@ fn check(reader: &Reader, manifest: &Manifest, target: &Target, field: &Field) -
                 field.secret.name
             ),
             format!(
-                "If a managed service or a GitOps tool did that, leave the field to it. To switch again, remove the annotation {SWITCHED}"
+                "If a file or a GitOps tool did that, {} there. To have route-acme switch again, remove the annotation {SWITCHED}",
+                field.in_file
             ),
         )),
         Holder::Other(theirs) if !target.settings.replace => Err(Problem::new(

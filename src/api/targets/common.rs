@@ -9,8 +9,8 @@ use arcstr::ArcStr;
 use super::exposer_style;
 use crate::api::annotations::{
     ALL, ALT_NAMES, DELIVERY, EXPOSER_REVISION, ISSUER, KEY_ALGORITHM, PREFIX, PROFILE, RENEW, RENEW_BEFORE, REPLACE,
-    REVOKE, REVOKE_AFTER_REPLACING, REVOKE_REASON, ROUTER_NAME, SECRET_NAME, SELF_CHECK, STATUS, TLS_ACME, invalid,
-    object_name, one_of, parsed, value,
+    REVOKE, REVOKE_AFTER_REPLACING, REVOKE_REASON, ROUTER_NAME, SECRET_NAME, SELF_CHECK, SKIP_LISTENERS, STATUS,
+    TLS_ACME, invalid, object_name, one_of, parsed, value,
 };
 use crate::api::bounded_json::{self, left_out};
 use crate::api::pool::shared;
@@ -102,12 +102,18 @@ pub fn exemption(reader: &Reader, route: &Manifest) -> Option<&'static str> {
         (text(&route.spec["path"]).starts_with(CHALLENGE_PATH), "it serves an ACME challenge"),
         (!["edge", "reencrypt"].contains(&text(&tls["termination"])), "it is neither an edge nor a reencrypt Route"),
         (
-            tls["externalCertificate"].is_object() && route.annotation(DELIVERY).is_none(),
+            tls["externalCertificate"].is_object() && route.annotation(DELIVERY).is_none() && !is_linked_by_us(route),
             "it has its own externalCertificate",
         ),
     ]
     .into_iter()
     .find_map(|(applies, why)| applies.then_some(why))
+}
+
+/// Whether our status says that we gave the Route the `externalCertificate` that it has.
+fn is_linked_by_us(route: &Manifest) -> bool {
+    let named = route.spec["tls"]["externalCertificate"]["name"].as_str();
+    status::read(route).is_some_and(|status| status.secret.is_some() && status.secret.as_deref() == named)
 }
 
 /// The annotation by which an Ingress or a Gateway asks cert-manager for its certificates.
@@ -124,12 +130,20 @@ pub fn yield_to_cert_manager(target: &mut Target, manifest: &Manifest) {
     }
 }
 
-/// Warns of each annotation that only Routes have.
+/// Warns of each annotation that only Routes have, and of one that only Gateways have.
 pub fn warn_of_route_annotations(target: &mut Target, manifest: &Manifest) {
     let present =
         [DELIVERY, SECRET_NAME, ROUTER_NAME, ALT_NAMES].into_iter().filter(|key| manifest.annotation(key).is_some());
     let what = format!("is for Routes, and has no effect on this {}", target.key.role);
     target.warnings.extend(present.map(|key| invalid(key, &what, "Remove it")));
+    warn_of_gateway_annotations(target, manifest);
+}
+
+pub fn warn_of_gateway_annotations(target: &mut Target, manifest: &Manifest) {
+    if manifest.annotation(SKIP_LISTENERS).is_some() && target.key.role != Role::Target(TargetKind::Gateway) {
+        let what = format!("is for Gateways, and has no effect on this {}", target.key.role);
+        target.warnings.push(invalid(SKIP_LISTENERS, &what, "Remove it"));
+    }
 }
 
 /// A faulty entry of the spec does not hold up the sound ones.
@@ -164,6 +178,7 @@ pub fn routings<'a>(
         class: None,
         style: ExposerStyle::clone(&style),
         admission: Admission::Admitted(Arc::default()),
+        router_domain: None,
         obstacle: None,
     };
     hosts.map(routing).collect()

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::adapter::TargetAdapter;
 use super::cluster::{self, CONFIG_NAMESPACE, Field, Holder};
 use crate::api::{Manifest, Reader, Resource, is_object_name, items, text};
+use crate::model::text::{bounded, quoted};
 use crate::model::{
     ExposerKind, ObjectKey, Problem, Reason, Site, Target, TargetKind, is_dns_label, normal_host, wording,
 };
@@ -44,6 +45,8 @@ impl TargetAdapter for IngressConfig {
             routings.push(routing);
             sites.push(Site::at_routers(field.host.clone(), ["default".to_owned()].into()));
         }
+        let is_oauth = |entry: &&Value| entry["namespace"] == OAUTH_NAMESPACE;
+        target.warnings.extend(entries(manifest).iter().filter(is_oauth).filter_map(advice_to_name_secret));
         cluster::add_fields(self, reader, manifest, &mut target, fields);
         sites.retain(|site| target.wants.iter().any(|want| want.names.cover_name(&site.host)));
         (target.extras.get_or_insert_default().routings, target.sites) = (routings, Some(sites.into()));
@@ -52,6 +55,10 @@ impl TargetAdapter for IngressConfig {
 
     fn hosts<'a>(&self, manifest: &'a Manifest) -> Vec<&'a str> {
         entries(manifest).iter().map(|entry| text(&entry["hostname"])).collect()
+    }
+
+    fn warnings_for_file(&self, manifest: &Manifest) -> Vec<Problem> {
+        entries(manifest).iter().filter_map(advice_to_name_secret).collect()
     }
 
     fn switch_patch(&self, _reader: &Reader, manifest: &Manifest, secrets: &[ArcStr]) -> Value {
@@ -72,13 +79,30 @@ fn secret(entry: &Value) -> ObjectKey {
     cluster::secret(CONFIG_NAMESPACE, &format!("{namespace}-{}", text(&entry["name"])))
 }
 
+/// For an entry that names no Secret. One that names a Secret which does not exist yet is safe.
+fn advice_to_name_secret(entry: &Value) -> Option<Problem> {
+    let cause = match text(&entry["namespace"]) {
+        OAUTH_NAMESPACE => "The OAuth entry of spec.componentRoutes names no Secret, so logins move to its host at once and fail until that has a certificate".to_owned(),
+        _ => format!(
+            "The entry {} of spec.componentRoutes names no Secret, so applying the file again drops the one that route-acme adds",
+            quoted(text(&entry["name"]))
+        ),
+    };
+    let names_none = text(&entry["servingCertKeyPairSecret"]["name"]).is_empty();
+    names_none.then(|| Problem::new(Reason::Disruptive, cause, format!("In your file, {}", how_to_name(entry))))
+}
+
+fn how_to_name(entry: &Value) -> String {
+    format!("give the entry servingCertKeyPairSecret: {{name: {}}}", bounded(&secret(entry).name))
+}
+
 fn check(manifest: &Manifest) -> Result<(), Problem> {
     cluster::check_name(manifest)?;
     match entries(manifest).len() {
         0 => Err(Problem::new(
             Reason::InvalidHost,
             "spec.componentRoutes is empty",
-            "Add an entry with the component's namespace, name and hostname",
+            "Add an entry with the component's namespace, name and hostname, and with our Secret as servingCertKeyPairSecret.name: route-acme-console-console, route-acme-console-downloads or route-acme-authentication-oauth-openshift",
         )),
         1..=MAX_ENTRIES => Ok(()),
         _ => Err(Problem::new(
@@ -101,8 +125,16 @@ fn field(position: usize, entry: &Value) -> Result<Field, Problem> {
     }
     let (path, now) =
         (format!("/spec/componentRoutes/{position}/servingCertKeyPairSecret"), &entry["servingCertKeyPairSecret"]);
+    // OAuth's entry must not be left without a Secret.
+    let undo = match text(&now["name"]) {
+        "" if namespace == OAUTH_NAMESPACE => {
+            json!({"op": "remove", "path": format!("/spec/componentRoutes/{position}")})
+        }
+        _ => cluster::restore(&path, now),
+    };
     Ok(Field {
         title,
+        in_file: how_to_name(entry),
         host: normal_host(host).map_err(|why| wording::invalid_host(host, why))?,
         holder: Holder::of(text(&now["name"]), &secret),
         consequences: match namespace {
@@ -111,7 +143,7 @@ fn field(position: usize, entry: &Value) -> Result<Field, Problem> {
             }
             _ => "The switch reloads the routers",
         },
-        undo: vec![cluster::only_if_ours(&path, &secret), cluster::restore(&path, now)],
+        undo: vec![cluster::only_if_ours(&path, &secret), undo],
         secret,
     })
 }

@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use super::adapter::TargetAdapter;
 use super::common;
-use crate::api::annotations::ALLOW_WRITE;
+use crate::api::annotations::{self, ALLOW_WRITE, SKIP_LISTENERS};
 use crate::api::related::Permission;
 use crate::api::{Manifest, Reader, Resource, is_object_name, items, text};
-use crate::model::text::{bounded, quoted};
+use crate::model::text::{bounded, quoted, suggestion};
 use crate::model::{
     Delivery, ExposerKind, Extras, HostRouting, Listener, Names, ObjectKey, Problem, Reason, Role, Server, Site,
     Target, TargetKind, Want, is_dns_label, is_wildcard, normal_host, wording,
@@ -38,7 +38,7 @@ impl TargetAdapter for Gateway {
         if target.managed {
             read_listeners(reader, manifest, &mut target);
         } else {
-            target.relies_on = reliances(reader, manifest, &target.key);
+            target.relies_on = reliances(reader, terminating(manifest), &target.key);
         }
         Some(target)
     }
@@ -81,8 +81,13 @@ fn permission(reader: &Reader, gateway: &ObjectKey, secret: &ObjectKey) -> Permi
     reader.related.read().permission(&gateway.namespace, secret)
 }
 
-fn reliances(reader: &Reader, manifest: &Manifest, gateway: &ObjectKey) -> Box<[(ObjectKey, Names)]> {
-    let all = terminating(manifest).flat_map(|listener| {
+/// The Secrets of listeners that we leave alone, which no other listener's certificate may take away from them.
+fn reliances<'a>(
+    reader: &Reader,
+    listeners: impl Iterator<Item = &'a Value>,
+    gateway: &ObjectKey,
+) -> Box<[(ObjectKey, Names)]> {
+    let all = listeners.flat_map(|listener| {
         let secrets =
             items(&listener["tls"]["certificateRefs"]).iter().filter_map(|reference| secret_of(gateway, reference));
         secrets.map(|secret| (secret, Names::new(normal_host(text(&listener["hostname"])))))
@@ -90,10 +95,44 @@ fn reliances(reader: &Reader, manifest: &Manifest, gateway: &ObjectKey) -> Box<[
     all.take(MAX_LISTENERS).filter(|(secret, _)| permission(reader, gateway, secret) >= Permission::Use).collect()
 }
 
+/// The names in `skip-listeners`. One that is misspelled must not cost the listener that was meant its certificate.
+fn skipped(manifest: &Manifest) -> Result<BTreeSet<String>, Problem> {
+    let known: Vec<_> = listeners(manifest).map(|listener| text(&listener["name"])).collect();
+    let names = annotations::list(manifest, SKIP_LISTENERS)?;
+    match names.iter().find(|name| !known.contains(&name.as_str())) {
+        Some(name) => {
+            let what = format!("names {}, but the Gateway has no such listener", quoted(name));
+            Err(annotations::invalid(SKIP_LISTENERS, &what, suggestion(name, &known)))
+        }
+        None => Ok(names.into_iter().collect()),
+    }
+}
+
+/// Istio copies a Gateway's annotations into its pods, unless the Gateway lists some for them. OpenShift's does not.
+fn restarts_with_our_status(manifest: &Manifest) -> Option<Problem> {
+    let has_own = manifest.spec["infrastructure"]["annotations"].as_object().is_some_and(|own| !own.is_empty());
+    (text(&manifest.spec["gatewayClassName"]).contains("istio") && !has_own).then(|| {
+        let cause =
+            "Istio copies this Gateway's annotations into its pods, so each change of our status restarts Envoy";
+        Problem::new(
+            Reason::Disruptive,
+            cause,
+            "Put any annotation into spec.infrastructure.annotations, which ends the copying",
+        )
+    })
+}
+
 fn read_listeners(reader: &Reader, manifest: &Manifest, target: &mut Target) {
     common::warn_of_route_annotations(target, manifest);
+    target.warnings.extend(restarts_with_our_status(manifest));
+    let skipped = skipped(manifest).unwrap_or_else(|fault| {
+        target.fault.get_or_insert(Box::new(fault));
+        BTreeSet::new()
+    });
+    let is_skipped = |listener: &&Value| skipped.contains(text(&listener["name"]));
+    target.relies_on = reliances(reader, terminating(manifest).filter(is_skipped), &target.key);
     let (mut faults, mut sites) = (Vec::new(), Vec::new());
-    for listener in terminating(manifest) {
+    for listener in terminating(manifest).filter(|listener| !is_skipped(listener)) {
         let (references, mut is_wanted) = (items(&listener["tls"]["certificateRefs"]), false);
         let references = if references.is_empty() { &[Value::Null] } else { references };
         for reference in references.iter().take(MAX_LISTENERS) {
@@ -115,9 +154,13 @@ fn read_listeners(reader: &Reader, manifest: &Manifest, target: &mut Target) {
             sites.push(Site { host, routers: Arc::default(), server: Server::Gateway(port) });
         }
     }
-    if terminating(manifest).next().is_none() {
+    if terminating(manifest).all(|listener| is_skipped(&listener)) {
         let fix = "Add an HTTPS listener with a hostname and tls.certificateRefs";
-        faults.push(Problem::new(Reason::InvalidHost, "The Gateway has no listener that terminates TLS", fix));
+        faults.push(Problem::new(
+            Reason::InvalidHost,
+            "The Gateway has no listener that terminates TLS and is not skipped",
+            fix,
+        ));
     }
     faults.dedup();
     common::add_faults(target, faults);
@@ -146,6 +189,10 @@ fn want(reader: &Reader, target: &Target, listener: &Value, reference: &Value) -
             format!("the Gateway names more than the limit of {MAX_LISTENERS} Secrets"),
             "Split the Gateway",
         ));
+    }
+    if target.relies_on.iter().any(|(skipped, _)| *skipped == secret) {
+        let cause = format!("Secret {} is also that of a skipped listener", secret.name);
+        return Err(Problem::new(Reason::Conflict, cause, "Give it a Secret of its own, or skip it too"));
     }
     let permission = permission(reader, &target.key, &secret);
     if permission < Permission::Write {

@@ -7,10 +7,9 @@ use serde_json::{Value, json};
 
 use super::adapter::TargetAdapter;
 use super::cluster::{self, Field, Holder};
-use crate::api::{Manifest, Reader, Resource, text};
+use crate::api::{INGRESS_OPERATOR_NAMESPACE, Manifest, Reader, Resource, text};
 use crate::model::{KeyAlgorithm, ObjectKey, Problem, Reason, Site, Target, TargetKind, normal_host, wording};
 
-const OPERATOR_NAMESPACE: &str = "openshift-ingress-operator";
 const CONSEQUENCES: &str = "The switch restarts the router pods. For the default IngressController, the switch and each renewal also restart OAuth, the console and kube-controller-manager, and kubeconfigs that pin the cluster's CA need the new root for `oc login`";
 
 pub struct IngressController;
@@ -56,8 +55,8 @@ fn secret(manifest: &Manifest) -> ObjectKey {
 
 fn field(manifest: &Manifest) -> Result<Field, Problem> {
     // Its Secret goes to openshift-ingress, so one that a tenant could write must not count.
-    if manifest.metadata.namespace != OPERATOR_NAMESPACE {
-        let cause = format!("OpenShift reads IngressControllers only in namespace {OPERATOR_NAMESPACE}");
+    if manifest.metadata.namespace != INGRESS_OPERATOR_NAMESPACE {
+        let cause = format!("OpenShift reads IngressControllers only in namespace {INGRESS_OPERATOR_NAMESPACE}");
         return Err(Problem::new(Reason::NotAllowed, cause, "Annotate one there"));
     }
     let domain = text(&manifest.status["domain"]);
@@ -71,6 +70,7 @@ fn field(manifest: &Manifest) -> Result<Field, Problem> {
     let (secret, now) = (secret(manifest), &manifest.spec["defaultCertificate"]);
     Ok(Field {
         title: "spec.defaultCertificate".to_owned(),
+        in_file: format!("write defaultCertificate: {{name: {}}}", secret.name),
         host: normal_host(&format!("*.{domain}")).map_err(|why| wording::invalid_host(domain, why))?,
         holder: Holder::of(text(&now["name"]), &secret),
         secret,

@@ -7,7 +7,7 @@ use super::{TargetAdapter, TlsSource, common};
 use crate::api::annotations::{self, ALT_NAMES, DELIVERY, ROUTER_NAME, SECRET_NAME, invalid};
 use crate::api::pem::{self, KeyCheck, KeyPairPem};
 use crate::api::pool::CERTIFICATES;
-use crate::api::{Manifest, Reader, Resource, admission, text};
+use crate::api::{Manifest, Reader, Resource, admission, is_object_name, text};
 use crate::model::text::{bounded, printable, quoted};
 use crate::model::{
     Admission, Delivery, ExposerKind, Extras, HostRouting, MAX_NAMES, Names, Problem, Reason, RouteTls, SecretOptions,
@@ -41,6 +41,7 @@ impl TargetAdapter for Route {
         let mut routings =
             common::routings(reader, manifest, &[ExposerKind::Route], sites.iter().map(|site| &site.host));
         for (routing, site) in routings.iter_mut().zip(sites) {
+            routing.router_domain = admission::router_domain(manifest, &site.host);
             routing.admission = Admission::Admitted(site.routers);
             routing.style.plain_http = is_passthrough(manifest);
         }
@@ -138,7 +139,13 @@ fn read_spec(reader: &Reader, manifest: &Manifest, target: &mut Target) {
     if let Some(other_names) = other_names.ok().filter(|names| !names.is_empty()) {
         target.extras = Some(Box::new(Extras { other_names, ..Extras::default() }));
     }
-    let (delivery, secret) = delivery(manifest, target.exposer_style.plain_http).unwrap_or_else(|fault| {
+    let hosts = admission::hosts(manifest, &routers).into_iter().take(MAX_NAMES);
+    let router_domains: Vec<_> = hosts.filter_map(|host| admission::router_domain(manifest, host)).collect();
+    if !router_domains.is_empty() {
+        target.extras.get_or_insert_default().router_domains = router_domains;
+    }
+    common::warn_of_gateway_annotations(target, manifest);
+    let (delivery, secret) = delivery(manifest, &mut target.warnings).unwrap_or_else(|fault| {
         target.fault.get_or_insert(Box::new(fault));
         (Delivery::Inline, None)
     });
@@ -230,9 +237,21 @@ fn names(manifest: &Manifest, routers: &[String]) -> Result<Names, Problem> {
     normal.collect::<Result<Vec<_>, _>>().map(Names::new)
 }
 
-fn delivery(manifest: &Manifest, passthrough: bool) -> Result<(Delivery, Option<String>), Problem> {
+/// A Route keeps its `externalCertificate`, so that a key which is in a Secret stays there.
+fn delivery(manifest: &Manifest, warnings: &mut Vec<Problem>) -> Result<(Delivery, Option<String>), Problem> {
     let asked = annotations::one_of::<AskedDelivery>(manifest, DELIVERY)?;
-    let delivery = match (passthrough, asked) {
+    let named = annotations::object_name(manifest, SECRET_NAME)?;
+    let external = manifest.spec["tls"]["externalCertificate"]["name"].as_str().filter(|name| is_object_name(name));
+    if let Some(external) = external
+        && (asked.is_none() || (asked == Some(AskedDelivery::Secret) && named.is_none()))
+    {
+        if named.is_some_and(|named| named != external) {
+            let what = format!("has no effect, since the Route's externalCertificate names Secret {external}");
+            warnings.push(invalid(SECRET_NAME, &what, format!("Remove it, or set {DELIVERY} to \"secret\" to move")));
+        }
+        return Ok((Delivery::External, Some(external.to_owned())));
+    }
+    let delivery = match (is_passthrough(manifest), asked) {
         (true, Some(AskedDelivery::Inline)) => {
             return Err(invalid(
                 DELIVERY,
@@ -246,7 +265,6 @@ fn delivery(manifest: &Manifest, passthrough: bool) -> Result<(Delivery, Option<
     };
     // An empty secret-name means the Route's own name.
     let needs_secret = delivery != Delivery::Inline || manifest.annotation(SECRET_NAME).is_some();
-    let named = annotations::object_name(manifest, SECRET_NAME)?;
     Ok((delivery, named.or_else(|| needs_secret.then(|| manifest.metadata.name.clone()))))
 }
 

@@ -100,8 +100,7 @@ pub async fn check(
         }
         None => report.not_checked("Clock", "no CA has told the time.")?,
     }
-    let preference = Preference { named: None, remembered: None, came_from: None, replaces_production: false };
-    let chosen = choice::choose(&usable, &preference, [].into_iter())
+    let chosen = choice::choose(&usable, &Preference::default(), [].into_iter())
         .ok()
         .filter(|chosen| sees_shared || !chosen.issuer.is_shared());
     Ok(chosen.map(|chosen| Taken {

@@ -7,7 +7,7 @@ use super::limits;
 use super::links::{Affected, certificates_in, certificates_with_name, target_changed};
 use super::objects::Cache;
 use crate::engine::key::ReconcileKey;
-use crate::model::{Change, ExposerManager, Object, ObjectKey, Preconditions, Record, Role, SecretManager};
+use crate::model::{Change, ExposerManager, Object, ObjectKey, Preconditions, Record, Role};
 
 /// Certificates come before targets, which report on them.
 pub fn all_keys(cache: &Cache) -> Vec<ReconcileKey> {
@@ -90,19 +90,30 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
             let records = [before, after].map(|object| object.and_then(Object::as_record));
             record_changed(cache, &key, records, &mut affected);
         }
-        Role::TlsSecret => affected.certificates.extend(certificates_in(cache, &key)),
+        Role::TlsSecret => {
+            affected.certificates.extend(certificates_in(cache, &key));
+            if let Some(Object::TlsSecret(secret)) = after
+                && secret.backup().is_some()
+                && !cache.store.is_listing(&key)
+            {
+                affected
+                    .others
+                    .extend(cache.backups_beside(&key, secret).into_iter().cloned().map(ReconcileKey::Sweep));
+            }
+        }
         Role::Replicas => {
             let backends = cache.store.range(Role::Backend, None);
             affected.others.extend(backends.map(|(key, _)| ReconcileKey::Backend(key.clone())));
         }
         Role::PredecessorLock if before.is_some() != after.is_some() => predecessor_changed(cache, &mut affected),
-        Role::IngressClass if before != after => affected.others = all_keys(cache),
+        Role::IngressClass | Role::RouterDomain if before != after => affected.others = all_keys(cache),
         Role::Namespace if before != after => {
             affected.certificates.extend(cache.index.certificates(Some(&key.name)).cloned())
         }
         Role::Backend
         | Role::PredecessorLock
         | Role::IngressClass
+        | Role::RouterDomain
         | Role::Namespace
         | Role::HttpRoute
         | Role::Infrastructure
@@ -167,7 +178,7 @@ fn same_to_siblings(before: Option<&Object>, after: Option<&Object>) -> bool {
     (&a.preconditions.uid, a.managed, &a.wants, &a.settings, &a.fault)
         == (&b.preconditions.uid, b.managed, &b.wants, &b.settings, &b.fault)
         && (&a.relies_on, a.admission.refused_for_tls()) == (&b.relies_on, b.admission.refused_for_tls())
-        && (&a.extras, a.by_namespace) == (&b.extras, b.by_namespace)
+        && (&a.extras, a.by_namespace, &a.tls.certificate) == (&b.extras, b.by_namespace, &b.tls.certificate)
         && (a.status.install == b.status.install || a.status.install.is_none())
 }
 
@@ -176,7 +187,7 @@ fn own_key(key: &ObjectKey, object: &Object) -> Option<ReconcileKey> {
     let reconcile = match object {
         Object::Target(_) => ReconcileKey::Target,
         Object::Exposer(_) => ReconcileKey::Sweep,
-        Object::TlsSecret(secret) if secret.manager == SecretManager::Backup => ReconcileKey::Sweep,
+        Object::TlsSecret(secret) if secret.backup().is_some() => ReconcileKey::Sweep,
         Object::Issuer(_) => ReconcileKey::Issuer,
         Object::Backend(_) => ReconcileKey::Backend,
         _ => return None,

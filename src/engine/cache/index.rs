@@ -285,8 +285,11 @@ impl Index {
             serials.map(|serial| (hash(serial), key.record_name.clone())).collect()
         });
         let shared_choice = |record: Option<&Record>| {
-            let choice = record.filter(|record| record.current.is_some())?.choice.as_ref()?;
-            (!choice.named && !choice.rank.tenant_owned).then(|| choice.clone())
+            let (choice, current) = (record?.choice.as_ref()?, record?.current.as_ref()?);
+            let stood_in_for = current.fallback.as_ref().map(|fallback| &*fallback.instead_of);
+            let has_made_it = current.belongs_to_its_issuer()
+                && stood_in_for.or(current.directory.as_deref()) == Some(&choice.directory);
+            (has_made_it && !choice.named && !choice.rank.tenant_owned).then(|| choice.clone())
         };
         recount(&mut self.shared_choices, shared_choice(before), shared_choice(record));
 

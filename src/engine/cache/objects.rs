@@ -15,9 +15,13 @@ use crate::engine::config::Config;
 use crate::engine::policy::renewal;
 use crate::engine::policy::schedule::Schedules;
 use crate::model::{
-    Certificate, CertificateKey, Current, Exposer, ExposerKind, HostRouting, Issuer, Object, ObjectKey, Record,
-    Replicas, Revocation, Role, Source, StoredRecord, Target, Time, Want,
+    Certificate, CertificateKey, Current, Duration, Exposer, ExposerKind, HostRouting, Issuer, Labels, Namespace,
+    Object, ObjectKey, Problem, Record, Replicas, Revocation, Role, Source, StoredRecord, Target, Time, TlsSecret,
+    Want, minutes, wording,
 };
+
+/// openshift-acme's lock lasts a minute. The rest allows for its flags and for a wrong clock.
+const LONGEST_LOCK: Duration = minutes(10);
 
 pub struct Cache {
     pub config: Config,
@@ -135,18 +139,42 @@ impl Cache {
     /// A Route that only its Namespace has put in our care keeps a certificate that we did not order.
     pub fn manages(&self, target: &Target) -> bool {
         let is_ours = |held: &Arc<Certificate>| {
-            target.status.order_url_of(&held.serial).is_some() && target.status.serial.is_some()
+            target.status.order_url_of(held).is_some() && target.status.serial.is_some()
                 || self.records_near(&target.key.namespace, held).any(|record| record.has_ordered(&held.serial))
         };
         target.managed
             && (!target.by_namespace || !target.tls.has_key || target.tls.certificate.as_ref().is_some_and(is_ours))
     }
 
+    fn namespace(&self, name: &ArcStr) -> Option<&Namespace> {
+        match self.store.get(&ObjectKey::new(Role::Namespace, ArcStr::new(), name.clone()))? {
+            Object::Namespace(namespace) => Some(namespace),
+            _ => None,
+        }
+    }
+
+    /// None where we may not watch Namespaces.
+    pub fn namespace_labels(&self, name: &ArcStr) -> Option<Labels> {
+        self.namespace(name).map(|namespace| namespace.labels.pairs().collect())
+    }
+
+    /// Why nothing can be done for the target.
+    pub fn fault_of(&self, target: &Target) -> Option<Problem> {
+        let domains = target.extras.iter().flat_map(|extras| &extras.router_domains);
+        let forged = || domains.into_iter().find(|domain| !self.is_router_domain(domain));
+        target.fault.as_deref().cloned().or_else(|| forged().map(|domain| wording::no_routers_domain(domain)))
+    }
+
+    /// True also where we may not read the routers' domains.
+    pub fn is_router_domain(&self, domain: &str) -> bool {
+        let mut known = self.store.range(Role::RouterDomain, None).peekable();
+        known.peek().is_none() || known.any(|(_, it)| matches!(it, Object::RouterDomain(own) if **own == *domain))
+    }
+
     pub fn schedules<'a>(&'a self, target: &'a Target, issuer: Option<&ObjectKey>) -> Schedules<'a> {
-        let namespace = self.store.get(&ObjectKey::new(Role::Namespace, ArcStr::new(), target.key.namespace.clone()));
         Schedules {
             target: Some(&target.settings.schedule),
-            namespace: if let Some(Object::Namespace(schedule)) = namespace { Some(schedule) } else { None },
+            namespace: self.namespace(&target.key.namespace).map(|namespace| &namespace.schedule),
             issuer: issuer.and_then(|key| self.issuer(key)).map(|issuer| &issuer.schedule),
         }
     }
@@ -202,6 +230,18 @@ impl Cache {
         ExposerKind::VARIANTS
             .iter()
             .filter_map(move |kind| self.exposer(&ObjectKey::new(kind.role(), namespace.clone(), name)))
+    }
+
+    /// The backups in this one's namespace that are of the same object, the oldest first.
+    pub fn backups_beside(&self, key: &ObjectKey, secret: &TlsSecret) -> Vec<&ObjectKey> {
+        let of = secret.backup().map(|backup| &backup.of);
+        let beside = self.store.range(Role::TlsSecret, Some(&key.namespace)).filter_map(|(key, object)| match object {
+            Object::TlsSecret(other) => {
+                other.backup().filter(|it| Some(&it.of) == of).map(|it| (it.made, other.preconditions.version, key))
+            }
+            _ => None,
+        });
+        beside.collect::<BTreeSet<_>>().into_iter().map(|(.., key)| key).collect()
     }
 
     pub fn issuer(&self, key: &ObjectKey) -> Option<&Arc<Issuer>> {
@@ -290,13 +330,16 @@ impl Cache {
         })
     }
 
-    /// When the last lock of openshift-acme runs out: in one namespace, or in all that we can see.
-    pub fn predecessor_leads_until(&self, namespace: Option<&ArcStr>) -> Option<Time> {
-        let ends = self.store.range(Role::PredecessorLock, namespace).filter_map(|(_, object)| match object {
-            Object::PredecessorLock(until) => Some(*until),
+    /// When the last lock of openshift-acme that is held now runs out: in one namespace, or in all that we can see.
+    /// Any tenant can write such a lock, so one that claims to last longer than a real one does not count.
+    pub fn predecessor_leads_until(&self, namespace: Option<&ArcStr>, now: Time) -> Option<Time> {
+        let ends = self.store.range(Role::PredecessorLock, namespace).filter_map(|(key, object)| match object {
+            Object::PredecessorLock(until) if key.namespace == self.config.install || *until < now + LONGEST_LOCK => {
+                Some(*until)
+            }
             _ => None,
         });
-        ends.max()
+        ends.max().filter(|until| now < *until)
     }
 
     /// Where exposers in other namespaces should lead.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::{Certificate, Names, ObjectKey, Provenance, Record, Time, Trust};
+use crate::model::{Certificate, KeyVisibility, Names, ObjectKey, Provenance, Record, Time, Trust};
 
 /// A certificate that a target holds.
 #[derive(Clone)]
@@ -12,6 +12,9 @@ pub struct Found {
     pub certificate: Arc<Certificate>,
     /// Whether a router refuses the target that serves it.
     pub refused: bool,
+    /// Whether a router admits that target, and no other target would be left with a pair that nothing renews.
+    pub is_eligible: bool,
+    pub visibility: KeyVisibility,
 }
 
 /// Whether a certificate found on a target should take the place of the record's.
@@ -36,8 +39,10 @@ fn outranks_staging(record: &Record, found: &Certificate) -> bool {
 
 /// The newest of the adoptable certificates.
 pub fn choose<'a>(record: &Record, found: &'a [Found], now: Time) -> Option<&'a Found> {
-    let adoptable = found.iter().filter(|found| !found.refused && is_adoptable(record, &found.certificate, now));
-    adoptable.max_by_key(|found| found.certificate.not_before)
+    let adoptable = found
+        .iter()
+        .filter(|found| found.is_eligible && !found.refused && is_adoptable(record, &found.certificate, now));
+    adoptable.max_by_key(|found| (found.certificate.not_before, found.visibility))
 }
 
 /// Whether an adopted certificate is shown not to be from the CA with this directory: by evidence of
@@ -87,7 +92,13 @@ mod tests {
             let place = target(Delivery::Inline).key;
             let found: Vec<_> = found
                 .into_iter()
-                .map(|it| Found { place: place.clone(), certificate: it.into(), refused: false })
+                .map(|it| Found {
+                    place: place.clone(),
+                    certificate: it.into(),
+                    refused: false,
+                    is_eligible: true,
+                    visibility: KeyVisibility::Route,
+                })
                 .collect();
             assert_eq!(choose(&record, &found, day(10.)).map(|found| &*found.certificate.serial), adopted, "{case}");
         }

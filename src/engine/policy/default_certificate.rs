@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::{Admission, Certificate, DefaultCertificate, Duration, Reason, Target, Time, Want, hours};
+use crate::model::{Admission, Certificate, DefaultCertificate, Duration, Target, Time, Want, hours};
 
 /// How long a Route that was covered goes on trusting a router that cannot be reached.
 const UNREACHABLE_FOR: Duration = hours(1);
@@ -54,7 +54,7 @@ pub fn routers_to_ask(target: &Target) -> &[String] {
 
 /// `routers` are those of [`routers_to_ask`].
 pub fn coverage(target: &Target, routers: &[&RouterView], wildcard_is_coming: bool, now: Time) -> Coverage {
-    let was_covered = target.status.reason == Some(Reason::CoveredByDefault);
+    let was_covered = target.status.is_covered(&target.tls);
     let at = |router: &&RouterView| {
         let given_up = router.unreachable_since.map(|since| if was_covered { since + UNREACHABLE_FOR } else { since });
         match &router.presents {
@@ -81,7 +81,7 @@ pub fn coverage(target: &Target, routers: &[&RouterView], wildcard_is_coming: bo
 mod tests {
     use super::super::fixtures::*;
     use super::*;
-    use crate::model::Delivery;
+    use crate::model::{Delivery, Reason};
 
     #[test]
     fn a_route_is_covered_only_while_every_router_presents_a_good_trusted_certificate() {

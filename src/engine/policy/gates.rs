@@ -53,6 +53,8 @@ pub struct Candidate<'a> {
     pub need: Need,
     /// Whether the record's certificate is from the CA that would be asked, as far as we know.
     pub renews_at_same_ca: bool,
+    /// Whether it is known to be from another.
+    pub leaves_ca: bool,
     /// Whether what is asked for now is what failed last.
     pub asks_the_same: bool,
     /// The latest `renew` annotation whose time has come.
@@ -128,7 +130,7 @@ fn rate_limit<'a>(candidate: &Candidate<'_>, limits: impl Iterator<Item = Stored
 
 fn certificates_a_week(candidate: &Candidate<'_>) -> Option<Closed> {
     let issued = &candidate.record.issued;
-    candidate.need.is_early().then(|| {
+    (candidate.need.is_early() && !candidate.leaves_ca).then(|| {
         let cause = format!(
             "{CERTIFICATES_A_WEEK} certificates for these names were issued within a week, so the next must wait"
         );
@@ -190,6 +192,7 @@ mod tests {
 
     fn candidate<'a>(key: &'a CertificateKey, record: &'a Record, need: Need) -> Candidate<'a> {
         Candidate {
+            leaves_ca: false,
             next_new_certificate: None,
             window: None,
             key,

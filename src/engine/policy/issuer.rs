@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use strum::Display;
 
-use crate::model::{Choice, Issuer, Problem, Rank, Time, origin, wording};
+use crate::model::{Choice, Issuer, ObjectKey, Problem, Rank, Time, origin, wording};
 
 pub struct Chosen {
     pub issuer: Arc<Issuer>,
@@ -56,8 +56,14 @@ pub struct Preference<'a> {
     /// By the annotation.
     pub named: Option<&'a str>,
     pub remembered: Option<&'a Choice>,
-    /// A URL at the CA that an adopted certificate came from.
+    /// A URL at the CA that the present certificate came from.
     pub came_from: Option<&'a str>,
+    /// Whether no issuer has made the present certificate, so that `remembered` only says who was to renew it.
+    pub is_bought: bool,
+    /// The issuer of the order in flight.
+    pub ordering_at: Option<&'a ObjectKey>,
+    /// Whether an issuer can validate all the names for this namespace.
+    pub has_solver: Option<&'a dyn Fn(&Issuer) -> bool>,
     /// Whether the next certificate takes the place of a production one.
     pub replaces_production: bool,
 }
@@ -67,10 +73,32 @@ fn standing(rank: Rank, staging: bool) -> ((bool, i64), bool) {
     (rank.level(), !staging)
 }
 
-/// Among equals, the newest wins.
-fn best<'a>(issuers: &[&'a Arc<Issuer>], fits: impl Fn(&Issuer) -> bool) -> Option<&'a Arc<Issuer>> {
-    let fitting = issuers.iter().copied().filter(|issuer| fits(issuer));
-    fitting.max_by_key(|issuer| (standing(issuer.rank, issuer.staging), issuer.rank.created))
+/// The issuers that a certificate may take.
+struct Candidates<'i, 'p> {
+    issuers: Vec<&'i Arc<Issuer>>,
+    preference: &'p Preference<'p>,
+}
+
+impl<'i> Candidates<'i, '_> {
+    /// Among equals, one with a solver wins and then the oldest, so adding an issuer changes nothing for what works.
+    /// A broken one may have a solver, and is waited for.
+    fn best(&self, fits: impl Fn(&Issuer) -> bool) -> Option<&'i Arc<Issuer>> {
+        let Preference { ordering_at, has_solver, .. } = self.preference;
+        let fitting = || self.issuers.iter().copied().filter(|issuer| fits(issuer));
+        let top = fitting().map(|issuer| standing(issuer.rank, issuer.staging)).max()?;
+        let equals: Vec<_> = fitting().filter(|issuer| standing(issuer.rank, issuer.staging) == top).collect();
+        let can_solve =
+            |issuer: &Issuer| equals.len() == 1 || issuer.spec.is_err() || has_solver.is_none_or(|has| has(issuer));
+        equals
+            .iter()
+            .copied()
+            .min_by_key(|issuer| (*ordering_at != Some(&issuer.key), !can_solve(issuer), issuer.rank.created))
+    }
+
+    fn at_present_ca(&self) -> Option<&'i Arc<Issuer>> {
+        let ca = origin(self.preference.came_from?);
+        self.best(|issuer| issuer.directory().map(origin) == Some(ca))
+    }
 }
 
 fn usable(issuers: &[&Arc<Issuer>]) -> Vec<String> {
@@ -109,8 +137,8 @@ pub fn choose<'a>(
     let is_allowed = |issuer: &&Arc<Issuer>| {
         !(needs_production && issuer.staging) || by_default.is_some_and(|it| it.issuer == issuer.key)
     };
-    let allowed: Vec<_> = issuers.iter().copied().filter(is_allowed).collect();
-    let Some(top) = best(&allowed, |_| true) else {
+    let allowed = Candidates { issuers: issuers.iter().copied().filter(is_allowed).collect(), preference };
+    let Some(top) = allowed.best(|_| true) else {
         return Err(match by_default {
             _ if issuers.is_empty() => wording::no_issuer(None, &[]),
             Some(choice) => wording::issuer_vanished(&choice.issuer.to_string(), &usable(issuers)),
@@ -119,16 +147,26 @@ pub fn choose<'a>(
     };
     let (issuer, why) = match preference.remembered {
         Some(choice) if choice.named => Ok(after_naming(&allowed, top, choice)),
-        Some(choice) => existing(&allowed, top, choice),
-        None => new(&allowed, top, preference.came_from, in_use).map(|issuer| (issuer, Move::HigherRank)),
+        Some(choice) if !is_given_up(&allowed, choice) => existing(&allowed, top, choice),
+        _ => new(&allowed, top, in_use).map(|issuer| (issuer, Move::HigherRank)),
     }
     .map_err(|missing| wording::issuer_vanished(&missing.issuer.to_string(), &usable(issuers)))?;
     Ok(chosen(issuer, why, (issuer.rank.level() < top.rank.level()).then_some(top.rank)))
 }
 
-fn after_naming<'i>(issuers: &[&'i Arc<Issuer>], top: &'i Arc<Issuer>, choice: &Choice) -> (&'i Arc<Issuer>, Move) {
+/// Whether the remembered issuer did not make the certificate, and has been deleted or demoted since it was chosen.
+fn is_given_up(issuers: &Candidates<'_, '_>, choice: &Choice) -> bool {
+    let was_only_tried = issuers.preference.is_bought
+        || issuers
+            .at_present_ca()
+            .is_some_and(|maker| maker.directory().map(origin) != Some(origin(&choice.directory)));
+    was_only_tried
+        && issuers.best(|issuer| issuer.key == choice.issuer && issuer.rank.level() >= choice.rank.level()).is_none()
+}
+
+fn after_naming<'i>(issuers: &Candidates<'i, '_>, top: &'i Arc<Issuer>, choice: &Choice) -> (&'i Arc<Issuer>, Move) {
     let is_as_good = |issuer: &Issuer| standing(issuer.rank, issuer.staging) >= standing(top.rank, top.staging);
-    match best(issuers, |issuer| issuer.key == choice.issuer && is_as_good(issuer)) {
+    match issuers.best(|issuer| issuer.key == choice.issuer && is_as_good(issuer)) {
         Some(same) => (same, Move::DirectoryChanged),
         None => (top, Move::NoLongerNamed),
     }
@@ -136,23 +174,24 @@ fn after_naming<'i>(issuers: &[&'i Arc<Issuer>], top: &'i Arc<Issuer>, choice: &
 
 /// Fails with the choice if its issuer is gone, and nothing may take its place.
 fn existing<'i, 'c>(
-    issuers: &[&'i Arc<Issuer>],
+    issuers: &Candidates<'i, '_>,
     top: &'i Arc<Issuer>,
     choice: &'c Choice,
 ) -> Result<(&'i Arc<Issuer>, Move), &'c Choice> {
-    // Whatever ranks no higher than the one passed over was there at the time, too.
+    // Move only to an issuer that outranks every issuer that existed when we chose.
     let bar = choice.passed_over.unwrap_or(choice.rank).level().max(choice.rank.level());
     if top.rank.level() > bar {
         return Ok((top, if top.key == choice.issuer { Move::DirectoryChanged } else { Move::HigherRank }));
     }
-    let same = best(issuers, |issuer| issuer.key == choice.issuer)
-        .or_else(|| best(issuers, |issuer| issuer.directory() == Some(&choice.directory)));
+    let same = issuers
+        .best(|issuer| issuer.key == choice.issuer)
+        .or_else(|| issuers.best(|issuer| issuer.directory() == Some(&choice.directory)));
     let on_staging = same.map_or(choice.is_staging(), |same| same.staging);
     let takes_over = |issuer: &Issuer| {
         let appeared_later = choice.newest_production.is_some_and(|newest| issuer.rank.created > newest);
         appeared_later || (same.is_none() && issuer.rank.level() >= choice.rank.level())
     };
-    let production = best(issuers, |issuer| on_staging && !issuer.staging && takes_over(issuer));
+    let production = issuers.best(|issuer| on_staging && !issuer.staging && takes_over(issuer));
     production
         .map(|issuer| (issuer, Move::ToProduction))
         .or(same.map(|same| (same, Move::DirectoryChanged)))
@@ -161,19 +200,17 @@ fn existing<'i, 'c>(
 
 /// A new Route, or a new host, must not slip down while other certificates wait for a deleted issuer.
 fn new<'i, 'c>(
-    issuers: &[&'i Arc<Issuer>],
+    issuers: &Candidates<'i, '_>,
     top: &'i Arc<Issuer>,
-    came_from: Option<&str>,
     mut in_use: impl Iterator<Item = &'c Choice>,
 ) -> Result<&'i Arc<Issuer>, &'c Choice> {
-    let same_ca = |issuer: &Issuer| came_from.is_some_and(|url| issuer.directory().map(origin) == Some(origin(url)));
     let is_missed = |choice: &&Choice| {
         let stands_in = |issuer: &Issuer| issuer.key == choice.issuer || issuer.directory() == Some(&choice.directory);
         !choice.is_staging()
             && standing(choice.rank, false) > standing(top.rank, top.staging)
-            && best(issuers, stands_in).is_none()
+            && issuers.best(stands_in).is_none()
     };
-    match best(issuers, same_ca) {
+    match issuers.at_present_ca() {
         Some(issuer) => Ok(issuer),
         None => in_use.find(is_missed).map_or(Ok(top), Err),
     }
@@ -219,7 +256,7 @@ mod tests {
         let unset = Preference::default;
         for (case, issuers, preference, in_use, want) in [
             ("the highest priority wins", vec![low(), high()], unset(), vec![], "high"),
-            ("the newest wins a tie", vec![newer, high()], unset(), vec![], "newer"),
+            ("the oldest wins a tie", vec![newer, high()], unset(), vec![], "high"),
             (
                 "a staging issuer loses a tie, though it is newer",
                 vec![staging("test", 100), high()],

@@ -8,11 +8,13 @@ pub(super) mod fallback;
 #[cfg(test)]
 pub(super) mod fixtures;
 pub(super) mod gates;
+pub(super) mod hiding;
 pub mod issuer;
 pub(super) mod key_type;
 pub mod limits;
 pub mod readiness;
 pub(super) mod renewal;
+pub(super) mod replacement;
 pub(super) mod request;
 pub mod schedule;
 pub(super) mod secrets;

@@ -4,7 +4,9 @@ use strum::Display;
 
 use super::adoption::is_from_elsewhere;
 use super::request::Request;
-use crate::model::{CertificateKey, Current, Record, RenewBefore, RenewWindow, Settings, Time, days, spread};
+use crate::model::{
+    CertificateKey, Current, Duration, Record, RenewBefore, RenewWindow, Settings, Time, doubling, spread,
+};
 
 /// However it is set, a renewal waits for a quarter of what the certificate had left, so none loops.
 /// Only the CA can ask for one sooner.
@@ -38,8 +40,7 @@ fn renew_at(key: &CertificateKey, current: &Current, renew_before: Option<RenewB
         RenewBefore::Span(span) => expiry - span,
         RenewBefore::Share(share) => expiry - lifetime.mul_f64(share),
     });
-    let share = if lifetime < days(10) { 1.0 / 2.0 } else { 2.0 / 3.0 };
-    let by_lifetime = certificate.not_before + lifetime.mul_f64(share + (offset - 0.5) / 15.0);
+    let by_lifetime = certificate.usual_renewal() - lifetime / 30 + lifetime.mul_f64(offset / 15.0);
     let earliest = earliest(current);
     let by_ca = current.window.map(|window| {
         let chosen = window.start + window.end.since(window.start).mul_f64(offset);
@@ -62,6 +63,10 @@ pub enum Need {
     Revoked,
     #[strum(to_string = "a router refuses the certificate")]
     Refused,
+    #[strum(to_string = "a router or the trust check has refused the last renewal")]
+    Rejected,
+    #[strum(to_string = "the certificate that was found may not be given to every object with these names")]
+    Unshareable,
     #[strum(to_string = "a renewal was asked for")]
     Asked,
     #[strum(to_string = "the issuer has changed")]
@@ -77,7 +82,7 @@ pub enum Need {
 impl Need {
     /// False if the certificate is unusable, or if its owner or the CA wants a new one now.
     pub fn waits_for_window(self) -> bool {
-        !matches!(self, Self::Missing | Self::Revoked | Self::Refused | Self::Asked | Self::Advised)
+        self == Self::Due || self.follows_an_edit()
     }
 
     /// Whether the certificate is sound, and only differs from what its target or issuer now asks for.
@@ -98,8 +103,17 @@ pub struct Circumstances {
     pub renew_request: Option<Time>,
     /// Whether a router refuses a target that holds it.
     pub refused: bool,
+    /// Whether a target was not given it, or had it taken back, for a fault in the pair.
+    pub rejected: bool,
+    /// Whether a target needs a pair and may not have this one.
+    pub unshareable: bool,
     pub revoked: bool,
     pub window: Option<RenewWindow>,
+}
+
+/// When a renewal that was refused is ordered again. The next chain may be no better, so the waits grow quickly.
+pub fn reorder_at(current: &Current, first_wait: Duration) -> Time {
+    current.obtained + doubling(first_wait, 4 * u32::from(current.rejections), current.certificate.lifetime() / 24)
 }
 
 /// Every reason to order, the one to report first. `request` is None while no issuer can be used.
@@ -123,8 +137,10 @@ pub fn needs(
         current.fallback.as_ref().is_some_and(|it| Some(&*it.instead_of) == request.issuer.directory())
     };
     let request = request.filter(|request| !stands_in(request));
-    let other_ca =
-        |request: &Request| current.directory.as_deref().is_some_and(|ca| Some(ca) != request.issuer.directory());
+    let follows_issuer = current.belongs_to_its_issuer() || settings.issuer.is_some();
+    let other_ca = |request: &Request| {
+        follows_issuer && current.directory.as_deref().is_some_and(|ca| Some(ca) != request.issuer.directory())
+    };
     let to_be_revoked = record.pending_revocations().any(|revocation| revocation.serial == current.certificate.serial);
     let not_from_issuer = |request: &Request| {
         let found = current.provenance.as_deref().zip(request.issuer.directory());
@@ -137,15 +153,19 @@ pub fn needs(
         (Need::Due, due && now >= earliest(current)),
         (Need::Advised, due && now < earliest(current)),
         (Need::Revoked, current.revoked || circumstances.revoked),
-        // Another order would not cure the refusal of one that we ordered.
         (Need::Refused, circumstances.refused && current.account.is_none()),
+        (Need::Rejected, circumstances.rejected),
+        (Need::Unshareable, circumstances.unshareable),
         (Need::Asked, asked || to_be_revoked),
         (Need::OtherCa, request.is_some_and(other_ca)),
         (Need::NotFromNamedIssuer, request.is_some_and(not_from_issuer)),
         (Need::OtherKey, wanted_key.is_some() && wanted_key != current.certificate.key_algorithm),
         (
             Need::OtherProfile,
-            current.directory.is_some() && request.is_some_and(|request| request.profile != current.profile),
+            current.directory.is_some()
+                && request.is_some_and(|request| {
+                    request.profile != current.profile && current.directory.as_deref() == request.issuer.directory()
+                }),
         ),
     ]
     .into_iter()
@@ -159,7 +179,7 @@ mod tests {
     use super::*;
     use crate::engine::policy::issuer::{Preference, choose};
     use crate::model::Trust::{self, IssuerBundle, OurRoots, Untrusted};
-    use crate::model::{Certificate, ChainVerification, KeyAlgorithm, Names, Provenance, Window};
+    use crate::model::{Certificate, ChainVerification, KeyAlgorithm, Names, Provenance, Window, days};
 
     fn current(lifetime: f64, obtained: f64, window: Option<(f64, f64)>) -> Current {
         let certificate = Certificate { not_after: day(lifetime), ..Certificate::default() }.into();
@@ -280,7 +300,7 @@ mod tests {
                 edit,
             );
             let circumstances =
-                Circumstances { renew_request: it.settings.renew, refused: it.refused, revoked: false, window: None };
+                Circumstances { renew_request: it.settings.renew, refused: it.refused, ..Circumstances::default() };
             assert_eq!(
                 needs(&key(), &it.record, &it.settings, &circumstances, Some(&it.request), it.now).first().copied(),
                 want,

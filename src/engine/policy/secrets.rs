@@ -1,7 +1,7 @@
 //! Which Secrets we may write.
 
 use crate::model::text::quoted;
-use crate::model::{Delivery, Names, ObjectKey, Problem, Reason, SecretManager, Target, Time, TlsSecret, Want};
+use crate::model::{Delivery, Names, ObjectKey, Problem, Reason, Role, SecretManager, Target, Time, TlsSecret, Want};
 
 #[derive(Debug, PartialEq)]
 pub enum Access {
@@ -23,7 +23,7 @@ pub enum HiddenUsers {
 /// What is known of a Secret beyond its own content.
 #[derive(Clone, Default)]
 pub struct Surroundings {
-    /// An object that we do not manage, and a name of its that our certificate would not have.
+    /// Another object that uses it, and a name of its that our certificate would not have.
     pub lost_name: Option<(ObjectKey, String)>,
     /// Set if it would lose a name, in a namespace of which we do not see every object.
     pub may_lose_name: Option<HiddenUsers>,
@@ -33,7 +33,7 @@ pub struct Surroundings {
     pub replace: bool,
 }
 
-/// `users` are the unmanaged objects that rely on the Secret, each with its hosts.
+/// `users` are the objects that take a certificate from the Secret, each with its hosts.
 pub fn lost_name<'a>(
     secret: &TlsSecret,
     ours: &Names,
@@ -54,18 +54,19 @@ pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Wa
     let conflict = |why: &str, fix: &str| {
         Access::Conflict(Problem::new(Reason::Conflict, format!("Secret {} is left alone: {why}", key.name), fix))
     };
+    let is_named_in_spec = match want.delivery {
+        Delivery::SharedSecret | Delivery::GrantedSecret => true,
+        Delivery::External => target.tls.external.as_ref() == Some(&key.name) && !target.by_namespace,
+        Delivery::Inline | Delivery::OwnSecret | Delivery::Cluster { .. } => false,
+    };
     let someone_elses = match &secret.manager {
         SecretManager::Unwritable(why) => return conflict(why, "Name another Secret"),
         SecretManager::Us => None,
         SecretManager::Other(why) => Some(why.as_str()),
-        SecretManager::Backup => Some("it keeps a certificate that was replaced"),
+        SecretManager::Backup(_) => Some("it keeps a certificate that was replaced"),
         // openshift-acme marked its Secrets only by making the Route their owner.
         SecretManager::Nobody if secret.owner.as_ref() == Some(&target.preconditions.uid) => None,
-        SecretManager::Nobody
-            if (is_elsewhere || want.delivery == Delivery::SharedSecret) && secret.owner.is_none() =>
-        {
-            None
-        }
+        SecretManager::Nobody if is_named_in_spec && secret.owner.is_none() => None,
         SecretManager::Nobody => Some("route-acme did not make it"),
     };
     match (someone_elses, &around.lost_name) {
@@ -81,14 +82,21 @@ pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Wa
             }
         }
         _ if around.replace && !is_elsewhere => Access::Taken,
-        (Some(why), _) => conflict(why, &format!("Name another Secret. {or_replace}")),
+        (Some(why), _) => conflict(why, &format!("Stop whatever manages it, or name another Secret. {or_replace}")),
         (None, Some((user, name))) => conflict(
             &format!(
                 "{} {} uses it for {name}, which the new certificate would not have",
                 user.role,
                 quoted(&user.name)
             ),
-            &format!("Annotate that {} too, or name another Secret. {or_replace}", user.role),
+            &match (want.delivery, user.role) {
+                (Delivery::SharedSecret, kind) if kind != Role::ROUTE => {
+                    format!("Annotate that {kind} too, or name another Secret. {or_replace}")
+                }
+                _ => format!(
+                    "Name another Secret, or keep this one filled with an AcmeCertificate for all its hosts. {or_replace}"
+                ),
+            },
         ),
         (None, None) if around.may_lose_name == Some(HiddenUsers::Pending) => conflict(
             "it has other names too, and pending changes in its namespace may show an object that needs them",
@@ -123,6 +131,7 @@ mod tests {
         let wildcard = with(certificate("1", 0., 90.), |it| it.names = names(&["*.example.com"]));
         TlsSecret {
             added: None,
+            copies: Default::default(),
             preconditions: preconditions("secret"),
             manager,
             owner: owner.map(Into::into),
@@ -187,7 +196,13 @@ mod tests {
                 Surroundings { may_lose_name: Some(HiddenUsers::Pending), ..alone() },
                 ["ends by itself", "Taken"],
             ),
-            ("a backup is left alone", secret(Backup, None), SharedSecret, alone(), ["was replaced", "Taken"]),
+            (
+                "a backup is left alone",
+                secret(Backup(Box::new(crate::model::Backup { of: String::new(), made: day(0.) })), None),
+                SharedSecret,
+                alone(),
+                ["was replaced", "Taken"],
+            ),
             ("a pair put into a taken one is not ours", put_back, OwnSecret, alone(), ["someone else", "Taken"]),
             ("a write that was undone is not made again", secret(Nobody, None), SharedSecret, undone(), ["undone"; 2]),
             (

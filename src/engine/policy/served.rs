@@ -17,6 +17,8 @@ pub struct Expected<'a> {
     pub delivery: Delivery,
     /// Whether a serial number is that of a certificate which this one has replaced.
     pub has_replaced: &'a dyn Fn(&str) -> bool,
+    /// Whether a fingerprint is that of a working pair which another managed target on the host keeps.
+    pub is_siblings: &'a dyn Fn(&str) -> bool,
 }
 
 /// With the certificate that decides the result, if that is not the expected one.
@@ -30,7 +32,10 @@ pub fn judge<'h>(seen: &'h Handshakes, expected: &Expected<'_>, now: Time) -> (E
             && !other.is_generated_default()
             && !(expected.has_replaced)(&certificate.serial)
     };
-    let mut others = seen.presented.iter().filter(|it| it.certificate.fingerprint != expected.certificate.fingerprint);
+    let mut others = seen.presented.iter().filter(|Presented { certificate, .. }| {
+        certificate.fingerprint != expected.certificate.fingerprint
+            && ((expected.has_replaced)(&certificate.serial) || !(expected.is_siblings)(&certificate.fingerprint))
+    });
     match (others.clone().find(|other| !is_cdns(other)), others.next()) {
         (Some(wrong), _) => (EndpointResult::NotServed, Some(wrong)),
         (None, Some(valid)) => (EndpointResult::OtherValidCertificate, Some(valid)),
@@ -146,7 +151,7 @@ mod tests {
             ),
         ] {
             let (certificate, has_replaced) = (&ours().certificate, &|serial: &str| serial == "earlier");
-            let expected = Expected { certificate, delivery: Delivery::Inline, has_replaced };
+            let expected = Expected { certificate, delivery: Delivery::Inline, has_replaced, is_siblings: &|_| false };
             assert_eq!(judge(&seen(endpoint, presented), &expected, day(10.)).0, want, "{case}");
         }
     }
@@ -180,7 +185,12 @@ mod tests {
         ] {
             let (certificate, has_replaced) = (&certificate("ours", 0., 90.), &|serial: &str| serial == "earlier");
             let at_router = seen(Endpoint::Router("default".into()), Vec::new());
-            let problem = diagnose(&at_router, &other, &Expected { certificate, delivery, has_replaced }, sibling);
+            let problem = diagnose(
+                &at_router,
+                &other,
+                &Expected { certificate, delivery, has_replaced, is_siblings: &|_| false },
+                sibling,
+            );
             assert!(problem.cause.contains(words), "{problem}");
         }
     }

@@ -112,10 +112,19 @@ fn choose(
     })
 }
 
-/// The length of its longest zone that holds the name.
+/// How closely it fits the name: the length of its longest zone that holds it, or the most if it lists the very name.
 fn zone_match(solver: &Solver, name: &str) -> Option<usize> {
-    let zones = solver.dns_zones.iter().filter(|zone| in_zone(name, zone));
-    zones.map(String::len).max().or(solver.dns_zones.is_empty().then_some(0))
+    let zones = solver.dns_zones.iter().filter(|zone| in_zone(name, zone)).map(String::len);
+    let listed = solver.dns_names.iter().any(|listed| listed == name).then_some(usize::MAX);
+    zones.chain(listed).max().or((solver.dns_zones.is_empty() && solver.dns_names.is_empty()).then_some(0))
+}
+
+/// Whether the issuer has an HTTP-01 solver for the name and the namespace, though a closer one may be chosen.
+pub fn allows_http01(issuer: &Issuer, name: &str, namespace: &str, labels: Option<&Labels>) -> bool {
+    let mut solvers = issuer.spec.iter().flat_map(|spec| &spec.solvers);
+    !is_wildcard(name)
+        && solvers
+            .any(|it| it.http01.is_some() && zone_match(it, name).is_some() && grants(issuer, it, namespace, labels))
 }
 
 fn grants(issuer: &Issuer, solver: &Solver, namespace: &str, labels: Option<&Labels>) -> bool {

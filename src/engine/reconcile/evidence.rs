@@ -19,7 +19,7 @@ pub struct Evidence<'a> {
 
 /// The URL in a target's status, if it is that of the order for this certificate.
 pub fn order_url<'t>(target: &'t Target, certificate: &Certificate) -> Option<&'t str> {
-    target.status.order_url_of(&certificate.serial)
+    target.status.order_url_of(certificate)
 }
 
 /// A status describes only one of an Ingress's certificates. Another that the same key signed is from the same CA.

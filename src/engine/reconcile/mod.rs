@@ -8,6 +8,7 @@ mod delivery;
 mod events;
 mod evidence;
 mod issuer;
+mod pairs;
 mod router;
 mod sweep;
 

@@ -1,19 +1,19 @@
-//! Removes exposers that no certificate wants and those that openshift-acme left, and empties expired backups.
+//! Removes exposers that no certificate wants and those that openshift-acme left, and empties surplus backups.
 
 use super::cleanup::Cleanup;
 use crate::engine::runtime::{Context, Operation};
-use crate::model::{
-    ClusterEffect, Duration, Exposer, ExposerManager, Object, ObjectKey, Record, SecretManager, TlsSecret, seconds,
-};
+use crate::model::{ClusterEffect, Duration, Exposer, ExposerManager, Object, ObjectKey, Record, TlsSecret, seconds};
 
 /// Lets a new leader's watch catch up with the last records that the old one wrote.
 const CATCHING_UP: Duration = seconds(2);
+
+const LATEST_BACKUPS_KEPT: usize = 3;
 
 pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, cleanup: &mut Cleanup) {
     ctx.operations.take_finished().iter().for_each(|finished| cleanup.absorb(ctx, finished));
     match ctx.cache.store.get(key) {
         Some(Object::Exposer(exposer)) => sweep_exposer(ctx, key, exposer, cleanup),
-        Some(Object::TlsSecret(secret)) if secret.manager == SecretManager::Backup => sweep_backup(ctx, key, secret),
+        Some(Object::TlsSecret(secret)) if secret.backup().is_some() => sweep_backup(ctx, key, secret),
         _ => {
             *cleanup = Cleanup::default();
             ctx.operations.clear_backoffs();
@@ -21,9 +21,11 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, cleanup: &mut Cleanup) 
     }
 }
 
-/// We may not delete tenants' Secrets, so it is only emptied.
+/// An object keeps its first backup and its latest three. We may not delete tenants' Secrets, so others are emptied.
 fn sweep_backup(ctx: &mut Context<'_>, key: &ObjectKey, secret: &TlsSecret) {
-    if secret.certificate.as_ref().is_some_and(|certificate| ctx.due_or_requeue(certificate.not_after)) {
+    let of_same_object = ctx.cache.backups_beside(key, secret);
+    let position = of_same_object.iter().position(|other| *other == key).unwrap_or_default();
+    if (1..of_same_object.len().saturating_sub(LATEST_BACKUPS_KEPT)).contains(&position) {
         let (key, preconditions) = (key.clone(), secret.preconditions.clone());
         ctx.start_on_cluster(Operation::Write, ClusterEffect::EmptyBackup { key, preconditions });
     }
@@ -32,8 +34,8 @@ fn sweep_backup(ctx: &mut Context<'_>, key: &ObjectKey, secret: &TlsSecret) {
 fn sweep_exposer(ctx: &mut Context<'_>, key: &ObjectKey, exposer: &Exposer, cleanup: &mut Cleanup) {
     let unwanted = match exposer.manager {
         ExposerManager::Predecessor => {
-            ctx.requeue_at(ctx.cache.predecessor_leads_until(None).unwrap_or_default());
-            !ctx.shared.predecessor.may_use(ctx.cache, key, ctx.now)
+            ctx.requeue_at(ctx.cache.predecessor_leads_until(None, ctx.now).unwrap_or_default());
+            !ctx.shared.predecessor.may_use(ctx.cache, key, exposer, ctx.now)
         }
         ExposerManager::OtherInstall | ExposerManager::Other => false,
         ExposerManager::ThisInstall => {

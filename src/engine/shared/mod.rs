@@ -14,6 +14,7 @@ mod predecessor;
 mod progress;
 pub mod rate_limits;
 mod record_creation;
+mod rejections;
 mod repeated_writes;
 mod secrets;
 mod served_checks;
@@ -46,6 +47,7 @@ pub struct Shared {
     pub served: served_checks::ServedChecks,
     pub predecessor: predecessor::Predecessor,
     pub window_checks: window_checks::WindowChecks,
+    pub rejections: rejections::Rejections,
     pub repeated_writes: repeated_writes::RepeatedWrites,
     pub default_certificates: default_certificates::DefaultCertificates,
     pub in_flight: in_flight::InFlight,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::engine::cache::Cache;
-use crate::model::{Change, ExposerManager, Object, ObjectKey, Role, Time};
+use crate::model::{Change, Exposer, ExposerManager, Object, ObjectKey, Role, Time, days};
 
 #[derive(Default)]
 pub struct Predecessor {
@@ -29,8 +29,10 @@ impl Predecessor {
         !self.new_exposers.is_empty()
     }
 
-    /// Whether this exposer of openshift-acme's may still be in use.
-    pub fn may_use(&self, cache: &Cache, exposer: &ObjectKey, now: Time) -> bool {
-        self.new_exposers.contains(exposer) || cache.predecessor_leads_until(None).is_some_and(|until| now < until)
+    /// Whether this exposer of openshift-acme's may still be in use. A lock in another namespace may be a tenant's
+    /// forgery, so it protects an exposer for a day at most. A real openshift-acme then makes the exposer again.
+    pub fn may_use(&self, cache: &Cache, key: &ObjectKey, exposer: &Exposer, now: Time) -> bool {
+        let locks_in = (now >= exposer.created + days(1)).then_some(&key.namespace);
+        self.new_exposers.contains(key) || cache.predecessor_leads_until(locks_in, now).is_some()
     }
 }

@@ -75,7 +75,7 @@ impl<'a> Write<'a> {
             WriteIssuerStatus { key, condition, .. } => {
                 (key, Kind::Status, hash((condition.generation, &condition.message)))
             }
-            EmptyBackup { key, .. } => (key, Kind::Content, 0),
+            EmptyBackup { key, .. } | CreatePlaceholder { key, .. } | UndoSecret { key, .. } => (key, Kind::Content, 0),
             Delete { key, .. } => (key, Kind::Deletion, 0),
             BackUp { .. } | GrantRouter { .. } | WriteEvent(_) => return None,
             ReadNamespace(_) | ReadInstall(_) | ReadSecret(_) | Reread(_) | FindSibling { .. } | FindHosts { .. } => {

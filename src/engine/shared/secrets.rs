@@ -41,8 +41,12 @@ impl TargetSecrets {
     /// A certificate that we put back ourselves does not show that a tool has undone our write.
     pub fn note_own_write(&mut self, secret: &ObjectKey, fingerprint: &str) {
         if self.overwritten.get(secret).is_some_and(|(overwritten, _)| overwritten == fingerprint) {
-            self.overwritten.remove(secret);
+            self.forget_overwritten(secret);
         }
+    }
+
+    pub fn forget_overwritten(&mut self, secret: &ObjectKey) {
+        self.overwritten.remove(secret);
     }
 
     /// For writing a certificate with these names to the Secret.
@@ -58,6 +62,15 @@ impl TargetSecrets {
         let hosts = readers.flat_map(|reader| {
             reader.relies_on.iter().filter(|(read, _)| read == key).map(|(_, hosts)| (&reader.key, hosts))
         });
+        // Routes that share one `externalCertificate` each have a certificate of their own.
+        let routes = cache.index.secret_users(key).iter().filter_map(|user| cache.target(user));
+        let hosts = hosts.chain(routes.flat_map(|route| {
+            let served = route
+                .wants
+                .iter()
+                .filter(|want| want.delivery == Delivery::External && route.tls.external.as_ref() == Some(&key.name));
+            served.map(|want| (&route.key, &want.names))
+        }));
         // We may have written such a pair ourselves, for the hosts that a target had before.
         let is_on_record = |held: &Certificate| {
             let mut currents = cache

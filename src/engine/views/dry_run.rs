@@ -14,8 +14,8 @@ use crate::engine::policy::{gates, solver};
 use crate::engine::reconcile::{Adoption, Snapshot};
 use crate::engine::shared::{Shared, rate_limits};
 use crate::model::{
-    CertificateKey, ChainVerification, Delivery, ExposerManager, HostRouting, Labels, Names, Object, ObjectKey,
-    Problem, Reason, Role, Target, Time, VerifyChain, Want, wildcard_over, wording,
+    CertificateKey, ChainVerification, Delivery, ExposerManager, HostRouting, Labels, Names, ObjectKey, Problem,
+    Reason, Role, Target, Time, VerifyChain, Want, wildcard_over, wording,
 };
 
 /// What the controller would do for some objects.
@@ -113,8 +113,8 @@ pub fn plan(cache: &Cache, lookups: &Lookups, now: Time) -> Vec<PlannedAction> {
         actions.push(lone(Intent::Wait, &target.key, Names::default(), why));
     }
     // One in the controller's own namespace will have stopped before the controller does anything.
-    let is_running_elsewhere = cache.store.range(Role::PredecessorLock, None).any(|(lock, object)| {
-        lock.namespace != cache.config.install && matches!(object, Object::PredecessorLock(until) if now < *until)
+    let is_running_elsewhere = cache.store.range(Role::PredecessorLock, None).any(|(lock, _)| {
+        lock.namespace != cache.config.install && cache.predecessor_leads_until(Some(&lock.namespace), now).is_some()
     });
     for (key, exposer) in cache.exposers(None).filter(|(_, exposer)| exposer.manager == ExposerManager::Predecessor) {
         let (intent, why) = if is_running_elsewhere {
@@ -185,7 +185,14 @@ fn for_certificate<'a>(
             steps.push((Intent::Keep, "the routers' default certificate covers it".to_owned()));
         }
         (Some(_), _) if snapshot.orderable.is_empty() => {
-            steps.push((Intent::Wait, obstacle(snapshot.targets[0], snapshot.conflict.as_ref()).to_string()));
+            steps.push((
+                Intent::Wait,
+                obstacle(
+                    snapshot.targets[0],
+                    snapshot.cache.fault_of(snapshot.targets[0]).or(snapshot.conflict.clone()).as_ref(),
+                )
+                .to_string(),
+            ));
         }
         (Some(_), Err(problem)) => steps.push((Intent::Wait, problem.to_string())),
         (Some(need), Ok(request)) => steps.push(order_or_wait(&snapshot, shared, lookups, need, request, now)),

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::signer::{AccountKey, base64url};
 use super::transport::Transport;
 use super::view::{MAX_URL, header};
-use crate::api::secret::KEY;
-use crate::api::{FIELD_MANAGER, Manifest, Resource, precondition_fields, secret_value};
+use crate::api::secret::{CERTIFICATE, KEY};
+use crate::api::{FIELD_MANAGER, Manifest, Metadata, Resource, precondition_fields, secret_value};
 use crate::io::cluster::{ApiResult, Cluster};
 use crate::io::keys;
 use crate::model::{Account, Failure, Issuer, IssuerSpec, KeyAlgorithm, Problem, Reason, short_digest};
@@ -85,6 +85,15 @@ impl Opener<'_> {
     }
 
     async fn open_with(&self, secret: &Manifest, forgotten: bool) -> Result<(AccountKey, Account), Failure> {
+        // An account that a release has registered already must go on working.
+        let is_for_tls = secret.data.contains_key(CERTIFICATE);
+        if is_for_tls && secret.annotation(ACCOUNT_URL).is_none() {
+            let Metadata { namespace, name, .. } = &secret.metadata;
+            let cause = format!(
+                "Secret {namespace}/{name} holds a TLS certificate, so its key is not used for the ACME account"
+            );
+            return Err(invalid(cause, "Name another Secret for the account; a missing one is made"));
+        }
         let key = secret.secret_text(KEY).and_then(|pem| AccountKey::from_pem(&pem)).ok_or_else(|| {
             let cause = format!(
                 "Secret {}/{} has no P-256, P-384 or RSA key under {KEY}",
@@ -149,7 +158,7 @@ impl Opener<'_> {
                 Err(Failure::Ca { .. }) => {}
                 found => return found,
             }
-            let typed = self.cluster.secret_value(&self.issuer.secret_namespace, &binding.key_secret_ref).await?;
+            let typed = self.cluster.secret_value(&self.issuer.secret_namespace, &binding.key_secret_ref, None).await?;
             let mac_key = BASE64_URL_SAFE_NO_PAD
                 .decode(typed.trim_end_matches('=').replace('+', "-").replace('/', "_"))
                 .map_err(|_| {

@@ -3,8 +3,10 @@
 use kube::api::ListParams;
 use strum::VariantArray;
 
-use super::Writer;
+use super::{ApiResult, Writer};
+use crate::api::exposers::http_route;
 use crate::api::{Manifest, TEMPORARY_LABEL, exposers, resource_of};
+use crate::io::cluster::Resource;
 use crate::model::{ExposerKind, ExposerManager, ExposerPlan, Failure, ObjectKey, Outcome, Problem, Reason};
 
 impl Writer {
@@ -14,7 +16,11 @@ impl Writer {
         self.check_no_other_kind(key).await?;
         let exists = !path_is_clear && self.clear_path(plan).await?;
         if !exists {
-            let created = collection.create(&exposers::manifest(&self.reader.install, plan)).await;
+            let mut manifest = exposers::manifest(&self.reader.install, plan);
+            if plan.kind == ExposerKind::HttpRoute {
+                http_route::share_hostname(&mut manifest, &plan.host, self.hostnames_in_use(plan).await?);
+            }
+            let created = collection.create(&manifest).await;
             if !created.as_ref().is_err_and(|error| error.is_conflict()) {
                 return self.wrote(key, created, Reason::ExposerRejected).await;
             }
@@ -25,6 +31,18 @@ impl Writer {
                 Err(Problem::new(Reason::Conflict, cause, "Delete that object").into())
             }
             found => Err(self.stale_from(key, found.as_ref())),
+        }
+    }
+
+    /// An HTTPRoute in any namespace may be attached to the listener, but not every install may list them all.
+    async fn hostnames_in_use(&self, plan: &ExposerPlan) -> ApiResult<Vec<String>> {
+        let list = async |namespace| {
+            let (routes, all) = (self.cluster.at(Resource::HTTP_ROUTE, namespace), ListParams::default());
+            routes.list_with(&all, |route: Manifest| http_route::hostname_for(&route, plan)).await
+        };
+        match list("").await {
+            Err(error) if error.is_forbidden() => list(&plan.key.namespace).await,
+            listed => listed,
         }
     }
 

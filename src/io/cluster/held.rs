@@ -4,7 +4,8 @@ use kube::api::ListParams;
 
 use super::writer::Writer;
 use crate::api::pem::{self, KeyPairPem};
-use crate::api::{Manifest, backup, secret, targets};
+use crate::api::{BACKUP_LABEL, Manifest, backup, secret, targets};
+use crate::io::now;
 use crate::model::{Failure, ObjectKey, Outcome, Preconditions, Problem, Reason, Reply, Role, TargetKind};
 
 impl Writer {
@@ -30,7 +31,12 @@ impl Writer {
             pair.ok_or_else(|| Problem::new(Reason::Conflict, cause, "Save it elsewhere, and remove it there"))?;
         let key = ObjectKey::new(Role::TlsSecret, into, backup::name(from, &pair));
         let written = match self.at(&key).create(&backup::manifest(from, &pair)).await {
-            Err(error) if error.is_conflict() => self.at(&key).get(&key.name).await?,
+            Err(error) if error.is_conflict() => match self.at(&key).get::<Manifest>(&key.name).await? {
+                found if found.label(BACKUP_LABEL).is_some() && found.data.values().all(String::is_empty) => {
+                    self.at(&key).patch(&key.name, &backup::refilled(from, &pair, &found, now())).await?
+                }
+                found => found,
+            },
             created => created?,
         };
         if secret::raw_pair(&written).is_none_or(|kept| kept.key != pair.key) {

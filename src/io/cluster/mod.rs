@@ -114,12 +114,25 @@ impl Cluster {
     }
 
     /// Read live each time, so that a changed credential takes effect at once.
-    pub async fn secret_value(&self, namespace: &str, reference: &SecretRef) -> Result<String, Failure> {
+    pub async fn secret_value(
+        &self,
+        namespace: &str,
+        reference: &SecretRef,
+        needed_label: Option<&str>,
+    ) -> Result<String, Failure> {
         let missing = |cause: String, fix: &str| Failure::from(Problem::new(Reason::InvalidIssuer, cause, fix));
         let name = format!("{namespace}/{}", reference.name);
         let secret = self.at(Resource::SECRET, namespace).find(&reference.name).await?;
         let secret = secret
             .ok_or_else(|| missing(format!("The issuer needs Secret {name}, which does not exist"), "Create it"))?;
+        if let Some(label) =
+            needed_label.filter(|label| !secret.label(label).is_some_and(|it| it.eq_ignore_ascii_case("true")))
+        {
+            let cause =
+                format!("The issuer sets an endpoint, and Secret {name} is not marked as one that may be sent there");
+            let fix = format!("If it may, run `oc label secret {} -n {namespace} {label}=true`", reference.name);
+            return Err(Problem::new(Reason::NotAllowed, cause, fix).into());
+        }
         let value = secret.secret_text(&reference.key).map(|value| trimmed(&value).to_owned());
         value.filter(|value| !value.is_empty()).ok_or_else(|| {
             missing(

@@ -14,7 +14,7 @@ use crate::model::{
 };
 
 /// Several times the size of any real chain with its key.
-const MAX_KEPT: usize = 32 * 1024;
+pub(super) const MAX_KEPT: usize = 32 * 1024;
 
 const PROOF_HOLDS: Duration = minutes(1);
 
@@ -61,7 +61,7 @@ impl Writer {
     }
 
     /// The object, which must be as it was when the write was planned.
-    async fn unchanged(&self, key: &ObjectKey, preconditions: &Preconditions) -> Result<Manifest, Failure> {
+    pub(super) async fn unchanged(&self, key: &ObjectKey, preconditions: &Preconditions) -> Result<Manifest, Failure> {
         match self.at(key).find(&key.name).await? {
             Some(manifest) if manifest.preconditions() == *preconditions => Ok(manifest),
             found => Err(self.stale_from(key, found.as_ref())),

@@ -10,8 +10,10 @@ use super::{ApiResult, Cluster, Collection};
 use crate::api::pem::KeyPairPem;
 use crate::api::related::Permission;
 use crate::api::{
-    LEASE_NAME, Manifest, Reader, Resource, TLS_LABEL, backup, event, issuer, lock, resource_of, secret, secret_options,
+    LEASE_NAME, Manifest, Reader, Resource, TLS_LABEL, backup, event, issuer, lock, resource_of, secret,
+    secret_formats, secret_options,
 };
+use crate::io::cluster::targets::MAX_KEPT;
 use crate::io::concurrency::ConcurrencyLimit;
 use crate::io::now;
 use crate::io::recent::Recent;
@@ -27,6 +29,8 @@ pub struct Writer {
     pub(super) recent_records: Recent<ArcStr, Arc<Manifest>, 128>,
     /// What the latest Routes had in `spec.tls` before we wrote to it, by UID. A router objects within seconds.
     pub(super) earlier_tls: Recent<ArcStr, Value, 1000>,
+    /// The same for the latest Secrets.
+    earlier_secrets: Recent<ArcStr, Arc<Manifest>, 256>,
     /// The namespaces in which a certificate has lately been written to a target unchanged, and when.
     pub(super) unchanged_writes: Recent<ArcStr, Time, 1000>,
     /// The image for responder pods, and the pod to learn it from if it was not given.
@@ -53,6 +57,7 @@ impl Writer {
             reader,
             recent_records: Recent::default(),
             earlier_tls: Recent::default(),
+            earlier_secrets: Recent::default(),
             unchanged_writes: Recent::default(),
             image: OnceCell::new_with(image),
             pod_name,
@@ -104,16 +109,40 @@ impl Writer {
             ClusterEffect::EnsureBackend { key, form, style, exists } => {
                 Box::pin(self.ensure_backend(&key, &form, &style, exists)).await
             }
-            ClusterEffect::WriteSecret { key, preconditions, from, target, owner, taken, options } => {
+            ClusterEffect::WriteSecret { key, preconditions, from, target, owner, taken, options, formats } => {
                 let (pair, taken) = (self.key_pair(&from).await?, taken.then_some(&*from.fingerprint));
                 let mut body = secret::write(&key, preconditions.as_ref(), &pair, owner.as_ref(), taken);
+                secret_formats::add_to_write(&mut body, &formats, &pair);
+                let before = if preconditions.is_some() { self.at(&key).find(&key.name).await? } else { None };
                 if let Some(options) = options {
-                    Box::pin(self.add_options(&mut body, &key, &options, (&pair, &from.fingerprint))).await?;
+                    let pair = (&pair, &*from.fingerprint);
+                    Box::pin(self.add_options(&mut body, &key, before.as_ref(), &options, pair)).await?;
+                }
+                // A write that is repeated must not make its own result the earlier state.
+                let is_worth_keeping = |it: &Manifest| {
+                    it.data.values().map(String::len).sum::<usize>() <= MAX_KEPT
+                        && body["data"][secret::KEY] != json!(it.data.get(secret::KEY))
+                };
+                if let Some(before) = before.filter(is_worth_keeping) {
+                    self.earlier_secrets.keep(before.preconditions().uid, Arc::new(before));
                 }
                 Box::pin(self.check_exists(&target.0, &target.1)).await?;
                 Box::pin(self.check_grant(&target.0, &key)).await?;
                 let written = self.create_or_patch(&key, preconditions.as_ref(), &body).await;
                 self.wrote(&key, written, Reason::ClusterError).await
+            }
+            ClusterEffect::CreatePlaceholder { key, target } => {
+                Box::pin(self.check_exists(&target.0, &target.1)).await?;
+                let written = self.at(&key).create(&secret::placeholder(&key)).await;
+                self.wrote(&key, written, Reason::ClusterError).await
+            }
+            ClusterEffect::UndoSecret { key, preconditions } => {
+                let Some(earlier) = self.earlier_secrets.find(&preconditions.uid) else {
+                    let cause = format!("What Secret {} held before is no longer known", key.name);
+                    return Err(Problem::new(Reason::CertificateRejected, cause, "A new certificate is ordered").into());
+                };
+                let patch = secret::put_back(&earlier, &self.unchanged(&key, &preconditions).await?);
+                self.wrote(&key, self.at(&key).patch(&key.name, &patch).await, Reason::ClusterError).await
             }
             ClusterEffect::FindHosts { namespace, hosts } => {
                 Ok(Reply::Hosts(Box::pin(self.cluster.find_hosts(&self.reader, &namespace, &hosts)).await?))
@@ -160,6 +189,7 @@ impl Writer {
         &self,
         write: &mut Value,
         key: &ObjectKey,
+        before: Option<&Manifest>,
         options: &SecretOptions,
         (pair, fingerprint): (&KeyPairPem, &str),
     ) -> Result<(), Failure> {
@@ -177,7 +207,7 @@ impl Writer {
         }
         // A file's final line break is no part of the password.
         let keystore = password.as_deref().map(|password| (pair, fingerprint, password.trim_end_matches(['\r', '\n'])));
-        Ok(secret_options::add_to_write(write, self.at(key).find(&key.name).await?.as_ref(), options, keystore)?)
+        Ok(secret_options::add_to_write(write, before, options, keystore)?)
     }
 
     pub(super) async fn create_or_patch(

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use futures::future::join_all;
+use futures::future::{join_all, select_ok};
 use hickory_proto::op::Message;
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 
@@ -57,6 +57,7 @@ impl<'a> Lookup<'a> {
                         name: plain(&name)?,
                         zone: plain(&self.zone_of(&name).await?)?,
                         servers: Vec::new(),
+                        hides_host: false,
                     });
                 }
             }
@@ -99,19 +100,57 @@ impl<'a> Lookup<'a> {
         ))
     }
 
-    /// The servers that do not show `value`, each with a note if it gave no usable answer.
-    pub async fn missing_on(&self, place: &TxtPlace, value: &str, port: Option<u16>) -> Result<Vec<String>, Failure> {
-        let (name, port) = (absolute(&place.name)?, port.unwrap_or(DNS_PORT));
-        let recurse = !self.resolvers.is_empty();
+    /// Whether a record at the place would take `host` out of DNS, since only a wildcard in that zone answers for it.
+    pub async fn would_hide(&self, host: &str, place: &TxtPlace, port: Option<u16>) -> Result<bool, Failure> {
+        let base = host.trim_start_matches("*.");
+        if place.name != format!("_acme-challenge.{base}") || place.zone == base {
+            return Ok(false);
+        }
+        // Once a name exists, no wildcard above it answers below it. One at `*.HOST` does not answer below itself.
+        let (host, below) = (absolute(base)?, absolute(&format!("x.*.{base}")));
+        let Ok(below) = below else { return Ok(false) };
+        let (servers, recurse) = self.servers_to_ask(place, port).await.unwrap_or_default();
+        let addresses = servers.into_iter().filter_map(|(_, addresses)| addresses.ok()?.first().copied());
+        let addresses: Vec<_> = addresses.take(MAX_ADDRESSES).collect();
+        for kind in [RecordType::A, RecordType::AAAA] {
+            let resolves = async |name: &Name| {
+                let asked = addresses.iter().map(|address| Box::pin(self.answer(*address, name, kind, recurse)));
+                let direct = if addresses.is_empty() { None } else { select_ok(asked).await.ok() };
+                let reply = match direct {
+                    Some((reply, _)) => reply,
+                    None => self.ask(name, kind).await?,
+                };
+                Ok::<_, Failure>(data_at(&reply, name).next().is_some())
+            };
+            if resolves(&below).await? {
+                return resolves(&host).await;
+            }
+        }
+        Ok(false)
+    }
+
+    async fn answer(&self, server: SocketAddr, name: &Name, kind: RecordType, recurse: bool) -> Result<Message, ()> {
+        self.query(server, name, kind, recurse).await.ok().filter(is_answer).ok_or(())
+    }
+
+    /// The servers that show what the CA will see at the place, and whether they are resolvers.
+    async fn servers_to_ask(&self, place: &TxtPlace, port: Option<u16>) -> Result<(Vec<Server>, bool), Failure> {
+        let (port, recurse) = (port.unwrap_or(DNS_PORT), !self.resolvers.is_empty());
         let servers = if recurse {
             self.resolvers.iter().map(|address| (address.ip().to_string(), Ok(vec![*address]))).collect()
         } else if place.servers.is_empty() {
-            self.authoritative_servers(&name, absolute(&place.zone)?, port).await?
+            self.authoritative_servers(&absolute(&place.name)?, absolute(&place.zone)?, port).await?
         } else {
             let hosts = place.servers.iter().map(|host| absolute(host)).collect::<Result<Vec<_>, _>>()?;
             self.servers(hosts.iter().collect(), &[], port).await
         };
-        let name = &name;
+        Ok((servers, recurse))
+    }
+
+    /// The servers that do not show `value`, each with a note if it gave no usable answer.
+    pub async fn missing_on(&self, place: &TxtPlace, value: &str, port: Option<u16>) -> Result<Vec<String>, Failure> {
+        let (servers, recurse) = self.servers_to_ask(place, port).await?;
+        let name = &absolute(&place.name)?;
         let checks = servers.into_iter().map(|(server, addresses)| async move {
             match self.shows(addresses, name, value, recurse).await {
                 Ok(true) => None,

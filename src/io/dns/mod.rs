@@ -82,9 +82,17 @@ impl Dns {
         match effect {
             DnsEffect::Locate { access, name } => {
                 let permit = self.lookups.take(namespace).await;
-                let place = Lookup::new(&self.context(&access)).await?.locate(&name).await?;
+                let lookup = Lookup::new(&self.context(&access)).await?;
+                let place = lookup.locate(&name).await?;
                 drop(permit);
-                self.run(namespace, &access, Job::Confirm(&place)).await
+                let mut reply = self.run(namespace, &access, Job::Confirm(&place)).await?;
+                // Cloudflare's servers let a wildcard answer for a name that has only records below it.
+                let may_hide = !access.provider.allow_hiding_hosts && access.provider.cloudflare.is_none();
+                if let (Reply::Located(place), true) = (&mut reply, may_hide) {
+                    let _permit = self.lookups.take(namespace).await;
+                    place.hides_host = lookup.would_hide(&name, place, self.authoritative_port).await?;
+                }
+                Ok(reply)
             }
             DnsEffect::Add(txt) => self.run(namespace, &txt.access, Job::Add(&txt)).await,
             DnsEffect::Remove(txt) => self.run(namespace, &txt.access, Job::Remove(&txt)).await,

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::api::items;
+use crate::api::{ISSUER_USE_LABEL, items};
 use crate::io::cluster::Cluster;
 use crate::io::net::{ChosenBy, Net, NetError};
 use crate::model::text::trimmed;
@@ -39,7 +39,9 @@ pub struct ProviderContext<'a> {
 
 impl ProviderContext<'_> {
     pub async fn secret(&self, reference: &SecretRef) -> Result<String, Failure> {
-        self.cluster.secret_value(&self.access.secret_namespace, reference).await
+        // Whoever may write an issuer need not be able to read Secrets, and must not get one sent to their own server.
+        let label = (!self.access.shared && self.access.provider.sets_endpoint()).then_some(ISSUER_USE_LABEL);
+        self.cluster.secret_value(&self.access.secret_namespace, reference, label).await
     }
 
     /// What the controller itself is trusted with is not lent to tenants.
@@ -83,6 +85,7 @@ pub fn in_public_zone(place: &TxtPlace, zone: &str, servers: &Value) -> TxtPlace
     let hosts = items(servers).iter().filter_map(|server| normal_host(server.as_str()?).ok());
     TxtPlace {
         name: place.name.clone(),
+        hides_host: false,
         zone: zone.to_owned(),
         servers: hosts.filter(|host| host.len() <= 100).take(MAX_SERVERS).collect(),
     }

@@ -12,12 +12,13 @@ use crate::base::pki::{Certificate, Identity};
 use crate::base::runtime::lock;
 use crate::install::NAME;
 use crate::internet::CHALLENGE_PATH;
-use crate::promises::{Actor, Checker, Fact, KeyPair, ObjectId, Record, Target, Temporary, Tls, Violation};
+use crate::promises::{
+    Actor, Checker, Current, Fact, KeyPair, ObjectId, Record, Requests, Target, Temporary, Tls, Violation,
+};
 use crate::route::STATUS;
 use crate::{Ca, Lab, Step, User};
 
-const CHOICES: [&str; 6] =
-    ["cert-issuer-name", "key-algorithm", "profile", "renew", "revoke", "revoke-after-replacing"];
+const CHOICES: [&str; 4] = ["cert-issuer-name", "key-algorithm", "profile", "paused"];
 
 /// The controller's flags, as far as they change what a target asks for.
 #[derive(Clone)]
@@ -25,11 +26,14 @@ pub(crate) struct Flags {
     annotation: String,
     router_names: String,
     managed_namespaces: Vec<String>,
+    /// The roots that the controller trusts, as PEM.
+    roots: String,
 }
 
 impl Default for Flags {
     fn default() -> Self {
-        Self { annotation: crate::TLS_ACME.into(), router_names: String::new(), managed_namespaces: Vec::new() }
+        let (router_names, managed_namespaces, roots) = Default::default();
+        Self { annotation: crate::TLS_ACME.into(), router_names, managed_namespaces, roots }
     }
 }
 
@@ -62,7 +66,8 @@ impl Lab {
     pub fn history(&self) -> Vec<(Timestamp, Fact)> {
         // The CAs first: whatever led to a request of theirs is then in the audit log already.
         let mut facts: Vec<_> = self.cas().iter().flat_map(|ca| ca_facts(ca)).collect();
-        let flags = lock(&self.flags).clone();
+        let roots = std::fs::read_to_string(self.scratch.path().join("roots.pem")).expect("read the roots");
+        let flags = Flags { roots, ..lock(&self.flags).clone() };
         facts.extend(
             self.audit_entries().iter().filter_map(|entry| Some((entry.at, audit_fact(&entry.event, &flags)?))),
         );
@@ -139,16 +144,12 @@ fn audit_fact(event: &Value, flags: &Flags) -> Option<Fact> {
     let is_our_exposer =
         by.is_controller() && event["verb"] == "create" && object["spec"]["path"].text().starts_with(CHALLENGE_PATH);
     Some(match (event["verb"].text(), resource) {
-        ("create", "namespaces") => Fact::ReissueJustified { namespace: Some(id.name) },
+        ("create", "namespaces") => Fact::NamespaceMadeAgain { namespace: id.name },
+        ("delete", "configmaps" | "acmeissuers" | "clusteracmeissuers") => Fact::IssuerEdited { namespace: None },
         ("delete", _) => Fact::Deleted { by, id },
-        _ if is_issuer && !by.is_controller() => Fact::ReissueJustified { namespace: None },
+        _ if is_issuer && !by.is_controller() => Fact::IssuerEdited { namespace: None },
         // The checker follows only Routes and Ingresses. Of other targets it learns when they ask for another certificate.
-        _ if is_other_target => {
-            let asks = ["renew", "revoke"]
-                .iter()
-                .any(|key| !object.annotation(&format!("acme.openshift.io/{key}")).is_empty());
-            return (asks && !by.is_controller()).then_some(Fact::ReissueJustified { namespace: None });
-        }
+        _ if is_other_target => Fact::Asked { id, requests: requests(object) },
         _ if is_our_exposer || object.label("acme.openshift.io/temporary") == "true" => {
             Fact::TemporaryWritten { by, id, temporary: temporary(resource, object) }
         }
@@ -156,15 +157,13 @@ fn audit_fact(event: &Value, flags: &Flags) -> Option<Fact> {
             Fact::TargetWritten { by, id, target: target(object, flags) }
         }
         (_, "secrets") if object.label("acme.openshift.io/record") == "true" => {
-            Fact::RecordWritten { by, id, record: record(object)? }
+            Fact::RecordWritten { by, id, record: record(object, flags)? }
         }
         // A backup holds whatever was there, sound or not.
         (_, "secrets") if !object.label("acme.openshift.io/replaced").is_empty() => return None,
-        (_, "secrets") if object["type"] == "kubernetes.io/tls" => Fact::SecretWritten {
-            by,
-            id,
-            key_pair: key_pair(&object.secret_value("tls.crt"), &object.secret_value("tls.key"))?,
-        },
+        (_, "secrets") if object["type"] == "kubernetes.io/tls" => {
+            Fact::SecretWritten { by, id, key_pair: pair_in_secret(object, flags)? }
+        }
         _ => return None,
     })
 }
@@ -213,13 +212,22 @@ fn target(object: &Value, flags: &Flags) -> Target {
     let asks = object.annotation(&flags.annotation).trim();
     let by_namespace =
         asks.is_empty() && tls.is_object() && flags.managed_namespaces.iter().any(|name| name == object.namespace());
+    let hosts =
+        hosts(object, Some(setting("router-name")).filter(|own| !own.is_empty()).unwrap_or(&flags.router_names));
+    let mut conditions = object["status"]["ingress"].items().iter().map(|entry| &entry["conditions"][0]);
     Target {
         managed: (asks.eq_ignore_ascii_case("true") || by_namespace) && !is_generated,
-        hosts: hosts(object, Some(setting("router-name")).filter(|own| !own.is_empty()).unwrap_or(&flags.router_names)),
+        secrets: secrets(object, &hosts),
+        hosts,
+        refused: conditions.any(|admitted| admitted["reason"] == "ExtendedValidationFailed"),
+        is_for_cluster: false,
+        names_an_issuer: !setting("cert-issuer-name").is_empty(),
+        replaces: setting("replace") == "true",
+        requests: requests(object),
         tls: tls.is_object().then(|| Tls {
             termination: tls["termination"].text().into(),
             insecure_policy: tls["insecureEdgeTerminationPolicy"].text().into(),
-            inline: key_pair(tls["certificate"].text(), tls["key"].text()),
+            inline: key_pair(tls["certificate"].text(), tls["key"].text(), flags),
             external: tls["externalCertificate"]["name"].as_str().map(Into::into),
         }),
         status: metadata["annotations"][STATUS].as_str().map(Into::into),
@@ -227,6 +235,30 @@ fn target(object: &Value, flags: &Flags) -> Target {
         renews_early: !setting("renew-before").is_empty(),
         rest: rest.to_string(),
     }
+}
+
+fn requests(object: &Value) -> Requests {
+    let setting = |name: &str| object.annotation(&format!("acme.openshift.io/{name}"));
+    let serials = ["revoke", "revoke-after-replacing"].into_iter().flat_map(|name| setting(name).split(','));
+    Requests {
+        renew: setting("renew").trim().parse().ok().map(Timestamp::as_millisecond),
+        revoke: serials
+            .map(|typed| typed.to_lowercase().replace([':', ' '], "").trim_start_matches('0').into())
+            .collect(),
+    }
+}
+
+/// The Secrets of an Ingress, of a passthrough Route, or of a Route's `externalCertificate`.
+fn secrets(object: &Value, hosts: &[String]) -> Vec<(ObjectId, Vec<String>)> {
+    let (tls, named) = (&object["spec"]["tls"], object.annotation("acme.openshift.io/secret-name"));
+    let secret = |name: &str| ObjectId::new("secrets", object.namespace(), name);
+    let of_entry = |entry: &Value| {
+        let hosts = entry["hosts"].items().iter().map(|host| host.text().to_lowercase());
+        (secret(entry["secretName"].text()), hosts.collect())
+    };
+    let own = (tls["termination"] == "passthrough").then(|| if named.is_empty() { object.name() } else { named });
+    let of_route = tls["externalCertificate"]["name"].as_str().or(own).map(|name| (secret(name), hosts.to_vec()));
+    tls.items().iter().map(of_entry).chain(of_route).collect()
 }
 
 fn hosts(object: &Value, router_names: &str) -> Vec<String> {
@@ -250,24 +282,40 @@ fn hosts(object: &Value, router_names: &str) -> Vec<String> {
     hosts.iter().map(|host| host.to_lowercase()).collect()
 }
 
-fn key_pair(chain: &str, key: &str) -> Option<KeyPair> {
+fn pair_in_secret(secret: &Value, flags: &Flags) -> Option<KeyPair> {
+    key_pair(&secret.secret_value("tls.crt"), &secret.secret_value("tls.key"), flags)
+}
+
+fn key_pair(chain: &str, key: &str, flags: &Flags) -> Option<KeyPair> {
     if chain.is_empty() && key.is_empty() {
         return None;
     }
     let Ok(leaf) = Certificate::leaf(chain) else {
         return Some(KeyPair { serial: chain.into(), ..KeyPair::default() });
     };
-    let key_matches = Identity { chain: chain.into(), key: key.into() }.load().is_ok();
-    Some(KeyPair { serial: leaf.serial, names: leaf.names, not_after: leaf.not_after, chain_parses: true, key_matches })
+    let identity = Identity { chain: chain.into(), key: key.into() };
+    Some(KeyPair {
+        serial: leaf.serial,
+        names: leaf.names,
+        not_before: leaf.not_before,
+        not_after: leaf.not_after,
+        chain_parses: true,
+        key_matches: identity.load().is_ok(),
+        ca: leaf.issuer,
+        trusted: identity.leads_to(&flags.roots),
+    })
 }
 
-fn record(secret: &Value) -> Option<Record> {
+fn record(secret: &Value, flags: &Flags) -> Option<Record> {
     let content: Value = serde_json::from_str(secret.annotation("acme.openshift.io/record")).ok()?;
     Some(Record {
         namespace: content["namespace"].text().into(),
         names: content["names"].items().iter().map(|name| name.text().into()).collect(),
         order: content["order"]["url"].as_str().map(Into::into),
         next_key: secret["data"]["next.key"].as_str().map(Into::into),
+        kind: format!("{} {}", content["nextKey"], content["order"]["profile"]),
+        current: pair_in_secret(secret, flags)
+            .map(|key_pair| Current { key_pair, order: content["current"]["orderUrl"].as_str().map(Into::into) }),
     })
 }
 
@@ -288,6 +336,6 @@ fn ca_facts(ca: &Ca) -> Vec<(Timestamp, Fact)> {
         };
         Some((request.at, fact))
     });
-    let pulled = ca.windows_pulled_at().into_iter().map(|at| (at, Fact::ReissueJustified { namespace: None }));
+    let pulled = ca.windows_pulled_at().into_iter().map(|(serial, at)| (at, Fact::RenewalAdvised { serial }));
     exchanges.chain(pulled).collect()
 }

@@ -3,7 +3,7 @@
 use route_acme::model::*;
 
 use super::{ATTACKER, any_object};
-use crate::model::{Body, World};
+use crate::model::{Body, NewIssuer, World, is_trusted};
 
 fn without_certificate(world: &World) -> Vec<ObjectKey> {
     let lacking = world.cluster.targets().filter(|(key, target)| target.managed && !world.has_good_certificate(key));
@@ -12,6 +12,14 @@ fn without_certificate(world: &World) -> Vec<ObjectKey> {
 
 /// Whatever state a target has come to, the controller works or waits with a deadline, and says why.
 pub fn never_silent(world: &mut World) {
+    // OpenShift deletes the Routes of an Ingress whose Secret is missing.
+    let lacks_secret = |world: &World| {
+        let mut ingresses = world.cluster.targets().filter(|(key, target)| key.role == Role::INGRESS && target.managed);
+        !world.cluster.without_routes && ingresses.any(|(key, it)| world.cluster.secret(&it.secret(key)).is_none())
+    };
+    if !world.run_until(minutes(2), |world| !lacks_secret(world)) {
+        world.violate("an Ingress has no Secret, not even a placeholder".into());
+    }
     for key in without_certificate(world) {
         let explained = |world: &World| {
             let status = world.status(&key);
@@ -49,8 +57,9 @@ pub fn convergence(world: &mut World) {
     let end = world.now + hours(35);
     while let (Some(key), None) = (without_certificate(world).pop(), &world.violation) {
         if world.now > end {
-            return world.violate(format!("{key} never got its certificate"));
+            return world.violate(format!("{key} never got its certificate: {}", world.status(&key).message));
         }
+        follow_advice(world, &key);
         world.run_for(minutes(5));
     }
     world.run_for(hours(40));
@@ -60,11 +69,29 @@ pub fn convergence(world: &mut World) {
     let temporary = any_object(world, |body| matches!(body, Body::Exposer(_) | Body::Backend));
     if let Some(left) = temporary.map(|key| key.to_string()).or(world.network.txt.first().cloned()) {
         world.violate(format!("{left} is left behind"));
-    } else if world.writes() > writes {
+    } else if world.writes() > writes && !withholds_a_pair(world) {
         world.violate("it writes although all is in order".into());
     } else if let Some(fault) = unsound_certificate(world).or_else(|| unready_issuer(world)) {
         world.violate(fault);
     }
+}
+
+/// These two causes are the user's own choices, which no mending of faults undoes.
+fn follow_advice(world: &mut World, key: &ObjectKey) {
+    let message = world.status(key).message;
+    if message.contains("route-acme did not make it") {
+        world.edit(key, |target| target.settings.replace = true);
+    } else if message.contains("Only staging issuers are left") {
+        world.apply_issuer(&NewIssuer::named("production").priority(9));
+    }
+}
+
+/// Such a certificate is ordered again, with back-off.
+fn withholds_a_pair(world: &World) -> bool {
+    world.cluster.records().filter_map(|(_, secret)| secret.certificate.as_ref()).any(|pair| {
+        let mut served = world.cluster.targets().filter_map(|(key, _)| world.cluster.served(key));
+        !is_trusted(pair) && served.any(|served| served.names == pair.names && is_trusted(served))
+    })
 }
 
 fn unsound_certificate(world: &World) -> Option<String> {

@@ -24,8 +24,32 @@ pub fn add_target(world: &mut World, namespace: &str, host: &str) {
     world.note(|| format!("user adds {key} for {host}, with delivery {delivery:?}"));
 }
 
+/// A bought pair of any age, which a router may refuse, or one from a throw-away CA.
+fn foreign_pair(world: &mut World, host: &str) -> Certificate {
+    let age = *world.rng.choice(&[Duration::ZERO, days(10), days(70), days(100)]).unwrap();
+    let pair = if world.chance(35) { world.throw_away_certificate(host) } else { world.foreign_certificate(host, age) };
+    if world.chance(20) {
+        world.cluster.router.weak_certificates.insert(pair.serial.clone());
+    }
+    pair
+}
+
+/// A second Route on a host, which brings its own pair: inline, or by `externalCertificate`.
+fn add_route_with_pair(world: &mut World, namespace: &str, host: &str) {
+    let (name, pair) = (format!("target{}", world.cluster.version), foreign_pair(world, host));
+    let (mut tls, mut delivery) = (TargetTls::Inline(pair.clone()), Delivery::Inline);
+    if world.chance(40) {
+        let secret = ObjectKey::new(Role::TlsSecret, namespace, &*name);
+        world.put_secret(&secret, SecretManager::Nobody, &pair);
+        world.cluster.router.readable_secrets.insert(world.cluster.objects[&secret].preconditions.uid.clone());
+        (tls, delivery) = (TargetTls::External(secret.name), Delivery::External);
+    }
+    let key = world.add_route_with(namespace, &name, host, |route| (route.tls, route.delivery) = (tls, delivery));
+    world.note(|| format!("user adds {key} for {host}, with delivery {delivery:?} and the pair {}", pair.serial));
+}
+
 pub fn edit_a_target(world: &mut World, issuers: &mut Issuers) {
-    let (action, host) = (world.rng.u8(0..18), *world.rng.choice(&HOSTS).unwrap());
+    let (action, host) = (world.rng.u8(0..21), *world.rng.choice(&HOSTS).unwrap());
     let Some(key) = any_object(world, |body| matches!(body, Body::Target(_))).filter(|_| action > 3) else {
         return match action {
             0 => add_target(world, ATTACKER, host),
@@ -97,16 +121,17 @@ pub fn edit_a_target(world: &mut World, issuers: &mut Issuers) {
             *annotation = Vec::from_iter(world.rng.choice(served).map(|certificate| certificate.serial));
             "asks for a revocation on"
         }
-        15 | 16 if target.delivery == Delivery::Inline && host_owner(&target.hosts[0]) == &*key.namespace => {
-            let age = *world.rng.choice(&[Duration::ZERO, days(10), days(70)]).unwrap();
-            let bought = world.foreign_certificate(&target.hosts[0], age);
-            if world.chance(25) {
-                world.cluster.router.weak_certificates.insert(bought.serial.clone());
-            }
-            target.tls = TargetTls::Inline(bought);
-            world.justify_reissue(Some(&key.namespace));
-            "pastes a bought certificate into"
+        15..20 if key.role != Role::ROUTE || host_owner(&target.hosts[0]) != &*key.namespace => return,
+        15 | 16 if target.delivery == Delivery::Inline => {
+            target.tls = TargetTls::Inline(foreign_pair(world, &target.hosts[0]));
+            "pastes a pair into"
         }
+        15 | 16 => {
+            let pair = foreign_pair(world, &target.hosts[0]);
+            world.note(|| format!("user puts a pair into the Secret of {key}"));
+            return world.put_secret(&target.secret(&key), SecretManager::Nobody, &pair);
+        }
+        17..20 => return add_route_with_pair(world, &key.namespace, &target.hosts[0]),
         _ => {
             world.delete_namespace(&key.namespace);
             (target.tls, target.status) = (TargetTls::Absent, None);

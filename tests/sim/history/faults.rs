@@ -4,12 +4,12 @@ use route_acme::model::*;
 
 use super::issuers::CAS;
 use super::{HOSTS, any_object};
-use crate::model::{Body, FaultRates, Interference, LIVE, WRITES, Webhook, World, host_owner};
+use crate::model::{Body, FaultRates, Interference, LIVE, WRITES, Webhook, World};
 
 pub fn inject(world: &mut World) {
     let (replica, host) = (world.rng.usize(0..2), *world.rng.choice(&HOSTS).unwrap());
     let ca = if world.chance(70) { LIVE } else { world.rng.choice(CAS).unwrap() };
-    let what = match world.rng.u8(0..16) {
+    let what = match world.rng.u8(0..17) {
         0 | 1 => return world.restart(replica),
         2 => {
             world.set_leading(1 - replica, false);
@@ -55,7 +55,6 @@ pub fn inject(world: &mut World) {
             let Some(certificate) = world.rng.choice(fetched) else { return };
             let Some(ca) = world.cas.that_issued(&certificate).map(str::to_owned) else { return };
             world.cas[&ca].pull_window_forward(&certificate, world.now);
-            world.justify_reissue(Some(host_owner(&certificate.names[0])));
             "a CA pulls a renewal window forward"
         }
         12 => {
@@ -70,6 +69,10 @@ pub fn inject(world: &mut World) {
             world.run_for(seconds(1));
             world.relist(replica, Role::ROUTE);
             "the Route API was missing for a second"
+        }
+        14 => {
+            world.cas[LIVE].sends_bad_chains ^= true;
+            "the live CA begins or ends to send a wrong intermediate"
         }
         _ => {
             let is_ours = |body: &Body| match body {
@@ -95,7 +98,7 @@ pub fn mend_the_cluster(world: &mut World) {
 /// A self check that can reach nothing must not keep a certificate away, so that fault may stay.
 pub fn mend_the_rest(world: &mut World) {
     world.note(|| "every cause is fixed".to_owned());
-    world.cas.iter_mut().for_each(|ca| ca.down = false);
+    world.cas.iter_mut().for_each(|ca| (ca.down, ca.sends_bad_chains) = (false, false));
     world.network.unreachable &= world.rng.bool();
     world.network.unresolvable.clear();
 }

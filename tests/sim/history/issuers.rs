@@ -55,14 +55,12 @@ impl Issuers {
             }
         };
         world.note(|| format!("user {what} issuer {}", issuer.key));
-        world.justify_reissue_after_edit_of(&issuer.key);
     }
 
     pub fn mend_all(&self, world: &mut World) {
         for (key, issuer) in &self.0 {
             if world.cluster.issuer(key).is_none_or(|found| found.spec.is_err()) {
                 world.apply_issuer(issuer);
-                world.justify_reissue_after_edit_of(key);
             }
         }
     }

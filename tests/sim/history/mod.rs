@@ -35,7 +35,7 @@ fn any_history_keeps_the_promises_and_converges() {
         let seeds = (first..first + count).skip(thread).step_by(threads);
         let failing = seeds.filter_map(|seed| Some((seed, run(seed, false).violation?)));
         // A long run takes half an hour, so each is shown as it is found.
-        failing.inspect(|(seed, violation)| println!("seed {seed} fails: {violation}")).take(5).collect()
+        failing.inspect(|(seed, violation)| println!("seed {seed} fails: {violation}")).take(10).collect()
     };
     let mut failing: Vec<_> = std::thread::scope(|scope| {
         let running: Vec<_> = (0..threads).map(|thread| scope.spawn(move || share(thread))).collect();

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use lab::promises::Fact;
 use route_acme::model::*;
 
+use super::cas::BAD_CHAIN;
+
 #[derive(Clone, Default)]
 pub struct CaBehaviour {
     pub reuses_orders: bool,
@@ -60,6 +62,8 @@ pub struct Ca {
     pub name: String,
     pub behaviour: CaBehaviour,
     pub down: bool,
+    /// What it issues now comes with a chain that leads to no root.
+    pub sends_bad_chains: bool,
     /// Until then it refuses new orders.
     pub limited_until: Time,
     /// Until then it refuses every request about an order that exists.
@@ -310,7 +314,7 @@ impl Ca {
         let (serial, lifetime) = (format!("{:x}{:06x}", self.serial_prefix, self.issued.len()), lifetime(&order.names));
         let not_before = (now - self.behaviour.backdates).whole_seconds();
         let certificate = Certificate {
-            fingerprint: serial.clone(),
+            fingerprint: if self.sends_bad_chains { format!("{serial}{BAD_CHAIN}") } else { serial.clone() },
             ari_id: Some(format!("{}.{serial}", self.name)),
             serial,
             names: order.names.clone(),
@@ -359,5 +363,6 @@ impl Ca {
     pub fn pull_window_forward(&mut self, certificate: &Certificate, now: Time) {
         let index = self.position(&certificate.serial).expect("this CA issued it");
         self.issued[index].window = Window { start: now - hours(2), end: now - hours(1) };
+        self.facts.push(Fact::RenewalAdvised { serial: certificate.serial.clone() });
     }
 }

@@ -80,3 +80,13 @@ pub const BOUGHT: &str = "bought";
 pub fn issuer_of(certificate: &Certificate) -> &str {
     certificate.authority_key().unwrap_or(BOUGHT)
 }
+
+/// The CA that a Helm chart makes up for one install.
+pub const THROW_AWAY: &str = "throw-away";
+/// Ends the fingerprint of a certificate that came with the wrong intermediate.
+pub const BAD_CHAIN: &str = "-bad-chain";
+
+/// Clients trust only the live CA and the maker of bought certificates.
+pub fn is_trusted(certificate: &Certificate) -> bool {
+    [LIVE, BOUGHT].contains(&issuer_of(certificate)) && !certificate.fingerprint.ends_with(BAD_CHAIN)
+}

@@ -215,6 +215,7 @@ impl Cluster {
         let Some(entry) = self.objects.remove(key) else { return };
         self.version += 1;
         self.changes.push((Change { key: key.clone(), version: self.version, object: None }, entry.creator));
+        self.facts.extend(facts::issuer_edited(&by, key));
         self.facts.push(Fact::Deleted { by, id: facts::object_id(key) });
         match entry.body {
             Body::Exposer(_) => self.router.remove_exposer(key, now),

@@ -4,6 +4,7 @@ use lab::promises::{self, Actor, Fact, KeyPair, ObjectId, Temporary, Tls};
 use route_acme::api::resource_of;
 use route_acme::model::*;
 
+use super::cas::{is_trusted, issuer_of};
 use super::objects::{Body, TargetTls};
 
 pub fn object_id(key: &ObjectKey) -> ObjectId {
@@ -11,9 +12,21 @@ pub fn object_id(key: &ObjectKey) -> ObjectId {
 }
 
 fn key_pair(certificate: &Certificate) -> KeyPair {
-    let (serial, names, not_after) =
-        (certificate.serial.clone(), certificate.names.to_vec(), certificate.not_after.unix_seconds());
-    KeyPair { serial, names, not_after, chain_parses: true, key_matches: true }
+    KeyPair {
+        serial: certificate.serial.clone(),
+        names: certificate.names.to_vec(),
+        not_before: certificate.not_before.unix_seconds(),
+        not_after: certificate.not_after.unix_seconds(),
+        chain_parses: true,
+        key_matches: true,
+        ca: issuer_of(certificate).to_owned(),
+        trusted: is_trusted(certificate),
+    }
+}
+
+pub fn issuer_edited(by: &Actor, key: &ObjectKey) -> Option<Fact> {
+    let namespace = (key.role == Role::ACME_ISSUER).then(|| key.namespace.to_string());
+    (matches!(key.role, Role::Issuer(_)) && !by.is_controller()).then_some(Fact::IssuerEdited { namespace })
 }
 
 pub fn written(by: Actor, key: &ObjectKey, body: &Body) -> Option<Fact> {
@@ -25,12 +38,29 @@ pub fn written(by: Actor, key: &ObjectKey, body: &Body) -> Option<Fact> {
                 external: target.tls.external().map(ToString::to_string),
                 ..Tls::edge_redirect()
             });
+            let Settings { issuer, key_algorithm, profile, schedule, renew, revoke, revoke_after_replacing, .. } =
+                &target.settings;
+            let secret = match (target.delivery, target.tls.external()) {
+                (_, Some(name)) => Some(key.secret_beside(name)),
+                (Delivery::Inline, None) => target.wants_copy.then(|| target.secret(key)),
+                (Delivery::External, None) => None,
+                _ => Some(target.secret(key)),
+            };
             let target = promises::Target {
+                secrets: secret.iter().map(|secret| (object_id(secret), target.hosts.clone())).collect(),
+                refused: target.admission.refused_for_tls(),
+                is_for_cluster: target.delivery.is_for_cluster(),
+                names_an_issuer: issuer.is_some(),
+                replaces: target.settings.replace,
+                requests: promises::Requests {
+                    renew: renew.map(|time| time.since(Time::default()).as_millis() as i64),
+                    revoke: [&revoke[..], revoke_after_replacing].concat(),
+                },
                 managed: target.managed,
                 hosts: target.hosts.clone(),
                 tls,
-                status: target.status.as_ref().map(|status| status.essence().to_string()),
-                settings: format!("{:?}", target.settings),
+                status: target.status.as_ref().map(|status| format!("{:?} {}", status.reason, status.essence())),
+                settings: format!("{:?}", (issuer, key_algorithm, profile, schedule)),
                 renews_early: target.settings.renew_before.is_some(),
                 rest: String::new(),
             };
@@ -40,12 +70,12 @@ pub fn written(by: Actor, key: &ObjectKey, body: &Body) -> Option<Fact> {
             let temporary = Temporary::Exposer { host: plan.host.clone(), path: plan.path.clone(), has_key: false };
             Fact::TemporaryWritten { by, id, temporary }
         }
-        Body::PredecessorsExposer(host) => {
+        Body::PredecessorsExposer(host, _) => {
             let temporary = Temporary::Exposer { host: host.clone(), path: challenge_path("old"), has_key: false };
             Fact::TemporaryWritten { by: Actor::Predecessor, id, temporary }
         }
         Body::Backend => Fact::TemporaryWritten { by, id, temporary: Temporary::Backend },
-        Body::Secret(secret) if secret.manager == SecretManager::Backup => return None,
+        Body::Secret(secret) if secret.is_backup() => return None,
         Body::Secret(secret) => Fact::SecretWritten { by, id, key_pair: key_pair(secret.certificate.as_ref()?) },
         Body::Record(secret) => {
             let record = promises::Record {
@@ -53,9 +83,17 @@ pub fn written(by: Actor, key: &ObjectKey, body: &Body) -> Option<Fact> {
                 names: secret.record.names.to_vec(),
                 order: secret.record.order.as_ref().map(|order| order.url.clone()),
                 next_key: secret.next_key.map(|key| key.to_string()),
+                kind: format!(
+                    "{:?}",
+                    (secret.record.next_key, secret.record.order.as_ref().map(|order| &order.profile))
+                ),
+                current: secret.record.current.as_ref().map(|current| promises::Current {
+                    key_pair: key_pair(&current.certificate),
+                    order: current.order_url.as_deref().map(str::to_owned),
+                }),
             };
             Fact::RecordWritten { by, id, record }
         }
-        Body::Issuer(_) | Body::PredecessorLock(_) => return None,
+        Body::Issuer(_) | Body::PredecessorLock(_) => return issuer_edited(&by, key),
     })
 }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use lab::promises::{Actor, Fact};
+use lab::promises::Actor;
 use route_acme::api::{Manifest, Reader};
 use route_acme::model::*;
 use serde_json::json;
 
 use super::cas::{LIVE, STAGING, directory_of};
 use super::objects::Body;
-use super::world::{INSTALL, Scheduled, World};
+use super::world::{INSTALL, World};
 
 #[derive(Clone)]
 pub struct NewIssuer {
@@ -127,25 +127,7 @@ impl World {
         self.cluster.put(Actor::Other, &new.key, Body::Issuer(Arc::new(issuer)), self.now);
     }
 
-    /// An order that is placed before the watch shows the edit may have to be placed again too.
-    pub fn justify_reissue_after_edit_of(&mut self, issuer: &ObjectKey) {
-        let namespace = (issuer.role == Role::ACME_ISSUER).then(|| issuer.namespace.clone());
-        self.justify_reissue(namespace.as_deref());
-        let shown = Scheduled::IssuerEditShown { namespace, orders: self.orders_placed_plus_recorded() };
-        self.schedule(self.faults.watch_lag + self.faults.postponed_reads, shown);
-    }
-
-    /// The checker excuses only an order that it has seen recorded, and that can be long after it was placed.
-    pub(super) fn orders_placed_plus_recorded(&self) -> usize {
-        self.orders_at_all_cas() + self.recorded_orders.len()
-    }
-
     pub fn orders_at_all_cas(&self) -> usize {
         self.cas.iter().map(|ca| ca.orders.len()).sum()
-    }
-
-    /// Tells the checker that each certificate in the namespace, or everywhere, may be issued early once.
-    pub fn justify_reissue(&mut self, namespace: Option<&str>) {
-        self.cluster.facts.push(Fact::ReissueJustified { namespace: namespace.map(str::to_owned) });
     }
 }

@@ -18,6 +18,8 @@ pub struct Network {
     pub unresolvable_inside: BTreeSet<String>,
     /// The CA that a CAA record above every host names.
     pub caa: Option<&'static str>,
+    /// A TXT record below one of these hosts would take it out of DNS.
+    pub only_by_wildcard: BTreeSet<String>,
     pub txt: BTreeSet<String>,
     /// TXT values are stored but never show.
     pub dns_lags: bool,
@@ -37,7 +39,8 @@ impl World {
         }
         match effect {
             DnsEffect::Locate { name, .. } => {
-                return Ok(Reply::Located(TxtPlace { name, zone: "test".into(), servers: Vec::new() }));
+                let hides_host = network.only_by_wildcard.contains(&name);
+                return Ok(Reply::Located(TxtPlace { name, zone: "test".into(), servers: Vec::new(), hides_host }));
             }
             DnsEffect::ReadCaa(_) => {
                 let records =

@@ -16,8 +16,8 @@ pub enum Body {
     Issuer(Arc<Issuer>),
     /// openshift-acme's, with the time at which it runs out.
     PredecessorLock(Time),
-    /// One of openshift-acme's, with its host.
-    PredecessorsExposer(String),
+    /// One of openshift-acme's, with its host and the time at which it was made.
+    PredecessorsExposer(String, Time),
 }
 
 /// A user's target of any kind.
@@ -82,7 +82,11 @@ impl SecretObject {
     }
 
     pub fn is_watched(&self) -> bool {
-        matches!(self.manager, SecretManager::Us | SecretManager::Backup)
+        self.manager == SecretManager::Us || self.is_backup()
+    }
+
+    pub fn is_backup(&self) -> bool {
+        matches!(self.manager, SecretManager::Backup(_))
     }
 }
 
@@ -117,6 +121,7 @@ impl Body {
             Self::Target(target) => Object::Target(Arc::new(target.read(key, preconditions))),
             Self::Exposer(plan) => Object::Exposer(Arc::new(Exposer {
                 preconditions,
+                created: Time::default(),
                 manager: ExposerManager::ThisInstall,
                 host: plan.host.clone(),
                 path: plan.path.clone(),
@@ -135,6 +140,7 @@ impl Body {
                 certificate: secret.certificate.clone().map(Arc::new),
                 has_key: secret.certificate.is_some(),
                 added: None,
+                copies: TextList::default(),
                 taken: secret.taken.is_some(),
                 holds_foreign_pair: secret
                     .taken
@@ -143,8 +149,9 @@ impl Body {
                     .is_some_and(|(ours, held)| *ours != held.fingerprint),
             })),
             Self::PredecessorLock(until) => Object::PredecessorLock(*until),
-            Self::PredecessorsExposer(host) => Object::Exposer(Arc::new(Exposer {
+            Self::PredecessorsExposer(host, created) => Object::Exposer(Arc::new(Exposer {
                 preconditions,
+                created: *created,
                 manager: ExposerManager::Predecessor,
                 host: host.clone(),
                 path: challenge_path("old"),
@@ -177,7 +184,7 @@ impl TargetObject {
         };
         let switch = || Switch { secret: self.secret(key).name, consequences: "", undo: "undo".to_owned() };
         let switches = (self.delivery == Delivery::Cluster { linked: false }).then(switch).into_iter().collect();
-        let extras = Extras { other_names: self.other_names.clone(), switches, routings: Vec::new() };
+        let extras = Extras { other_names: self.other_names.clone(), switches, ..Extras::default() };
         Target {
             key: key.clone(),
             preconditions,

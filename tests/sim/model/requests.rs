@@ -85,9 +85,6 @@ impl World {
         }
         let (namespace, is_second) = (&request.task.namespace, self.is_second_to_record(effect, process));
         let outcome = self.perform(replica, namespace, effect.clone());
-        if let (Effect::Cluster(ClusterEffect::WriteRecord { record, .. }), Ok(_)) = (effect, &outcome) {
-            self.recorded_orders.extend(record.order.as_ref().map(|order| order.url.clone()));
-        }
         self.note(|| format!("replica {replica} for {namespace}: {} -> {}", describe(effect), summary(&outcome)));
         self.check_facts(|violation| is_second && violation.detail.contains("hold the order"));
         let crashes = self.scripted.crash_after.take_if(|matches| matches(effect)).is_some();

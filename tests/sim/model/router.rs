@@ -68,6 +68,14 @@ impl Router {
         }
     }
 
+    /// A router that is away has not changed its certificate.
+    pub fn default_covers(&self, hosts: &[String], now: Time) -> bool {
+        match &self.default_certificate {
+            Some(DefaultCertificate::Trusted(default)) => default.is_good_for(&Names::new(hosts.to_vec()), now),
+            other => *other == Some(DefaultCertificate::Unreachable),
+        }
+    }
+
     pub fn load(&mut self, target: &ObjectKey, certificate: Option<Certificate>, now: Time) {
         let history = self.loaded.entry(target.clone()).or_default();
         if history.last().map(|(_, last)| last) != Some(&certificate) {

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use arcstr::ArcStr;
 use route_acme::model::*;
 
-use super::cas::{BOUGHT, STAGING, issuer_of};
+use super::cas::{BOUGHT, STAGING, THROW_AWAY, issuer_of};
 use super::objects::{Body, TargetObject, TargetTls};
 use super::requests::FaultRates;
 use super::world::World;
@@ -22,35 +22,37 @@ pub struct TrustChecks {
     falsely_ready: BTreeMap<ObjectKey, Time>,
     /// When requests could last be lost, or watches be late.
     last_faults: Time,
+    /// Those that have had a production CA. Their owners may point them at the staging CA.
     production_issuers: BTreeSet<ObjectKey>,
-    /// Whether an owner has pointed a production issuer at the staging CA.
-    issuer_moved_to_staging: bool,
-    /// Each issuer that a target has named, with the target's namespace.
-    named_issuers: BTreeSet<(ArcStr, String)>,
-    /// The names of all issuers that have had the staging CA.
-    staging_issuers: BTreeSet<ArcStr>,
+    /// Each namespace, host and issuer's name that a target has had together.
+    named_issuers: BTreeSet<(ArcStr, String, String)>,
+    /// By serial number, the issuer that each certificate was ordered from.
+    ordered_from: BTreeMap<String, ObjectKey>,
 }
 
 impl TrustChecks {
     pub fn note_issuer(&mut self, key: &ObjectKey, ca: &str) {
-        if ca == STAGING {
-            self.staging_issuers.insert(key.name.clone());
-            self.issuer_moved_to_staging |= self.production_issuers.contains(key);
-        } else {
+        if ca != STAGING {
             self.production_issuers.insert(key.clone());
         }
     }
 
     pub fn note_target(&mut self, key: &ObjectKey, target: &TargetObject) {
-        self.named_issuers.extend(target.settings.issuer.clone().map(|name| (key.namespace.clone(), name)));
+        let Some(issuer) = &target.settings.issuer else { return };
+        self.named_issuers
+            .extend(target.hosts.iter().map(|host| (key.namespace.clone(), host.clone(), issuer.clone())));
     }
 
-    fn was_staging_asked_for(&self, namespace: &ArcStr) -> bool {
-        self.issuer_moved_to_staging
-            || self
-                .staging_issuers
-                .iter()
-                .any(|name| self.named_issuers.contains(&(namespace.clone(), name.to_string())))
+    pub fn note_ordered(&mut self, certificate: &Certificate, issuer: &ObjectKey) {
+        self.ordered_from.insert(certificate.serial.clone(), issuer.clone());
+    }
+
+    /// Whether someone chose the staging CA for this very certificate: the user for its host, or its issuer's owner.
+    fn was_staging_asked_for(&self, namespace: &ArcStr, certificate: &Certificate) -> bool {
+        let issuer = &self.ordered_from[&certificate.serial];
+        let is_named =
+            |host: &String| self.named_issuers.contains(&(namespace.clone(), host.clone(), issuer.name.to_string()));
+        self.production_issuers.contains(issuer) || certificate.names.iter().any(is_named)
     }
 }
 
@@ -59,6 +61,9 @@ impl World {
         match self.cluster.served(key) {
             _ if target.admission.refusal().is_some() => Some("a router refuses it"),
             Some(served) if self.cas.is_revoked(served) => Some("its certificate is revoked"),
+            None if target.tls == TargetTls::Empty && self.cluster.router.default_covers(&target.hosts, self.now) => {
+                None
+            }
             _ if !self.has_good_certificate(key) => Some("it has no good certificate"),
             _ => None,
         }
@@ -124,18 +129,19 @@ impl World {
 
     /// For a write that puts `new` in the place of `old`.
     pub(super) fn check_replacement(&mut self, place: &ObjectKey, old: Option<&Certificate>, new: &Certificate) {
-        let Some(old) = old.filter(|old| *old != new && self.now + hours(1) < old.not_after) else { return };
-        let keeps_it = |_: &ObjectKey, body: &Body| matches!(body, Body::Secret(secret) if secret.manager == SecretManager::Backup && secret.certificate.as_ref() == Some(old));
-        if issuer_of(old) == BOUGHT && self.cluster.keys(keeps_it).is_empty() {
+        let Some(old) = old.filter(|old| *old != new) else { return };
+        let keeps_it = |_: &ObjectKey, body: &Body| matches!(body, Body::Secret(secret) if secret.is_backup() && secret.certificate.as_ref() == Some(old));
+        if [BOUGHT, THROW_AWAY].contains(&issuer_of(old)) && self.cluster.keys(keeps_it).is_empty() {
             self.violate(format!("the key of {} in {place} was overwritten with no backup", old.serial));
         }
-        // One that the router refuses serves nothing.
-        let serves_a_name = new.names.iter().any(|name| old.names.cover_name(name))
-            && !self.cluster.router.admission(Some(old)).refused_for_tls();
+        let is_served = self.cluster.targets().any(|(key, _)| self.cluster.served(key) == Some(old));
+        let serves_a_name =
+            is_served && self.now + hours(1) < old.not_after && new.names.iter().any(|name| old.names.cover_name(name));
         if serves_a_name
             && issuer_of(new) == STAGING
             && !issuer_of(old).to_lowercase().contains(STAGING)
-            && !self.trust.was_staging_asked_for(&place.namespace)
+            && self.trust.ordered_from.contains_key(&new.serial)
+            && !self.trust.was_staging_asked_for(&place.namespace, new)
         {
             self.violate(format!("a staging certificate replaced {} in {place} unasked", old.serial));
         }

@@ -1,7 +1,9 @@
 //! What users do to their objects.
 
-use lab::promises::Actor;
+use lab::promises::{Actor, Fact};
 use route_acme::model::*;
+
+use super::cas::THROW_AWAY;
 
 use super::objects::{Body, SecretObject, TargetObject, TargetTls};
 use super::router::admitted;
@@ -110,7 +112,7 @@ impl World {
     pub fn delete_namespace(&mut self, namespace: &str) {
         self.cluster.keys(|key, _| *key.namespace == *namespace).iter().for_each(|key| self.delete(key));
         *self.cluster.namespace_deletions.entry(namespace.into()).or_default() += 1;
-        self.justify_reissue(Some(namespace));
+        self.cluster.facts.push(Fact::NamespaceMadeAgain { namespace: namespace.to_owned() });
     }
 
     /// A 90-day certificate that none of the model's CAs issued, with a trusted chain.
@@ -119,5 +121,10 @@ impl World {
             (format!("foreign-{host}-{}", self.cluster.version), (self.now - age).whole_seconds());
         let (fingerprint, names, not_after) = (serial.clone(), Names::new([host.to_owned()]), not_before + days(90));
         Certificate { fingerprint, serial, names, not_before, not_after, ..Certificate::default() }
+    }
+
+    /// A fresh pair from a CA that nobody trusts, as Helm's `genSignedCert` makes.
+    pub fn throw_away_certificate(&self, host: &str) -> Certificate {
+        Certificate { ari_id: Some(format!("{THROW_AWAY}.1")), ..self.foreign_certificate(host, Duration::ZERO) }
     }
 }

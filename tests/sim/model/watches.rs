@@ -53,7 +53,7 @@ fn as_seen_by(install: &str, mut change: Change, creator: &Actor) -> Option<Chan
         (Role::Record, _) if *change.key.namespace != *install => return None,
         (Role::Backend, _) if !is_own => return None,
         (_, Some(Object::TlsSecret(secret)))
-            if !matches!(secret.manager, SecretManager::Us | SecretManager::Backup) =>
+            if !matches!(secret.manager, SecretManager::Us | SecretManager::Backup(_)) =>
         {
             // To a watch with a selector, an object that loses the label is deleted.
             change.object = None;
@@ -71,13 +71,9 @@ impl World {
     pub fn relist(&mut self, index: usize, role: Role) {
         self.send_changes();
         let watch = self.replicas[index].watches.entry(role).or_default();
-        let shows_postponed_issuer = matches!(role, Role::Issuer(_)) && !watch.postponed.is_empty();
         let (was_unavailable, is_missing) = (watch.was_unavailable, role == Role::ROUTE && self.cluster.without_routes);
         *watch =
             Watch { number: watch.number + 1, last_arrival: self.now, was_unavailable: is_missing, ..Watch::default() };
-        if shows_postponed_issuer && self.replicas[index].leading {
-            self.justify_orders_placed_during_issuer_edits();
-        }
         let source = Source { role, namespace: None };
         if is_missing {
             return self.tell(index, Input::Unavailable { source, api_missing: true });
@@ -153,9 +149,6 @@ impl World {
     }
 
     fn pass_on(&mut self, replica: usize, change: Change) {
-        if matches!(change.key.role, Role::Issuer(_)) && self.replicas[replica].leading {
-            self.justify_orders_placed_during_issuer_edits();
-        }
         self.tell(replica, Input::Changed(change));
     }
 

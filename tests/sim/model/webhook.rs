@@ -30,7 +30,7 @@ pub const WRITES: [(&str, Matcher); 11] = [
     ("a backend", |effect| matches!(effect, EnsureBackend { .. })),
     ("an exposer", |effect| matches!(effect, CreateExposer { .. })),
     ("an exposer with TLS", |effect| matches!(effect, CreateExposer { plan, .. } if !plan.style.plain_http)),
-    ("a TLS Secret", |effect| matches!(effect, WriteSecret { .. })),
+    ("a TLS Secret", |effect| matches!(effect, WriteSecret { .. } | CreatePlaceholder { .. })),
     ("the routers' grant", |effect| matches!(effect, GrantRouter { .. })),
     ("any patch of a target", |effect| matches!(effect, PatchTarget { .. })),
     ("a status", |effect| matches!(effect, PatchTarget { tls: TlsChange::Keep, .. })),

@@ -1,6 +1,6 @@
 //! The clock, the replicas, and the loop that runs what is due.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use arcstr::ArcStr;
 use fastrand::Rng;
@@ -12,7 +12,7 @@ use super::cas::{Cas, LIVE};
 use super::cluster::Cluster;
 use super::issuer::NewIssuer;
 use super::network::Network;
-use super::objects::TargetTls;
+use super::objects::{SecretObject, TargetTls};
 use super::requests::{FaultRates, Request, ScriptedFaults};
 use super::trust::TrustChecks;
 use super::watches::{WATCHED, Watch};
@@ -30,34 +30,11 @@ pub struct Process {
 
 pub enum Scheduled {
     Request(Request),
-    Reply {
-        process: Process,
-        task: u64,
-        outcome: Outcome,
-    },
-    WatchEvent {
-        replica: usize,
-        watch: u32,
-        change: Change,
-    },
-    PostponedRead {
-        replica: usize,
-        watch: u32,
-        key: ObjectKey,
-    },
-    Validation {
-        ca: String,
-        authorization: usize,
-    },
-    Admission {
-        exposer: ObjectKey,
-        uid: ArcStr,
-    },
-    /// Every watch has shown an edit of an issuer, which was made when the CAs had this many orders.
-    IssuerEditShown {
-        namespace: Option<ArcStr>,
-        orders: usize,
-    },
+    Reply { process: Process, task: u64, outcome: Outcome },
+    WatchEvent { replica: usize, watch: u32, change: Change },
+    PostponedRead { replica: usize, watch: u32, key: ObjectKey },
+    Validation { ca: String, authorization: usize },
+    Admission { exposer: ObjectKey, uid: ArcStr },
 }
 
 pub struct Replica {
@@ -71,6 +48,8 @@ pub struct Replica {
     pub writes: usize,
     /// By a Route's UID, what this process's last write to its `spec.tls` replaced.
     pub(super) earlier_tls: BTreeMap<ArcStr, TargetTls>,
+    /// The same for Secrets.
+    pub(super) earlier_secrets: BTreeMap<ObjectKey, SecretObject>,
     pub(super) watches: BTreeMap<Role, Watch>,
     starts: u32,
 }
@@ -103,8 +82,6 @@ pub struct World {
     pub(super) key_holders: BTreeMap<String, ArcStr>,
     /// By order, the records that have held it, and the process that first wrote it into each.
     pub(super) recorders: BTreeMap<String, BTreeMap<ObjectKey, Process>>,
-    /// The URL of each order that a record has ever held.
-    pub(super) recorded_orders: BTreeSet<String>,
     queue: BTreeMap<(Time, u64), Scheduled>,
     scheduled_so_far: u64,
 }
@@ -136,6 +113,7 @@ impl World {
                 skew: Duration::ZERO,
                 writes: 0,
                 earlier_tls: BTreeMap::new(),
+                earlier_secrets: BTreeMap::new(),
                 watches: BTreeMap::new(),
                 starts: 0,
             });
@@ -157,6 +135,7 @@ impl World {
         let replica = &mut self.replicas[index];
         (replica.engine, replica.starts) = (new_engine(&replica.config), replica.starts + 1);
         replica.earlier_tls.clear();
+        replica.earlier_secrets.clear();
         replica.watches.values_mut().for_each(|watch| watch.was_unavailable = false);
         WATCHED.into_iter().for_each(|role| self.relist(index, role));
         self.tell(index, Input::Leading(self.replicas[index].leading));
@@ -254,19 +233,6 @@ impl World {
         }
     }
 
-    /// A watch can show an edit well before the slowest one does, and the order that follows may end sooner too.
-    pub(super) fn justify_orders_placed_during_issuer_edits(&mut self) {
-        let (placed, mut namespaces) = (self.orders_placed_plus_recorded(), Vec::new());
-        for scheduled in self.queue.values_mut() {
-            if let Scheduled::IssuerEditShown { namespace, orders } = scheduled
-                && std::mem::replace(orders, placed) < placed
-            {
-                namespaces.push(namespace.clone());
-            }
-        }
-        namespaces.iter().for_each(|namespace| self.justify_reissue(namespace.as_deref()));
-    }
-
     fn dispatch(&mut self, scheduled: Scheduled) {
         match scheduled {
             Scheduled::Request(request) => self.receive(request),
@@ -284,11 +250,6 @@ impl World {
                 self.read_postponed(replica, &key);
             }
             Scheduled::Reply { .. } | Scheduled::WatchEvent { .. } | Scheduled::PostponedRead { .. } => {}
-            Scheduled::IssuerEditShown { namespace, orders } => {
-                if self.orders_placed_plus_recorded() > orders {
-                    self.justify_reissue(namespace.as_deref());
-                }
-            }
             Scheduled::Admission { exposer, uid } => self.cluster.admit(&exposer, &uid),
             Scheduled::Validation { ca, authorization } => self.validate(&ca, authorization),
         }

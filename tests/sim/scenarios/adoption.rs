@@ -2,6 +2,7 @@
 
 use route_acme::model::*;
 
+use super::predecessors_status;
 use super::{HOST, orders};
 use crate::model::{LIVE, NewIssuer, STAGING, TargetTls, World, simulate};
 
@@ -18,8 +19,7 @@ fn add_holding(
 ) -> ObjectKey {
     world.add_route_with("shop", "shop", HOST, |route| {
         (route.tls, route.settings.issuer) = (TargetTls::Inline(certificate.clone()), issuer.map(Into::into));
-        route.status.get_or_insert_default().provisioning_status.order_uri =
-            order_at.map(|ca| format!("https://{ca}/order/1"));
+        route.status = order_at.map(|ca| predecessors_status(ca, certificate));
     })
 }
 

@@ -11,11 +11,11 @@ fn add_route_with_bought(world: &mut World, age: Duration) -> (ObjectKey, Certif
 }
 
 fn backups(world: &World) -> Vec<ObjectKey> {
-    world.cluster.keys(|_, body| matches!(body, Body::Secret(secret) if secret.manager == SecretManager::Backup))
+    world.cluster.keys(|_, body| matches!(body, Body::Secret(secret) if secret.is_backup()))
 }
 
 #[test]
-fn a_bought_pair_is_kept_until_it_expires_and_our_own_is_not() {
+fn a_bought_pair_is_kept_for_good_and_our_own_is_not() {
     simulate(|world| {
         let (route, bought) = add_route_with_bought(world, days(65));
 
@@ -24,9 +24,43 @@ fn a_bought_pair_is_kept_until_it_expires_and_our_own_is_not() {
         let [backup] = &backups(world)[..] else { panic!("there is not one backup") };
         world.wait_event(&route, Reason::Replaced, &[&bought.serial, &backup.to_string()]);
         world.restart(0);
-        world.throughout(days(24), "it is kept", |world| world.cluster.held_by(backup) == Some(&bought));
-        world.run_for(days(60));
-        assert_eq!((world.cluster.held_by(backup), backups(world), orders(world)), (None, Vec::new(), 2));
+        world.throughout(days(84), "it is kept", |world| world.cluster.held_by(backup) == Some(&bought));
+        assert_eq!((backups(world), orders(world)), (vec![backup.clone()], 2));
+    });
+}
+
+#[test]
+fn a_pair_that_is_pasted_beside_the_status_of_a_failed_order_is_backed_up() {
+    simulate(|world| {
+        let bought = world.foreign_certificate(HOST, days(70));
+        let mut status = super::predecessors_status(crate::model::LIVE, &bought);
+        status.provisioning_status.order_status = Some("invalid".to_owned());
+        let route = world.add_route_with("shop", "shop", HOST, |route| {
+            (route.tls, route.status) = (TargetTls::Inline(bought.clone()), Some(status));
+        });
+
+        world.wait_replaced(&route, &bought);
+
+        assert_eq!(world.cluster.held_by(&backups(world)[0]), Some(&bought));
+    });
+}
+
+#[test]
+fn an_object_keeps_its_first_backup_and_its_latest_three() {
+    simulate(|world| {
+        let route = super::add_shop(world);
+        world.wait_served(&route);
+        let mut pasted = Vec::new();
+        for _ in 0..6 {
+            let expired = world.foreign_certificate(HOST, days(100));
+            world.edit(&route, |route| route.tls = TargetTls::Inline(expired.clone()));
+            world.run_for(hours(1));
+            pasted.push(expired);
+        }
+
+        let kept: Vec<_> = backups(world).iter().map(|key| world.cluster.held_by(key).unwrap().clone()).collect();
+        let is_kept: Vec<_> = pasted.iter().map(|pair| kept.contains(pair)).collect();
+        assert_eq!(is_kept, [true, false, false, true, true, true]);
     });
 }
 

@@ -2,6 +2,7 @@
 
 use route_acme::model::*;
 
+use super::predecessors_status;
 use super::{HOST, add_shop, diagnosed, orders};
 use crate::model::{LIVE, NewIssuer, STAGING, TargetTls, World, simulate};
 
@@ -43,7 +44,6 @@ fn an_issuer_whose_directory_changes_issues_once_at_the_new_ca() {
         let first = world.wait_served(&route);
 
         world.apply_issuer(&live().ca("other"));
-        world.justify_reissue(None);
 
         let second = world.wait_replaced(&route, &first);
         world.run_for(days(1));
@@ -78,11 +78,8 @@ fn deleting_the_live_issuer_yields_no_staging_certificate() {
 fn an_adopted_certificate_stays_with_the_ca_that_its_status_names() {
     simulate(|world| {
         add_staging(world);
-        let (due, mut status) = (
-            Certificate { ari_id: Some("staging.1".into()), ..world.foreign_certificate(HOST, days(80)) },
-            Status::default(),
-        );
-        status.provisioning_status.order_uri = Some(world.cas["staging"].url("order/1"));
+        let due = Certificate { ari_id: Some("staging.1".into()), ..world.foreign_certificate(HOST, days(80)) };
+        let status = predecessors_status(STAGING, &due);
 
         let route = world.add_route_with("shop", "shop", HOST, |route| {
             (route.tls, route.status) = (TargetTls::Inline(due.clone()), Some(status));
@@ -224,7 +221,6 @@ fn staging_certificates_move_to_a_production_issuer_that_appears_and_say_why() {
         world.run_for(minutes(1));
 
         world.apply_issuer(&live());
-        world.justify_reissue(None);
 
         world.wait_replaced(&route, &trial);
         world.wait_event(&route, Reason::IssuerChanged, &["issuer live", "production"]);

@@ -15,6 +15,7 @@ mod issuer_choice;
 mod issuer_status;
 mod name_locks;
 mod namespace_limits;
+mod never_worse;
 mod other_cas;
 mod other_targets;
 mod outages;
@@ -55,6 +56,17 @@ fn stalled_route(world: &mut World) -> ObjectKey {
     let route = add_shop(world);
     world.wait_exposer();
     route
+}
+
+/// What openshift-acme leaves on a Route after it has got this certificate from this CA.
+fn predecessors_status(ca: &str, certificate: &Certificate) -> Status {
+    let provisioning_status = ProvisioningStatus {
+        order_uri: Some(format!("https://{ca}/order/1")),
+        order_status: Some("valid".to_owned()),
+        started_at: Some(certificate.not_before),
+        ..ProvisioningStatus::default()
+    };
+    Status { provisioning_status, ..Status::default() }
 }
 
 /// How many the live CA has made.

@@ -52,8 +52,6 @@ fn a_route_gets_its_own_certificate_before_a_default_one_that_nobody_renews_expi
         world.configure(|config| {
             (config.use_default_certificate, config.served_check_interval) = (Some(true), Duration::ZERO)
         });
-        // The shared checks know only certificates that a target holds itself.
-        world.checker = None;
         let mut wildcard = world.foreign_certificate("*.shop.test", Duration::ZERO);
         wildcard.not_after = wildcard.not_before + hours(6);
         world.cluster.router.default_certificate = Some(DefaultCertificate::Trusted(wildcard.into()));

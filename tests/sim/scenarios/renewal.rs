@@ -65,7 +65,6 @@ fn renew_on_advice(world: &mut World) -> (ObjectKey, Certificate) {
     let first = world.wait_served(&route);
     world.throughout(hours(1), "nothing is ordered before the window", |world| orders(world) == 1);
     world.cas[LIVE].pull_window_forward(&first, world.now);
-    world.justify_reissue(None);
     world.wait_replaced(&route, &first);
     (route, first)
 }
@@ -150,7 +149,6 @@ fn a_new_leader_whose_watch_has_missed_an_edit_does_not_order_to_undo_it() {
         });
         let first = world.wait_served(&route);
         world.stall_watch(1, late);
-        world.justify_reissue(None);
         edit(&mut world, &route);
         let second = world.wait_replaced(&route, &first);
 

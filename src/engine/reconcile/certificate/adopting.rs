@@ -37,13 +37,17 @@ impl Snapshot<'_> {
             return Adoption::Nothing;
         };
         let certificate = found.certificate.clone();
-        let mut current = Current { certificate: certificate.clone(), obtained: self.now, ..Current::default() };
+        let found_in = Some(found.visibility);
+        let mut current =
+            Current { certificate: certificate.clone(), obtained: self.now, found_in, ..Current::default() };
 
         if let Some(record) = self.evidence().record_holding(&certificate)
             && let Some(theirs) = record.current.clone()
         {
             // It stays what it was, so a change of issuer in the same edit is still a change.
             current = Current {
+                found_in: theirs.found_in.map(|earlier| earlier.max(found.visibility)),
+                moved: theirs.moved,
                 directory: theirs.directory,
                 profile: theirs.profile,
                 order_url: theirs.order_url,

@@ -32,6 +32,9 @@ pub fn end_order(snapshot: &mut Snapshot<'_>, phase: &Phase, now: Time) {
         if valid && challenge.accepted && at_shared_issuer {
             record.own_authorizations.remember(&challenge.authorization, AUTHORIZATIONS_PER_NAME * record.names.len());
         }
+        if valid && challenge.txt().is_some() && record.pins.iter().any(|pin| pin.host == challenge.name) {
+            record.dns01_names.remember(&challenge.name, record.names.len());
+        }
         match &challenge.method {
             Method::Dns01(txt) => record.leftovers.push(Leftover { txt: (**txt).clone(), since: now }),
             Method::Http01(_) if valid || invalid => {}
@@ -146,7 +149,13 @@ pub fn store_certificate(
     }
     end_order(snapshot, phase, now);
     let fallback = snapshot.record.fallback.take().filter(|fallback| fallback.issuer == order.issuer);
+    let moved = fallback.is_none() && snapshot.has_moved_to(issuer.directory());
+    let rejected = snapshot.record.current.as_ref().filter(|_| snapshot.reorder_at().is_some());
+    let rejections = rejected.map_or(0, |last| last.rejections.saturating_add(1));
     snapshot.replace_current(Current {
+        found_in: None,
+        moved,
+        rejections,
         certificate: certificate.into(),
         obtained: now,
         account: Some(order.account.as_str().into()),

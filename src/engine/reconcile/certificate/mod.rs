@@ -150,12 +150,14 @@ fn yield_to_other_installation(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>) -
 /// A stored choice that went stale would let a lower issuer take over when the chosen one is deleted.
 fn remember_issuer(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Flow {
     let Ok(request) = snapshot.request() else { return Continue(()) };
-    let record = &mut snapshot.record;
+    let (is_named, record) = (snapshot.settings().issuer.is_some(), &mut snapshot.record);
     let Some(current) = record.current.as_mut().filter(|_| record.choice != request.choice) else {
         return Continue(());
     };
     let directory = request.issuer.directory();
-    if current.directory.is_none() {
+    // A bought certificate is only told who is to renew it. One that was made elsewhere waits for its order.
+    let is_unclaimed = !current.belongs_to_its_issuer() && !is_named && current.directory.as_deref() != directory;
+    if current.directory.is_none() || is_unclaimed {
         (current.directory, current.profile) = (directory.map(Into::into), request.profile);
     } else if current.directory.as_deref() != directory {
         // That choice is stored with the order that it leads to.

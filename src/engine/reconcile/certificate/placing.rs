@@ -2,10 +2,11 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::challenge::dns01;
+use super::challenge::dns01::{self, TxtPlaces};
 use super::phase::Placement;
 use super::{Snapshot, State, recording};
 use crate::engine::policy::gates::{self, Gate};
+use crate::engine::policy::hiding::{self, Validation};
 use crate::engine::policy::renewal::{self, Need};
 use crate::engine::policy::request::Request;
 use crate::engine::policy::solver::{self, ChosenSolver, Solvers};
@@ -14,8 +15,8 @@ use crate::engine::shared::name_locks::{self, Lock};
 use crate::engine::shared::{NameProgress, NameReports, Urgency, rate_limits};
 use crate::engine::wait::{Flow, OrBlock, Wait, wait_for};
 use crate::model::{
-    Account, CaRequest, CertificateKey, Duration, KeyChange, Problem, Reason, SelfCheck, days, millis, minutes,
-    seconds, wording,
+    Account, CaRequest, CertificateKey, Duration, Issuer, KeyChange, Labels, Problem, Reason, SelfCheck, days, millis,
+    minutes, seconds, wording,
 };
 
 /// A CA that is well makes an order in this time.
@@ -53,11 +54,11 @@ pub fn order_if_needed(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state
         return Break(recording::record_order(ctx, snapshot, state, unrecorded, &request, &solvers, account));
     }
 
-    pass_gates(ctx, snapshot, state, need, &request, &account, &solvers)?;
+    pass_gates(ctx, snapshot, state, need, &request, &account, &solvers)
+        .map_break(|wait| with_hiding_advice(wait, snapshot, &state.attempt.txt_places, &solvers))?;
     if snapshot.settings().self_check != SelfCheck::Off {
         state.attempt.preparation.caa.wait(ctx, &account, &solvers, &mut state.report.names)?;
     }
-    dns01::locate(ctx, &state.attempt.txt_places, &solvers, &mut state.report.names)?;
     wait_for_name_locks(ctx, snapshot, state, &account, &solvers)?;
     ctx.block_during_outage(&request.issuer)?;
     if need.follows_an_edit() {
@@ -87,7 +88,8 @@ pub fn order_if_needed(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state
 }
 
 fn requeue_for_renewal(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>) {
-    for time in snapshot.targets.iter().filter_map(|target| target.settings.renew) {
+    let asked_for = snapshot.targets.iter().filter_map(|target| target.settings.renew);
+    for time in asked_for.chain(snapshot.next_verdict).chain(snapshot.reorder_at()) {
         ctx.requeue_at(time);
     }
     if let Some(current) = &snapshot.record.current
@@ -113,13 +115,19 @@ fn choose_solvers(
     let by_labels = solver::needs_labels(&request.issuer);
     let namespace = if by_labels { state.namespace.require(ctx, snapshot, max_age)? } else { None };
     let labels = namespace.as_ref().map(|view| &view.labels);
-    let (solvers, mut problems) =
+    let (mut solvers, mut problems) =
         solver::choose_all(&request.issuer, snapshot.key, labels, |name| snapshot.reach(name));
     if solver::http01_names(&solvers).any(|name| request.maybe_unrouted.contains(name)) {
         state.hosts.require(ctx, snapshot, max_age)?;
     }
     if problems.is_empty() {
         problems = obstacles(ctx, snapshot, &solvers)?;
+    }
+    if problems.is_empty() {
+        if state.phase.unrecorded().is_none() {
+            dns01::locate(ctx, &state.attempt.txt_places, &solvers, &mut state.report.names)?;
+        }
+        problems = spare_hosts(ctx, snapshot, state, (&request.issuer, labels), &mut solvers)?;
     }
     let Some((_, first)) = problems.first() else { return Continue(solvers) };
     report_names(&mut state.report.names, &problems);
@@ -131,6 +139,46 @@ fn choose_solvers(
         _ = state.attempt.preparation.preflight.probe_reachability(ctx, snapshot, &solvers, &mut state.report.names);
     }
     Break(first.clone().into())
+}
+
+/// Changes to HTTP-01 where a TXT record would hide the host. Returns the problems of the names that must wait.
+fn spare_hosts(
+    ctx: &mut Context<'_>,
+    snapshot: &Snapshot<'_>,
+    state: &State,
+    (issuer, labels): (&Issuer, Option<&Labels>),
+    solvers: &mut Solvers,
+) -> Flow<Vec<(String, Problem)>> {
+    let (places, mut problems) = (&state.attempt.txt_places, Vec::new());
+    for (name, chosen) in
+        solvers.iter_mut().filter(|(name, it)| matches!(it, ChosenSolver::Dns01(_)) && places.hides(name))
+    {
+        let is_allowed = solver::allows_http01(issuer, name, &snapshot.key.namespace, labels);
+        if is_allowed {
+            state.hosts.require(ctx, snapshot, Duration::MAX)?;
+        }
+        let is_routed = snapshot.exposer_place(name).is_some_and(|place| place.routing.obstacle.is_none());
+        let validation = hiding::choose(&snapshot.record, name, is_allowed && is_routed, ctx.now);
+        match validation {
+            Validation::Http01 => *chosen = ChosenSolver::Http01,
+            Validation::Dns01 => continue,
+            Validation::Wait => problems.push((name.clone(), wording::would_hide_host(name, None))),
+        }
+        if validation == Validation::Wait || hiding::has_failed_validation(&snapshot.record) {
+            places.poll(ctx, name);
+        }
+    }
+    Continue(problems)
+}
+
+/// Adds the fixes for DNS-01 to the failure of an HTTP-01 validation that stood in for it.
+fn with_hiding_advice(wait: Wait, snapshot: &Snapshot<'_>, places: &TxtPlaces, solvers: &Solvers) -> Wait {
+    match (wait, solver::http01_names(solvers).find(|name| places.hides(name))) {
+        (Wait::Blocked { problem, next_try }, Some(name)) if hiding::has_failed_validation(&snapshot.record) => {
+            Wait::Blocked { problem: wording::would_hide_host(name, Some(&problem)), next_try }
+        }
+        (wait, _) => wait,
+    }
 }
 
 /// What keeps an exposer from each HTTP-01 name. No order is spent until that is fixed.

@@ -7,10 +7,10 @@ use super::phase::Unrecorded;
 use super::{Snapshot, State};
 use crate::engine::policy::backoff::{Cost, OrderFailure};
 use crate::engine::policy::issuer::Move;
-use crate::engine::policy::key_type;
 use crate::engine::policy::renewal::Need;
 use crate::engine::policy::request::Request;
 use crate::engine::policy::solver::{ChosenSolver, Solvers};
+use crate::engine::policy::{hiding, key_type, solver};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::name_locks;
 use crate::engine::wait::Wait;
@@ -62,6 +62,11 @@ pub fn record_order(
     }
     // Pins outlive their certificate, since a create that timed out can still land. By now none can.
     let record = &mut snapshot.record;
+    for name in solver::http01_names(solvers).filter(|name| state.attempt.txt_places.hides(name)) {
+        if hiding::was_validated_by_dns01(record, name) {
+            record.dns01_names.remember(name, record.names.len());
+        }
+    }
     if record.dropped.is_none() && record.backoff.is_none() && now > record.last_attempt + days(1) {
         record.pins.clear();
     }

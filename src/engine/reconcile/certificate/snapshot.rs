@@ -1,26 +1,29 @@
 //! A certificate's targets and record, gathered for one reconcile.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::engine::cache::Cache;
 use crate::engine::policy::adoption::{self, Found};
-use crate::engine::policy::fallback;
 use crate::engine::policy::gates::{self, Candidate};
 use crate::engine::policy::issuer::{self, Chosen, Preference};
-use crate::engine::policy::readiness;
 use crate::engine::policy::renewal::{self, Circumstances, Need};
+use crate::engine::policy::replacement::Verdict;
 use crate::engine::policy::request::Request;
 use crate::engine::policy::schedule::Pause;
 use crate::engine::policy::secrets::{self, Access, Surroundings};
+use crate::engine::policy::{fallback, replacement, solver};
 use crate::engine::reconcile::evidence::{self, Evidence};
+use crate::engine::reconcile::pairs::{Pairs, Place};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::{Shared, rate_limits};
 use crate::engine::wait::Wait;
 use crate::model::{
-    Certificate, CertificateKey, ClusterEffect, Current, Delivery, HostRouting, Issuer, KeyChange, MAX_NAMES,
-    ObjectKey, Preconditions, Problem, Reason, Record, RenewWindow, SecretLookup, Settings, Target, Time, Want, origin,
-    wording,
+    Admission, Certificate, CertificateKey, ClusterEffect, Current, Delivery, Duration, HostRouting, Issuer, KeyChange,
+    MAX_NAMES, ObjectKey, Preconditions, Problem, Reason, Record, RenewWindow, SecretLookup, Settings, Target, Time,
+    Want, origin, wording,
 };
 
 const REPLACED_KEPT: usize = 8;
@@ -40,6 +43,12 @@ pub struct Snapshot<'a> {
     /// Whether that can end with a change to an object that has nothing to do with this certificate.
     pub(super) conflict_may_end_unseen: bool,
     has_unread_secret: bool,
+    /// Whether a target needs a pair, and may not be given the record's.
+    is_unshareable: bool,
+    /// When that is judged again.
+    pub(super) next_verdict: Option<Time>,
+    /// Whether a target has refused the record's pair, or was spared it.
+    is_rejected: bool,
     /// The certificates in Secrets that `replace` lets us overwrite. They are never adopted.
     taken: Vec<Arc<Certificate>>,
     pub(super) now: Time,
@@ -70,6 +79,9 @@ impl<'a> Snapshot<'a> {
             conflict: None,
             conflict_may_end_unseen: false,
             has_unread_secret: false,
+            is_unshareable: false,
+            next_verdict: None,
+            is_rejected: false,
             taken: Vec::new(),
             found_hosts: None,
             now,
@@ -81,82 +93,124 @@ impl<'a> Snapshot<'a> {
         }
         // Many targets may share one Secret.
         let mut surroundings = BTreeMap::new();
+        let pairs = LazyCell::new(|| Pairs::of(cache, shared, key, now));
         for target in targets {
-            let mut deliverable = false;
+            let (mut deliverable, mut places) = (false, Vec::new());
             for (want, _) in cache.wants_of(target).filter(|(_, wanted)| *wanted == key) {
-                deliverable |= snapshot.add_want(shared, target, want, &mut surroundings);
+                let secret = snapshot.writable_secret(shared, target, want, &mut surroundings);
+                deliverable |= secret.is_ok() || want.delivery == Delivery::Inline;
+                places.extend(secret.ok().flatten().into_iter().chain([Place::inline(target)]).map(|it| (want, it)));
             }
-            if deliverable && target.admission.has_host() && target.fault.is_none() {
+            let mut awaits_admission = false;
+            for (_, place) in &places {
+                awaits_admission |= snapshot.add_found(shared, target, place, &pairs);
+            }
+            if deliverable && !awaits_admission && target.admission.has_host() && cache.fault_of(target).is_none() {
                 snapshot.orderable.push(target);
+                places.iter().for_each(|(want, place)| snapshot.judge(shared, target, want, place, &pairs));
             }
         }
         snapshot
     }
 
-    /// Notes what the target holds, and returns whether a certificate could be delivered to it.
-    fn add_want(
+    /// The want's Secret, if it has one and that has been read. Fails if nothing should be ordered for it.
+    fn writable_secret(
         &mut self,
         shared: &Shared,
         target: &'a Target,
         want: &'a Want,
         surroundings: &mut BTreeMap<&'a ObjectKey, Surroundings>,
-    ) -> bool {
-        let from_secret = readiness::is_read_from_secret(target, want);
-        self.add_found(shared, target, &target.key, target.tls.certificate.as_ref(), !from_secret);
-        let Some(key) = &want.secret else { return true };
-        let writable = match shared.secrets.lookup(self.cache, key) {
+    ) -> Result<Option<Place>, ()> {
+        let Some(key) = &want.secret else { return Ok(None) };
+        let has_order = self.record.order.is_some();
+        let secret = match shared.secrets.lookup(self.cache, key) {
             SecretLookup::Unread => {
                 self.has_unread_secret = true;
                 // That is no reason to give up an order.
-                self.record.order.is_some()
+                return has_order.then_some(None).ok_or(());
             }
-            SecretLookup::Missing => true,
-            SecretLookup::Found(secret) => {
-                let look = || shared.secrets.surroundings(self.cache, key, &secret, &self.key.names, self.now);
-                let around = surroundings.entry(key).or_insert_with(look);
-                match secrets::access(key, &secret, (target, want), around) {
-                    Access::Own => {
-                        self.add_found(shared, target, key, secret.certificate.as_ref(), from_secret);
-                        true
-                    }
-                    Access::Taken => {
-                        self.taken.extend(secret.certificate.clone());
-                        true
-                    }
-                    Access::Conflict(problem) => {
-                        self.conflict = Some(problem);
-                        self.conflict_may_end_unseen |= self.cache.may_hide_secret_users_in(&key.namespace);
-                        // It may end once the Secret's namespace has been read, so no order is given up for it.
-                        self.record.order.is_some()
-                            && secrets::awaits_only_pending_changes(key, &secret, (target, want), around)
-                    }
-                }
-            }
+            SecretLookup::Missing => return Ok(Some(Place::secret(target, want, key, None, false))),
+            SecretLookup::Found(secret) => secret,
         };
-        writable || want.delivery == Delivery::Inline
+        let look = || shared.secrets.surroundings(self.cache, key, &secret, &self.key.names, self.now);
+        let around = surroundings.entry(key).or_insert_with(look);
+        match secrets::access(key, &secret, (target, want), around) {
+            Access::Conflict(problem) => {
+                self.conflict = Some(problem);
+                self.conflict_may_end_unseen |= self.cache.may_hide_secret_users_in(&key.namespace);
+                // It may end once the Secret's namespace has been read, so no order is given up for it.
+                let is_passing =
+                    has_order && secrets::awaits_only_pending_changes(key, &secret, (target, want), around);
+                is_passing.then_some(None).ok_or(())
+            }
+            access => Ok(Some(Place::secret(target, want, key, Some(&secret), access == Access::Taken))),
+        }
     }
 
-    /// `is_read` is whether the router reads the target's certificate from this place.
+    /// Notes what the place holds. Returns whether that would be adopted if a router admitted the target.
     fn add_found(
         &mut self,
         shared: &Shared,
         target: &'a Target,
-        place: &ObjectKey,
-        held: Option<&Arc<Certificate>>,
-        is_read: bool,
-    ) {
-        let Some(certificate) = held.cloned() else { return };
+        place: &Place,
+        pairs: &impl Deref<Target = Pairs<'a>>,
+    ) -> bool {
+        let Some(certificate) = place.certificate.clone() else { return false };
+        if place.is_given_up {
+            self.taken.push(certificate);
+            return false;
+        }
         if !self.is_current(&certificate)
             && let Some(url_at_ca) = evidence::url_at_same_ca(self.cache, shared, target, &certificate)
         {
             let order_url = evidence::order_url(target, &certificate);
             self.in_status.entry(certificate.fingerprint.clone()).or_insert(InStatus { order_url, url_at_ca });
         }
+        let is_news = !place.is_refused
+            && adoption::is_adoptable(&self.record, &certificate, self.now)
+            && !(self.record.current.is_some() && pairs.is_record_served_beside(&self.record, target, &place.key));
+        let is_admitted = matches!(target.admission, Admission::Admitted(_));
         self.found.push(Found {
-            place: place.clone(),
+            place: place.key.clone(),
             certificate,
-            refused: is_read && target.admission.refused_for_tls(),
+            refused: place.is_refused,
+            is_eligible: is_news && is_admitted,
+            visibility: place.visibility,
         });
+        is_news && !is_admitted
+    }
+
+    /// Notes whether the place can be given the record's pair.
+    fn judge(
+        &mut self,
+        shared: &Shared,
+        target: &Target,
+        want: &Want,
+        place: &Place,
+        pairs: &impl Deref<Target = Pairs<'a>>,
+    ) {
+        let is_written = place.key != target.key || want.delivery == Delivery::Inline;
+        let Some(current) = self.record.current.as_ref().filter(|_| is_written) else { return };
+        self.is_rejected |= shared.rejections.has(&target.key, &current.certificate.fingerprint);
+        if current.is_made_by_us() || place.certificate.as_ref().is_some_and(|held| self.is_current(held)) {
+            return;
+        }
+        match replacement::decide(&pairs.replacement((&self.record, current), (target, want), place), self.now) {
+            Verdict::NeedsOrder => self.is_unshareable = true,
+            Verdict::Keep(until) => self.next_verdict = self.next_verdict.into_iter().chain(until).min(),
+            Verdict::Write { .. } | Verdict::NeedsChain(_) | Verdict::Untrusted(_) => {}
+        }
+    }
+
+    /// When to order again, if the record's pair is at fault. A first certificate that is refused shows a wrong
+    /// setting, which another order would not cure.
+    pub(super) fn reorder_at(&self) -> Option<Time> {
+        let current = self.record.current.as_ref()?;
+        let is_refused = self.found.iter().any(|found| found.refused && self.is_current(&found.certificate));
+        let is_renewal = current.account.is_some() && !self.record.replaced.is_empty();
+        let cure = if current.account.is_some() { self.cache.config.backoff_initial } else { Duration::ZERO };
+        ((is_renewal && is_refused) || (self.is_rejected && (is_renewal || current.account.is_none())))
+            .then(|| renewal::reorder_at(current, cure))
     }
 
     fn is_current(&self, certificate: &Certificate) -> bool {
@@ -239,19 +293,26 @@ impl<'a> Snapshot<'a> {
         // A change of hosts makes a new record, and is no reason to change the issuer.
         let inherited =
             || self.others_in_use().find_map(|other| self.evidence().record_holding(other)?.choice.as_deref());
+        let current = self.record.current.as_ref();
+        // A certificate belongs to an issuer only once that issuer has made it.
+        let own = self.record.choice.as_deref().filter(|_| current.is_some());
+        // openshift-acme's status tells which CA it asked last, even where that order brought no certificate.
+        let asked_last = || self.targets.iter().find_map(|target| target.status.predecessors_order());
+        let labels = self.cache.namespace_labels(&self.key.namespace);
         let preference = Preference {
             named: settings.issuer.as_deref(),
-            remembered: self
-                .record
-                .choice
-                .as_deref()
+            remembered: own
                 .or_else(inherited)
                 .filter(|choice| !(self.cache.config.shared_issuers_only && choice.rank.tenant_owned)),
-            came_from: self
-                .record
-                .current
-                .as_ref()
-                .and_then(|current| evidence::ca_of(current).or(current.order_url.as_deref())),
+            came_from: current.and_then(|current| {
+                let by_fallback = current.fallback.as_ref().map(|fallback| &*fallback.instead_of);
+                by_fallback.or(evidence::ca_of(current)).or(current.order_url.as_deref()).or_else(asked_last)
+            }),
+            is_bought: current.is_some_and(|current| !current.belongs_to_its_issuer()),
+            ordering_at: self.record.order.as_ref().map(|order| &order.issuer),
+            has_solver: Some(&|issuer| {
+                solver::choose_all(issuer, self.key, labels.as_ref(), |name| self.reach(name)).1.is_empty()
+            }),
             replaces_production,
         };
         let in_use = self.cache.index.shared_choices.keys().map(|choice| &**choice);
@@ -304,6 +365,8 @@ impl<'a> Snapshot<'a> {
         let circumstances = Circumstances {
             renew_request: self.renew_request(),
             refused: self.found.iter().any(|found| found.refused && self.is_current(&found.certificate)),
+            rejected: self.reorder_at().is_some_and(|time| time <= self.now),
+            unshareable: self.is_unshareable,
             revoked: current.is_some_and(|current| self.cache.is_revoked(&self.key.namespace, &current.certificate)),
             window: self.window(),
         };
@@ -318,6 +381,7 @@ impl<'a> Snapshot<'a> {
             record: &self.record,
             need,
             renews_at_same_ca: self.renews_at(request.issuer.directory()),
+            leaves_ca: self.leaves_ca(request),
             asks_the_same: self
                 .record
                 .backoff
@@ -373,6 +437,19 @@ impl<'a> Snapshot<'a> {
             issuers.filter(|issuer| issuer.directory() == Some(directory)).min_by_key(|issuer| !is_preferred(issuer));
         let cause = "No issuer is left for the CA that issued the certificate";
         best.cloned().ok_or_else(|| Problem::new(Reason::NoIssuer, cause, "Create it again"))
+    }
+
+    /// Whether the user's settings have sent the certificate to this CA, from another that made the last one.
+    pub(super) fn has_moved_to(&self, directory: Option<&str>) -> bool {
+        let of_other_names =
+            || self.others_in_use().find_map(|it| self.evidence().record_holding(it)?.current.as_ref());
+        let is_named = self.settings().issuer.is_some();
+        match self.record.current.as_ref().or_else(of_other_names) {
+            Some(last) if last.belongs_to_its_issuer() && last.fallback.is_none() => {
+                last.directory.as_deref() != directory || (last.moved && self.is_rejected)
+            }
+            _ => is_named,
+        }
     }
 
     /// What it replaces is remembered, since a CA's backdating can make an old certificate look newer.

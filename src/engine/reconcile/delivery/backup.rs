@@ -4,20 +4,13 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
 use crate::engine::policy::adoption;
-use crate::engine::reconcile::evidence::{self, Evidence};
+use crate::engine::reconcile::pairs::Place;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    Certificate, ClusterEffect, Delivery, Names, ObjectKey, Preconditions, Problem, Reason, Record, Target, wording,
+    Certificate, ClusterEffect, KeyVisibility, Names, ObjectKey, Preconditions, Problem, Reason, Record, Target,
+    wording,
 };
-
-/// A key that is about to be overwritten, in a target or in a Secret.
-pub struct Overwritten<'a> {
-    pub place: &'a ObjectKey,
-    pub preconditions: &'a Preconditions,
-    /// None if it has none that is sound.
-    pub certificate: Option<&'a Arc<Certificate>>,
-}
 
 /// The backups whose originals have not been overwritten yet.
 #[derive(Default, PartialEq)]
@@ -34,47 +27,46 @@ struct Backup {
 
 impl Backups {
     /// Continues once the key may be overwritten.
-    pub fn ensure(&mut self, ctx: &mut Context<'_>, target: &Target, record: &Record, old: &Overwritten<'_>) -> Flow {
-        let evidence = Evidence { cache: ctx.cache, namespace: &record.namespace };
-        let is_ours =
-            |old: &Certificate| evidence.was_ordered(record, old) || evidence::order_url(target, old).is_some();
-        if old.certificate.is_some_and(|old| is_ours(old) || ctx.due_or_requeue(old.not_after)) {
-            return Continue(());
-        }
+    pub fn ensure(
+        &mut self,
+        ctx: &mut Context<'_>,
+        target: &Target,
+        record: &Record,
+        old: &Place,
+        preconditions: &Preconditions,
+    ) -> Flow {
         // Without a certificate to know it by, it is the same key only in the same version of the object.
         let is_it = |backup: &Backup| {
-            backup.from == *old.place
-                && backup.certificate.as_ref() == old.certificate
-                && (old.certificate.is_some() || backup.version == old.preconditions.version)
+            backup.from == old.key
+                && backup.certificate == old.certificate
+                && (old.certificate.is_some() || backup.version == preconditions.version)
         };
         if self.0.iter().any(|backup| is_it(backup) && backup.secret.is_some()) {
             return Continue(());
         }
 
-        let name = old.place.name.to_string();
+        let name = old.key.name.to_string();
         let (beside, at_home) = (Operation::BackUp(name.clone()), Operation::BackUpBesideRecord(name));
         let has_failed = ctx.operations.wait_of(&beside).problem().is_some();
         let is_useful =
             |old: &&Arc<Certificate>| old.is_good_for(&record.names, ctx.now) && !target.admission.refused_for_tls();
-        let is_urgent = old.certificate.filter(is_useful).is_none_or(|old| ctx.due_or_requeue(old.expiring_from()));
+        let is_urgent =
+            old.certificate.as_ref().filter(is_useful).is_none_or(|old| ctx.due_or_requeue(old.expiring_from()));
         // Another namespace's key is never copied out of it.
-        let is_elsewhere = target
-            .wants
-            .iter()
-            .any(|want| want.delivery == Delivery::GrantedSecret && want.secret.as_ref() == Some(old.place));
+        let is_elsewhere = old.visibility == KeyVisibility::OtherNamespace;
         let is_busy = [&beside, &at_home].iter().any(|operation| ctx.operations.is_in_flight(operation));
         let (operation, into) = if has_failed && is_urgent && !is_elsewhere {
             (at_home, &ctx.cache.config.install)
         } else {
-            (beside, &old.place.namespace)
+            (beside, &old.key.namespace)
         };
         if !is_busy && ctx.can_start_or_requeue(&operation) {
-            let (from, preconditions) = (old.place.clone(), old.preconditions.clone());
+            let (from, preconditions) = (old.key.clone(), preconditions.clone());
             self.0.retain(|backup| backup.from != from);
             self.0.push(Backup {
                 from: from.clone(),
                 version: preconditions.version,
-                certificate: old.certificate.cloned(),
+                certificate: old.certificate.clone(),
                 secret: None,
             });
             let effect = ClusterEffect::BackUp { from, preconditions, into: into.clone(), target: target.key.clone() };

@@ -125,7 +125,7 @@ fn first_wait(
     described: &[Described<'_>],
     after_delivery: bool,
 ) -> Option<Wait> {
-    let mut waits: Vec<Wait> = target.fault.iter().map(|fault| (**fault).clone().into()).collect();
+    let mut waits: Vec<Wait> = ctx.cache.fault_of(target).into_iter().map(Wait::from).collect();
     waits.extend(described.iter().filter_map(|it| it.part.pause.clone().or(it.part.wait.clone())));
     if !after_delivery && described.iter().any(|it| it.part.tls != TlsChange::Keep) {
         waits.push(ctx.operations.wait_of(&Operation::Deliver));

@@ -7,6 +7,7 @@ mod notices;
 mod other_installation;
 mod outcomes;
 mod part;
+mod permission;
 mod predecessor;
 mod report;
 mod secret;
@@ -21,12 +22,15 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use self::other_installation::ServedBy;
 use self::part::{Offer, Part};
+use self::permission::Permission;
 
 pub use self::state::State;
 use self::writes::patch;
 use crate::engine::reconcile::events::Standing;
+use crate::engine::reconcile::pairs::Place;
 use crate::engine::runtime::{Context, Operation};
-use crate::model::{self, Admission, CertificateKey, Delivery, ObjectKey, Target, TlsChange, Want};
+use crate::engine::shared::Coverage;
+use crate::model::{self, Admission, CertificateKey, Delivery, KeyVisibility, ObjectKey, Target, TlsChange, Want};
 
 pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     let finished = ctx.operations.take_finished();
@@ -37,6 +41,7 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
         ctx.shared.served.forget(key);
     }
     let Some(target) = target else {
+        ctx.shared.rejections.set(key, Vec::new());
         ctx.shared.installations.forget(key);
         ctx.shared.served.forget(key);
         return ctx.shared.secrets.forget_unused(ctx.cache);
@@ -78,11 +83,18 @@ fn serve(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> Standing 
     if matches!(target.admission, Admission::Admitted(_)) {
         state.unadmitted_since = None;
     }
-    if tls::was_rejected_before_restart(ctx, target, state) {
+    // Until its router has answered, the status is all that says that the default certificate covers the Route.
+    let awaits_router = target.status.is_covered(&target.tls) && ctx.coverage(target) == Coverage::Unknown;
+    if awaits_router || tls::was_rejected_before_restart(ctx, target, state) {
         return Vec::new();
     }
     let cache = ctx.cache;
     let parts: Vec<_> = cache.wants_of(target).map(|(want, key)| deliver(ctx, target, state, want, key)).collect();
+    state.chains.forget_if_unused();
+    let rejected = parts.iter().filter(|part| part.is_rejected).filter_map(|part| part.record?.current.as_ref());
+    if ctx.shared.rejections.set(&target.key, rejected.map(|it| it.certificate.fingerprint.clone()).collect()) {
+        ctx.enqueue_certificates_of(&target.key);
+    }
     let not_served = served::check(ctx, target, &parts, &mut state.probed, state.writes.last_delivery().is_some());
 
     if let Some(tls) = tls_change(&parts) {
@@ -124,43 +136,61 @@ fn deliver<'a, 'c: 'a>(
     key: &'a CertificateKey,
 ) -> Part<'a> {
     let mut part = Part::new(ctx, target, want, key);
-    if target.fault.is_some() {
-        return part;
+    if ctx.cache.fault_of(target).is_none() {
+        write_pair(ctx, target, state, &mut part);
     }
-    let mut offer = Offer::of(ctx, &part);
+    if !ctx.operations.is_in_flight(&Operation::WriteSecret(want.secret.iter().map(|key| &*key.name).collect())) {
+        let placeholder = secret::ensure_placeholder(ctx, target, want).break_value();
+        part.warning = part.warning.take().or(placeholder.and_then(|wait| wait.problem().cloned()));
+    }
+    part
+}
+
+fn write_pair(ctx: &mut Context<'_>, target: &Target, state: &mut State, part: &mut Part<'_>) {
+    let (want, key) = (part.want, part.key);
+    let mut offer = Offer::of(ctx, part);
     if let Break(paused) = ctx.block_while(ctx.cache.schedules_for(target, key).pause(ctx.now)) {
         (offer, part.pause) = (None, Some(paused));
     }
     if offer.is_none() && want.secret.is_none() {
-        tls::use_default(ctx, target, &mut part);
+        tls::use_default(ctx, target, part);
     }
-    if let Some(checked) = offer.as_ref().filter(|_| want.delivery.is_for_cluster())
-        && let Break(wait) = state.trust.require(ctx, &part, checked)
-    {
+    let for_cluster = offer.as_ref().filter(|_| want.delivery.is_for_cluster());
+    if let Some(fault) = for_cluster.and_then(|offer| cluster::staging_fault(ctx, part, offer)) {
         // The Secret is still read, so that the status describes what it holds.
-        (offer, part.wait) = (None, Some(wait));
+        (offer, part.wait) = (None, Some(fault.into()));
     }
     let in_secret = match &want.secret {
-        Some(secret) => secret::fill(ctx, target, state, &part, secret, offer.as_ref()),
+        Some(secret) => secret::fill(ctx, target, state, part, secret, offer.as_ref()),
         None => Continue(None),
     };
     let flow = match (want.delivery, in_secret, &offer) {
         (Delivery::Inline, in_secret, offer) => {
-            part.warning = in_secret.break_value().and_then(|wait| wait.problem().cloned());
-            offer.as_ref().map_or(Continue(()), |offer| tls::inline(ctx, target, state, offer, &mut part))
+            part.warning = in_secret.break_value().and_then(|wait| wait.problem().cloned()).or(part.warning.take());
+            offer.as_ref().map_or(Continue(()), |offer| tls::inline(ctx, target, state, offer, part))
         }
-        (Delivery::External, Continue(Some(secret)), Some(offer)) => {
-            tls::external(ctx, target, state, offer, (want, &secret), &mut part)
+        (Delivery::External, Continue(Some(secret)), offer) => {
+            let offer = offer.as_ref().filter(|offer| offer.is(secret.certificate.as_deref()));
+            tls::external(ctx, target, state, offer, (want, &secret), part)
         }
         (Delivery::Cluster { linked: false }, Continue(Some(secret)), Some(offer))
             if offer.is(secret.certificate.as_deref()) =>
         {
-            cluster::switch(target, &state.writes, offer, &mut part);
-            Continue(())
+            // The Secret may hold a pair that we did not write, so its chain is judged before the cluster gets it.
+            let place = Place {
+                certificate: None,
+                loses_key: false,
+                visibility: KeyVisibility::Secret,
+                ..Place::inline(target)
+            };
+            permission::ask(ctx, target, state, part, offer, (&place, None)).map_continue(|permission| {
+                if matches!(permission, Permission::Granted(_)) {
+                    cluster::switch(target, &state.writes, offer, part);
+                }
+            })
         }
         (_, Break(wait), _) => Break(wait),
         (_, Continue(_), _) => Continue(()),
     };
     part.wait = part.wait.take().or(flow.break_value());
-    part
 }

@@ -44,7 +44,8 @@ fn order_begins(ctx: &Context<'_>, record: &Record, order: &Order) -> Vec<Proble
     let skew = Some(seconds(order.clock_skew)).filter(|skew| *skew > SKEW_WORTH_TELLING).map(wording::clock_skewed);
     // While orders queue, the API server is spared this event. An order that lasts shows in the status.
     let begins = (ctx.shared.order_limit.queued() == 0).then_some(begins);
-    moves.into_iter().chain(begins).chain(skew).collect()
+    let hidden = order.challenges.iter().find(|it| it.txt().is_some_and(|txt| txt.place.hides_host));
+    moves.into_iter().chain(begins).chain(skew).chain(hidden.map(|it| wording::hides_host(&it.name))).collect()
 }
 
 /// The warning about an adopted certificate that is kept though its chain is not trusted. Where the target names

@@ -17,7 +17,7 @@ pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finishe
             return;
         }
         (Effect::VerifyChain(asked), Ok(Reply::Verified(result))) => {
-            return state.trust.store(asked, result.clone(), ctx.now);
+            return state.chains.store(asked, result.clone(), ctx.now);
         }
         _ => return,
     };
@@ -37,6 +37,8 @@ pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finishe
             }
             state.events.queue(state.writes.finish(&key, outcome.is_ok(), ctx.now));
         }
+        (ClusterEffect::CreatePlaceholder { key, .. }, Err(Failure::Stale(_))) => ctx.shared.secrets.forget(&key),
+        (ClusterEffect::UndoSecret { key, .. }, Ok(_)) => ctx.shared.secrets.forget_overwritten(&key),
         (ClusterEffect::GrantRouter { uid, .. }, Ok(_)) => {
             let is_recent = |grant: &&Grant| grant.secret == uid && ctx.now < grant.at + minutes(10);
             let repeats = state.granted.as_ref().filter(is_recent).map_or(0, |grant| grant.repeats + 1);

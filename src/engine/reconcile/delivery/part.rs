@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::writes::{Delivered, RecentWrites};
 use crate::engine::cache::Cache;
-use crate::engine::policy::{adoption, readiness};
+use crate::engine::policy::readiness;
 use crate::engine::runtime::Context;
 use crate::engine::wait::Wait;
 use crate::model::{
@@ -29,6 +29,8 @@ pub struct Part<'a> {
     pub pause: Option<Wait>,
     /// Whether `held` is the routers' default certificate.
     pub is_covered: bool,
+    /// Whether the record's pair is kept from the target for a fault in the pair itself.
+    pub is_rejected: bool,
 }
 
 impl<'a> Part<'a> {
@@ -47,6 +49,7 @@ impl<'a> Part<'a> {
             warning: None,
             pause: None,
             is_covered: false,
+            is_rejected: false,
         }
     }
 
@@ -110,13 +113,8 @@ impl<'a> Offer<'a> {
         there.is_some_and(|there| there.fingerprint == self.stored.fingerprint)
     }
 
-    /// Whether it should take the place of what is there. Something newer is adopted instead.
-    pub fn replaces(&self, there: Option<&Certificate>, now: Time) -> bool {
-        !self.is(there) && there.is_none_or(|there| !adoption::is_adoptable(self.record, there, now))
-    }
-
     /// What to remember and report once it is written.
-    pub fn delivery_to(&self, target: &Target, writes: &RecentWrites) -> Delivered {
+    pub fn delivery_to(&self, target: &Target, writes: &RecentWrites, warning: Option<Problem>) -> Delivered {
         let certificate = &self.current.certificate;
         let came_later =
             self.record.member(&target.preconditions.uid).is_some_and(|member| member.since > self.current.obtained);
@@ -131,7 +129,7 @@ impl<'a> Offer<'a> {
         Delivered {
             fingerprint: certificate.fingerprint.clone(),
             event: wording::notice(reason, text),
-            warning: None,
+            warning,
             was_admitted: !matches!(target.admission, Admission::Refused(_)),
         }
     }

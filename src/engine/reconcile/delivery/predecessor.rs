@@ -6,17 +6,17 @@ use crate::model::{ExposerManager, Problem, Reason, Target};
 /// `seen` remembers the evidence, which goes with the exposer or with our next status.
 pub fn conflict(ctx: &mut Context<'_>, target: &Target, seen: &mut bool) -> Option<Problem> {
     let cache = ctx.cache;
-    let holds_a_lock = cache.predecessor_leads_until(None).is_some_and(|until| ctx.now < until);
-    let wrote_the_status = target.status.install.is_none() && target.status.order_url.is_some();
+    let holds_a_lock = cache.predecessor_leads_until(None, ctx.now).is_some();
+    let wrote_the_status = target.status.predecessors_order().is_some();
     let has_an_exposer = (holds_a_lock || ctx.shared.predecessor.has_new_exposers())
         && cache.exposers(Some(&target.key.namespace)).any(|(key, exposer)| {
             exposer.manager == ExposerManager::Predecessor
                 && target.wants.iter().any(|want| want.names.contains(&exposer.host))
-                && ctx.shared.predecessor.may_use(cache, key, ctx.now)
+                && ctx.shared.predecessor.may_use(cache, key, exposer, ctx.now)
         });
     *seen = has_an_exposer || (holds_a_lock && (*seen || wrote_the_status));
     seen.then(|| {
-        ctx.requeue_at(cache.predecessor_leads_until(None).unwrap_or_default());
+        ctx.requeue_at(cache.predecessor_leads_until(None, ctx.now).unwrap_or_default());
         let cause = format!(
             "An openshift-acme that is still running wants this {} too, so both may order certificates for it",
             target.key.role

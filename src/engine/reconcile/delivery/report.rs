@@ -12,8 +12,8 @@ use crate::engine::runtime::Context;
 use crate::engine::shared::NameProgress;
 use crate::engine::wait::Wait;
 use crate::model::{
-    CertificateMeta, Duration, NameStatus, NotServed, Problem, ProvisioningStatus, Reason, SecretLookup, State, Status,
-    Target, seconds, wording,
+    CertificateMeta, Delivery, Duration, NameStatus, NotServed, Problem, ProvisioningStatus, Reason, SecretLookup,
+    State, Status, Target, seconds, wording,
 };
 
 /// How long a status may go on saying `Ready` while a write that will make it true again is on its way.
@@ -72,7 +72,12 @@ pub fn compose(
         status.served.clone_from(&not_served.endpoints);
     }
 
-    let premature = !after_delivery && !says_ready_falsely(ctx, target, kept, parts, &status) && headline.premature;
+    let is_being_read = |part: &Part<'_>| {
+        let lookup = part.want.secret.as_ref().map(|secret| ctx.shared.secrets.lookup(ctx.cache, secret));
+        matches!(lookup, Some(SecretLookup::Unread)) && part.wait == Some(Wait::InProgress)
+    };
+    let is_passing = headline.premature || parts.iter().any(is_being_read);
+    let premature = !after_delivery && !says_ready_falsely(ctx, target, kept, parts, &status) && is_passing;
     let Headline { problem: headline, next_try, adoption, .. } = headline;
     let of_names = described.iter().flat_map(|it| &it.progress).flat_map(|progress| progress.names.problems());
     let of_names = of_names.filter(|problem| !headline.repeats(problem));
@@ -123,7 +128,7 @@ fn status(
     let asked = described.iter().find_map(|it| it.progress.as_ref()?.issuer.as_ref());
     let asked = asked.or(record.and_then(|record| Some(&record.choice.as_ref()?.issuer))).filter(|_| !is_ready);
     // Until the record has the certificate, the old URL is the only evidence of its CA.
-    let old_url = || certificate.and_then(|held| target.status.order_url_of(&held.serial)).map(str::to_owned);
+    let old_url = || certificate.and_then(|held| target.status.order_url_of(held)).map(str::to_owned);
     Status {
         state: Some(state),
         reason: Some(reason),
@@ -135,6 +140,9 @@ fn status(
             |(part, current)| notices::issued_by(ctx, part, current),
         ),
         serial: certificate.map(|certificate| certificate.serial.clone()),
+        secret: described.iter().filter(|_| target.by_namespace).find_map(|it| {
+            Some(it.part.want.secret.as_ref().filter(|_| it.part.want.delivery == Delivery::External)?.name.to_string())
+        }),
         serials: serials(ctx, described),
         renew_at: current.map(|(part, current)| part.renewal_time(ctx, current)),
         next_attempt_at: next_try,

@@ -3,43 +3,44 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
-use super::backup::Overwritten;
 use super::part::{Offer, Part};
+use super::permission::{self, Permission};
 use super::state::State;
-use crate::engine::policy::readiness;
 use crate::engine::policy::secrets::{self, Access};
+use crate::engine::reconcile::pairs::Place;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    ClusterEffect, Delivery, Duration, ObjectKey, Problem, Reason, SecretLookup, SecretManager, SecretOptions, Target,
-    TlsSecret, seconds,
+    ClusterEffect, Delivery, Duration, ExposerKind, KEYSTORE_KEY, ObjectKey, Problem, Reason, Role, SecretFormat,
+    SecretLookup, SecretManager, SecretOptions, Target, TlsSecret, Want, seconds, wording,
 };
 
 /// Nothing watches a Secret that is not ours.
 const REREAD: Duration = seconds(10);
 
-/// Continues with the Secret once it holds the offer, or with nothing if there is no offer.
+/// Continues with the Secret once it holds the offer, or is to keep what it has.
 pub fn fill(
     ctx: &mut Context<'_>,
     target: &Target,
     state: &mut State,
-    part: &Part<'_>,
+    part: &mut Part<'_>,
     key: &ObjectKey,
     offer: Option<&Offer<'_>>,
 ) -> Flow<Option<Arc<TlsSecret>>> {
-    let (cache, want, writes) = (ctx.cache, part.want, &mut state.writes);
+    let (cache, want) = (ctx.cache, part.want);
     let secret = match ctx.shared.secrets.lookup(cache, key) {
         SecretLookup::Unread => return Break(read(ctx, key)),
         known => known.found(),
     };
+    let read_at = ctx.shared.secrets.read_at(key).filter(|_| secret.is_some() && cache.store.get(key).is_none());
+    if read_at.is_some_and(|time| ctx.due_or_requeue(time + REREAD)) {
+        read(ctx, key);
+    }
     let access = secret.as_ref().map_or(Access::Own, |secret| {
         let surroundings = ctx.shared.secrets.surroundings(cache, key, secret, &part.key.names, ctx.now);
         secrets::access(key, secret, (target, want), &surroundings)
     });
     if let Access::Conflict(problem) = access {
-        if ctx.shared.secrets.read_at(key).is_some_and(|time| time + REREAD <= ctx.now) {
-            read(ctx, key);
-        }
         ctx.requeue_after(REREAD);
         return Break(problem.into());
     }
@@ -53,7 +54,8 @@ pub fn fill(
     if certificate_in_it(writer) != certificate_in_it(target) {
         return Break(conflict(key, &format!("the older {} uses it for other hosts", writer.key.name)));
     }
-    let Some(offer) = offer else { return Continue(None) };
+    part.warning = secret.as_deref().and_then(|secret| stale_copies(key, secret, &writer.settings.secret_options));
+    let Some(offer) = offer else { return Continue(secret) };
     let outlives = users.iter().flat_map(|user| &user.wants).any(|want| want.delivery.secret_outlives_target());
     let owner = (!outlives).then(|| (writer.key.clone(), writer.preconditions.uid.clone()));
     let there = secret.as_ref().and_then(|secret| secret.certificate.as_deref());
@@ -73,16 +75,24 @@ pub fn fill(
         return Continue(secret);
     }
     let operation = Operation::WriteSecret(key.name.to_string());
-    let delivers = (!holds_offer && !matches!(want.delivery, Delivery::Inline | Delivery::Cluster { linked: false }))
-        .then(|| offer.delivery_to(target, writes));
-    let is_never_adopted =
-        is_taken || (target.admission.refused_for_tls() && readiness::is_read_from_secret(target, want));
-    let ours_to_write = writer.key == target.key && (holds_offer || is_never_adopted || offer.replaces(there, ctx.now));
-    if let Some(old) = secret.as_ref().filter(|old| ours_to_write && !holds_offer && old.has_key) {
-        let old = Overwritten { place: key, preconditions: &old.preconditions, certificate: old.certificate.as_ref() };
-        state.backups.ensure(ctx, target, offer.record, &old)?;
+    let mut warning = None;
+    if !holds_offer {
+        if want.delivery == Delivery::External {
+            super::tls::wait_after_rejection(ctx, state, part, &offer.stored.fingerprint)?;
+        }
+        let place = Place::secret(writer, want, key, secret.as_deref(), is_taken);
+        let preconditions = secret.as_ref().map(|secret| &secret.preconditions).filter(|_| writer.key == target.key);
+        match permission::ask(ctx, writer, state, part, offer, (&place, preconditions))? {
+            Permission::Granted(own) => warning = own,
+            Permission::Denied => return Continue(secret),
+        }
     }
-    if ours_to_write {
+    let delivers = (!holds_offer && !matches!(want.delivery, Delivery::Inline | Delivery::Cluster { linked: false }))
+        .then(|| offer.delivery_to(target, &state.writes, warning));
+    if writer.key == target.key {
+        let formats =
+            secret.iter().flat_map(|secret| secret.copies.iter()).filter_map(|key| key.parse().ok()).collect();
+        state.writes.created_secret |= secret.is_none();
         let taken = is_taken || secret.as_ref().is_some_and(|secret| secret.taken);
         let preconditions = secret.map(|secret| secret.preconditions.clone());
         ctx.start_on_cluster(
@@ -95,16 +105,42 @@ pub fn fill(
                 owner,
                 taken,
                 options,
+                formats,
             },
         );
         if ctx.has_started(&operation) {
-            writes.begin(key, delivers);
+            state.writes.begin(key, delivers);
         }
     }
     Break(ctx.operations.wait_of(&operation))
 }
 
-fn read(ctx: &mut Context<'_>, key: &ObjectKey) -> Wait {
+/// The warning about copies of the pair that we cannot write again.
+fn stale_copies(key: &ObjectKey, secret: &TlsSecret, wanted: &SecretOptions) -> Option<Problem> {
+    let is_renewed = |copy: &str| {
+        copy.parse::<SecretFormat>().is_ok() || (copy == KEYSTORE_KEY && wanted.keystore_password_secret.is_some())
+    };
+    let stale: Vec<_> = secret.copies.iter().filter(|copy| !is_renewed(copy)).collect();
+    (!stale.is_empty()).then(|| wording::copies_not_renewed(key, &stale))
+}
+
+/// OpenShift deletes an Ingress's Routes while its Secret is missing. An empty one keeps them, on the default certificate.
+pub fn ensure_placeholder(ctx: &mut Context<'_>, target: &Target, want: &Want) -> Flow {
+    let is_served_by_routes = target.key.role == Role::INGRESS
+        && ctx.cache.exposer_kind_for(&target.own_routing("")) == Some(ExposerKind::Route);
+    let Some(key) = want.secret.as_ref().filter(|_| is_served_by_routes) else { return Continue(()) };
+    match ctx.shared.secrets.lookup(ctx.cache, key) {
+        SecretLookup::Found(_) => Continue(()),
+        SecretLookup::Unread => Break(read(ctx, key)),
+        SecretLookup::Missing => {
+            let target = (target.key.clone(), target.preconditions.uid.clone());
+            let operation = Operation::WriteSecret(key.name.to_string());
+            Break(ctx.start_on_cluster(operation, ClusterEffect::CreatePlaceholder { key: key.clone(), target }))
+        }
+    }
+}
+
+pub fn read(ctx: &mut Context<'_>, key: &ObjectKey) -> Wait {
     ctx.start_on_cluster(Operation::ReadSecret(key.name.to_string()), ClusterEffect::ReadSecret(key.clone()))
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::part::Part;
 use crate::engine::policy::served::{self, Expected, FIRST_CHECK_AFTER};
+use crate::engine::reconcile::pairs::Pairs;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::Load;
 use crate::model::text::bounded;
@@ -91,16 +92,27 @@ fn part_for<'a>(parts: &'a [Part<'a>], host: &str, now: Time) -> Option<(&'a Par
     for_host.find_map(|part| Some((part, part.held.as_deref().filter(|held| held.is_good_for(&part.want.names, now))?)))
 }
 
-fn with_expected<T>(part: &Part<'_>, held: &Certificate, then: impl FnOnce(&Expected<'_>) -> T) -> T {
+fn with_expected<T>(
+    ctx: &Context<'_>,
+    part: &Part<'_>,
+    held: &Certificate,
+    then: impl FnOnce(&Expected<'_>) -> T,
+) -> T {
     let has_replaced = |serial: &str| part.record.is_some_and(|record| record.replaced.contains(serial));
-    then(&Expected { certificate: held, delivery: part.want.delivery, has_replaced: &has_replaced })
+    let is_siblings = |fingerprint: &str| Pairs::of(ctx.cache, ctx.shared, part.key, ctx.now).serves(fingerprint);
+    then(&Expected {
+        certificate: held,
+        delivery: part.want.delivery,
+        has_replaced: &has_replaced,
+        is_siblings: &is_siblings,
+    })
 }
 
 /// Returns false if the cause of a mismatch must be looked for first.
 fn take_in(ctx: &mut Context<'_>, target: &Target, parts: &[Part<'_>], probed: &Probed) -> bool {
     let rows = probed.handshakes.iter().filter_map(|seen| {
         let (part, held) = part_for(parts, &seen.host, ctx.now)?;
-        let (result, other) = with_expected(part, held, |expected| served::judge(seen, expected, ctx.now));
+        let (result, other) = with_expected(ctx, part, held, |expected| served::judge(seen, expected, ctx.now));
         Some(Row { seen, part, held, result, other })
     });
     let mut rows: Vec<_> = rows.collect();
@@ -124,7 +136,7 @@ fn take_in(ctx: &mut Context<'_>, target: &Target, parts: &[Part<'_>], probed: &
                 return false;
             }
             Some(sibling) => Some(NotServed {
-                problem: with_expected(first.part, first.held, |expected| {
+                problem: with_expected(ctx, first.part, first.held, |expected| {
                     served::diagnose(first.seen, other, expected, sibling.as_ref())
                 }),
                 endpoints: rows.iter().take(MAX_SERVED_ROWS).map(Row::status).collect(),

@@ -1,5 +1,7 @@
 //! What a target remembers while it is not at rest.
 
+use std::collections::BTreeMap;
+
 use arcstr::ArcStr;
 
 use super::backup::Backups;
@@ -7,7 +9,7 @@ use super::other_installation::OtherInstallation;
 use super::served::Probed;
 use super::writes::RecentWrites;
 use crate::engine::reconcile::events::Events;
-use crate::model::{Problem, Time};
+use crate::model::{ChainVerification, ObjectKey, Problem, Time, VerifyChain};
 
 #[derive(Default, PartialEq)]
 pub struct State {
@@ -18,7 +20,7 @@ pub struct State {
     pub(super) rejected: Option<Rejected>,
     pub(super) granted: Option<Grant>,
     pub(super) backups: Backups,
-    pub(super) trust: super::cluster::TrustChecks,
+    pub(super) chains: Chains,
     pub(super) probed: Option<Probed>,
     /// Since when the status has said `Ready` though the target is not.
     pub(super) unready_since: Option<Time>,
@@ -44,4 +46,28 @@ pub struct Grant {
     pub at: Time,
     /// How often it has been made again while a router went on refusing.
     pub repeats: u32,
+}
+
+/// The chains that have been verified for the writes that are under way, by where each is.
+#[derive(Default, PartialEq)]
+pub struct Chains {
+    verified: BTreeMap<ObjectKey, (VerifyChain, ChainVerification, Time)>,
+    pub is_in_use: bool,
+}
+
+impl Chains {
+    pub fn store(&mut self, asked: VerifyChain, result: ChainVerification, now: Time) {
+        self.verified.insert(asked.place.clone(), (asked, result, now));
+    }
+
+    /// For the end of a reconcile.
+    pub fn forget_if_unused(&mut self) {
+        if !std::mem::take(&mut self.is_in_use) {
+            self.verified.clear();
+        }
+    }
+
+    pub fn get(&self, wanted: &VerifyChain) -> Option<(&ChainVerification, Time)> {
+        self.verified.get(&wanted.place).filter(|(asked, ..)| asked == wanted).map(|(_, result, at)| (result, *at))
+    }
 }

@@ -2,16 +2,17 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::backup::Overwritten;
 use super::part::{Offer, Part};
+use super::permission::{self, Permission};
 use super::state::{Grant, Rejected, State};
 use super::writes::MEMORY;
+use crate::engine::reconcile::pairs::Place;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::Coverage;
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    Admission, ClusterEffect, Current, Problem, Reason, Target, TlsChange, TlsSecret, Want, doubling, hours, minutes,
-    seconds, wording,
+    Admission, ClusterEffect, Current, Delivery, KeyVisibility, Problem, Reason, SecretLookup, Target, TlsChange,
+    TlsSecret, Want, doubling, hours, minutes, seconds, wording,
 };
 
 pub fn inline(
@@ -21,17 +22,14 @@ pub fn inline(
     offer: &Offer<'_>,
     part: &mut Part<'_>,
 ) -> Flow {
-    let there = target.tls.certificate.as_deref();
-    if offer.is(there) {
+    if offer.is(target.tls.certificate.as_deref()) {
         return undo_if_refused(ctx, target, state, offer.current, part);
     }
-    wait_after_rejection(ctx, state, &offer.stored.fingerprint)?;
-    // What a router refuses is never adopted, however new it is.
-    if target.admission.refused_for_tls() || offer.replaces(there, ctx.now) {
-        back_up_inline(ctx, target, state, offer)?;
+    wait_after_rejection(ctx, state, part, &offer.stored.fingerprint)?;
+    if let Permission::Granted(warning) = ask_to_replace(ctx, target, state, offer, part, KeyVisibility::Route)? {
         state.writes.added_tls = !target.tls.present;
         part.tls = if target.tls.present { TlsChange::Inline } else { TlsChange::First }(offer.stored.clone());
-        part.delivers = Some(offer.delivery_to(target, &state.writes));
+        part.delivers = Some(offer.delivery_to(target, &state.writes, warning));
         part.held_after = Some(offer.current.certificate.clone());
     }
     Continue(())
@@ -48,36 +46,57 @@ pub fn use_default(ctx: &mut Context<'_>, target: &Target, part: &mut Part<'_>) 
     (part.held_after, part.is_covered) = (Some(by), true);
 }
 
-fn back_up_inline(ctx: &mut Context<'_>, target: &Target, state: &mut State, offer: &Offer<'_>) -> Flow {
-    let certificate = target.tls.certificate.as_ref();
-    // A pair that only moves into the Route's Secret is not lost.
-    if !target.tls.has_key || offer.is(certificate.map(|held| &**held)) {
-        return Continue(());
-    }
-    let old = Overwritten { place: &target.key, preconditions: &target.preconditions, certificate };
-    state.backups.ensure(ctx, target, offer.record, &old)
-}
-
-/// First the Secret, then the routers' right to read it, then the Route: the API server checks both.
-pub fn external(
+/// For a change of `spec.tls`, after which the offer's key has this visibility. What the Route serves until then is
+/// inline, or in the Secret that it names. That Secret is not written, so its key needs no backup.
+fn ask_to_replace(
     ctx: &mut Context<'_>,
     target: &Target,
     state: &mut State,
     offer: &Offer<'_>,
+    part: &mut Part<'_>,
+    visibility: KeyVisibility,
+) -> Flow<Permission> {
+    let mut place = Place { visibility, ..Place::inline(target) };
+    if let Some(name) = &target.tls.external {
+        place.key = target.key.secret_beside(name);
+        place.certificate = match ctx.shared.secrets.lookup(ctx.cache, &place.key) {
+            SecretLookup::Unread => return Break(super::secret::read(ctx, &place.key)),
+            known => known.found().and_then(|secret| secret.certificate.clone()),
+        };
+        // The Route says that it is to leave this Secret, so what is there is never adopted.
+        (place.is_given_up, place.loses_key) = (true, false);
+    }
+    // A pair that only moves between the Route and a Secret is not lost.
+    if offer.is(place.certificate.as_deref()) {
+        (place.certificate, place.loses_key) = (None, false);
+    }
+    permission::ask(ctx, target, state, part, offer, (&place, Some(&target.preconditions)))
+}
+
+/// First the Secret, then the routers' right to read it, then the Route: the API server checks both. `offer` is None
+/// unless the Secret holds it.
+pub fn external(
+    ctx: &mut Context<'_>,
+    target: &Target,
+    state: &mut State,
+    offer: Option<&Offer<'_>>,
     (want, secret): (&Want, &TlsSecret),
     part: &mut Part<'_>,
 ) -> Flow {
     let Some((key, certificate)) = want.secret.clone().zip(secret.certificate.as_ref()) else { return Continue(()) };
     let linked = target.tls.external.as_ref() == Some(&key.name);
-    // The grant goes with the Secret that owns it, so a Secret made anew needs it again.
-    let rewritten = state.writes.delivery_of(&certificate.fingerprint).is_some();
+    if offer.is_none() && !linked {
+        return Continue(());
+    }
+    // Our grant goes with the Secret that owns it, so a Secret made anew needs it again.
+    let is_new = state.writes.created_secret;
     let granted = state.granted.as_ref().filter(|grant| grant.secret == secret.preconditions.uid);
     // Without the grant, the API server refuses every patch of the Route, often before a router has noticed.
     let is_unreadable = target.admission.refused_for_external_certificate()
         || ctx.operations.wait_of(&Operation::Write).problem().is_some();
     let next_grant = granted.map(|grant| grant.at + doubling(seconds(5), grant.repeats, minutes(5)));
     if (is_unreadable && next_grant.is_none_or(|time| ctx.due_or_requeue(time)))
-        || ((!linked || rewritten) && granted.is_none())
+        || ((!linked || is_new) && granted.is_none())
     {
         return Break(ctx.start_on_cluster(
             Operation::GrantRouter,
@@ -88,13 +107,17 @@ pub fn external(
     if linked && target.admission.refused_for_external_certificate() && granted.is_some_and(has_had_time) {
         // A router looks again only when the Route changes. The status that reports this is such a change.
         return Break(Wait::Blocked { problem: wording::not_admitted(&target.admission), next_try: next_grant });
-    } else if linked {
+    }
+    let Some(offer) = offer else { return Continue(()) };
+    if linked {
         return undo_if_refused(ctx, target, state, offer.current, part);
     }
-    wait_after_rejection(ctx, state, &certificate.fingerprint)?;
-    back_up_inline(ctx, target, state, offer)?;
-    state.writes.added_tls = !target.tls.present;
-    (part.tls, part.held_after) = (TlsChange::External(key.name), Some(certificate.clone()));
+    wait_after_rejection(ctx, state, part, &certificate.fingerprint)?;
+    if let Permission::Granted(warning) = ask_to_replace(ctx, target, state, offer, part, KeyVisibility::Secret)? {
+        (state.writes.added_tls, state.writes.linked) = (!target.tls.present, true);
+        (part.tls, part.held_after) = (TlsChange::External(key.name), Some(certificate.clone()));
+        part.warning = warning;
+    }
     Continue(())
 }
 
@@ -138,12 +161,24 @@ fn undo_if_refused(
         }
     });
     state.rejected = Some(rejected);
-    (part.tls, part.held_after) = (TlsChange::Undo, None);
-    wait_after_rejection(ctx, state, fingerprint)
+    let secret = part.want.secret.as_ref().filter(|_| part.want.delivery == Delivery::External && !state.writes.linked);
+    match secret.and_then(|key| Some((key.clone(), ctx.shared.secrets.lookup(ctx.cache, key).found()?))) {
+        // It was the Secret that changed. The Route keeps its reference.
+        Some((key, secret)) => {
+            let operation = Operation::WriteSecret(key.name.to_string());
+            ctx.start_on_cluster(
+                operation,
+                ClusterEffect::UndoSecret { key, preconditions: secret.preconditions.clone() },
+            );
+        }
+        None => (part.tls, part.held_after) = (TlsChange::Undo, None),
+    }
+    wait_after_rejection(ctx, state, part, fingerprint)
 }
 
-fn wait_after_rejection(ctx: &mut Context<'_>, state: &mut State, fingerprint: &str) -> Flow {
+pub fn wait_after_rejection(ctx: &mut Context<'_>, state: &mut State, part: &mut Part<'_>, fingerprint: &str) -> Flow {
     state.rejected.take_if(|rejected| rejected.fingerprint != fingerprint);
+    part.is_rejected |= state.rejected.is_some();
     state
         .rejected
         .as_ref()

@@ -14,6 +14,9 @@ pub struct RecentWrites {
 
     /// Whether the Route had no `spec.tls` before our last delivery.
     pub added_tls: bool,
+    /// Whether we have lately pointed the Route at its Secret, and whether we have created a Secret.
+    pub linked: bool,
+    pub created_secret: bool,
     /// Statuses in a row that had the same state and reason.
     pub rewordings: u32,
     /// What the write in flight to the target, or to a Secret, would deliver.

@@ -24,8 +24,8 @@ use super::{ApiResult, Cluster, Collection, Restores};
 use crate::api::pem::KeyCheck;
 use crate::api::related::Related;
 use crate::api::{
-    INSTALL_LABEL, Manifest, RECORD_LABEL, Reader, TEMPORARY_LABEL, TLS_LABEL, issuer, lock, related, resource_of,
-    targets,
+    INGRESS_OPERATOR_NAMESPACE, INSTALL_LABEL, Manifest, RECORD_LABEL, Reader, TEMPORARY_LABEL, TLS_LABEL, issuer,
+    lock, related, resource_of, targets,
 };
 use crate::model::{Change, Duration, Input, Role, Source, TargetKind, doubling, millis, seconds};
 
@@ -100,6 +100,7 @@ pub fn all(cluster: &Cluster, reader: &Arc<Reader>, scope: &Scope, service: &str
     watches.extend((!cluster_kinds.is_empty()).then(|| watch(Role::Infrastructure, None)));
     watches.extend(cluster_kinds.into_iter().map(|role| watch(role, None)));
     watches.extend(reader.kinds.contains(&TargetKind::Ingress).then(|| watch(Role::IngressClass, None)));
+    watches.push(watch(Role::RouterDomain, Some(&INGRESS_OPERATOR_NAMESPACE.into())));
     watches.extend([Role::Record, Role::Replicas].map(|role| watch(role, Some(install))));
     if !served.contains(&None) && !served.contains(&Some(install)) {
         watches.extend(
@@ -213,6 +214,7 @@ impl Watch {
                 | Role::CLUSTER_ISSUER
                 | Role::IngressClass
                 | Role::Namespace
+                | Role::RouterDomain
                 | Role::Target(TargetKind::AcmeCertificate)
         );
         if error.is_not_found() {

@@ -86,6 +86,20 @@ impl Identity {
         Ok(Arc::new(CertifiedKey::from_der(chain, key, &default_provider())?))
     }
 
+    /// Whether its chain leads to one of these roots, at the time at which it became valid.
+    pub fn leads_to(&self, roots: &str) -> bool {
+        let mut store = rustls::RootCertStore::empty();
+        store.add_parsable_certificates(CertificateDer::pem_slice_iter(roots.as_bytes()).flatten());
+        let chain: Vec<_> = CertificateDer::pem_slice_iter(self.chain.as_bytes()).flatten().collect();
+        let since = std::time::Duration::from_secs(self.certificate().not_before.unsigned_abs());
+        let algorithms = rustls::crypto::aws_lc_rs::default_provider().signature_verification_algorithms.all;
+        let at = rustls::pki_types::UnixTime::since_unix_epoch(since);
+        rustls::server::ParsedCertificate::try_from(&chain[0]).is_ok_and(|leaf| {
+            rustls::client::verify_server_cert_signed_by_trust_anchor(&leaf, &store, &chain[1..], at, algorithms)
+                .is_ok()
+        })
+    }
+
     pub fn acceptor(&self) -> TlsAcceptor {
         server_config(self.load().expect("a sound key pair")).into()
     }

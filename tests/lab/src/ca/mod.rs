@@ -228,7 +228,7 @@ impl Ca {
         lock(&self.proxy.authorizations).get(challenge).cloned()
     }
 
-    pub(crate) fn windows_pulled_at(&self) -> Vec<Timestamp> {
-        lock(&self.proxy.extras).pulled_forward.values().copied().collect()
+    pub(crate) fn windows_pulled_at(&self) -> Vec<(String, Timestamp)> {
+        lock(&self.proxy.extras).pulled_forward.clone().into_iter().collect()
     }
 }

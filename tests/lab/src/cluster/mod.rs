@@ -1,7 +1,7 @@
 //! The control plane: real etcd, kube-apiserver and kube-controller-manager, made to act like OpenShift.
 
 mod client;
-pub(crate) mod crds;
+pub mod crds;
 pub(crate) mod mirror;
 
 use std::net::Ipv4Addr;

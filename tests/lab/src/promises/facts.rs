@@ -58,10 +58,22 @@ pub enum Fact {
         order: String,
         lifetime: i64,
     },
-    /// Something outside the targets gives each certificate in `namespace`, or everywhere, a reason
-    /// to be issued early once: a changed issuer, a window pulled forward, a namespace made again.
-    ReissueJustified {
+    /// A target of a kind that the checker does not follow has these requests now.
+    Asked {
+        id: ObjectId,
+        requests: Requests,
+    },
+    /// The CA wants the certificate with this serial number renewed early.
+    RenewalAdvised {
+        serial: String,
+    },
+    /// An issuer that `namespace` may use, or that all may, was edited or deleted. That can end an order in flight.
+    IssuerEdited {
         namespace: Option<String>,
+    },
+    /// The keys in a namespace's records must not be used any more.
+    NamespaceMadeAgain {
+        namespace: String,
     },
 }
 
@@ -115,12 +127,31 @@ pub struct Target {
     pub tls: Option<Tls>,
     /// The controller's status annotation.
     pub status: Option<String>,
-    /// The annotations that choose a certificate: issuer, key algorithm, profile, renew, revoke.
+    /// The Secrets that clients get its certificates from, each with its hosts.
+    pub secrets: Vec<(ObjectId, Vec<String>)>,
+    /// Whether a router refuses it.
+    pub refused: bool,
+    /// Whether it is one of the cluster's own objects.
+    pub is_for_cluster: bool,
+    /// The annotations that choose a certificate or hold it back: issuer, key algorithm, profile, pause.
     pub settings: String,
-    /// Has `renew-before`, so no renewal counts as too early.
+    pub names_an_issuer: bool,
+    /// Has `replace`, so its Secret may lose the hosts of other objects.
+    pub replaces: bool,
+    /// Has `renew-before`.
     pub renews_early: bool,
+    pub requests: Requests,
     /// Everything else that belongs to the user.
     pub rest: String,
+}
+
+/// What a target's annotations ask to have done once.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Requests {
+    /// The time of a renewal, in milliseconds.
+    pub renew: Option<i64>,
+    /// Serial numbers.
+    pub revoke: Vec<String>,
 }
 
 /// A Route's `spec.tls`.
@@ -145,9 +176,20 @@ impl Tls {
 pub struct KeyPair {
     pub serial: String,
     pub names: Vec<String>,
+    pub not_before: i64,
     pub not_after: i64,
     pub chain_parses: bool,
     pub key_matches: bool,
+    /// The leaf's issuer.
+    pub ca: String,
+    /// Whether its chain leads to a root that the controller and the clients trust.
+    pub trusted: bool,
+}
+
+impl KeyPair {
+    pub fn covers(&self, host: &str) -> bool {
+        self.names.iter().any(|name| covers(name, host))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -164,6 +206,17 @@ pub struct Record {
     pub order: Option<String>,
     /// The key for the next certificate, in any form that tells two keys apart.
     pub next_key: Option<String>,
+    /// The key type and the profile of `order`, in any form that tells two apart.
+    pub kind: String,
+    pub current: Option<Current>,
+}
+
+/// The certificate that a record holds.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Current {
+    pub key_pair: KeyPair,
+    /// The URL of the order that it came from, if the record knows one.
+    pub order: Option<String>,
 }
 
 /// Whether a certificate for `name` is valid for `host`.

@@ -3,8 +3,10 @@
 //! The checker does no I/O and reads no clock, so the simulation and the end-to-end tests share it.
 //! Call [`Checker::observe`] for each fact, and [`Checker::nothing_left`] once things have settled.
 
+mod excuses;
 mod facts;
 mod orders;
+mod pairs;
 mod targets;
 mod temporaries;
 #[cfg(test)]
@@ -12,7 +14,7 @@ mod tests;
 
 use std::fmt;
 
-pub use facts::{Actor, Fact, KeyPair, ObjectId, Record, Target, Temporary, Tls, covers};
+pub use facts::{Actor, Current, Fact, KeyPair, ObjectId, Record, Requests, Target, Temporary, Tls, covers};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Promise {
@@ -49,15 +51,17 @@ pub struct Checker {
     temporaries: temporaries::Temporaries,
     targets: targets::Targets,
     orders: orders::Orders,
+    pairs: pairs::Pairs,
 }
 
 impl Checker {
     /// Takes in a fact that happened at `now`, in Unix seconds. It counts even if it breaks a promise.
     pub fn observe(&mut self, now: i64, fact: &Fact) -> Checked {
-        // The orders go first, since they compare a target with what it was before this fact.
-        let orders = self.orders.observe(now, fact, &self.targets);
+        // The targets go last, since the others compare an object with what it was before this fact.
+        let pairs = self.pairs.observe(now, fact, &self.targets);
+        let orders = self.orders.observe(now, fact, &self.targets, &self.pairs);
         let targets = self.targets.observe(now, fact);
-        self.temporaries.observe(fact).and(targets).and(orders)
+        self.temporaries.observe(fact).and(targets).and(pairs).and(orders)
     }
 
     /// Fails if an exposer, backend or TXT value exists that no unfinished work accounts for.

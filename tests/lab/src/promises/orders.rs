@@ -2,17 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::excuses::{Finalized, Issuances};
+use super::pairs::Pairs;
 use super::targets::Targets;
-use super::{Checked, Fact, KeyPair, ObjectId, Promise, Record, Target};
-
-/// No schedule renews before half of the lifetime; the margin is for its spread.
-const EARLIEST_RENEWAL_PERCENT: i64 = 40;
+use super::{Checked, Fact, ObjectId, Promise, Record, Target};
+use crate::promises::Requests;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Orders {
     orders: BTreeMap<String, Order>,
     records: BTreeMap<ObjectId, Record>,
     certificates: BTreeMap<CertificateId, Certificate>,
+    /// The serial numbers of the certificates that a CA wants renewed early.
+    advised: BTreeSet<String>,
 }
 
 /// A namespace and its names.
@@ -32,13 +34,7 @@ struct Order {
 #[derive(Clone, Debug, Default)]
 struct Certificate {
     last_order: Option<String>,
-    /// Until then, another certificate needs an excuse.
-    fresh_until: Option<i64>,
-    /// Whether the last order's result has reached a target or Secret.
-    delivered: bool,
-    excuses: u32,
-    /// What the last target to ask for these names chose.
-    settings: Option<String>,
+    issuances: Issuances,
 }
 
 fn certificate_id(namespace: &str, names: &[String]) -> CertificateId {
@@ -46,7 +42,7 @@ fn certificate_id(namespace: &str, names: &[String]) -> CertificateId {
 }
 
 impl Orders {
-    pub fn observe(&mut self, now: i64, fact: &Fact, targets: &Targets) -> Checked {
+    pub fn observe(&mut self, now: i64, fact: &Fact, targets: &Targets, pairs: &Pairs) -> Checked {
         match fact {
             Fact::OrderPlaced { url, account, names, authorizations } => {
                 let order = self.orders.entry(url.clone()).or_default();
@@ -56,37 +52,32 @@ impl Orders {
             }
             Fact::RecordWritten { by, id, record } => {
                 if !by.is_controller() {
-                    self.excuse(|certificate| *certificate == certificate_id(&record.namespace, &record.names));
+                    self.issuances_of(record).note_loss(now);
                 }
-                return self.record(id, record);
+                return self.record(now, id, record);
             }
             Fact::ValidationRequested { authorization } => return self.validate(authorization),
-            Fact::Finalized { order, lifetime } => {
-                return self.finalize(now, order, *lifetime, targets);
-            }
-            Fact::TargetWritten { by, id, target } if by.is_controller() => {
-                let inline = |target: &Target| target.tls.as_ref().and_then(|tls| tls.inline.clone());
-                if let Some(key_pair) =
-                    inline(target).filter(|new| targets.get(id).and_then(inline).as_ref() != Some(new))
-                {
-                    self.note_delivery(&id.namespace, &key_pair);
-                }
-            }
-            Fact::TargetWritten { id, target, .. } => self.note_wish(id, Some(target), targets),
-            Fact::SecretWritten { by, id, key_pair } if by.is_controller() => {
-                self.note_delivery(&id.namespace, key_pair)
+            Fact::Finalized { order, lifetime } => return self.finalize(now, order, *lifetime, targets, pairs),
+            Fact::TargetWritten { by, id, target } if !by.is_controller() => {
+                self.note_edit(now, id, Some(target), targets)
             }
             Fact::Deleted { by, id } => {
-                self.note_wish(id, None, targets);
-                if let Some(record) = self.records.remove(id) {
-                    let is_wanted = targets_of(targets, &record).next().is_some();
-                    if !by.is_controller() || !is_wanted {
-                        self.excuse(|certificate| *certificate == certificate_id(&record.namespace, &record.names));
-                    }
+                self.note_edit(now, id, None, targets);
+                // The controller may drop only a record that nothing wants.
+                let is_lost = |record: &Record| !by.is_controller() || targets_of(targets, record).next().is_none();
+                if let Some(record) = self.records.remove(id).filter(is_lost) {
+                    self.issuances_of(&record).note_loss(now);
                 }
             }
-            Fact::ReissueJustified { namespace } => {
-                self.excuse(|(owner, _)| namespace.as_ref().is_none_or(|namespace| namespace == owner));
+            Fact::Asked { id, requests } => {
+                self.issuances_in(None).for_each(|(_, issuances)| note_request(issuances, now, id, requests))
+            }
+            Fact::RenewalAdvised { serial } => _ = self.advised.insert(serial.clone()),
+            Fact::IssuerEdited { namespace } => {
+                self.issuances_in(namespace.as_deref()).for_each(|(_, issuances)| issuances.note_interruption(now))
+            }
+            Fact::NamespaceMadeAgain { namespace } => {
+                self.issuances_in(Some(namespace)).for_each(|(_, issuances)| issuances.note_loss(now))
             }
             _ => {}
         }
@@ -104,49 +95,42 @@ impl Orders {
         latest.peek().is_some() && latest.all(|url| self.orders[url].finalized)
     }
 
-    fn excuse(&mut self, applies: impl Fn(&CertificateId) -> bool) {
-        for (id, certificate) in &mut self.certificates {
-            if applies(id) && certificate.last_order.is_some() {
-                certificate.excuses += 1;
-            }
-        }
+    fn issuances_of(&mut self, record: &Record) -> &mut Issuances {
+        &mut self.certificates.entry(certificate_id(&record.namespace, &record.names)).or_default().issuances
     }
 
-    fn note_delivery(&mut self, namespace: &str, key_pair: &KeyPair) {
-        self.certificates.entry(certificate_id(namespace, &key_pair.names)).or_default().delivered = true;
+    /// With their names: those of one namespace, or all.
+    fn issuances_in(&mut self, namespace: Option<&str>) -> impl Iterator<Item = (&BTreeSet<String>, &mut Issuances)> {
+        let from = (namespace.unwrap_or_default().to_owned(), BTreeSet::new())..;
+        let inside = self.certificates.range_mut(from);
+        inside
+            .take_while(move |((owner, _), _)| namespace.is_none_or(|only| only == owner))
+            .map(|((_, names), certificate)| (names, &mut certificate.issuances))
     }
 
-    /// A user may ask for a different certificate, or walk away from one that is on its way.
-    fn note_wish(&mut self, id: &ObjectId, after: Option<&Target>, targets: &Targets) {
+    /// A user may ask for a renewal, or walk away from a certificate that is on its way.
+    fn note_edit(&mut self, now: i64, id: &ObjectId, after: Option<&Target>, targets: &Targets) {
         let (before, after) = (targets.get(id).filter(|target| target.managed), after.filter(|target| target.managed));
-        if before.map(|target| (&target.hosts, &target.settings))
-            == after.map(|target| (&target.hosts, &target.settings))
-        {
-            return;
-        }
+        let wish = |target: &Target| (target.hosts.clone(), target.settings.clone());
+        let is_changed = before.map(wish) != after.map(wish);
         if let Some(after) = after {
             self.certificates.entry(certificate_id(&id.namespace, &after.hosts)).or_default();
         }
-        let from_namespace = (id.namespace.clone(), BTreeSet::new())..;
-        let in_namespace =
-            self.certificates.range_mut(from_namespace).take_while(|((owner, _), _)| *owner == id.namespace);
-        for ((_, names), certificate) in in_namespace {
-            let wants = |target: &&Target| names.iter().all(|name| target.hosts.contains(name));
-            if let Some(after) = after.filter(wants) {
-                let earlier = certificate.settings.replace(after.settings.clone());
-                certificate.excuses += u32::from(earlier.is_some_and(|earlier| earlier != after.settings));
-            } else if let Some(before) = before.filter(wants).filter(|_| certificate.last_order.is_some()) {
-                // The settings of a target that stays may now apply to the certificate that both shared.
-                let mut staying =
-                    targets.managed().filter(|(other, _)| *other != id && other.namespace == id.namespace);
-                let hands_over = staying.any(|(_, other)| wants(&other) && other.settings != before.settings);
-                certificate.excuses += u32::from(!certificate.delivered || hands_over);
+        for (names, issuances) in self.issuances_in(Some(&id.namespace)) {
+            let shares_a_name = |target: &&Target| names.iter().any(|name| target.hosts.contains(name));
+            if is_changed && before.iter().chain(&after).any(shares_a_name) {
+                issuances.note_interruption(now);
+            }
+            if let Some(after) = after.filter(shares_a_name) {
+                note_request(issuances, now, id, &after.requests);
             }
         }
     }
 
-    fn record(&mut self, id: &ObjectId, record: &Record) -> Checked {
-        self.records.insert(id.clone(), record.clone());
+    fn record(&mut self, now: i64, id: &ObjectId, record: &Record) -> Checked {
+        let before = self.records.insert(id.clone(), record.clone());
+        let has_new_order = record.order.is_some() && before.is_none_or(|before| before.order != record.order);
+        self.issuances_of(record).note_record(now, record, has_new_order);
         let Some(url) = &record.order else {
             return Ok(());
         };
@@ -155,9 +139,7 @@ impl Orders {
             return Promise::NeverWasteful.broken(format!("both {holder} and {id} hold the order {url}"));
         }
         let certificate = self.certificates.entry(certificate_id(&record.namespace, &record.names)).or_default();
-        if certificate.last_order.replace(url.clone()).as_ref() != Some(url) {
-            certificate.delivered = false;
-        }
+        certificate.last_order = Some(url.clone());
 
         let order = self.orders.entry(url.clone()).or_default();
         let Some((holder, earlier)) = order.recorded.replace((id.clone(), record.clone())) else {
@@ -209,7 +191,7 @@ impl Orders {
         }
     }
 
-    fn finalize(&mut self, now: i64, url: &str, lifetime: i64, targets: &Targets) -> Checked {
+    fn finalize(&mut self, now: i64, url: &str, lifetime: i64, targets: &Targets, pairs: &Pairs) -> Checked {
         let order = self.orders.entry(url.into()).or_default();
         order.finalized = true;
         let Some((_, record)) = order.recorded.clone() else {
@@ -219,20 +201,38 @@ impl Orders {
             return Promise::NeverWasteful.broken(format!("{url} was finalized before its key was stored"));
         }
 
-        let certificate = self.certificates.entry(certificate_id(&record.namespace, &record.names)).or_default();
-        let fresh_until = certificate.fresh_until.replace(now + lifetime * EARLIEST_RENEWAL_PERCENT / 100);
-        if fresh_until.is_some_and(|until| now < until)
-            && !targets_of(targets, &record).any(|target| target.renews_early)
-        {
-            let Some(excuses) = certificate.excuses.checked_sub(1) else {
-                return Promise::NeverWasteful.broken(format!(
-                    "{url} is a second certificate for {:?} in {}, while the first is fresh",
-                    record.names, record.namespace
-                ));
-            };
-            certificate.excuses = excuses;
+        let renews_early = targets_of(targets, &record).any(|target| target.renews_early);
+        let fault = self.fault_of(&record, targets, pairs);
+        let finalized = Finalized { order: url, record: &record, lifetime, renews_early, fault };
+        if !self.issuances_of(&record).note_finalized(now, &finalized) {
+            return Promise::NeverWasteful.broken(format!(
+                "{url} is a second certificate for {:?} in {}, while the first is fresh",
+                record.names, record.namespace
+            ));
         }
         self.check_turn(url)
+    }
+
+    /// Why the certificate that the record holds will not do.
+    fn fault_of(&self, record: &Record, targets: &Targets, pairs: &Pairs) -> Option<&'static str> {
+        let current = record.current.as_ref()?;
+        let (serial, names) = (&current.key_pair.serial, &current.key_pair.names);
+        let mut held = targets_of(targets, record).flat_map(|target| targets.held_by(target));
+        [
+            ("is revoked", pairs.is_revoked(serial)),
+            ("is to be renewed early", self.advised.contains(serial)),
+            ("was refused by a router", pairs.was_refused(serial)),
+            ("is less trusted than the pair in use", !current.key_pair.trusted && held.any(|pair| pair.trusted)),
+            ("was not ordered for these names", !pairs.was_ordered(serial) || *names != record.names),
+        ]
+        .into_iter()
+        .find_map(|(fault, holds)| holds.then_some(fault))
+    }
+}
+
+fn note_request(issuances: &mut Issuances, now: i64, target: &ObjectId, requests: &Requests) {
+    if let Some(time) = requests.renew {
+        issuances.note_request(format!("{target} asked for a renewal at {time}"), now.max(time / 1000));
     }
 }
 

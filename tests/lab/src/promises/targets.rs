@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Checked, Fact, KeyPair, ObjectId, Promise, Target, Tls, covers};
+use super::{Checked, Fact, KeyPair, ObjectId, Promise, Target, Tls};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Targets {
@@ -15,6 +15,25 @@ pub(super) struct Targets {
 impl Targets {
     pub fn get(&self, id: &ObjectId) -> Option<&Target> {
         self.current.get(id)
+    }
+
+    pub fn secret(&self, id: &ObjectId) -> Option<&KeyPair> {
+        self.secrets.get(id)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&ObjectId, &Target)> {
+        self.current.iter()
+    }
+
+    /// The pairs in a target and in its Secrets.
+    pub fn held_by<'a>(&'a self, target: &'a Target) -> impl Iterator<Item = &'a KeyPair> {
+        let in_secrets = target.secrets.iter().filter_map(|(secret, _)| self.secrets.get(secret));
+        target.tls.iter().flat_map(|tls| &tls.inline).chain(in_secrets)
+    }
+
+    /// Whether this is what a controller's last write to the target's `spec.tls` replaced.
+    pub fn is_put_back(&self, id: &ObjectId, tls: &Option<Tls>) -> bool {
+        self.replaced.get(id) == Some(tls)
     }
 
     pub fn managed(&self) -> impl Iterator<Item = (&ObjectId, &Target)> {
@@ -50,7 +69,8 @@ impl Targets {
 
     fn check_write(&mut self, now: i64, id: &ObjectId, before: Option<Target>, after: &Target) -> Result<(), String> {
         let before = before.ok_or("created it, and it is not labelled as temporary")?;
-        let expected = Target { tls: after.tls.clone(), status: after.status.clone(), ..before.clone() };
+        let (tls, status, secrets) = (after.tls.clone(), after.status.clone(), after.secrets.clone());
+        let expected = Target { tls, status, secrets, ..before.clone() };
         if *after != expected {
             return Err(format!("changed the user's fields from {before:?} to {after:?}"));
         }
@@ -88,14 +108,13 @@ impl Targets {
 }
 
 fn check_key_pair(now: i64, key_pair: &KeyPair, hosts: &[String]) -> Result<(), String> {
-    let is_covered = |host: &&String| key_pair.names.iter().any(|name| covers(name, host));
     if !key_pair.chain_parses {
         Err("holds a chain that does not parse".into())
     } else if !key_pair.key_matches {
         Err("holds a key that is not the certificate's".into())
     } else if key_pair.not_after < now {
         Err("holds an expired certificate".into())
-    } else if let Some(host) = hosts.iter().find(|host| !is_covered(host)) {
+    } else if let Some(host) = hosts.iter().find(|host| !key_pair.covers(host)) {
         Err(format!("holds a certificate for {:?}, not for {host}", key_pair.names))
     } else {
         Ok(())

@@ -5,7 +5,7 @@ use super::*;
 
 const HOST: &str = "shop.example.com";
 const NOW: i64 = 1_000;
-const LIFETIME: i64 = 900;
+const LIFETIME: i64 = 90_000;
 
 fn us() -> Actor {
     Actor::controller("acme")
@@ -27,9 +27,12 @@ fn sound() -> KeyPair {
     KeyPair {
         serial: "1".into(),
         names: vec![HOST.into()],
+        not_before: NOW,
         not_after: NOW + LIFETIME,
         chain_parses: true,
         key_matches: true,
+        ca: "public".into(),
+        trusted: true,
     }
 }
 
@@ -69,6 +72,7 @@ fn recorded(namespace: &str, order: Option<&str>, key: Option<&str>) -> Fact {
         names: vec![HOST.into()],
         order: order.map(Into::into),
         next_key: key.map(Into::into),
+        ..Record::default()
     };
     Fact::RecordWritten { by: us(), id: record_id(namespace), record }
 }
@@ -227,29 +231,131 @@ fn two_namespaces_at_work_on_one_name_are_caught() {
     assert_eq!(broken_by(&[first, vec![recorded("shop", Some("a"), Some("key"))]].concat()), Some(NeverWasteful));
 }
 
+/// The record holds what this order has brought.
+fn stored(order: &str, key_pair: KeyPair) -> Fact {
+    edited(recorded("shop", None, None), |record| {
+        record.current = Some(Current { key_pair, order: Some(order.into()) })
+    })
+}
+
+fn edited(mut fact: Fact, edit: impl FnOnce(&mut Record)) -> Fact {
+    if let Fact::RecordWritten { record, .. } = &mut fact {
+        edit(record);
+    }
+    fact
+}
+
+/// An issuance by a record that holds the result of `earlier`.
+fn renewal(order: &str, earlier: &str) -> Vec<Fact> {
+    let current = || Some(Current { key_pair: sound(), order: Some(earlier.into()) });
+    issuance(order).into_iter().map(|fact| edited(fact, |record| record.current = current())).collect()
+}
+
+fn issued() -> Vec<Fact> {
+    [vec![user_writes(route())], issuance("a"), vec![stored("a", sound()), we_write(holding(sound()))]].concat()
+}
+
 #[test]
 fn a_second_certificate_needs_a_reason() {
-    let issued = [vec![user_writes(route())], issuance("a"), vec![we_write(holding(sound()))]].concat();
-    let justified = |namespace: &str| Fact::ReissueJustified { namespace: Some(namespace.into()) };
-    for (case, meanwhile, expected) in [
-        ("nothing happened", vec![], Some(NeverWasteful)),
-        ("spec.tls was wiped", vec![user_writes(route())], Some(NeverWasteful)),
-        ("the Route was made again", vec![deleted(Actor::Other, "shop"), user_writes(route())], Some(NeverWasteful)),
+    let asking = |requests| user_writes(Target { requests, ..holding(sound()) });
+    let renew = || asking(Requests { renew: Some(NOW * 1000), ..Requests::default() });
+    let revoke = |serial: &str| asking(Requests { revoke: vec![serial.into()], ..Requests::default() });
+    let lost = |by| Fact::Deleted { by, id: record_id("shop") };
+    let (edit, second) = (Fact::IssuerEdited { namespace: None }, renewal("b", "a"));
+    let with_rsa = second.iter().map(|fact| edited(fact.clone(), |record| record.kind = "rsa".into())).collect();
+    for (case, meanwhile, order, expected) in [
+        ("nothing happened", vec![], second.clone(), Some(NeverWasteful)),
+        ("spec.tls was wiped", vec![user_writes(route())], second.clone(), Some(NeverWasteful)),
+        ("an issuer was edited", vec![edit.clone()], second.clone(), Some(NeverWasteful)),
+        ("the same, and the record forgot the first", vec![edit], issuance("b"), Some(NeverWasteful)),
+        ("the controller dropped its record", vec![lost(us())], issuance("b"), Some(NeverWasteful)),
+        ("the record was lost", vec![lost(Actor::Other)], issuance("b"), None),
+        ("the same, and the first was adopted again", vec![lost(Actor::Other)], second.clone(), Some(NeverWasteful)),
+        ("a renewal was asked for", vec![renew()], second.clone(), None),
         (
-            "the controller dropped its record",
-            vec![Fact::Deleted { by: us(), id: record_id("shop") }],
+            "that request is used up",
+            [vec![renew()], renewal("c", "a")].concat(),
+            renewal("b", "c"),
             Some(NeverWasteful),
         ),
-        ("another namespace's issuer changed", vec![justified("blog")], Some(NeverWasteful)),
-        ("the one reason is used up", [vec![justified("shop")], issuance("c")].concat(), Some(NeverWasteful)),
-        ("its issuer changed", vec![justified("shop")], None),
-        ("the record was lost", vec![Fact::Deleted { by: Actor::Other, id: record_id("shop") }], None),
-        ("the user chose another key", vec![user_writes(Target { settings: "rsa".into(), ..route() })], None),
-        ("the user renews early", vec![user_writes(Target { renews_early: true, ..route() })], None),
+        ("it is to be revoked", vec![revoke("1")], second.clone(), None),
+        ("another is to be revoked", vec![revoke("2")], second.clone(), Some(NeverWasteful)),
+        ("the CA advises it", vec![Fact::RenewalAdvised { serial: "1".into() }], second.clone(), None),
+        ("the key type differs", vec![], with_rsa, None),
+        ("the CA differs", vec![], renewal("https://other/order", "a"), None),
     ] {
-        assert_eq!(broken_by(&[issued.clone(), meanwhile, issuance("b")].concat()), expected, "{case}");
+        assert_eq!(broken_by(&[issued(), meanwhile, order].concat()), expected, "{case}");
     }
+    let mut later = after(&issued());
+    assert!(second.iter().all(|fact| later.observe(NOW + LIFETIME / 2, fact).is_ok()));
+}
 
-    let mut later = after(&issued);
-    assert!(issuance("b").iter().all(|fact| later.observe(NOW + LIFETIME / 2, fact).is_ok()));
+#[test]
+fn an_edit_excuses_only_the_order_that_it_can_have_ended() {
+    let (edit, dropped) = (Fact::IssuerEdited { namespace: None }, recorded("shop", None, None));
+    for (case, ending, expected) in [
+        ("before it was dropped", vec![edit.clone(), dropped.clone()], None),
+        ("after it was dropped", vec![dropped, edit], Some(NeverWasteful)),
+    ] {
+        assert_eq!(broken_by(&[issuance("a"), ending, issuance("b")].concat()), expected, "{case}");
+    }
+}
+
+#[test]
+fn a_trusted_pair_gives_way_only_to_a_trusted_one() {
+    let pair = |ca: &str, trusted| KeyPair { serial: "2".into(), ca: ca.into(), trusted, ..sound() };
+    for (case, new, at, expected) in [
+        ("a trusted renewal", pair("public", true), NOW, None),
+        ("a bad chain", pair("public", false), NOW, Some(NeverWorse)),
+        ("the same in the last sixth", pair("public", false), NOW + LIFETIME * 9 / 10, None),
+        ("a move to a private CA", pair("private", false), NOW, None),
+    ] {
+        let advised = Fact::RenewalAdvised { serial: "1".into() };
+        let mut checker = after(&[issued(), vec![advised], renewal("b", "a"), vec![stored("b", new.clone())]].concat());
+        assert_eq!(checker.observe(at, &we_write(holding(new))).err().map(|it| it.promise), expected, "{case}");
+    }
+}
+
+#[test]
+fn a_found_pair_keeps_its_readers_and_replaces_no_working_pair() {
+    let found = KeyPair { serial: "found".into(), ..sound() };
+    let in_sibling = Fact::TargetWritten { by: Actor::Other, id: route_id("other"), target: holding(found.clone()) };
+    let secret = |by, namespace| Fact::SecretWritten {
+        by,
+        id: ObjectId::new("secrets", namespace, "tls"),
+        key_pair: found.clone(),
+    };
+    let (bare, copied) = (vec![user_writes(route())], we_write(holding(found.clone())));
+    for (case, before, brought, write, expected) in [
+        ("from a Route to an empty one", bare.clone(), in_sibling.clone(), copied.clone(), None),
+        ("over a working pair", issued(), in_sibling.clone(), copied.clone(), Some(NeverWorse)),
+        ("from a Secret into a Route", bare.clone(), secret(Actor::Other, "shop"), copied, Some(NeverWorse)),
+        ("from a Route into a Secret", bare.clone(), in_sibling.clone(), secret(us(), "shop"), None),
+        ("into another namespace", bare, in_sibling, secret(us(), "blog"), Some(NeverWorse)),
+    ] {
+        assert_eq!(broken_by(&[before, vec![brought, write]].concat()), expected, "{case}");
+    }
+}
+
+#[test]
+fn a_secret_is_checked_against_the_hosts_that_use_it() {
+    let id = ObjectId::new("secrets", "shop", "tls");
+    let secret = |by: Actor, name: &str| Fact::SecretWritten {
+        by: by.clone(),
+        id: id.clone(),
+        key_pair: KeyPair { serial: format!("{by:?}"), names: vec![name.into()], ..sound() },
+    };
+    let user = |host: &str| Fact::TargetWritten {
+        by: Actor::Other,
+        id: route_id(host),
+        target: Target { secrets: vec![(id.clone(), vec![host.into()])], ..Target::default() },
+    };
+    for (case, users, name, expected) in [
+        ("its only host", vec![user(HOST)], HOST, None),
+        ("no host of its", vec![user(HOST)], "other.example.org", Some(NeverWorse)),
+        ("one of its two hosts", vec![user(HOST), user("www.example.com")], HOST, Some(NeverWorse)),
+    ] {
+        let mut checker = after(&[users, vec![secret(Actor::Other, "*.example.com")]].concat());
+        assert_eq!(checker.observe(NOW + 100, &secret(us(), name)).err().map(|it| it.promise), expected, "{case}");
+    }
 }

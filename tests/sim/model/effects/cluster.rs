@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arcstr::ArcStr;
-use lab::promises::Actor;
+use lab::promises::{Actor, Fact};
 use route_acme::model::*;
 use strum::VariantArray;
 
-use crate::model::cas::{BOUGHT, LIVE, issuer_of};
+use crate::model::cas::is_trusted;
 
 use crate::model::objects::{Body, RecordSecret, SecretObject, TargetTls};
 use crate::model::world::{Scheduled, World};
@@ -79,6 +79,7 @@ impl World {
                             ..ExposerStyle::default()
                         },
                         admission: route.admission.clone(),
+                        router_domain: None,
                         obstacle: None,
                     })
                 });
@@ -128,16 +129,30 @@ impl World {
                     owner.and_then(|(_, uid)| self.cluster.secret(&key).map_or(Some(uid), |old| old.owner.clone()));
                 let old = self.cluster.secret(&key).cloned().unwrap_or(SecretObject::of(SecretManager::Us, None));
                 self.check_replacement(&key, old.certificate.as_ref(), &certificate);
+                self.replicas[replica].earlier_secrets.insert(key.clone(), old);
                 let is_the_clusters = self
                     .cluster
                     .targets()
                     .any(|(at, it)| it.managed && it.delivery.is_for_cluster() && it.secret(at) == key);
-                if is_the_clusters && issuer_of(&certificate) != LIVE && issuer_of(&certificate) != BOUGHT {
+                if is_the_clusters && !is_trusted(&certificate) {
                     self.violate(format!("{key} is the cluster's own, and was given an untrusted chain"));
                 }
                 let taken = taken.then(|| certificate.fingerprint.clone());
                 let secret = SecretObject { certificate: Some(certificate), manager: SecretManager::Us, owner, taken };
                 (key, Body::Secret(Box::new(secret)))
+            }
+            ClusterEffect::CreatePlaceholder { key, target } => {
+                if self.cluster.objects.get(&target.0).is_none_or(|entry| entry.preconditions.uid != target.1) {
+                    return Err(Failure::Stale(None));
+                }
+                self.check_preconditions(&key, None)?;
+                (key, Body::Secret(Box::new(SecretObject::of(SecretManager::Us, None))))
+            }
+            ClusterEffect::UndoSecret { key, preconditions } => {
+                self.check_preconditions(&key, Some(&preconditions))?;
+                let earlier = self.replicas[replica].earlier_secrets.get(&key).filter(|it| it.certificate.is_some());
+                let Some(earlier) = earlier.cloned() else { return Ok(Reply::Wrote(self.cluster.view(&key))) };
+                (key, Body::Secret(Box::new(SecretObject { manager: SecretManager::Us, ..earlier })))
             }
             ClusterEffect::BackUp { from, preconditions, into, .. } => {
                 self.check_preconditions(&from, Some(&preconditions))?;
@@ -149,12 +164,9 @@ impl World {
                 let certificate = self.cluster.held_by(&from).unwrap().clone();
                 let key =
                     ObjectKey::new(Role::TlsSecret, into, format!("{}-replaced-{}", from.name, certificate.serial));
-                if self.cluster.secret(&key).is_none() {
-                    self.write(
-                        replica,
-                        &key,
-                        Body::Secret(Box::new(SecretObject::of(SecretManager::Backup, Some(certificate)))),
-                    );
+                if self.cluster.secret(&key).is_none_or(|secret| !secret.is_backup()) {
+                    let backup = SecretManager::Backup(Box::new(Backup { of: from.to_string(), made: self.now }));
+                    self.write(replica, &key, Body::Secret(Box::new(SecretObject::of(backup, Some(certificate)))));
                 }
                 return Ok(Reply::BackedUp(key));
             }
@@ -211,7 +223,7 @@ impl World {
         let before = self.cluster.record(key).cloned().unwrap_or_default();
         // An order may have been placed for a namespace that had already been replaced.
         if before.record.namespace_uid.as_ref().is_some_and(|uid| record.namespace_uid.as_ref() != Some(uid)) {
-            self.justify_reissue(Some(&record.namespace));
+            self.cluster.facts.push(Fact::NamespaceMadeAgain { namespace: record.namespace.to_string() });
         }
         let described = record.current.as_ref().map(|current| (*current.certificate).clone());
         let mut secret = RecordSecret { record, ..before };

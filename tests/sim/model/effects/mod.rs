@@ -5,7 +5,7 @@ mod cluster;
 
 use route_acme::model::*;
 
-use super::cas::{BOUGHT, LIVE, issuer_of};
+use super::cas::{is_trusted, issuer_of};
 use super::objects::RecordSecret;
 use super::world::World;
 
@@ -33,11 +33,11 @@ impl World {
         }
     }
 
-    /// Only the live CA and the maker of bought certificates are trusted.
     fn verify_chain(&self, wanted: &VerifyChain) -> Outcome {
         let held = self.cluster.held_by(&wanted.place).filter(|held| held.fingerprint == wanted.fingerprint);
-        let issued_by = issuer_of(held.ok_or_else(|| self.stale(&wanted.place))?);
-        let trust = if [LIVE, BOUGHT].contains(&issued_by) { Trust::OurRoots } else { Trust::Untrusted };
+        let held = held.ok_or_else(|| self.stale(&wanted.place))?;
+        let issued_by = issuer_of(held);
+        let trust = if is_trusted(held) { Trust::OurRoots } else { Trust::Untrusted };
         Ok(Reply::Verified(ChainVerification { issued_by: format!("CN={issued_by}"), trust }))
     }
 

@@ -9,7 +9,7 @@ use crate::engine::shared::NameReports;
 use crate::engine::wait::{Flow, Wait, wait_for};
 use crate::model::{
     Authorization, Challenge, DnsAccess, DnsEffect, Duration, Leftover, Method, Problem, Reason, Record, Reply, Time,
-    TxtPlace, TxtValue, days, millis, minutes, seconds, txt_value,
+    TxtPlace, TxtValue, days, hours, millis, minutes, seconds, txt_value,
 };
 
 /// After this the provider's credentials are taken to be gone for good.
@@ -17,9 +17,25 @@ const GIVE_UP_CLEANUP: Duration = days(1);
 /// A write that timed out, or that a replaced leader sent, can land after the removal. So there is a second.
 const SECOND_REMOVAL: Duration = seconds(30);
 
-/// Where each name's TXT value goes, and the provider with which that was found.
+/// Where each name's TXT value goes, with which provider that was found, and when.
 #[derive(Default)]
-pub struct TxtPlaces(BTreeMap<String, (DnsAccess, TxtPlace)>);
+pub struct TxtPlaces(BTreeMap<String, (DnsAccess, TxtPlace, Time)>);
+
+impl TxtPlaces {
+    pub fn hides(&self, name: &str) -> bool {
+        self.0.get(name).is_some_and(|(_, place, _)| place.hides_host)
+    }
+
+    /// Locates the name again each minute, while a change in DNS may be the cure.
+    pub fn poll(&self, ctx: &mut Context<'_>, name: &str) {
+        if let Some((access, _, at)) = self.0.get(name)
+            && ctx.due_or_requeue(*at + minutes(1))
+        {
+            let locate = DnsEffect::Locate { access: access.clone(), name: name.to_owned() };
+            ctx.start_on_dns(Operation::LocateTxt(name.to_owned()), locate);
+        }
+    }
+}
 
 /// When each TXT value was first removed, and when last.
 #[derive(Default)]
@@ -30,7 +46,7 @@ pub fn locate(ctx: &mut Context<'_>, places: &TxtPlaces, solvers: &Solvers, name
     let mut waits = Vec::new();
     for (name, solver) in solvers {
         if let ChosenSolver::Dns01(access) = solver
-            && places.0.get(name).is_none_or(|(located_with, _)| *located_with != **access)
+            && places.0.get(name).is_none_or(|(used, _, at)| *used != **access || ctx.now > *at + hours(1))
         {
             let locate = DnsEffect::Locate { access: (**access).clone(), name: name.clone() };
             let wait = ctx.start_on_dns(Operation::LocateTxt(name.clone()), locate);
@@ -45,7 +61,7 @@ pub fn locate(ctx: &mut Context<'_>, places: &TxtPlaces, solvers: &Solvers, name
 pub fn prepare(places: &TxtPlaces, given: &Authorization, thumbprint: &str) -> Result<Challenge, Problem> {
     let (name, offered) = (&given.name, offered(given.dns01.as_ref(), &given.name, "dns-01")?);
     let changed = || Problem::new(Reason::OrderRejected, format!("The solver for {name} changed during the order"), "");
-    let (access, place) = places.0.get(name).cloned().ok_or_else(changed)?;
+    let (access, place, _) = places.0.get(name).cloned().ok_or_else(changed)?;
     let value = txt_value(&format!("{}.{thumbprint}", offered.token));
     Ok(Challenge::new(given, offered, Method::Dns01(Box::new(TxtValue { access, place, value }))))
 }
@@ -162,7 +178,7 @@ pub fn absorb(
     now: Time,
 ) {
     match (effect, reply) {
-        (DnsEffect::Locate { access, name }, Reply::Located(place)) => _ = places.0.insert(name, (access, place)),
+        (DnsEffect::Locate { access, name }, Reply::Located(place)) => _ = places.0.insert(name, (access, place, now)),
         (DnsEffect::Add(txt), _) => checks.of(&txt.id(), now).published = Some(now),
         (DnsEffect::Remove(txt), _) => {
             checks.remove(&txt.id());

@@ -1,0 +1,67 @@
+//! How to validate a host that exists only through a wildcard. A TXT record below it makes it stop resolving (RFC 4592).
+
+use crate::model::{Reason, Record, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Validation {
+    Http01,
+    /// With a warning, since the host is out of DNS meanwhile.
+    Dns01,
+    /// Nothing is ordered until the user has chosen a fix.
+    Wait,
+}
+
+/// `has_http01` is whether the issuer allows HTTP-01 for the name, and an exposer could reach it.
+pub fn choose(record: &Record, name: &str, has_http01: bool, now: Time) -> Validation {
+    let is_expiring = record.current.as_ref().is_some_and(|current| now >= current.certificate.expiring_from());
+    match (has_http01, was_validated_by_dns01(record, name)) {
+        (true, true) if has_failed_validation(record) || is_expiring => Validation::Dns01,
+        (true, _) => Validation::Http01,
+        (false, true) => Validation::Dns01,
+        (false, false) => Validation::Wait,
+    }
+}
+
+/// Each HTTP-01 challenge leaves a pin in the record, so a name that has none was validated by DNS-01.
+pub fn was_validated_by_dns01(record: &Record, name: &str) -> bool {
+    record.current.as_ref().is_some_and(|current| current.is_made_by_us())
+        && (record.dns01_names.contains(name) || record.pins.iter().all(|pin| pin.host != name))
+}
+
+pub fn has_failed_validation(record: &Record) -> bool {
+    use Reason::{ExposerRejected, SelfCheckFailed, ValidationFailed};
+    record
+        .backoff
+        .as_ref()
+        .is_some_and(|it| matches!(it.problem.reason, ExposerRejected | SelfCheckFailed | ValidationFailed))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::policy::fixtures::{HOST, backoff, day, record, with};
+    use crate::model::Pin;
+
+    #[test]
+    fn a_host_is_hidden_only_to_renew_what_dns01_has_validated_before() {
+        let new = with(record(), |it| it.current = None);
+        let pin = Pin { host: HOST.into(), token: "t".into(), exposer: "e".into(), version: None };
+        let spared = with(record(), |it| it.pins = vec![pin]);
+        let both = with(spared.clone(), |it| it.dns01_names = [HOST].into_iter().collect());
+        assert_eq!(choose(&record(), HOST, true, day(80.)), Validation::Dns01, "about to expire");
+        let failed = |record: &Record| with(record.clone(), |it| it.backoff = Some(backoff().into()));
+        for (case, record, has_http01, expected) in [
+            ("a new certificate", new.clone(), true, Validation::Http01),
+            ("with no HTTP-01", new.clone(), false, Validation::Wait),
+            ("whose HTTP-01 has failed", failed(&new), true, Validation::Http01),
+            ("a renewal of what DNS-01 validated", record(), true, Validation::Http01),
+            ("the same with no HTTP-01", record(), false, Validation::Dns01),
+            ("the same once HTTP-01 has failed", failed(&record()), true, Validation::Dns01),
+            ("a renewal of what only HTTP-01 validated", failed(&spared), true, Validation::Http01),
+            ("the same with no HTTP-01 left", spared, false, Validation::Wait),
+            ("both have validated it before", failed(&both), true, Validation::Dns01),
+        ] {
+            assert_eq!(choose(&record, HOST, has_http01, day(60.)), expected, "{case}");
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Getting the verdict of `policy::replacement` for one write: its chains are verified, and its backup is made.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::part::{Offer, Part};
+use super::state::State;
+use crate::engine::policy::replacement::{self, Side, Verdict};
+use crate::engine::reconcile::pairs::{Pairs, Place};
+use crate::engine::runtime::{Context, Operation};
+use crate::engine::wait::Flow;
+use crate::model::{Duration, Effect, ObjectKey, Preconditions, Problem, Target, VerifyChain, seconds};
+
+/// How soon a root that has been added takes effect.
+const RECHECK: Duration = seconds(30);
+
+pub enum Permission {
+    /// With a warning to send once it is written.
+    Granted(Option<Problem>),
+    /// What the place holds stays. If it needs a pair, its certificate orders one.
+    Denied,
+}
+
+/// `preconditions` are those of the object whose key the write destroys.
+pub fn ask(
+    ctx: &mut Context<'_>,
+    target: &Target,
+    state: &mut State,
+    part: &mut Part<'_>,
+    offer: &Offer<'_>,
+    (place, preconditions): (&Place, Option<&Preconditions>),
+) -> Flow<Permission> {
+    let pairs = Pairs::of(ctx.cache, ctx.shared, part.key, ctx.now);
+    let mut replacement = pairs.replacement((offer.record, offer.current), (target, part.want), place);
+    let by_fallback = offer.current.fallback.as_ref().map(|fallback| &fallback.issuer);
+    let issuer = by_fallback.or(offer.record.choice.as_ref().map(|choice| &choice.issuer));
+    let ca_bundle = issuer.and_then(|key| ctx.cache.issuer(key)?.spec.as_ref().ok()?.ca_bundle.as_ref());
+    let chain_in = |place: &ObjectKey, fingerprint: &str| VerifyChain {
+        place: place.clone(),
+        fingerprint: fingerprint.to_owned(),
+        ca_bundle: ca_bundle.cloned(),
+    };
+    let new = chain_in(&offer.stored.record, &offer.stored.fingerprint);
+    let held = chain_in(&place.key, place.certificate.as_ref().map_or("", |held| &held.fingerprint));
+    state.chains.is_in_use = true;
+    let (of_new, of_held) = (state.chains.get(&new), state.chains.get(&held));
+    (replacement.new.chain, replacement.held.chain) = (of_new.map(|it| it.0), of_held.map(|it| it.0));
+
+    match replacement::decide(&replacement, ctx.now) {
+        Verdict::NeedsChain(side) => {
+            Break(ctx.start(Operation::VerifyChain, Effect::VerifyChain(if side == Side::New { new } else { held })))
+        }
+        Verdict::Keep(until) => {
+            ctx.requeue_at(until.unwrap_or_default());
+            Continue(Permission::Denied)
+        }
+        Verdict::NeedsOrder => Continue(Permission::Denied),
+        Verdict::Untrusted(problem) => {
+            if of_new.is_some_and(|(_, at)| ctx.due_or_requeue(at + RECHECK)) {
+                ctx.start(Operation::VerifyChain, Effect::VerifyChain(new));
+            }
+            part.is_rejected = true;
+            Break(problem.into())
+        }
+        Verdict::Write { backup, warning } => {
+            if let Some(preconditions) = preconditions.filter(|_| backup) {
+                state.backups.ensure(ctx, target, offer.record, place, preconditions)?;
+            }
+            Continue(Permission::Granted(warning))
+        }
+    }
+}
