@@ -196,6 +196,25 @@ fn each_kind_is_issued_switched_renewed_and_undone(lab: &Lab) {
     routes[0].wait_event("NotAllowed", &["site-0.wild.example.org"]);
 }
 
+fn a_file_that_names_our_secret_is_never_changed(lab: &Lab) {
+    let mut entry = component("authentication", "oauth-openshift", "login.example.org");
+    let file = |entry: &Value| {
+        let metadata = json!({"name": "cluster", "annotations": {TLS_ACME: "true"}});
+        json!({"apiVersion": "config.openshift.io/v1", "kind": "Ingress", "metadata": metadata, "spec": {"componentRoutes": [entry]}})
+    };
+    let check = |entry: &Value| lab.cli().words("check -").stdin(&file(entry).to_string()).run().success();
+    let secret = "route-acme-authentication-oauth-openshift";
+    assert_says(&check(&entry), &["warning", "logins", secret]);
+    entry["servingCertKeyPairSecret"] = json!({"name": secret});
+    assert!(!check(&entry).contains("warning"));
+
+    let components = configuration(lab, "ingresses.config", "Ingress", file(&entry)["spec"].take());
+
+    components.wait_status("state", "Ready");
+    assert_eq!(lab.wait_secret(CONFIG, secret, |_| true).names, ["login.example.org"]);
+    assert_eq!(components.get()["metadata"]["generation"], 1);
+}
+
 fn no_safety_rule_lets_the_cluster_be_changed(lab: &Lab) {
     let knot = lab.knot(&[("example.org", "")]);
     let solvers = prepare(lab, &knot);
@@ -252,11 +271,13 @@ fn no_safety_rule_lets_the_cluster_be_changed(lab: &Lab) {
     bought.patch(json!({"metadata": {"labels": {"hive.openshift.io/managed": "true"}, "annotations": {"acme.openshift.io/replace": "true"}}}));
     is_refused(&bought, "Conflict", &["A managed service owns"]);
 
+    a_file_that_names_our_secret_is_never_changed(lab);
+
     let full: Vec<_> = (0..10).map(|number| entry(&[&format!("n{number}.example.net")], "theirs")).collect();
     is_refused(&api_server(lab, &full), "Conflict", &["at most 10"]);
     let api = api_server(lab, &[entry(&[API, "other.example.net"], "theirs")]);
     is_refused(&api, "Conflict", &["already names Secret \"theirs\""]);
-    throughout(secs(1), "nothing is ordered for what is refused", || lab.ca.issued() == 1);
+    throughout(secs(1), "nothing is ordered for what is refused", || lab.ca.issued() == 2);
 
     // Someone adds an entry between our read and our write.
     let held =

@@ -31,7 +31,8 @@ pub const ZONE: &str = "example.org";
 pub const TXT_NAME: &str = "_acme-challenge.shop.example.org";
 
 pub fn put_secret(lab: &Lab, namespace: &str, name: &str, data: Value) {
-    lab.kube.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}, "stringData": data}));
+    let metadata = json!({"name": name, "namespace": namespace, "labels": {"acme.openshift.io/issuer-use": "true"}});
+    lab.kube.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}));
 }
 
 pub fn rfc2136(knot: &Knot, key: &str) -> Value {
@@ -125,7 +126,12 @@ fn a_cname_that_delegates_is_followed_and_a_wildcards_is_not(lab: &Lab) {
     wait_texts(&knot, "shop.challenges.example.net", &[]);
     assert_eq!(changes(), [0, 2]);
 
-    route(lab, "blog.apps").create().wait_served();
+    let blog = route(lab, "blog.apps").create();
+    blog.wait_warning("NotAllowed", &["only through a wildcard"]);
+    let mut allowing = rfc2136(&knot, Knot::KEY);
+    allowing["allowHidingHosts"] = json!(true);
+    shared_issuer(lab, allowing);
+    blog.wait_served();
     wait_texts(&knot, "_acme-challenge.blog.apps.example.org", &[]);
     assert_eq!(changes(), [2, 2]);
 

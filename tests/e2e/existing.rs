@@ -18,6 +18,7 @@ pub fn tests() -> Vec<Test> {
 }
 
 fn a_bought_pair_is_backed_up_and_can_be_put_back(lab: &Lab) {
+    lab.trust_ca();
     lab.start();
     let bought = lab.cluster.authority.issue_valid("shop.apps.example.com", -260..105);
     let route = lab.route("shop").holding(&bought).create();

@@ -94,8 +94,47 @@ fn every_case_holds_with_the_stand_in(lab: &Lab) {
         another_namespaces_secret_needs_a_grant_that_allows_writing(lab);
     });
     another_namespaces_host_gets_no_certificate(lab);
+    a_catch_all_route_and_a_skipped_listener_are_left_as_they_are(lab);
     a_grant_concerns_only_its_gateways_and_ends_at_once(lab);
     assert_eq!((controller.leader().process_id(), lab.ca.failed_validations()), (process, 0));
+}
+
+fn a_catch_all_route_and_a_skipped_listener_are_left_as_they_are(lab: &Lab) {
+    let (namespace, host) = (lab.namespace("company"), "open.example.org");
+    let company = Authority::new("Company").issue_valid("inside.example.org", -89..1);
+    lab.put_pair(&namespace, "company", &company);
+    lab.put_pair(&namespace, "open", &Authority::new("Old").issue_valid(host, -9..-1));
+    let metadata = |name| json!({"name": name, "namespace": namespace});
+    lab.kube.create(
+        &json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata("site"), "spec": {"ports": [{"port": 80}]}}),
+    );
+    let spec = json!({"parentRefs": [{"name": "company", "sectionName": "http"}], "rules": [{"backendRefs": [{"name": "site", "port": 80}]}]});
+    lab.kube.create(&json!({"apiVersion": "gateway.networking.k8s.io/v1", "kind": "HTTPRoute", "metadata": metadata("all"), "spec": spec}));
+    let listeners = [
+        http_listener("http", ""),
+        https_listener("inside", "inside.example.org", secret("company")),
+        https_listener("open", host, secret("open")),
+    ];
+    let mut metadata = metadata("company");
+    metadata["annotations"] = json!({lab::TLS_ACME: "true", "acme.openshift.io/skip-listeners": "insde"});
+    let spec = json!({"gatewayClassName": CLASS, "listeners": listeners});
+    let gateway = lab.create(
+        "gateways",
+        &json!({"apiVersion": "gateway.networking.k8s.io/v1", "kind": "Gateway", "metadata": metadata, "spec": spec}),
+    );
+    gateway.wait_event("InvalidAnnotation", &["insde", "Did you mean \"inside\""]);
+    let is_up = || lab.fetch_plain(host, "/").is_ok_and(|reply| reply.status == 200);
+    eventually("the site", is_up);
+
+    let validating = lab.ca.always(Step::Validate, Fault::Hold);
+    gateway.annotate("skip-listeners", " Inside,");
+    validating.wait_for_hit();
+    throughout(secs(1), "the site is served beside the exposer", is_up);
+    validating.lift();
+
+    wait_served(lab, host, |_| true);
+    gateway.wait_status("state", "Ready");
+    assert_eq!(lab.pair_in(&namespace, "company").map(|pair| pair.chain), Some(company.chain));
 }
 
 fn listeners_share_a_secret_behind_a_redirect(lab: &Lab) {

@@ -12,6 +12,8 @@ use crate::harness::Test;
 pub fn tests() -> Vec<Test> {
     tests![
         routes_generated_from_it_are_served_and_never_written_to,
+        a_live_one_keeps_its_routes_when_tls_is_added_and_the_order_fails,
+        copies_of_the_pair_in_a_taken_secret_are_renewed_or_named,
         each_of_three_names_has_its_own_state_until_all_is_mended,
         a_bad_name_added_later_is_named_and_the_old_certificate_stays,
         each_secret_gets_one_certificate_for_all_that_name_it,
@@ -32,7 +34,7 @@ fn start(lab: &Lab) -> Controller<'_> {
 }
 
 /// One pass of OpenShift's controller: a Route for each rule, with the Ingress's annotations and its
-/// Secret's certificate. Applying it again undoes any edit.
+/// Secret's certificate. Applying it again undoes any edit. While that Secret is missing, the Routes are deleted.
 fn generate_routes(lab: &Lab, ingress: &Ingress) {
     let object = ingress.get();
     let owner = json!({
@@ -42,9 +44,14 @@ fn generate_routes(lab: &Lab, ingress: &Ingress) {
         "uid": object["metadata"]["uid"],
         "controller": true,
     });
-    let secret = lab.kube.get("secrets", &lab.shop, object["spec"]["tls"][0]["secretName"].text());
+    let secret = object["spec"]["tls"][0]["secretName"].as_str().map(|name| lab.kube.get("secrets", &lab.shop, name));
+    if secret == Some(None) {
+        let numbers = 0..object["spec"]["rules"].items().len();
+        return numbers.for_each(|number| lab.kube.delete("routes", &lab.shop, &format!("{}-{number}", ingress.name)));
+    }
+    let secret = secret.flatten();
     let tls = secret.map(|secret| {
-        json!({"termination": "edge", "certificate": secret.secret_value("tls.crt"), "key": secret.secret_value("tls.key")})
+        json!({"termination": "edge", "insecureEdgeTerminationPolicy": "Redirect", "certificate": secret.secret_value("tls.crt"), "key": secret.secret_value("tls.key")})
     });
     for (number, rule) in object["spec"]["rules"].items().iter().enumerate() {
         let metadata = json!({"ownerReferences": [owner], "annotations": object["metadata"]["annotations"]});
@@ -87,6 +94,41 @@ fn routes_generated_from_it_are_served_and_never_written_to(lab: &Lab) {
     assert_eq!((lab.ca.orders(), lab.router.rejections()), (1, Vec::new()));
     assert_eq!(lab.kube.get("secrets", &lab.shop, "shop-tls").expect("the Secret")["type"], "kubernetes.io/tls");
     assert_says(&lab.route_acme("explain shop-0").success(), &[SHOP, WWW]);
+}
+
+fn a_live_one_keeps_its_routes_when_tls_is_added_and_the_order_fails(lab: &Lab) {
+    start(lab);
+    let ingress = lab.ingress("shop", &[SHOP]).spec(json!({"tls": null})).create();
+    generate_routes(lab, &ingress);
+    lab.ca.down();
+
+    ingress.patch(json!({"spec": {"tls": [{"hosts": [SHOP], "secretName": "shop-tls"}]}}));
+
+    let placeholder = eventually("the placeholder", || lab.kube.get("secrets", &lab.shop, "shop-tls"));
+    assert_eq!((placeholder["type"].text(), &*placeholder.secret_value("tls.key")), ("kubernetes.io/tls", ""));
+    ingress.wait_event("CAUnavailable", &[]);
+    generate_routes(lab, &ingress);
+    eventually("the site", || lab.fetch_plain(SHOP, "/").is_ok_and(|reply| reply.status != 503));
+    assert!(lab.kube.get("routes", &lab.shop, "shop-0").is_some());
+    lab.ca.heal();
+    ingress.wait_certificate(0, &[SHOP]);
+    assert_eq!(lab.kube.list("secrets", &lab.shop, "").iter().filter(|it| it.name().contains("replaced")).count(), 0);
+}
+
+fn copies_of_the_pair_in_a_taken_secret_are_renewed_or_named(lab: &Lab) {
+    start(lab);
+    let old = Authority::new("Elsewhere").issue_valid(SHOP, -80..10);
+    put_tls_secret(lab, json!({"name": "shop-tls"}), &old);
+    let copies = json!({"tls-combined.pem": format!("{}{}", old.key, old.chain), "keystore.p12": "theirs"});
+    lab.kube.patch("secrets", &lab.shop, "shop-tls", &json!({"stringData": copies}));
+
+    let ingress = lab.ingress("shop", &[SHOP]).create();
+
+    ingress.wait_event("Issued", &[]);
+    ingress.wait_event("Conflict", &["does not renew keystore.p12"]);
+    let secret = lab.kube.get("secrets", &lab.shop, "shop-tls").unwrap();
+    let [combined, key, chain] = ["tls-combined.pem", "tls.key", "tls.crt"].map(|key| secret.secret_value(key));
+    assert!(chain != old.chain && combined.contains(key.trim()) && combined.contains(chain.trim()));
 }
 
 fn each_of_three_names_has_its_own_state_until_all_is_mended(lab: &Lab) {
@@ -198,7 +240,7 @@ fn one_that_asks_cert_manager_is_left_alone(lab: &Lab) {
 fn without_the_flag_it_is_left_alone_and_its_route_says_why(lab: &Lab) {
     // With the rights, so that only the flag keeps it away.
     lab.install().component("ingress").arg("--ingress=false").start();
-    let ingress = lab.ingress("shop", &[SHOP]).create();
+    let ingress = lab.ingress("shop", &[SHOP]).spec(json!({"tls": null})).create();
 
     generate_routes(lab, &ingress);
 

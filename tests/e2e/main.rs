@@ -30,6 +30,7 @@ mod lists;
 mod lost_records;
 mod monitoring;
 mod more_names;
+mod never_worse;
 mod noisy_neighbour;
 mod other_cas;
 mod outages;
@@ -80,6 +81,7 @@ fn main() -> std::process::ExitCode {
         lost_records::tests,
         monitoring::tests,
         more_names::tests,
+        never_worse::tests,
         noisy_neighbour::tests,
         other_cas::tests,
         outages::tests,

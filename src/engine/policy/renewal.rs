@@ -113,7 +113,10 @@ pub struct Circumstances {
 
 /// When a renewal that was refused is ordered again. The next chain may be no better, so the waits grow quickly.
 pub fn reorder_at(current: &Current, first_wait: Duration) -> Time {
-    current.obtained + doubling(first_wait, 4 * u32::from(current.rejections), current.certificate.lifetime() / 24)
+    let longest = current.certificate.lifetime() / 24;
+    // A CA that the user has moved to most likely has a private root, which no new order cures.
+    current.obtained
+        + if current.moved { longest } else { doubling(first_wait, 4 * u32::from(current.rejections), longest) }
 }
 
 /// Every reason to order, the one to report first. `request` is None while no issuer can be used.

@@ -120,7 +120,7 @@ fn by_trust(Replacement { new, held, is_for_cluster, names_an_issuer, .. }: &Rep
     match excuse {
         Some(why) => write(Some(wording::less_trusted_written(&chain.issued_by, why))),
         // Others already serve what this issuer makes, so another order would bring no better pair.
-        None if held.is_foreign && (new.is_served_by_sibling || new.is_targets_own) => {
+        None if new.is_targets_own || (held.is_foreign && new.is_served_by_sibling) => {
             Verdict::Keep(Some(working.expiring_from()))
         }
         None => Verdict::Untrusted(wording::less_trusted_withheld(&chain.issued_by, working)),

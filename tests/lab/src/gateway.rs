@@ -1,6 +1,7 @@
 //! A stand-in for the controller of the GatewayClass `lab`. One address serves all Gateways of that class.
 //!
-//! Like some real ones, it does not accept a Gateway until the Secrets of its listeners exist.
+//! Like some real ones, it does not accept a Gateway until the Secrets of its listeners exist. Like Istio, it serves a
+//! host only by the HTTPRoutes that have the closest hostname for it.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -134,26 +135,30 @@ impl State {
         serve_http(hello.into_stream(server_config(key)).await.ok()?, |_| async { Some(Reply::new(200, PAGE)) }).await
     }
 
-    /// An accepted HTTPRoute with this very path wins. All else is redirected to a sign-in page, which drops the path.
+    /// An accepted HTTPRoute with this very path wins, and one with no `matches` serves the app. With no such
+    /// HTTPRoute on the listener, all else is redirected to a sign-in page, which drops the path.
     async fn respond(self: Arc<Self>, request: Request<Bytes>) -> Option<Reply> {
         let (host, wanted) = (host_of(&request), json!({"type": "Exact", "value": request.uri().path()}));
         let Some((gateway, listener)) = self.listener_for("HTTP", &host).await else {
             return Some(Reply::new(404, "no listener"));
         };
-        let is_it = |route: &Value| {
-            let (spec, parent) = (&route["spec"], &route["spec"]["parentRefs"][0]);
+        let is_attached = |route: &Value| {
+            let (parent, conditions) = (&route["spec"]["parentRefs"][0], &route["status"]["parents"][0]["conditions"]);
             (route.namespace(), parent["name"].text(), &parent["sectionName"])
                 == (gateway.namespace(), gateway.name(), &listener["name"])
-                && (spec["hostnames"][0] == *host && spec["rules"][0]["matches"][0]["path"] == wanted)
-                && route["status"]["parents"][0]["conditions"]
-                    .items()
-                    .iter()
-                    .filter(|it| it["status"] == "True")
-                    .count()
-                    == 2
+                && conditions.items().iter().filter(|it| it["status"] == "True").count() == 2
         };
-        let Some(route) = self.all("httproutes").await.into_iter().find(is_it) else {
-            return Some(Reply::redirect(&format!("https://{host}:{HTTPS_PORT}/")));
+        let attached: Vec<_> = self.all("httproutes").await.into_iter().filter(is_attached).collect();
+        let closeness = |route: &Value| fit(route["spec"]["hostnames"][0].text(), &host);
+        let closest = attached.iter().filter_map(closeness).max();
+        let virtual_host = || attached.iter().filter(|route| closest.is_some() && closeness(route) == closest);
+        let is_app = |route: &Value| route["spec"]["rules"][0]["matches"][0]["path"]["type"] != "Exact";
+        let Some(route) = virtual_host().find(|route| route["spec"]["rules"][0]["matches"][0]["path"] == wanted) else {
+            return Some(match (virtual_host().any(is_app), attached.iter().any(is_app)) {
+                (true, _) => Reply::new(200, PAGE),
+                (false, true) => Reply::new(404, "no route in this virtual host"),
+                (false, false) => Reply::redirect(&format!("https://{host}:{HTTPS_PORT}/")),
+            });
         };
         let service = route["spec"]["rules"][0]["backendRefs"][0]["name"].text();
         let slices = self.get("endpointslices", route.namespace(), "").await?;
@@ -211,7 +216,10 @@ impl State {
             listener["allowedRoutes"]["namespaces"]["selector"]["matchLabels"].as_object().into_iter().flatten();
         if required.any(|(key, value)| value != namespace.label(key)) {
             "NotAllowedByListeners"
-        } else if fit(listener["hostname"].text(), route["spec"]["hostnames"][0].text()).is_none() {
+        } else if route["spec"]["hostnames"][0]
+            .as_str()
+            .is_some_and(|own| fit(listener["hostname"].text(), own).is_none())
+        {
             "NoMatchingListenerHostname"
         } else {
             "Accepted"

@@ -181,7 +181,10 @@ fn temporary(resource: &str, object: &Value) -> Temporary {
     let (host, path) = match resource {
         "routes" => (&spec["host"], &spec["path"]),
         "ingresses" => (&spec["rules"][0]["host"], &spec["rules"][0]["http"]["paths"][0]["path"]),
-        "httproutes" => (&spec["hostnames"][0], &spec["rules"][0]["matches"][0]["path"]["value"]),
+        "httproutes" => {
+            let host = object["metadata"]["annotations"].get("acme.openshift.io/exposer-host");
+            (host.unwrap_or(&spec["hostnames"][0]), &spec["rules"][0]["matches"][0]["path"]["value"])
+        }
         _ => return Temporary::Backend,
     };
     Temporary::Exposer {
@@ -264,7 +267,9 @@ fn secrets(object: &Value, hosts: &[String]) -> Vec<(ObjectId, Vec<String>)> {
 fn hosts(object: &Value, router_names: &str) -> Vec<String> {
     let spec = &object["spec"];
     let counts = |entry: &&Value| {
-        entry["conditions"][0]["status"] == "True"
+        let has_subdomain = entry["host"].text().starts_with(&format!("{}.", spec["subdomain"].text()));
+        has_subdomain
+            && entry["conditions"][0]["status"] == "True"
             && (router_names.is_empty() || router_names.split(',').any(|name| entry["routerName"] == name.trim()))
     };
     let hosts: Vec<String> = match spec["host"].text() {

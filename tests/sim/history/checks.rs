@@ -76,13 +76,16 @@ pub fn convergence(world: &mut World) {
     }
 }
 
-/// These two causes are the user's own choices, which no mending of faults undoes.
+/// These causes are the user's own choices, which no mending of faults undoes.
 fn follow_advice(world: &mut World, key: &ObjectKey) {
     let message = world.status(key).message;
     if message.contains("route-acme did not make it") {
         world.edit(key, |target| target.settings.replace = true);
-    } else if message.contains("Only staging issuers are left") {
-        world.apply_issuer(&NewIssuer::named("production").priority(9));
+    } else if message.contains("Only staging issuers are left") || message.contains("is less trusted") {
+        world.apply_issuer(&NewIssuer::named("production").priority(-9));
+        for beside in world.cluster.keys(|at, body| at.namespace == key.namespace && matches!(body, Body::Target(_))) {
+            world.edit(&beside, |target| target.settings.issuer = Some("production".to_owned()));
+        }
     }
 }
 

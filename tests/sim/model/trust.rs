@@ -140,6 +140,7 @@ impl World {
         if serves_a_name
             && issuer_of(new) == STAGING
             && !issuer_of(old).to_lowercase().contains(STAGING)
+            && issuer_of(old) != THROW_AWAY
             && self.trust.ordered_from.contains_key(&new.serial)
             && !self.trust.was_staging_asked_for(&place.namespace, new)
         {

@@ -206,11 +206,9 @@ impl<'a> Snapshot<'a> {
     /// setting, which another order would not cure.
     pub(super) fn reorder_at(&self) -> Option<Time> {
         let current = self.record.current.as_ref()?;
-        let is_refused = self.found.iter().any(|found| found.refused && self.is_current(&found.certificate));
         let is_renewal = current.account.is_some() && !self.record.replaced.is_empty();
         let cure = if current.account.is_some() { self.cache.config.backoff_initial } else { Duration::ZERO };
-        ((is_renewal && is_refused) || (self.is_rejected && (is_renewal || current.account.is_none())))
-            .then(|| renewal::reorder_at(current, cure))
+        (self.is_rejected && (is_renewal || current.account.is_none())).then(|| renewal::reorder_at(current, cure))
     }
 
     fn is_current(&self, certificate: &Certificate) -> bool {

@@ -3,7 +3,7 @@
 use super::notices;
 use super::part::Part;
 use super::state::State;
-use super::writes::{self, Delivered};
+use super::writes::{self, ADMISSION, Delivered};
 use crate::engine::policy::readiness::{self, Findings, NotReady};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::Progress;
@@ -16,8 +16,6 @@ use crate::model::{
 const ISSUING_SHOWN_AFTER: Duration = seconds(5);
 const QUEUED_SHOWN_AFTER: Duration = seconds(30);
 const LONGEST_SILENCE: Duration = seconds(35);
-/// How long a router may take to judge a new Route or a new certificate.
-const ADMISSION: Duration = seconds(5);
 
 /// A part as the status describes it.
 pub struct Described<'a> {

@@ -39,6 +39,8 @@ pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finishe
         }
         (ClusterEffect::CreatePlaceholder { key, .. }, Err(Failure::Stale(_))) => ctx.shared.secrets.forget(&key),
         (ClusterEffect::UndoSecret { key, .. }, Ok(_)) => ctx.shared.secrets.forget_overwritten(&key),
+        // The router has refused what someone else wrote.
+        (ClusterEffect::UndoSecret { .. }, Err(Failure::Stale(_))) => state.rejected = None,
         (ClusterEffect::GrantRouter { uid, .. }, Ok(_)) => {
             let is_recent = |grant: &&Grant| grant.secret == uid && ctx.now < grant.at + minutes(10);
             let repeats = state.granted.as_ref().filter(is_recent).map_or(0, |grant| grant.repeats + 1);

@@ -88,7 +88,12 @@ pub fn fill(
         }
     }
     let delivers = (!holds_offer && !matches!(want.delivery, Delivery::Inline | Delivery::Cluster { linked: false }))
-        .then(|| offer.delivery_to(target, &state.writes, warning));
+        .then(|| offer.delivery_to(target, &state.writes, warning))
+        .map(|mut delivered| {
+            // The router may not have judged what someone has just put into the Secret.
+            delivered.was_admitted &= there.is_none_or(|it| target.status.serial.as_deref() == Some(&it.serial));
+            delivered
+        });
     if writer.key == target.key {
         let formats =
             secret.iter().flat_map(|secret| secret.copies.iter()).filter_map(|key| key.parse().ok()).collect();

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use super::part::{Offer, Part};
 use super::permission::{self, Permission};
 use super::state::{Grant, Rejected, State};
-use super::writes::MEMORY;
+use super::writes::{ADMISSION, MEMORY};
 use crate::engine::reconcile::pairs::Place;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::Coverage;
@@ -129,9 +129,13 @@ fn undo_if_refused(
     current: &Current,
     part: &mut Part<'_>,
 ) -> Flow {
-    let fingerprint = &current.certificate.fingerprint;
+    let (fingerprint, is_external) = (&current.certificate.fingerprint, part.want.delivery == Delivery::External);
     let our_doing = match state.writes.delivery_of(fingerprint) {
+        // Someone else may have written to a Secret since, and the watch may not have shown that yet.
+        Some(_) if is_external && state.writes.delivered_at.is_none_or(|at| ctx.now > at + minutes(1)) => false,
         Some(delivered) => delivered.was_admitted,
+        // What a Secret held before a restart is not known.
+        None if is_external => false,
         // After a restart, the status tells whether the refusal is older than our write.
         None => {
             let was_refused = matches!(target.status.reason, Some(Reason::Issuing | Reason::NotAdmitted));
@@ -142,6 +146,9 @@ fn undo_if_refused(
     let for_our_change = target.admission.refused_for_tls()
         || (state.writes.added_tls && !target.admission.refused_for_external_certificate());
     if !(our_doing && for_our_change && matches!(target.admission, Admission::Refused(_))) {
+        let written =
+            if state.writes.is_delivering() { ctx.now } else { state.writes.delivered_at.unwrap_or_default() };
+        part.is_rejected |= target.admission.refused_for_tls() && ctx.due_or_requeue(written + ADMISSION);
         return Continue(());
     }
     let earlier = state.rejected.take().filter(|earlier| earlier.fingerprint == *fingerprint);
@@ -161,7 +168,7 @@ fn undo_if_refused(
         }
     });
     state.rejected = Some(rejected);
-    let secret = part.want.secret.as_ref().filter(|_| part.want.delivery == Delivery::External && !state.writes.linked);
+    let secret = part.want.secret.as_ref().filter(|_| is_external && !state.writes.linked);
     match secret.and_then(|key| Some((key.clone(), ctx.shared.secrets.lookup(ctx.cache, key).found()?))) {
         // It was the Secret that changed. The Route keeps its reference.
         Some((key, secret)) => {

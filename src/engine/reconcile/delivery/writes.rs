@@ -1,10 +1,14 @@
 //! Our recent writes to a target and its Secrets. They tell what to report, and what a router has refused.
 
 use crate::engine::runtime::{Context, Operation};
-use crate::model::{ClusterEffect, Duration, ObjectKey, Problem, Reason, Status, Target, Time, TlsChange, minutes};
+use crate::model::{
+    ClusterEffect, Duration, ObjectKey, Problem, Reason, Status, Target, Time, TlsChange, minutes, seconds,
+};
 
 /// How long a write is remembered, to notice a router's refusal of it.
 pub const MEMORY: Duration = minutes(10);
+/// How long a router may take to judge a new Route or a new certificate.
+pub const ADMISSION: Duration = seconds(5);
 
 #[derive(Default, PartialEq)]
 pub struct RecentWrites {

@@ -5,12 +5,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Record;
+use super::pairs::WATCH_LAG;
 
 /// No schedule renews before half of the lifetime, nor `renew-before` before a quarter. The margin is for the spread.
 const DUE_AT_PERCENT: i64 = 40;
 const DUE_AT_PERCENT_IF_ASKED: i64 = 20;
-/// In seconds: an edit can still end an order that is recorded this much later, since the cache lags.
-const WATCH_LAG: i64 = 30;
 
 /// The issuances for one namespace and set of names.
 #[derive(Clone, Debug, Default)]

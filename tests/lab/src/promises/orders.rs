@@ -27,6 +27,8 @@ struct Order {
     authorizations: Vec<String>,
     /// The record that last held this order, as it was then.
     recorded: Option<(ObjectId, Record)>,
+    /// What was wrong with the record's certificate while it held this order.
+    fault: Option<&'static str>,
     validating: bool,
     finalized: bool,
 }
@@ -53,6 +55,10 @@ impl Orders {
             Fact::RecordWritten { by, id, record } => {
                 if !by.is_controller() {
                     self.issuances_of(record).note_loss(now);
+                }
+                let fault = self.fault_of(record, targets, pairs);
+                if let Some(order) = record.order.as_ref().and_then(|url| self.orders.get_mut(url)) {
+                    order.fault = order.fault.or(fault);
                 }
                 return self.record(now, id, record);
             }
@@ -202,7 +208,7 @@ impl Orders {
         }
 
         let renews_early = targets_of(targets, &record).any(|target| target.renews_early);
-        let fault = self.fault_of(&record, targets, pairs);
+        let fault = self.fault_of(&record, targets, pairs).or(self.orders[url].fault);
         let finalized = Finalized { order: url, record: &record, lifetime, renews_early, fault };
         if !self.issuances_of(&record).note_finalized(now, &finalized) {
             return Promise::NeverWasteful.broken(format!(
@@ -217,7 +223,9 @@ impl Orders {
     fn fault_of(&self, record: &Record, targets: &Targets, pairs: &Pairs) -> Option<&'static str> {
         let current = record.current.as_ref()?;
         let (serial, names) = (&current.key_pair.serial, &current.key_pair.names);
-        let mut held = targets_of(targets, record).flat_map(|target| targets.held_by(target));
+        let in_secrets =
+            targets.secrets_in(&record.namespace).filter(|pair| names.iter().any(|name| pair.covers(name)));
+        let mut held = targets_of(targets, record).flat_map(|target| targets.held_by(target)).chain(in_secrets);
         [
             ("is revoked", pairs.is_revoked(serial)),
             ("is to be renewed early", self.advised.contains(serial)),

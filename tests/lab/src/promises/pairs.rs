@@ -6,7 +6,7 @@ use super::targets::Targets;
 use super::{Checked, Fact, KeyPair, ObjectId, Promise, Target};
 
 /// A write is planned from a cache, so an edit counts against it only after this many seconds.
-const WATCH_LAG: i64 = 30;
+pub(super) const WATCH_LAG: i64 = 30;
 /// A replica's clock may be this far ahead in the simulation.
 const CLOCK_SKEW: i64 = 600;
 
@@ -21,6 +21,8 @@ pub(super) struct Pairs {
     revoked: BTreeSet<String>,
     /// Those that a router has refused.
     refused: BTreeSet<String>,
+    /// When a router last took back its refusal of each target.
+    admitted_again: BTreeMap<ObjectId, i64>,
     /// By Secret, and then by target and host: from when until when the host took its certificate from there.
     uses: BTreeMap<ObjectId, BTreeMap<(ObjectId, String), (i64, i64)>>,
     /// Each namespace and host for which a target has named an issuer.
@@ -100,6 +102,9 @@ impl Pairs {
 
     fn note_target(&mut self, now: i64, id: &ObjectId, target: &Target, targets: &Targets) {
         self.revoked.extend(target.requests.revoke.iter().cloned());
+        if !target.refused && targets.get(id).is_some_and(|before| before.refused) {
+            self.admitted_again.insert(id.clone(), now);
+        }
         if target.refused {
             self.refused.extend(targets.held_by(target).map(|pair| pair.serial.clone()));
         }
@@ -178,10 +183,14 @@ impl Pairs {
                 && !self.is_revoked(&old.serial)
                 && !self.was_refused(&old.serial)
         };
-        let Some(old) = old.filter(works) else { return Ok(()) };
+        // A write to a Secret cannot be made conditional on its Route's admission.
+        let seems_refused =
+            |user: &&ObjectId| user != place && self.admitted_again.get(user).is_some_and(|at| *at > now - WATCH_LAG);
+        let Some(old) = old.filter(works).filter(|_| !users.keys().any(seems_refused)) else { return Ok(()) };
         let is_own = |origin: &ObjectId| origin == *place || users.contains_key(origin);
         if let Some(origins) = self.brought_to.get(&new.serial).filter(|_| !self.was_ordered(&new.serial))
             && !origins.iter().any(is_own)
+            && !users.values().any(|user| inline(user) == Some(*new))
             && hosts().all(|host| old.covers(host))
         {
             return Err(format!("copied {} from {origins:?} over the working pair {}", new.serial, old.serial));

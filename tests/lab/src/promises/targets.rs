@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::pairs::WATCH_LAG;
 use super::{Checked, Fact, KeyPair, ObjectId, Promise, Target, Tls};
 
 #[derive(Clone, Debug, Default)]
@@ -10,6 +11,8 @@ pub(super) struct Targets {
     /// What a controller's last change of `spec.tls` replaced. It may put that back, sound or not.
     replaced: BTreeMap<ObjectId, Option<Tls>>,
     secrets: BTreeMap<ObjectId, KeyPair>,
+    /// When someone else last wrote over each Secret's pair.
+    overwritten: BTreeMap<ObjectId, i64>,
 }
 
 impl Targets {
@@ -29,6 +32,10 @@ impl Targets {
     pub fn held_by<'a>(&'a self, target: &'a Target) -> impl Iterator<Item = &'a KeyPair> {
         let in_secrets = target.secrets.iter().filter_map(|(secret, _)| self.secrets.get(secret));
         target.tls.iter().flat_map(|tls| &tls.inline).chain(in_secrets)
+    }
+
+    pub fn secrets_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a KeyPair> {
+        self.secrets.iter().filter(move |(id, _)| id.namespace == namespace).map(|(_, pair)| pair)
     }
 
     /// Whether this is what a controller's last write to the target's `spec.tls` replaced.
@@ -51,6 +58,9 @@ impl Targets {
             }
             Fact::SecretWritten { by, id, key_pair } => {
                 let before = self.secrets.insert(id.clone(), key_pair.clone());
+                if !by.is_controller() && before.is_some() {
+                    self.overwritten.insert(id.clone(), now);
+                }
                 if !by.is_controller() || before.as_ref() == Some(key_pair) {
                     return Ok(());
                 }
@@ -96,7 +106,11 @@ impl Targets {
         if (&new.termination, &new.insecure_policy) != (&old.termination, &old.insecure_policy) {
             return Err(format!("set the termination to {} with {:?}", new.termination, new.insecure_policy));
         }
+        let is_unseen = |name: &str| {
+            self.overwritten.get(&ObjectId::new("secrets", &id.namespace, name)).is_some_and(|at| *at > now - WATCH_LAG)
+        };
         let key_pair = match &new.external {
+            Some(name) if is_unseen(name) => return Ok(()),
             Some(name) => self
                 .secrets
                 .get(&ObjectId::new("secrets", &id.namespace, name))
