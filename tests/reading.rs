@@ -153,7 +153,7 @@ fn what_is_copied_to_an_exposer_is_bounded_and_the_short_labels_go_first() {
     route.metadata.labels = (0..2000).map(|number| (format!("label{number}"), "x".repeat(63))).collect();
     route.metadata.labels.insert("shard".into(), "public".into());
     let Some(Object::Target(target)) = Reader::new("acme").read(Role::ROUTE, &route).object else { panic!() };
-    let labels = target.exposer_style.labels();
+    let labels = route_acme::api::targets::exposer_style::labels(&target.exposer_style);
     assert!(labels.len() < 100 && labels["shard"] == "public");
     assert!(target.warnings[0].to_string().contains("filter-out-labels"));
 }
@@ -324,7 +324,7 @@ fn an_exposer_copies_the_hsts_header_unless_a_filter_says_not_to() {
         let Some(Object::Target(target)) = Reader::new("acme").read(Role::ROUTE, &route(annotations)).object else {
             panic!()
         };
-        target.exposer_style.annotations().into_values().collect::<Vec<_>>()
+        route_acme::api::targets::exposer_style::annotations(&target.exposer_style).into_values().collect::<Vec<_>>()
     };
     assert_eq!((copied("other"), copied("hsts")), (vec!["max-age=1".to_owned()], vec![]));
 }

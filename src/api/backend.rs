@@ -30,7 +30,8 @@ pub fn read_replicas(slice: &Manifest) -> Replicas {
 
 /// An exposer's labels and annotations, so that a policy which accepts the exposer accepts its backend too.
 fn metadata(install: &str, name: &str, style: &ExposerStyle) -> Value {
-    let labels: Labels = style.labels().into_iter().chain(temporary_labels(install)).collect();
+    let labels: Labels =
+        super::targets::exposer_style::labels(style).into_iter().chain(temporary_labels(install)).collect();
     json!({"name": name, "labels": labels, "annotations": style.added_annotations.pairs().collect::<Labels>()})
 }
 

@@ -8,17 +8,26 @@ use super::{Manifest, precondition_fields, yaml};
 use crate::model::text::{bounded, printable};
 use crate::model::{MAX_SERVED_ROWS, Preconditions, Status, StatusHint, is_dns_label};
 
+/// The controller parses a status with each change of its object, and a tenant can write any text there. We write
+/// none that is larger: see [`crate::model::MAX_NAMES_IN_STATUS`].
+const MAX_NODES: usize = 4000;
+
 /// None if there is none, or it cannot be read.
 pub fn read(manifest: &Manifest) -> Option<Status> {
-    // An AcmeCertificate has a status of its own.
-    let written = manifest.status["report"].as_str().or(manifest.annotation(STATUS))?;
-    let mut status = yaml::parse::<Status>(written).ok().or_else(|| {
-        // A later release may have words that this one lacks. Whose it is still matters.
-        let loose: Value = yaml::parse(written).ok()?;
-        let mut status = Status { install: loose["install"].as_str().map(Into::into), ..Status::default() };
-        status.provisioning_status.order_uri = loose["provisioningStatus"]["orderURI"].as_str().map(Into::into);
-        Some(status)
-    })?;
+    yaml::parse(text_of(manifest)?).ok().map(tidy)
+}
+
+/// The same, within the controller's budget. It writes a status anew that it cannot read.
+pub fn read_small(manifest: &Manifest) -> Option<Status> {
+    yaml::parse_small(text_of(manifest)?, MAX_NODES).map(tidy)
+}
+
+/// An AcmeCertificate has a status of its own.
+fn text_of(manifest: &Manifest) -> Option<&str> {
+    manifest.status["report"].as_str().or(manifest.annotation(STATUS))
+}
+
+fn tidy(mut status: Status) -> Status {
     status.install.take_if(|install| !is_dns_label(install));
     status.install = status.install.as_deref().map(shared);
     let is_url =
@@ -30,11 +39,11 @@ pub fn read(manifest: &Manifest) -> Option<Status> {
             (bounded(&row.host), printable(&row.endpoint, 80), bounded(&row.presents));
     }
     status.serial.take_if(|serial| serial.len() > 128);
-    Some(status)
+    status
 }
 
 pub fn hint(manifest: &Manifest) -> StatusHint {
-    let hint = read(manifest).map(|status| status.hint()).unwrap_or_default();
+    let hint = read_small(manifest).map(|status| status.hint()).unwrap_or_default();
     // The record has the same URL.
     StatusHint { order_url: hint.order_url.as_deref().map(shared), ..hint }
 }
@@ -49,4 +58,52 @@ pub fn add_to_patch(patch: &mut Value, preconditions: &Preconditions, status: Op
     patch["metadata"] = precondition_fields(preconditions);
     patch["metadata"]["annotations"] = annotations;
     patch["metadata"]["annotations"][STATUS] = status.map(write).into();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{
+        CertificateMeta, EndpointResult, EndpointStatus, MAX_NAMES_IN_STATUS, NameStatus, Reason, State,
+    };
+
+    fn with_status(text: String) -> Manifest {
+        let mut manifest = Manifest::default();
+        manifest.metadata.annotations.insert(STATUS.to_owned(), text);
+        manifest
+    }
+
+    #[test]
+    fn the_largest_status_that_we_write_fits_the_budget_and_only_commands_read_a_larger_one() {
+        let texts = |count| vec!["text".to_owned(); count];
+        let name =
+            NameStatus { name: "a".into(), state: State::Waiting, reason: Some(Reason::Conflict), message: "b".into() };
+        let row = EndpointStatus {
+            host: "a".into(),
+            endpoint: "b".into(),
+            result: EndpointResult::NotServed,
+            presents: "c".into(),
+        };
+        let mut status = Status {
+            names: vec![name.clone(); MAX_NAMES_IN_STATUS],
+            served: vec![row; MAX_SERVED_ROWS],
+            warnings: texts(200).into_iter().map(Into::into).collect(),
+            serials: texts(64),
+            revoking: texts(256),
+            certificate_meta: Some(CertificateMeta { domains: texts(500), ..CertificateMeta::default() }),
+            ..Status::default()
+        };
+        assert_eq!(read_small(&with_status(write(&status))), Some(status.clone()));
+
+        status.names = vec![name; 900];
+        let larger = with_status(write(&status));
+        assert_eq!((read_small(&larger), read(&larger)), (None, Some(status)));
+    }
+
+    #[test]
+    fn a_later_releases_words_do_not_hide_whose_status_it_is() {
+        let later =
+            "{state: Dreaming, reason: Moonlight, install: acme, names: [{name: a, state: Dreaming, reason: Tide}]}";
+        assert_eq!(hint(&with_status(later.to_owned())).install.as_deref(), Some("acme"));
+    }
 }

@@ -52,6 +52,14 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_saphyr::from_str_with_options(within(text, MAX_TEXT)?, options(MAX_TEXT)).map_err(|error| complaint(&error))
 }
 
+/// For a text that is read with every change of its object. A node takes about a microsecond.
+pub fn parse_small<T: DeserializeOwned>(text: &str, most_nodes: usize) -> Option<T> {
+    let mut options = options(MAX_TEXT);
+    options.alias_limits.max_total_replayed_events = 0;
+    options.budget.as_mut()?.max_nodes = most_nodes;
+    serde_saphyr::from_str_with_options(within(text, MAX_TEXT).ok()?, options).ok()
+}
+
 /// A value takes up to 350 bytes of memory, so this many stay well under 1 GiB.
 const MAX_VALUES_IN_A_FILE: usize = 1_500_000;
 

@@ -5,6 +5,7 @@ use arcstr::ArcStr;
 use super::{
     Admission, CertificateKey, ExposerKind, ExposerStyle, ObjectKey, Preconditions, Time, digest, short_digest,
 };
+use crate::model::Labels;
 
 pub const CHALLENGE_PATH: &str = "/.well-known/acme-challenge/";
 const MADE_UP_PREFIX: &str = "route-acme-check-";
@@ -79,12 +80,14 @@ impl ExposerPlan {
     /// Changes when the user fixes a label or the backend moves, so that the exposer is made again.
     pub fn revision(&self) -> String {
         let style = &self.style;
-        let (labels, annotations) = (style.labels(), style.annotations());
+        let labels: Labels = style.copied_labels.pairs().chain(style.added_labels.pairs()).collect();
+        let annotations: Labels = style.copied_annotations.pairs().chain(style.added_annotations.pairs()).collect();
         let pairs = labels.iter().chain(&annotations);
         let mut parts: Vec<&str> = pairs.flat_map(|(key, value)| [key.as_str(), value]).collect();
         let form = if style.plain_http { "plain" } else { "edge" };
         parts.extend([&*self.service, style.ingress_class.as_deref().unwrap_or_default(), form]);
         parts.extend(style.listener.iter().flat_map(|listener| [&*listener.gateway, &listener.name]));
+        parts.extend(style.filters.iter().flat_map(|filters| filters.iter().flatten()).map(String::as_str));
         short_digest(&parts)
     }
 }

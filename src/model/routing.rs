@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arcstr::ArcStr;
 use strum::{Display, EnumString};
 
-use super::names::Labels;
 use super::problem::Problem;
 use super::role::ExposerKind;
 use super::text_list::TextList;
@@ -100,6 +99,8 @@ pub struct ExposerStyle {
     /// From the target's own metadata. Each entry of these four is `key=value`.
     pub copied_labels: TextList,
     pub copied_annotations: TextList,
+    /// The regular expressions for the keys of copied labels, and of copied annotations, that are left out.
+    pub filters: Option<Box<[Option<String>; 2]>>,
     /// By the flags and annotations that say so. They win over the copied ones.
     pub added_labels: TextList,
     pub added_annotations: TextList,
@@ -107,14 +108,4 @@ pub struct ExposerStyle {
     pub listener: Option<Box<Listener>>,
     /// No TLS Route can stand beside a passthrough Route.
     pub plain_http: bool,
-}
-
-impl ExposerStyle {
-    pub fn labels(&self) -> Labels {
-        self.copied_labels.pairs().chain(self.added_labels.pairs()).collect()
-    }
-
-    pub fn annotations(&self) -> Labels {
-        self.copied_annotations.pairs().chain(self.added_annotations.pairs()).collect()
-    }
 }

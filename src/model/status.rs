@@ -16,10 +16,19 @@ pub enum State {
     /// It holds a good certificate, and nothing shows that clients get another. The reason tells if a renewal is in trouble.
     Ready,
     Issuing,
-    /// For something outside the controller.
-    Waiting,
     /// An attempt failed, or a setting is wrong.
     Failed,
+    /// For something outside the controller. A later release's states read as this one.
+    #[serde(other)]
+    Waiting,
+}
+
+/// A status lists this many of its object's names, those with a problem first.
+pub const MAX_NAMES_IN_STATUS: usize = 250;
+
+/// A reason that only a later release knows reads as none.
+fn known_reason<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Reason>, D::Error> {
+    Ok(Option::<String>::deserialize(deserializer)?.and_then(|word| word.parse().ok()))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
@@ -27,7 +36,7 @@ pub enum State {
 pub struct Status {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<State>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "known_reason")]
     pub reason: Option<Reason>,
     pub message: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -101,7 +110,7 @@ impl fmt::Display for Warning {
 pub struct NameStatus {
     pub name: String,
     pub state: State,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "known_reason")]
     pub reason: Option<Reason>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,

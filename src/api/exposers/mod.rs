@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use self::adapter::ExposerAdapter;
 use super::{INSTALL_LABEL, Manifest, Reader, owned_by, resource_of, temporary_labels};
 use crate::api::annotations::EXPOSER_REVISION;
+use crate::api::targets::exposer_style;
 use crate::model::text::bounded;
 use crate::model::{CHALLENGE_PATH, Exposer, ExposerKind, ExposerManager, ExposerPlan, Labels};
 
@@ -48,9 +49,9 @@ pub fn read(reader: &Reader, kind: ExposerKind, manifest: &Manifest) -> Exposer 
 
 pub fn manifest(install: &str, plan: &ExposerPlan) -> Value {
     let adapter = adapter(plan.kind);
-    let labels: Labels = plan.style.labels().into_iter().chain(temporary_labels(install)).collect();
+    let labels: Labels = exposer_style::labels(&plan.style).into_iter().chain(temporary_labels(install)).collect();
     let defaults = adapter.default_annotations().iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned()));
-    let mut annotations: Labels = defaults.chain(plan.style.annotations()).collect();
+    let mut annotations: Labels = defaults.chain(exposer_style::annotations(&plan.style)).collect();
     annotations.insert(EXPOSER_REVISION.to_owned(), plan.revision());
     let metadata = json!({
         "name": plan.key.name,

@@ -113,7 +113,7 @@ pub fn exemption(reader: &Reader, route: &Manifest) -> Option<&'static str> {
 /// Whether our status says that we gave the Route the `externalCertificate` that it has.
 fn is_linked_by_us(route: &Manifest) -> bool {
     let named = route.spec["tls"]["externalCertificate"]["name"].as_str();
-    status::read(route).is_some_and(|status| status.secret.is_some() && status.secret.as_deref() == named)
+    status::read_small(route).is_some_and(|status| status.secret.is_some() && status.secret.as_deref() == named)
 }
 
 /// The annotation by which an Ingress or a Gateway asks cert-manager for its certificates.

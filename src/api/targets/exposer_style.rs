@@ -9,11 +9,8 @@ use crate::api::{Manifest, Reader, annotations};
 use crate::model::text::quoted;
 use crate::model::{ExposerStyle, Labels, Problem, Reason, TextList};
 
-const MAX_FILTER: usize = 1024;
-/// In bytes of a compiled filter. Each is tried in turn, since the library does not tell a filter's size.
-const FILTER_SIZES: [usize; 7] = [1 << 10, 2 << 10, 4 << 10, 8 << 10, 16 << 10, 32 << 10, 64 << 10];
-/// A search can take as long as the filter's size times the key's length. This much of that product takes about 10 ms.
-const MAX_FILTER_WORK: usize = 64 << 20;
+/// In bytes of the compiled expression. It is run only when an exposer is made, so a slow one delays no watch.
+const MAX_FILTER: usize = 64 << 10;
 const MAX_COPIED: usize = 6 * 1024;
 const NAMED_IN_WARNING: usize = 3;
 /// All else could break validation: allow lists, rewrites, rate limits, authentication.
@@ -32,23 +29,13 @@ fn is_tracking_label(key: &str) -> bool {
 pub fn read(reader: &Reader, manifest: &Manifest, warnings: &mut Vec<Problem>) -> Result<ExposerStyle, Problem> {
     let is_free = |key: &str| !key.starts_with(PREFIX) && key != reader.annotation && key != TLS_ACME;
     let entry = |(key, value): (&String, &String)| is_free(key).then(|| format!("{key}={value}"));
-    let mut copy = |own: &Labels, is_copied: fn(&str) -> bool, filter_key: &str| {
+    let mut copy = |own: &Labels, is_copied: fn(&str) -> bool| {
         let mut entries: Vec<String> = own.iter().filter(|(key, _)| is_copied(key)).filter_map(entry).collect();
-        if let Some((filter, most_bytes)) = filter(manifest, filter_key)? {
-            let untried = split_off_longest(&mut entries, |entry| key_of(entry).len(), most_bytes);
-            if !untried.is_empty() {
-                let why = format!("{filter_key} is so complex that it is tried on only {most_bytes} bytes of keys");
-                warnings.push(not_copied(&untried, &why, "Make it simpler, or remove some labels"));
-            }
-            entries.retain(|entry| !filter.is_match(key_of(entry)));
-        }
-        let dropped = split_off_longest(&mut entries, str::len, MAX_COPIED);
-        if !dropped.is_empty() {
-            let why = format!("Its labels or annotations pass the limit of {MAX_COPIED} bytes");
-            warnings.push(not_copied(&dropped, &why, &format!("Leave some out with {filter_key}")));
-        }
-        Ok::<TextList, Problem>(entries.into_iter().collect())
+        let dropped = split_off_longest(&mut entries);
+        warnings.extend((!dropped.is_empty()).then(|| not_copied(&dropped)));
+        entries.into_iter().collect()
     };
+    let filters = [filter(manifest, FILTER_LABELS)?, filter(manifest, FILTER_ANNOTATIONS)?];
     let add = |by_flags: &Labels, key: &str| {
         let own: Vec<String> = annotations::pairs(manifest, key)?.iter().filter_map(entry).collect();
         // YAML's aliases can make a short value long.
@@ -59,51 +46,70 @@ pub fn read(reader: &Reader, manifest: &Manifest, warnings: &mut Vec<Problem>) -
     };
     let metadata = &manifest.metadata;
     Ok(ExposerStyle {
-        copied_labels: copy(&metadata.labels, |key| !is_tracking_label(key), FILTER_LABELS)?,
-        copied_annotations: copy(&metadata.annotations, |key| COPIED_ANNOTATIONS.contains(&key), FILTER_ANNOTATIONS)?,
+        copied_labels: copy(&metadata.labels, |key| !is_tracking_label(key)),
+        copied_annotations: copy(&metadata.annotations, |key| COPIED_ANNOTATIONS.contains(&key)),
+        filters: filters.iter().any(Option::is_some).then(|| Box::new(filters)),
         added_labels: add(&reader.exposer_labels, EXPOSER_LABELS)?,
         added_annotations: add(&reader.exposer_annotations, EXPOSER_ANNOTATIONS)?,
         ..ExposerStyle::default()
     })
 }
 
-/// An entry is `key=value`.
-fn key_of(entry: &str) -> &str {
-    entry.split_once('=').map_or(entry, |(key, _)| key)
+pub fn labels(style: &ExposerStyle) -> Labels {
+    filtered(&style.copied_labels, style.filters.as_deref().and_then(|[labels, _]| labels.as_deref()))
+        .chain(style.added_labels.pairs())
+        .collect()
 }
 
-/// Leaves the shortest entries whose sizes add up to no more than `most`, and returns the others.
-fn split_off_longest(entries: &mut Vec<String>, size: fn(&str) -> usize, most: usize) -> Vec<String> {
-    if entries.iter().map(|entry| size(entry)).sum::<usize>() > most {
-        entries.sort_by_cached_key(|entry| size(entry));
+pub fn annotations(style: &ExposerStyle) -> Labels {
+    filtered(&style.copied_annotations, style.filters.as_deref().and_then(|[_, annotations]| annotations.as_deref()))
+        .chain(style.added_annotations.pairs())
+        .collect()
+}
+
+fn filtered(copied: &TextList, filter: Option<&str>) -> impl Iterator<Item = (String, String)> {
+    let filter = filter.and_then(|pattern| compile(pattern).ok());
+    copied.pairs().filter(move |(key, _)| !filter.as_ref().is_some_and(|filter| filter.is_match(key)))
+}
+
+/// Leaves the shortest entries that fit, and returns the others.
+fn split_off_longest(entries: &mut Vec<String>) -> Vec<String> {
+    if entries.iter().map(String::len).sum::<usize>() > MAX_COPIED {
+        entries.sort_by_key(String::len);
     }
     let mut sum = 0;
     let fitting = entries.iter().take_while(|entry| {
-        sum += size(entry);
-        sum <= most
+        sum += entry.len();
+        sum <= MAX_COPIED
     });
     entries.split_off(fitting.count())
 }
 
-fn not_copied(dropped: &[String], why: &str, fix: &str) -> Problem {
-    let keys = dropped.iter().map(|entry| key_of(entry));
+/// Each entry is `key=value`.
+fn not_copied(dropped: &[String]) -> Problem {
+    let keys = dropped.iter().filter_map(|entry| entry.split('=').next());
     let mut named = keys.take(NAMED_IN_WARNING).map(quoted).collect::<Vec<_>>().join(", ");
     if dropped.len() > NAMED_IN_WARNING {
         named += &format!(" and {} more", dropped.len() - NAMED_IN_WARNING);
     }
-    Problem::new(Reason::InvalidAnnotation, format!("{why}, so the longest are not copied to exposers: {named}"), fix)
+    let cause = format!(
+        "Its labels or annotations pass the limit of {MAX_COPIED} bytes, so the longest are not copied to exposers: {named}"
+    );
+    Problem::new(
+        Reason::InvalidAnnotation,
+        cause,
+        format!("If a router needs one of those, add it with {EXPOSER_LABELS}"),
+    )
 }
 
-/// The filter, and on how many bytes of keys it may be tried.
-fn filter(manifest: &Manifest, key: &str) -> Result<Option<(Regex, usize)>, Problem> {
+fn compile(pattern: &str) -> Result<Regex, regex_lite::Error> {
+    RegexBuilder::new(pattern).size_limit(MAX_FILTER).build()
+}
+
+fn filter(manifest: &Manifest, key: &str) -> Result<Option<String>, Problem> {
     let Some(pattern) = value(manifest, key)? else { return Ok(None) };
-    if pattern.len() > MAX_FILTER {
-        return Err(invalid(key, &format!("is longer than the limit of {MAX_FILTER} bytes"), "Shorten it"));
-    }
-    let build = |size| RegexBuilder::new(pattern).size_limit(size).build().map(|it| Some((it, MAX_FILTER_WORK / size)));
-    let [smallest, larger @ ..] = FILTER_SIZES;
-    let built = larger.into_iter().fold(build(smallest), |built, size| built.or_else(|_| build(size)));
-    built.map_err(|error| invalid(key, &format!("is not a usable regular expression: {error}"), "Correct it"))
+    let unusable = |error| invalid(key, &format!("is not a usable regular expression: {error}"), "Correct it");
+    compile(pattern).map(|_| Some(pattern.to_owned())).map_err(unusable)
 }
 
 #[cfg(test)]
@@ -111,35 +117,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_more_complex_a_filter_is_the_fewer_labels_it_is_tried_on() {
-        let many_words = (0..20).map(|number| format!("word{number}|")).collect::<String>() + "^k";
-        // Each of the labels that the filter leaves out has a key of 10 bytes.
-        for (filter, left_out, warning) in [
-            ("^k", 6000, None),
-            ("^k", 7000, Some("only 65536 bytes")),
-            (&*many_words, 400, None),
-            ("(?:.?){400}Z|^k", 100, None),
-            (
-                "(?:.?){400}Z|^k",
-                103,
-                Some(r#"only 1024 bytes of keys, so the longest are not copied to exposers: "k000000102"."#),
-            ),
-        ] {
-            let mut manifest = Manifest::default();
-            let labels = (0..left_out).map(|number| (format!("k{number:09}"), String::new()));
-            manifest.metadata.labels = labels.chain([("team".to_owned(), "shop".to_owned())]).collect();
-            manifest.metadata.annotations.insert(FILTER_LABELS.to_owned(), filter.to_owned());
-            let mut warnings = Vec::new();
+    fn a_filter_leaves_out_copied_labels_and_no_added_ones() {
+        let pairs =
+            |pairs: &[(&str, &str)]| pairs.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect();
+        let mut manifest = Manifest::default();
+        manifest.metadata.labels = pairs(&[("team", "shop"), ("kind", "web")]);
+        manifest.metadata.annotations = pairs(&[(FILTER_LABELS, "^k"), (EXPOSER_LABELS, "keep=this")]);
 
-            let copied = read(&Reader::new("acme"), &manifest, &mut warnings).unwrap().copied_labels;
+        let style = read(&Reader::new("acme"), &manifest, &mut Vec::new()).unwrap();
 
-            assert_eq!(Vec::from_iter(copied.iter()), ["team=shop"], "{filter} on {left_out}");
-            let warnings: String = warnings.iter().map(ToString::to_string).collect();
-            assert!(
-                warning.map_or(warnings.is_empty(), |it| warnings.contains(it)),
-                "{filter} on {left_out}: {warnings}"
-            );
-        }
+        assert_eq!(labels(&style), pairs(&[("keep", "this"), ("team", "shop")]));
+        manifest.metadata.annotations = pairs(&[(FILTER_LABELS, "(?:.?){4000}")]);
+        assert!(read(&Reader::new("acme"), &manifest, &mut Vec::new()).unwrap_err().cause.contains("size limit"));
     }
 
     #[test]

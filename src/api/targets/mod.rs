@@ -6,7 +6,7 @@ mod certificate;
 mod cluster;
 mod common;
 mod component_routes;
-mod exposer_style;
+pub mod exposer_style;
 mod gateway;
 mod ingress;
 mod ingress_controller;

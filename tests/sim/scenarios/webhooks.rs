@@ -143,8 +143,8 @@ fn a_status_that_cannot_be_written_is_reported_in_an_event() {
 #[test]
 fn a_route_with_the_label_that_a_policy_wants_does_not_wait_for_those_without() {
     let lacks_team = |effect: &ClusterEffect| match effect {
-        ClusterEffect::EnsureBackend { style, .. } => !style.labels().contains_key("team"),
-        ClusterEffect::CreateExposer { plan, .. } => !plan.style.labels().contains_key("team"),
+        ClusterEffect::EnsureBackend { style, .. } => !has_team(style),
+        ClusterEffect::CreateExposer { plan, .. } => !has_team(&plan.style),
         _ => false,
     };
     for is_new in [true, false] {
@@ -170,4 +170,8 @@ fn a_route_with_the_label_that_a_policy_wants_does_not_wait_for_those_without() 
             world.wait_all_served(&refused);
         });
     }
+}
+
+fn has_team(style: &ExposerStyle) -> bool {
+    route_acme::api::targets::exposer_style::labels(style).contains_key("team")
 }

@@ -12,8 +12,8 @@ use crate::engine::runtime::Context;
 use crate::engine::shared::NameProgress;
 use crate::engine::wait::Wait;
 use crate::model::{
-    CertificateMeta, Delivery, Duration, NameStatus, NotServed, Problem, ProvisioningStatus, Reason, SecretLookup,
-    State, Status, Target, seconds, wording,
+    CertificateMeta, Delivery, Duration, MAX_NAMES_IN_STATUS, NameStatus, NotServed, Problem, ProvisioningStatus,
+    Reason, SecretLookup, State, Status, Target, seconds, wording,
 };
 
 /// How long a status may go on saying `Ready` while a write that will make it true again is on its way.
@@ -184,9 +184,10 @@ fn shorten(names: &mut Vec<NameStatus>) {
     const MOST_BYTES: usize = 64 * 1024;
     const WITH_MESSAGE: usize = 10;
     let size = |name: &NameStatus| 64 + name.name.len() + name.message.len();
-    if names.iter().map(size).sum::<usize>() > MOST_BYTES {
+    if names.len() > MAX_NAMES_IN_STATUS || names.iter().map(size).sum::<usize>() > MOST_BYTES {
         names.sort_by_key(|name| (name.reason.is_none(), name.state == State::Ready));
         names.iter_mut().skip(WITH_MESSAGE).for_each(|name| name.message.clear());
+        names.truncate(MAX_NAMES_IN_STATUS);
         let mut bytes = 0;
         names.retain(|name| {
             bytes += size(name);
