@@ -223,7 +223,7 @@ impl Cluster {
             let change = self.view(key);
             self.engine.handle(Input::Changed(change), self.now);
         }
-        self.engine.handle(Input::Listed { source, version: self.version, postponed: BTreeMap::new() }, self.now);
+        self.engine.handle(Input::Listed { source, version: self.version }, self.now);
     }
 
     fn view(&self, key: &ObjectKey) -> Change {

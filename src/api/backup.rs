@@ -6,7 +6,7 @@ use super::manifest::precondition_fields;
 use super::pem::KeyPairPem;
 use super::resource::{BACKUP_LABEL, Resource, TLS_LABEL};
 use super::roles::resource_of;
-use super::secret::{self, TLS_TYPE};
+use super::tls_data::{self, TLS_TYPE};
 use crate::api::Manifest;
 use crate::model::text::bounded;
 use crate::model::{Backup, ObjectKey, Preconditions, Time, short_digest};
@@ -46,12 +46,12 @@ pub fn manifest(from: &ObjectKey, pair: &KeyPairPem) -> Value {
         "labels": {TLS_LABEL: "true", BACKUP_LABEL: fingerprint},
         "annotations": {REPLACED_IN: format!("{} {from}", resource_of(from.role).kind)},
     });
-    Resource::SECRET.object(json!({"metadata": metadata, "type": TLS_TYPE, "data": secret::data(Some(pair))}))
+    Resource::SECRET.object(json!({"metadata": metadata, "type": TLS_TYPE, "data": tls_data::data(Some(pair))}))
 }
 
 /// A merge patch. A TLS Secret must have both fields, so they stay, empty.
 pub fn emptied(preconditions: &Preconditions) -> Value {
     let mut metadata = precondition_fields(preconditions);
     metadata["labels"] = json!({TLS_LABEL: null});
-    json!({"metadata": metadata, "data": {secret::CERTIFICATE: "", secret::KEY: ""}})
+    json!({"metadata": metadata, "data": {tls_data::CERTIFICATE: "", tls_data::KEY: ""}})
 }

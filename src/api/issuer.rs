@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::issuer_fields::{check_dns, check_fallback, exactly_one, fault, secret_name, web_address};
 use super::strict::{Fault, conform};
-use super::{Manifest, Reader, bounded_json, condition, pem, precondition_fields, schedule, text, yaml};
+use super::{Manifest, Reader, condition, json, pem, precondition_fields, schedule, text, yaml};
 use crate::model::text::{printable, quoted, trimmed};
 use crate::model::{
     Issuer, IssuerCondition, IssuerKind, IssuerSpec, Preconditions, Problem, Rank, Reason, Solver, is_dns_label,
@@ -118,9 +118,8 @@ fn spec(kind: IssuerKind, manifest: &Manifest) -> Result<IssuerSpec, Fault> {
         if manifest.spec.to_string().len() > yaml::MAX_TEXT {
             return Err(fault(format!("spec is larger than the limit of {} KiB", yaml::MAX_TEXT / 1024), "Shorten it"));
         }
-        if let Some(field) = bounded_json::left_out(&manifest.spec) {
-            let cause = format!("{} in spec has more than the limit of {}", quoted(field), bounded_json::limits());
-            return Err(fault(cause, "Shorten it"));
+        if let Some(why) = json::too_large(&manifest.spec) {
+            return Err(fault(format!("spec {why}"), "Shorten it"));
         }
         let mut value = manifest.spec.clone();
         conform(&mut value, &SPEC_SCHEMA, "spec")?;

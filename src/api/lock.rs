@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{LEASE_NAME, Manifest, Resource, bounded_json, precondition_fields, text};
+use super::{LEASE_NAME, Manifest, Resource, json, precondition_fields, text};
 use crate::model::{Duration, Time, seconds};
 
 pub const PREDECESSOR: &str = "acme-controller-locks";
 
 /// None if openshift-acme's ConfigMap names no holder.
 pub fn held_until(config_map: &Manifest) -> Option<Time> {
-    let lock = bounded_json::parse(config_map.annotation("control-plane.alpha.kubernetes.io/leader")?)?;
+    let lock = json::parse(config_map.annotation("control-plane.alpha.kubernetes.io/leader")?)?;
     let renewed: Time = text(&lock["renewTime"]).parse().ok()?;
     (!text(&lock["holderIdentity"]).is_empty()).then(|| renewed + duration(&lock).unwrap_or(seconds(60)))
 }

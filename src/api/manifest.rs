@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use super::pool::shared;
-use super::{TEMPORARY_LABEL, bounded_json};
+use super::{TEMPORARY_LABEL, json};
 use crate::model::{ExposerKind, Labels, ObjectKey, Preconditions, Role, Time};
 
 /// No `Debug`: it may be a Secret.
@@ -18,9 +18,9 @@ pub struct Manifest {
     pub kind: String,
     #[serde(deserialize_with = "null_as_default")]
     pub metadata: Metadata,
-    #[serde(deserialize_with = "bounded_json::deserialize")]
+    #[serde(deserialize_with = "json::deserialize")]
     pub spec: Value,
-    #[serde(deserialize_with = "bounded_json::deserialize")]
+    #[serde(deserialize_with = "json::deserialize")]
     pub status: Value,
     #[serde(deserialize_with = "null_as_default")]
     pub data: BTreeMap<String, String>,

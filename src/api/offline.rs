@@ -275,9 +275,6 @@ fn of_target(target: &Target) -> (String, Vec<Problem>) {
     let names: Vec<String> = target.wants.iter().map(|want| want.names.to_string()).collect();
     let summary = match (target.managed, names.is_empty()) {
         (false, _) => "asks for no certificate".to_owned(),
-        (true, true) if target.key.role == Role::Target(TargetKind::Gateway) => {
-            "its certificates depend on ReferenceGrants".to_owned()
-        }
         (true, true) => "a certificate for the host that the cluster gives it".to_owned(),
         (true, false) if names.len() > 4 => {
             format!("a certificate for {}; and {} more certificates", names[..3].join("; "), names.len() - 3)

@@ -40,7 +40,8 @@ impl Reader {
             Role::RouterDomain => {
                 normal_host(text(&manifest.status["domain"])).ok().map(|it| Object::RouterDomain(it.into()))
             }
-            Role::HttpRoute | Role::Infrastructure | Role::ReferenceGrant => None,
+            Role::ReferenceGrant => super::grant::read(manifest).map(Arc::new).map(Object::ReferenceGrant),
+            Role::HttpRoute | Role::Infrastructure => None,
             Role::Replicas => Some(Object::Replicas(Arc::new(backend::read_replicas(manifest)))),
             Role::PredecessorLock => lock::held_until(manifest).map(Object::PredecessorLock),
         }

@@ -1,12 +1,10 @@
 //! The operator's settings, as far as reading objects depends on them.
 
-use std::sync::Arc;
-
 use arcstr::ArcStr;
 
 use super::annotations::TLS_ACME;
+use super::cluster_facts::ClusterFacts;
 use super::pem::KeyCheck;
-use super::related::Related;
 use crate::model::{Labels, TargetKind};
 
 #[derive(Clone, Debug)]
@@ -22,8 +20,7 @@ pub struct Reader {
     pub exposer_annotations: Labels,
     pub key_check: KeyCheck,
     pub shared_issuers_only: bool,
-    /// The watches keep it current.
-    pub related: Arc<parking_lot::RwLock<Related>>,
+    pub facts: ClusterFacts,
 }
 
 impl Reader {
@@ -37,7 +34,7 @@ impl Reader {
             exposer_annotations: Labels::new(),
             key_check: KeyCheck::Full,
             shared_issuers_only: false,
-            related: Arc::default(),
+            facts: ClusterFacts::default(),
         }
     }
 }

@@ -5,18 +5,12 @@ use serde_json::{Value, json};
 
 use super::pem::{self, KeyCheck, KeyPairPem};
 use super::pool::{CERTIFICATES, shared};
-use super::{
-    BACKUP_LABEL, Manifest, Resource, TLS_LABEL, owned_by, precondition_fields, secret_marks, secret_options,
-    secret_value,
-};
+pub use super::tls_data::{CERTIFICATE, KEY, TLS_TYPE, data};
+use super::{BACKUP_LABEL, Manifest, Resource, TLS_LABEL, owned_by, precondition_fields, secret_marks, secret_options};
 use crate::api::annotations::PREFIX;
 use crate::api::{backup, secret_formats};
 use crate::model::text::{bounded, printable};
 use crate::model::{Added, KEYSTORE_KEY, Names, ObjectKey, Preconditions, SecretManager, TlsSecret, short_digest};
-
-pub const TLS_TYPE: &str = "kubernetes.io/tls";
-pub const CERTIFICATE: &str = "tls.crt";
-pub const KEY: &str = "tls.key";
 
 /// On a Secret that we took with `replace`: the fingerprint of the certificate that we wrote last.
 const TAKEN: &str = "acme.openshift.io/taken";
@@ -71,11 +65,6 @@ pub fn key_pair(manifest: &Manifest) -> Option<KeyPairPem> {
 /// The same as they were written, whether or not they parse.
 pub fn raw_pair(manifest: &Manifest) -> Option<KeyPairPem> {
     Some(KeyPairPem { chain: manifest.secret_text(CERTIFICATE).unwrap_or_default(), key: manifest.secret_text(KEY)? })
-}
-
-/// With no pair, a merge patch that removes both.
-pub fn data(pair: Option<&KeyPairPem>) -> Value {
-    json!({CERTIFICATE: pair.map(|pair| secret_value(&pair.chain)), KEY: pair.map(|pair| secret_value(&pair.key))})
 }
 
 /// The whole Secret if there are no preconditions; otherwise a merge patch. `taken` is the pair's fingerprint if the

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Manifest;
 use super::pem::KeyPairPem;
-use super::secret::{CERTIFICATE, KEY};
+use super::tls_data::{CERTIFICATE, KEY};
 use crate::model::text::bounded;
 use crate::model::{SecretFormat, TextList};
 

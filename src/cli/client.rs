@@ -1,6 +1,7 @@
 //! What the user's commands share. None of them needs a right in the controller's namespace.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::Args;
@@ -17,7 +18,7 @@ use crate::api::{
 use crate::io::cluster::{ApiResult, Cluster};
 use crate::io::now;
 use crate::model::text::quoted;
-use crate::model::{Object, Problem, Reason, Role, State, Status, Target, TargetKind, Time};
+use crate::model::{Grant, Problem, Reason, Role, SecretPermission, State, Status, Target, TargetKind, Time};
 
 #[derive(Args)]
 pub struct Connection {
@@ -110,7 +111,7 @@ fn kind_named(word: &str) -> anyhow::Result<TargetKind> {
 /// What asks for a certificate, or has our status, in one namespace or, if that is empty, in all.
 pub async fn subjects(cluster: &Cluster, namespace: &str, selector: Option<&str>) -> ApiResult<Vec<Subject>> {
     let labels: Vec<_> = [format!("{TEMPORARY_LABEL}!=true")].into_iter().chain(selector.map(str::to_owned)).collect();
-    let (users_own, reader) = (ListParams::default().labels(&labels.join(",")), Reader::new(""));
+    let (users_own, reader) = (ListParams::default().labels(&labels.join(",")), Arc::new(Reading::default()));
     let (mut all, mut has_listed) = (Vec::new(), false);
     for &kind in TargetKind::VARIANTS
         .iter()
@@ -119,15 +120,17 @@ pub async fn subjects(cluster: &Cluster, namespace: &str, selector: Option<&str>
         let keep = |manifest: Manifest| {
             let subject = Some(Subject::new(kind, manifest, &reader))
                 .filter(|it| adapter(kind).generated_from(&it.manifest).is_none())?;
-            let asks = kind == TargetKind::AcmeCertificate || targets::asks(&reader, &subject.manifest) != Ok(false);
+            let asks =
+                kind == TargetKind::AcmeCertificate || targets::asks(&reader.reader, &subject.manifest) != Ok(false);
             (asks || subject.status.is_some()).then_some(subject)
         };
         match cluster.at(adapter(kind).resource(), namespace).list_with(&users_own, keep).await {
             Err(error) if error.is_not_found() || (error.is_forbidden() && has_listed) => {}
             listed => {
-                let listed = listed?;
+                let mut listed = listed?;
                 if !listed.is_empty() {
-                    cluster.load_related(&reader, Role::Target(kind), namespace).await;
+                    let reading = Reading::load(cluster, kind, namespace).await;
+                    listed.iter_mut().for_each(|subject| subject.reading = reading.clone());
                 }
                 all.extend(listed);
                 has_listed = true;
@@ -195,7 +198,30 @@ pub struct Subject {
     pub manifest: Manifest,
     /// Only one that route-acme wrote.
     pub status: Option<Status>,
+    reading: Arc<Reading>,
+}
+
+/// What the controller reads a target with, as far as the user may see it.
+struct Reading {
     reader: Reader,
+    grants: Vec<Grant>,
+}
+
+impl Default for Reading {
+    fn default() -> Self {
+        Self { reader: Reader::new(""), grants: Vec::new() }
+    }
+}
+
+impl Reading {
+    async fn load(cluster: &Cluster, kind: TargetKind, namespace: &str) -> Arc<Self> {
+        let mut reading = Self::default();
+        cluster.load_facts(&mut reading.reader.facts, Role::Target(kind), namespace).await;
+        if kind == TargetKind::Gateway {
+            reading.grants = cluster.grants("").await.unwrap_or_default();
+        }
+        Arc::new(reading)
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -211,19 +237,18 @@ pub struct Event {
 }
 
 impl Subject {
-    fn new(kind: TargetKind, manifest: Manifest, reader: &Reader) -> Self {
+    fn new(kind: TargetKind, manifest: Manifest, reading: &Arc<Reading>) -> Self {
         Self {
             kind,
             status: status::read(&manifest).filter(|status| status.install.is_some()),
             manifest,
-            reader: reader.clone(),
+            reading: reading.clone(),
         }
     }
 
     /// A Route that was made from an Ingress stands for that Ingress.
     async fn behind(cluster: &Cluster, kind: TargetKind, manifest: Manifest) -> anyhow::Result<Self> {
-        let reader = Reader::new("");
-        cluster.load_related(&reader, Role::Target(kind), &manifest.metadata.namespace).await;
+        let reader = Reading::load(cluster, kind, &manifest.metadata.namespace).await;
         let Some((owner_kind, name)) = adapter(kind).generated_from(&manifest).filter(|(_, name)| is_object_name(name))
         else {
             return Ok(Self::new(kind, manifest, &reader));
@@ -238,7 +263,7 @@ impl Subject {
         let metadata = &self.manifest.metadata;
         let found = cluster.at(adapter(self.kind).resource(), &metadata.namespace).find(&metadata.name).await?;
         found
-            .map(|manifest| Self::new(self.kind, manifest, &self.reader))
+            .map(|manifest| Self::new(self.kind, manifest, &self.reading))
             .with_context(|| format!("{} has been deleted", self.title()))
     }
 
@@ -265,7 +290,7 @@ impl Subject {
         match self.target().filter(|target| target.managed) {
             Some(target) => (target.by_namespace && target.tls.has_key)
                 .then_some("it holds a certificate that route-acme did not order"),
-            None => targets::left_out_by_namespace(&self.reader, self.kind, &self.manifest),
+            None => targets::left_out_by_namespace(&self.reading.reader, self.kind, &self.manifest),
         }
     }
 
@@ -275,17 +300,17 @@ impl Subject {
 
     /// As the controller would read it.
     pub fn target(&self) -> Option<Target> {
-        let mut reader = self.reader.clone();
+        let mut reader = self.reading.reader.clone();
         // The controller may go by another annotation, which its status gives away.
         if self.status.is_some() && self.manifest.annotation(&reader.annotation).is_none() {
             let asks =
                 self.manifest.metadata.annotations.iter().find(|(_, value)| value.trim().eq_ignore_ascii_case("true"));
             reader.annotation = asks.map_or(reader.annotation, |(key, _)| key.clone());
         }
-        match reader.read(Role::Target(self.kind), &self.manifest).object? {
-            Object::Target(target) => Some((*target).clone()),
-            _ => None,
-        }
+        let mut target = adapter(self.kind).read(&reader, &self.manifest)?;
+        let key = target.key.clone();
+        target.restrict(|secret| SecretPermission::by(&self.reading.grants, &key, secret));
+        Some(target)
     }
 
     pub fn hosts(&self) -> Vec<String> {

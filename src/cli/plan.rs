@@ -14,7 +14,7 @@ use super::deployment::Deployment;
 use super::flags::Selection;
 use super::output::{self, Format, safe, say};
 use super::{check, client};
-use crate::api::{Manifest, Reader, apply, is_object_name, offline, related, resource_of, text};
+use crate::api::{Manifest, Reader, apply, cluster_facts, is_object_name, offline, resource_of, text};
 use crate::engine::{Intent, PlannedAction};
 use crate::io::cluster::Cluster;
 use crate::io::net::ChainVerifier;
@@ -83,7 +83,7 @@ impl Plan {
         let is_shared_issuer =
             |it: &Given| matches!(it.role, Role::Issuer(_)) && ["", &install].contains(&&*it.namespace);
         let is_of_cluster =
-            |it: &Given| related::needed_by(it.role) == Some(Role::Infrastructure) || it.role == Role::Namespace;
+            |it: &Given| cluster_facts::needed_by(it.role) == Some(Role::Infrastructure) || it.role == Role::Namespace;
         if !has_scope && given.iter().any(|it| is_shared_issuer(it) || is_of_cluster(it)) {
             scope.namespaces.clear();
         }

@@ -1,25 +1,18 @@
 //! What the engine does with each input.
 
-use std::collections::BTreeMap;
-
-use arcstr::ArcStr;
-
 use super::key::ReconcileKey;
 use super::runtime::Finished;
 use super::shared::NameRequests;
 use super::{Engine, Running, cache};
-use crate::model::{
-    CaRequest, Change, ClusterEffect, Effect, Failure, Input, ObjectKey, Outcome, Reply, Role, Source, Time,
-};
+use crate::model::{CaRequest, Change, ClusterEffect, Effect, Failure, Input, Outcome, Reply, Role, Source, Time};
 
 impl Engine {
     pub fn handle(&mut self, input: Input, now: Time) {
         match input {
             Input::Listing(source) => self.cache.store.begin_list(source),
             Input::Changed(change) => self.watched(change, now),
-            Input::Listed { source, version, postponed } => self.listed(source, version, &postponed, now),
+            Input::Listed { source, version } => self.listed(source, version, now),
             Input::Unavailable { source, api_missing } => self.unavailable(source, api_missing, now),
-            Input::Postponing { role, namespace, is_behind } => self.cache.set_postponing(role, namespace, is_behind),
             Input::Leading(leading) => self.leading = leading,
             Input::ClockJumped => self.start_afresh(now),
             Input::Finished { task, outcome } => self.finish(task, outcome, now),
@@ -27,15 +20,11 @@ impl Engine {
         self.start_or_stop(now);
     }
 
-    fn listed(&mut self, source: Source, version: u64, postponed: &BTreeMap<ObjectKey, ArcStr>, now: Time) {
-        for gone in self.cache.store.end_list(&source, version, postponed) {
+    fn listed(&mut self, source: Source, version: u64, now: Time) {
+        for gone in self.cache.store.end_list(&source, version) {
             self.apply(gone, now);
         }
-        self.cache.end_postponing(&source);
-        postponed.keys().for_each(|key| self.cache.set_postponing(key.role, key.namespace.clone(), true));
-        let read = self.cache.unread.note_list(&source, postponed, self.unlisted.contains(&source));
         self.set_available(source, true, true);
-        self.begin_work_in(read);
     }
 
     fn unavailable(&mut self, source: Source, api_missing: bool, now: Time) {
@@ -45,25 +34,10 @@ impl Engine {
                 self.apply(gone, now);
             }
         }
-        // A CRD takes its objects with it, and may never come back.
-        if api_missing && source.role.target_kind().is_some_and(|kind| kind.is_optional()) {
-            self.cache.end_postponing(&source);
-        }
-        let read = self.cache.unread.note_unavailable(&source);
         self.set_available(source, false, !api_missing);
-        self.begin_work_in(read);
-    }
-
-    /// For namespaces that have no unread object left.
-    fn begin_work_in(&mut self, namespaces: Vec<ArcStr>) {
-        if !namespaces.is_empty() && self.is_synced() {
-            cache::give_records_precedence(&mut self.cache, |namespace| namespaces.contains(namespace));
-            self.enqueue(cache::all_keys(&self.cache));
-        }
     }
 
     fn watched(&mut self, change: Change, now: Time) {
-        let read = self.cache.unread.note_change(&change.key);
         if self.cache.store.admit_watched(&change) {
             self.shared.predecessor.note_change(&self.cache, &change);
             let yielding = self.shared.installations.note_change(&self.cache, &change, now);
@@ -73,7 +47,6 @@ impl Engine {
             // An order waits for the watch to show our own write of its record: see `name_locks`.
             self.enqueue(self.cache.certificate_of(&change.key).map(ReconcileKey::Certificate));
         }
-        self.begin_work_in(read.into_iter().collect());
     }
 
     fn finish(&mut self, task: u64, mut outcome: Outcome, now: Time) {
@@ -93,7 +66,7 @@ impl Engine {
                 _,
                 Ok(Reply::Wrote(change) | Reply::Backend { service: change, .. }) | Err(Failure::Stale(Some(change))),
             ) => {
-                if cache::is_news(&self.cache, change, effect.preconditions()) {
+                if self.cache.store.admit_written(change, effect.preconditions()) {
                     self.apply(change.clone(), now);
                 } else if outcome.is_err() && change.key.role == Role::TlsSecret {
                     // No watch shows this Secret, so what was read of it is out of date.
@@ -134,9 +107,7 @@ impl Engine {
     }
 
     fn set_available(&mut self, source: Source, readable: bool, api_exists: bool) {
-        if self.unlisted.remove(&source) && self.unlisted.is_empty() {
-            cache::give_records_precedence(&mut self.cache, |_| true);
-        }
+        self.unlisted.remove(&source);
         if self.cache.set_available(source, readable, api_exists) {
             self.enqueue(cache::all_keys(&self.cache));
         }

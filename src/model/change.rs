@@ -1,6 +1,5 @@
 //! What the watches tell the engine.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -69,6 +68,7 @@ pub enum Object {
     Namespace(Arc<Namespace>),
     /// The domain under which a router gives `subdomain` Routes their hosts.
     RouterDomain(ArcStr),
+    ReferenceGrant(Arc<super::Grant>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -79,26 +79,6 @@ pub struct Namespace {
 }
 
 impl Object {
-    /// None for the kinds that we never write.
-    pub fn uid(&self) -> Option<&ArcStr> {
-        let preconditions = match self {
-            Self::Target(target) => &target.preconditions,
-            Self::Exposer(exposer) => &exposer.preconditions,
-            Self::Issuer(issuer) => &issuer.preconditions,
-            Self::Record(record) => &record.preconditions,
-            Self::TlsSecret(secret) => &secret.preconditions,
-            Self::Backend(backend) => &backend.preconditions,
-            Self::Replicas(_)
-            | Self::PredecessorLock(_)
-            | Self::IngressClass { .. }
-            | Self::Namespace(_)
-            | Self::RouterDomain(_) => {
-                return None;
-            }
-        };
-        Some(&preconditions.uid)
-    }
-
     pub fn as_target(&self) -> Option<&Arc<Target>> {
         if let Self::Target(target) = self { Some(target) } else { None }
     }
@@ -227,20 +207,11 @@ pub enum Input {
     Listed {
         source: Source,
         version: u64,
-        /// The UID of each object that was left for later, since its namespace had used up its share of the time.
-        /// Empty after `Unavailable`: the engine is at work by then, and may know nothing of these objects.
-        postponed: BTreeMap<ObjectKey, ArcStr>,
     },
     /// The cluster lacks this API, or does not let us read it.
     Unavailable {
         source: Source,
         api_missing: bool,
-    },
-    /// Whether the watch for this role holds changes of this namespace back. `Listed` sets that afresh.
-    Postponing {
-        role: Role,
-        namespace: ArcStr,
-        is_behind: bool,
     },
     Leading(bool),
     /// The clock has been set, so no wait that is under way means what it did.

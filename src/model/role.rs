@@ -64,7 +64,7 @@ pub enum Role {
     Namespace,
     /// An IngressController, read only for its domain.
     RouterDomain,
-    /// This and the next change how targets are read, and never reach the engine.
+    /// It changes how targets are read, and never reaches the engine.
     Infrastructure,
     ReferenceGrant,
 }

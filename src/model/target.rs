@@ -75,6 +75,15 @@ impl Target {
         self.extras.as_ref().map_or(&[], |extras| &extras.other_names)
     }
 
+    /// A faulty entry of the spec does not hold up the sound ones.
+    pub fn add_faults(&mut self, mut faults: Vec<Problem>) {
+        if self.wants.is_empty() && self.fault.is_none() && !faults.is_empty() {
+            self.fault = Some(Box::new(faults.remove(0)));
+        }
+        self.warnings.extend(faults);
+        self.warnings.truncate(10);
+    }
+
     pub fn switch_to(&self, secret: &ObjectKey) -> Option<&Switch> {
         self.extras.as_ref()?.switches.iter().find(|switch| switch.secret == secret.name)
     }
@@ -102,7 +111,7 @@ impl Target {
         }
     }
 
-    /// Whether two readings of one version agree. They differ once a related object, such as the Namespace, has changed.
+    /// Whether two readings of one version agree. They differ once its Namespace or the Infrastructure has changed.
     pub fn asks_the_same_as(&self, other: &Self) -> bool {
         (self.managed, &self.wants, &self.relies_on, &self.fault, &self.warnings, &self.extras)
             == (other.managed, &other.wants, &other.relies_on, &other.fault, &other.warnings, &other.extras)

@@ -1,7 +1,5 @@
 //! Showing the engine a cluster once, read-only, to hear what it would do.
 
-use std::sync::Arc;
-
 use anyhow::Context;
 use tokio::sync::mpsc;
 
@@ -9,7 +7,7 @@ use crate::api::{Manifest, Reader, Resource, issuer, resource_of, targets};
 use crate::engine::{Config, Engine, Lookups, PlannedAction};
 use crate::io::acme::stored_account_id;
 use crate::io::cluster::watch::{self, Scope};
-use crate::io::cluster::{Cluster, pair_in};
+use crate::io::cluster::{Cluster, SharedReader, pair_in};
 use crate::io::net::ChainVerifier;
 use crate::io::now;
 use crate::model::{Change, Input, IssuerKind, Role, TargetKind};
@@ -23,17 +21,10 @@ pub async fn dry_run(
     applied: &[(Role, Manifest)],
     chains: &ChainVerifier,
 ) -> anyhow::Result<(Vec<PlannedAction>, Vec<String>)> {
-    let reader = Arc::new(reader);
-    let watches = watch::all(cluster, &reader, scope, &config.service);
+    let shared = SharedReader::new(reader);
+    let watches = watch::all(cluster, &shared, scope, &config.service);
     let mut engine = Engine::new(config, []);
     let mut unread = Vec::new();
-    let apply_related = || {
-        applied.iter().for_each(|(role, manifest)| _ = reader.related.write().set(manifest.key(*role), Some(manifest)))
-    };
-    if reader.kinds.contains(&TargetKind::Gateway) {
-        // A Gateway's grants may be in namespaces that the plan is not about.
-        cluster.load_related(&reader, Role::Target(TargetKind::Gateway), "").await;
-    }
     for watch in watches {
         let (role, (sender, mut inputs)) = (watch.source.role, mpsc::channel(256));
         let listing = tokio::spawn(async move { watch.list(&sender).await });
@@ -41,7 +32,7 @@ pub async fn dry_run(
             engine.handle(input, now());
         }
         let listed = listing.await?;
-        apply_related();
+        shared.edit_facts(|facts| applied.iter().for_each(|(role, manifest)| facts.note(*role, manifest, true)));
         match listed {
             Err(error) if error.is_not_found() => {}
             Err(error)
@@ -57,6 +48,13 @@ pub async fn dry_run(
             }
             Err(error) if !error.is_forbidden() => return Err(error.into()),
             _ => {}
+        }
+    }
+    let reader = shared.get();
+    if reader.kinds.contains(&TargetKind::Gateway) && !scope.namespaces.is_empty() {
+        // A Gateway's grants may be in namespaces that the plan is not about.
+        for grant in cluster.at(Resource::REFERENCE_GRANT, "").labelled("").await.unwrap_or_default() {
+            engine.handle(Input::Changed(reader.read(Role::ReferenceGrant, &grant)), now());
         }
     }
     for (role, manifest) in applied {

@@ -103,11 +103,6 @@ fn all_but_hosts(metrics: &Metrics, gauges: &Gauges) -> String {
     for (name, help, value) in [
         ("exposers", "Temporary Routes and Ingresses that exist", gauges.exposers),
         ("queue_depth", "Certificates that wait for their turn to order", gauges.queue_depth),
-        (
-            "unread_objects",
-            "Objects that wait to be read since the start, and hold up their namespace",
-            gauges.unread_objects,
-        ),
         ("leader", "1 on the replica that does the work", gauges.leader.into()),
     ] {
         let gauge = Gauge::<i64, AtomicI64>::default();

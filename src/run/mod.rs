@@ -21,7 +21,7 @@ use crate::api::Reader;
 use crate::engine::{Config, Engine};
 use crate::io::Io;
 use crate::io::cluster::watch::{self, Scope};
-use crate::io::cluster::{Cluster, Restores, Writer};
+use crate::io::cluster::{Cluster, Restores, SharedReader, Writer};
 use crate::io::metrics::Metrics;
 use crate::io::net::Net;
 use crate::io::probe::Prober;
@@ -49,7 +49,7 @@ pub struct Controller {
 impl Controller {
     pub async fn run(self) -> anyhow::Result<()> {
         let mut stop = std::pin::pin!(stop_signal()?);
-        let (install, reader) = (self.config.install.clone(), Arc::new(self.reader));
+        let (install, reader) = (self.config.install.clone(), SharedReader::new(self.reader));
         let (responder, counters) = (Arc::new(Responder::default()), Arc::new(Metrics::default()));
         let (scrape_sender, scrapes) = mpsc::channel(4);
         tokio::spawn(responder.clone().serve(listen(self.listen, "--listen").await?));

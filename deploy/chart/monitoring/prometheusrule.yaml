@@ -75,15 +75,6 @@ spec:
         summary: An issuer is broken, or its CA is down.
         description: "Nothing is issued or renewed through {{ $labels.issuer }}."
         runbook: docs/troubleshooting.md#invalidissuer
-    - alert: RouteAcmeNamespaceUnread
-      expr: max by (namespace) (route_acme_unread_objects) > 0
-      for: 30m
-      labels:
-        severity: warning
-      annotations:
-        summary: The objects of a namespace have not all been read since route-acme started.
-        description: Nothing is issued or renewed in that namespace, and its hosts have no metrics. The leader's log names it.
-        runbook: docs/troubleshooting.md#a-namespace-is-unread
     - alert: RouteAcmeNoLeader
       expr: max by (namespace) (route_acme_leader) == 0 or absent(route_acme_leader)
       for: 5m

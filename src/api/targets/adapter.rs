@@ -1,7 +1,5 @@
 //! All that the rest of the program needs to know about one kind of target.
 
-use std::collections::BTreeSet;
-
 use arcstr::ArcStr;
 use serde_json::{Value, json};
 
@@ -37,11 +35,6 @@ pub trait TargetAdapter: Sync {
     /// What works in a live object, but does harm in a file that is applied again and again.
     fn warnings_for_file(&self, _manifest: &Manifest) -> Vec<Problem> {
         Vec::new()
-    }
-
-    /// The namespaces, beside its own, in which it names a Secret. Their ReferenceGrants decide how it is read.
-    fn other_secret_namespaces<'a>(&self, _manifest: &'a Manifest) -> BTreeSet<&'a str> {
-        BTreeSet::new()
     }
 
     /// How the object, managed or not, routes those of these hosts that it has.

@@ -66,11 +66,11 @@ impl TargetAdapter for ApiServer {
 }
 
 fn address(reader: &Reader) -> Result<(String, u16), Problem> {
-    let related = reader.related.read();
-    if related.infrastructure().is_some_and(|it| it.has_hosted_control_plane) {
+    let infrastructure = reader.facts.infrastructure.as_ref();
+    if infrastructure.is_some_and(|it| it.has_hosted_control_plane) {
         return Err(cluster::managed_service("the API server of a hosted control plane"));
     }
-    related.infrastructure().and_then(|it| it.api_server.clone()).ok_or_else(|| {
+    infrastructure.and_then(|it| it.api_server.clone()).ok_or_else(|| {
         let cause = "The API server's host is not known: infrastructure/cluster cannot be read, or has no DNS name in status.apiServerURL";
         Problem::new(Reason::NotAdmitted, cause, "Check that the cluster-certificates component is installed")
     })

@@ -87,12 +87,12 @@ pub fn add_fields(
         }
     }
     faults.dedup();
-    common::add_faults(target, faults);
+    target.add_faults(faults);
 }
 
 fn check(reader: &Reader, manifest: &Manifest, target: &Target, field: &Field) -> Result<(), Problem> {
-    let (title, related) = (&field.title, reader.related.read());
-    let internal = related.infrastructure().and_then(|it| it.internal_host.as_deref());
+    let (title, infrastructure) = (&field.title, reader.facts.infrastructure.as_ref());
+    let internal = infrastructure.and_then(|it| it.internal_host.as_deref());
     if field.host.starts_with("api-int.")
         || internal.is_some_and(|host| Names::new([field.host.clone()]).cover_name(host))
     {
@@ -111,7 +111,7 @@ fn check(reader: &Reader, manifest: &Manifest, target: &Target, field: &Field) -
         .iter()
         .any(|key| manifest.label(key) == Some("true"));
     let is_default = ["default", "cluster"].contains(&&*manifest.metadata.name);
-    if is_labelled || (is_default && related.infrastructure().is_some_and(|it| it.is_managed_by_red_hat)) {
+    if is_labelled || (is_default && infrastructure.is_some_and(|it| it.is_managed_by_red_hat)) {
         return Err(managed_service(title));
     }
     match &field.holder {

@@ -12,7 +12,7 @@ use crate::api::annotations::{
     REVOKE, REVOKE_AFTER_REPLACING, REVOKE_REASON, ROUTER_NAME, SECRET_NAME, SELF_CHECK, SKIP_LISTENERS, STATUS,
     TLS_ACME, invalid, object_name, one_of, parsed, value,
 };
-use crate::api::bounded_json::{self, left_out};
+use crate::api::json::too_large;
 use crate::api::pool::shared;
 use crate::api::{FIELD_MANAGER, Manifest, Reader, schedule, secret_options, status, text};
 use crate::model::text::{nearest, quoted, trimmed};
@@ -50,7 +50,6 @@ pub fn read(
             false
         });
     warnings.extend(near_misses(reader, manifest));
-    warnings.extend(unread_fields(manifest).filter(|_| managed));
     if !managed && !uses_secret && warnings.is_empty() && manifest.annotation(STATUS).is_none() {
         return None;
     }
@@ -84,13 +83,14 @@ pub fn read(
             Ok((settings, style)) => (target.settings, target.exposer_style) = (Arc::new(settings), style),
             Err(fault) => target.fault = Some(Box::new(fault)),
         }
+        target.fault = oversized(manifest).map(Box::new).or(target.fault);
     }
     Some(target)
 }
 
 /// Whether its Namespace says `manage-routes`, and it is a Route that this applies to.
 fn is_asked_by_namespace(reader: &Reader, route: &Manifest) -> bool {
-    reader.related.read().manages_routes(&route.metadata.namespace) && exemption(reader, route).is_none()
+    reader.facts.managed_namespaces.contains(&route.metadata.namespace) && exemption(reader, route).is_none()
 }
 
 /// Why `manage-routes` does not apply to a Route that does not ask by itself.
@@ -146,15 +146,6 @@ pub fn warn_of_gateway_annotations(target: &mut Target, manifest: &Manifest) {
     }
 }
 
-/// A faulty entry of the spec does not hold up the sound ones.
-pub fn add_faults(target: &mut Target, mut faults: Vec<Problem>) {
-    if target.wants.is_empty() && target.fault.is_none() && !faults.is_empty() {
-        target.fault = Some(Box::new(faults.remove(0)));
-    }
-    target.warnings.extend(faults);
-    target.warnings.truncate(10);
-}
-
 /// Wants that name one Secret become one.
 pub fn add_want(wants: &mut Vec<Want>, new: Want) {
     match wants.iter_mut().find(|want| want.secret == new.secret) {
@@ -201,13 +192,9 @@ pub fn asks(reader: &Reader, manifest: &Manifest) -> Result<bool, Problem> {
     }
 }
 
-fn unread_fields(manifest: &Manifest) -> impl Iterator<Item = Problem> {
-    [("spec", &manifest.spec), ("status", &manifest.status)].into_iter().filter_map(|(part, decoded)| {
-        let cause = format!(
-            "The field {} in {part} is not read, since {part} has more than the limit of {}",
-            quoted(left_out(decoded)?),
-            bounded_json::limits(),
-        );
+fn oversized(manifest: &Manifest) -> Option<Problem> {
+    [("spec", &manifest.spec), ("status", &manifest.status)].into_iter().find_map(|(part, decoded)| {
+        let cause = format!("Its {part} is not read, since it {}", too_large(decoded)?);
         Some(Problem::new(Reason::InvalidHost, cause, "Make it shorter, or split the object"))
     })
 }

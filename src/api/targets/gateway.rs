@@ -7,8 +7,7 @@ use serde_json::Value;
 
 use super::adapter::TargetAdapter;
 use super::common;
-use crate::api::annotations::{self, ALLOW_WRITE, SKIP_LISTENERS};
-use crate::api::related::Permission;
+use crate::api::annotations::{self, SKIP_LISTENERS};
 use crate::api::{Manifest, Reader, Resource, is_object_name, items, text};
 use crate::model::text::{bounded, quoted, suggestion};
 use crate::model::{
@@ -36,21 +35,15 @@ impl TargetAdapter for Gateway {
             common::read(reader, TargetKind::Gateway, EXPOSER_KINDS, terminating(manifest).next().is_some(), manifest)?;
         common::yield_to_cert_manager(&mut target, manifest);
         if target.managed {
-            read_listeners(reader, manifest, &mut target);
+            read_listeners(manifest, &mut target);
         } else {
-            target.relies_on = reliances(reader, terminating(manifest), &target.key);
+            target.relies_on = reliances(terminating(manifest), &target.key);
         }
         Some(target)
     }
 
     fn hosts<'a>(&self, manifest: &'a Manifest) -> Vec<&'a str> {
         terminating(manifest).filter_map(|listener| listener["hostname"].as_str()).collect()
-    }
-
-    fn other_secret_namespaces<'a>(&self, manifest: &'a Manifest) -> BTreeSet<&'a str> {
-        let references = terminating(manifest).flat_map(|listener| items(&listener["tls"]["certificateRefs"]));
-        let namespaces = references.map(|reference| text(&reference["namespace"]));
-        namespaces.filter(|namespace| is_dns_label(namespace) && *namespace != manifest.metadata.namespace).collect()
     }
 
     fn routings(&self, reader: &Reader, manifest: &Manifest, hosts: &[String]) -> Vec<HostRouting> {
@@ -77,22 +70,14 @@ fn secret_of(gateway: &ObjectKey, reference: &Value) -> Option<ObjectKey> {
         .then(|| ObjectKey::new(Role::TlsSecret, namespace, name))
 }
 
-fn permission(reader: &Reader, gateway: &ObjectKey, secret: &ObjectKey) -> Permission {
-    reader.related.read().permission(&gateway.namespace, secret)
-}
-
 /// The Secrets of listeners that we leave alone, which no other listener's certificate may take away from them.
-fn reliances<'a>(
-    reader: &Reader,
-    listeners: impl Iterator<Item = &'a Value>,
-    gateway: &ObjectKey,
-) -> Box<[(ObjectKey, Names)]> {
+fn reliances<'a>(listeners: impl Iterator<Item = &'a Value>, gateway: &ObjectKey) -> Box<[(ObjectKey, Names)]> {
     let all = listeners.flat_map(|listener| {
         let secrets =
             items(&listener["tls"]["certificateRefs"]).iter().filter_map(|reference| secret_of(gateway, reference));
         secrets.map(|secret| (secret, Names::new(normal_host(text(&listener["hostname"])))))
     });
-    all.take(MAX_LISTENERS).filter(|(secret, _)| permission(reader, gateway, secret) >= Permission::Use).collect()
+    all.take(MAX_LISTENERS).collect()
 }
 
 /// The names in `skip-listeners`. One that is misspelled must not cost the listener that was meant its certificate.
@@ -122,7 +107,7 @@ fn restarts_with_our_status(manifest: &Manifest) -> Option<Problem> {
     })
 }
 
-fn read_listeners(reader: &Reader, manifest: &Manifest, target: &mut Target) {
+fn read_listeners(manifest: &Manifest, target: &mut Target) {
     common::warn_of_route_annotations(target, manifest);
     target.warnings.extend(restarts_with_our_status(manifest));
     let skipped = skipped(manifest).unwrap_or_else(|fault| {
@@ -130,13 +115,13 @@ fn read_listeners(reader: &Reader, manifest: &Manifest, target: &mut Target) {
         BTreeSet::new()
     });
     let is_skipped = |listener: &&Value| skipped.contains(text(&listener["name"]));
-    target.relies_on = reliances(reader, terminating(manifest).filter(is_skipped), &target.key);
+    target.relies_on = reliances(terminating(manifest).filter(is_skipped), &target.key);
     let (mut faults, mut sites) = (Vec::new(), Vec::new());
     for listener in terminating(manifest).filter(|listener| !is_skipped(listener)) {
         let (references, mut is_wanted) = (items(&listener["tls"]["certificateRefs"]), false);
         let references = if references.is_empty() { &[Value::Null] } else { references };
         for reference in references.iter().take(MAX_LISTENERS) {
-            match want(reader, target, listener, reference) {
+            match want(target, listener, reference) {
                 Ok(want) => {
                     common::add_want(&mut target.wants, want);
                     is_wanted = true;
@@ -163,14 +148,14 @@ fn read_listeners(reader: &Reader, manifest: &Manifest, target: &mut Target) {
         ));
     }
     faults.dedup();
-    common::add_faults(target, faults);
+    target.add_faults(faults);
     let hosts: BTreeSet<_> =
         target.wants.iter().flat_map(|want| want.names.iter()).filter(|name| !is_wildcard(name)).collect();
     let routings = hosts.into_iter().map(|host| attach(target.own_routing(host), manifest)).collect();
     (target.extras, target.sites) = (Some(Box::new(Extras { routings, ..Extras::default() })), Some(sites.into()));
 }
 
-fn want(reader: &Reader, target: &Target, listener: &Value, reference: &Value) -> Result<Want, Problem> {
+fn want(target: &Target, listener: &Value, reference: &Value) -> Result<Want, Problem> {
     let host = match text(&listener["hostname"]) {
         "" => return Err(Problem::new(Reason::InvalidHost, "it has no hostname", "Give it one")),
         typed => normal_host(typed).map_err(|why| wording::invalid_host(typed, why))?,
@@ -193,19 +178,6 @@ fn want(reader: &Reader, target: &Target, listener: &Value, reference: &Value) -
     if target.relies_on.iter().any(|(skipped, _)| *skipped == secret) {
         let cause = format!("Secret {} is also that of a skipped listener", secret.name);
         return Err(Problem::new(Reason::Conflict, cause, "Give it a Secret of its own, or skip it too"));
-    }
-    let permission = permission(reader, &target.key, &secret);
-    if permission < Permission::Write {
-        let grants = if permission == Permission::Use {
-            "its ReferenceGrant lets the Gateway use it, but does not let"
-        } else {
-            "no ReferenceGrant there lets"
-        };
-        let cause = format!("Secret {secret} is in another namespace, and {grants} route-acme write it");
-        let fix = format!(
-            "Name a Secret in the Gateway's namespace, or ask for a ReferenceGrant that names this one and has the annotation {ALLOW_WRITE}=true"
-        );
-        return Err(Problem::new(Reason::NotAllowed, cause, fix));
     }
     let delivery =
         if secret.namespace == target.key.namespace { Delivery::SharedSecret } else { Delivery::GrantedSecret };

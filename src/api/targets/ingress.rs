@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{TargetAdapter, common};
 use crate::api::pool::{ROUTERS, shared};
-use crate::api::{Manifest, Reader, Resource, admission, bounded_json, is_object_name, items, text};
+use crate::api::{Manifest, Reader, Resource, admission, is_object_name, items, text};
 use crate::model::text::{bounded, quoted};
 use crate::model::{
     Delivery, ExposerKind, ExposerStyle, HostRouting, MAX_NAMES, Names, ObjectKey, Problem, Reason, Site, Target,
@@ -86,7 +86,7 @@ fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
     }
     target.class = read_class(manifest, &mut target.exposer_style);
     common::warn_of_route_annotations(&mut target, manifest);
-    let (mut faults, is_whole) = (Vec::new(), bounded_json::left_out(&manifest.spec).is_none());
+    let mut faults = Vec::new();
     if entries.is_empty() {
         faults
             .push(incomplete("The Ingress has no spec.tls".to_owned(), "Add spec.tls with the hosts and a secretName"));
@@ -99,7 +99,7 @@ fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
     for (position, entry) in entries.iter().enumerate().take(MAX_ENTRIES) {
         match want(&target.key, entry, position) {
             Ok(want) => {
-                target.warnings.extend(want.names.iter().find(|name| is_whole && !rules.serve(name)).map(|name| {
+                target.warnings.extend(want.names.iter().find(|name| !rules.serve(name)).map(|name| {
                     incomplete(
                         format!("spec.tls[{position}] has the host {name}, but no rule serves it"),
                         "Add a rule for that host, or remove it",
@@ -113,7 +113,7 @@ fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
     if entries.len() > MAX_ENTRIES {
         target.fault.get_or_insert(Box::new(faults.remove(0)));
     }
-    common::add_faults(&mut target, faults);
+    target.add_faults(faults);
     target.sites = Some(sites(manifest, &target.wants, &rules));
     Some(target)
 }

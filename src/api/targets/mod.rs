@@ -25,7 +25,7 @@ pub fn left_to_cert_manager(kind: TargetKind, manifest: &Manifest) -> Option<&'s
 
 /// Why the Namespace's `manage-routes`, if that is set, leaves out an object that does not ask by itself.
 pub fn left_out_by_namespace(reader: &Reader, kind: TargetKind, manifest: &Manifest) -> Option<&'static str> {
-    let is_set = kind == TargetKind::Route && reader.related.read().manages_routes(&manifest.metadata.namespace);
+    let is_set = kind == TargetKind::Route && reader.facts.managed_namespaces.contains(&manifest.metadata.namespace);
     common::exemption(reader, manifest).filter(|_| is_set && asks(reader, manifest) == Ok(false))
 }
 

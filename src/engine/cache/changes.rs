@@ -1,13 +1,10 @@
 //! Takes changes into the cache, and works out which keys each one affects.
 
-use arcstr::ArcStr;
-
-use super::budgets::Kind;
-use super::limits;
 use super::links::{Affected, certificates_in, certificates_with_name, target_changed};
 use super::objects::Cache;
+use super::{budget, grants};
 use crate::engine::key::ReconcileKey;
-use crate::model::{Change, ExposerManager, Object, ObjectKey, Preconditions, Record, Role};
+use crate::model::{Change, ExposerManager, Object, ObjectKey, Record, Role};
 
 /// Certificates come before targets, which report on them.
 pub fn all_keys(cache: &Cache) -> Vec<ReconcileKey> {
@@ -20,43 +17,18 @@ pub fn all_keys(cache: &Cache) -> Vec<ReconcileKey> {
     keys
 }
 
-/// Whether to apply what one of our own requests has returned.
-pub fn is_news(cache: &Cache, change: &Change, planned_from: Option<&Preconditions>) -> bool {
-    cache.store.admit_written(change, planned_from) || limits::ends_cut(cache, change)
-}
-
 /// Returns the keys to reconcile.
 pub fn apply(cache: &mut Cache, mut change: Change) -> Vec<ReconcileKey> {
-    let namespace = change.key.namespace.clone();
-    let was_incomplete = cache.budgets.is_incomplete(&namespace);
-    limits::fit(cache, &mut change, false);
+    let (role, namespace) = (change.key.role, change.key.namespace.clone());
+    grants::restrict(cache, &mut change);
+    budget::fit(cache, &mut change);
     let mut keys = put(cache, change);
-    if was_incomplete && !cache.budgets.is_incomplete(&namespace) {
-        return all_keys(cache);
+    if role == Role::ReferenceGrant {
+        keys.extend(grants::depending_on(cache, &namespace).into_iter().flat_map(|gateway| apply(cache, gateway)));
+    } else if role.target_kind().is_some() {
+        keys.extend(budget::due_for_reread(cache, &namespace).cloned().map(ReconcileKey::Target));
     }
-    let due = limits::due_for_reread(cache, &namespace);
-    keys.extend(due.iter().filter_map(|key| own_key(key, cache.store.get(key)?)));
     keys
-}
-
-/// For when all that the first lists found in these namespaces has been read. Targets were counted in the order in which
-/// they came, and perhaps before their records. So in a namespace that is past its limit, the room is handed out again.
-pub fn give_records_precedence(cache: &mut Cache, is_among: impl Fn(&ArcStr) -> bool) {
-    let mut namespaces = cache.budgets.namespaces_with_cuts(Kind::WantedNames);
-    namespaces.retain(|namespace| is_among(namespace) && !cache.unread.has_some_in(namespace));
-    for namespace in namespaces {
-        let cuts = cache.budgets.edit(&namespace, Kind::WantedNames, |budget| std::mem::take(&mut budget.cuts));
-        let objects = Role::targets().flat_map(|role| cache.store.range(role, Some(&namespace)));
-        let targets: Vec<_> =
-            objects.filter_map(|(_, object)| object.as_target().filter(|target| target.managed).cloned()).collect();
-        for target in targets {
-            let (key, version) = (target.key.clone(), target.preconditions.version);
-            let mut change = Change { key, version, object: Some(Object::Target(target)) };
-            limits::fit(cache, &mut change, true);
-            put(cache, change);
-        }
-        limits::restore_cuts(cache, &namespace, cuts.into_iter().collect());
-    }
 }
 
 fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {

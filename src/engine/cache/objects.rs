@@ -6,11 +6,9 @@ use std::sync::Arc;
 use arcstr::ArcStr;
 use strum::VariantArray;
 
-use super::budgets::Budgets;
 use super::freshness::WatchFreshness;
 use super::index::Index;
 use super::store::Store;
-use super::unread::Unread;
 use crate::engine::config::Config;
 use crate::engine::policy::renewal;
 use crate::engine::policy::schedule::Schedules;
@@ -33,12 +31,23 @@ pub struct Cache {
     api_exists: BTreeMap<Role, bool>,
     /// The watches of targets that cannot be read now.
     unreadable: BTreeSet<Source>,
-    /// The namespaces in which a watch holds changes back, each with its role.
-    postponing: BTreeSet<(ArcStr, Role)>,
-    pub unread: Unread,
-    pub budgets: Budgets,
+    /// The Gateways that name Secrets in other namespaces, as they were read.
+    pub(super) unrestricted: BTreeMap<ObjectKey, Arc<Target>>,
+    /// By namespace.
+    pub(super) budgets: BTreeMap<ArcStr, Budget>,
     /// Grows with each edit of a shared issuer.
     pub shared_issuer_edits: u64,
+}
+
+/// How many names a namespace has in the cache. See `cache::budget`.
+#[derive(Default, PartialEq)]
+pub(super) struct Budget {
+    /// By its targets.
+    pub used: usize,
+    /// By its records.
+    pub on_record: usize,
+    /// The targets that have lost names, each with the least room in which more of it would fit.
+    pub truncated: BTreeMap<ObjectKey, usize>,
 }
 
 impl Cache {
@@ -49,11 +58,10 @@ impl Cache {
             store,
             index,
             freshness,
-            postponing: BTreeSet::new(),
+            unrestricted: BTreeMap::new(),
             records_readable: true,
             api_exists,
             unreadable,
-            unread: Unread::default(),
             budgets,
             shared_issuer_edits: 0,
         }
@@ -81,38 +89,14 @@ impl Cache {
         self.api_exists.get(&kind.role()) != Some(&false)
     }
 
-    pub fn set_postponing(&mut self, role: Role, namespace: ArcStr, is_behind: bool) {
-        if is_behind {
-            self.postponing.insert((namespace, role));
-        } else {
-            self.postponing.remove(&(namespace, role));
-        }
-    }
-
-    pub fn end_postponing(&mut self, listed: &Source) {
-        self.postponing.retain(|(namespace, role)| !(*role == listed.role && listed.covers(namespace)));
-    }
-
-    /// Whether some object in the namespace may use a Secret in a way that the cache does not show.
-    pub fn may_hide_secret_users_in(&self, namespace: &ArcStr) -> bool {
-        self.budgets.has_cut_targets_in(namespace) || self.has_pending_targets_in(namespace)
-    }
-
-    /// Whether a watch holds back what may be a target, or a change to one.
-    pub fn has_pending_targets_in(&self, namespace: &ArcStr) -> bool {
-        self.unread.has_some_in(namespace)
-            || Role::targets().any(|role| self.postponing.contains(&(namespace.clone(), role)))
+    /// Whether a target in the namespace may use a Secret for names that the cache does not show.
+    pub fn is_past_budget(&self, namespace: &str) -> bool {
+        self.budgets.get(namespace).is_some_and(|budget| !budget.truncated.is_empty())
     }
 
     pub fn shows_all_targets_in(&self, namespace: &ArcStr) -> bool {
         let is_needed = |source: &&Source| source.role.target_kind().is_some_and(|kind| !kind.is_optional());
         !self.unreadable.iter().filter(is_needed).any(|source| source.covers(namespace))
-    }
-
-    /// Whether a watch lost its API or its right while it held back targets in the namespace.
-    pub fn is_half_read(&self, namespace: &ArcStr) -> bool {
-        let held_back = |source: &Source| self.postponing.contains(&(namespace.clone(), source.role));
-        self.unreadable.iter().any(|source| source.covers(namespace) && held_back(source))
     }
 
     pub fn records_are_readable(&self) -> bool {

@@ -64,7 +64,7 @@ impl Store {
         replaced.map(|entry| entry.object)
     }
 
-    /// Whether the watch has shown this version, and with it every earlier write to its kind that it may not postpone.
+    /// Whether the watch has shown this version, and with it every earlier write to its kind.
     pub fn has_watched(&self, key: &ObjectKey, version: u64) -> bool {
         self.watch(key).is_some_and(|watch| watch.listing.is_none() && version <= watch.reached)
     }
@@ -109,7 +109,6 @@ impl Store {
         if held == Some(change.version) {
             return self.get(&change.key) != change.object.as_ref();
         }
-        // The watch may have passed a newer version than is held, if it has postponed reading it.
         change.version > held.unwrap_or_else(|| self.watch(&change.key).map_or(0, |watch| watch.reached))
     }
 
@@ -118,25 +117,22 @@ impl Store {
         self.watches.entry(source).or_default().listing = Some(self.lists);
     }
 
-    /// Returns the removals of what the list did not hold. What it has `postponed` stays as it is, if the UID is the same.
-    pub fn end_list(&mut self, source: &Source, version: u64, postponed: &BTreeMap<ObjectKey, ArcStr>) -> Vec<Change> {
+    /// Returns the removals of what the list did not hold.
+    pub fn end_list(&mut self, source: &Source, version: u64) -> Vec<Change> {
         let watch = self.watches.entry(source.clone()).or_default();
         let Some(number) = watch.listing.take() else {
             return Vec::new();
         };
         watch.reached = version;
-        self.removals(source, |key, entry| {
-            let is_postponed = postponed.get(key).is_some_and(|uid| Some(uid) == entry.object.uid());
-            entry.list < number && entry.version <= version && !is_postponed
-        })
+        self.removals(source, |entry| entry.list < number && entry.version <= version)
     }
 
     pub fn all_gone(&self, source: &Source) -> Vec<Change> {
-        self.removals(source, |_, _| true)
+        self.removals(source, |_| true)
     }
 
-    fn removals(&self, source: &Source, is_gone: impl Fn(&ObjectKey, &Entry) -> bool) -> Vec<Change> {
-        let gone = self.entries_of(source.role, source.namespace.as_ref()).filter(|(key, entry)| is_gone(key, entry));
+    fn removals(&self, source: &Source, is_gone: impl Fn(&Entry) -> bool) -> Vec<Change> {
+        let gone = self.entries_of(source.role, source.namespace.as_ref()).filter(|(_, entry)| is_gone(entry));
         gone.map(|(key, _)| Change { key: key.clone(), version: 0, object: None }).collect()
     }
 
@@ -170,7 +166,7 @@ mod tests {
                 store.put(object.clone());
             }
         }
-        store.end_list(&SOURCE, version, &BTreeMap::new())
+        store.end_list(&SOURCE, version)
     }
 
     #[test]
@@ -189,25 +185,6 @@ mod tests {
         listed(10, &[], &mut store);
         store.admit_watched(&change("a", 12, false));
         assert!(!store.admit_written(&change("a", 11, true), None));
-    }
-
-    #[test]
-    fn a_reply_brings_what_the_watch_has_passed_and_postponed() {
-        let mut store = Store::default();
-        listed(10, &[change("a", 5, true)], &mut store);
-        store.admit_watched(&change("other", 12, true));
-        assert!(store.admit_written(&change("a", 11, true), None));
-        assert!(!store.admit_written(&change("a", 4, true), None));
-    }
-
-    #[test]
-    fn a_list_keeps_what_it_has_postponed_unless_that_was_made_again() {
-        let mut store = Store::default();
-        let [same, remade] = ["same", "remade"].map(|name| change(name, 5, true));
-        listed(10, &[same.clone(), remade.clone()], &mut store);
-        store.begin_list(SOURCE);
-        let gone = store.end_list(&SOURCE, 20, &[(same.key, "uid".into()), (remade.key, "new".into())].into());
-        assert_eq!(gone, [change("remade", 0, false)]);
     }
 
     #[test]

@@ -13,20 +13,13 @@ pub enum Access {
     Conflict(Problem),
 }
 
-/// Why the cache may not show every object that uses a Secret.
-#[derive(Clone, Copy, PartialEq)]
-pub enum HiddenUsers {
-    Pending,
-    PastLimit,
-}
-
 /// What is known of a Secret beyond its own content.
 #[derive(Clone, Default)]
 pub struct Surroundings {
     /// Another object that uses it, and a name of its that our certificate would not have.
     pub lost_name: Option<(ObjectKey, String)>,
-    /// Set if it would lose a name, in a namespace of which we do not see every object.
-    pub may_lose_name: Option<HiddenUsers>,
+    /// Whether it would lose a name, in a namespace that has more hosts than the cache keeps.
+    pub may_lose_name: bool,
     /// Whether something has put back what we overwrote.
     pub undone: bool,
     /// Whether a target that wants the Secret says `replace`.
@@ -74,7 +67,7 @@ pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Wa
             "another tool has undone what route-acme wrote to it",
             "Name another Secret, or stop that tool and delete this Secret",
         ),
-        (None, None) if !secret.holds_foreign_pair && around.may_lose_name.is_none() => {
+        (None, None) if !secret.holds_foreign_pair && !around.may_lose_name => {
             if is_elsewhere {
                 Access::Taken
             } else {
@@ -98,27 +91,12 @@ pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Wa
                 ),
             },
         ),
-        (None, None) if around.may_lose_name == Some(HiddenUsers::Pending) => conflict(
-            "it has other names too, and pending changes in its namespace may show an object that needs them",
-            "This ends by itself once they are read. If it lasts, the controller's log says why",
-        ),
-        (None, None) if around.may_lose_name == Some(HiddenUsers::PastLimit) => conflict(
+        (None, None) if around.may_lose_name => conflict(
             "it has other names too, and the namespace has too many hosts to tell which object needs them",
             &format!("Name another Secret. {or_replace}"),
         ),
         (None, None) => conflict("someone else has written to it", &format!("Name another Secret. {or_replace}")),
     }
-}
-
-/// Whether the Secret could be written, if only its namespace's pending changes had been read.
-pub fn awaits_only_pending_changes(
-    key: &ObjectKey,
-    secret: &TlsSecret,
-    wanted: (&Target, &Want),
-    around: &Surroundings,
-) -> bool {
-    let once_read = || access(key, secret, wanted, &Surroundings { may_lose_name: None, ..around.clone() });
-    around.may_lose_name == Some(HiddenUsers::Pending) && !matches!(once_read(), Access::Conflict(_))
 }
 
 #[cfg(test)]
@@ -186,15 +164,8 @@ mod tests {
                 "nor one that a user we cannot see may need",
                 secret(Nobody, None),
                 SharedSecret,
-                Surroundings { may_lose_name: Some(HiddenUsers::PastLimit), ..alone() },
+                Surroundings { may_lose_name: true, ..alone() },
                 ["too many hosts", "Taken"],
-            ),
-            (
-                "or one that we have yet to read",
-                secret(Nobody, None),
-                SharedSecret,
-                Surroundings { may_lose_name: Some(HiddenUsers::Pending), ..alone() },
-                ["ends by itself", "Taken"],
             ),
             (
                 "a backup is left alone",
@@ -219,20 +190,6 @@ mod tests {
                 let answer = access(&target.key.secret_beside("tls"), &secret, (&target, &target.wants[0]), &around);
                 assert!(format!("{answer:?}").contains(want), "{case}, with replace {replace}: {answer:?}");
             }
-        }
-    }
-
-    #[test]
-    fn pending_changes_are_waited_for_only_if_nothing_else_is_in_the_way() {
-        for (manager, hidden, waits) in [
-            (SecretManager::Nobody, HiddenUsers::Pending, true),
-            (SecretManager::Nobody, HiddenUsers::PastLimit, false),
-            (SecretManager::Other("Helm manages it".into()), HiddenUsers::Pending, false),
-        ] {
-            let (target, secret) = (target(Delivery::SharedSecret), secret(manager, None));
-            let around = Surroundings { may_lose_name: Some(hidden), ..Surroundings::default() };
-            let (key, wanted) = (target.key.secret_beside("tls"), (&target, &target.wants[0]));
-            assert_eq!(awaits_only_pending_changes(&key, &secret, wanted, &around), waits, "{:?}", secret.manager);
         }
     }
 

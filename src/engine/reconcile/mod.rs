@@ -43,7 +43,7 @@ impl State {
 }
 
 pub fn run(ctx: &mut Context<'_>, state: &mut State) {
-    if awaits_reading(ctx) || awaits_reread(ctx) {
+    if awaits_reread(ctx) {
         return;
     }
     match ctx.key {
@@ -56,25 +56,11 @@ pub fn run(ctx: &mut Context<'_>, state: &mut State) {
     }
 }
 
-/// See `cache::unread`. Every key is queued again when a namespace's last object has been read.
-fn awaits_reading(ctx: &Context<'_>) -> bool {
-    // These depend on no target, and another namespace's certificate may need them.
-    let is_independent = matches!(ctx.key, ReconcileKey::Backend(_) | ReconcileKey::Sweep(_));
-    !is_independent && ctx.cache.unread.has_some_in(&ctx.key.namespace())
-}
-
-/// Reads an object again that the cache has cut down, if there is room for it now. See `cache::limits`.
+/// Reads a target again that the cache has truncated, if there is room for it now. See `cache::budget`.
 fn awaits_reread(ctx: &mut Context<'_>) -> bool {
-    let namespace = ctx.key.namespace();
-    let is_incomplete = ctx.cache.budgets.is_incomplete(&namespace);
-    match ctx.key {
-        ReconcileKey::Target(key) | ReconcileKey::Issuer(key)
-            if cache::due_for_reread(ctx.cache, &namespace).contains(key) =>
-        {
-            ctx.start_on_cluster(Operation::Reread, ClusterEffect::Reread(key.clone())).problem().is_none()
-        }
-        _ => is_incomplete,
-    }
+    let ReconcileKey::Target(key) = ctx.key else { return false };
+    cache::due_for_reread(ctx.cache, &key.namespace).any(|due| due == key)
+        && ctx.start_on_cluster(Operation::Reread, ClusterEffect::Reread(key.clone())).problem().is_none()
 }
 
 /// Keeps the state only if there is something in it, since most keys are at rest.

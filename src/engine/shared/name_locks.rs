@@ -182,7 +182,7 @@ pub fn held_elsewhere<'a>(cache: &'a Cache, key: &'a CertificateKey, account: &s
     let holds = |holder: &CertificateKey| {
         let current = cache.record(holder).and_then(|record| record.current.as_ref());
         current.is_some_and(|current| current.account.as_deref() == Some(account))
-            && (!cache.index.targets_of(holder).is_empty() || cache.unread.has_some_in(&holder.namespace))
+            && !cache.index.targets_of(holder).is_empty()
     };
     key.names.iter().find(|name| {
         let holders: Vec<_> = cache.index.with_name(name).filter(|holder| holds(holder)).collect();

@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arcstr::ArcStr;
-
 use crate::engine::cache::Cache;
-use crate::engine::policy::secrets::{HiddenUsers, Surroundings, lost_name};
+use crate::engine::policy::secrets::{Surroundings, lost_name};
 use crate::model::{
     Certificate, Change, Delivery, Names, Object, ObjectKey, SecretLookup, SecretManager, Time, TlsSecret, Want,
 };
@@ -91,7 +89,7 @@ impl TargetSecrets {
             secret.certificate.as_ref().is_some_and(|held| now < held.not_after && !names.cover(&held.names));
         Surroundings {
             lost_name: lost_name(secret, names, hosts, now),
-            may_lose_name: drops_a_name.then(|| hidden_users(cache, &key.namespace, secret)).flatten(),
+            may_lose_name: drops_a_name && secret.manager != SecretManager::Us && cache.is_past_budget(&key.namespace),
             undone: self.overwritten.get(key).is_some_and(is_back),
             // `replace` never crosses namespaces.
             replace: users.any(|user| {
@@ -120,15 +118,4 @@ impl TargetSecrets {
         self.unwatched.retain(|secret, _| !cache.index.secret_users(secret).is_empty());
         self.overwritten.retain(|secret, _| !cache.index.secret_users(secret).is_empty());
     }
-}
-
-/// The users of a Secret of ours are known, unless they have not been read since our start.
-fn hidden_users(cache: &Cache, namespace: &ArcStr, secret: &TlsSecret) -> Option<HiddenUsers> {
-    if secret.manager == SecretManager::Us {
-        // A Gateway may write to a Secret in a namespace whose own objects are still unread.
-        return (cache.unread.has_some_in(namespace) || cache.is_half_read(namespace)).then_some(HiddenUsers::Pending);
-    }
-    let is_pending = cache.has_pending_targets_in(namespace);
-    let is_past_limit = cache.budgets.has_cut_targets_in(namespace);
-    is_past_limit.then_some(HiddenUsers::PastLimit).or(is_pending.then_some(HiddenUsers::Pending))
 }

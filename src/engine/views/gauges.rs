@@ -16,7 +16,6 @@ pub struct Gauges {
     pub limits: Vec<Usage>,
     pub exposers: usize,
     pub queue_depth: usize,
-    pub unread_objects: usize,
     pub leader: bool,
 }
 
@@ -45,15 +44,13 @@ pub fn read(cache: &Cache, shared: &Shared, now: Time) -> Gauges {
         limits: limits::usage(cache.store.range(Role::Record, None).filter_map(|(_, object)| object.as_record()), now),
         exposers: cache.exposers(None).filter(|(_, exposer)| exposer.manager == ExposerManager::ThisInstall).count(),
         queue_depth: shared.order_limit.queued(),
-        unread_objects: cache.unread.count(),
         leader: true,
     }
 }
 
 fn hosts(cache: &Cache, shared: &Shared, now: Time) -> Vec<HostGauge> {
     let mut hosts = Vec::with_capacity(cache.index.count());
-    let known = cache.managed_targets().filter(|target| !cache.unread.has_some_in(&target.key.namespace));
-    for target in known.filter(|target| shared.installations.is_ours(cache, target)) {
+    for target in cache.managed_targets().filter(|target| shared.installations.is_ours(cache, target)) {
         let is_checked = !cache.config.served_check_interval.is_zero();
         let not_served = shared.served.not_served(target).filter(|_| is_checked);
         let (sites, confirmed) = (target.sites(), shared.served.confirmed(&target.key));

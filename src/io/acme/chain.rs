@@ -5,7 +5,7 @@ use tokio::time::timeout;
 use super::session::Signed;
 use super::transport::{Answer, Transport};
 use super::view;
-use crate::api::bounded_json;
+use crate::api::json;
 use crate::api::pem::{self, KeyCheck};
 use crate::model::{Chain, Failure, Problem, Reason, WindowAdvice, seconds};
 
@@ -58,6 +58,6 @@ pub async fn window(transport: &Transport, ari_id: &str) -> Result<WindowAdvice,
         Err(Failure::Ca { .. } | Failure::Refused(_)) => return Ok(WindowAdvice::default()),
         answer => answer?,
     };
-    let document = bounded_json::parse(answer.body()).unwrap_or_default();
+    let document = json::parse(answer.body()).unwrap_or_default();
     Ok(WindowAdvice { window: view::window(&document), retry_after: view::retry_after(answer.headers()) })
 }

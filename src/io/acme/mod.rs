@@ -33,7 +33,7 @@ use super::keys;
 use super::metrics::Metrics;
 use super::net::Net;
 use super::recent::Recent;
-use crate::api::bounded_json;
+use crate::api::json;
 use crate::model::text::suggestion;
 use crate::model::{
     AcmeError, Authorization, CaRequest, Duration, Failure, Issuer, IssuerSpec, MAX_NAMES, Names, ObjectKey,
@@ -287,7 +287,7 @@ impl Call<'_> {
         let signed = &self.session.signed;
         let read = |url: String| async move {
             let document: Value = match signed.post(&url, None).await {
-                Ok(answer) => bounded_json::parse(answer.body()).ok_or_else(|| signed.transport.garbled())?,
+                Ok(answer) => json::parse(answer.body()).ok_or_else(|| signed.transport.garbled())?,
                 // Let's Encrypt answers 404 for one that has expired, and Dogtag 500.
                 Err(Failure::Ca { status: 404, .. } | Failure::ServerError(_)) if ended => Value::Null,
                 Err(failure) => return Err(failure),

@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::signer::{AccountKey, base64url};
 use super::transport::{Answer, Transport};
 use super::view::{self, header, retry_after};
-use crate::api::{bounded_json, text};
+use crate::api::{json, text};
 use crate::io::recent::Recent;
 use crate::model::{Account, Duration, Failure};
 
@@ -139,7 +139,7 @@ fn usable(transport: &Transport, answer: Answer, is_new_order: bool) -> Result<A
 
 /// Every reply that the library reads is an order, and it insists on more than CAs send.
 fn tidy_order(signed: &Signed, url: &str, answer: &mut Answer, payload: &str) {
-    let mut order = view::tidy_order(&bounded_json::parse(answer.body()).unwrap_or_default());
+    let mut order = view::tidy_order(&json::parse(answer.body()).unwrap_or_default());
     let own_url = header(answer.headers(), http::header::LOCATION).unwrap_or(url).to_owned();
     match text(&order["finalize"]) {
         "" => order["finalize"] = signed.finalize_urls.find(&own_url).unwrap_or_default().into(),

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::pace::Pace;
 use super::signer::AccountKey;
 use super::view::{MAX_URL, ca_error, date, header, retry_after};
-use crate::api::{bounded_json, items, text};
+use crate::api::{items, json, text};
 use crate::io::metrics::Metrics;
 use crate::io::net::{ChosenBy, Http, Net, NetError};
 use crate::io::now;
@@ -29,7 +29,6 @@ const NONCE_TRIES: usize = 10;
 const NOT_FOUND_PAUSES: [Duration; 3] = [millis(200), seconds(1), seconds(3)];
 /// The directory stays in memory. Real ones are about 1 KiB.
 const MAX_DIRECTORY: usize = 16 * 1024;
-const MAX_DIRECTORY_VALUES: usize = 1000;
 const NONCES_KEPT: usize = 64;
 /// A CA forgets its nonces after a while.
 const NONCE_LIFE: Duration = minutes(1);
@@ -75,7 +74,7 @@ impl Transport {
         };
         let not_acme = |host: &str| {
             let cause = format!(
-                "What {host} serves at the issuer's directoryURL is no ACME directory of at most {} KiB and {MAX_DIRECTORY_VALUES} values",
+                "What {host} serves at the issuer's directoryURL is no ACME directory of at most {} KiB ",
                 MAX_DIRECTORY / 1024
             );
             Failure::from(Problem::new(Reason::InvalidIssuer, cause, "Check the URL; it often ends in /directory"))
@@ -89,7 +88,7 @@ impl Transport {
         };
         let directory = answer.body().trim_ascii();
         if directory.len() <= MAX_DIRECTORY {
-            transport.directory = bounded_json::parse_within(directory, MAX_DIRECTORY_VALUES).unwrap_or_default();
+            transport.directory = json::parse(directory).unwrap_or_default();
         }
         if !["newNonce", "newAccount", "newOrder"].iter().all(|name| transport.directory[name].is_string()) {
             return Err(not_acme(&transport.host));
@@ -188,7 +187,7 @@ impl Transport {
 
     fn failure(&self, answer: &Answer) -> Failure {
         let (status, retry_after) = (answer.status().as_u16(), retry_after(answer.headers()));
-        let document = bounded_json::parse(answer.body()).unwrap_or_default();
+        let document = json::parse(answer.body()).unwrap_or_default();
         // Nothing but an ACME problem is ever quoted.
         let error = text(&document["type"]).contains("acme:error:").then(|| ca_error(&document));
         let words = error.as_ref().map_or_else(String::new, |error| format!(": {}", error.detail));

@@ -5,7 +5,7 @@ use http::header::{DATE, LINK, RETRY_AFTER};
 use instant_acme as library;
 use serde_json::{Value, json};
 
-use crate::api::{bounded_json, items, text};
+use crate::api::{items, json, text};
 use crate::io::now;
 use crate::model::text::printable;
 use crate::model::{
@@ -39,7 +39,7 @@ fn problem_document(error: &Value) -> Option<Value> {
     match error {
         Value::Object(fields) if !fields.is_empty() => Some(error.clone()),
         Value::String(words) if !words.trim().is_empty() => {
-            let inner = bounded_json::parse(words).filter(Value::is_object);
+            let inner = json::parse(words).filter(Value::is_object);
             Some(inner.unwrap_or_else(|| json!({"type": "error", "detail": words})))
         }
         _ => None,

@@ -19,7 +19,7 @@ impl Writer {
         style: &ExposerStyle,
         exists: bool,
     ) -> Outcome {
-        let wanted = backend::service(&self.reader.install, key, form, style);
+        let wanted = backend::service(&self.reader.get().install, key, form, style);
         let (service, is_new) = self.ensure_service(key, wanted, exists).await?;
         let waiting = match form {
             BackendForm::Endpoints(replicas) => match self.ensure_slice(&service, is_new, replicas, style).await {
@@ -33,7 +33,7 @@ impl Writer {
                 other => other,
             })?,
         };
-        Ok(Reply::Backend { service: self.reader.read(key.role, &service), waiting })
+        Ok(Reply::Backend { service: self.reader.get().read(key.role, &service), waiting })
     }
 
     /// Returns the Service, and whether it has just been created.
@@ -51,7 +51,7 @@ impl Writer {
                 Err(error) => return Err(rejected(error)),
             },
         };
-        if !backend::is_ours(&self.reader.install, &service) {
+        if !backend::is_ours(&self.reader.get().install, &service) {
             return Err(Problem::new(
                 Reason::Conflict,
                 format!("Something else has the name of Service {key}"),
@@ -73,8 +73,10 @@ impl Writer {
         style: &ExposerStyle,
     ) -> super::ApiResult<()> {
         let slices = self.cluster.at(Resource::ENDPOINT_SLICE, &service.metadata.namespace);
-        let (name, wanted) =
-            (backend::part_name(service), backend::endpoint_slice(&self.reader.install, service, replicas, style));
+        let (name, wanted) = (
+            backend::part_name(service),
+            backend::endpoint_slice(&self.reader.get().install, service, replicas, style),
+        );
         // Its name has the Service's UID in it, so a new Service has none yet.
         match if is_new { None } else { slices.find(&name).await? } {
             None => slices.create(&wanted).await.map(drop),
@@ -100,7 +102,7 @@ impl Writer {
                 let services = self.cluster.at(Resource::SERVICE, namespace).labelled("").await?;
                 let labels = backend::pod_labels(style, &services);
                 sets.create(&backend::replica_set(
-                    &self.reader.install,
+                    &self.reader.get().install,
                     service,
                     image,
                     thumbprint,
@@ -154,7 +156,7 @@ impl Writer {
         };
         let pod: Manifest = self
             .cluster
-            .at(Resource::POD, &self.reader.install)
+            .at(Resource::POD, &self.reader.get().install)
             .get(self.pod_name.as_deref().ok_or_else(unknown)?)
             .await?;
         let containers = items(&pod.spec["containers"]);

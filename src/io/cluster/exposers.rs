@@ -16,7 +16,7 @@ impl Writer {
         self.check_no_other_kind(key).await?;
         let exists = !path_is_clear && self.clear_path(plan).await?;
         if !exists {
-            let mut manifest = exposers::manifest(&self.reader.install, plan);
+            let mut manifest = exposers::manifest(&self.reader.get().install, plan);
             if plan.kind == ExposerKind::HttpRoute {
                 http_route::share_hostname(&mut manifest, &plan.host, self.hostnames_in_use(plan).await?);
             }
@@ -48,7 +48,7 @@ impl Writer {
 
     /// A second leader with another view of the targets may have made it as another kind, under the same name.
     async fn check_no_other_kind(&self, key: &ObjectKey) -> Result<(), Failure> {
-        let in_use = ExposerKind::VARIANTS.iter().filter(|kind| self.reader.kinds.contains(&kind.target_kind()));
+        let in_use = ExposerKind::VARIANTS.iter().filter(|kind| self.reader.get().kinds.contains(&kind.target_kind()));
         for kind in in_use.filter(|kind| kind.role() != key.role) {
             match self.cluster.at(resource_of(kind.role()), &key.namespace).get::<Manifest>(&key.name).await {
                 // The sweep deletes it, once the watch has shown it.
@@ -64,7 +64,7 @@ impl Writer {
     async fn clear_path(&self, plan: &ExposerPlan) -> Result<bool, Failure> {
         let (key, collection) = (&plan.key, self.at(&plan.key));
         let on_the_path = |manifest: Manifest| {
-            let there = exposers::read(&self.reader, plan.kind, &manifest);
+            let there = exposers::read(&self.reader.get(), plan.kind, &manifest);
             (there.host == plan.host && there.path == plan.path).then_some((manifest.metadata.name, there))
         };
         let temporary = ListParams::default().labels(&format!("{TEMPORARY_LABEL}=true"));

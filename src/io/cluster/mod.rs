@@ -7,8 +7,8 @@ mod held;
 mod hosts;
 mod pages;
 mod records;
-mod related;
 mod restores;
+mod shared_reader;
 mod targets;
 pub mod watch;
 mod writer;
@@ -35,6 +35,7 @@ pub use self::error::ApiError;
 pub use self::held::pair_in;
 use self::pages::{Manner, Pages};
 pub use self::restores::{Restores, VersionObserver};
+pub use self::shared_reader::SharedReader;
 pub use self::writer::Writer;
 use crate::api::{FIELD_MANAGER, Manifest, RECORD_LABEL, Resource, TEMPORARY_LABEL, altered, text};
 use crate::io::recent::Recent;
@@ -42,7 +43,7 @@ use crate::model::text::{quoted, trimmed, with_causes};
 use crate::model::{Duration, Failure, Preconditions, Problem, Reason, SecretRef, seconds};
 
 const DEADLINE: Duration = seconds(30);
-/// For one object. etcd stores at most 1.5 MiB, and JSON may write each byte of it as six.
+/// For one object, or one page of a list. etcd stores at most 1.5 MiB, and JSON may write each byte of it as six.
 const MAX_REPLY: usize = 16 << 20;
 
 pub type ApiResult<T = Manifest> = Result<T, ApiError>;
@@ -244,18 +245,9 @@ impl Collection<'_> {
     pub async fn list_with<T: DeserializeOwned, U>(
         &self,
         parameters: &ListParams,
-        keep: impl FnMut(T) -> Option<U>,
-    ) -> ApiResult<Vec<U>> {
-        self.list_in(Manner::default(), parameters, keep).await
-    }
-
-    async fn list_in<T: DeserializeOwned, U>(
-        &self,
-        manner: Manner,
-        parameters: &ListParams,
         mut keep: impl FnMut(T) -> Option<U>,
     ) -> ApiResult<Vec<U>> {
-        let (mut all, mut pages) = (Vec::new(), Pages::new(*self, parameters.clone(), manner)?);
+        let (mut all, mut pages) = (Vec::new(), Pages::new(*self, parameters.clone(), Manner::default()));
         while let Some(objects) = pages.next().await? {
             for object in objects {
                 all.extend(keep(object?));

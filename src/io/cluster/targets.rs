@@ -77,10 +77,10 @@ impl Writer {
         secrets: &[ArcStr],
         status: Option<&Status>,
     ) -> Outcome {
-        let mut patch = adapter.switch_patch(&self.reader, &self.unchanged(key, preconditions).await?, secrets);
+        let mut patch = adapter.switch_patch(&self.reader.get(), &self.unchanged(key, preconditions).await?, secrets);
         status::add_to_patch(&mut patch, preconditions, status);
         let is_linked = |result: &Manifest, name: &ArcStr| {
-            let wants = adapter.read(&self.reader, result).map(|target| target.wants).unwrap_or_default();
+            let wants = adapter.read(&self.reader.get(), result).map(|target| target.wants).unwrap_or_default();
             wants.iter().any(|want| {
                 want.delivery == Delivery::Cluster { linked: true }
                     && want.secret.as_ref().is_some_and(|it| it.name == *name)
@@ -158,7 +158,7 @@ impl Writer {
     /// A cluster without the feature drops the field silently, and would leave the Route with no certificate.
     async fn try_external(&self, key: &ObjectKey, patch: &Value) -> Result<(), Failure> {
         let result = self.at(key).patch_as(FIELD_MANAGER, &key.name, patch, true).await?;
-        match self.reader.read(key.role, &result).object {
+        match self.reader.get().read(key.role, &result).object {
             Some(Object::Target(target)) if target.managed && target.tls.external.is_none() => {
                 let fix =
                     "It needs OpenShift 4.19, or the feature gate RouteExternalCertificate. Until then use \"inline\"";

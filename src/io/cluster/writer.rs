@@ -6,12 +6,12 @@ use arcstr::ArcStr;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
+use super::SharedReader;
 use super::{ApiResult, Cluster, Collection};
 use crate::api::pem::KeyPairPem;
-use crate::api::related::Permission;
 use crate::api::{
-    LEASE_NAME, Manifest, Reader, Resource, TLS_LABEL, backup, event, issuer, lock, resource_of, secret,
-    secret_formats, secret_options,
+    LEASE_NAME, Manifest, Resource, TLS_LABEL, backup, event, issuer, lock, resource_of, secret, secret_formats,
+    secret_options,
 };
 use crate::io::cluster::targets::MAX_KEPT;
 use crate::io::concurrency::ConcurrencyLimit;
@@ -19,12 +19,12 @@ use crate::io::now;
 use crate::io::recent::Recent;
 use crate::model::{
     Change, ClusterEffect, Event, Failure, NamespaceView, ObjectKey, Outcome, Preconditions, Problem, Reason, Reply,
-    Role, SecretOptions, TargetKind, Time, TlsChange, VerifyChain,
+    Role, SecretOptions, SecretPermission, TargetKind, Time, TlsChange, VerifyChain,
 };
 
 pub struct Writer {
     pub(super) cluster: Cluster,
-    pub(super) reader: Arc<Reader>,
+    pub(super) reader: SharedReader,
     /// The records that were written last, by UID. An order in flight reads its own several times.
     pub(super) recent_records: Recent<ArcStr, Arc<Manifest>, 128>,
     /// What the latest Routes had in `spec.tls` before we wrote to it, by UID. A router objects within seconds.
@@ -47,7 +47,7 @@ pub struct Writer {
 impl Writer {
     pub fn new(
         cluster: Cluster,
-        reader: Arc<Reader>,
+        reader: SharedReader,
         image: Option<String>,
         pod_name: Option<String>,
         still_leading: impl Fn() -> bool + Send + Sync + 'static,
@@ -98,7 +98,7 @@ impl Writer {
             ClusterEffect::Reread(key) => Box::pin(self.reread(&key)).await,
             ClusterEffect::ReadSecret(key) => {
                 let found = self.at(&key).find(&key.name).await?;
-                Ok(Reply::Secret(found.map(|manifest| Arc::new(secret::read(&manifest, self.reader.key_check)))))
+                Ok(Reply::Secret(found.map(|manifest| Arc::new(secret::read(&manifest, self.reader.get().key_check)))))
             }
             ClusterEffect::WriteRecord { key, preconditions, record, keys } => {
                 Box::pin(self.write_record(&key, preconditions.as_ref(), &record, keys, new_key)).await
@@ -145,7 +145,7 @@ impl Writer {
                 self.wrote(&key, self.at(&key).patch(&key.name, &patch).await, Reason::ClusterError).await
             }
             ClusterEffect::FindHosts { namespace, hosts } => {
-                Ok(Reply::Hosts(Box::pin(self.cluster.find_hosts(&self.reader, &namespace, &hosts)).await?))
+                Ok(Reply::Hosts(Box::pin(self.cluster.find_hosts(&self.reader.get(), &namespace, &hosts)).await?))
             }
             ClusterEffect::BackUp { from, preconditions, into, target } => {
                 Box::pin(self.check_grant(&target, &from)).await?;
@@ -178,10 +178,12 @@ impl Writer {
         if found.is_some_and(|manifest| *manifest.metadata.uid == *uid) { Ok(()) } else { Err(Failure::Stale(None)) }
     }
 
-    /// The engine may still know a Gateway as it was read before its grant was withdrawn.
+    /// By a live list, since the watch may still show a grant that has been withdrawn.
     async fn check_grant(&self, target: &ObjectKey, secret: &ObjectKey) -> Result<(), Failure> {
         let lacks_grant = target.role == Role::Target(TargetKind::Gateway)
-            && self.reader.related.read().permission(&target.namespace, secret) < Permission::Write;
+            && target.namespace != secret.namespace
+            && SecretPermission::by(&self.cluster.grants(&secret.namespace).await?, target, secret)
+                < SecretPermission::Write;
         if lacks_grant { Err(self.stale(target).await) } else { Ok(()) }
     }
 
@@ -226,7 +228,7 @@ impl Writer {
     /// What a write left. If its preconditions failed, what is there instead, since the watch may be far behind.
     pub(super) async fn wrote(&self, key: &ObjectKey, result: ApiResult, if_refused: Reason) -> Outcome {
         match result {
-            Ok(manifest) => Ok(Reply::Wrote(self.reader.read(key.role, &manifest))),
+            Ok(manifest) => Ok(Reply::Wrote(self.reader.get().read(key.role, &manifest))),
             Err(error) if error.is_conflict() || (error.is_gone() && error.verb != "create") => {
                 Err(self.stale(key).await)
             }
@@ -245,7 +247,7 @@ impl Writer {
         // The watch would never tell of a change to a Secret that lacks our label.
         let watched = |manifest: &&Manifest| key.role != Role::TlsSecret || manifest.label(TLS_LABEL).is_some();
         Failure::Stale(Some(
-            found.filter(watched).map_or_else(|| gone(key), |manifest| self.reader.read(key.role, manifest)),
+            found.filter(watched).map_or_else(|| gone(key), |manifest| self.reader.get().read(key.role, manifest)),
         ))
     }
 
@@ -262,7 +264,7 @@ impl Writer {
         // The watch would never tell of a ConfigMap that has lost its label.
         let selector = (key.role == Role::CONFIG_MAP_ISSUER).then_some(issuer::CONFIG_MAP_SELECTOR);
         let found = self.at(key).find_by_list(&key.name, selector).await?;
-        found.map(|manifest| Reply::Wrote(self.reader.read(key.role, &manifest))).ok_or(Failure::Stale(None))
+        found.map(|manifest| Reply::Wrote(self.reader.get().read(key.role, &manifest))).ok_or(Failure::Stale(None))
     }
 
     async fn read_namespace(&self, name: &str) -> Outcome {

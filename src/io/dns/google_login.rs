@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::oauth::{Tokens, bearer, request_token};
 use super::pace::PacedApi;
 use super::provider::{ProviderContext, error_code, read_identity_file, refused};
-use crate::api::{bounded_json, text};
+use crate::api::{json, text};
 use crate::io::now;
 use crate::model::{CloudDns, Failure};
 
@@ -37,7 +37,7 @@ pub async fn log_in(
             read_identity_file(&env::var(VARIABLE).map_err(unset)?).await?
         }
     };
-    let file = bounded_json::parse(&written).unwrap_or_default();
+    let file = json::parse(&written).unwrap_or_default();
     match (text(&file["type"]), reference) {
         ("service_account", _) => tokens.get(context, &written, by_key(context, &file)).await,
         ("external_account", None) => tokens.get(context, &written, by_federation(context, &file)).await,

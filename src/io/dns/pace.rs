@@ -7,7 +7,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::provider::{ProviderContext, out_of_reach, refused, unavailable};
-use crate::api::bounded_json;
+use crate::api::json;
 use crate::io::concurrency::{Permit, Semaphores};
 use crate::io::net::Http;
 use crate::model::{DnsAccess, Duration, Failure, Problem, Reason, millis, minutes, seconds};
@@ -83,7 +83,7 @@ impl PacedApi {
         } else if status.is_server_error() {
             return Err(unavailable(format!("{} answered HTTP {}", self.service, status.as_u16()), ""));
         }
-        let document = if body.is_empty() { Some(Value::Null) } else { bounded_json::parse(body) };
+        let document = if body.is_empty() { Some(Value::Null) } else { json::parse(body) };
         Ok((status, document.ok_or_else(|| self.unintelligible(status))?))
     }
 

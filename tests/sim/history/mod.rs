@@ -56,9 +56,6 @@ fn run(seed: u64, traced: bool) -> World {
         world.cluster.without_routes = true;
         (0..2).for_each(|replica| world.restart(replica));
     }
-    if seed % 5 == 1 {
-        world.faults.postponed_reads = seconds(10);
-    }
     if catch_unwind(AssertUnwindSafe(|| play(&mut world))).is_err() {
         world.violate("a panic".into());
     }
@@ -112,14 +109,7 @@ fn set_up(world: &mut World) {
     }
     let mut rate = |most: u8| if world.rng.bool() { world.rng.u8(0..=most) } else { 0 };
     let (lost_requests, lost_replies, late_writes, crashes, lag) = (rate(10), rate(15), rate(50), rate(8), rate(200));
-    world.faults = FaultRates {
-        lost_requests,
-        lost_replies,
-        late_writes,
-        crashes,
-        watch_lag: millis(20) * lag.into(),
-        ..world.faults
-    };
+    world.faults = FaultRates { lost_requests, lost_replies, late_writes, crashes, watch_lag: millis(20) * lag.into() };
     edits::add_target(world, "shop", HOSTS[0]);
 }
 

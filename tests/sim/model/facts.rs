@@ -94,6 +94,6 @@ pub fn written(by: Actor, key: &ObjectKey, body: &Body) -> Option<Fact> {
             };
             Fact::RecordWritten { by, id, record }
         }
-        Body::Issuer(_) | Body::PredecessorLock(_) => return issuer_edited(&by, key),
+        Body::Issuer(_) | Body::PredecessorLock(_) | Body::Grant(_) => return issuer_edited(&by, key),
     })
 }

@@ -14,6 +14,7 @@ pub enum Body {
     Secret(Box<SecretObject>),
     Backend,
     Issuer(Arc<Issuer>),
+    Grant(Grant),
     /// openshift-acme's, with the time at which it runs out.
     PredecessorLock(Time),
     /// One of openshift-acme's, with its host and the time at which it was made.
@@ -160,6 +161,7 @@ impl Body {
                 revision: String::new(),
                 terminating_since: None,
             })),
+            Self::Grant(grant) => Object::ReferenceGrant(Arc::new(grant.clone())),
             Self::Backend => Object::Backend(Arc::new(Backend { preconditions, terminating_since: None })),
             Self::Issuer(issuer) => Object::Issuer(Arc::new(Issuer { preconditions, ..(**issuer).clone() })),
         })

@@ -1,7 +1,5 @@
 //! An effect's way from a replica to the model and back, with all that can go wrong on it.
 
-use std::collections::BTreeMap;
-
 use route_acme::model::*;
 
 use super::effects::unavailable;
@@ -17,8 +15,6 @@ pub struct FaultRates {
     pub late_writes: u8,
     pub crashes: u8,
     pub watch_lag: Duration,
-    /// The longest that an event waits while later ones pass it.
-    pub postponed_reads: Duration,
 }
 
 pub struct Request {
@@ -40,8 +36,6 @@ pub struct ScriptedFaults {
     pub held: Vec<Request>,
     /// The process that next does this crashes before it hears the outcome.
     pub crash_after: Option<Matcher>,
-    /// How long each reading of these objects is postponed.
-    pub slow_to_read: BTreeMap<ObjectKey, Duration>,
 }
 
 impl World {

@@ -32,7 +32,6 @@ pub enum Scheduled {
     Request(Request),
     Reply { process: Process, task: u64, outcome: Outcome },
     WatchEvent { replica: usize, watch: u32, change: Change },
-    PostponedRead { replica: usize, watch: u32, key: ObjectKey },
     Validation { ca: String, authorization: usize },
     Admission { exposer: ObjectKey, uid: ArcStr },
 }
@@ -136,7 +135,6 @@ impl World {
         (replica.engine, replica.starts) = (new_engine(&replica.config), replica.starts + 1);
         replica.earlier_tls.clear();
         replica.earlier_secrets.clear();
-        replica.watches.values_mut().for_each(|watch| watch.was_unavailable = false);
         WATCHED.into_iter().for_each(|role| self.relist(index, role));
         self.tell(index, Input::Leading(self.replicas[index].leading));
     }
@@ -242,14 +240,9 @@ impl World {
             Scheduled::WatchEvent { replica, watch, change }
                 if self.replicas[replica].watches[&change.key.role].number == watch =>
             {
-                self.receive_event(replica, change);
+                self.tell(replica, Input::Changed(change));
             }
-            Scheduled::PostponedRead { replica, watch, key }
-                if self.replicas[replica].watches[&key.role].number == watch =>
-            {
-                self.read_postponed(replica, &key);
-            }
-            Scheduled::Reply { .. } | Scheduled::WatchEvent { .. } | Scheduled::PostponedRead { .. } => {}
+            Scheduled::Reply { .. } | Scheduled::WatchEvent { .. } => {}
             Scheduled::Admission { exposer, uid } => self.cluster.admit(&exposer, &uid),
             Scheduled::Validation { ca, authorization } => self.validate(&ca, authorization),
         }

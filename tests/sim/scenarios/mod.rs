@@ -28,7 +28,6 @@ mod schedules;
 mod secrets;
 mod self_check;
 mod served;
-mod slow_lists;
 mod tenants;
 mod two_installs;
 mod webhooks;

@@ -5,6 +5,7 @@ use route_acme::model::*;
 
 use super::{add_shop, issued};
 use crate::model::{LIVE, NewIssuer, STAGING, World, simulate};
+use crate::scenarios::HOST;
 
 #[test]
 fn each_kind_is_issued_and_renewed_once_across_restarts() {
@@ -98,4 +99,29 @@ fn a_router_that_a_tenant_has_made_up_is_forgotten_an_hour_after_no_route_names_
         world.network.probes_of_unknown_routers
     });
     assert!(early < late && late == later, "{early}, {late}, {later}");
+}
+
+#[test]
+fn a_gateway_writes_another_namespaces_secret_for_as_long_as_a_grant_allows() {
+    simulate(|world| {
+        let gateway = world.add_target(TargetKind::Gateway, "web", &[HOST]);
+        world.edit(&gateway, |it| (it.delivery, it.secret_namespace) = (Delivery::GrantedSecret, Some("vault")));
+        let key = ObjectKey::new(Role::ReferenceGrant, "vault", "grant");
+        let grant = |allows_write| {
+            let (from_namespaces, secrets) = (vec!["shop".into()], vec!["web".into()]);
+            crate::model::Body::Grant(Grant { namespace: "vault".into(), from_namespaces, secrets, allows_write })
+        };
+        world.wait_event(&gateway, Reason::NotAllowed, &["no ReferenceGrant"]);
+
+        world.put(&key, grant(true));
+        let first = world.wait_served(&gateway);
+        world.restart(0);
+        world.put(&key, grant(false));
+        world.wait_event(&gateway, Reason::NotAllowed, &["lets the Gateway use it"]);
+
+        world.ask_for_renewal(&gateway);
+        world.throughout(hours(1), "the Secret is left alone", |world| world.cluster.served(&gateway) == Some(&first));
+        world.put(&key, grant(true));
+        world.wait_replaced(&gateway, &first);
+    });
 }

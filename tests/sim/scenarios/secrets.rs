@@ -40,27 +40,6 @@ fn a_secret_is_left_alone_while_another_ingress_would_lose_a_name() {
 }
 
 #[test]
-fn a_secret_with_other_names_is_left_alone_while_the_watch_holds_changes_back() {
-    fn postponing(is_behind: bool) -> Input {
-        Input::Postponing { role: Role::INGRESS, namespace: "shop".into(), is_behind }
-    }
-    let ways: [fn(&mut World); 2] = [|world| world.tell(0, postponing(false)), |world| world.relist(0, Role::INGRESS)];
-    for catch_up in ways {
-        simulate(|world| {
-            let ([annotated, other], secret, wildcard) = share_wildcard(world);
-            world.tell(0, postponing(true));
-            world.delete(&other);
-
-            world.wait_event(&annotated, Reason::Conflict, &["pending changes"]);
-            world.throughout(minutes(10), "it stays", |world| world.cluster.held_by(&secret) == Some(&wildcard));
-
-            catch_up(world);
-            world.wait_replaced(&annotated, &wildcard);
-        });
-    }
-}
-
-#[test]
 fn replace_overwrites_it_and_adopts_nothing_from_it() {
     simulate(|world| {
         let ([annotated, _], secret, wildcard) = share_wildcard(world);

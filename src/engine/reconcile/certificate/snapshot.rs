@@ -9,6 +9,7 @@ use crate::engine::cache::Cache;
 use crate::engine::policy::adoption::{self, Found};
 use crate::engine::policy::gates::{self, Candidate};
 use crate::engine::policy::issuer::{self, Chosen, Preference};
+use crate::engine::policy::readiness;
 use crate::engine::policy::renewal::{self, Circumstances, Need};
 use crate::engine::policy::replacement::Verdict;
 use crate::engine::policy::request::Request;
@@ -22,8 +23,8 @@ use crate::engine::shared::{Shared, rate_limits};
 use crate::engine::wait::Wait;
 use crate::model::{
     Admission, Certificate, CertificateKey, ClusterEffect, Current, Delivery, Duration, HostRouting, Issuer, KeyChange,
-    MAX_NAMES, ObjectKey, Preconditions, Problem, Reason, Record, RenewWindow, SecretLookup, Settings, Target, Time,
-    Want, origin, wording,
+    KeyVisibility, MAX_NAMES, ObjectKey, Preconditions, Problem, Reason, Record, RenewWindow, SecretLookup, Settings,
+    Target, Time, Want, origin, wording,
 };
 
 const REPLACED_KEPT: usize = 8;
@@ -137,11 +138,8 @@ impl<'a> Snapshot<'a> {
         match secrets::access(key, &secret, (target, want), around) {
             Access::Conflict(problem) => {
                 self.conflict = Some(problem);
-                self.conflict_may_end_unseen |= self.cache.may_hide_secret_users_in(&key.namespace);
-                // It may end once the Secret's namespace has been read, so no order is given up for it.
-                let is_passing =
-                    has_order && secrets::awaits_only_pending_changes(key, &secret, (target, want), around);
-                is_passing.then_some(None).ok_or(())
+                self.conflict_may_end_unseen |= self.cache.is_past_budget(&key.namespace);
+                Err(())
             }
             access => Ok(Some(Place::secret(target, want, key, Some(&secret), access == Access::Taken))),
         }
@@ -189,7 +187,13 @@ impl<'a> Snapshot<'a> {
         place: &Place,
         pairs: &impl Deref<Target = Pairs<'a>>,
     ) {
-        let is_written = place.key != target.key || want.delivery == Delivery::Inline;
+        let is_to_be_linked = want.delivery == Delivery::External && !readiness::is_read_from_secret(target, want);
+        let is_written = place.key != target.key || want.delivery == Delivery::Inline || is_to_be_linked;
+        // The link replaces what the Route has inline, and puts no key there.
+        let place = &Place {
+            visibility: if is_to_be_linked { KeyVisibility::Secret } else { place.visibility },
+            ..place.clone()
+        };
         let Some(current) = self.record.current.as_ref().filter(|_| is_written) else { return };
         self.is_rejected |= shared.rejections.has(&target.key, &current.certificate.fingerprint);
         if current.is_made_by_us() || place.certificate.as_ref().is_some_and(|held| self.is_current(held)) {

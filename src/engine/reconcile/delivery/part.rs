@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::writes::{Delivered, RecentWrites};
+use crate::engine::Operation;
 use crate::engine::cache::Cache;
 use crate::engine::policy::readiness;
 use crate::engine::runtime::Context;
 use crate::engine::wait::Wait;
 use crate::model::{
-    Admission, Certificate, CertificateKey, Current, Problem, Reason, Record, Stored, Target, Time, TlsChange, Want,
-    wording,
+    Admission, Certificate, CertificateKey, ClusterEffect, Current, ObjectKey, Problem, Reason, Record, Stored, Target,
+    Time, TlsChange, Want, wording,
 };
 
 pub struct Part<'a> {
@@ -142,4 +143,9 @@ fn is_refused(ctx: &Context<'_>, key: &CertificateKey, certificate: &Certificate
         target.admission.refused_for_tls()
             && target.tls.certificate.as_ref().is_some_and(|held| held.fingerprint == certificate.fingerprint)
     })
+}
+
+/// For a Secret that no watch shows.
+pub fn read_secret(ctx: &mut Context<'_>, key: &ObjectKey) -> Wait {
+    ctx.start_on_cluster(Operation::ReadSecret(key.name.to_string()), ClusterEffect::ReadSecret(key.clone()))
 }

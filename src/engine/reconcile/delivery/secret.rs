@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
-use super::part::{Offer, Part};
+use super::part::{Offer, Part, read_secret};
 use super::permission::{self, Permission};
 use super::state::State;
 use crate::engine::policy::secrets::{self, Access};
@@ -29,12 +29,12 @@ pub fn fill(
 ) -> Flow<Option<Arc<TlsSecret>>> {
     let (cache, want) = (ctx.cache, part.want);
     let secret = match ctx.shared.secrets.lookup(cache, key) {
-        SecretLookup::Unread => return Break(read(ctx, key)),
+        SecretLookup::Unread => return Break(read_secret(ctx, key)),
         known => known.found(),
     };
     let read_at = ctx.shared.secrets.read_at(key).filter(|_| secret.is_some() && cache.store.get(key).is_none());
     if read_at.is_some_and(|time| ctx.due_or_requeue(time + REREAD)) {
-        read(ctx, key);
+        read_secret(ctx, key);
     }
     let access = secret.as_ref().map_or(Access::Own, |secret| {
         let surroundings = ctx.shared.secrets.surroundings(cache, key, secret, &part.key.names, ctx.now);
@@ -136,17 +136,13 @@ pub fn ensure_placeholder(ctx: &mut Context<'_>, target: &Target, want: &Want) -
     let Some(key) = want.secret.as_ref().filter(|_| is_served_by_routes) else { return Continue(()) };
     match ctx.shared.secrets.lookup(ctx.cache, key) {
         SecretLookup::Found(_) => Continue(()),
-        SecretLookup::Unread => Break(read(ctx, key)),
+        SecretLookup::Unread => Break(read_secret(ctx, key)),
         SecretLookup::Missing => {
             let target = (target.key.clone(), target.preconditions.uid.clone());
             let operation = Operation::WriteSecret(key.name.to_string());
             Break(ctx.start_on_cluster(operation, ClusterEffect::CreatePlaceholder { key: key.clone(), target }))
         }
     }
-}
-
-pub fn read(ctx: &mut Context<'_>, key: &ObjectKey) -> Wait {
-    ctx.start_on_cluster(Operation::ReadSecret(key.name.to_string()), ClusterEffect::ReadSecret(key.clone()))
 }
 
 fn conflict(key: &ObjectKey, why: &str) -> Wait {

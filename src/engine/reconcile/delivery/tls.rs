@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::part::{Offer, Part};
+use super::part::{self, Offer, Part};
 use super::permission::{self, Permission};
 use super::state::{Grant, Rejected, State};
 use super::writes::{ADMISSION, MEMORY};
@@ -60,7 +60,7 @@ fn ask_to_replace(
     if let Some(name) = &target.tls.external {
         place.key = target.key.secret_beside(name);
         place.certificate = match ctx.shared.secrets.lookup(ctx.cache, &place.key) {
-            SecretLookup::Unread => return Break(super::secret::read(ctx, &place.key)),
+            SecretLookup::Unread => return Break(part::read_secret(ctx, &place.key)),
             known => known.found().and_then(|secret| secret.certificate.clone()),
         };
         // The Route says that it is to leave this Secret, so what is there is never adopted.

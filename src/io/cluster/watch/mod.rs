@@ -1,124 +1,65 @@
-//! List, then watch, for ever. Objects go straight to the engine, cut down; nothing is cached here.
+//! List, then watch, for ever. Objects go straight to the engine, in the server's order; nothing is cached here.
 //!
 //! kube's watcher is not used because the engine needs each list's version, and because an absent
 //! CRD or a missing right must be told apart from a failure and waited for quietly.
 
-mod events;
-mod outdated;
-mod quota;
+mod scope;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::sync::Arc;
 
-use arcstr::ArcStr;
+use http_body_util::BodyExt;
 use kube::api::{ListParams, WatchParams};
-use tokio::sync::mpsc;
+use serde::Deserialize;
+use tokio::sync::{mpsc, watch};
 use tokio::task::yield_now;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout_at};
 
-use self::events::Events;
+pub use self::scope::{Scope, all};
 use super::pages::{Manner, Pages};
-use super::related::Dependencies;
-use super::{ApiResult, Cluster, Collection, Restores};
+use super::with_causes;
+use super::{ApiResult, Cluster, Collection, DEADLINE, Restores, SharedReader};
+use crate::api::cluster_facts::{self, ClusterFacts};
 use crate::api::pem::KeyCheck;
-use crate::api::related::Related;
-use crate::api::{
-    INGRESS_OPERATOR_NAMESPACE, INSTALL_LABEL, Manifest, RECORD_LABEL, Reader, TEMPORARY_LABEL, TLS_LABEL, issuer,
-    lock, related, resource_of, targets,
-};
+use crate::api::{Manifest, Reader, resource_of};
 use crate::model::{Change, Duration, Input, Role, Source, TargetKind, doubling, millis, seconds};
 
-/// The engine is woken once for so many objects of a list. A whole page in one go would hold up all that waits on this
-/// thread, the next page's request too.
-const LISTED_AT_ONCE: usize = 16;
+const WATCH_SECONDS: u32 = 290;
 const WHILE_UNAVAILABLE: Duration = seconds(10);
 /// OpenShift serves Routes from a server of its own, and answers 404 for moments while that is replaced.
 const NOT_FOUND_BELIEVED: Duration = seconds(120);
-
-/// Which namespaces an install serves.
-#[derive(Clone, Debug, Default)]
-pub struct Scope {
-    /// All if empty.
-    pub namespaces: Vec<ArcStr>,
-    pub excluded: Vec<ArcStr>,
-}
 
 pub struct Watch {
     pub source: Source,
     parameters: ListParams,
     cluster: Cluster,
-    reader: Arc<Reader>,
-    dependencies: Dependencies,
+    reader: SharedReader,
+    first_lists: FirstLists,
 }
 
-/// Every watch that an install needs. `service` is the controller's own.
-pub fn all(cluster: &Cluster, reader: &Arc<Reader>, scope: &Scope, service: &str) -> Vec<Watch> {
-    let install = &reader.install;
-    let watch = |role: Role, namespace: Option<&ArcStr>| {
-        let is_issuer = matches!(role, Role::CONFIG_MAP_ISSUER | Role::ACME_ISSUER);
-        let excluded = scope.excluded.iter().filter(|excluded| !(is_issuer && *excluded == install));
-        let fields: Vec<_> = excluded.map(|excluded| format!("metadata.namespace!={excluded}")).collect();
-        let field_selector = (namespace.is_none() && !resource_of(role).is_cluster_scoped() && !fields.is_empty())
-            .then(|| fields.join(","));
-        let field_selector = if role == Role::PredecessorLock {
-            Some(format!("metadata.name={}", lock::PREDECESSOR))
-        } else {
-            field_selector
-        };
-        let label_selector = match role {
-            Role::CONFIG_MAP_ISSUER => Some(issuer::CONFIG_MAP_SELECTOR.to_owned()),
-            Role::Record => Some(format!("{RECORD_LABEL}=true")),
-            Role::TlsSecret => Some(format!("{TLS_LABEL}=true")),
-            Role::Backend => Some(format!("{TEMPORARY_LABEL}=true,{INSTALL_LABEL}={install}")),
-            Role::HttpRoute => Some(format!("{TEMPORARY_LABEL}=true")),
-            Role::Replicas => Some(format!("kubernetes.io/service-name={service}")),
-            _ => None,
-        };
-        let parameters = ListParams { label_selector, field_selector, ..ListParams::default() };
-        Watch {
-            source: Source { role, namespace: namespace.cloned() },
-            parameters,
-            cluster: cluster.clone(),
-            reader: reader.clone(),
-            dependencies: Dependencies::default(),
-        }
-    };
-    let mut served: Vec<_> =
-        scope.namespaces.iter().filter(|namespace| !scope.excluded.contains(namespace)).map(Some).collect();
-    served.extend(scope.namespaces.is_empty().then_some(None));
-    let (cluster_kinds, kinds): (Vec<_>, Vec<_>) = reader
-        .kinds
-        .iter()
-        .copied()
-        .map(Role::Target)
-        .partition(|role| related::needed_by(*role) == Some(Role::Infrastructure));
-    let has_gateways = reader.kinds.contains(&TargetKind::Gateway);
-    // What targets depend on comes first, for a caller that lists one after the other.
-    let mut watches = vec![watch(Role::CLUSTER_ISSUER, None), watch(Role::Namespace, None)];
-    watches.extend(served.iter().filter(|_| has_gateways).map(|namespace| watch(Role::ReferenceGrant, *namespace)));
-    watches.extend((!cluster_kinds.is_empty()).then(|| watch(Role::Infrastructure, None)));
-    watches.extend(cluster_kinds.into_iter().map(|role| watch(role, None)));
-    watches.extend(reader.kinds.contains(&TargetKind::Ingress).then(|| watch(Role::IngressClass, None)));
-    watches.push(watch(Role::RouterDomain, Some(&INGRESS_OPERATOR_NAMESPACE.into())));
-    watches.extend([Role::Record, Role::Replicas].map(|role| watch(role, Some(install))));
-    if !served.contains(&None) && !served.contains(&Some(install)) {
-        watches.extend(
-            [Role::CONFIG_MAP_ISSUER, Role::ACME_ISSUER, Role::PredecessorLock].map(|role| watch(role, Some(install))),
-        );
+/// The roles that must be listed before any target is, and have not been yet.
+#[derive(Clone, Default)]
+struct FirstLists(watch::Sender<BTreeSet<Role>>);
+
+impl FirstLists {
+    fn expect(&self, watched: impl Iterator<Item = Role>) {
+        let comes_first = |role: &Role| matches!(role, Role::Record | Role::Namespace | Role::Infrastructure);
+        self.0.send_replace(watched.filter(comes_first).collect());
     }
-    if !served.contains(&Some(install)) && (!served.contains(&None) || scope.excluded.contains(install)) {
-        // For the backups that are kept beside the records.
-        watches.push(watch(Role::TlsSecret, Some(install)));
-    }
-    let others = [Role::CONFIG_MAP_ISSUER, Role::ACME_ISSUER, Role::TlsSecret, Role::Backend, Role::PredecessorLock];
-    for namespace in served {
-        let roles = kinds.iter().copied().chain(others).chain(has_gateways.then_some(Role::HttpRoute));
-        watches.extend(roles.map(|role| watch(role, namespace)));
-    }
-    let dependencies = Dependencies::new(watches.iter().map(|watch| &watch.source));
-    watches.iter_mut().for_each(|watch| watch.dependencies = dependencies.clone());
-    watches
+}
+
+/// Where a watch goes on from.
+struct Position {
+    version: String,
+    /// Those that its objects were read with.
+    facts: ClusterFacts,
+}
+
+#[derive(Deserialize)]
+struct Event {
+    #[serde(rename = "type")]
+    kind: String,
+    object: Manifest,
 }
 
 impl Watch {
@@ -130,50 +71,24 @@ impl Watch {
         matches!(self.source.role, Role::Record | Role::Backend | Role::Namespace)
     }
 
-    /// The engine relies on the order of events for records, exposers and objects that are gone.
-    fn may_postpone(&self, object: &Manifest) -> bool {
-        let role = self.source.role;
-        matches!(role, Role::Target(_) | Role::Issuer(_) | Role::TlsSecret) && object.exposer_kind(role).is_none()
-    }
-
-    /// The engine may not know a listed object at all. It then waits in that namespace, but works in all others.
-    fn may_postpone_in_list(&self, object: &Manifest) -> bool {
-        let (role, namespace) = (self.source.role, &*object.metadata.namespace);
-        let uses_granted_secret = |kind| {
-            let (others, related) =
-                (targets::adapter(kind).other_secret_namespaces(object), self.reader.related.read());
-            others.into_iter().any(|other| related.has_grant(namespace, other))
-        };
-        self.may_postpone(object)
-            && !["", &*self.reader.install].contains(&namespace)
-            && related::needed_by(role) != Some(Role::Infrastructure)
-            && !role.target_kind().is_some_and(uses_granted_secret)
-    }
-
     pub async fn run(self, inputs: mpsc::Sender<Input>, restores: Restores) -> Infallible {
-        let mut version: Option<String> = None;
-        let (mut versions, mut last_worked) = (restores.observer(), None);
-        // Listing TLS Secrets by label can make the API server read every Secret from etcd, so the first list uses
-        // its cache. Later lists do not, since an older resourceVersion would look like an etcd restore.
-        let mut cache_will_do = self.source.role == Role::TlsSecret;
-        let (mut failures, mut events) = (0, Events::new(&self, &inputs));
-        let (mut unavailable, mut has_listed) = (false, false);
-        self.dependencies.wait_until_readable(self.source.role).await;
+        let (mut position, mut versions) = (None::<Position>, restores.observer());
+        let (mut failures, mut last_worked, mut unavailable) = (0, None, false);
+        if self.source.role.target_kind().is_some() {
+            _ = self.first_lists.0.subscribe().wait_for(BTreeSet::is_empty).await;
+        }
         loop {
             let began = Instant::now();
-            let result = match version {
+            let result = match &mut position {
                 // Asking by a watch keeps an idle controller to watches and its Lease.
                 None if unavailable => self.open("", 1).await.map(|_| unavailable = false),
-                None => events.list(std::mem::take(&mut cache_will_do)).await.map(|listed| version = Some(listed)),
-                Some(_) => events.follow(&mut version).await,
+                None => self.list_from_start(&inputs).await.map(|listed| position = Some(listed)),
+                Some(reached) => {
+                    self.follow(reached, &inputs).await.map(|may_go_on| _ = position.take_if(|_| !may_go_on))
+                }
             };
-            let is_answered =
-                result.as_ref().map_or_else(|error| error.is_not_found() || error.is_forbidden(), |()| true);
-            if is_answered && !std::mem::replace(&mut has_listed, true) {
-                self.dependencies.note_first_list(self.source.role);
-            }
-            version.iter().filter_map(|version| version.parse().ok()).for_each(|version| versions.observe(version));
-            if !result.as_ref().is_err_and(|error| error.is_not_found()) && version.is_some() {
+            position.iter().filter_map(|it| it.version.parse().ok()).for_each(|version| versions.observe(version));
+            if !result.as_ref().is_err_and(|error| error.is_not_found()) && position.is_some() {
                 last_worked = Some(Instant::now());
             }
             let is_passing = |error: &super::ApiError| {
@@ -182,22 +97,23 @@ impl Watch {
             if began.elapsed() > seconds(5) {
                 failures = 0;
             }
-            let pause = doubling(millis(200), failures, seconds(10));
+            let has_answered = || self.first_lists.0.send_if_modified(|roles| roles.remove(&self.source.role));
             match result {
-                Ok(()) => {}
+                Ok(()) => _ = has_answered(),
                 Err(error) if (error.is_not_found() || error.is_forbidden()) && !is_passing(&error) => {
                     if !std::mem::replace(&mut unavailable, true) {
                         self.report_unavailable(&error);
-                        _ = inputs
-                            .send(Input::Unavailable { source: self.source.clone(), api_missing: error.is_not_found() })
-                            .await;
+                        let (source, api_missing) = (self.source.clone(), error.is_not_found());
+                        _ = inputs.send(Input::Unavailable { source, api_missing }).await;
                     }
-                    (version, events.was_unavailable) = (None, true);
+                    has_answered();
+                    position = None;
                     sleep(WHILE_UNAVAILABLE).await;
                 }
                 Err(error) => {
                     tracing::warn!(%error, "watch interrupted");
-                    version.take_if(|_| error.code == 410);
+                    position.take_if(|_| error.code == 410);
+                    let pause = doubling(millis(200), failures, seconds(10));
                     failures += 1;
                     sleep(pause.max(error.retry_after.unwrap_or_default().min(seconds(60)))).await;
                 }
@@ -226,57 +142,79 @@ impl Watch {
         }
     }
 
-    /// Reads every object, however long that takes.
+    /// For a command, which lists once and follows nothing.
     pub async fn list(&self, inputs: &mpsc::Sender<Input>) -> ApiResult<()> {
-        self.list_by(false, inputs, |reader, object| Some(reader.read(self.source.role, object))).await.map(drop)
+        self.list_from_start(inputs).await.map(drop)
     }
 
-    /// `read` returns None for an object that it postpones. Returns the list's version.
-    async fn list_by(
-        &self,
-        from_cache: bool,
-        inputs: &mpsc::Sender<Input>,
-        mut read: impl FnMut(&Reader, &Manifest) -> Option<Change>,
-    ) -> ApiResult<String> {
-        let parameters = if from_cache { self.parameters.clone().match_any() } else { self.parameters.clone() };
+    async fn list_from_start(&self, inputs: &mpsc::Sender<Input>) -> ApiResult<Position> {
         let manner = Manner { metadata_only: self.metadata_only(), close_connections: true };
-        let mut pages = Pages::new(self.collection(), parameters, manner)?;
-        let reader = Reader { key_check: KeyCheck::PublicKeysOnly, ..Reader::clone(&self.reader) };
-        let (mut has_begun, mut related, mut postponed) = (false, Related::default(), BTreeMap::new());
-        let is_related = related::is_related(self.source.role);
+        let mut pages = Pages::new(self.collection(), self.parameters.clone(), manner);
+        let reader = Reader { key_check: KeyCheck::PublicKeysOnly, ..Reader::clone(&self.reader.get()) };
+        let (role, mut has_begun, mut listed) = (self.source.role, false, ClusterFacts::default());
         while let Some(objects) = pages.next().await? {
             if !std::mem::replace(&mut has_begun, true) {
                 _ = inputs.send(Input::Listing(self.source.clone())).await;
             }
-            let mut changes = objects.map(|object| {
+            for object in objects {
                 let object = object?;
-                let change = read(&reader, &object);
-                match &change {
-                    Some(change) if is_related => _ = related.set(change.key.clone(), Some(&object)),
-                    Some(_) => {}
-                    None => _ = postponed.insert(object.key(self.source.role), object.metadata.uid.into()),
+                listed.note(role, &object, true);
+                _ = inputs.send(Input::Changed(reader.read(role, &object))).await;
+            }
+            yield_now().await;
+        }
+        self.reader.edit_facts(|facts| *facts = facts.with_part_of(role, &listed));
+        let (source, version) = (self.source.clone(), pages.into_version());
+        _ = inputs.send(Input::Listed { source, version: version.parse().unwrap_or(0) }).await;
+        Ok(Position { version, facts: reader.facts })
+    }
+
+    /// Passes events on until the watch ends. Returns false if the objects must be listed again.
+    async fn follow(&self, position: &mut Position, inputs: &mpsc::Sender<Input>) -> ApiResult<bool> {
+        let (role, began) = (self.source.role, Instant::now());
+        let broken = |code: u16, why: String| self.collection().error("watch", code, why);
+        let mut body = self.open(&position.version, WATCH_SECONDS).await?;
+        let silent_after = began + seconds(WATCH_SECONDS.into()) + DEADLINE;
+        let (mut buffer, mut has_shown_anything) = (Vec::new(), false);
+        loop {
+            let frame = tokio::select! {
+                frame = timeout_at(silent_after, body.frame()) => frame,
+                () = self.reader.facts_differ(cluster_facts::needed_by(role), &position.facts) => return Ok(false),
+            };
+            let Ok(Some(frame)) = frame else { break };
+            let frame = frame.map_err(|error| broken(0, with_causes(&error)))?;
+            let Some(data) = frame.data_ref() else { continue };
+            buffer.extend_from_slice(data);
+            let Some(last) = data.iter().rposition(|byte| *byte == b'\n') else { continue };
+            let rest = buffer.split_off(buffer.len() - data.len() + last + 1);
+            let lines = std::mem::replace(&mut buffer, rest);
+            for line in lines.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
+                // Whatever the error, and whatever cannot be read, a new list sets it right.
+                let event = serde_json::from_slice::<Event>(line).ok().filter(|event| event.kind != "ERROR");
+                let Event { kind, object } = event.ok_or_else(|| broken(410, "the watch has expired".to_owned()))?;
+                if kind != "BOOKMARK" {
+                    _ = inputs.send(Input::Changed(self.read_event(&object, kind != "DELETED"))).await;
                 }
-                Ok(change)
-            });
-            loop {
-                let batch = changes.by_ref().take(LISTED_AT_ONCE).collect::<ApiResult<Vec<_>>>()?;
-                if batch.is_empty() {
-                    break;
-                }
-                for change in batch.into_iter().flatten() {
-                    _ = inputs.send(Input::Changed(change)).await;
-                }
-                yield_now().await;
+                (position.version, has_shown_anything) = (object.metadata.resource_version, true);
             }
         }
-        if is_related {
-            let concerned = self.reader.related.write().replace(&self.source, related);
-            self.dependencies.note_change(self.source.role, &concerned);
+        if began.elapsed() < seconds(1) {
+            return Err(broken(0, "the watch ended at once".to_owned()));
         }
-        let version = pages.into_version();
-        let source = self.source.clone();
-        _ = inputs.send(Input::Listed { source, version: version.parse().unwrap_or(0), postponed }).await;
-        Ok(version)
+        // A server that etcd's restore has put behind our version waits for that version in silence.
+        Ok(has_shown_anything)
+    }
+
+    fn read_event(&self, object: &Manifest, exists: bool) -> Change {
+        let role = self.source.role;
+        if matches!(role, Role::Namespace | Role::Infrastructure) {
+            self.reader.edit_facts(|facts| facts.note(role, object, exists));
+        }
+        if exists {
+            self.reader.get().read(role, object)
+        } else {
+            Change { key: object.key(role), version: object.version(), object: None }
+        }
     }
 
     async fn open(&self, version: &str, for_seconds: u32) -> ApiResult<kube::client::Body> {

@@ -1,0 +1,76 @@
+//! What the cluster's admins have set that changes how targets are read: `manage-routes`, and the Infrastructure.
+//!
+//! Reading is a pure function of these facts and the object. When one changes, the targets are listed again.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::annotations::{MANAGE_ROUTES, is_true};
+use super::{Manifest, items, text};
+use crate::model::{Role, TargetKind, normal_host};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClusterFacts {
+    /// Those that say `manage-routes`.
+    pub managed_namespaces: BTreeSet<String>,
+    pub infrastructure: Option<Infrastructure>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Infrastructure {
+    pub api_server: Option<(String, u16)>,
+    /// The host by which the nodes reach the API server.
+    pub internal_host: Option<String>,
+    pub has_hosted_control_plane: bool,
+    pub is_managed_by_red_hat: bool,
+}
+
+/// The role whose facts a target of this role is read with.
+pub fn needed_by(role: Role) -> Option<Role> {
+    match role.target_kind()? {
+        TargetKind::Route => Some(Role::Namespace),
+        TargetKind::IngressController | TargetKind::APIServer | TargetKind::IngressConfig => Some(Role::Infrastructure),
+        TargetKind::Ingress | TargetKind::Gateway | TargetKind::AcmeCertificate => None,
+    }
+}
+
+impl ClusterFacts {
+    /// Takes in an object of any role, or its deletion.
+    pub fn note(&mut self, role: Role, manifest: &Manifest, exists: bool) {
+        let name = &manifest.metadata.name;
+        match role {
+            Role::Namespace if exists && is_true(manifest, MANAGE_ROUTES) => {
+                _ = self.managed_namespaces.insert(name.clone())
+            }
+            Role::Namespace => _ = self.managed_namespaces.remove(name),
+            Role::Infrastructure if name == "cluster" => {
+                self.infrastructure = exists.then(|| infrastructure(&manifest.status));
+            }
+            _ => {}
+        }
+    }
+
+    /// These facts, with those that objects of this role give taken from `other`.
+    pub fn with_part_of(&self, role: Role, other: &Self) -> Self {
+        match role {
+            Role::Namespace => Self { managed_namespaces: other.managed_namespaces.clone(), ..self.clone() },
+            Role::Infrastructure => Self { infrastructure: other.infrastructure.clone(), ..self.clone() },
+            _ => self.clone(),
+        }
+    }
+}
+
+fn infrastructure(status: &Value) -> Infrastructure {
+    let place = |field: &str| {
+        let url = url::Url::parse(text(&status[field])).ok()?;
+        Some((normal_host(url.host_str()?).ok()?, url.port_or_known_default()?))
+    };
+    let mut tags = items(&status["platformStatus"]["aws"]["resourceTags"]).iter();
+    Infrastructure {
+        api_server: place("apiServerURL"),
+        internal_host: place("apiServerInternalURI").map(|(host, _)| host),
+        has_hosted_control_plane: status["controlPlaneTopology"] == "External",
+        is_managed_by_red_hat: tags.any(|tag| tag["key"] == "red-hat-managed" && tag["value"] == "true"),
+    }
+}
