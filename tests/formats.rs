@@ -14,7 +14,7 @@ const SERIAL: &str = "6c134e9a72ee3459";
 
 fn stored(name: &str) -> Manifest {
     let path = format!("{}/tests/formats/1/{name}.yaml", env!("CARGO_MANIFEST_DIR"));
-    serde_yaml::from_str(&std::fs::read_to_string(path).unwrap()).unwrap()
+    serde_json::from_value(serde_yaml::from_str(&std::fs::read_to_string(path).unwrap()).unwrap()).unwrap()
 }
 
 /// Reading also checks that the Secret's name is still the one derived from the namespace and names.

@@ -172,7 +172,7 @@ fn block_on(work: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Res
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     // One blocking thread is left for reading files and looking up the API server's name.
     let runtime =
-        builder.worker_threads(2).max_blocking_threads(crate::io::keys::RSA_THREADS + 1).enable_all().build()?;
+        builder.worker_threads(2).max_blocking_threads(crate::model::RSA_KEYS_AT_ONCE + 1).enable_all().build()?;
     let result = runtime.block_on(Box::pin(work));
     // An RSA key in the making is not worth waiting for.
     runtime.shutdown_background();

@@ -1,8 +1,7 @@
 //! What the engine does with each input.
 
 use super::key::ReconcileKey;
-use super::runtime::Finished;
-use super::shared::NameRequests;
+use super::runtime::{Finished, Slot};
 use super::{Engine, Running, cache};
 use crate::model::{CaRequest, Change, ClusterEffect, Effect, Failure, Input, Outcome, Reply, Role, Source, Time};
 
@@ -50,15 +49,10 @@ impl Engine {
     }
 
     fn finish(&mut self, task: u64, mut outcome: Outcome, now: Time) {
-        let Some(Running { key, operation, effect, since, load }) = self.running.remove(&task) else {
+        let Some(Running { key, operation, effect, since }) = self.running.remove(&task) else {
             return;
         };
-        if let Some(load) = load {
-            self.shared.in_flight.end(load, key.namespace());
-        }
-        if NameRequests::counts(&effect) {
-            self.shared.name_requests.end(&key, (&operation).into());
-        }
+        self.slots.give_back(Slot::of(&effect), key.namespace());
         self.cache.freshness.note_outcome(&effect, &outcome, since, now);
         self.shared.repeated_writes.note_outcome(&effect, &outcome, now);
         match (&effect, &outcome) {

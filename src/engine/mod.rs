@@ -22,12 +22,15 @@ use self::cache::{Cache, WatchFreshness};
 
 pub use self::config::Config;
 use self::key::ReconcileKey;
-use self::runtime::{Context, FairnessQuota, Hold, Operation, Operations, Queue};
+use self::runtime::{Context, Operation, Operations, OrderLimit, Queue, Slot, Slots};
 pub use self::shared::Metric;
-use self::shared::{Load, Shared};
+use self::shared::Shared;
 pub use self::views::dry_run::{Intent, Lookups, PlannedAction};
 pub use self::views::gauges::{Gauges, HostGauge, IssuerGauge};
 use crate::model::{CertificateKey, Effect, Issuer, ObjectKey, Source, Task, Time, VerifyChain};
+
+/// A poll returns after so many reconciles, so that the caller can take in what has happened meanwhile.
+const RECONCILES_IN_A_POLL: usize = 32;
 
 /// What is kept for one key between its reconciles.
 #[derive(Default)]
@@ -41,14 +44,16 @@ struct Running {
     operation: Operation,
     effect: Effect,
     since: Time,
-    load: Option<Load>,
 }
 
 pub struct Engine {
     cache: Cache,
     shared: Shared,
     queue: Queue,
-    quota: FairnessQuota,
+    slots: Slots,
+    order_limit: OrderLimit,
+    /// Whether the last poll has left work undone.
+    is_busy: bool,
     /// A key that is at rest has no entry.
     entries: BTreeMap<ReconcileKey, Box<Entry>>,
     running: HashMap<u64, Running>,
@@ -67,7 +72,9 @@ impl Engine {
             cache: Cache::new(config),
             shared: Shared::default(),
             queue: Queue::default(),
-            quota: FairnessQuota::default(),
+            slots: Slots::default(),
+            order_limit: OrderLimit::default(),
+            is_busy: false,
             entries: BTreeMap::new(),
             running: HashMap::new(),
             next_task: 0,
@@ -79,37 +86,23 @@ impl Engine {
         }
     }
 
-    /// Reconciles what is due, and returns what to do. What is beyond a namespace's quota is left for a later call.
+    /// Reconciles some of what is due, and returns what to do.
     pub fn poll(&mut self, now: Time) -> Vec<Task> {
         self.start_or_stop(now);
-        self.quota.refill(now);
         if self.working {
-            self.relink_within_quota();
+            self.link_all();
         }
         let mut tasks = Vec::new();
-        loop {
-            while let Some(key) = self.next_key(now) {
-                self.cache.store.take_reads();
-                self.reconcile(key.clone(), now, &mut tasks);
-                self.quota.charge(&self.cache, &key, self.cache.store.take_reads());
-            }
-            let admitted = self.shared.order_limit.admit(self.cache.config.max_orders, now);
-            if admitted.is_empty() {
-                return tasks;
-            }
-            self.enqueue(admitted.into_iter().map(ReconcileKey::Certificate));
-        }
+        self.is_busy = (0..RECONCILES_IN_A_POLL)
+            .all(|_| self.next_key(now).map(|key| self.reconcile(key, now, &mut tasks)).is_some());
+        let admitted = self.order_limit.admit(self.cache.config.max_orders, now);
+        self.enqueue(admitted.into_iter().map(ReconcileKey::Certificate));
+        tasks
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        let at_once = (!self.queue.is_empty()).then_some(self.clock);
-        let timers = [
-            at_once,
-            self.queue.next_timer(),
-            self.quota.next_room(),
-            self.shared.order_limit.next_opening(),
-            self.held_up_until,
-        ];
+        let at_once = (self.is_busy || !self.queue.is_empty()).then_some(self.clock);
+        let timers = [at_once, self.queue.next_timer(), self.order_limit.next_opening(), self.held_up_until];
         timers.into_iter().flatten().min()
     }
 
@@ -139,12 +132,17 @@ impl Engine {
 
     /// Only the leader reports on certificates and issuers, so that nothing is counted twice.
     pub fn gauges(&self, now: Time) -> Gauges {
-        if self.working { views::gauges::read(&self.cache, &self.shared, now) } else { Gauges::default() }
+        if self.working {
+            Gauges { queue_depth: self.order_limit.queued(), ..views::gauges::read(&self.cache, &self.shared, now) }
+        } else {
+            Gauges::default()
+        }
     }
 
     /// Links the targets that share a Secret, which [`Self::poll`] does only while it works. [`Self::dry_run`] needs that.
     pub fn link_all(&mut self) {
-        self.cache.index.namespaces_to_relink().iter().for_each(|namespace| self.relink(namespace));
+        let affected = cache::relink(&mut self.cache);
+        self.enqueue(affected);
     }
 
     /// The Secrets that [`Self::dry_run`] needs to have been shown.
@@ -176,52 +174,21 @@ impl Engine {
         views::dry_run::plan(&self.cache, lookups, now)
     }
 
-    /// A namespace that has no room for this has none for a reconcile either.
-    fn relink_within_quota(&mut self) {
-        for namespace in self.cache.index.namespaces_to_relink() {
-            if self.quota.has_room(&namespace) {
-                self.cache.store.take_reads();
-                self.relink(&namespace);
-                self.quota.charge_relinking(namespace, self.cache.store.take_reads());
-            }
-        }
-    }
-
-    fn relink(&mut self, namespace: &ArcStr) {
-        let affected = cache::relink(&mut self.cache, namespace);
-        self.enqueue(affected);
-    }
-
-    /// A key at rest waits while many requests are in flight, so that work which has begun ends first.
+    /// A certificate or target at rest does not begin while its API requests could only wait. A first start finds
+    /// thousands of things to do, and each that has begun holds memory.
     fn next_key(&mut self, now: Time) -> Option<ReconcileKey> {
-        while let Some(key) = self.next_key_within_quota(now) {
-            let namespace = key.namespace();
-            // An issuer or a backend may be what that work is waiting for.
-            let may_wait = matches!(key, ReconcileKey::Certificate(_) | ReconcileKey::Target(_))
-                && !self.entries.contains_key(&key)
-                && !self.is_gone(&key);
-            let may_begin = self.shared.in_flight.has_room(Load::ApiRequests, &namespace)
-                && !self.queue.holds_back(Hold::ForRequests, &namespace);
-            if !may_wait || may_begin {
+        if let Some(key) = self.slots.next_with_room() {
+            return Some(key);
+        }
+        loop {
+            let key = self.queue.pop(now)?;
+            let is_at_rest = matches!(key, ReconcileKey::Certificate(_) | ReconcileKey::Target(_))
+                && !self.entries.contains_key(&key);
+            if !is_at_rest || self.slots.has_room(Slot::API, &key.namespace()) {
                 return Some(key);
             }
-            self.queue.hold_back(Hold::ForRequests, key);
+            self.slots.wait_for(Slot::API, &key, false);
         }
-        self.queue.pop_held_back(Hold::ForRequests, |namespace| {
-            self.shared.in_flight.has_room(Load::ApiRequests, namespace) && self.quota.has_room(namespace)
-        })
-    }
-
-    fn next_key_within_quota(&mut self, now: Time) -> Option<ReconcileKey> {
-        while let Some(key) = self.queue.pop(now) {
-            let namespace = key.namespace();
-            let has_turn = self.quota.has_room(&namespace) && !self.queue.holds_back(Hold::ForQuota, &namespace);
-            if has_turn || self.is_gone(&key) {
-                return Some(key);
-            }
-            self.queue.hold_back(Hold::ForQuota, key);
-        }
-        self.queue.pop_held_back(Hold::ForQuota, |namespace| self.quota.has_room(namespace))
     }
 
     fn start_or_stop(&mut self, now: Time) {
@@ -237,7 +204,7 @@ impl Engine {
     /// Drops every timer and back-off, as in a restart.
     fn start_afresh(&mut self, now: Time) {
         self.link_all();
-        (self.entries, self.running, self.queue, self.quota) = Default::default();
+        (self.entries, self.running, self.queue, self.slots, self.order_limit) = Default::default();
         self.cache.freshness = WatchFreshness::default();
         self.shared = Shared::new(&self.cache, now);
         self.enqueue(cache::all_keys(&self.cache));
@@ -251,6 +218,8 @@ impl Engine {
             cache: &self.cache,
             shared: &mut self.shared,
             queue: &mut self.queue,
+            slots: &mut self.slots,
+            order_limit: &mut self.order_limit,
             operations: &mut entry.operations,
             started: Vec::new(),
         };
@@ -258,14 +227,8 @@ impl Engine {
         for (operation, effect) in context.started {
             self.next_task += 1;
             tasks.push(Task { id: self.next_task, namespace: key.namespace(), effect: effect.clone() });
-            // Retries do not count, or requests that keep timing out would hold up all new work.
-            let load = Load::of(&effect).filter(|_| entry.operations.retry_at(&operation).is_none());
-            if let Some(load) = load {
-                self.shared.in_flight.begin(load, key.namespace());
-            }
-            self.running.insert(self.next_task, Running { key: key.clone(), operation, effect, since: now, load });
+            self.running.insert(self.next_task, Running { key: key.clone(), operation, effect, since: now });
         }
-        self.queue.extend(self.shared.name_requests.wake_after(&key));
         entry.operations.forget_old_backoffs(now);
         if !(entry.operations.is_empty() && entry.state.is_empty()) {
             self.entries.insert(key, entry);
@@ -273,20 +236,8 @@ impl Engine {
     }
 
     fn enqueue(&mut self, keys: impl IntoIterator<Item = ReconcileKey>) {
-        if !self.working {
-            return;
+        if self.working {
+            self.queue.extend(keys);
         }
-        for key in keys {
-            if self.is_gone(&key) {
-                self.queue.release(&key);
-            }
-            self.queue.push(key);
-        }
-    }
-
-    /// A certificate that is gone is never held back. It has next to nothing to do, and each edit of a host makes
-    /// another, so a namespace past its quota could pile them up.
-    fn is_gone(&self, key: &ReconcileKey) -> bool {
-        matches!(key, ReconcileKey::Certificate(it) if !self.cache.index.knows(it)) && !self.entries.contains_key(key)
     }
 }

@@ -1,22 +1,15 @@
 //! Making keys and certificate requests.
 
-use std::sync::LazyLock;
-
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair, RsaKeySize};
 
-use super::concurrency::ConcurrencyLimit;
 use crate::model::{KeyAlgorithm, Names, Problem, Reason};
-
-/// An RSA key can take seconds. A namespace gets one of these threads at a time, so the other is free for its neighbours.
-pub const RSA_THREADS: usize = 2;
-static RSA_KEYS: LazyLock<ConcurrencyLimit> = LazyLock::new(|| ConcurrencyLimit::new(RSA_THREADS, 1));
 
 fn failed(error: impl std::fmt::Display) -> Problem {
     Problem::new(Reason::CertificateRejected, format!("The key cannot be made or used: {error}"), "It is tried again")
 }
 
 /// As PKCS#8 PEM.
-pub async fn generate(namespace: &str, algorithm: KeyAlgorithm) -> Result<String, Problem> {
+pub async fn generate(algorithm: KeyAlgorithm) -> Result<String, Problem> {
     let size = match algorithm {
         KeyAlgorithm::EcdsaP256 => return pem(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)),
         KeyAlgorithm::EcdsaP384 => return pem(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384)),
@@ -25,7 +18,7 @@ pub async fn generate(namespace: &str, algorithm: KeyAlgorithm) -> Result<String
         KeyAlgorithm::Rsa4096 => RsaKeySize::_4096,
     };
     let make = move || pem(KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, size));
-    RSA_KEYS.run_blocking(namespace, make).await.map_err(failed)?
+    tokio::task::spawn_blocking(make).await.map_err(failed)?
 }
 
 fn pem(key: Result<KeyPair, rcgen::Error>) -> Result<String, Problem> {

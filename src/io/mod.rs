@@ -2,7 +2,6 @@
 
 pub mod acme;
 pub mod cluster;
-mod concurrency;
 pub mod dns;
 pub mod keys;
 pub mod metrics;
@@ -66,33 +65,26 @@ impl Io {
                 (Reason::SelfCheckFailed, "The host")
             }
         };
-        // RSA keys can queue for minutes, so that wait has neither the deadline nor a place among the API requests.
-        let new_key = match task.effect.key_to_make() {
-            Some(algorithm) => Some(Box::pin(keys::generate(&task.namespace, algorithm)).await?),
-            None => None,
-        };
         let work = async {
             // Boxed, so that a task is as large as its own kind of effect and not as the largest.
             match task.effect {
-                Effect::Cluster(effect) => Box::pin(self.writer.perform(&task.namespace, effect, new_key)).await,
-                Effect::Ca { issuer, request } => Box::pin(self.acme.perform(&task.namespace, &issuer, request)).await,
-                Effect::Dns(effect) => Box::pin(self.dns.perform(&task.namespace, *effect)).await,
-                Effect::ProbeServed(probe) => {
-                    Ok(Reply::Served(Box::pin(self.prober.served(&task.namespace, &probe)).await))
-                }
+                Effect::Cluster(effect) => Box::pin(self.writer.perform(effect)).await,
+                Effect::Ca { issuer, request } => Box::pin(self.acme.perform(&issuer, request)).await,
+                Effect::Dns(effect) => Box::pin(self.dns.perform(*effect)).await,
+                Effect::ProbeServed(probe) => Ok(Reply::Served(Box::pin(self.prober.served(&probe)).await)),
                 Effect::ProbeDefault(router) => {
                     let chains = Box::pin(self.prober.default_chains(&router)).await;
                     Ok(Reply::DefaultCertificate(self.chains.judge_default(&chains, now())))
                 }
                 Effect::VerifyChain(wanted) => {
-                    let chain = Box::pin(self.writer.held_chain(&task.namespace, &wanted)).await?;
+                    let chain = Box::pin(self.writer.held_chain(&wanted)).await?;
                     self.chains
                         .verify(&chain, wanted.ca_bundle.as_deref(), now())
                         .map(Reply::Verified)
                         .ok_or(Failure::Stale(None))
                 }
                 Effect::Probe(probe) => {
-                    let result = Box::pin(self.prober.probe(&task.namespace, &probe)).await;
+                    let result = Box::pin(self.prober.probe(&probe)).await;
                     self.metrics.count_self_check(&result);
                     Ok(Reply::ProbeResult(result))
                 }

@@ -10,12 +10,12 @@ use super::{
     CaaQuery, DnsAccess, ExposerPlan, ExposerStyle, Issuer, IssuerCondition, KeyAlgorithm, Names, ObjectKey,
     Preconditions, Probe, Problem, Record, Replicas, ServedProbe, Status, Time, TxtValue, VerifyChain,
 };
-use crate::model::SecretFormat;
+use crate::model::{SecretFormat, TxtPlace};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Task {
     pub id: u64,
-    /// The namespace that it is done for, so that namespaces can take turns.
+    /// The namespace that it is done for.
     pub namespace: ArcStr,
     pub effect: Effect,
 }
@@ -34,6 +34,9 @@ pub enum Effect {
     ProbeDefault(ArcStr),
     VerifyChain(VerifyChain),
 }
+
+/// An RSA key can take a thread for seconds.
+pub const RSA_KEYS_AT_ONCE: usize = 2;
 
 impl Effect {
     pub fn key_to_make(&self) -> Option<KeyAlgorithm> {
@@ -261,9 +264,21 @@ pub enum CaRequest {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum DnsEffect {
-    Locate { access: DnsAccess, name: String },
+    /// Asks DNS where the name's TXT value belongs.
+    Locate {
+        access: DnsAccess,
+        name: String,
+    },
+    /// Proves the provider's credentials for that place, without writing.
+    Confirm {
+        access: DnsAccess,
+        name: String,
+        place: TxtPlace,
+    },
     Add(TxtValue),
     Check(TxtValue),
+    /// Asks the provider whether the change with this ID has reached all its servers.
+    AskAbout(TxtValue, String),
     Remove(TxtValue),
     ReadCaa(CaaQuery),
 }

@@ -34,6 +34,8 @@ pub enum Reply {
     Chain(Box<Chain>),
     Window(WindowAdvice),
     Located(TxtPlace),
+    /// With the change's ID, if the provider can say when that has reached all its servers.
+    TxtAdded(Option<String>),
     /// The name servers that do not show the value yet.
     TxtMissingOn(Vec<String>),
     /// With no records if none apply, or they cannot be read.

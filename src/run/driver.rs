@@ -83,6 +83,7 @@ impl Driver {
                 Some(ended) = self.effects.join_next_with_id() => self.finish(ended),
                 Some(scrape) = self.scrapes.recv() => drop(scrape.send(self.engine.gauges(now()))),
                 Ok(()) = self.leadership.0.changed() => {}
+                () = tokio::task::yield_now(), if pause.is_zero() => {}
                 () = sleep(pause) => {}
             }
             while let Some(ended) = self.effects.try_join_next_with_id() {

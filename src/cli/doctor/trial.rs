@@ -108,8 +108,7 @@ async fn follow(
         if let Some(target) =
             reader.read(Role::ROUTE, &route).object.as_ref().and_then(Object::as_target).filter(|_| is_ordered)
         {
-            let handshakes =
-                prober.served(namespace, &ServedProbe { sites: target.sites(), connections: 2, revision: 0 }).await;
+            let handshakes = prober.served(&ServedProbe { sites: target.sites(), connections: 2, revision: 0 }).await;
             let is_ours = |seen: &Presented| Some(&seen.certificate.serial) == status.serial.as_ref();
             if let Some(seen) =
                 handshakes.iter().find(|it| !it.presented.is_empty() && it.presented.iter().all(is_ours))

@@ -135,12 +135,6 @@ impl Index {
         sharing.filter(|other| other.namespace == key.namespace && *other != key).collect::<BTreeSet<_>>().into_iter()
     }
 
-    /// How many targets it has, and how often other certificates have one of its names.
-    pub fn count_related(&self, key: &CertificateKey) -> usize {
-        let sharing = key.names.iter().filter_map(|name| self.by_name.get(&hash(name)));
-        sharing.map(Vec::len).sum::<usize>() + self.targets_of(key).len()
-    }
-
     pub fn secret_users(&self, secret: &ObjectKey) -> &[ObjectKey] {
         self.secret_users.get(secret).map_or(&[], Vec::as_slice)
     }
@@ -169,12 +163,8 @@ impl Index {
         self.to_relink.contains(secret)
     }
 
-    pub fn namespaces_to_relink(&self) -> BTreeSet<ArcStr> {
-        self.to_relink.iter().map(|secret| secret.namespace.clone()).collect()
-    }
-
-    pub fn take_marked_for_relinking(&mut self, namespace: &ArcStr) -> Vec<ObjectKey> {
-        self.to_relink.extract_if(.., |secret| secret.namespace == *namespace).collect()
+    pub fn take_marked_for_relinking(&mut self) -> BTreeSet<ObjectKey> {
+        std::mem::take(&mut self.to_relink)
     }
 
     pub fn secret_readers(&self, secret: &ObjectKey) -> impl Iterator<Item = &ObjectKey> {

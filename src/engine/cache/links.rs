@@ -1,7 +1,7 @@
 //! Which certificate serves each want of a target.
 //!
 //! Targets that share a Secret share one certificate for all their hosts, so a change of one can move a thousand. That
-//! is left for [`relink`], which runs once for many changes, and before anything in the namespace is reconciled. Until
+//! is left for [`relink`], which runs once for many changes, and before anything is reconciled. Until
 //! then the changed target keeps the certificate that it had for the Secret, or else gets one for its own hosts.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -60,9 +60,9 @@ pub fn target_changed(cache: &mut Cache, key: &ObjectKey, before: Option<&Object
     link(cache, joiners, certificate_of_all_users, affected);
 }
 
-/// For the Secrets in the namespace whose users have changed. Returns the keys to reconcile.
-pub fn relink(cache: &mut Cache, namespace: &ArcStr) -> Vec<ReconcileKey> {
-    let (secrets, mut affected) = (cache.index.take_marked_for_relinking(namespace), Affected::default());
+/// For the Secrets whose users have changed. Returns the keys to reconcile.
+pub fn relink(cache: &mut Cache) -> Vec<ReconcileKey> {
+    let (secrets, mut affected) = (cache.index.take_marked_for_relinking(), Affected::default());
     let users: BTreeSet<_> = secrets.iter().flat_map(|secret| cache.index.secret_users(secret)).cloned().collect();
     link(cache, users, certificate_of_all_users, &mut affected);
     affected.into_keys(cache)

@@ -1,6 +1,5 @@
 //! The objects as last seen, from two sources that race: the watches and the replies to our writes.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use arcstr::ArcStr;
@@ -27,18 +26,11 @@ pub struct Store {
     entries: BTreeMap<ObjectKey, Entry>,
     watches: BTreeMap<Source, Watch>,
     lists: u32,
-    reads: Cell<usize>,
 }
 
 impl Store {
     pub fn get(&self, key: &ObjectKey) -> Option<&Object> {
-        self.reads.update(|count| count.saturating_add(1));
         self.entries.get(key).map(|entry| &entry.object)
-    }
-
-    /// How many objects have been looked up since the last call.
-    pub fn take_reads(&self) -> usize {
-        self.reads.take()
     }
 
     /// All objects of a kind, or those in one namespace.

@@ -99,7 +99,7 @@ fn remove_when_idle(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     };
     state.wanted_since = None;
     let idle_since = *state.idle_since.get_or_insert(ctx.now);
-    if ctx.shared.order_limit.has_orders_in(&key.namespace) && ctx.now < idle_since + LINGER_FOR_ORDERS {
+    if ctx.order_limit.has_orders_in(&key.namespace) && ctx.now < idle_since + LINGER_FOR_ORDERS {
         ctx.requeue_after(LINGER);
         return;
     }

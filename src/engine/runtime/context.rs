@@ -3,11 +3,11 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
-use super::{Operation, Operations, Queue};
+use super::{Operation, Operations, OrderLimit, Queue, Slot, Slots};
 use crate::engine::cache::Cache;
 use crate::engine::key::ReconcileKey;
 use crate::engine::policy::schedule::Pause;
-use crate::engine::shared::{Coverage, NameRequests, Shared};
+use crate::engine::shared::{Coverage, Shared};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
     Account, CaRequest, CertificateKey, ClusterEffect, DnsEffect, Duration, Effect, Issuer, ObjectKey, Problem, Target,
@@ -20,6 +20,8 @@ pub struct Context<'a> {
     pub cache: &'a Cache,
     pub shared: &'a mut Shared,
     pub queue: &'a mut Queue,
+    pub slots: &'a mut Slots,
+    pub order_limit: &'a mut OrderLimit,
     pub operations: &'a mut Operations,
     pub started: Vec<(Operation, Effect)>,
 }
@@ -75,8 +77,8 @@ impl Context<'_> {
         if self.can_start_or_requeue(operation) { Continue(()) } else { Break(self.operations.wait_of(operation)) }
     }
 
-    /// Starts the effect unless its operation is in flight or backing off, it repeats a write too soon, or its
-    /// namespace has no room for it. This key is reconciled again either way.
+    /// Starts the effect unless its operation is in flight or backing off, it repeats a write too soon, or no
+    /// slot is free for it. This key is reconciled again either way.
     pub fn start(&mut self, operation: Operation, effect: Effect) -> Wait {
         if self.can_start_or_requeue(&operation) {
             if let Some((until, problem)) = self.shared.repeated_writes.delay_of(&effect, self.now)
@@ -84,11 +86,12 @@ impl Context<'_> {
             {
                 return wait;
             }
-            let kind: &str = (&operation).into();
-            let has_begun = || self.started.iter().rev().any(|(started, _)| kind == <&str>::from(started));
-            if NameRequests::counts(&effect) && !self.shared.name_requests.try_begin(self.key, kind, has_begun()) {
+            let (slot, namespace) = (Slot::of(&effect), self.key.namespace());
+            if !self.slots.has_room(slot, &namespace) {
+                self.slots.wait_for(slot, self.key, true);
                 return self.operations.wait_of(&operation);
             }
+            self.slots.take(slot, namespace);
             self.operations.begin(operation.clone());
             self.started.push((operation.clone(), effect));
         }
@@ -112,10 +115,11 @@ impl Context<'_> {
         if let Break(wait) = self.block_during_outage(issuer) {
             return wait;
         }
-        if operation != Operation::ReadWindow && self.can_start_or_requeue(&operation) {
+        let wait = self.start(operation.clone(), Effect::Ca { issuer: issuer.clone(), request });
+        if operation != Operation::ReadWindow && self.has_started(&operation) {
             self.shared.accounts.note_request(issuer, self.now);
         }
-        self.start(operation, Effect::Ca { issuer: issuer.clone(), request })
+        wait
     }
 
     /// Breaks while the issuer's CA is down and another request is finding out whether it is back.

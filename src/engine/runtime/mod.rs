@@ -1,11 +1,13 @@
-//! What runs the reconciles: the work queue, the operations in flight, and the context that each reconcile gets.
+//! What runs the reconciles: the work queue, the slots for effects and for orders, and the context of a reconcile.
 
 mod context;
-mod fairness;
 mod operations;
+mod order_limit;
 mod queue;
+mod slots;
 
 pub use self::context::Context;
-pub use self::fairness::FairnessQuota;
 pub use self::operations::{Finished, Operation, Operations};
-pub use self::queue::{Hold, Queue};
+pub use self::order_limit::{OrderLimit, Urgency};
+pub use self::queue::Queue;
+pub use self::slots::{Slot, Slots};

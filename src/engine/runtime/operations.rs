@@ -37,6 +37,7 @@ pub enum Operation {
     ReadSecret(String),
     WriteSecret(String),
     LocateTxt(String),
+    ConfirmTxt(String),
     ReadCaa(String),
     /// Creates an exposer, or adds a TXT value.
     Present(String),

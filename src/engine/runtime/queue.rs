@@ -1,7 +1,6 @@
-//! Which key to reconcile next, and when.
+//! Which key to reconcile next, and when. Namespaces take turns, one reconcile each.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
-use std::ops::Bound;
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use arcstr::ArcStr;
@@ -9,31 +8,19 @@ use arcstr::ArcStr;
 use crate::engine::key::ReconcileKey;
 use crate::model::Time;
 
-/// Why a key that is due is held back.
-#[derive(Clone, Copy)]
-pub enum Hold {
-    /// Its namespace has used up its fairness quota.
-    ForQuota,
-    /// Too many requests are in flight for it to begin.
-    ForRequests,
-}
-
-/// The keys that are held back for one reason. Within a namespace, the first in is the first out.
+/// The keys of one namespace that are due.
 #[derive(Default)]
-struct Backlog {
-    by_namespace: BTreeMap<ArcStr, VecDeque<Arc<ReconcileKey>>>,
-    /// The namespace whose key left last.
-    last_turn: ArcStr,
+struct Due {
+    /// Reconciled first, so that a target never reports on a certificate that is about to change.
+    certificates: VecDeque<Arc<ReconcileKey>>,
+    others: VecDeque<Arc<ReconcileKey>>,
 }
 
 #[derive(Default)]
 pub struct Queue {
-    /// Reconciled first, so that a target never reports on a certificate that is about to change.
-    certificates: VecDeque<Arc<ReconcileKey>>,
-    others: VecDeque<Arc<ReconcileKey>>,
-    /// One for each [`Hold`].
-    backlogs: [Backlog; 2],
-    /// All that are in a queue or a backlog.
+    due: HashMap<ArcStr, Due>,
+    turns: VecDeque<ArcStr>,
+    /// All that are in `due`.
     waiting: HashSet<Arc<ReconcileKey>>,
     timers: BTreeSet<(Time, Arc<ReconcileKey>)>,
     timer_of: HashMap<Arc<ReconcileKey>, Time>,
@@ -44,7 +31,11 @@ impl Queue {
         if self.waiting.contains(&key) {
             return;
         }
-        let queue = if matches!(key, ReconcileKey::Certificate(_)) { &mut self.certificates } else { &mut self.others };
+        let due = self.due.entry(key.namespace()).or_insert_with_key(|namespace| {
+            self.turns.push_back(namespace.clone());
+            Due::default()
+        });
+        let queue = if matches!(key, ReconcileKey::Certificate(_)) { &mut due.certificates } else { &mut due.others };
         let key = Arc::new(key);
         queue.push_back(key.clone());
         self.waiting.insert(key);
@@ -70,63 +61,25 @@ impl Queue {
             self.cancel_timer(&due);
             self.push(Arc::unwrap_or_clone(due));
         }
-        let Some(key) = self.certificates.pop_front().or_else(|| self.others.pop_front()) else {
+        let Some(namespace) = self.turns.pop_front() else {
             // A start or a changed issuer queues everything once; do not keep room for that.
-            self.certificates.shrink_to(64);
-            self.others.shrink_to(64);
-            if self.backlogs.iter().all(|backlog| backlog.by_namespace.is_empty()) {
-                self.waiting.shrink_to(64);
-            }
+            self.waiting.shrink_to(64);
             return None;
         };
+        let due = self.due.get_mut(&namespace)?;
+        let key = due.certificates.pop_front().or_else(|| due.others.pop_front())?;
+        if due.certificates.is_empty() && due.others.is_empty() {
+            self.due.remove(&namespace);
+        } else {
+            self.turns.push_back(namespace);
+        }
         self.waiting.remove(&key);
         self.cancel_timer(&key);
         Some(Arc::unwrap_or_clone(key))
     }
 
-    /// For a key that was popped, but may not begin yet.
-    pub fn hold_back(&mut self, hold: Hold, key: ReconcileKey) {
-        let key = Arc::new(key);
-        self.backlogs[hold as usize].by_namespace.entry(key.namespace()).or_default().push_back(key.clone());
-        self.waiting.insert(key);
-    }
-
-    /// Namespaces take turns.
-    pub fn pop_held_back(&mut self, hold: Hold, has_room: impl Fn(&str) -> bool) -> Option<ReconcileKey> {
-        let Backlog { by_namespace, last_turn } = &mut self.backlogs[hold as usize];
-        let later = by_namespace.range::<str, _>((Bound::Excluded(&**last_turn), Bound::Unbounded));
-        *last_turn = later.chain(&*by_namespace).map(|(namespace, _)| namespace).find(|it| has_room(it))?.clone();
-        let keys = by_namespace.get_mut(last_turn)?;
-        let key = keys.pop_front()?;
-        if keys.is_empty() {
-            by_namespace.remove(last_turn);
-        }
-        self.waiting.remove(&key);
-        Some(Arc::unwrap_or_clone(key))
-    }
-
-    /// Takes the key out of the backlog that it may be in.
-    pub fn release(&mut self, key: &ReconcileKey) {
-        let Some(held) = self.waiting.get(key).cloned() else { return };
-        let namespace = key.namespace();
-        for Backlog { by_namespace, .. } in &mut self.backlogs {
-            let Some(keys) = by_namespace.get_mut(&namespace) else { continue };
-            let Some(position) = keys.iter().rposition(|other| Arc::ptr_eq(other, &held)) else { continue };
-            keys.remove(position);
-            self.waiting.remove(key);
-            if keys.is_empty() {
-                by_namespace.remove(&namespace);
-            }
-        }
-    }
-
-    pub fn holds_back(&self, hold: Hold, namespace: &str) -> bool {
-        self.backlogs[hold as usize].by_namespace.contains_key(namespace)
-    }
-
-    /// The backlogs aside.
     pub fn is_empty(&self) -> bool {
-        self.certificates.is_empty() && self.others.is_empty()
+        self.turns.is_empty()
     }
 
     pub fn next_timer(&self) -> Option<Time> {

@@ -4,12 +4,9 @@ mod accounts;
 mod backends;
 mod default_certificates;
 mod exposers;
-mod in_flight;
 mod installations;
 pub mod name_locks;
-mod name_requests;
 mod namespace_uids;
-mod order_limit;
 mod predecessor;
 mod progress;
 pub mod rate_limits;
@@ -22,9 +19,6 @@ mod status_pacer;
 mod window_checks;
 
 pub use self::default_certificates::Coverage;
-pub use self::in_flight::Load;
-pub use self::name_requests::NameRequests;
-pub use self::order_limit::Urgency;
 pub use self::progress::{NameProgress, NameReports, Progress};
 use super::cache::Cache;
 use crate::model::{Duration, ObjectKey, Time};
@@ -35,7 +29,6 @@ pub struct Shared {
     pub started: Time,
     pub accounts: accounts::Accounts,
     pub name_locks: name_locks::NameLocks,
-    pub order_limit: order_limit::OrderLimit,
     pub namespace_orders: rate_limits::NamespaceOrders,
     pub namespace_uids: namespace_uids::NamespaceUids,
     pub exposers: exposers::ExposersInUse,
@@ -50,8 +43,6 @@ pub struct Shared {
     pub rejections: rejections::Rejections,
     pub repeated_writes: repeated_writes::RepeatedWrites,
     pub default_certificates: default_certificates::DefaultCertificates,
-    pub in_flight: in_flight::InFlight,
-    pub name_requests: NameRequests,
     pub record_creation: record_creation::RecordCreation,
     pub metrics: Vec<Metric>,
 }

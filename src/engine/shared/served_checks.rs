@@ -66,12 +66,6 @@ impl ServedChecks {
         self.mismatches.get(&target.key)?.believed.clone()
     }
 
-    pub fn postpone(&mut self, target: &ObjectKey, until: Time) {
-        if let Some(check) = self.checks.get_mut(target) {
-            check.next = until;
-        }
-    }
-
     /// Whether clients may still get an earlier certificate than the one that the target has had since `time`.
     pub fn may_serve_earlier(&self, target: &Target, time: Time) -> bool {
         let is_unchecked = self.checks.get(&target.key).is_some_and(|check| check.last < time);

@@ -12,16 +12,16 @@ pub struct StatusPacer {
 }
 
 impl StatusPacer {
-    /// Counts one write, or fails with the time of the next wave.
-    pub fn try_write(&mut self, now: Time) -> Result<(), Time> {
+    /// When the next wave begins, if this one is full.
+    pub fn full_until(&mut self, now: Time) -> Option<Time> {
         if now >= self.wave_began + PERIOD || now < self.wave_began {
             (self.wave_began, self.written) = (now, 0);
         }
-        if self.written == WAVE {
-            return Err(self.wave_began + PERIOD);
-        }
+        (self.written >= WAVE).then_some(self.wave_began + PERIOD)
+    }
+
+    pub fn count_write(&mut self) {
         self.written += 1;
-        Ok(())
     }
 }
 
@@ -32,8 +32,11 @@ mod tests {
     #[test]
     fn statuses_go_in_waves() {
         let (mut pacer, start) = (StatusPacer::default(), Time::from_unix_seconds(1000));
-        assert_eq!((0..500).filter(|_| pacer.try_write(start).is_ok()).count(), 200);
-        assert_eq!(pacer.try_write(start + seconds(29)), Err(start + seconds(30)));
-        assert_eq!(pacer.try_write(start + seconds(30)), Ok(()));
+        for _ in 0..WAVE {
+            assert_eq!(pacer.full_until(start), None);
+            pacer.count_write();
+        }
+        assert_eq!(pacer.full_until(start + seconds(29)), Some(start + seconds(30)));
+        assert_eq!(pacer.full_until(start + seconds(30)), None);
     }
 }

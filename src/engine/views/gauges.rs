@@ -43,8 +43,8 @@ pub fn read(cache: &Cache, shared: &Shared, now: Time) -> Gauges {
         issuers: cache.issuers().map(|issuer| issuer_gauge(cache, shared, issuer, now)).collect(),
         limits: limits::usage(cache.store.range(Role::Record, None).filter_map(|(_, object)| object.as_record()), now),
         exposers: cache.exposers(None).filter(|(_, exposer)| exposer.manager == ExposerManager::ThisInstall).count(),
-        queue_depth: shared.order_limit.queued(),
         leader: true,
+        ..Gauges::default()
     }
 }
 

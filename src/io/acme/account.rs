@@ -70,7 +70,7 @@ impl Opener<'_> {
     }
 
     async fn new_key(&self, unless_chosen: KeyAlgorithm) -> Result<String, Problem> {
-        keys::generate(&self.issuer.secret_namespace, self.spec.account_key_algorithm.unwrap_or(unless_chosen)).await
+        keys::generate(self.spec.account_key_algorithm.unwrap_or(unless_chosen)).await
     }
 
     /// Only an ECDSA key that we made by default, and that no CA has registered.

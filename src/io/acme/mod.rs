@@ -13,8 +13,7 @@ pub mod view;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arcstr::ArcStr;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use instant_acme::{CertificateIdentifier, Identifier, NewOrder, Order};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -28,7 +27,6 @@ use self::session::{Session, Signed};
 use self::transport::Transport;
 use self::view::MAX_URL;
 use super::cluster::{Cluster, Writer};
-use super::concurrency::{ConcurrencyLimit, Semaphores};
 use super::keys;
 use super::metrics::Metrics;
 use super::net::Net;
@@ -56,9 +54,7 @@ pub struct Acme {
     live: Recent<(ObjectKey, String), Order, 128>,
     paces: Paces,
     /// Of the requests that find no session, one opens it and the others wait.
-    opening: Semaphores,
-    /// Each request can hold a large reply, and tenants can bring any number of CAs.
-    concurrency_at_own_cas: ConcurrencyLimit,
+    opening: Mutex<HashMap<String, std::sync::Weak<tokio::sync::Mutex<()>>>>,
 }
 
 struct Connection {
@@ -77,18 +73,14 @@ impl Acme {
             connections: Mutex::default(),
             live: Recent::default(),
             paces: Paces::default(),
-            opening: Semaphores::new(1),
-            concurrency_at_own_cas: ConcurrencyLimit::new(256, 8),
+            opening: Mutex::default(),
         }
     }
 
-    pub async fn perform(&self, namespace: &ArcStr, issuer: &Issuer, request: CaRequest) -> Outcome {
+    pub async fn perform(&self, issuer: &Issuer, request: CaRequest) -> Outcome {
         let spec = issuer.spec.as_ref().map_err(Clone::clone)?;
-        let _permit = if issuer.is_shared() { None } else { Some(self.concurrency_at_own_cas.take(namespace).await) };
-        let pace = self.paces.at(origin(&spec.directory_url));
-        let _in_flight = pace.in_flight.take(namespace).await;
         let blame = blame_for_500(&request);
-        let result = match self.dispatch(namespace, issuer, spec, request).await {
+        let result = match self.dispatch(issuer, spec, request).await {
             Err(Failure::ServerError(problem)) => Err(blame(problem)),
             result => result,
         };
@@ -102,10 +94,8 @@ impl Acme {
         result
     }
 
-    async fn dispatch(&self, namespace: &str, issuer: &Issuer, spec: &IssuerSpec, request: CaRequest) -> Outcome {
-        let call = async || {
-            self.session(issuer, spec).await.map(|session| Call { acme: self, namespace, issuer, spec, session })
-        };
+    async fn dispatch(&self, issuer: &Issuer, spec: &IssuerSpec, request: CaRequest) -> Outcome {
+        let call = async || self.session(issuer, spec).await.map(|session| Call { acme: self, issuer, spec, session });
         match request {
             CaRequest::OpenAccount { forgotten } => {
                 Ok(Reply::Account(self.open(issuer, spec, forgotten).await?.signed.account.clone()))
@@ -140,6 +130,17 @@ impl Acme {
         }
     }
 
+    async fn turn_to_open(&self, what: String) -> tokio::sync::OwnedMutexGuard<()> {
+        let lock = {
+            let mut locks = self.opening.lock();
+            locks.retain(|_, lock| lock.strong_count() > 0);
+            let lock = locks.get(&what).and_then(std::sync::Weak::upgrade).unwrap_or_default();
+            locks.insert(what, Arc::downgrade(&lock));
+            lock
+        };
+        lock.lock_owned().await
+    }
+
     fn known<T>(&self, issuer: &Issuer, pick: impl FnOnce(&Connection) -> Option<T>) -> Option<T> {
         let connections = self.connections.lock();
         let current = |known: &&Connection| {
@@ -167,7 +168,7 @@ impl Acme {
         if let Some(transport) = known() {
             return Ok(transport);
         }
-        let _turn = self.opening.acquire(&format!("directory {}", issuer.key)).await;
+        let _turn = self.turn_to_open(format!("directory {}", issuer.key)).await;
         if let Some(transport) = known() {
             return Ok(transport);
         }
@@ -178,7 +179,7 @@ impl Acme {
     }
 
     async fn session(&self, issuer: &Issuer, spec: &IssuerSpec) -> Result<Arc<Session>, Failure> {
-        let _turn = self.opening.acquire(&format!("account {}", issuer.key)).await;
+        let _turn = self.turn_to_open(format!("account {}", issuer.key)).await;
         match self.known(issuer, |known| known.session.clone()) {
             Some(session) => Ok(session),
             None => self.open(issuer, spec, false).await,
@@ -218,7 +219,6 @@ fn blame_for_500(request: &CaRequest) -> fn(Problem) -> Failure {
 /// One request by an open account.
 struct Call<'a> {
     acme: &'a Acme,
-    namespace: &'a str,
     issuer: &'a Issuer,
     spec: &'a IssuerSpec,
     session: Arc<Session>,
@@ -294,11 +294,7 @@ impl Call<'_> {
             };
             Ok(view::authorization(&url, &document))
         };
-        // This call has one place among the requests in flight. It reads side by side only if more are free.
-        let pace = self.acme.paces.at(origin(&self.spec.directory_url));
-        let more = 1..urls.len().min(AUTHORIZATIONS_AT_ONCE);
-        let places: Vec<_> = more.map_while(|_| pace.in_flight.take(self.namespace).now_or_never()).collect();
-        stream::iter(urls).map(read).buffered(1 + places.len()).try_collect().await
+        stream::iter(urls).map(read).buffered(AUTHORIZATIONS_AT_ONCE).try_collect().await
     }
 
     async fn live_order(&self, url: String) -> Result<Order, Failure> {

@@ -5,7 +5,6 @@ use std::sync::{Arc, Weak};
 
 use tokio::time::{Interval, MissedTickBehavior, interval};
 
-use crate::io::concurrency::ConcurrencyLimit;
 use crate::model::{Duration, millis};
 
 /// Let's Encrypt hands out 20 new nonces a second, and answers 503 beyond that.
@@ -13,7 +12,6 @@ const NONCE_GAP: Duration = millis(60);
 
 pub struct Pace {
     nonces: tokio::sync::Mutex<Interval>,
-    pub in_flight: ConcurrencyLimit,
 }
 
 impl Pace {
@@ -32,7 +30,7 @@ impl Paces {
         paces.get(origin).and_then(Weak::upgrade).unwrap_or_else(|| {
             let mut nonces = interval(NONCE_GAP);
             nonces.set_missed_tick_behavior(MissedTickBehavior::Delay);
-            let pace = Arc::new(Pace { nonces: nonces.into(), in_flight: ConcurrencyLimit::new(64, 24) });
+            let pace = Arc::new(Pace { nonces: nonces.into() });
             paces.retain(|_, pace| pace.strong_count() > 0);
             paces.insert(origin.to_owned(), Arc::downgrade(&pace));
             pace

@@ -62,10 +62,11 @@ impl Writer {
         preconditions: Option<&Preconditions>,
         content: &Record,
         change: KeyChange,
-        new_key: Option<String>,
     ) -> Outcome {
         let keys = match (change, preconditions) {
-            (KeyChange::MakeNext(_), _) => Keys { next: Some(new_key), ..Keys::default() },
+            (KeyChange::MakeNext(algorithm), _) => {
+                Keys { next: Some(Some(crate::io::keys::generate(algorithm).await?)), ..Keys::default() }
+            }
             (KeyChange::Promote(chain), Some(preconditions)) => {
                 let pair = KeyPairPem { chain: chain.to_string(), key: self.next_key(key, preconditions).await?.1 };
                 pair.inspect().map_err(|why| damaged(key, &format!("was given a certificate that {why}")))?;

@@ -14,12 +14,11 @@ use crate::api::{
     secret_options,
 };
 use crate::io::cluster::targets::MAX_KEPT;
-use crate::io::concurrency::ConcurrencyLimit;
 use crate::io::now;
 use crate::io::recent::Recent;
 use crate::model::{
     Change, ClusterEffect, Event, Failure, NamespaceView, ObjectKey, Outcome, Preconditions, Problem, Reason, Reply,
-    Role, SecretOptions, SecretPermission, TargetKind, Time, TlsChange, VerifyChain,
+    Role, SecretOptions, SecretPermission, TargetKind, Time, VerifyChain,
 };
 
 pub struct Writer {
@@ -36,11 +35,6 @@ pub struct Writer {
     /// The image for responder pods, and the pod to learn it from if it was not given.
     pub(super) image: OnceCell<String>,
     pub(super) pod_name: Option<String>,
-    concurrency: ConcurrencyLimit,
-    /// Events and statuses queue apart, so that a flood of them delays no order.
-    report_concurrency: ConcurrencyLimit,
-    /// So do searches for a host, since each lists a whole namespace, which can keep the API server busy for seconds.
-    search_concurrency: ConcurrencyLimit,
     still_leading: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
@@ -61,9 +55,6 @@ impl Writer {
             unchanged_writes: Recent::default(),
             image: OnceCell::new_with(image),
             pod_name,
-            concurrency: ConcurrencyLimit::new(18, 6),
-            report_concurrency: ConcurrencyLimit::new(6, 2),
-            search_concurrency: ConcurrencyLimit::new(6, 1),
             still_leading: Box::new(still_leading),
         }
     }
@@ -73,22 +64,12 @@ impl Writer {
     }
 
     /// The chain that a target or a Secret holds.
-    pub async fn held_chain(&self, namespace: &str, wanted: &VerifyChain) -> Result<String, Failure> {
-        let _permit = self.concurrency.take(namespace).await;
+    pub async fn held_chain(&self, wanted: &VerifyChain) -> Result<String, Failure> {
         Ok(self.held_pair(&wanted.place, &wanted.fingerprint).await?.chain)
     }
 
-    /// `new_key` is the key that the effect needs to have made, if any.
-    pub async fn perform(&self, namespace: &ArcStr, effect: ClusterEffect, new_key: Option<String>) -> Outcome {
-        let concurrency = match effect {
-            ClusterEffect::WriteEvent(_)
-            | ClusterEffect::FindSibling { .. }
-            | ClusterEffect::PatchTarget { tls: TlsChange::Keep, .. } => &self.report_concurrency,
-            ClusterEffect::FindHosts { .. } => &self.search_concurrency,
-            _ => &self.concurrency,
-        };
-        let _permit = concurrency.take(namespace).await;
-        // The wait for a permit may have outlasted the Lease.
+    pub async fn perform(&self, effect: ClusterEffect) -> Outcome {
+        // The process may have been paused since the effect was planned.
         if !(self.still_leading)() {
             return Err(Failure::Stale(None));
         }
@@ -101,7 +82,7 @@ impl Writer {
                 Ok(Reply::Secret(found.map(|manifest| Arc::new(secret::read(&manifest, self.reader.get().key_check)))))
             }
             ClusterEffect::WriteRecord { key, preconditions, record, keys } => {
-                Box::pin(self.write_record(&key, preconditions.as_ref(), &record, keys, new_key)).await
+                Box::pin(self.write_record(&key, preconditions.as_ref(), &record, keys)).await
             }
             ClusterEffect::CreateExposer { plan, path_is_clear } => {
                 Box::pin(self.create_exposer(&plan, path_is_clear)).await

@@ -8,29 +8,11 @@ use url::Url;
 
 use super::provider::{ProviderContext, out_of_reach, refused, unavailable};
 use crate::api::json;
-use crate::io::concurrency::{Permit, Semaphores};
 use crate::io::net::Http;
-use crate::model::{DnsAccess, Duration, Failure, Problem, Reason, millis, minutes, seconds};
+use crate::model::{Duration, Failure, Problem, Reason, millis, minutes, seconds};
 
 /// Route 53 allows five requests a second, and Cloudflare four on average.
 const REQUEST_GAP: Duration = millis(250);
-
-/// One job at a time for each solver, so that a provider that hangs holds up no other.
-pub struct Queues(Semaphores);
-
-impl Default for Queues {
-    fn default() -> Self {
-        Self(Semaphores::new(1))
-    }
-}
-
-impl Queues {
-    /// A namespace has one job in the solver's queue at a time, so namespaces take turns.
-    pub async fn take(&self, namespace: &str, access: &DnsAccess) -> Permit {
-        let solver = format!("{access:?}");
-        [self.0.acquire(&format!("{namespace} {solver}")).await, self.0.acquire(&solver).await]
-    }
-}
 
 /// A provider's HTTP API, asked no faster than it allows.
 pub struct PacedApi {
@@ -110,23 +92,4 @@ pub fn credential(text: &str, what: &str) -> Result<HeaderValue, Failure> {
     let mut value = HeaderValue::try_from(text).map_err(unusable)?;
     value.set_sensitive(true);
     Ok(value)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::Dns01;
-
-    #[tokio::test]
-    async fn namespaces_take_turns_at_a_shared_solver() {
-        let access = DnsAccess { provider: Dns01::default(), secret_namespace: "acme".into(), shared: true };
-        let (queues, served) = (Queues::default(), parking_lot::Mutex::new(Vec::new()));
-        let job = async |namespace| {
-            let _permit = queues.take(namespace, &access).await;
-            tokio::task::yield_now().await;
-            served.lock().push(namespace);
-        };
-        futures::future::join_all(["crowd", "crowd", "crowd", "shop"].map(job)).await;
-        assert_eq!(served.into_inner(), ["crowd", "shop", "crowd", "crowd"]);
-    }
 }

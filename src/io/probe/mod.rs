@@ -9,7 +9,6 @@ mod unverified;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use arcstr::ArcStr;
 use futures::future::{Either, join_all, select};
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, stream};
@@ -20,7 +19,6 @@ use self::fetch::{Fetcher, PREAMBLES, Preamble, Via};
 pub use self::routers::RouterAddress;
 use self::routers::Routers;
 use self::served::ServedProber;
-use super::concurrency::ConcurrencyLimit;
 use super::net::{ChosenBy, Net, NetError};
 use crate::model::{Duration, Handshakes, Observation, Probe, ProbeResult, ServedProbe, millis};
 
@@ -38,7 +36,6 @@ pub struct Prober {
     served: ServedProber,
     /// Which of `PREAMBLES` last worked, at the public address and at the router.
     worked: [AtomicUsize; 2],
-    concurrency: ConcurrencyLimit,
 }
 
 impl Prober {
@@ -48,20 +45,18 @@ impl Prober {
             fetcher: Fetcher::new(net, port),
             routers: Routers(routers),
             worked: Default::default(),
-            concurrency: ConcurrencyLimit::new(128, 32),
         }
     }
 
-    pub async fn served(&self, namespace: &str, probe: &ServedProbe) -> Vec<Handshakes> {
-        self.served.probe(namespace, probe, &self.routers).await
+    pub async fn served(&self, probe: &ServedProbe) -> Vec<Handshakes> {
+        self.served.probe(probe, &self.routers).await
     }
 
     pub async fn default_chains(&self, router: &str) -> Vec<served::Chain> {
         self.served.default_chains(router, &self.routers).await
     }
 
-    pub async fn probe(&self, namespace: &ArcStr, probe: &Probe) -> ProbeResult {
-        let _permit = self.concurrency.take(namespace).await;
+    pub async fn probe(&self, probe: &Probe) -> ProbeResult {
         let has_passed = AtomicBool::new(false);
         let public = self.public(probe, &has_passed);
         tokio::pin!(public);

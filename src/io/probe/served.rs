@@ -16,7 +16,6 @@ use super::fetch::{PREAMBLES, Preamble, send_preamble};
 use super::routers::Routers;
 use super::unverified;
 use crate::api::pem;
-use crate::io::concurrency::{ConcurrencyLimit, Semaphores};
 use crate::io::net::{ChosenBy, Net};
 use crate::model::{Duration, Endpoint, Handshakes, ServedProbe, Server, Site, seconds};
 
@@ -24,11 +23,11 @@ use crate::model::{Duration, Endpoint, Handshakes, ServedProbe, Server, Site, se
 const DEADLINE: Duration = seconds(3);
 const HANDSHAKE: Duration = seconds(2);
 const MAX_ADDRESSES: usize = 4;
-const SITES_AT_ONCE: usize = 8;
+const SITES_AT_ONCE: usize = 4;
 /// A tenant's server can present another leaf in each handshake.
 const MAX_LEAVES: usize = 4;
-/// For one namespace. Each can hold 64 KiB of certificates.
-const HANDSHAKES_AT_ONCE: usize = 64;
+/// At one address. Each can hold 64 KiB of certificates.
+const HANDSHAKES_AT_ONCE: usize = 2;
 
 pub type Chain = Vec<CertificateDer<'static>>;
 
@@ -38,13 +37,10 @@ pub struct ServedProber {
     tls: TlsConnector,
     /// Which of `PREAMBLES` last worked, at the public address and at the router.
     worked: [AtomicUsize; 2],
-    concurrency: ConcurrencyLimit,
-    handshakes: Semaphores,
 }
 
 /// What is asked of one endpoint.
 struct Question<'a, T> {
-    namespace: &'a str,
     host: Option<&'a str>,
     worked: &'a AtomicUsize,
     /// To each address.
@@ -55,23 +51,15 @@ struct Question<'a, T> {
 
 impl ServedProber {
     pub fn new(net: Net, port: u16) -> Self {
-        Self {
-            net,
-            port,
-            tls: Arc::new(unverified::client_config()).into(),
-            worked: Default::default(),
-            concurrency: ConcurrencyLimit::new(64, 32),
-            handshakes: Semaphores::new(HANDSHAKES_AT_ONCE),
-        }
+        Self { net, port, tls: Arc::new(unverified::client_config()).into(), worked: Default::default() }
     }
 
-    pub async fn probe(&self, namespace: &str, probe: &ServedProbe, routers: &Routers) -> Vec<Handshakes> {
-        let checks = probe.sites.iter().map(|site| self.site(namespace, site, routers, probe.connections));
+    pub async fn probe(&self, probe: &ServedProbe, routers: &Routers) -> Vec<Handshakes> {
+        let checks = probe.sites.iter().map(|site| self.site(site, routers, probe.connections));
         stream::iter(checks.collect::<Vec<_>>()).buffered(SITES_AT_ONCE).concat().await
     }
 
-    async fn site(&self, namespace: &str, site: &Site, routers: &Routers, connections: usize) -> Vec<Handshakes> {
-        let _permit = self.concurrency.take(namespace).await;
+    async fn site(&self, site: &Site, routers: &Routers, connections: usize) -> Vec<Handshakes> {
         let at_router = |router: Option<&str>| {
             routers.places(router).into_iter().map(|place| (place.host, place.chosen_by)).collect::<Vec<_>>()
         };
@@ -89,7 +77,7 @@ impl ServedProber {
         let at_each = endpoints.into_iter().map(|(endpoint, places)| async move {
             let worked = &self.worked[usize::from(endpoint != Endpoint::Public)];
             let keep = &|chain: &[CertificateDer<'static>]| Some(pem::presented(&chain[0])?.cut_down_for(&site.host));
-            let question = Question { namespace, host: Some(&site.host), worked, connections, keep };
+            let question = Question { host: Some(&site.host), worked, connections, keep };
             let mut presented = self.ask(&question, &places, port).await;
             presented.sort_by(|a, b| a.certificate.fingerprint.cmp(&b.certificate.fingerprint));
             presented.dedup();
@@ -105,7 +93,7 @@ impl ServedProber {
         let places: Vec<_> =
             routers.places(Some(router)).into_iter().map(|place| (place.host, place.chosen_by)).collect();
         let keep = &|chain: &[CertificateDer<'static>]| Some(chain.to_vec());
-        let question = Question { namespace: "", host: None, worked: &self.worked[1], connections: 2, keep };
+        let question = Question { host: None, worked: &self.worked[1], connections: 2, keep };
         let mut chains = self.ask(&question, &places, self.port).await;
         chains.dedup();
         chains
@@ -134,7 +122,8 @@ impl ServedProber {
             };
             if let Some(first) = handshake().await {
                 question.worked.store(index, Ordering::Relaxed);
-                let others = join_all((1..question.connections).map(|_| handshake())).await;
+                let others: Vec<_> = (1..question.connections).map(|_| handshake()).collect();
+                let others: Vec<_> = stream::iter(others).buffer_unordered(HANDSHAKES_AT_ONCE).collect().await;
                 return others.into_iter().flatten().chain([first]).collect();
             }
         }
@@ -143,8 +132,6 @@ impl ServedProber {
 
     async fn handshake<T>(&self, question: &Question<'_, T>, address: SocketAddr, preamble: Preamble) -> Option<T> {
         let mut stream = TcpStream::connect(address).await.ok()?;
-        // Only now, so that an address that a firewall drops takes no place.
-        let _permit = self.handshakes.acquire(question.namespace).await;
         _ = stream.set_nodelay(true);
         send_preamble(&mut stream, preamble).await.ok()?;
         // No name is sent for an address.
@@ -154,45 +141,5 @@ impl ServedProber {
         // A clean close keeps errors out of the server's log.
         _ = stream.shutdown().await;
         kept
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use futures::future::select_all;
-    use tokio::net::TcpListener;
-
-    use super::*;
-    use crate::io::net::AddressGuard;
-    use crate::model::millis;
-
-    #[tokio::test]
-    async fn a_namespace_whose_servers_stall_has_its_share_of_handshakes_and_holds_up_no_other() {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let address = listener.local_addr().unwrap();
-        let prober = ServedProber::new(Net::new(&[address], AddressGuard::new(Vec::new()), None).unwrap(), 0);
-        let (prober, worked) = (&prober, &AtomicUsize::new(0));
-        let namespaces = ["crowd"; HANDSHAKES_AT_ONCE + 10].into_iter().chain(["shop"]);
-        let handshakes = join_all(namespaces.map(|namespace| async move {
-            let question = Question { namespace, host: None, worked, connections: 1, keep: &|_| Some(()) };
-            prober.handshake(&question, address, Preamble::None).await
-        }));
-        let count_hellos = async {
-            let (mut silent, mut greeted) = (Vec::new(), Vec::new());
-            for _ in 0..HANDSHAKES_AT_ONCE + 11 {
-                silent.push(listener.accept().await.unwrap().0);
-            }
-            loop {
-                let patience = if greeted.len() <= HANDSHAKES_AT_ONCE { seconds(20) } else { millis(100) };
-                let next = select_all(silent.iter().map(|stream| Box::pin(async { stream.peek(&mut [0]).await })));
-                let Ok(index) = timeout(patience, next).await.map(|(_, index, _)| index) else { return greeted.len() };
-                greeted.push(silent.swap_remove(index));
-            }
-        };
-
-        tokio::select! {
-            _ = handshakes => panic!("the handshakes have ended"),
-            hellos = count_hellos => assert_eq!(hellos, HANDSHAKES_AT_ONCE + 1),
-        }
     }
 }

@@ -42,6 +42,8 @@ impl World {
                 let hides_host = network.only_by_wildcard.contains(&name);
                 return Ok(Reply::Located(TxtPlace { name, zone: "test".into(), servers: Vec::new(), hides_host }));
             }
+            DnsEffect::Confirm { place, .. } => return Ok(Reply::Located(place)),
+            DnsEffect::AskAbout(..) => return Ok(Reply::TxtMissingOn(Vec::new())),
             DnsEffect::ReadCaa(_) => {
                 let records =
                     network.caa.iter().map(|ca| CaaRecord { tag: "issue".into(), value: (*ca).into() }).collect();
@@ -51,13 +53,16 @@ impl World {
                 let shows = network.txt.contains(&txt.value) && !network.dns_lags;
                 return Ok(Reply::TxtMissingOn(if shows { Vec::new() } else { vec!["ns".into()] }));
             }
-            DnsEffect::Add(txt) if network.txt.insert(txt.value.clone()) => {
-                facts.push(Fact::TxtAdded { host: txt.place.name, value: txt.value })
+            DnsEffect::Add(txt) => {
+                if network.txt.insert(txt.value.clone()) {
+                    facts.push(Fact::TxtAdded { host: txt.place.name, value: txt.value });
+                }
+                return Ok(Reply::TxtAdded(Some("change".into())));
             }
             DnsEffect::Remove(txt) if network.txt.remove(&txt.value) => {
                 facts.push(Fact::TxtRemoved { host: txt.place.name, value: txt.value })
             }
-            DnsEffect::Add(_) | DnsEffect::Remove(_) => {}
+            DnsEffect::Remove(_) => {}
         }
         Ok(Reply::Done)
     }

@@ -39,6 +39,8 @@ pub fn describe(effect: &Effect) -> String {
         Effect::Ca { issuer, request } => format!("{} {request:?}", issuer.key.name).chars().take(100).collect(),
         Effect::Dns(effect) => match &**effect {
             DnsEffect::Locate { name, .. } => format!("locate {name}"),
+            DnsEffect::Confirm { name, .. } => format!("confirm the zone of {name}"),
+            DnsEffect::AskAbout(txt, _) => format!("check TXT {:.8} with the provider", txt.value),
             DnsEffect::Add(txt) => format!("add TXT {:.8}", txt.value),
             DnsEffect::Check(txt) => format!("check TXT {:.8}", txt.value),
             DnsEffect::Remove(txt) => format!("remove TXT {:.8}", txt.value),

@@ -119,7 +119,7 @@ fn a_first_start_has_little_work_in_flight_and_lets_another_namespace_pass() {
         world.set_leading(0, true);
         let route = add_shop(world);
         world.wait_served(&route);
-        assert_eq!(world.scripted.held.len(), 16);
+        assert_eq!(world.scripted.held.len(), 6);
         world.release();
         world.wait_until("every adoption", |world| world.cluster.records().count() == 401);
     });
@@ -138,7 +138,7 @@ fn orders_that_wait_for_rsa_keys_hold_up_no_delivery() {
             })
         };
         let waiting: Vec<_> = (0..20).map(with_rsa).collect();
-        world.wait_until("every order to wait for its key", |world| world.scripted.held.len() == waiting.len());
+        world.wait_until("every order to wait for its key", |world| orders(world) == 1 + waiting.len());
 
         world.edit(&route, |route| route.tls = TargetTls::Absent);
 

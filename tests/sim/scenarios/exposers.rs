@@ -166,7 +166,7 @@ fn a_backend_is_read_again_only_while_no_self_check_passes_through_it() {
 
 #[test]
 fn a_burst_lists_live_only_until_the_watch_has_proved_current() {
-    for (watch_lag, lists) in [(Duration::ZERO, 9), (seconds(60), 100)] {
+    for (watch_lag, lists) in [(Duration::ZERO, 2), (seconds(60), 150)] {
         let mut world = World::new(1, 1);
         let routes = world.add_routes("crowd", 100);
         world.run_for(millis(1));

@@ -2,7 +2,7 @@
 
 use route_acme::model::*;
 
-use super::{finalizes, orders, world_with_route};
+use super::{finalizes, orders};
 use crate::model::{LIVE, World, simulate};
 
 #[test]
@@ -25,10 +25,11 @@ fn orders_in_flight_are_capped_and_namespaces_take_turns() {
 }
 
 #[test]
-fn routes_beyond_a_namespaces_share_of_orders_say_that_they_wait() {
+fn routes_beyond_the_limit_on_orders_say_that_they_wait() {
     let mut world = World::new(1, 1);
     world.cas[LIVE].behaviour.issuing_takes = minutes(2);
-    let routes = world.add_routes("shop", 30);
+    world.configure(|config| config.max_orders = 2);
+    let routes = world.add_routes("shop", 10);
     let told = [20, 15].map(|span| {
         world.run_for(seconds(span));
         ["being ordered", "Waiting for its turn"].map(|words| {
@@ -36,9 +37,19 @@ fn routes_beyond_a_namespaces_share_of_orders_say_that_they_wait() {
             statuses.filter(|status| status.message.contains(words)).count()
         })
     });
-    assert_eq!(told, [[25, 0], [25, 5]]);
+    assert_eq!(told, [[2, 0], [4, 4]]);
     assert!(world.run_until(minutes(5), |world| routes.iter().all(|route| world.has_good_certificate(route))));
-    assert_eq!((world.cas[LIVE].orders.len(), &world.violation), (30, &None));
+    assert_eq!((world.cas[LIVE].orders.len(), &world.violation), (10, &None));
+}
+
+#[test]
+fn routes_whose_hosts_lead_nowhere_hold_up_a_healthy_one_for_seconds() {
+    let mut world = World::new(1, 1);
+    world.add_routes("shop", 30);
+    world.network.unresolvable.extend((0..30).map(|number| format!("{number}.shop.test")));
+    world.run_for(millis(100));
+    let healthy = world.add_route("shop", "healthy", "www.shop.test");
+    assert!(world.run_until(seconds(10), |world| world.has_good_certificate(&healthy)));
 }
 
 #[test]
@@ -85,30 +96,6 @@ fn a_thousand_failing_routes_neither_delay_another_namespace_nor_use_up_the_acco
     assert_eq!(told.count(), 1000);
 }
 
-#[test]
-fn a_namespace_whose_steps_are_costly_is_planned_a_little_at_a_time() {
-    let (mut world, _) = world_with_route();
-    for number in 0..100 {
-        let hosts: Vec<_> = (0..20).chain([100 + number]).map(|host| format!("{host}.crowd.test")).collect();
-        let hosts: Vec<&str> = hosts.iter().map(String::as_str).collect();
-        world.add_ingress("crowd", &format!("ingress{number}"), &hosts);
-    }
-    world.restart(0);
-    let engine = &mut world.replicas[0].engine;
-    let begun_for = |tasks: &[Task], namespace: &str| {
-        let first_effect = Effect::Cluster(ClusterEffect::ReadNamespace(namespace.into()));
-        tasks.iter().filter(|task| task.effect == first_effect).count()
-    };
-
-    let mut tasks = engine.poll(world.now);
-
-    assert_eq!((begun_for(&tasks, "shop"), begun_for(&tasks, "crowd")), (1, 5));
-    while let Some(time) = engine.next_wake().filter(|time| *time <= world.now + seconds(1)) {
-        tasks.extend(engine.poll(time));
-    }
-    assert_eq!(begun_for(&tasks, "crowd"), 16, "the others wait for room");
-}
-
 fn add_large_ingresses(world: &mut World, count: usize) -> Vec<ObjectKey> {
     let add = |number| {
         let hosts: Vec<_> = (0..100).map(|host| format!("{host}.{number}.crowd.test")).collect();
@@ -120,21 +107,7 @@ fn add_large_ingresses(world: &mut World, count: usize) -> Vec<ObjectKey> {
 }
 
 #[test]
-fn a_namespace_that_has_used_up_its_quota_gets_more_only_as_time_passes() {
-    let (mut world, _) = world_with_route();
-    add_large_ingresses(&mut world, 16);
-    world.restart(0);
-    let (start, engine) = (world.now, &mut world.replicas[0].engine);
-    let first_effect = Effect::Cluster(ClusterEffect::ReadNamespace("crowd".into()));
-
-    let begun = [0, 0, 10, 20]
-        .map(|passed| engine.poll(start + millis(passed)).iter().filter(|task| task.effect == first_effect).count());
-
-    assert_eq!(begun, [2, 0, 1, 1]);
-}
-
-#[test]
-fn targets_are_still_told_why_while_their_certificates_use_up_the_quota() {
+fn large_ingresses_are_told_why_while_their_lookups_wait_for_slots() {
     let mut world = World::new(1, 1);
     world.checker = None;
     let ingresses = add_large_ingresses(&mut world, 10);
@@ -154,7 +127,7 @@ fn a_namespace_begins_only_so_many_lookups_and_the_rest_follow() {
         targets.push(world.add_ingress("crowd", name, &hosts.iter().map(String::as_str).collect::<Vec<_>>()));
     }
     world.run_for(seconds(2));
-    assert!((128..128 + 50).contains(&world.scripted.held.len()), "{}", world.scripted.held.len());
+    assert_eq!(world.scripted.held.len(), 16);
     let elsewhere = world.add_route("blog", "blog", "www.blog.test");
     world.wait_served(&elsewhere);
 

@@ -47,13 +47,17 @@ fn reads_a_namespace(effect: &Effect) -> bool {
 
 #[test]
 fn new_records_share_a_recent_read_of_their_namespace() {
-    for (pause, reads) in [(seconds(1), 0), (seconds(6), 10)] {
+    for (pause, reads) in [(seconds(1), 0), (seconds(6), 6)] {
         let (mut world, _) = world_with_route();
         world.run_for(pause);
         world.scripted.hold = Some(reads_a_namespace);
         world.add_routes("shop", 10);
         world.run_for(seconds(3));
-        assert_eq!((world.scripted.held.len(), orders(&world)), (reads, 11 - reads), "after {pause:?}");
+        assert_eq!(
+            (world.scripted.held.len(), orders(&world)),
+            (reads, if reads == 0 { 11 } else { 1 }),
+            "after {pause:?}"
+        );
     }
 }
 

@@ -72,6 +72,11 @@ pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, fi
         (Effect::Dns(effect), Ok(reply)) => {
             dns01::absorb(&mut attempt.txt_places, &mut attempt.checks, &mut state.txt_removals, *effect, reply, now);
         }
+        (Effect::Dns(effect), Err(_)) => {
+            if let DnsEffect::Confirm { name, .. } = *effect {
+                attempt.txt_places.forget_found(&name);
+            }
+        }
         (Effect::Probe(probe), Ok(Reply::ProbeResult(result))) if probe.is_reachability() => {
             attempt.preparation.preflight.probed(probe.host, result, now);
         }

@@ -10,9 +10,10 @@ use crate::engine::policy::hiding::{self, Validation};
 use crate::engine::policy::renewal::{self, Need};
 use crate::engine::policy::request::Request;
 use crate::engine::policy::solver::{self, ChosenSolver, Solvers};
+use crate::engine::runtime::Urgency;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::name_locks::{self, Lock};
-use crate::engine::shared::{NameProgress, NameReports, Urgency, rate_limits};
+use crate::engine::shared::{NameProgress, NameReports, rate_limits};
 use crate::engine::wait::{Flow, OrBlock, Wait, wait_for};
 use crate::model::{
     Account, CaRequest, CertificateKey, Duration, Issuer, KeyChange, Labels, Problem, Reason, SelfCheck, days, millis,
@@ -290,7 +291,7 @@ fn enter_order_limit(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut
     // A Route with no certificate ranks as one that has a day left.
     let deadline = snapshot.record.current.as_ref().map_or(ctx.now + days(1), |current| current.certificate.not_after);
     state.report.wants_admission = true;
-    let admitted = ctx.shared.order_limit.try_enter(snapshot.key, Urgency { deadline, renewal });
+    let admitted = ctx.order_limit.try_enter(snapshot.key, Urgency { deadline, renewal });
     if admitted { Continue(()) } else { Break(Wait::Queued) }
 }
 
@@ -306,14 +307,17 @@ fn place(
     let replaces = same_ca
         .and_then(|current| current.certificate.ari_id.clone())
         .filter(|_| !state.attempt.preparation.without_replaces);
-    refund_dropped_order(ctx, snapshot.key, state);
-    if request.issuer.is_shared() {
-        ctx.shared.namespace_orders.placed(&snapshot.key.namespace, ctx.now);
-        state.charged_at_edit = Some(ctx.cache.shared_issuer_edits);
-    }
-    state.phase.begin_placing(Placement { request: request.digest().clone(), account: account.id });
     let order = CaRequest::PlaceOrder { names: snapshot.key.names.clone(), profile: request.profile.clone(), replaces };
-    ctx.start_at_ca(&request.issuer, Operation::PlaceOrder, order)
+    let wait = ctx.start_at_ca(&request.issuer, Operation::PlaceOrder, order);
+    if ctx.has_started(&Operation::PlaceOrder) {
+        refund_dropped_order(ctx, snapshot.key, state);
+        if request.issuer.is_shared() {
+            ctx.shared.namespace_orders.placed(&snapshot.key.namespace, ctx.now);
+            state.charged_at_edit = Some(ctx.cache.shared_issuer_edits);
+        }
+        state.phase.begin_placing(Placement { request: request.digest().clone(), account: account.id });
+    }
+    wait
 }
 
 /// An order that was dropped after an edit of a shared issuer is not the namespace's doing, and leaves its share.

@@ -27,11 +27,14 @@ pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
     // An order gives up its slot if it has no target, or is blocked with no challenge left to present.
     let needs_no_work = order.is_none_or(|order| order.challenges.iter().all(|challenge| challenge.accepted));
     if in_flight && (snapshot.targets.is_empty() || (state.report.is_blocked && needs_no_work)) {
-        ctx.shared.order_limit.release(key);
+        ctx.order_limit.release(key);
     } else if in_flight {
-        ctx.shared.order_limit.count_in_flight(key, ctx.now);
+        ctx.order_limit.count_in_flight(key, ctx.now);
+        if state.report.is_blocked && order.is_some() {
+            ctx.order_limit.note_blocked(key);
+        }
     } else if !state.report.wants_admission {
-        ctx.shared.order_limit.release(key);
+        ctx.order_limit.release(key);
     }
     ctx.shared.name_locks.set_unrecorded(key, phase.placement().map(|placement| &*placement.account));
 

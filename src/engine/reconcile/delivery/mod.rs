@@ -102,7 +102,7 @@ fn serve(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> Standing 
         let can_start =
             !ctx.operations.is_in_flight(&Operation::Write) && ctx.can_start_or_requeue(&Operation::Deliver);
         let is_slowed = can_start && !patch(ctx, target, tls, Some(report.status));
-        if can_start && !is_slowed {
+        if ctx.has_started(&Operation::Deliver) {
             state.writes.begin(&target.key, parts.iter().filter_map(|part| part.delivers.clone()));
         }
         // There is something else to say only while that write keeps failing, or is put off under a `Ready` status.

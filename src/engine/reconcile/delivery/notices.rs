@@ -43,7 +43,7 @@ fn order_begins(ctx: &Context<'_>, record: &Record, order: &Order) -> Vec<Proble
     let begins = wording::notice(Reason::Issuing, format!("Ordering a certificate for {names} from issuer {issuer}"));
     let skew = Some(seconds(order.clock_skew)).filter(|skew| *skew > SKEW_WORTH_TELLING).map(wording::clock_skewed);
     // While orders queue, the API server is spared this event. An order that lasts shows in the status.
-    let begins = (ctx.shared.order_limit.queued() == 0).then_some(begins);
+    let begins = (ctx.order_limit.queued() == 0).then_some(begins);
     let hidden = order.challenges.iter().find(|it| it.txt().is_some_and(|txt| txt.place.hides_host));
     moves.into_iter().chain(begins).chain(skew).chain(hidden.map(|it| wording::hides_host(&it.name))).collect()
 }

@@ -7,7 +7,6 @@ use super::part::Part;
 use crate::engine::policy::served::{self, Expected, FIRST_CHECK_AFTER};
 use crate::engine::reconcile::pairs::Pairs;
 use crate::engine::runtime::{Context, Operation};
-use crate::engine::shared::Load;
 use crate::model::text::bounded;
 use crate::model::{
     Certificate, ClusterEffect, Effect, EndpointResult, EndpointStatus, Handshakes, MAX_SERVED_ROWS, NotServed,
@@ -75,13 +74,7 @@ pub fn check(
     if probed.is_none() && ctx.due_or_requeue(next) {
         let connections =
             if ctx.shared.served.is_suspect(&target.key) { CONNECTIONS_WHEN_SUSPECT } else { CONNECTIONS };
-        if ctx.shared.in_flight.has_room(Load::ServedChecks, &target.key.namespace) {
-            ctx.start(Operation::ProbeServed, Effect::ProbeServed(ServedProbe { sites, connections, revision }));
-        } else if !ctx.operations.is_in_flight(&Operation::ProbeServed) {
-            let turn = ctx.shared.in_flight.next_served_check_turn(ctx.now);
-            ctx.shared.served.postpone(&target.key, turn);
-            ctx.requeue_at(turn);
-        }
+        ctx.start(Operation::ProbeServed, Effect::ProbeServed(ServedProbe { sites, connections, revision }));
     }
     ctx.shared.served.not_served(target)
 }

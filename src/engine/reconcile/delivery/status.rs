@@ -34,10 +34,13 @@ pub fn write(
     let can_wait = !changed
         || is_served_check
         || (status.state == Some(State::Ready) && hint.state.is_none_or(|state| state == State::Ready));
-    if can_wait && let Err(next_wave) = ctx.shared.status_pacer.try_write(ctx.now) {
+    if can_wait && let Some(next_wave) = ctx.shared.status_pacer.full_until(ctx.now) {
         return ctx.requeue_at(next_wave);
     }
     if patch(ctx, target, TlsChange::Keep, Some(status)) {
+        if can_wait {
+            ctx.shared.status_pacer.count_write();
+        }
         writes.rewordings = if reworded { writes.rewordings + 1 } else { 0 };
         writes.begin(&target.key, adoption);
     }

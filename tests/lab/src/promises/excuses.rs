@@ -101,7 +101,8 @@ impl Issuances {
         open.extend(served.into_iter().map(|(request, _)| request.clone()));
         let mut later = later.into_iter().filter(|(_, from)| **from <= now).map(|(request, _)| request.clone());
 
-        let has_excuse = open.into_iter().fold(false, |any, excuse| self.used.insert(excuse) || any);
+        let has_excuse = open.iter().any(|excuse| !self.used.contains(excuse));
+        self.used.extend(open);
         let percent = if new.renews_early { DUE_AT_PERCENT_IF_ASKED } else { DUE_AT_PERCENT };
         last.is_none_or(|last| last.kind != issuance.kind || now >= last.at + last.lifetime * percent / 100)
             || has_excuse

@@ -24,10 +24,12 @@ pub(super) struct Pairs {
     /// When a router last took back its refusal of each target.
     admitted_again: BTreeMap<ObjectId, i64>,
     /// By Secret, and then by target and host: from when until when the host took its certificate from there.
-    uses: BTreeMap<ObjectId, BTreeMap<(ObjectId, String), (i64, i64)>>,
+    uses: BTreeMap<ObjectId, BTreeMap<(ObjectId, String), Span>>,
     /// Each namespace and host for which a target has named an issuer.
     named_an_issuer: BTreeSet<(String, String)>,
 }
+
+type Span = (i64, i64);
 
 /// A controller's write of a pair.
 struct Write<'a> {

@@ -64,6 +64,10 @@ pub struct Check {
     pub(super) result: Option<ProbeResult>,
     /// The name servers that do not show the TXT value yet.
     pub(super) missing_on: Vec<String>,
+    /// The provider's change, until that has called it done.
+    pub(super) change: Option<String>,
+    /// Whether the name servers that we can ask show the value.
+    pub(super) is_visible: bool,
 }
 
 impl Check {

@@ -17,23 +17,44 @@ const GIVE_UP_CLEANUP: Duration = days(1);
 /// A write that timed out, or that a replaced leader sent, can land after the removal. So there is a second.
 const SECOND_REMOVAL: Duration = seconds(30);
 
-/// Where each name's TXT value goes, with which provider that was found, and when.
+/// Where each name's TXT value goes.
 #[derive(Default)]
-pub struct TxtPlaces(BTreeMap<String, (DnsAccess, TxtPlace, Time)>);
+pub struct TxtPlaces {
+    /// As DNS shows it, until the provider has confirmed it.
+    found: BTreeMap<String, (DnsAccess, TxtPlace)>,
+    /// With the time of that.
+    confirmed: BTreeMap<String, (DnsAccess, TxtPlace, Time)>,
+}
 
 impl TxtPlaces {
     pub fn hides(&self, name: &str) -> bool {
-        self.0.get(name).is_some_and(|(_, place, _)| place.hides_host)
+        self.confirmed.get(name).is_some_and(|(_, place, _)| place.hides_host)
     }
 
     /// Locates the name again each minute, while a change in DNS may be the cure.
     pub fn poll(&self, ctx: &mut Context<'_>, name: &str) {
-        if let Some((access, _, at)) = self.0.get(name)
+        if let Some((access, _, at)) = self.confirmed.get(name)
             && ctx.due_or_requeue(*at + minutes(1))
         {
-            let locate = DnsEffect::Locate { access: access.clone(), name: name.to_owned() };
-            ctx.start_on_dns(Operation::LocateTxt(name.to_owned()), locate);
+            self.next_step(ctx, name, access);
         }
+    }
+
+    fn next_step(&self, ctx: &mut Context<'_>, name: &str, access: &DnsAccess) -> Wait {
+        let (name, access) = (name.to_owned(), access.clone());
+        let confirming = Operation::ConfirmTxt(name.clone());
+        match self.found.get(&name).filter(|(used, _)| *used == access) {
+            Some((_, place)) => ctx.start_on_dns(confirming, DnsEffect::Confirm { access, name, place: place.clone() }),
+            None => ctx.wait_until_idle(&confirming).break_value().unwrap_or_else(|| {
+                let wait = ctx.start_on_dns(Operation::LocateTxt(name.clone()), DnsEffect::Locate { access, name });
+                wait.or(ctx.operations.wait_of(&confirming))
+            }),
+        }
+    }
+
+    /// The cure for a refusal may be in DNS, so the name is located again.
+    pub fn forget_found(&mut self, name: &str) {
+        self.found.remove(name);
     }
 }
 
@@ -46,10 +67,9 @@ pub fn locate(ctx: &mut Context<'_>, places: &TxtPlaces, solvers: &Solvers, name
     let mut waits = Vec::new();
     for (name, solver) in solvers {
         if let ChosenSolver::Dns01(access) = solver
-            && places.0.get(name).is_none_or(|(used, _, at)| *used != **access || ctx.now > *at + hours(1))
+            && places.confirmed.get(name).is_none_or(|(used, _, at)| *used != **access || ctx.now > *at + hours(1))
         {
-            let locate = DnsEffect::Locate { access: (**access).clone(), name: name.clone() };
-            let wait = ctx.start_on_dns(Operation::LocateTxt(name.clone()), locate);
+            let wait = places.next_step(ctx, name, access);
             names.note(name, &wait);
             waits.push(wait);
         }
@@ -61,7 +81,7 @@ pub fn locate(ctx: &mut Context<'_>, places: &TxtPlaces, solvers: &Solvers, name
 pub fn prepare(places: &TxtPlaces, given: &Authorization, thumbprint: &str) -> Result<Challenge, Problem> {
     let (name, offered) = (&given.name, offered(given.dns01.as_ref(), &given.name, "dns-01")?);
     let changed = || Problem::new(Reason::OrderRejected, format!("The solver for {name} changed during the order"), "");
-    let (access, place, _) = places.0.get(name).cloned().ok_or_else(changed)?;
+    let (access, place, _) = places.confirmed.get(name).cloned().ok_or_else(changed)?;
     let value = txt_value(&format!("{}.{thumbprint}", offered.token));
     Ok(Challenge::new(given, offered, Method::Dns01(Box::new(TxtValue { access, place, value }))))
 }
@@ -108,7 +128,12 @@ fn check(
 ) -> Readiness {
     let operation = Operation::Probe(txt.id());
     if ctx.due_or_requeue(state.next_probe) {
-        ctx.start_on_dns(operation.clone(), DnsEffect::Check(txt.clone()));
+        // An anycast service can show the value here before it does where the CA asks.
+        let effect = match state.change.clone().filter(|_| state.is_visible) {
+            Some(change) => DnsEffect::AskAbout(txt.clone(), change),
+            None => DnsEffect::Check(txt.clone()),
+        };
+        ctx.start_on_dns(operation.clone(), effect);
     }
     let problem = ctx.operations.wait_of(&operation).problem().cloned().unwrap_or_else(|| {
         let servers = state.missing_on.join(", ");
@@ -178,15 +203,30 @@ pub fn absorb(
     now: Time,
 ) {
     match (effect, reply) {
-        (DnsEffect::Locate { access, name }, Reply::Located(place)) => _ = places.0.insert(name, (access, place, now)),
-        (DnsEffect::Add(txt), _) => checks.of(&txt.id(), now).published = Some(now),
+        (DnsEffect::Locate { access, name }, Reply::Located(place)) => _ = places.found.insert(name, (access, place)),
+        (DnsEffect::Confirm { access, name, .. }, Reply::Located(place)) => {
+            places.found.remove(&name);
+            places.confirmed.insert(name, (access, place, now));
+        }
+        (DnsEffect::Add(txt), Reply::TxtAdded(change)) => {
+            let state = checks.of(&txt.id(), now);
+            (state.published, state.change) = (Some(now), change);
+        }
+        (DnsEffect::AskAbout(txt, _), Reply::TxtMissingOn(servers)) => {
+            let state = checks.of(&txt.id(), now);
+            state.probed(servers.is_empty(), millis(250), now);
+            state.missing_on = servers;
+        }
         (DnsEffect::Remove(txt), _) => {
             checks.remove(&txt.id());
             removals.0.entry(txt.id()).or_insert((now, now)).1 = now;
         }
         (DnsEffect::Check(txt), Reply::TxtMissingOn(servers)) => {
             let state = checks.of(&txt.id(), now);
-            state.probed(servers.is_empty(), millis(250), now);
+            state.is_visible = servers.is_empty();
+            if !state.is_visible || state.change.is_none() {
+                state.probed(state.is_visible, millis(250), now);
+            }
             state.missing_on = servers;
         }
         _ => {}

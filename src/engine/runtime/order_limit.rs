@@ -6,9 +6,14 @@ use arcstr::ArcStr;
 
 use crate::model::{CertificateKey, Duration, Time, seconds};
 
+/// Of the orders that are at work.
 const MOST_FOR_A_NAMESPACE: usize = 25;
-/// After this time, an order counts only toward its namespace's limit.
+/// An order that has lasted this long, or has met a problem, is waiting and not at work. Others may then begin.
 const WORKING_TIME: Duration = seconds(15);
+/// Of all orders. Each has an exposer, which costs router reloads.
+const MOST_OPEN_IN_A_NAMESPACE: usize = 100;
+/// How many renewals may go past each of a namespace's limits.
+const RESERVE: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Urgency {
@@ -55,6 +60,13 @@ impl OrderLimit {
         }
     }
 
+    /// For an order in flight that has met a problem, such as a self check that fails.
+    pub fn note_blocked(&mut self, key: &CertificateKey) {
+        if let Some(since) = self.in_flight.get_mut(key).filter(|since| **since != Time::default()) {
+            (*since, self.changed) = (Time::default(), true);
+        }
+    }
+
     /// Takes it out of the orders in flight, or out of the queue.
     pub fn release(&mut self, key: &CertificateKey) {
         let Some(queue) = self.queues.get_mut(&key.namespace) else { return };
@@ -76,14 +88,16 @@ impl OrderLimit {
         if !std::mem::take(&mut self.changed) && self.next_opening.is_none_or(|opening| now < opening) {
             return admitted;
         }
-        let working = self.working(now).count();
-        while let Some(key) = self.next_to_admit(working + admitted.len(), most) {
+        let mut working = BTreeMap::<ArcStr, usize>::new();
+        self.working(now).for_each(|(key, _)| *working.entry(key.namespace.clone()).or_default() += 1);
+        while let Some(key) = self.next_to_admit(&working, most) {
+            *working.entry(key.namespace.clone()).or_default() += 1;
             self.count_in_flight(&key, now);
             self.admissions += 1;
             self.queues.entry(key.namespace.clone()).or_default().last_admission = self.admissions;
             admitted.push(key);
         }
-        self.next_opening = self.working(now).min().filter(|_| !self.waiting.is_empty());
+        self.next_opening = self.working(now).map(|(_, end)| end).min().filter(|_| !self.waiting.is_empty());
         admitted
     }
 
@@ -99,15 +113,17 @@ impl OrderLimit {
         self.waiting.len()
     }
 
-    /// When each order that still counts will stop counting.
-    fn working(&self, now: Time) -> impl Iterator<Item = Time> {
-        self.in_flight.values().map(|since| *since + WORKING_TIME).filter(move |end| now < *end)
+    /// Each order that is at work, and when it will stop counting as that.
+    fn working(&self, now: Time) -> impl Iterator<Item = (&CertificateKey, Time)> {
+        self.in_flight.iter().map(|(key, since)| (key, *since + WORKING_TIME)).filter(move |(_, end)| now < *end)
     }
 
-    fn next_to_admit(&self, working: usize, most: usize) -> Option<CertificateKey> {
-        let candidates = self.queues.values().filter_map(|queue| {
-            let room = working < most && queue.in_flight < MOST_FOR_A_NAMESPACE;
-            let reserve = working < most + most.div_ceil(8) && queue.in_flight < MOST_FOR_A_NAMESPACE + 5;
+    fn next_to_admit(&self, working: &BTreeMap<ArcStr, usize>, most: usize) -> Option<CertificateKey> {
+        let all: usize = working.values().sum();
+        let candidates = self.queues.iter().filter_map(|(namespace, queue)| {
+            let own = working.get(namespace).copied().unwrap_or_default();
+            let fits = |extra| own < MOST_FOR_A_NAMESPACE + extra && queue.in_flight < MOST_OPEN_IN_A_NAMESPACE + extra;
+            let (room, reserve) = (all < most && fits(0), all < most + most.div_ceil(8) && fits(RESERVE));
             let mut eligible =
                 queue.waiting.iter().take_while(|_| reserve).filter(|(urgency, _)| room || urgency.renewal);
             Some((queue.last_admission, eligible.next()?))
@@ -148,6 +164,6 @@ mod tests {
         (0..100).for_each(|number| ask(&mut limit, "shop", &format!("new{number}"), 1, false));
         assert_eq!(admitted(&mut limit, 64, 0).len(), MOST_FOR_A_NAMESPACE);
         ask(&mut limit, "shop", "renewal", 99, true);
-        assert_eq!(admitted(&mut limit, 64, 100), ["renewal"]);
+        assert_eq!(admitted(&mut limit, 64, 1), ["renewal"]);
     }
 }
