@@ -49,7 +49,6 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
             };
             if substance(before) != substance(after) {
                 let namespace = (!cache.is_shared(&key)).then_some(&key.namespace);
-                cache.shared_issuer_edits += u64::from(namespace.is_none());
                 affected.certificates.extend(cache.index.certificates(namespace).cloned());
                 // An issuer reports on its fallback.
                 let with_fallback = cache.issuers().filter(|issuer| {

@@ -35,8 +35,6 @@ pub struct Cache {
     pub(super) unrestricted: BTreeMap<ObjectKey, Arc<Target>>,
     /// By namespace.
     pub(super) budgets: BTreeMap<ArcStr, Budget>,
-    /// Grows with each edit of a shared issuer.
-    pub shared_issuer_edits: u64,
 }
 
 /// How many names a namespace has in the cache. See `cache::budget`.
@@ -63,7 +61,6 @@ impl Cache {
             api_exists,
             unreadable,
             budgets,
-            shared_issuer_edits: 0,
         }
     }
 

@@ -6,11 +6,9 @@ mod default_certificates;
 mod exposers;
 mod installations;
 pub mod name_locks;
-mod namespace_uids;
 mod predecessor;
 mod progress;
 pub mod rate_limits;
-mod record_creation;
 mod rejections;
 mod repeated_writes;
 mod secrets;
@@ -30,7 +28,6 @@ pub struct Shared {
     pub accounts: accounts::Accounts,
     pub name_locks: name_locks::NameLocks,
     pub namespace_orders: rate_limits::NamespaceOrders,
-    pub namespace_uids: namespace_uids::NamespaceUids,
     pub exposers: exposers::ExposersInUse,
     pub backends: backends::Backends,
     pub installations: installations::OtherInstallations,
@@ -43,7 +40,6 @@ pub struct Shared {
     pub rejections: rejections::Rejections,
     pub repeated_writes: repeated_writes::RepeatedWrites,
     pub default_certificates: default_certificates::DefaultCertificates,
-    pub record_creation: record_creation::RecordCreation,
     pub metrics: Vec<Metric>,
 }
 

@@ -21,22 +21,7 @@ fn editing_an_issuers_contact_drops_no_order() {
 }
 
 #[test]
-fn orders_that_an_edit_of_a_shared_issuer_drops_are_not_the_tenants_expense() {
-    simulate(|world| {
-        (world.cas[LIVE].behaviour.profiles, world.cluster.router.backends_blocked) = (vec!["a", "b"], true);
-        let routes = world.add_routes("shop", 25);
-        for profile in ["a", "b"].repeat(3) {
-            world.run_for(seconds(3));
-            world.apply_issuer(&NewIssuer::named(LIVE).profile(profile));
-        }
-        world.cluster.router.backends_blocked = false;
-        world.wait_all_served(&routes);
-        assert!(orders(world) > 100, "the share of 100 was never at stake");
-    });
-}
-
-#[test]
-fn orders_that_cannot_be_recorded_hold_up_no_renewal_and_are_not_followed_by_more() {
+fn records_that_cannot_be_created_cost_no_order_and_hold_up_no_renewal() {
     simulate(|world| {
         let old = world.foreign_certificate(HOST, days(50));
         let adopted = world.add_route_with("shop", "shop", HOST, |route| route.tls = TargetTls::Inline(old.clone()));
@@ -50,7 +35,7 @@ fn orders_that_cannot_be_recorded_hold_up_no_renewal_and_are_not_followed_by_mor
         world.run_for(seconds(1));
         world.release();
         world.wait_until("each to be told why", |world| routes.iter().all(|route| !world.warnings(route).is_empty()));
-        assert_eq!(orders(world), 25);
+        assert_eq!(orders(world), 0);
 
         world.edit(&adopted, |route| route.settings.renew_before = Some(RenewBefore::Span(days(45))));
         world.wait_replaced(&adopted, &old);

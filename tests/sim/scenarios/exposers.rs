@@ -5,61 +5,23 @@ use route_acme::model::*;
 use super::{HOST, add_shop, is_validation, issued, orders, stalled_route, world_with_route};
 use crate::model::{Body, LIVE, TargetTls, World, simulate};
 
+fn records_an_order(effect: &Effect) -> bool {
+    matches!(effect, Effect::Cluster(ClusterEffect::WriteRecord { record, .. }) if record.order.is_some())
+}
+
 #[test]
-fn the_backend_is_made_while_the_order_is_recorded_and_the_exposer_only_afterwards() {
+fn nothing_is_made_for_an_order_until_it_is_on_record() {
     simulate(|world| {
-        world.scripted.hold = Some(|effect| matches!(effect, Effect::Cluster(ClusterEffect::WriteRecord { .. })));
+        world.scripted.hold = Some(records_an_order);
         let route = add_shop(world);
 
         world.run_for(seconds(5));
 
-        assert_eq!((world.cluster.with_role(Role::Backend).count(), world.cluster.exposers().count()), (1, 0));
+        assert_eq!((world.cluster.with_role(Role::Backend).count(), world.cluster.exposers().count()), (0, 0));
+        assert_eq!(orders(world), 1);
         world.release();
         world.wait_served(&route);
     });
-}
-
-#[test]
-fn the_backend_is_made_while_an_order_is_placed_only_at_the_first_try() {
-    let first_try: fn(&mut World, &ObjectKey) = |_, _| {};
-    for (case, before, backends) in [
-        ("the first try", first_try, 1),
-        (
-            "after the CA was away",
-            |world, _| {
-                world.scripted.hold = Some(places_order);
-                world.wait_until("the first try", |world| !world.scripted.held.is_empty());
-                world.cas[LIVE].down = true;
-                world.release();
-                world.run_for(seconds(30));
-                world.cas[LIVE].down = false;
-            },
-            0,
-        ),
-        (
-            "a renewal",
-            |world, route| {
-                world.wait_served(route);
-                world.run_for(hours(2));
-                world.ask_for_renewal(route);
-            },
-            0,
-        ),
-    ] {
-        let mut world = World::new(1, 1);
-        let route = add_shop(&mut world);
-        before(&mut world, &route);
-        world.scripted.hold = Some(places_order);
-
-        world.wait_until("the order", |world| !world.scripted.held.is_empty());
-        world.run_for(millis(500));
-
-        assert_eq!(world.cluster.with_role(Role::Backend).count(), backends, "{case}");
-    }
-}
-
-fn places_order(effect: &Effect) -> bool {
-    matches!(effect, Effect::Ca { request, .. } if super::is_new_order(request))
 }
 
 /// The live list cannot see a create that is still on its way, so only the pinned name keeps the two apart.
@@ -92,7 +54,7 @@ fn a_create_that_lands_after_a_second_order_with_the_same_token_makes_no_second_
 fn a_record_that_lands_late_with_a_name_of_its_own_takes_the_earlier_one() {
     simulate(|world| {
         (world.cas[LIVE].behaviour.repeats_tokens, world.cluster.router.backends_blocked) = (true, true);
-        world.scripted.hold = Some(|effect| matches!(effect, Effect::Cluster(ClusterEffect::WriteRecord { .. })));
+        world.scripted.hold = Some(records_an_order);
         let ingress = world.add_ingress("shop", "pair", &[HOST, "store.shop.test"]);
         world.wait_until("the first record", |world| !world.scripted.held.is_empty());
         let late_record = std::mem::take(&mut world.scripted.held);
@@ -166,7 +128,7 @@ fn a_backend_is_read_again_only_while_no_self_check_passes_through_it() {
 
 #[test]
 fn a_burst_lists_live_only_until_the_watch_has_proved_current() {
-    for (watch_lag, lists) in [(Duration::ZERO, 2), (seconds(60), 150)] {
+    for (watch_lag, lists) in [(Duration::ZERO, 6), (seconds(60), 150)] {
         let mut world = World::new(1, 1);
         let routes = world.add_routes("crowd", 100);
         world.run_for(millis(1));

@@ -17,8 +17,8 @@ fn a_route_gets_its_certificate_in_one_order_and_few_writes() {
         events,
         [(&NewIssuer::named(LIVE).key, Reason::AccountCreated), (&route, Reason::Issuing), (&route, Reason::Issued)]
     );
-    // Three of the record, the Route, and the making and removal of the exposer and of the backend.
-    assert_eq!(world.writes(), 8, "{:#?}", world.trace);
+    // Four of the record, the Route, and the making and removal of the exposer and of the backend.
+    assert_eq!(world.writes(), 9, "{:#?}", world.trace);
     assert_eq!(world.checker.unwrap().nothing_left(), Ok(()));
 }
 

@@ -45,39 +45,6 @@ fn reads_a_namespace(effect: &Effect) -> bool {
     matches!(effect, Effect::Cluster(ClusterEffect::ReadNamespace(_)))
 }
 
-#[test]
-fn new_records_share_a_recent_read_of_their_namespace() {
-    for (pause, reads) in [(seconds(1), 0), (seconds(6), 6)] {
-        let (mut world, _) = world_with_route();
-        world.run_for(pause);
-        world.scripted.hold = Some(reads_a_namespace);
-        world.add_routes("shop", 10);
-        world.run_for(seconds(3));
-        assert_eq!(
-            (world.scripted.held.len(), orders(&world)),
-            (reads, if reads == 0 { 11 } else { 1 }),
-            "after {pause:?}"
-        );
-    }
-}
-
-#[test]
-fn a_stored_record_takes_no_new_target_on_a_shared_read() {
-    let mut world = World::new(1, 1);
-    let read_for = world.add_route("shop", "earlier", "earlier.shop.test");
-    world.wait_served(&read_for);
-    world.scripted.hold = Some(reads_a_namespace);
-    let route = add_shop(&mut world);
-    world.wait_served(&route);
-
-    world.delete(&route);
-    add_shop(&mut world);
-
-    world.throughout(seconds(3), "it waits for a read of its own", |world| !world.has_good_certificate(&route));
-    world.release();
-    world.wait_served(&route);
-}
-
 /// A record with the old Namespace's UID would be erased when its Route is made again.
 #[test]
 fn a_namespace_that_is_made_again_at_once_is_read_again() {

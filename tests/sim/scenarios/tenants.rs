@@ -207,7 +207,7 @@ fn an_order_that_comes_second_twice_backs_off_and_says_why() {
         world.run_for(seconds(1));
         world.release();
 
-        world.wait_event(&owner, Reason::Conflict, &["came first"]);
+        world.wait_event(&owner, Reason::Conflict, &["Twice in a row"]);
         (world.cluster.webhook, world.cluster.router.backends_blocked) = (None, false);
         world.throughout(minutes(4), "no further order", |world| orders(world) == 2);
         world.wait_within(minutes(5), "the certificate", |world| world.has_good_certificate(&owner));

@@ -54,15 +54,15 @@ pub fn drop_order(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, phase: &Ph
 }
 
 /// Has the next reconcile store the failure. `order` is None if the order is not on record.
-pub fn fail(ctx: &mut Context<'_>, phase: &mut Phase, order: Option<&Order>, failure: OrderFailure) -> Wait {
-    phase.fail(failure, order.map(|order| order.url.clone()), false);
+pub fn fail(ctx: &mut Context<'_>, state: &mut State, order: Option<&Order>, failure: OrderFailure) -> Wait {
+    state.fail(failure, order.map(|order| order.url.clone()), false);
     ctx.requeue();
     Wait::InProgress
 }
 
-/// Writes the failure to the record, and leaves the phase `Failed` once it is there.
+/// Writes the failure to the record, and forgets it once it is there.
 pub fn store_failure(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut State) -> Flow {
-    let Phase::Failed(failed) = &state.phase else { return Continue(()) };
+    let Some(failed) = &state.failure else { return Continue(()) };
     let (before, order) = (snapshot.record.backoff.as_deref(), snapshot.record.order.as_deref());
     let stored = before.is_some_and(|backoff| backoff.at == failed.failure.at);
     if stored && let Ok(request) = snapshot.request() {
@@ -70,13 +70,15 @@ pub fn store_failure(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: 
         ctx.shared.metrics.push(metric(request.issuer.key.clone()));
     }
     if stored && failed.keeps_order {
-        state.phase.end_failure(true);
+        state.failure = None;
         return Continue(());
     }
     if stored || failed.order.as_ref() != order.map(|order| &order.url) {
         // An order that is being placed is seen out, so that its names stay locked.
-        state.phase.end_failure(ctx.operations.is_in_flight(&Operation::PlaceOrder));
-        state.attempt = Attempt::default();
+        if !ctx.operations.is_in_flight(&Operation::PlaceOrder) {
+            state.phase = Phase::Idle;
+        }
+        (state.failure, state.attempt) = (None, Attempt::default());
         return Continue(());
     }
     let request = order.map(|order| &order.request).or(state.phase.placement().map(|placement| &placement.request));
@@ -91,7 +93,6 @@ pub fn store_failure(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: 
         snapshot.record.last_attempt = failed.failure.at;
     }
     if !failed.keeps_order {
-        state.charged_at_edit = None;
         end_order(snapshot, &state.phase, ctx.now);
     }
     snapshot.record.backoff = Some(Box::new(backoff));
@@ -119,7 +120,7 @@ fn note_key_refusal(snapshot: &mut Snapshot<'_>, blame: KeyBlame) -> bool {
 pub fn store_certificate(
     ctx: &mut Context<'_>,
     snapshot: &mut Snapshot<'_>,
-    phase: &mut Phase,
+    state: &mut State,
     order: &Order,
     issuer: &Issuer,
     chain: Chain,
@@ -136,7 +137,7 @@ pub fn store_certificate(
     if let Some((flaw, fix)) = flaw {
         let problem =
             Problem::new(Reason::CertificateRejected, format!("The certificate that the CA issued {flaw}"), fix);
-        return fail(ctx, phase, Some(order), OrderFailure::new(problem, Cost::Order, now));
+        return fail(ctx, state, Some(order), OrderFailure::new(problem, Cost::Order, now));
     }
     // Allows for a CA whose clock is a little ahead.
     let slack = certificate.lifetime() / 100;
@@ -147,7 +148,7 @@ pub fn store_certificate(
     if !snapshot.renews_at(issuer.directory()) {
         snapshot.record.first_issued = Some(now);
     }
-    end_order(snapshot, phase, now);
+    end_order(snapshot, &state.phase, now);
     let fallback = snapshot.record.fallback.take().filter(|fallback| fallback.issuer == order.issuer);
     let moved = fallback.is_none() && snapshot.has_moved_to(issuer.directory());
     let rejected = snapshot.record.current.as_ref().filter(|_| snapshot.reorder_at().is_some());

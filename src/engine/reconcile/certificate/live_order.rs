@@ -6,8 +6,8 @@ use std::sync::Arc;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::Wait;
 use crate::model::{
-    Authorization, AuthorizationStatus, CaError, CaRequest, Challenge, Duration, Issuer, Order, OrderStatus, OrderView,
-    Time, doubling, millis, minutes, seconds,
+    Authorization, AuthorizationStatus, CaError, CaRequest, Chain, Challenge, Duration, Issuer, Order, OrderStatus,
+    OrderView, Time, doubling, millis, minutes, seconds,
 };
 
 #[derive(Default)]
@@ -18,6 +18,11 @@ pub struct LiveOrder {
     pub stale: bool,
     /// Whether a finalize has been answered.
     pub finalized: bool,
+    /// Whether the watch has shown the record, and no other order had its names: see `shared::name_locks`.
+    /// Nothing is published before that.
+    pub holds_locks: bool,
+    /// The chain, from its download until the record has it.
+    pub chain: Option<Box<Chain>>,
     pub refusals: u32,
     pub first_seen: Option<Time>,
     /// The end of the last rate limit that held it back.
@@ -37,6 +42,11 @@ pub struct LiveOrder {
 impl LiveOrder {
     pub fn new(url: &str) -> Self {
         Self { url: url.to_owned(), ..Self::default() }
+    }
+
+    /// None until this process has heard from the CA about it.
+    pub fn status(&self) -> Option<OrderStatus> {
+        self.view.as_ref().map(|view| view.status)
     }
 
     pub fn update(&mut self, mut view: OrderView, took: Duration, now: Time) {

@@ -21,7 +21,7 @@ pub fn enrol(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut Sta
     }
     let mut keys = KeyChange::Keep;
     if any_new {
-        let uid = state.namespace.require_uid(ctx, snapshot)?;
+        let uid = state.namespace.require(ctx, snapshot, Duration::MAX)?.map(|view| view.uid);
         let same_namespace = match (&uid, &snapshot.record.namespace_uid) {
             (Some(now), Some(then)) => now == then,
             // Halfway through a list, a deleted target may still be in the cache.
@@ -43,7 +43,7 @@ pub fn enrol(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut Sta
         snapshot.record.member(&target.preconditions.uid).cloned().unwrap_or_else(new)
     });
     (snapshot.record.targets, snapshot.record.unused_since) = (members.collect(), None);
-    // A new record is first written when it has something to hold.
+    // A new record is first written when it adopts a certificate, or is about to order one.
     if snapshot.preconditions.is_some() { Break(snapshot.write_record(ctx, keys)) } else { Continue(()) }
 }
 

@@ -65,7 +65,6 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &CertificateKey, kept: &mut Option<
     }
     state.end_reconcile(wait.is_none());
     state.report.is_blocked = wait.as_ref().is_some_and(|wait| wait.problem().is_some());
-    placing::refund_dropped_order(ctx, key, &mut state);
     resources::hold(ctx, &snapshot, &mut state);
 
     let at_rest = wait.is_none() && state.held.exposers.is_empty() && snapshot.record.leftovers.is_empty();

@@ -11,12 +11,13 @@ use super::state::Preparation;
 use super::{Snapshot, State, validating};
 use crate::engine::policy::backoff::{Cost, OrderFailure};
 use crate::engine::policy::solver::Reach;
+use crate::engine::reconcile::certificate::hosts::HostLookup;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::rate_limits;
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    AuthorizationStatus, Backoff, CaRequest, Chain, Challenge, Duration, Issuer, Order, Problem, Reason, Time, hours,
-    minutes, seconds,
+    AuthorizationStatus, Backoff, CaRequest, Chain, Challenge, Duration, Issuer, Order, OrderStatus, Problem, Reason,
+    Time, hours, minutes, seconds,
 };
 
 /// How long a CA may take to issue, or stay out of reach, before its order is given up.
@@ -33,7 +34,7 @@ pub fn drive(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut Sta
     let Some(order) = snapshot.record.order.clone() else { return Wait::InProgress };
     state.report.issuer = Some(order.issuer.clone());
     state.attempt.preparation = Preparation::default();
-    state.phase.resume(&order.url);
+    state.phase.resume(&order.url, ctx.now);
     let last_moment = extend_for_rate_limits(ctx, snapshot, &mut state.phase, &order);
 
     // Once the CA has been asked about every name, the order may already have cost a certificate.
@@ -64,9 +65,9 @@ pub fn drive(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut Sta
         Some(issuer) => match advance(ctx, snapshot, state, &order, issuer, last_moment) {
             Break(wait) => wait,
             Continue(End::Drop) => return drop_order(ctx, snapshot, &state.phase),
-            Continue(End::Fail(failure)) => return fail(ctx, &mut state.phase, Some(&order), failure),
+            Continue(End::Fail(failure)) => return fail(ctx, state, Some(&order), failure),
             Continue(End::Store(chain)) => {
-                return store_certificate(ctx, snapshot, &mut state.phase, &order, issuer, *chain);
+                return store_certificate(ctx, snapshot, state, &order, issuer, *chain);
             }
         },
         None => match snapshot.request() {
@@ -74,7 +75,7 @@ pub fn drive(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut Sta
             Err(problem) => problem.into(),
         },
     };
-    if overdue && wait.problem().is_some() && !matches!(state.phase, Phase::Storing(..)) {
+    if overdue && wait.problem().is_some() && state.phase.live().is_none_or(|live| live.chain.is_none()) {
         return drop_order(ctx, snapshot, &state.phase);
     }
     wait
@@ -94,7 +95,7 @@ fn extend_for_rate_limits(ctx: &Context<'_>, snapshot: &Snapshot<'_>, phase: &mu
     (order.started + LONGEST_ORDER).max(limited_until.unwrap_or_default() + hours(1))
 }
 
-/// Takes the next step of the order's phase, and continues only once the order is at its end.
+/// Takes the next step that the order's status calls for, and continues only once the order is at its end.
 fn advance(
     ctx: &mut Context<'_>,
     snapshot: &mut Snapshot<'_>,
@@ -107,19 +108,18 @@ fn advance(
         return Continue(End::Drop);
     }
     state.use_issuer(ctx, issuer);
-    let needs_ca = !matches!(state.phase, Phase::Storing(..));
     let Some(live) = state.phase.live_mut() else { return Break(Wait::InProgress) };
-    if needs_ca && let Some(limit) = rate_limits::on_recorded_order(ctx.cache, snapshot.key, ctx.now) {
+    if let Some(chain) = &live.chain {
+        return Continue(End::Store(chain.clone()));
+    }
+    if let Some(limit) = rate_limits::on_recorded_order(ctx.cache, snapshot.key, ctx.now) {
         live.stale = true;
         ctx.block_until(limit.backoff.until, || limit.problem_for(snapshot.key))?;
     }
-    if needs_ca && (live.stale || live.view.is_none()) {
+    let Some(status) = live.status().filter(|_| !live.stale) else {
         return Break(read_again(ctx, live, issuer, order));
-    }
-    if let Phase::Invalid(live) = &state.phase {
-        return Continue(End::Fail(validating::failure_of(snapshot, order, live, ctx.now)));
-    }
-    if let Some(live) = state.phase.live() {
+    };
+    if status != OrderStatus::Invalid {
         if issuer.is_shared() && live.was_validated_by_another(order) {
             return Continue(End::Drop);
         }
@@ -128,67 +128,68 @@ fn advance(
         let unused = closed.iter().filter_map(|it| it.txt()).filter(|txt| open.iter().all(|it| it.txt() != Some(txt)));
         unused.for_each(|txt| dns01::clean_up(ctx, &state.txt_removals, txt));
     }
-    if matches!(state.phase, Phase::AwaitingWatch(_)) {
+    if matches!(status, OrderStatus::Pending | OrderStatus::Ready) && !live.holds_locks {
         if !confirm_name_locks(ctx, snapshot, order)? {
             return Continue(come_second(state, order, ctx.now));
         }
-        state.phase.watch_has_shown_record();
-    }
-
-    if let Phase::Validating(live) = &state.phase
-        && snapshot.orderable.is_empty()
-        && order.challenges.iter().any(|challenge| needs_exposer_to_begin(ctx, live, challenge))
-    {
-        return Continue(End::Drop);
-    }
-    if matches!(state.phase, Phase::Validating(_))
-        && order.challenges.iter().any(|challenge| challenge.http().is_some())
-    {
-        state.hosts.require(ctx, snapshot, Duration::MAX)?;
-        let is_unrouted = |challenge: &Challenge| {
-            challenge.http().is_some() && !challenge.accepted && snapshot.reach(&challenge.name) != Reach::Routed
-        };
-        if order.challenges.iter().any(is_unrouted) {
-            return Continue(End::Drop);
-        }
+        live.holds_locks = true;
     }
     let Some(preconditions) = snapshot.preconditions.clone() else { return Break(Wait::InProgress) };
     let (url, record) = (order.url.clone(), ctx.cache.record_key(snapshot.key));
-    match &mut state.phase {
-        Phase::Validating(live) => {
+    match status {
+        OrderStatus::Invalid => Continue(End::Fail(validating::failure_of(snapshot, order, live, ctx.now))),
+        OrderStatus::Pending => {
+            if !can_expose(ctx, snapshot, &mut state.hosts, order, live)? {
+                return Continue(End::Drop);
+            }
             let (checks, names) = (&mut state.attempt.checks, &mut state.report.names);
             let validation =
                 validating::Validation { order, issuer, live, checks, txt_removals: &mut state.txt_removals, names };
             validation.advance(ctx, snapshot).map_continue(End::Fail)
         }
-        Phase::Finalizing(live) if !live.finalized => {
+        OrderStatus::Ready if !live.finalized => {
             Break(ctx.start_at_ca(issuer, Operation::Finalize, CaRequest::Finalize { url, record, preconditions }))
         }
-        Phase::Finalizing(_) | Phase::Processing(_) if ctx.due_or_requeue(last_moment) => {
+        OrderStatus::Ready | OrderStatus::Processing if ctx.due_or_requeue(last_moment) => {
             let cause = "The CA has not issued the certificate within two days";
             let problem = Problem::new(Reason::OrderRejected, cause, "Ask the CA's operator");
             Continue(End::Fail(OrderFailure::new(problem, Cost::Order, ctx.now)))
         }
         // The CA has answered a finalize and left the order ready, so it is repeated only slowly.
-        Phase::Finalizing(live) if ctx.due_or_requeue(live.next_poll) => {
+        OrderStatus::Ready if ctx.due_or_requeue(live.next_poll) => {
             Break(ctx.start_at_ca(issuer, Operation::Finalize, CaRequest::Finalize { url, record, preconditions }))
         }
-        Phase::Processing(live) => Break(live.poll(ctx, issuer, order, false)),
-        Phase::Downloading(_) => {
+        OrderStatus::Ready => Break(Wait::InProgress),
+        OrderStatus::Processing => Break(live.poll(ctx, issuer, order, false)),
+        OrderStatus::Valid => {
             Break(ctx.start_at_ca(issuer, Operation::Download, CaRequest::Download { url, record, preconditions }))
         }
-        Phase::Storing(_, chain) => Continue(End::Store(chain.clone())),
-        _ => Break(Wait::InProgress),
     }
+}
+
+/// Whether each HTTP-01 challenge that the CA has not been asked about still has a target that routes its host.
+fn can_expose(
+    ctx: &mut Context<'_>,
+    snapshot: &Snapshot<'_>,
+    hosts: &mut HostLookup,
+    order: &Order,
+    live: &LiveOrder,
+) -> Flow<bool> {
+    let mut by_http = order.challenges.iter().filter(|challenge| challenge.http().is_some()).peekable();
+    if snapshot.orderable.is_empty() && by_http.clone().any(|challenge| needs_exposer_to_begin(ctx, live, challenge)) {
+        return Continue(false);
+    }
+    if by_http.peek().is_some() {
+        hosts.require(ctx, snapshot, Duration::MAX)?;
+    }
+    Continue(by_http.all(|challenge| challenge.accepted || snapshot.reach(&challenge.name) == Reach::Routed))
 }
 
 /// The record may say that the CA will be asked, though it has not been. With no target there is no exposer to ask it for.
 fn needs_exposer_to_begin(ctx: &Context<'_>, live: &LiveOrder, challenge: &Challenge) -> bool {
     let is_asked =
         live.posted.contains(&challenge.url) || ctx.operations.is_in_flight(&Operation::Accept(challenge.name.clone()));
-    challenge.http().is_some()
-        && !is_asked
-        && live.status_of(challenge).is_none_or(|status| status == AuthorizationStatus::Pending)
+    !is_asked && live.status_of(challenge).is_none_or(|status| status == AuthorizationStatus::Pending)
 }
 
 fn read_again(ctx: &mut Context<'_>, live: &LiveOrder, issuer: &Arc<Issuer>, order: &Order) -> Wait {
@@ -205,7 +206,7 @@ fn come_second(state: &mut State, order: &Order, now: Time) -> End {
         state.came_second = Some(order.started);
         return End::Drop;
     }
-    let cause = "Again another order for one of its names came first, and the CA would mix the two up";
+    let cause = "Twice in a row, another certificate was being ordered for one of these names at the same time";
     let problem = Problem::new(Reason::Conflict, cause, "Look for another namespace that asks for the same host");
     End::Fail(OrderFailure::new(problem, Cost::Nothing, now))
 }

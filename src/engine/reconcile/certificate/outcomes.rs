@@ -18,16 +18,12 @@ const FINALIZES_BELIEVED: u32 = 4;
 const ERRORS_BELIEVED_LATE: u32 = 30;
 
 pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, finished: Finished) {
-    if let Effect::Cluster(ClusterEffect::WriteRecord { preconditions: None, .. }) = finished.effect {
-        ctx.shared.record_creation.note(&finished.outcome);
-    }
     let (now, attempt) = (ctx.now, &mut state.attempt);
     match (finished.effect, finished.outcome) {
         (Effect::Cluster(ClusterEffect::ReadNamespace(_)), Ok(Reply::Namespace(view))) => {
-            state.namespace.store(ctx, view)
+            state.namespace.store(view, now)
         }
         (Effect::Cluster(ClusterEffect::WriteRecord { keys: KeyChange::Promote(_), record, .. }), Ok(_)) => {
-            state.charged_at_edit = None;
             let by_fallback = record.current.and_then(|current| Some(current.fallback?.issuer));
             let Some(issuer) = by_fallback.or(record.choice.map(|choice| choice.issuer.clone())) else { return };
             if ctx.cache.is_shared(&issuer) {
@@ -42,17 +38,19 @@ pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, fi
         }
         (Effect::Ca { request: CaRequest::Download { url, .. }, issuer }, Ok(Reply::Chain(chain))) => {
             renewal_window::schedule_next(ctx, key, &issuer, Some(&chain.advice));
-            state.phase.downloaded(&url, chain);
+            if let Some(live) = state.phase.live_mut().filter(|live| live.url == url) {
+                live.chain = Some(chain);
+            }
         }
         (Effect::Ca { request, .. }, Ok(reply)) => ca_answered(ctx, state, request, reply, finished.took),
         (Effect::Ca { issuer, request }, Err(failure)) => {
             let placing = matches!(request, CaRequest::PlaceOrder { .. });
             if placing && issuer.is_shared() {
-                state.charged_at_edit = None;
                 ctx.shared.namespace_orders.discount(&key.namespace);
             }
             ca_failed(ctx, key, state, &issuer, request, &failure, finished.took);
-            if placing {
+            // After a failure, the names stay locked until that is on record.
+            if placing && state.failure.is_none() {
                 state.phase.not_placed();
             }
         }
@@ -94,7 +92,12 @@ fn ca_answered(ctx: &mut Context<'_>, state: &mut State, request: CaRequest, rep
     let phase = &mut state.phase;
     match (request, reply) {
         (CaRequest::PlaceOrder { .. }, Reply::Order(view)) => phase.placed(view),
-        (CaRequest::Deactivate { .. }, _) => state.attempt.preparation.deactivated.extend(phase.deactivated()),
+        // The order is useless now, so another must be placed.
+        (CaRequest::Deactivate { .. }, _) => {
+            let preparation = &mut state.attempt.preparation;
+            preparation.deactivated.extend(preparation.deactivating.drain(..));
+            phase.drop_unrecorded();
+        }
         (CaRequest::ReadOrder { .. }, Reply::Order(view)) => phase.update(view, took, ctx.now),
         (CaRequest::Finalize { .. }, Reply::Order(view)) => {
             if let Some(live) = phase.live_mut() {
@@ -168,11 +171,7 @@ fn ca_failed(
         _ => failure.is_key_refusal().then_some(KeyBlame::ByErrorType),
     };
     if let Some(failure) = order_failure(ctx, key, issuer, failure) {
-        state.phase.fail(
-            OrderFailure { blames_key: blames_key.filter(|_| finalizing), ..failure },
-            failed_order,
-            false,
-        );
+        state.fail(OrderFailure { blames_key: blames_key.filter(|_| finalizing), ..failure }, failed_order, false);
     }
 }
 
@@ -225,7 +224,7 @@ fn absorb_general_failure(
     let is_brief = failure.retry_after() <= Some(minutes(1));
     let keeps_order = order.is_some() || (state.phase.unrecorded().is_some() && is_brief);
     if let Some(failure) = order_failure(ctx, key, issuer, failure) {
-        state.phase.fail(failure, order, keeps_order);
+        state.fail(failure, order, keeps_order);
     }
     true
 }

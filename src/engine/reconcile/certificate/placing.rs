@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::challenge::dns01::{self, TxtPlaces};
-use super::phase::Placement;
+use super::phase::{Phase, Placement};
 use super::{Snapshot, State, recording};
 use crate::engine::policy::gates::{self, Gate};
 use crate::engine::policy::hiding::{self, Validation};
@@ -16,12 +16,10 @@ use crate::engine::shared::name_locks::{self, Lock};
 use crate::engine::shared::{NameProgress, NameReports, rate_limits};
 use crate::engine::wait::{Flow, OrBlock, Wait, wait_for};
 use crate::model::{
-    Account, CaRequest, CertificateKey, Duration, Issuer, KeyChange, Labels, Problem, Reason, SelfCheck, days, millis,
-    minutes, seconds, wording,
+    Account, CaRequest, Duration, Issuer, KeyChange, Labels, Problem, Reason, SelfCheck, days, millis, minutes,
+    seconds, wording,
 };
 
-/// A CA that is well makes an order in this time.
-const PLACED_WITHIN: Duration = seconds(3);
 /// How soon a changed account Secret or namespace label takes effect.
 const FRESH: Duration = seconds(5);
 
@@ -65,11 +63,15 @@ pub fn order_if_needed(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state
     if need.follows_an_edit() {
         state.attempt.preparation.rereads.require(ctx, snapshot, &request.issuer.key)?;
     }
-    if snapshot.preconditions.is_none() && ctx.shared.record_creation.is_refused() {
-        return Break(snapshot.write_record(ctx, KeyChange::Keep));
+    if snapshot.preconditions.is_none() {
+        ctx.wait_until_idle(&Operation::Write)?;
     }
     ctx.wait_until_idle(&Operation::PlaceOrder)?;
     enter_order_limit(ctx, snapshot, state, gates::is_renewal(&snapshot.record, need, &account.id))?;
+    // The record is created first, since the order would be wasted if a quota or a policy refused that.
+    if snapshot.preconditions.is_none() {
+        return Break(snapshot.write_record(ctx, KeyChange::Keep));
+    }
     // The waits above can be long, so the grant and the account are read again just before they are used.
     choose_solvers(ctx, snapshot, state, &request, FRESH)?;
     let account = ctx.require_account(&request.issuer, FRESH)?;
@@ -79,12 +81,6 @@ pub fn order_if_needed(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state
         ctx.requeue_after(millis(100));
         return Break(Wait::Queued);
     }
-    // A renewal may find its authorizations still valid, and a CA that has refused once may do so again.
-    let is_first_try =
-        snapshot.preconditions.is_none() && ctx.operations.failures_in_a_row(&Operation::PlaceOrder) == 0;
-    let host = solver::http01_names(&solvers).next().filter(|_| is_first_try);
-    state.attempt.preparation.expected_until = ctx.now + PLACED_WITHIN;
-    state.attempt.preparation.expected_exposure = host.map(|host| (host.clone(), account.thumbprint.clone()));
     Break(place(ctx, snapshot, state, &request, account))
 }
 
@@ -310,21 +306,10 @@ fn place(
     let order = CaRequest::PlaceOrder { names: snapshot.key.names.clone(), profile: request.profile.clone(), replaces };
     let wait = ctx.start_at_ca(&request.issuer, Operation::PlaceOrder, order);
     if ctx.has_started(&Operation::PlaceOrder) {
-        refund_dropped_order(ctx, snapshot.key, state);
         if request.issuer.is_shared() {
             ctx.shared.namespace_orders.placed(&snapshot.key.namespace, ctx.now);
-            state.charged_at_edit = Some(ctx.cache.shared_issuer_edits);
         }
-        state.phase.begin_placing(Placement { request: request.digest().clone(), account: account.id });
+        state.phase = Phase::Placing(Placement { request: request.digest().clone(), account: account.id });
     }
     wait
-}
-
-/// An order that was dropped after an edit of a shared issuer is not the namespace's doing, and leaves its share.
-pub fn refund_dropped_order(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State) {
-    let is_over =
-        state.phase.placement().is_none() && ctx.cache.record(key).is_none_or(|record| record.order.is_none());
-    if state.charged_at_edit.take_if(|_| is_over).is_some_and(|edits| edits != ctx.cache.shared_issuer_edits) {
-        ctx.shared.namespace_orders.discount(&key.namespace);
-    }
 }

@@ -53,11 +53,11 @@ pub fn record_order(
             AuthorizationStatus::Pending => wording::token_served_elsewhere(&again.name),
             _ => wording::not_validated_here(&again.name),
         };
-        return fail(ctx, &mut state.phase, None, OrderFailure::new(problem, Cost::Order, now));
+        return fail(ctx, state, None, OrderFailure::new(problem, Cost::Order, now));
     }
     let (names, urls): (Vec<_>, Vec<_>) = foreign.iter().map(|given| (given.name.clone(), given.url.clone())).unzip();
     if !names.is_empty() {
-        state.phase.begin_deactivating(unrecorded, names);
+        state.attempt.preparation.deactivating = names;
         return ctx.start_at_ca(issuer, Operation::Deactivate, CaRequest::Deactivate { authorizations: urls });
     }
     // Pins outlive their certificate, since a create that timed out can still land. By now none can.
@@ -72,7 +72,7 @@ pub fn record_order(
     }
     let challenges = match prepare_challenges(snapshot, view, request, solvers, &state.attempt.txt_places, &account) {
         Ok(challenges) => challenges,
-        Err(problem) => return fail(ctx, &mut state.phase, None, OrderFailure::new(problem, Cost::Order, now)),
+        Err(problem) => return fail(ctx, state, None, OrderFailure::new(problem, Cost::Order, now)),
     };
 
     let issuer_change = issuer_change(snapshot, request);
@@ -96,7 +96,6 @@ pub fn record_order(
         record.key_refusal = Some(Box::new(KeyRefusal { issuer: issuer.key.clone(), use_rsa: true }));
     }
     let has_key = record.next_key.replace(algorithm) == Some(algorithm);
-    state.phase.begin_recording(unrecorded, now);
     state.attempt.checks = Checks::default();
     snapshot.write_record(ctx, if has_key { KeyChange::Keep } else { KeyChange::MakeNext(algorithm) })
 }

@@ -22,7 +22,7 @@ pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
     let order = cache.record(key).and_then(|record| record.order.as_deref()).filter(|_| !parked);
     let in_flight = order.is_some()
         || phase.placement().is_some()
-        || matches!(phase, Phase::Failed(_))
+        || state.failure.is_some()
         || [Operation::PlaceOrder, Operation::Deactivate].iter().any(|it| ctx.operations.is_in_flight(it));
     // An order gives up its slot if it has no target, or is blocked with no challenge left to present.
     let needs_no_work = order.is_none_or(|order| order.challenges.iter().all(|challenge| challenge.accepted));
@@ -45,27 +45,7 @@ pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
     let exposures = order.map(|order| open_challenges(order, phase)).or(preflight).unwrap_or_default();
     hold_exposers(ctx, key, &mut state.held.exposers, exposer_keys(snapshot, &exposures));
 
-    // A backend publishes nothing, so it is made while the order is being placed and recorded.
-    // That stops while the record's write keeps failing.
-    let is_recording = matches!(phase, Phase::Recording(..))
-        && ctx.operations.is_in_flight(&Operation::Write)
-        && ctx.operations.failures_in_a_row(&Operation::Write) == 0;
-    let exposures = match snapshot.record.order.as_deref() {
-        Some(order) if is_recording => open_challenges(order, phase),
-        // Only the reconcile that began the write had the order in its working copy.
-        None if is_recording => return,
-        _ => exposures,
-    };
-    let preparation = &state.attempt.preparation;
-    let is_due_soon = |_: &_| matches!(phase, Phase::Placing(_)) && !ctx.due_or_requeue(preparation.expected_until);
-    let expected = preparation.expected_exposure.as_ref().filter(is_due_soon).into_iter();
-    let hosts = exposures.iter().map(|exposure| (exposure.host, exposure.thumbprint));
-    hold_backend(
-        ctx,
-        snapshot,
-        &mut state.held.backend,
-        hosts.chain(expected.map(|(host, thumbprint)| (&**host, &**thumbprint))),
-    );
+    hold_backend(ctx, snapshot, &mut state.held.backend, &exposures);
 }
 
 fn exposer_keys(snapshot: &Snapshot<'_>, exposures: &[Exposure<'_>]) -> BTreeSet<ObjectKey> {
@@ -106,15 +86,14 @@ fn hold_exposers(
     *held = wanted;
 }
 
-/// Each of `hosts` comes with the thumbprint of its account.
-fn hold_backend<'a>(
+fn hold_backend(
     ctx: &mut Context<'_>,
     snapshot: &Snapshot<'_>,
     held: &mut Option<ObjectKey>,
-    mut hosts: impl Iterator<Item = (&'a str, &'a str)>,
+    exposures: &[Exposure<'_>],
 ) {
     let key = snapshot.key;
-    let wanted = hosts.find_map(|(host, thumbprint)| {
+    let wanted = exposures.iter().find_map(|&Exposure { host, thumbprint, .. }| {
         let routing = snapshot.exposer_place(host)?.routing;
         let backend = http01::backend_for(&ctx.cache.config, &routing.namespace, thumbprint)?;
         Some((backend, thumbprint.to_owned(), routing.style))

@@ -7,9 +7,10 @@ use super::challenge::Checks;
 use super::challenge::dns01::{TxtPlaces, TxtRemovals};
 use super::fallback::Failing;
 use super::namespace::NamespaceLookup;
-use super::phase::Phase;
+use super::phase::{Failed, Phase};
 use super::preflight::Preflight;
 use super::rereads::Rereads;
+use crate::engine::policy::backoff::OrderFailure;
 use crate::engine::runtime::Context;
 use crate::engine::shared::NameReports;
 use crate::model::{ChainVerification, Issuer, ObjectKey, Time, VerifyChain, Window};
@@ -17,6 +18,7 @@ use crate::model::{ChainVerification, Issuer, ObjectKey, Time, VerifyChain, Wind
 #[derive(Default)]
 pub struct State {
     pub(super) phase: Phase,
+    pub(super) failure: Option<Box<Failed>>,
     pub(super) attempt: Attempt,
     pub(super) namespace: NamespaceLookup,
     pub(super) hosts: super::hosts::HostLookup,
@@ -29,8 +31,6 @@ pub struct State {
     pub(super) held: Held,
     pub(super) failing: Failing,
     pub(super) has_had_targets: bool,
-    /// While an order counts against the namespace's share: how many edits of shared issuers there had been before it.
-    pub(super) charged_at_edit: Option<u64>,
     /// The start of the last order that was dropped because another had come first.
     pub(super) came_second: Option<Time>,
     pub(super) report: Report,
@@ -56,12 +56,10 @@ pub struct Preparation {
     pub locked_out_since: Option<Time>,
     /// The CA has refused an order that named the certificate that it replaces.
     pub without_replaces: bool,
-    /// The names whose authorizations have been deactivated.
+    /// The names whose authorizations are being deactivated, since another namespace has validated them.
+    pub deactivating: Vec<String>,
+    /// The names for which that is done.
     pub deactivated: BTreeSet<String>,
-    /// A host that the order being placed is all but sure to need an exposer for, and the account's thumbprint.
-    pub expected_exposure: Option<(String, String)>,
-    /// When the backend for that is let go, so that a CA that hangs does not keep one.
-    pub expected_until: Time,
 }
 
 /// What the certificate has registered in the shared state.
@@ -94,6 +92,11 @@ impl State {
             self.phase.drop_unrecorded();
         }
         self.attempt.preparation.preflight.end_reconcile();
+    }
+
+    /// It takes the place of an earlier failure that is not on record yet.
+    pub(super) fn fail(&mut self, failure: OrderFailure, order: Option<String>, keeps_order: bool) {
+        self.failure = Some(Box::new(Failed { failure, order, keeps_order }));
     }
 
     /// A back-off that one issuer's CA asked for does not hold for the next issuer.
