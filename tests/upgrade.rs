@@ -304,7 +304,7 @@ impl Cluster {
             other => panic!("an upgrade gives no reason for {other:?}"),
         };
         if self.objects.get(&key).map(|object| manifest(object).preconditions()) != preconditions {
-            return Err(Failure::Stale(Some(self.view(&key))));
+            return Err(Failure::Stale(self.view(&key)));
         }
         Ok(Reply::Wrote(self.write(&key, patch)))
     }

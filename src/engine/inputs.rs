@@ -3,7 +3,9 @@
 use super::key::ReconcileKey;
 use super::runtime::{Finished, Slot};
 use super::{Engine, Running, cache};
-use crate::model::{CaRequest, Change, ClusterEffect, Effect, Failure, Input, Outcome, Reply, Role, Source, Time};
+use crate::model::{
+    CaRequest, Change, ClusterEffect, Effect, Failure, Input, Outcome, Reply, Role, Source, Time, wording,
+};
 
 impl Engine {
     pub fn handle(&mut self, input: Input, now: Time) {
@@ -56,10 +58,7 @@ impl Engine {
         self.cache.freshness.note_outcome(&effect, &outcome, since, now);
         self.shared.repeated_writes.note_outcome(&effect, &outcome, now);
         match (&effect, &outcome) {
-            (
-                _,
-                Ok(Reply::Wrote(change) | Reply::Backend { service: change, .. }) | Err(Failure::Stale(Some(change))),
-            ) => {
+            (_, Ok(Reply::Wrote(change) | Reply::Backend { service: change, .. }) | Err(Failure::Stale(change))) => {
                 if self.cache.store.admit_written(change, effect.preconditions()) {
                     self.apply(change.clone(), now);
                 } else if outcome.is_err() && change.key.role == Role::TlsSecret {
@@ -81,7 +80,7 @@ impl Engine {
         if let (Effect::Cluster(ClusterEffect::CreateExposer { plan, .. }), Ok(_)) = (&effect, &outcome)
             && self.cache.store.get(&plan.key).is_none()
         {
-            outcome = Err(Failure::Stale(None));
+            outcome = Err(Failure::Blocked(wording::exposer_is_deleted(&plan.key)));
         }
         let finished = Finished { effect, outcome, took: now.since(since) };
         let name: &str = (&operation).into();

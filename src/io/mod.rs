@@ -78,10 +78,16 @@ impl Io {
                 }
                 Effect::VerifyChain(wanted) => {
                     let chain = Box::pin(self.writer.held_chain(&wanted)).await?;
-                    self.chains
-                        .verify(&chain, wanted.ca_bundle.as_deref(), now())
-                        .map(Reply::Verified)
-                        .ok_or(Failure::Stale(None))
+                    self.chains.verify(&chain, wanted.ca_bundle.as_deref(), now()).map(Reply::Verified).ok_or_else(
+                        || {
+                            let cause = format!("The certificate chain in {} cannot be read", wanted.place);
+                            Failure::Blocked(Problem::new(
+                                Reason::CertificateRejected,
+                                cause,
+                                "Replace it, or remove it",
+                            ))
+                        },
+                    )
                 }
                 Effect::Probe(probe) => {
                     let result = Box::pin(self.prober.probe(&probe)).await;

@@ -73,8 +73,10 @@ pub struct WindowAdvice {
 /// Typed by what to do next.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Failure {
-    /// The object is no longer as planned. Plan again, from this if it could be read.
-    Stale(Option<Change>),
+    /// The object is no longer as planned, but like this. Plan again.
+    Stale(Change),
+    /// Nothing was done, since something else must happen first. That usually takes only a moment.
+    Blocked(Problem),
     /// Likely to pass by itself. The effect may or may not have happened.
     Unavailable { problem: Problem, retry_after: Option<Duration> },
     /// Will fail again until someone fixes the cause.
@@ -110,16 +112,17 @@ impl Failure {
     pub fn retry_after(&self) -> Option<Duration> {
         match self {
             Self::Unavailable { retry_after, .. } | Self::Ca { retry_after, .. } => *retry_after,
-            Self::Stale(_) | Self::Refused(_) | Self::ServerError(_) => None,
+            Self::Stale(_) | Self::Blocked(_) | Self::Refused(_) | Self::ServerError(_) => None,
         }
     }
 
     pub fn problem(&self) -> Option<Problem> {
         match self {
             Self::Stale(_) => None,
-            Self::Unavailable { problem, .. } | Self::Refused(problem) | Self::ServerError(problem) => {
-                Some(problem.clone())
-            }
+            Self::Blocked(problem)
+            | Self::Unavailable { problem, .. }
+            | Self::Refused(problem)
+            | Self::ServerError(problem) => Some(problem.clone()),
             Self::Ca { error, .. } => Some(super::wording::ca_refused(error)),
         }
     }

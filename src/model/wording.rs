@@ -396,6 +396,20 @@ pub fn write_keeps_conflicting() -> Problem {
     )
 }
 
+pub fn not_leading() -> Problem {
+    Problem::new(ClusterError, "This replica has lost the Lease", "The replica that holds it takes over")
+}
+
+pub fn earlier_exposer_remains(name: &str) -> Problem {
+    let cause = format!("An earlier exposer, {name}, is still on the challenge's path");
+    Problem::new(Conflict, cause, "It is deleted once nothing uses it. If openshift-acme made it, stop openshift-acme")
+}
+
+pub fn exposer_is_deleted(key: &ObjectKey) -> Problem {
+    let cause = format!("Something deletes the exposer {key} as soon as it is made");
+    Problem::new(Conflict, cause, "Have that tool ignore objects with the label acme.openshift.io/temporary")
+}
+
 pub fn deletion_not_watched(key: &ObjectKey) -> Problem {
     Problem::new(
         ClusterError,

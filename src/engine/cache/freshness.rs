@@ -29,7 +29,7 @@ impl WatchFreshness {
                 self.note_write(change, sent)
             }
             // That failure has shown what is there.
-            (_, Err(Failure::Stale(Some(_)))) => {}
+            (_, Err(Failure::Stale(_))) => {}
             (Effect::Cluster(ClusterEffect::CreateExposer { .. }), Err(_)) => self.last_unknown_create = now,
             _ => {}
         }

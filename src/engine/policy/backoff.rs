@@ -2,8 +2,8 @@
 
 use crate::engine::config::Config;
 use crate::model::{
-    Backoff, ClusterEffect, Duration, Effect, Failure, Problem, RateLimit, RequestDigest, Time, days, doubling, hours,
-    millis, minutes, push_recent, seconds, wording,
+    Backoff, Duration, Failure, Problem, RateLimit, RequestDigest, Time, days, doubling, hours, millis, minutes,
+    push_recent, seconds, wording,
 };
 
 /// Enough history for [`next_validation`].
@@ -107,8 +107,10 @@ pub fn retry_delay(failure: &Failure, at_api_server: bool, failures_before: u32)
     // Slow enough in the end to be left for days.
     let later = |most| doubling(seconds(1), failures_before.saturating_sub(20), most);
     match failure {
-        Failure::Stale(_) if failures_before == 0 => Duration::ZERO,
-        Failure::Stale(_) => doubling(millis(100), (failures_before - 1).saturating_mul(3), seconds(30)),
+        Failure::Stale(_) | Failure::Blocked(_) if failures_before == 0 => Duration::ZERO,
+        Failure::Stale(_) | Failure::Blocked(_) => {
+            doubling(millis(100), (failures_before - 1).saturating_mul(3), seconds(30))
+        }
         Failure::Unavailable { .. } if at_api_server => quadrupling(millis(250), seconds(20)).max(asked),
         Failure::Unavailable { .. } => doubling(seconds(1), failures_before, minutes(1)).max(asked),
         Failure::Refused(_) if at_api_server => {
@@ -120,12 +122,10 @@ pub fn retry_delay(failure: &Failure, at_api_server: bool, failures_before: u32)
 }
 
 /// What to report of an operation's failure. One that is likely to pass by itself must come again first.
-pub fn problem_to_report(effect: &Effect, failure: &Failure, failures_before: u32) -> Option<Problem> {
+pub fn problem_to_report(failure: &Failure, failures_before: u32) -> Option<Problem> {
     match failure {
-        Failure::Stale(_) => (failures_before >= 4).then(|| match effect {
-            Effect::Cluster(ClusterEffect::Reread(key)) => wording::deletion_not_watched(key),
-            _ => wording::write_keeps_conflicting(),
-        }),
+        Failure::Stale(_) | Failure::Blocked(_) if failures_before < 4 => None,
+        Failure::Stale(_) => Some(wording::write_keeps_conflicting()),
         Failure::Unavailable { .. } | Failure::ServerError(_) if failures_before == 0 => None,
         _ => failure.problem(),
     }
@@ -198,10 +198,10 @@ mod tests {
     #[test]
     fn an_operation_is_retried_by_the_kind_of_its_failure() {
         let down = |retry_after| Failure::Unavailable { problem: backoff().problem, retry_after };
-        let refused = || Failure::Refused(backoff().problem);
+        let (refused, blocked) = (|| Failure::Refused(backoff().problem), || Failure::Blocked(backoff().problem));
         for (case, failure, at_api_server, failures_before, want) in [
-            ("a first conflict is retried at once", Failure::Stale(None), true, 0, Duration::ZERO),
-            ("repeated conflicts slow down to 30 s", Failure::Stale(None), true, 20, seconds(30)),
+            ("a first conflict is retried at once", blocked(), true, 0, Duration::ZERO),
+            ("repeated conflicts slow down to 30 s", blocked(), true, 20, seconds(30)),
             ("an API server that is down is asked every 20 s", down(None), true, 20, seconds(20)),
             ("a CA that is down is asked every minute", down(None), false, 20, minutes(1)),
             ("Retry-After is obeyed", down(Some(hours(2))), false, 0, hours(2)),

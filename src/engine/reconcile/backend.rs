@@ -5,10 +5,10 @@ use std::ops::ControlFlow::{Break, Continue};
 use super::cleanup::Cleanup;
 use crate::engine::key::ReconcileKey;
 use crate::engine::runtime::{Context, Operation};
-use crate::engine::wait::Flow;
+use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    BackendForm, ClusterEffect, Duration, Effect, Exposer, Failure, Object, ObjectKey, Problem, Reply, Time, millis,
-    seconds,
+    BackendForm, ClusterEffect, Duration, Effect, Exposer, Failure, Object, ObjectKey, Problem, Reason, Reply, Time,
+    millis, seconds,
 };
 
 /// Spares a burst of orders from making it again for each.
@@ -36,27 +36,25 @@ struct Ensured {
 pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     for finished in ctx.operations.take_finished() {
         state.cleanup.absorb(ctx, &finished);
-        let Effect::Cluster(ClusterEffect::EnsureBackend { form, style, .. }) = finished.effect else { continue };
+        let Effect::Cluster(ClusterEffect::EnsureBackend { form, .. }) = finished.effect else { continue };
         match finished.outcome {
-            Ok(Reply::Backend { waiting, .. }) => {
-                state.ensured = Some(Ensured { form, at: ctx.now, waiting });
-                ctx.shared.backends.note_not_refused(key);
-            }
+            Ok(Reply::Backend { waiting, .. }) => state.ensured = Some(Ensured { form, at: ctx.now, waiting }),
             Ok(Reply::EndpointsForbidden) => ctx.shared.backends.set_needs_pod(&key.namespace, true),
             // The right that gets fixed may be the one for EndpointSlices.
-            Err(Failure::Refused(_)) => {
-                ctx.shared.backends.set_needs_pod(&key.namespace, false);
-                let users = ctx.shared.backends.note_refused(key, &style);
-                ctx.queue.extend(users.into_iter().map(ReconcileKey::Certificate));
-            }
-            _ => ctx.shared.backends.note_not_refused(key),
+            Err(Failure::Refused(_)) => ctx.shared.backends.set_needs_pod(&key.namespace, false),
+            Ok(_) | Err(_) => {}
         }
     }
     let Some(thumbprint) = ctx.shared.backends.thumbprint(key).map(str::to_owned) else {
         return remove_when_idle(ctx, key, state);
     };
     state.idle_since = None;
-    let wait = ensure(ctx, key, thumbprint, state).break_value();
+    let mut wait = ensure(ctx, key, thumbprint, state).break_value();
+    if let Some(Wait::Blocked { problem, .. }) = &mut wait
+        && let Some(user) = ctx.shared.backends.oldest_user(key).filter(|_| problem.reason == Reason::ExposerRejected)
+    {
+        problem.fix += &format!(" The backend has the labels of {} {}.", user.target.role, user.target);
+    }
     ctx.queue.extend(ctx.shared.backends.set_wait(key, wait).into_iter().map(ReconcileKey::Certificate));
 }
 
@@ -77,10 +75,7 @@ fn ensure(ctx: &mut Context<'_>, key: &ObjectKey, thumbprint: String, state: &mu
     let deleting = operation == Operation::EnsurePod && ctx.operations.is_in_flight(&Operation::Write);
     let mut wait = ctx.operations.wait_of(&Operation::EnsurePod);
     if !deleting && due.is_none_or(|time| ctx.due_or_requeue(time)) {
-        if ctx.shared.backends.has_style_left_to_try(key) {
-            ctx.operations.retry_now(&operation, ctx.now);
-        }
-        let style = Box::new(ctx.shared.backends.style(key));
+        let style = Box::new(ctx.shared.backends.oldest_user(key).map(|user| user.style.clone()).unwrap_or_default());
         let effect = ClusterEffect::EnsureBackend { key: key.clone(), form, style, exists };
         wait = ctx.start_on_cluster(operation, effect).or(wait);
     }

@@ -86,7 +86,7 @@ impl Events {
 
     /// An event that we may not write counts as sent: the status and the log have it too.
     pub fn sent(&mut self, problem: &Problem, outcome: &Outcome, now: Time) {
-        if matches!(outcome, Err(Failure::Unavailable { .. } | Failure::Stale(_))) {
+        if matches!(outcome, Err(Failure::Unavailable { .. } | Failure::Blocked(_))) {
             return;
         }
         if self.pending.first() == Some(problem) {

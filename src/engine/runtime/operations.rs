@@ -112,7 +112,7 @@ impl Operations {
             self.backoffs.remove(&operation).map_or((0, None), |before| (before.failures, before.problem));
         let mut news = None;
         if let Err(failure) = &finished.outcome {
-            let problem = problem_to_report(&finished.effect, failure, failures);
+            let problem = problem_to_report(failure, failures);
             let until = now + retry_delay(failure, matches!(finished.effect, Effect::Cluster(_)), failures);
             news = problem.clone().filter(|_| problem != known);
             self.backoffs.insert(operation, RetryBackoff { failures: failures + 1, until, problem });
@@ -132,13 +132,6 @@ impl Operations {
     /// For when the next try will differ from the last.
     pub fn clear_backoff(&mut self, operation: &Operation) {
         self.backoffs.remove(operation);
-    }
-
-    /// The same, but the last problem is still reported meanwhile.
-    pub fn retry_now(&mut self, operation: &Operation, now: Time) {
-        if let Some(backoff) = self.backoffs.get_mut(operation) {
-            backoff.until = backoff.until.min(now);
-        }
     }
 
     /// For when the cause of every failure may have been fixed.

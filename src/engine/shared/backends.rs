@@ -7,21 +7,19 @@ use arcstr::ArcStr;
 use crate::engine::wait::Wait;
 use crate::model::{CertificateKey, ExposerStyle, ObjectKey, Time};
 
-struct Usage {
-    thumbprint: String,
-    users: BTreeMap<CertificateKey, ExposerStyle>,
-    /// None once it is ready.
-    wait: Option<Wait>,
-    /// Those of the users' styles that it has been refused with, the latest last. A policy may accept only some.
-    refused_styles: Vec<ExposerStyle>,
-    /// Whether the last try was refused.
-    is_refused: bool,
+/// The target that a certificate's exposer is made for, and the labels and annotations that it asks for.
+#[derive(PartialEq)]
+pub struct BackendUser {
+    pub created: Time,
+    pub target: ObjectKey,
+    pub style: ExposerStyle,
 }
 
-impl Usage {
-    fn untried_style(&self) -> Option<&ExposerStyle> {
-        self.users.values().find(|style| !self.refused_styles.contains(style))
-    }
+struct Usage {
+    thumbprint: String,
+    users: BTreeMap<CertificateKey, BackendUser>,
+    /// None once it is ready.
+    wait: Option<Wait>,
 }
 
 #[derive(Default)]
@@ -39,19 +37,13 @@ impl Backends {
         &mut self,
         backend: &ObjectKey,
         thumbprint: String,
-        user: &CertificateKey,
-        style: ExposerStyle,
+        key: &CertificateKey,
+        user: BackendUser,
     ) -> bool {
-        let unready = || Usage {
-            thumbprint,
-            users: BTreeMap::new(),
-            wait: Some(Wait::InProgress),
-            refused_styles: Vec::new(),
-            is_refused: false,
-        };
+        let unready = || Usage { thumbprint, users: BTreeMap::new(), wait: Some(Wait::InProgress) };
         let users = &mut self.in_use.entry(backend.clone()).or_insert_with(unready).users;
-        let is_new = users.get(user) != Some(&style);
-        users.insert(user.clone(), style);
+        let is_new = users.get(key) != Some(&user);
+        users.insert(key.clone(), user);
         is_new
     }
 
@@ -67,11 +59,9 @@ impl Backends {
         self.in_use.get(backend).map(|usage| &*usage.thumbprint)
     }
 
-    /// None once it is ready. A user is not told of a refusal until its own style has been tried.
-    pub fn wait_of(&self, backend: &ObjectKey, user: &CertificateKey) -> Option<Wait> {
-        let Some(usage) = self.in_use.get(backend) else { return Some(Wait::InProgress) };
-        let is_tried = usage.users.get(user).is_some_and(|style| usage.refused_styles.contains(style));
-        usage.wait.clone().map(|wait| if usage.is_refused && !is_tried { Wait::InProgress } else { wait })
+    /// None once it is ready.
+    pub fn wait_of(&self, backend: &ObjectKey) -> Option<Wait> {
+        self.in_use.get(backend).map_or(Some(Wait::InProgress), |usage| usage.wait.clone())
     }
 
     /// Returns the users to reconcile: all of them if this is a change.
@@ -81,35 +71,9 @@ impl Backends {
         usage.users.keys().cloned().collect()
     }
 
-    /// The labels and annotations of one of its users: any that have not been refused, or else each in turn.
-    pub fn style(&self, backend: &ObjectKey) -> ExposerStyle {
-        let next = |usage: &Usage| {
-            let is_used = |style: &&ExposerStyle| usage.users.values().any(|used| used == *style);
-            usage.untried_style().or_else(|| usage.refused_styles.iter().find(is_used)).cloned()
-        };
-        self.in_use.get(backend).and_then(next).unwrap_or_default()
-    }
-
-    /// Whether it was just refused, and a user has a style that has not been.
-    pub fn has_style_left_to_try(&self, backend: &ObjectKey) -> bool {
-        self.in_use.get(backend).is_some_and(|usage| usage.is_refused && usage.untried_style().is_some())
-    }
-
-    /// Returns the users that have this style.
-    pub fn note_refused(&mut self, backend: &ObjectKey, style: &ExposerStyle) -> Vec<CertificateKey> {
-        let Some(Usage { users, refused_styles, is_refused, .. }) = self.in_use.get_mut(backend) else {
-            return Vec::new();
-        };
-        refused_styles.retain(|earlier| earlier != style && users.values().any(|used| used == earlier));
-        refused_styles.push(style.clone());
-        *is_refused = true;
-        users.iter().filter(|(_, used)| *used == style).map(|(user, _)| user.clone()).collect()
-    }
-
-    pub fn note_not_refused(&mut self, backend: &ObjectKey) {
-        if let Some(usage) = self.in_use.get_mut(backend) {
-            usage.is_refused = false;
-        }
+    /// The backend takes this user's labels and annotations.
+    pub fn oldest_user(&self, backend: &ObjectKey) -> Option<&BackendUser> {
+        self.in_use.get(backend)?.users.values().min_by_key(|user| user.created)
     }
 
     pub fn note_answer(&mut self, backend: &ObjectKey, now: Time) {

@@ -16,6 +16,7 @@ mod served_checks;
 mod status_pacer;
 mod window_checks;
 
+pub use self::backends::BackendUser;
 pub use self::default_certificates::Coverage;
 pub use self::progress::{NameProgress, NameReports, Progress};
 use super::cache::Cache;

@@ -67,14 +67,12 @@ impl ApiError {
         self.code == 409 || self.denial() == Some(Denial::OtherUid)
     }
 
-    pub fn is_forbidden(&self) -> bool {
-        self.code == 403
+    pub(super) fn is_altered(&self) -> bool {
+        self.code == ALTERED
     }
 
-    /// For the error of a dry run: whether the real write would fail too. A webhook with side effects answers every
-    /// dry run with a 400.
-    pub fn foretells_failure(&self) -> bool {
-        self.code != 400
+    pub fn is_forbidden(&self) -> bool {
+        self.code == 403
     }
 
     /// `reason` is for a refusal that is not about a missing right.

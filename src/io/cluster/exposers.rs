@@ -7,7 +7,7 @@ use super::{ApiResult, Writer};
 use crate::api::exposers::http_route;
 use crate::api::{Manifest, TEMPORARY_LABEL, exposers, resource_of};
 use crate::io::cluster::Resource;
-use crate::model::{ExposerKind, ExposerManager, ExposerPlan, Failure, ObjectKey, Outcome, Problem, Reason};
+use crate::model::{ExposerKind, ExposerManager, ExposerPlan, Failure, ObjectKey, Outcome, Problem, Reason, wording};
 
 impl Writer {
     /// It succeeds only if this call has created the exposer, since `WatchFreshness` takes the version for a new one.
@@ -52,7 +52,7 @@ impl Writer {
         for kind in in_use.filter(|kind| kind.role() != key.role) {
             match self.cluster.at(resource_of(kind.role()), &key.namespace).get::<Manifest>(&key.name).await {
                 // The sweep deletes it, once the watch has shown it.
-                Ok(_) => return Err(Failure::Stale(None)),
+                Ok(_) => return Err(Failure::Blocked(wording::earlier_exposer_remains(&key.name))),
                 Err(error) if error.is_not_found() || error.is_forbidden() => {}
                 Err(error) => return Err(error.into()),
             }
@@ -73,13 +73,15 @@ impl Writer {
                 return Ok(true);
             } else if there.manager == ExposerManager::Predecessor {
                 // The sweep deletes it, once openshift-acme has stopped.
-                return Err(Failure::Stale(None));
+                return Err(Failure::Blocked(wording::earlier_exposer_remains(name)));
             } else if there.manager != ExposerManager::ThisInstall {
                 let cause = format!("{name} is already on the challenge's path, and this install did not make it");
                 return Err(Problem::new(Reason::Conflict, cause, "Delete it if nothing else needs it").into());
             }
             match collection.delete(name, &there.preconditions).await {
-                Err(error) if error.is_conflict() => return Err(Failure::Stale(None)),
+                Err(error) if error.is_conflict() => {
+                    return Err(Failure::Blocked(wording::earlier_exposer_remains(name)));
+                }
                 Err(error) if !error.is_gone() => return Err(error.into()),
                 _ => {}
             }

@@ -1,6 +1,7 @@
 //! The API server: plain requests, each with a deadline and no hidden retry.
 
 mod backend;
+mod checked;
 mod error;
 mod exposers;
 mod held;
@@ -17,7 +18,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
-use arcstr::ArcStr;
 use bytes::Bytes;
 use http::Request;
 use http_body_util::BodyExt;
@@ -38,7 +38,6 @@ pub use self::restores::{Restores, VersionObserver};
 pub use self::shared_reader::SharedReader;
 pub use self::writer::Writer;
 use crate::api::{FIELD_MANAGER, Manifest, RECORD_LABEL, Resource, TEMPORARY_LABEL, altered, text};
-use crate::io::recent::Recent;
 use crate::model::text::{quoted, trimmed, with_causes};
 use crate::model::{Duration, Failure, Preconditions, Problem, Reason, SecretRef, seconds};
 
@@ -51,8 +50,7 @@ pub type ApiResult<T = Manifest> = Result<T, ApiError>;
 #[derive(Clone)]
 pub struct Cluster {
     client: kube::Client,
-    /// By resource and namespace, where our last create came back changed.
-    altered_creates: Arc<Recent<(&'static str, ArcStr), (), 1000>>,
+    proofs: Arc<checked::Proofs>,
 }
 
 /// The objects of one kind in one namespace or, if that is empty, in the whole cluster.
@@ -96,7 +94,7 @@ impl Cluster {
         // The engine decides when to try again.
         config.default_retry = false;
         config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(super::net::USER_AGENT)));
-        Ok(Self { client: config.try_into()?, altered_creates: Arc::default() })
+        Ok(Self { client: config.try_into()?, proofs: Arc::default() })
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -293,34 +291,13 @@ impl Collection<'_> {
 
     pub async fn create(&self, object: &Value) -> ApiResult {
         if [TEMPORARY_LABEL, RECORD_LABEL].iter().any(|label| object["metadata"]["labels"][label] == "true") {
-            return self.create_unaltered(object).await;
+            return self.create_checked(object).await;
         }
         self.write("create", object, self.create_request(object, false)).await
     }
 
     fn create_request(&self, object: &Value, dry_run: bool) -> Result<Request<Vec<u8>>, RequestError> {
         self.requests().create(&PostParams { dry_run, ..Self::post_parameters() }, object.to_string().into())
-    }
-
-    /// For an object that is of no use if a webhook changes it, and that nothing would find again without its labels.
-    /// It can do harm in the moment before it is deleted: an exposer with no path claims its whole host. So once one
-    /// has come back changed, each create is first tried as a dry run, until one comes back as it was sent.
-    async fn create_unaltered(&self, object: &Value) -> ApiResult {
-        let (altered, place) = (&self.cluster.altered_creates, (self.resource.plural, self.namespace.into()));
-        if altered.find(&place).is_some()
-            && let Err(error) = self.write("create", object, self.create_request(object, true)).await
-            && error.foretells_failure()
-        {
-            return Err(error);
-        }
-        let created: Manifest = self.send("create", self.create_request(object, false)).await?;
-        if let Err(error) = self.check_unaltered("create", object, &created) {
-            altered.keep(place, ());
-            self.delete_version(&created.metadata.name, &created.metadata.uid, None).await?;
-            return Err(error);
-        }
-        altered.take(&place);
-        Ok(created)
     }
 
     /// `object` must carry the resourceVersion that it replaces.

@@ -18,7 +18,7 @@ use crate::io::now;
 use crate::io::recent::Recent;
 use crate::model::{
     Change, ClusterEffect, Event, Failure, NamespaceView, ObjectKey, Outcome, Preconditions, Problem, Reason, Reply,
-    Role, SecretOptions, SecretPermission, TargetKind, Time, VerifyChain,
+    Role, SecretOptions, SecretPermission, TargetKind, VerifyChain, wording,
 };
 
 pub struct Writer {
@@ -30,8 +30,6 @@ pub struct Writer {
     pub(super) earlier_tls: Recent<ArcStr, Value, 1000>,
     /// The same for the latest Secrets.
     earlier_secrets: Recent<ArcStr, Arc<Manifest>, 256>,
-    /// The namespaces in which a certificate has lately been written to a target unchanged, and when.
-    pub(super) unchanged_writes: Recent<ArcStr, Time, 1000>,
     /// The image for responder pods, and the pod to learn it from if it was not given.
     pub(super) image: OnceCell<String>,
     pub(super) pod_name: Option<String>,
@@ -52,7 +50,6 @@ impl Writer {
             recent_records: Recent::default(),
             earlier_tls: Recent::default(),
             earlier_secrets: Recent::default(),
-            unchanged_writes: Recent::default(),
             image: OnceCell::new_with(image),
             pod_name,
             still_leading: Box::new(still_leading),
@@ -71,7 +68,7 @@ impl Writer {
     pub async fn perform(&self, effect: ClusterEffect) -> Outcome {
         // The process may have been paused since the effect was planned.
         if !(self.still_leading)() {
-            return Err(Failure::Stale(None));
+            return Err(Failure::Blocked(wording::not_leading()));
         }
         match effect {
             ClusterEffect::ReadNamespace(name) => self.read_namespace(&name).await,
@@ -156,7 +153,8 @@ impl Writer {
     /// By a live read, since the watch may still show an object that is gone.
     async fn check_exists(&self, key: &ObjectKey, uid: &str) -> Result<(), Failure> {
         let found = self.at(key).find(&key.name).await?;
-        if found.is_some_and(|manifest| *manifest.metadata.uid == *uid) { Ok(()) } else { Err(Failure::Stale(None)) }
+        let exists = found.is_some_and(|manifest| *manifest.metadata.uid == *uid);
+        if exists { Ok(()) } else { Err(Failure::Blocked(wording::deletion_not_watched(key))) }
     }
 
     /// By a live list, since the watch may still show a grant that has been withdrawn.
@@ -220,16 +218,16 @@ impl Writer {
     pub(super) async fn stale(&self, key: &ObjectKey) -> Failure {
         match self.at(key).find(&key.name).await {
             Ok(found) => self.stale_from(key, found.as_ref()),
-            Err(_) => Failure::Stale(None),
+            Err(error) => error.into(),
         }
     }
 
     pub(super) fn stale_from(&self, key: &ObjectKey, found: Option<&Manifest>) -> Failure {
         // The watch would never tell of a change to a Secret that lacks our label.
         let watched = |manifest: &&Manifest| key.role != Role::TlsSecret || manifest.label(TLS_LABEL).is_some();
-        Failure::Stale(Some(
+        Failure::Stale(
             found.filter(watched).map_or_else(|| gone(key), |manifest| self.reader.get().read(key.role, manifest)),
-        ))
+        )
     }
 
     async fn delete(&self, key: &ObjectKey, preconditions: &Preconditions) -> Outcome {
@@ -245,7 +243,8 @@ impl Writer {
         // The watch would never tell of a ConfigMap that has lost its label.
         let selector = (key.role == Role::CONFIG_MAP_ISSUER).then_some(issuer::CONFIG_MAP_SELECTOR);
         let found = self.at(key).find_by_list(&key.name, selector).await?;
-        found.map(|manifest| Reply::Wrote(self.reader.get().read(key.role, &manifest))).ok_or(Failure::Stale(None))
+        let found = found.ok_or_else(|| Failure::Blocked(wording::deletion_not_watched(key)))?;
+        Ok(Reply::Wrote(self.reader.get().read(key.role, &found)))
     }
 
     async fn read_namespace(&self, name: &str) -> Outcome {

@@ -65,7 +65,7 @@ impl World {
             Interference::Fails => {
                 Err(Failure::unavailable(Problem::new(Reason::ClusterError, "Failed calling webhook", "Wait")))
             }
-            Interference::Conflicts => Err(Failure::Stale(None)),
+            Interference::Conflicts => Err(Failure::Blocked(wording::write_keeps_conflicting())),
             Interference::Undoes => {
                 let Some(key) = written_object(&effect) else { return self.on_cluster(replica, effect) };
                 let before = self.cluster.objects.get(&key).map(|entry| entry.body.clone());

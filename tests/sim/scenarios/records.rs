@@ -41,10 +41,6 @@ fn a_route_made_again_is_restored_for_seven_days_and_then_its_record_goes() {
     }
 }
 
-fn reads_a_namespace(effect: &Effect) -> bool {
-    matches!(effect, Effect::Cluster(ClusterEffect::ReadNamespace(_)))
-}
-
 /// A record with the old Namespace's UID would be erased when its Route is made again.
 #[test]
 fn a_namespace_that_is_made_again_at_once_is_read_again() {

@@ -4,6 +4,7 @@ use route_acme::model::*;
 
 use super::{add_shop, orders};
 use crate::model::{Interference, WRITES, Webhook, World, simulate};
+use crate::scenarios::HOST;
 
 #[test]
 fn any_interference_with_any_write_is_slowed_and_reported_and_ends_with_its_cause() {
@@ -141,35 +142,23 @@ fn a_status_that_cannot_be_written_is_reported_in_an_event() {
 }
 
 #[test]
-fn a_route_with_the_label_that_a_policy_wants_does_not_wait_for_those_without() {
+fn a_refused_backend_names_the_route_whose_labels_it_has() {
     let lacks_team = |effect: &ClusterEffect| match effect {
         ClusterEffect::EnsureBackend { style, .. } => !has_team(style),
         ClusterEffect::CreateExposer { plan, .. } => !has_team(&plan.style),
         _ => false,
     };
-    for is_new in [true, false] {
-        simulate(|world| {
-            world.cluster.webhook = Some(Webhook { matches: lacks_team, action: Interference::Refuses });
-            let mut add = |name: String| {
-                let label = format!("app={name}");
-                world.add_route_with("shop", &name, &format!("{name}.shop.test"), |it| {
-                    it.labels = [label].iter().collect()
-                })
-            };
-            let refused: Vec<_> = (10..30).map(|number| add(format!("r{number}"))).collect();
-            world.run_for(seconds(40));
-            assert!(refused.iter().all(|route| world.has_event(route, Reason::ExposerRejected)));
+    simulate(|world| {
+        world.cluster.webhook = Some(Webhook { matches: lacks_team, action: Interference::Refuses });
+        let oldest = world.add_route("shop", "oldest", "oldest.shop.test");
+        world.run_for(seconds(2));
+        let route = world.add_route_with("shop", "shop", HOST, |it| it.labels = ["team=sales"].iter().collect());
+        world.wait_event(&route, Reason::ExposerRejected, &["labels of Route shop/oldest"]);
 
-            let route = if is_new { add_shop(world) } else { refused[15].clone() };
-            world.edit(&route, |route| route.labels = ["team=sales"].iter().collect());
+        world.edit(&oldest, |route| route.labels = ["team=sales"].iter().collect());
 
-            world.wait_within(seconds(8), "its certificate", |world| world.has_good_certificate(&route));
-            assert_eq!(world.warnings(&route).is_empty(), is_new);
-            world.cluster.webhook = None;
-            world.run_for(minutes(10));
-            world.wait_all_served(&refused);
-        });
-    }
+        world.wait_all_served(&[oldest, route]);
+    });
 }
 
 fn has_team(style: &ExposerStyle) -> bool {

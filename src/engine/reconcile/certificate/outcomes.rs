@@ -7,7 +7,7 @@ use crate::engine::runtime::{Context, Finished, Operation};
 use crate::engine::shared::Metric;
 use crate::model::{
     AcmeError, CaRequest, CertificateKey, ClusterEffect, DnsEffect, Duration, Effect, Failure, Issuer, KeyChange,
-    RateLimit, Reason, Reply, Scope, minutes, seconds, wording,
+    Outcome, RateLimit, Reason, Reply, Scope, minutes, seconds, wording,
 };
 
 /// With the delays between them, about two minutes.
@@ -17,20 +17,11 @@ const FINALIZES_BELIEVED: u32 = 4;
 /// About two hours, for when a certificate may have been issued or the whole CA seems down.
 const ERRORS_BELIEVED_LATE: u32 = 30;
 
+/// No match here ends in a wildcard, so a new effect does not compile until its outcome has a place.
 pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, finished: Finished) {
     let (now, attempt) = (ctx.now, &mut state.attempt);
     match (finished.effect, finished.outcome) {
-        (Effect::Cluster(ClusterEffect::ReadNamespace(_)), Ok(Reply::Namespace(view))) => {
-            state.namespace.store(view, now)
-        }
-        (Effect::Cluster(ClusterEffect::WriteRecord { keys: KeyChange::Promote(_), record, .. }), Ok(_)) => {
-            let by_fallback = record.current.and_then(|current| Some(current.fallback?.issuer));
-            let Some(issuer) = by_fallback.or(record.choice.map(|choice| choice.issuer.clone())) else { return };
-            if ctx.cache.is_shared(&issuer) {
-                ctx.shared.namespace_orders.discount(&key.namespace);
-            }
-            ctx.shared.metrics.push(Metric::Issued(issuer, now.since(record.last_attempt)));
-        }
+        (Effect::Cluster(effect), outcome) => absorb_from_cluster(ctx, key, state, effect, outcome),
         (Effect::Ca { request: CaRequest::ReadWindow { ari_id }, issuer }, outcome) => {
             let advice = if let Ok(Reply::Window(advice)) = outcome { Some(advice) } else { None };
             renewal_window::schedule_next(ctx, key, &issuer, advice.as_ref());
@@ -54,13 +45,6 @@ pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, fi
                 state.phase.not_placed();
             }
         }
-        (Effect::Cluster(ClusterEffect::CreateExposer { plan, .. }), Err(Failure::Refused(problem)))
-            if problem.reason == Reason::ExposerRejected =>
-        {
-            http01::refused(ctx, &mut attempt.checks, &plan);
-        }
-        (Effect::Cluster(ClusterEffect::Reread(read)), Ok(_)) => attempt.preparation.rereads.store(read),
-        (_, Ok(Reply::Hosts(found))) => state.hosts.store(found, now),
         (Effect::VerifyChain(asked), Ok(Reply::Verified(result))) => state.verified = Some((asked, result)),
         (Effect::Dns(effect), Ok(Reply::Caa(set))) => {
             if let DnsEffect::ReadCaa(query) = *effect {
@@ -84,34 +68,91 @@ pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, fi
             }
             http01::probed(&mut attempt.checks, &probe, result, now)
         }
-        _ => {}
+        (Effect::Probe(_) | Effect::VerifyChain(_) | Effect::ProbeServed(_) | Effect::ProbeDefault(_), _) => {}
+    }
+}
+
+fn absorb_from_cluster(
+    ctx: &mut Context<'_>,
+    key: &CertificateKey,
+    state: &mut State,
+    effect: ClusterEffect,
+    outcome: Outcome,
+) {
+    use ClusterEffect::*;
+    match (effect, outcome) {
+        (ReadNamespace(_), Ok(Reply::Namespace(view))) => state.namespace.store(view, ctx.now),
+        (FindHosts { .. }, Ok(Reply::Hosts(found))) => state.hosts.store(found, ctx.now),
+        (Reread(read), Ok(_)) => state.attempt.preparation.rereads.store(read),
+        (WriteRecord { keys: KeyChange::Promote(_), record, .. }, Ok(_)) => {
+            let by_fallback = record.current.and_then(|current| Some(current.fallback?.issuer));
+            let Some(issuer) = by_fallback.or(record.choice.map(|choice| choice.issuer.clone())) else { return };
+            if ctx.cache.is_shared(&issuer) {
+                ctx.shared.namespace_orders.discount(&key.namespace);
+            }
+            ctx.shared.metrics.push(Metric::Issued(issuer, ctx.now.since(record.last_attempt)));
+        }
+        (CreateExposer { plan, .. }, Err(Failure::Refused(problem))) if problem.reason == Reason::ExposerRejected => {
+            http01::refused(ctx, &mut state.attempt.checks, &plan);
+        }
+        // The cache or the operation's back-off has all that these tell.
+        (
+            ReadNamespace(_) | FindHosts { .. } | Reread(_) | WriteRecord { .. } | CreateExposer { .. } | Delete { .. },
+            _,
+        ) => {}
+        // Other reconciles start these.
+        (
+            ReadInstall(_)
+            | ReadSecret(_)
+            | EnsureBackend { .. }
+            | WriteSecret { .. }
+            | CreatePlaceholder { .. }
+            | UndoSecret { .. }
+            | BackUp { .. }
+            | EmptyBackup { .. }
+            | FindSibling { .. }
+            | GrantRouter { .. }
+            | PatchTarget { .. }
+            | WriteIssuerStatus { .. }
+            | WriteEvent(_),
+            _,
+        ) => {}
     }
 }
 
 fn ca_answered(ctx: &mut Context<'_>, state: &mut State, request: CaRequest, reply: Reply, took: Duration) {
+    use CaRequest::*;
     let phase = &mut state.phase;
     match (request, reply) {
-        (CaRequest::PlaceOrder { .. }, Reply::Order(view)) => phase.placed(view),
+        (PlaceOrder { .. }, Reply::Order(view)) => phase.placed(view),
         // The order is useless now, so another must be placed.
-        (CaRequest::Deactivate { .. }, _) => {
+        (Deactivate { .. }, _) => {
             let preparation = &mut state.attempt.preparation;
             preparation.deactivated.extend(preparation.deactivating.drain(..));
             phase.drop_unrecorded();
         }
-        (CaRequest::ReadOrder { .. }, Reply::Order(view)) => phase.update(view, took, ctx.now),
-        (CaRequest::Finalize { .. }, Reply::Order(view)) => {
+        (ReadOrder { .. }, Reply::Order(view)) => phase.update(view, took, ctx.now),
+        (Finalize { .. }, Reply::Order(view)) => {
             if let Some(live) = phase.live_mut() {
                 live.finalized = true;
             }
             phase.update(view, took, ctx.now);
         }
-        (CaRequest::Accept { challenge }, _) => {
+        (Accept { challenge }, _) => {
             if let Some(live) = phase.live_mut() {
                 live.accepted(challenge, took, ctx.now);
             }
         }
-        (CaRequest::Revoke { serial, .. }, _) => state.revoked = Some(serial),
-        _ => {}
+        (Revoke { serial, .. }, _) => state.revoked = Some(serial),
+        (
+            OpenAccount { .. }
+            | PlaceOrder { .. }
+            | ReadOrder { .. }
+            | Finalize { .. }
+            | Download { .. }
+            | ReadWindow { .. },
+            _,
+        ) => {}
     }
 }
 
@@ -240,7 +281,7 @@ fn ends_recorded_order(state: &mut State, failure: &Failure, finalizing: bool) -
             live.refusals += 1;
             live.refusals >= REFUSALS_BELIEVED
         }),
-        Failure::Stale(_) | Failure::Unavailable { .. } | Failure::ServerError(_) => false,
+        Failure::Stale(_) | Failure::Blocked(_) | Failure::Unavailable { .. } | Failure::ServerError(_) => false,
     }
 }
 

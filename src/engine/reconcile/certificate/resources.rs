@@ -9,8 +9,9 @@ use super::challenge::http01::{self, Exposure};
 use super::phase::Phase;
 use super::{Snapshot, State};
 use crate::engine::key::ReconcileKey;
+use crate::engine::reconcile::certificate::routing::ExposerPlace;
 use crate::engine::runtime::{Context, Operation};
-use crate::engine::shared::rate_limits;
+use crate::engine::shared::{BackendUser, rate_limits};
 use crate::model::{CertificateKey, ExposerKind, ObjectKey, Order, minutes};
 
 /// Brings all of them in line with the order's phase.
@@ -94,17 +95,21 @@ fn hold_backend(
 ) {
     let key = snapshot.key;
     let wanted = exposures.iter().find_map(|&Exposure { host, thumbprint, .. }| {
-        let routing = snapshot.exposer_place(host)?.routing;
+        let ExposerPlace { routing, owner, .. } = snapshot.exposer_place(host)?;
         let backend = http01::backend_for(&ctx.cache.config, &routing.namespace, thumbprint)?;
-        Some((backend, thumbprint.to_owned(), routing.style))
+        Some((
+            backend,
+            thumbprint.to_owned(),
+            BackendUser { created: owner.created, target: owner.key.clone(), style: routing.style },
+        ))
     });
     if let Some(old) = held.take_if(|old| wanted.as_ref().is_none_or(|(backend, ..)| backend != old))
         && ctx.shared.backends.remove_user(&old, key)
     {
         ctx.queue.push(ReconcileKey::Backend(old));
     }
-    let Some((backend, thumbprint, style)) = wanted else { return };
-    if ctx.shared.backends.add_user(&backend, thumbprint, key, style) {
+    let Some((backend, thumbprint, user)) = wanted else { return };
+    if ctx.shared.backends.add_user(&backend, thumbprint, key, user) {
         ctx.queue.push(ReconcileKey::Backend(backend.clone()));
     }
     if held.replace(backend).is_none() {

@@ -7,7 +7,9 @@ use crate::engine::key::ReconcileKey;
 use crate::engine::runtime::{Context, Finished};
 use crate::model::{ClusterEffect, Effect, Failure, Outcome, Reply, Role, Target, TlsChange, minutes};
 
+/// No match here ends in a wildcard, so a new effect does not compile until its outcome has a place.
 pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finished: Finished) {
+    use ClusterEffect::*;
     let effect = match (finished.effect, &finished.outcome) {
         (Effect::Cluster(effect), _) => effect,
         (Effect::ProbeServed(probe), Ok(Reply::Served(handshakes))) => {
@@ -19,48 +21,79 @@ pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finishe
         (Effect::VerifyChain(asked), Ok(Reply::Verified(result))) => {
             return state.chains.store(asked, result.clone(), ctx.now);
         }
-        _ => return,
+        (
+            Effect::ProbeServed(_)
+            | Effect::VerifyChain(_)
+            | Effect::Ca { .. }
+            | Effect::Dns(_)
+            | Effect::Probe(_)
+            | Effect::ProbeDefault(_),
+            _,
+        ) => return,
     };
     note_overwrite(ctx, target, state, &effect, &finished.outcome);
 
     match (effect, finished.outcome) {
-        (ClusterEffect::ReadSecret(key), Ok(Reply::Secret(secret))) => {
+        (ReadSecret(key), Ok(Reply::Secret(secret))) => {
             for user in ctx.cache.index.secret_users(&key) {
                 ctx.queue.push(ReconcileKey::Target(user.clone()));
                 ctx.enqueue_certificates_of(user);
             }
             ctx.shared.secrets.remember(key, secret, ctx.now);
         }
-        (ClusterEffect::WriteSecret { key, .. } | ClusterEffect::PatchTarget { key, .. }, outcome) => {
+        (WriteSecret { key, .. } | PatchTarget { key, .. }, outcome) => {
             if matches!(outcome, Err(Failure::Stale(_))) {
                 ctx.shared.secrets.forget(&key);
             }
             state.events.queue(state.writes.finish(&key, outcome.is_ok(), ctx.now));
         }
-        (ClusterEffect::CreatePlaceholder { key, .. }, Err(Failure::Stale(_))) => ctx.shared.secrets.forget(&key),
-        (ClusterEffect::UndoSecret { key, .. }, Ok(_)) => ctx.shared.secrets.forget_overwritten(&key),
+        (CreatePlaceholder { key, .. }, Err(Failure::Stale(_))) => ctx.shared.secrets.forget(&key),
+        (UndoSecret { key, .. }, Ok(_)) => ctx.shared.secrets.forget_overwritten(&key),
         // The router has refused what someone else wrote.
-        (ClusterEffect::UndoSecret { .. }, Err(Failure::Stale(_))) => state.rejected = None,
-        (ClusterEffect::GrantRouter { uid, .. }, Ok(_)) => {
+        (UndoSecret { .. }, Err(Failure::Stale(_))) => state.rejected = None,
+        (GrantRouter { uid, .. }, Ok(_)) => {
             let is_recent = |grant: &&Grant| grant.secret == uid && ctx.now < grant.at + minutes(10);
             let repeats = state.granted.as_ref().filter(is_recent).map_or(0, |grant| grant.repeats + 1);
             state.granted = Some(Grant { secret: uid, at: ctx.now, repeats });
         }
-        (ClusterEffect::BackUp { from, .. }, Ok(Reply::BackedUp(secret))) => state.backups.written(&from, &secret),
-        (ClusterEffect::FindSibling { .. }, outcome) => {
+        (BackUp { from, .. }, Ok(Reply::BackedUp(secret))) => state.backups.written(&from, &secret),
+        (FindSibling { .. }, outcome) => {
             if let Some(probed) = &mut state.probed {
                 probed.sibling = Some(if let Ok(Reply::Sibling(sibling)) = outcome { sibling } else { None });
             }
         }
-        (ClusterEffect::ReadInstall(_), Ok(Reply::InstallAlive(alive))) => {
+        (ReadInstall(_), Ok(Reply::InstallAlive(alive))) => {
             if let Some(other) = &mut state.other_installation {
                 other.note_lease(alive, ctx.now);
             }
         }
-        (ClusterEffect::WriteEvent(event), outcome) if event.uid == target.preconditions.uid => {
+        (WriteEvent(event), outcome) if event.uid == target.preconditions.uid => {
             state.events.sent(&event.problem, &outcome, ctx.now);
         }
-        _ => {}
+        // The cache or the operation's back-off has all that these tell.
+        (
+            ReadSecret(_)
+            | ReadInstall(_)
+            | Reread(_)
+            | CreatePlaceholder { .. }
+            | UndoSecret { .. }
+            | BackUp { .. }
+            | EmptyBackup { .. }
+            | GrantRouter { .. }
+            | WriteEvent(_)
+            | Delete { .. },
+            _,
+        ) => {}
+        // Other reconciles start these.
+        (
+            ReadNamespace(_)
+            | FindHosts { .. }
+            | WriteRecord { .. }
+            | CreateExposer { .. }
+            | EnsureBackend { .. }
+            | WriteIssuerStatus { .. },
+            _,
+        ) => {}
     }
 }
 

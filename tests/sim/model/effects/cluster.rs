@@ -58,7 +58,7 @@ impl World {
                 return Some(self.cluster.view(&key))
                     .filter(|found| found.object.is_some())
                     .map(Reply::Wrote)
-                    .ok_or(Failure::Stale(None));
+                    .ok_or_else(|| Failure::Blocked(wording::deletion_not_watched(&key)));
             }
             ClusterEffect::FindHosts { namespace, hosts } => {
                 let beside = self.cluster.targets().filter(|(key, it)| {
@@ -98,12 +98,12 @@ impl World {
                 (key, Body::Record(Box::new(secret)))
             }
             ClusterEffect::CreateExposer { plan, .. } if self.cluster.objects.contains_key(&plan.key) => {
-                return Err(Failure::Stale(Some(self.cluster.view(&plan.key))));
+                return Err(Failure::Stale(self.cluster.view(&plan.key)));
             }
             ClusterEffect::CreateExposer { plan, .. } => {
                 let as_kind = |kind: &ExposerKind| ObjectKey { role: kind.role(), ..plan.key.clone() };
                 if ExposerKind::VARIANTS.iter().any(|kind| self.cluster.objects.contains_key(&as_kind(kind))) {
-                    return Err(Failure::Stale(None));
+                    return Err(Failure::Blocked(wording::earlier_exposer_remains(&plan.key.name)));
                 }
                 let (uid, lag) = (self.cluster.next_preconditions(&plan.key).uid, self.cluster.router.admission_lag);
                 if !lag.is_zero() {
@@ -120,7 +120,7 @@ impl World {
             }
             ClusterEffect::WriteSecret { key, preconditions, from, target, owner, taken, .. } => {
                 if self.cluster.objects.get(&target.0).is_none_or(|entry| entry.preconditions.uid != target.1) {
-                    return Err(Failure::Stale(None));
+                    return Err(Failure::Blocked(wording::deletion_not_watched(&target.0)));
                 }
                 let certificate = self.stored(&from)?;
                 self.check_preconditions(&key, preconditions.as_ref())?;
@@ -143,7 +143,7 @@ impl World {
             }
             ClusterEffect::CreatePlaceholder { key, target } => {
                 if self.cluster.objects.get(&target.0).is_none_or(|entry| entry.preconditions.uid != target.1) {
-                    return Err(Failure::Stale(None));
+                    return Err(Failure::Blocked(wording::deletion_not_watched(&target.0)));
                 }
                 self.check_preconditions(&key, None)?;
                 (key, Body::Secret(Box::new(SecretObject::of(SecretManager::Us, None))))

@@ -44,11 +44,11 @@ impl World {
     /// `io` passes on no Secret that the watch would not show.
     fn stale(&self, key: &ObjectKey) -> Failure {
         let is_unwatched = self.cluster.secret(key).is_some_and(|secret| !secret.is_watched());
-        Failure::Stale(Some(if is_unwatched {
+        Failure::Stale(if is_unwatched {
             Change { key: key.clone(), version: 0, object: None }
         } else {
             self.cluster.view(key)
-        }))
+        })
     }
 
     fn check_preconditions(&self, key: &ObjectKey, preconditions: Option<&Preconditions>) -> Result<(), Failure> {

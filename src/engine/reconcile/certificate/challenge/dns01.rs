@@ -202,26 +202,27 @@ pub fn absorb(
     reply: Reply,
     now: Time,
 ) {
+    use DnsEffect::*;
     match (effect, reply) {
-        (DnsEffect::Locate { access, name }, Reply::Located(place)) => _ = places.found.insert(name, (access, place)),
-        (DnsEffect::Confirm { access, name, .. }, Reply::Located(place)) => {
+        (Locate { access, name }, Reply::Located(place)) => _ = places.found.insert(name, (access, place)),
+        (Confirm { access, name, .. }, Reply::Located(place)) => {
             places.found.remove(&name);
             places.confirmed.insert(name, (access, place, now));
         }
-        (DnsEffect::Add(txt), Reply::TxtAdded(change)) => {
+        (Add(txt), Reply::TxtAdded(change)) => {
             let state = checks.of(&txt.id(), now);
             (state.published, state.change) = (Some(now), change);
         }
-        (DnsEffect::AskAbout(txt, _), Reply::TxtMissingOn(servers)) => {
+        (AskAbout(txt, _), Reply::TxtMissingOn(servers)) => {
             let state = checks.of(&txt.id(), now);
             state.probed(servers.is_empty(), millis(250), now);
             state.missing_on = servers;
         }
-        (DnsEffect::Remove(txt), _) => {
+        (Remove(txt), _) => {
             checks.remove(&txt.id());
             removals.0.entry(txt.id()).or_insert((now, now)).1 = now;
         }
-        (DnsEffect::Check(txt), Reply::TxtMissingOn(servers)) => {
+        (Check(txt), Reply::TxtMissingOn(servers)) => {
             let state = checks.of(&txt.id(), now);
             state.is_visible = servers.is_empty();
             if !state.is_visible || state.change.is_none() {
@@ -229,6 +230,6 @@ pub fn absorb(
             }
             state.missing_on = servers;
         }
-        _ => {}
+        (Locate { .. } | Confirm { .. } | Add(_) | AskAbout(..) | Check(_) | ReadCaa(_), _) => {}
     }
 }

@@ -13,9 +13,9 @@ use crate::engine::reconcile::certificate::routing::ExposerPlace;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait, wait_for};
 use crate::model::{
-    Admission, Authorization, CertificateKey, Challenge, ClusterEffect, Duration, Effect, ExposerKind, ExposerManager,
-    ExposerPlan, Http01Challenge, Method, ObjectKey, Observation, Pin, Probe, ProbeResult, Problem, Reason, Role,
-    SelfCheck, Time, backend_name, challenge_path, exposer_name, millis, minutes, push_recent, seconds, wording,
+    Admission, Authorization, Challenge, ClusterEffect, Duration, Effect, ExposerKind, ExposerManager, ExposerPlan,
+    Http01Challenge, Method, ObjectKey, Observation, Pin, Probe, ProbeResult, Problem, Reason, Role, SelfCheck, Time,
+    backend_name, challenge_path, exposer_name, millis, minutes, push_recent, seconds, wording,
 };
 
 const PINS_PER_NAME: usize = 3;
@@ -162,7 +162,7 @@ pub fn present(
 ) -> Flow<Vec<String>> {
     let place = snapshot.exposer_place(exposure.host);
     let flow = match place.as_ref().map_or(Break(Wait::InProgress), |place| {
-        ensure_exposer(ctx, snapshot.key, place, state, exposure).map_continue(|admission| (admission, place))
+        ensure_exposer(ctx, place, state, exposure).map_continue(|admission| (admission, place))
     }) {
         Continue((Admission::Admitted(routers), _)) => Continue(routers.to_vec()),
         Continue((Admission::Pending, _)) if state.passed && !needs_admission => Continue(Vec::new()),
@@ -217,7 +217,6 @@ pub fn refused(ctx: &mut Context<'_>, checks: &mut Checks, plan: &ExposerPlan) {
 /// Sees to it that the exposer exists as planned, and continues with what the routers say of it.
 fn ensure_exposer(
     ctx: &mut Context<'_>,
-    certificate: &CertificateKey,
     place: &ExposerPlace<'_>,
     state: &mut Check,
     exposure: &Exposure<'_>,
@@ -227,7 +226,7 @@ fn ensure_exposer(
     wait_for(routing.obstacle.clone().map(Wait::from))?;
     let backend = backend_for(&cache.config, &routing.namespace, exposure.thumbprint);
     // The backend comes first, so that one reload of the routers brings both.
-    wait_for(backend.as_ref().and_then(|backend| ctx.shared.backends.wait_of(backend, certificate)))?;
+    wait_for(backend.as_ref().and_then(|backend| ctx.shared.backends.wait_of(backend)))?;
 
     let key = ObjectKey::new(kind.role(), routing.namespace.clone(), &*exposure.challenge.exposer);
     let mut style = routing.style.clone();
