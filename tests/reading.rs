@@ -367,3 +367,22 @@ fn a_template_is_judged_as_far_as_its_parameters_are_known() {
         assert_eq!(problems(parameter, annotations, host), want, "{case}");
     }
 }
+
+/// OpenShift's own API server fills in and corrects fields, which the lab's CRD does not.
+#[test]
+fn check_takes_a_route_that_openshift_and_the_controller_take() {
+    for (metadata, spec, rest) in [
+        ("", "tls: {termination: Reencrypt}", ""),
+        ("", "tls: {}", ""),
+        ("", "httpHeaders: {}, aFieldOfTomorrow: 1", ""),
+        ("namespace: null, uid: null, creationTimestamp: ''", "host: ''", ""),
+        ("", "host: shop.example.com", "status: {ingress: [{host: ''}]}"),
+        ("", "subdomain: shop", "status: {ingress: [{host: 'shop.', conditions: [{type: Admitted, status: 'True'}]}]}"),
+    ] {
+        let file = format!(
+            "apiVersion: route.openshift.io/v1\nkind: Route\nspec: {{to: {{name: app}}, {spec}}}\n{rest}\n\
+             metadata: {{name: shop, annotations: {{kubernetes.io/tls-acme: 'true'}}, {metadata}}}"
+        );
+        assert_eq!(offline::check(file.as_bytes()).unwrap()[0].problems, [], "{file}");
+    }
+}

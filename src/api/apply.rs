@@ -2,10 +2,12 @@
 
 use serde_json::{Map, Value, json};
 
-use super::manifest::{Manifest, secret_value, text};
+use super::annotations::STATUS;
+use super::manifest::{Manifest, Metadata, secret_value, text};
 use super::reader::Reader;
 use super::roles::role_among;
-use super::targets::routers_that_count;
+use super::targets::{adapter, routers_that_count};
+use super::template::UNKNOWN;
 use crate::model::{Role, TargetKind, Time};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -18,13 +20,15 @@ pub fn role_of(object: &Value) -> Option<Role> {
     )
 }
 
-/// `live` is the object in the cluster, if there is one. The result is newer than anything that a list can show.
+/// `live` is the object in the cluster, if there is one. `apps_domain` is where the cluster puts a Route that names
+/// no host, if that is known. The result is newer than anything that a list can show.
 pub fn applied(
     reader: &Reader,
     role: Role,
     given: &Value,
     live: Option<Value>,
     namespace: &str,
+    apps_domain: Option<&str>,
     now: Time,
 ) -> Result<Manifest, String> {
     let mut object =
@@ -46,12 +50,30 @@ pub fn applied(
         manifest.data.insert(key.clone(), text(&secret_value(text(value))).to_owned());
     }
     if role == Role::ROUTE && manifest.spec.is_object() {
-        assume_admitted(reader, &mut manifest, host);
+        default_termination(&mut manifest.spec);
+        assume_admitted(reader, &mut manifest, host, apps_domain);
     } else if role == Role::Target(TargetKind::Gateway) && manifest.status.is_null() {
         // No controller can have taken up a new Gateway yet.
         manifest.status = json!({"conditions": [{"type": "Accepted", "status": "True"}]});
     }
     Ok(manifest)
+}
+
+/// Why the plan for an object in a file cannot be known yet, if it cannot.
+pub fn unknown_until_applied(role: Role, manifest: &Manifest) -> Option<&'static str> {
+    let hosts = role.target_kind().map(|kind| adapter(kind).hosts(manifest));
+    let settings = manifest.metadata.annotations.iter().filter(|(key, _)| key.contains("acme") && *key != STATUS);
+    let mut texts = hosts.iter().flatten().copied().chain(settings.map(|(_, value)| &**value));
+    let has_parameter = texts.any(|text| text.contains(UNKNOWN))
+        || manifest.metadata.namespace.contains(UNKNOWN)
+        || (matches!(role, Role::Issuer(_)) && json!([manifest.spec, manifest.data]).to_string().contains(UNKNOWN));
+    if has_parameter {
+        Some("It depends on a Template parameter that has no value. Give plan the output of `oc process`.")
+    } else if role == Role::ROUTE && manifest.status.is_null() && hosts.is_some_and(|hosts| hosts.is_empty()) {
+        Some("The cluster gives it a host when it is created, and the plan depends on that. Set spec.host to see it.")
+    } else {
+        None
+    }
 }
 
 /// A three-way merge: what was applied last and is no longer given is removed. Lists are replaced whole.
@@ -74,16 +96,33 @@ fn merge(live: &mut Value, last: &Value, given: &Value) {
     *live = merged.into();
 }
 
-/// No router has seen a new host yet. A Route keeps the host that it has unless another is given.
-fn assume_admitted(reader: &Reader, route: &mut Manifest, earlier_host: Value) {
-    if text(&route.spec["host"]).is_empty() {
-        route.spec["host"] = earlier_host;
-    } else if route.spec["host"] != earlier_host {
-        let admitted = json!([{"type": "Admitted", "status": "True"}]);
-        let counting = routers_that_count(reader, route);
-        let router = counting.first().map_or("default", String::as_str);
-        route.status = json!({"ingress": [{"host": route.spec["host"], "routerName": router, "conditions": admitted}]});
+/// The API server takes `Edge` for `edge`, and an empty `tls` too.
+fn default_termination(spec: &mut Value) {
+    if let Some(tls) = spec.get_mut("tls").filter(|tls| tls.is_object()) {
+        let typed = text(&tls["termination"]).to_lowercase();
+        tls["termination"] = if typed.is_empty() { "edge".into() } else { typed.into() };
     }
+}
+
+/// No router has seen a new host yet. A Route keeps the host that it has unless another is given.
+fn assume_admitted(reader: &Reader, route: &mut Manifest, earlier_host: Value, apps_domain: Option<&str>) {
+    let (Metadata { name, namespace, .. }, subdomain) = (&route.metadata, text(&route.spec["subdomain"]));
+    let host = match (text(&route.spec["host"]), apps_domain) {
+        ("", _) if !route.status.is_null() || earlier_host.is_string() => return route.spec["host"] = earlier_host,
+        ("", None) => return,
+        ("", Some(domain)) if !subdomain.is_empty() => format!("{subdomain}.{domain}"),
+        ("", Some(domain)) => {
+            let generated = format!("{}-{namespace}.{domain}", name.replace('.', "-"));
+            route.spec["host"] = generated.as_str().into();
+            generated
+        }
+        (given, _) if earlier_host == given => return,
+        (given, _) => given.to_owned(),
+    };
+    let admitted = json!([{"type": "Admitted", "status": "True"}]);
+    let counting = routers_that_count(reader, route);
+    let router = counting.first().map_or("default", String::as_str);
+    route.status = json!({"ingress": [{"host": host, "routerName": router, "conditions": admitted}]});
 }
 
 #[cfg(test)]

@@ -9,9 +9,7 @@ use super::annotations::{MANAGE_ROUTES, PREFIX, TLS_ACME};
 use super::issuer::{self, CONFIG_MAP_KEY};
 use super::roles::role_among;
 use super::template::UNKNOWN;
-use super::{
-    Manifest, Reader, Resource, annotations, resource_of, schedule, targets, template, text, validation, yaml,
-};
+use super::{Manifest, Reader, Resource, annotations, own_kinds, resource_of, schedule, targets, template, text, yaml};
 use crate::model::text::{bounded, quoted, suggestion};
 use crate::model::{Issuer, Object, Problem, Reason, Role, Target, TargetKind};
 
@@ -124,14 +122,13 @@ fn judge(mut object: Value) -> Result<Option<Finding>, String> {
         let cause = format!("The API server will refuse an object of more than {} MiB", MAX_OBJECT >> 20);
         return finding(String::new(), vec![problem((cause, "Split it".to_owned()))]);
     }
+    let refusals = own_kinds::faults(role, &object);
+    drop_what_the_server_ignores(&mut object);
     let mut problems = make_values_text(&mut object, role);
     let Ok(mut manifest) = serde_json::from_value::<Manifest>(object) else {
         return finding(
             String::new(),
-            vec![problem((
-                "Its metadata or data has a field of the wrong type, such as an empty name".to_owned(),
-                "Correct it".to_owned(),
-            ))],
+            vec![problem(("Its metadata or data has a field of the wrong type".to_owned(), "Correct it".to_owned()))],
         );
     };
     let missing_labels = issuer::missing_labels(&manifest);
@@ -146,7 +143,6 @@ fn judge(mut object: Value) -> Result<Option<Finding>, String> {
         let fix = format!("Write apiVersion: {} and kind: {}", resource.api_version, resource.kind);
         problems.push(problem(("The API server will not know its apiVersion or kind".to_owned(), fix)));
     }
-    let refusals = validation::faults(role, &manifest);
     let (summary, own) = as_the_controller_reads(role, &mut manifest, whole.contains(UNKNOWN));
     // The two often find the same fault, and the controller's words are the better ones.
     let is_issuer_broken = matches!(role, Role::Issuer(_)) && !own.is_empty();
@@ -155,6 +151,15 @@ fn judge(mut object: Value) -> Result<Option<Finding>, String> {
     problems.extend(own);
     problems.dedup();
     finding(summary, problems)
+}
+
+/// A create takes no status, and sets most of the metadata itself. Charts often have stubs or nulls there.
+fn drop_what_the_server_ignores(object: &mut Value) {
+    object["status"].take();
+    if let Some(metadata) = object["metadata"].as_object_mut() {
+        let taken = ["name", "namespace", "labels", "annotations", "ownerReferences"];
+        metadata.retain(|field, value| taken.contains(&field.as_str()) && !value.is_null());
+    }
 }
 
 /// Whether it is an issuer, asks for a certificate, or has something that looks meant for us.

@@ -14,13 +14,13 @@ use super::deployment::Deployment;
 use super::flags::Selection;
 use super::output::{self, Format, safe, say};
 use super::{check, client};
-use crate::api::{Manifest, Reader, apply, cluster_facts, is_object_name, offline, resource_of, text};
+use crate::api::{Manifest, Reader, Resource, apply, cluster_facts, is_object_name, offline, resource_of, text};
 use crate::engine::{Intent, PlannedAction};
 use crate::io::cluster::Cluster;
 use crate::io::net::ChainVerifier;
 use crate::io::now;
 use crate::model::text::quoted;
-use crate::model::{Role, is_dns_label};
+use crate::model::{Names, ObjectKey, Role, is_dns_label};
 use crate::run::dry_run::dry_run;
 
 /// Show the controller's first steps as a dry run: adoptions, orders and deletions
@@ -93,12 +93,21 @@ impl Plan {
         reader.kinds.extend(given.iter().filter_map(|it| it.role.target_kind()));
         reader.kinds.sort();
         reader.kinds.dedup();
-        let applied = as_applied(&cluster, &reader, given).await?;
+        let mut applied = as_applied(&cluster, &reader, given).await?;
+        let unknown = take_unknown(&reader, &mut applied);
+        let is_in_scope = |key: &ObjectKey| scope.namespaces.is_empty() || scope.namespaces.contains(&key.namespace);
+        let targets = applied.iter().filter(|(role, _)| role.target_kind().is_some());
+        for key in targets.map(|(role, manifest)| manifest.key(*role)).filter(|key| !is_in_scope(key)) {
+            let (label, namespaces) = (output::pending("warning:"), scope.namespaces.join(", "));
+            anstream::eprintln!("{label} {} {key} is left out, since -n limits the plan to {namespaces}", key.role);
+        }
         super::flags::warn_if_unreadable(self.trust_bundle.as_deref());
         let chains = ChainVerifier::new(self.trust_bundle);
         let (mut actions, unread) =
             dry_run(&cluster, self.selection.config(&install), reader, &scope, &applied, &chains).await?;
-        actions.retain(|action| scope.namespaces.is_empty() || scope.namespaces.contains(&action.objects[0].namespace));
+        actions.retain(|action| is_in_scope(&action.objects[0]));
+        actions.retain(|action| unknown.iter().all(|it| it.objects != action.objects));
+        actions.extend(unknown);
         actions.sort_by(|a, b| a.objects.cmp(&b.objects));
         unread.iter().for_each(|error| {
             anstream::eprintln!("{} this plan may be wrong, since {error}", output::pending("warning:"))
@@ -180,17 +189,42 @@ fn read_files(files: &[PathBuf], namespace: &str) -> anyhow::Result<Vec<Given>> 
 /// Each object as it would be once applied.
 async fn as_applied(cluster: &Cluster, reader: &Reader, given: Vec<Given>) -> anyhow::Result<Vec<(Role, Manifest)>> {
     let mut applied: Vec<(Role, Manifest)> = Vec::new();
+    let needs_host = |it: &Given| it.role == Role::ROUTE && text(&it.object["spec"]["host"]).is_empty();
+    let domain = if given.iter().any(needs_host) { apps_domain(cluster).await } else { None };
     for Given { role, namespace, object, place } in given {
         let live = match cluster.at(resource_of(role), &namespace).get(text(&object["metadata"]["name"])).await {
             Err(error) if error.is_not_found() => None,
             found => Some(found?),
         };
-        let manifest =
-            apply::applied(reader, role, &object, live, &namespace, now()).map_err(|why| anyhow!("{place}: {why}"))?;
+        let manifest = apply::applied(reader, role, &object, live, &namespace, domain.as_deref(), now())
+            .map_err(|why| anyhow!("{place}: {why}"))?;
         applied.retain(|(other, earlier)| earlier.key(*other) != manifest.key(role));
         applied.push((role, manifest));
     }
     Ok(applied)
+}
+
+/// None if the user may not read it, as most may not.
+async fn apps_domain(cluster: &Cluster) -> Option<String> {
+    let spec = cluster.at(Resource::INGRESS_CONFIG, "").find("cluster").await.ok()??.spec;
+    ["appsDomain", "domain"].into_iter().map(|field| text(&spec[field])).find(|it| !it.is_empty()).map(str::to_owned)
+}
+
+/// Takes out the objects whose plan cannot be known yet, and returns a row for each that concerns us.
+fn take_unknown(reader: &Reader, applied: &mut Vec<(Role, Manifest)>) -> Vec<PlannedAction> {
+    let mut rows = Vec::new();
+    applied.retain(|(role, manifest)| {
+        let Some(why) = apply::unknown_until_applied(*role, manifest) else { return true };
+        rows.extend(reader.read(*role, manifest).object.map(|_| PlannedAction {
+            intent: Intent::Wait,
+            objects: vec![manifest.key(*role)],
+            names: Names::default(),
+            issuer: None,
+            why: why.to_owned(),
+        }));
+        false
+    });
+    rows
 }
 
 fn row(action: &PlannedAction) -> Row {

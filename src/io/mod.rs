@@ -3,6 +3,7 @@
 pub mod acme;
 pub mod cluster;
 pub mod dns;
+pub mod heartbeat;
 pub mod keys;
 pub mod metrics;
 pub mod net;

@@ -19,6 +19,7 @@ use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::timeout;
 
+use super::heartbeat::Heartbeat;
 use crate::model::{CHALLENGE_PATH, Duration, is_token, made_up_answer, millis, seconds};
 
 const MAX_CONNECTIONS: usize = 1000;
@@ -41,6 +42,7 @@ pub struct Responder {
     /// The stand-alone responder knows no tokens, and answers any for this account.
     thumbprint: Option<String>,
     pub ready: AtomicBool,
+    pub heartbeat: Heartbeat,
 }
 
 pub fn plain(status: StatusCode, body: impl Into<Bytes>) -> Response<Full<Bytes>> {
@@ -54,7 +56,7 @@ pub fn plain(status: StatusCode, body: impl Into<Bytes>) -> Response<Full<Bytes>
 impl Responder {
     pub fn for_account(thumbprint: Option<String>) -> Self {
         let answers = watch::Sender::new(Answers { complete: true, ..Answers::default() });
-        Self { answers, thumbprint, ready: true.into() }
+        Self { answers, thumbprint, ready: true.into(), heartbeat: Heartbeat::default() }
     }
 
     pub fn set_answers<'a>(&self, all: impl Iterator<Item = (&'a str, &'a str, &'a str)>, complete: bool) {
@@ -86,6 +88,7 @@ impl Responder {
         let host =
             request.headers().get(HOST).and_then(|host| host.to_str().ok()?.split(':').next()).unwrap_or_default();
         match request.uri().path() {
+            "/healthz" if self.heartbeat.has_stopped() => plain(StatusCode::SERVICE_UNAVAILABLE, "the engine hangs\n"),
             // Some load balancers send nothing to a backend that fails on `/`.
             "/" | "/healthz" => plain(StatusCode::OK, "ok\n"),
             "/readyz" if self.ready.load(Ordering::Relaxed) => plain(StatusCode::OK, "ok\n"),

@@ -12,13 +12,12 @@ use super::clocks::Clocks;
 use super::lease::Leadership;
 use super::metrics::{self, Scrape};
 use crate::engine::Engine;
+use crate::io::heartbeat::BEAT_EVERY;
 use crate::io::metrics::Metrics;
 use crate::io::responder::Responder;
 use crate::io::{Io, now};
-use crate::model::{Duration, Failure, Input, Outcome, Problem, Reason, millis, minutes};
+use crate::model::{Duration, Failure, Input, Outcome, Problem, Reason, millis};
 
-/// Timers are set by the wall clock, which can jump.
-const LONGEST_SLEEP: Duration = minutes(1);
 /// Cutting an effect off is safe, but finishing it is cheaper.
 const LAST_EFFECTS: Duration = millis(500);
 /// One namespace's changes can be slow to take in, and all other work waits meanwhile.
@@ -76,7 +75,7 @@ impl Driver {
         tokio::pin!(stop);
         loop {
             self.act();
-            let pause = self.engine.next_wake().map_or(LONGEST_SLEEP, |time| time.since(now()).min(LONGEST_SLEEP));
+            let pause = self.engine.next_wake().map_or(BEAT_EVERY, |time| time.since(now()).min(BEAT_EVERY));
             tokio::select! {
                 () = &mut stop => return,
                 Some(first) = self.inputs.recv() => self.take_inputs(first),
@@ -119,6 +118,7 @@ impl Driver {
     }
 
     fn act(&mut self) {
+        self.responder.heartbeat.beat();
         self.follow_clock();
         self.follow_leadership();
         let (revision, synced) = (self.engine.answers_revision(), self.engine.is_synced());

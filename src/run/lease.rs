@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::api::{LEASE_NAME, Manifest, Resource, lock, text};
 use crate::io::cluster::{ApiResult, Cluster, VersionObserver};
+use crate::io::heartbeat::Heartbeat;
 use crate::io::now;
 use crate::model::{Duration, seconds};
 
@@ -52,20 +53,31 @@ impl Candidate {
     }
 
     /// Stands until `stop`, then lets the Lease go so that a follower need not wait it out.
-    pub async fn run(mut self, stop: impl Future<Output = ()>) {
+    pub async fn run(mut self, heartbeat: Heartbeat, stop: impl Future<Output = ()>) {
         tokio::select! {
             () = stop => {}
-            () = self.stand() => {}
+            () = self.stand(&heartbeat) => {}
         }
+        self.resign().await;
+    }
+
+    async fn resign(&mut self) {
         self.leadership.send_replace(None);
         if timeout(seconds(2), self.release()).await.is_ok_and(|released| released.is_err()) {
             tracing::warn!("cannot release the Lease; it will run out");
         }
     }
 
-    async fn stand(&mut self) {
+    async fn stand(&mut self, heartbeat: &Heartbeat) {
         let mut complained: Option<Instant> = None;
         loop {
+            if heartbeat.has_stopped() {
+                tracing::error!("the engine hangs, so this replica gives up the Lease and /healthz fails");
+                self.resign().await;
+                while heartbeat.has_stopped() {
+                    sleep(self.timing.retry_period).await;
+                }
+            }
             let began = Instant::now();
             let mut pause = self.timing.retry_period;
             match timeout(self.timing.renew_deadline / 2, self.try_to_hold()).await {

@@ -69,7 +69,7 @@ impl Controller {
         let (candidate, leadership) =
             Candidate::new(self.cluster.clone(), install, identity, self.timing, restores.observer());
         let (resign, resigned) = oneshot::channel::<()>();
-        let election = tokio::spawn(candidate.run(async { _ = resigned.await }));
+        let election = tokio::spawn(candidate.run(responder.heartbeat.clone(), async { _ = resigned.await }));
 
         let start_watching = || {
             let (sender, inputs) = mpsc::channel(INPUTS_AT_ONCE);

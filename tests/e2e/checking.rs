@@ -5,7 +5,7 @@ use lab::{Lab, User};
 use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
-    tests![check_refuses_what_oc_or_the_controller_would_and_nothing_else: alone]
+    tests![check_agrees_with_oc_and_the_controller_on_what_is_ours: alone]
 }
 
 fn route(metadata: &str, annotations: &str, spec: &str) -> String {
@@ -19,7 +19,7 @@ fn own(kind: &str, metadata: &str, spec: &str) -> String {
     format!("apiVersion: acme.openshift.io/v1alpha1\nkind: {kind}\nmetadata: {{{metadata}}}\nspec: {{{spec}}}\n")
 }
 
-fn check_refuses_what_oc_or_the_controller_would_and_nothing_else(lab: &Lab) {
+fn check_agrees_with_oc_and_the_controller_on_what_is_ours(lab: &Lab) {
     lab.add_own_crds();
     lab.add_gateway_api();
     let asks = "metadata: {name: web, annotations: {kubernetes.io/tls-acme: 'true'}}";
@@ -64,34 +64,12 @@ fn check_refuses_what_oc_or_the_controller_would_and_nothing_else(lab: &Lab) {
         ("an unquoted y", route(named, "team: y", host), false, true),
         ("an unquoted number", route(named, "weight: 1.5", host), false, true),
         ("an unquoted time", route(named, "acme.openshift.io/paused: 2030-01-31T12:00:00Z", host), true, true),
-        ("a host with a star", route(named, "", "host: '*.example.com'"), false, true),
         ("a host with an underscore", route(named, "", "host: a_b.example.com"), false, false),
-        ("an unknown termination", route(named, "", "tls: {termination: Edgy}"), false, true),
-        ("a misspelt field", route(named, "", "hots: shop.example.com"), false, true),
-        ("a Route with no name", route("", "", host), false, true),
-        ("a bad label", route("name: shop\n  labels: {team: 'a b'}", "", host), false, true),
+        ("an empty namespace", route("name: shop\n  namespace:", "", host), true, true),
         ("a misspelt delivery and no host", route(named, "acme.openshift.io/delivery: secrte", ""), true, false),
         ("a bad window", route(named, "acme.openshift.io/renew-window: weekend", host), true, false),
-        (
-            "passthrough with plain HTTP",
-            route(named, "", "tls: {termination: passthrough, insecureEdgeTerminationPolicy: Allow}"),
-            false,
-            true,
-        ),
-        (
-            "a weight past its limit",
-            route(named, "", "alternateBackends: [{kind: Service, name: b, weight: 300}]"),
-            false,
-            true,
-        ),
         ("a sound Ingress", ingress(path), true, true),
-        ("a path with no type", ingress(&path.replace("pathType: Prefix, ", "")), false, true),
-        ("a path's type in another case", ingress(&path.replace("Prefix", "prefix")), false, true),
-        ("a backend's port in quotes", ingress(&path.replace("80", "'80'")), false, true),
         ("a sound Gateway with no namespace", gateway(https), true, true),
-        ("a listener's port in quotes", gateway(&https.replace("443", "'443'")), false, true),
-        ("a mode in another case", gateway(&https.replace("Terminate", "terminate")), false, true),
-        ("a listener twice", gateway(&format!("{https}, {https}")), false, true),
         ("a listener with no hostname", gateway(&https.replace("hostname: web.example.com, ", "")), true, false),
         ("a sound issuer", issuer("solvers: [{http01: {}}]"), true, true),
         ("an issuer with no name", own("AcmeIssuer", "", directory), false, true),
@@ -103,10 +81,6 @@ fn check_refuses_what_oc_or_the_controller_would_and_nothing_else(lab: &Lab) {
         ("a certificate with no Secret", certificate("dnsNames: [db.example.com]"), false, false),
         ("a certificate for an address", certificate("dnsNames: [10.0.0.1], secretName: db"), true, false),
     ] {
-        // The lab's own Gateway API has no schema, so it refuses nothing.
-        if !oc_takes_it && file.contains("kind: Gateway") && lab::cluster::crds::upstream_folder().is_none() {
-            continue;
-        }
         let oc = lab
             .tool("oc")
             .user(User::ClusterAdmin)

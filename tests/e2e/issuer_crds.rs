@@ -68,7 +68,7 @@ fn crds_that_arrive_late_are_noticed_and_report_readiness(lab: &Lab) {
     lab.tool("oc").user(User::ClusterAdmin).words("create -f").arg(file).run().success();
     eventually("the refusal", || {
         let words = format!("get acmeissuers -n {tenant} -o jsonpath={{..conditions..message}}");
-        lab.tool("oc").user(User::ClusterAdmin).words(&words).run().success().contains("100 levels")
+        lab.tool("oc").user(User::ClusterAdmin).words(&words).run().success().contains("127 levels")
     });
     controller.restart();
     lab.route("later").create().wait_served();

@@ -8,6 +8,7 @@ use crate::harness::Test;
 pub fn tests() -> Vec<Test> {
     tests![
         a_file_is_planned_as_if_it_were_applied,
+        a_host_that_is_not_known_yet_is_not_guessed: alone,
         it_waits_where_the_controller_waits,
         it_goes_by_the_running_controllers_flags
     ]
@@ -50,6 +51,31 @@ fn a_file_is_planned_as_if_it_were_applied(lab: &Lab) {
 
     issuer(1).apply();
     route.wait_replaced(&first);
+}
+
+fn a_host_that_is_not_known_yet_is_not_guessed(lab: &Lab) {
+    lab.start();
+    let mut hostless = lab.route("shop").manifest;
+    hostless["spec"].as_object_mut().unwrap().remove("host");
+    let mut with_parameter = hostless.clone();
+    with_parameter["spec"]["host"] = "${HOST}".into();
+    let template = json!({"kind": "Template", "objects": [with_parameter], "parameters": [{"name": "HOST"}]});
+    for (file, says) in [(&hostless, "gives it a host"), (&template, "oc process")] {
+        let (actions, why) = plan(lab, std::slice::from_ref(file));
+        assert_eq!(actions, ["wait route/shop"]);
+        assert_says(&why, &[says]);
+    }
+
+    lab.add_cluster_apis();
+    let (version, name) = ("config.openshift.io/v1", json!({"name": "cluster"}));
+    lab.kube.create(
+        &json!({"apiVersion": version, "kind": "Ingress", "metadata": name, "spec": {"domain": "apps.example.com"}}),
+    );
+    let server = json!({"apiVersion": version, "kind": "APIServer", "metadata": name, "spec": {}});
+    let words = format!("plan -f - -n {} --controller-namespace {}", lab.shop, lab.home);
+    let run = lab.cli().user(User::ClusterAdmin).words(&words).stdin(&json!([hostless, server]).to_string()).run();
+    assert_says(&run.stdout, &["order", &format!("shop-{}.apps.example.com", lab.shop)]);
+    assert_says(&run.stderr, &["APIServer cluster is left out"]);
 }
 
 fn it_waits_where_the_controller_waits(lab: &Lab) {

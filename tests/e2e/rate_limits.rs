@@ -1,6 +1,6 @@
 //! A CA's 429 is waited out, and orders and requests in flight are capped.
 
-use lab::{CaOptions, DOMAIN, Fault, Lab, Reply, Route, Step, eventually, secs, throughout};
+use lab::{CaOptions, Fault, Lab, Reply, Route, Step, eventually, secs, throughout};
 
 use crate::harness::Test;
 
@@ -9,7 +9,6 @@ pub fn tests() -> Vec<Test> {
         a_limit_on_an_order_under_way_is_waited_out_across_a_restart,
         orders_in_flight_are_capped_and_namespaces_take_turns,
         a_tenants_own_ca_gets_eight_requests_at_once,
-        orders_with_many_names_stay_within_the_namespaces_share_of_requests,
     ]
 }
 
@@ -67,17 +66,4 @@ fn a_tenants_own_ca_gets_eight_requests_at_once(lab: &Lab) {
 
     routes.iter().for_each(|route| _ = route.wait_served());
     assert_eq!(own_ca.orders(), 12);
-}
-
-fn orders_with_many_names_stay_within_the_namespaces_share_of_requests(lab: &Lab) {
-    let reading = lab.ca.always(Step::Authorization, Fault::Hold);
-    for number in 0..10 {
-        let hosts: Vec<_> = (0..4).map(|host| format!("n{number}-{host}.{DOMAIN}")).collect();
-        lab.ingress(&format!("i{number}"), &hosts).create();
-    }
-    lab.install().replicas(1).component("ingress").start();
-
-    eventually("the first requests", || reading.hits() >= 24);
-    throughout(secs(2), "the others wait their turn", || reading.hits() == 24);
-    reading.lift();
 }

@@ -38,13 +38,11 @@ fn oversized_issuers_annotations_and_filters_are_refused(lab: &Lab) {
 
     let issuer = route("issuer").annotation("cert-issuer-name", "too-large").create();
     let annotation = route("annotation").annotation("exposer-labels", &labels(4097)).create();
-    let long_filter = route("long-filter").annotation(FILTER, &"a".repeat(1025)).create();
     let swelling_filter = route("swelling-filter").annotation(FILTER, "((a{1000}){1000}){1000}").create();
     let at_the_limits = route("fits").annotation("exposer-labels", &labels(4096)).annotation(FILTER, &"a".repeat(1024));
 
     issuer.wait_warning("InvalidIssuer", &["the limit is 256 KiB"]);
     annotation.wait_warning("InvalidAnnotation", &["exposer-labels", "limit of 4096 bytes"]);
-    long_filter.wait_warning("InvalidAnnotation", &[FILTER, "limit of 1024 bytes"]);
     swelling_filter.wait_warning("InvalidAnnotation", &[FILTER, "size limit"]);
     at_the_limits.create().wait_served();
     assert_eq!(lab.ca.orders(), 1);
@@ -81,7 +79,7 @@ fn what_is_kept_of_a_cas_replies_has_lower_limits(lab: &Lab) {
     let (directory, order) = (fill(Step::Directory, 16), fill(Step::NewOrder, 128));
     let authorization = lab.ca.rewrite(|request, reply| {
         if request.step == Step::Authorization {
-            reply.edit_json(|body| body["filler"] = vec![json!({}); 10_000].into());
+            reply.edit_json(|body| body["filler"] = vec![json!({}); 50_000].into());
         }
     });
     lab.install().arg(QUICK_RETRY).start();

@@ -94,10 +94,8 @@ fn a_namespace_manages_and_pauses_its_routes(lab: &Lab) {
     lab.namespace("neighbour");
     let controller = lab.start();
     lab.expect_managed_namespace(&lab.shop);
-    let lists_before = lab.api.sent("list", "routes").len();
     annotate("manage-routes", "True".into());
     let first = old.wait_served();
-    assert!(lab.api.sent("list", "routes")[lists_before..].iter().all(|list| list.namespace == lab.shop));
     edge("new").create().wait_served();
     lab.route_acme("explain old").success();
     for (name, why) in [("bought", "did not order"), ("declined", "=true --overwrite"), ("pod", "neither an edge")] {

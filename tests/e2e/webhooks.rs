@@ -13,7 +13,7 @@ pub fn tests() -> Vec<Test> {
         an_exposer_that_loses_our_labels_is_deleted_and_reported,
         an_exposer_that_a_webhook_has_changed_is_not_called_someone_elses,
         a_record_that_a_webhook_has_changed_is_not_called_another_releases,
-        only_one_changed_exposer_is_ever_made,
+        no_changed_exposer_is_ever_made,
         a_refused_deletion_is_reported,
         an_exposer_that_a_finalizer_holds_is_deleted_once,
         a_backend_that_the_watch_has_not_shown_is_finished_after_a_refusal,
@@ -29,7 +29,8 @@ fn replacing_an_exposers_annotations_changes_nothing(lab: &Lab) {
     lab.api.always("create", "routes", Webhook::drops_annotations());
     let route = lab.route("shop").create();
     route.wait_served();
-    assert_eq!((lab.api.sent("create", "routes").len(), route.warnings()), (1, Vec::new()));
+    let creates = lab.api.sent("create", "routes").into_iter().filter(|write| !write.is_dry_run);
+    assert_eq!((creates.count(), route.warnings()), (1, Vec::new()));
 }
 
 fn an_exposer_that_loses_our_labels_is_deleted_and_reported(lab: &Lab) {
@@ -69,13 +70,13 @@ fn a_record_that_a_webhook_has_changed_is_not_called_another_releases(lab: &Lab)
     });
 }
 
-fn only_one_changed_exposer_is_ever_made(lab: &Lab) {
+fn no_changed_exposer_is_ever_made(lab: &Lab) {
     lab.start();
     lab.api.always("create", "routes", Fault::Mutate(|route| route["spec"]["path"] = Value::Null));
     let route = lab.route("shop").create();
     let creates = |is_dry_run| lab.api.sent("create", "routes").iter().filter(|it| it.is_dry_run == is_dry_run).count();
     eventually("two more tries", || creates(true) >= 2);
-    assert_eq!(creates(false), 1);
+    assert_eq!(creates(false), 0);
     lab.api.heal();
     route.wait_served();
 }
@@ -123,7 +124,7 @@ fn a_backend_that_the_watch_has_not_shown_is_finished_after_a_refusal(lab: &Lab)
     lab.api.once("create", "endpointslices", Fault::api_status(500));
     let route = lab.route("shop").create();
     route.wait_served();
-    let creates = lab.api.sent("create", "services").into_iter();
+    let creates = lab.api.sent("create", "services").into_iter().filter(|write| !write.is_dry_run);
     assert_eq!(creates.map(|write| write.status).collect::<Vec<_>>(), [201, 409]);
     assert_eq!(route.warnings(), []);
 }
