@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use route_acme::api::{annotations, crd};
+use route_acme::api::crd;
+use route_acme::api::targets::settings;
 use route_acme::engine::Gauges;
 use route_acme::io::metrics::Metrics;
 use route_acme::model::{Duration, Observation, ProbeResult, Reason};
@@ -43,7 +44,7 @@ fn the_reference_lists_exactly_the_real_commands_flags_and_annotations() {
         [flag.get_long().map(|long| format!("--{long}")), flag.get_short().map(|short| format!("-{short}"))]
     });
     assert_eq!(listed(&page, "Flags"), spellings.flatten().collect());
-    assert_eq!(listed(&page, "Annotations"), annotations::ALL[1..].iter().map(ToString::to_string).collect());
+    assert_eq!(listed(&page, "Annotations"), settings::keys().skip(1).map(str::to_owned).collect());
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Our annotations on a target, read strictly.
+//! The keys of our annotations, and strict readers for their values. `targets::settings` has the table of them.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -48,37 +48,6 @@ pub const ALLOW_WRITE: &str = "acme.openshift.io/allow-write";
 pub const EXPOSER_REVISION: &str = "acme.openshift.io/exposer-revision";
 /// On an HTTPRoute exposer whose `hostnames` is wider than the host that it is for.
 pub const EXPOSER_HOST: &str = "acme.openshift.io/exposer-host";
-
-pub const ALL: [&str; 28] = [
-    SKIP_LISTENERS,
-    TLS_ACME,
-    ISSUER,
-    SECRET_NAME,
-    DELIVERY,
-    KEY_ALGORITHM,
-    PROFILE,
-    RENEW_BEFORE,
-    SELF_CHECK,
-    ROUTER_NAME,
-    RENEW,
-    REVOKE,
-    REVOKE_AFTER_REPLACING,
-    REPLACE,
-    ALT_NAMES,
-    PAUSED,
-    RENEW_WINDOW,
-    REVOKE_REASON,
-    SECRET_LABELS,
-    SECRET_ANNOTATIONS,
-    KEYSTORE,
-    KEYSTORE_PASSWORD,
-    SWITCHED,
-    STATUS,
-    EXPOSER_LABELS,
-    EXPOSER_ANNOTATIONS,
-    FILTER_LABELS,
-    FILTER_ANNOTATIONS,
-];
 
 const MAX_VALUE: usize = 4096;
 

@@ -14,6 +14,7 @@ mod output;
 mod plan;
 mod request;
 mod run;
+mod selection;
 mod status;
 
 use std::ffi::OsString;

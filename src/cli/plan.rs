@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use super::client::Connection;
 use super::deployment::Deployment;
-use super::flags::Selection;
 use super::output::{self, Format, safe, say};
+use super::selection::Selection;
 use super::{check, client};
 use crate::api::{Manifest, Reader, Resource, apply, cluster_facts, is_object_name, offline, resource_of, text};
 use crate::engine::{Intent, PlannedAction};

@@ -11,7 +11,8 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::flags::{self, Selection, setting};
+use super::flags::{self, setting};
+use super::selection::Selection;
 use crate::api::Reader;
 use crate::engine::Config;
 use crate::io::cluster::Cluster;

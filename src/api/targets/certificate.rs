@@ -3,28 +3,13 @@
 use serde_json::{Value, json};
 
 use super::adapter::{StatusPatch, TargetAdapter};
-use super::common;
-use crate::api::annotations::{
-    ISSUER, KEY_ALGORITHM, KEYSTORE, KEYSTORE_PASSWORD, PROFILE, RENEW_BEFORE, SECRET_ANNOTATIONS, SECRET_LABELS,
-};
+use super::{common, settings};
 use crate::api::{Manifest, Reader, Resource, condition, is_object_name, items, precondition_fields, status, text};
 use crate::model::text::{quoted, trimmed};
 use crate::model::{
     Delivery, Extras, MAX_NAMES, Names, ObjectKey, Problem, Reason, State, Status, Target, TargetKind, Time, Want,
     normal_host, wording,
 };
-
-/// Where in the spec each setting is.
-const SETTINGS: [(&str, &str); 8] = [
-    ("/issuerName", ISSUER),
-    ("/keyAlgorithm", KEY_ALGORITHM),
-    ("/profile", PROFILE),
-    ("/renewBefore", RENEW_BEFORE),
-    ("/keystore", KEYSTORE),
-    ("/keystorePasswordSecret", KEYSTORE_PASSWORD),
-    ("/secretTemplate/labels", SECRET_LABELS),
-    ("/secretTemplate/annotations", SECRET_ANNOTATIONS),
-];
 
 pub struct Certificate;
 
@@ -41,7 +26,6 @@ impl TargetAdapter for Certificate {
         let mut target =
             common::read(reader, TargetKind::AcmeCertificate, &[], false, &as_annotated(reader, manifest))?;
         target.fault = target.fault.map(|fault| Box::new(in_terms_of_spec(*fault, manifest)));
-        common::warn_of_route_annotations(&mut target, manifest);
         target.status = status::hint(manifest);
         // The condition must be written again for each generation, since `oc wait` compares the two.
         if condition(&manifest.status, "Ready")
@@ -72,17 +56,17 @@ impl TargetAdapter for Certificate {
 
 fn as_annotated(reader: &Reader, manifest: &Manifest) -> Manifest {
     let mut annotated = Manifest { metadata: manifest.metadata.clone(), ..Manifest::default() };
-    let settings = SETTINGS.into_iter().filter_map(|(path, key)| {
+    let in_spec = settings::fields().filter_map(|(path, key)| {
         let value = manifest.spec.pointer(path).filter(|value| !value.is_null())?;
         Some((key.to_owned(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
     });
-    annotated.metadata.annotations.extend(settings.chain([(reader.annotation.clone(), "true".to_owned())]));
+    annotated.metadata.annotations.extend(in_spec.chain([(reader.annotation.clone(), "true".to_owned())]));
     annotated
 }
 
 /// Names the field that the user wrote, in place of the annotation that it stands for.
 fn in_terms_of_spec(mut fault: Problem, manifest: &Manifest) -> Problem {
-    for (path, key) in SETTINGS.into_iter().filter(|(_, key)| manifest.annotation(key).is_none()) {
+    for (path, key) in settings::fields().filter(|(_, key)| manifest.annotation(key).is_none()) {
         let field = format!("spec{} ", path.replace('/', "."));
         fault.cause = fault.cause.replace(&format!("The annotation {key} "), &format!("The field {field}"));
         fault.fix = fault.fix.replace(&format!("{key} "), &field);

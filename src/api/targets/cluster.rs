@@ -56,7 +56,6 @@ pub fn secret(namespace: &str, part: &str) -> ObjectKey {
 pub fn read(reader: &Reader, kind: TargetKind, manifest: &Manifest) -> Option<Target> {
     let mut target = common::read(reader, kind, &[], false, manifest)?;
     if target.managed {
-        common::warn_of_route_annotations(&mut target, manifest);
         (target.sites, target.extras) = (Some(Box::default()), Some(Box::default()));
     }
     Some(target)

@@ -6,29 +6,16 @@ use std::sync::{Arc, LazyLock};
 
 use arcstr::ArcStr;
 
-use super::exposer_style;
-use crate::api::annotations::{
-    ALL, ALT_NAMES, DELIVERY, EXPOSER_REVISION, ISSUER, KEY_ALGORITHM, PREFIX, PROFILE, RENEW, RENEW_BEFORE, REPLACE,
-    REVOKE, REVOKE_AFTER_REPLACING, REVOKE_REASON, ROUTER_NAME, SECRET_NAME, SELF_CHECK, SKIP_LISTENERS, STATUS,
-    TLS_ACME, invalid, object_name, one_of, parsed, value,
-};
+use super::{exposer_style, settings};
+use crate::api::annotations::{DELIVERY, STATUS, invalid};
 use crate::api::json::too_large;
 use crate::api::pool::shared;
-use crate::api::{FIELD_MANAGER, Manifest, Reader, schedule, secret_options, status, text};
-use crate::model::text::{nearest, quoted, trimmed};
+use crate::api::{FIELD_MANAGER, Manifest, Reader, status, text};
+use crate::model::text::{quoted, trimmed};
 use crate::model::{
-    Admission, CHALLENGE_PATH, ExposerKind, ExposerStyle, HostRouting, KeyAlgorithm, Names, Preconditions, Problem,
-    Reason, RenewBefore, Role, RouteTls, SelfCheck, Settings, Target, TargetKind, Want, normal_serial, parse_duration,
+    Admission, CHALLENGE_PATH, ExposerKind, ExposerStyle, HostRouting, Names, Preconditions, Problem, Reason, Role,
+    RouteTls, Settings, Target, TargetKind, Want,
 };
-
-const MAX_WARNINGS: usize = 5;
-/// More than fit in an annotation if they are as long as a public CA's.
-const MAX_SERIALS: usize = 128;
-static SERIALS_FIX: LazyLock<String> = LazyLock::new(|| {
-    format!(
-        "Give at most {MAX_SERIALS} serial numbers in hexadecimal, with commas between them, or use `route-acme revoke`"
-    )
-});
 
 /// Shared by the many targets that set nothing.
 static DEFAULT_SETTINGS: LazyLock<Arc<Settings>> = LazyLock::new(Arc::default);
@@ -49,7 +36,7 @@ pub fn read(
             warnings.push(warning);
             false
         });
-    warnings.extend(near_misses(reader, manifest));
+    warnings.extend(settings::near_misses(reader, manifest));
     if !managed && !uses_secret && warnings.is_empty() && manifest.annotation(STATUS).is_none() {
         return None;
     }
@@ -76,7 +63,7 @@ pub fn read(
         last_editors: last_editors(manifest),
     };
     if managed {
-        match settings(manifest, &mut target.warnings)
+        match settings::read(kind, manifest, &mut target.warnings)
             .and_then(|settings| Ok((settings, exposer_style::read(reader, manifest, &mut target.warnings)?)))
         {
             Ok((settings, style)) if settings == **DEFAULT_SETTINGS => target.exposer_style = style,
@@ -127,22 +114,6 @@ pub fn cert_manager_annotation(manifest: &Manifest) -> Option<&'static str> {
 pub fn yield_to_cert_manager(target: &mut Target, manifest: &Manifest) {
     if cert_manager_annotation(manifest).is_some() {
         (target.managed, target.warnings) = (false, Vec::new());
-    }
-}
-
-/// Warns of each annotation that only Routes have, and of one that only Gateways have.
-pub fn warn_of_route_annotations(target: &mut Target, manifest: &Manifest) {
-    let present =
-        [DELIVERY, SECRET_NAME, ROUTER_NAME, ALT_NAMES].into_iter().filter(|key| manifest.annotation(key).is_some());
-    let what = format!("is for Routes, and has no effect on this {}", target.key.role);
-    target.warnings.extend(present.map(|key| invalid(key, &what, "Remove it")));
-    warn_of_gateway_annotations(target, manifest);
-}
-
-pub fn warn_of_gateway_annotations(target: &mut Target, manifest: &Manifest) {
-    if manifest.annotation(SKIP_LISTENERS).is_some() && target.key.role != Role::Target(TargetKind::Gateway) {
-        let what = format!("is for Gateways, and has no effect on this {}", target.key.role);
-        target.warnings.push(invalid(SKIP_LISTENERS, &what, "Remove it"));
     }
 }
 
@@ -197,91 +168,6 @@ fn oversized(manifest: &Manifest) -> Option<Problem> {
         let cause = format!("Its {part} is not read, since it {}", too_large(decoded)?);
         Some(Problem::new(Reason::InvalidHost, cause, "Make it shorter, or split the object"))
     })
-}
-
-fn near_misses(reader: &Reader, manifest: &Manifest) -> Vec<Problem> {
-    // An exposer is read as a target if a webhook has removed its labels.
-    let is_known = |key: &str| ALL.contains(&key) || key == reader.annotation || key == EXPOSER_REVISION;
-    let keys = manifest.metadata.annotations.keys().filter(|key| !is_known(key));
-    let misses = keys.take(100).filter_map(|key| {
-        let lower = key.to_lowercase();
-        let is_close =
-            |known: &&str| known.len().abs_diff(lower.len()) <= 3 && strsim::osa_distance(known, &lower) <= 3;
-        let last_part = |key: &'static str| key.rsplit('/').next().unwrap_or(key);
-        let meant = if let Some(name) = lower.strip_prefix(PREFIX) {
-            nearest(name, ALL.map(last_part)).and_then(|part| ALL.into_iter().find(|known| last_part(known) == part))
-        } else if lower == "tls-acme" {
-            Some(TLS_ACME)
-        } else {
-            Some(ALL.into_iter().filter(is_close).min_by_key(|known| strsim::osa_distance(known, &lower))?)
-        };
-        let fix = meant.map_or_else(
-            || "docs/reference.md lists them all".to_owned(),
-            |meant| format!("Did you mean \"{meant}\"?"),
-        );
-        Some(invalid(&quoted(key), "is unknown and has no effect", fix))
-    });
-    misses.take(MAX_WARNINGS).collect()
-}
-
-fn settings(manifest: &Manifest, warnings: &mut Vec<Problem>) -> Result<Settings, Problem> {
-    value(manifest, ROUTER_NAME)?;
-    // A request that cannot be read is not carried out, and stops nothing else.
-    let renew =
-        parsed(manifest, RENEW, "Give a time such as 2030-01-31T12:00:00Z, or use `route-acme renew`", |typed| {
-            typed.parse().ok()
-        });
-    let revoke_reason = one_of(manifest, REVOKE_REASON);
-    let [revoke, revoke_after_replacing] = [REVOKE, REVOKE_AFTER_REPLACING].map(|key| {
-        parsed(manifest, key, &SERIALS_FIX, |typed| {
-            let serials = typed.split(',').filter(|one| !one.trim().is_empty()).map(normal_serial);
-            serials.collect::<Option<Vec<_>>>().filter(|serials| serials.len() <= MAX_SERIALS)
-        })
-    });
-    let replace =
-        parsed(manifest, REPLACE, "Set it to \"true\" or \"false\"", |typed| typed.to_lowercase().parse().ok());
-    warnings.extend(
-        [renew.as_ref().err(), revoke.as_ref().err(), revoke_after_replacing.as_ref().err(), replace.as_ref().err()]
-            .into_iter()
-            .flatten()
-            .cloned(),
-    );
-    warnings.extend(revoke_reason.as_ref().err().map(|problem| problem.within("Nothing is revoked")));
-    // A revocation cannot be repeated with the right reason.
-    let [revoke, revoke_after_replacing] = [revoke, revoke_after_replacing]
-        .map(|serials| serials.unwrap_or_default().filter(|_| revoke_reason.is_ok()).unwrap_or_default());
-    let is_profile = |typed: &str| typed.len() <= 100 && typed.bytes().all(|byte| byte.is_ascii_graphic());
-    Ok(Settings {
-        issuer: object_name(manifest, ISSUER)?,
-        key_algorithm: one_of::<KeyAlgorithm>(manifest, KEY_ALGORITHM)?,
-        profile: parsed(manifest, PROFILE, "Give a profile's name, such as tlsserver", |typed| {
-            is_profile(typed).then(|| typed.to_owned())
-        })?,
-        renew_before: parsed(
-            manifest,
-            RENEW_BEFORE,
-            "Give a duration such as 30d or 720h, or a share such as 33%",
-            renew_before,
-        )?,
-        self_check: one_of::<SelfCheck>(manifest, SELF_CHECK)?.unwrap_or_default(),
-        renew: renew.unwrap_or_default(),
-        revoke,
-        revoke_after_replacing,
-        replace: replace == Ok(Some(true)),
-        revoke_reason: revoke_reason.unwrap_or_default().unwrap_or_default(),
-        schedule: schedule::read(manifest),
-        secret_options: secret_options::asked(manifest)?,
-    })
-}
-
-fn renew_before(typed: &str) -> Option<RenewBefore> {
-    match typed.strip_suffix('%') {
-        Some(number) => {
-            let percent: f64 = number.trim().parse().ok()?;
-            (percent > 0.0 && percent <= 100.0).then(|| RenewBefore::Share(percent / 100.0))
-        }
-        None => parse_duration(typed).ok().filter(|span| !span.is_zero()).map(RenewBefore::Span),
-    }
 }
 
 /// Times of edits are whole seconds, so several can be the last.

@@ -108,7 +108,6 @@ fn restarts_with_our_status(manifest: &Manifest) -> Option<Problem> {
 }
 
 fn read_listeners(manifest: &Manifest, target: &mut Target) {
-    common::warn_of_route_annotations(target, manifest);
     target.warnings.extend(restarts_with_our_status(manifest));
     let skipped = skipped(manifest).unwrap_or_else(|fault| {
         target.fault.get_or_insert(Box::new(fault));

@@ -85,7 +85,6 @@ fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
         return Some(target);
     }
     target.class = read_class(manifest, &mut target.exposer_style);
-    common::warn_of_route_annotations(&mut target, manifest);
     let mut faults = Vec::new();
     if entries.is_empty() {
         faults

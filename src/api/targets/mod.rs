@@ -11,6 +11,7 @@ mod gateway;
 mod ingress;
 mod ingress_controller;
 mod route;
+pub mod settings;
 
 pub use self::adapter::{TargetAdapter, TlsSource};
 pub use self::common::asks;

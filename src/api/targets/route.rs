@@ -144,7 +144,6 @@ fn read_spec(reader: &Reader, manifest: &Manifest, target: &mut Target) {
     if !router_domains.is_empty() {
         target.extras.get_or_insert_default().router_domains = router_domains;
     }
-    common::warn_of_gateway_annotations(target, manifest);
     let (delivery, secret) = delivery(manifest, &mut target.warnings).unwrap_or_else(|fault| {
         target.fault.get_or_insert(Box::new(fault));
         (Delivery::Inline, None)
