@@ -4,7 +4,7 @@
 
 use route_acme::api::{Manifest, record, secret, status};
 use route_acme::model::{
-    KeyAlgorithm, ObjectKey, Reason, Record, Role, Scope, State, Time, exposer_name, minutes, short_digest,
+    KeyAlgorithm, Kind, ObjectKey, Reason, Record, Scope, State, Time, exposer_name, minutes, short_digest,
 };
 
 const CA: &str = "https://127.19.114.5:28443";
@@ -29,7 +29,7 @@ fn time(text: &str) -> Time {
 }
 
 fn issuer() -> ObjectKey {
-    ObjectKey::new(Role::CONFIG_MAP_ISSUER, "route-acme", "pebble")
+    ObjectKey::new(Kind::CONFIG_MAP_ISSUER, "route-acme", "pebble")
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn a_record_at_rest() {
     let current = record.current.unwrap();
     assert_eq!((current.certificate.serial.as_str(), current.account.as_deref()), (SERIAL, Some(ACCOUNT)));
     assert_eq!(current.certificate.not_after, time("2027-03-25T12:34:24Z"));
-    assert_eq!(current.window.unwrap().start, time("2027-02-22T14:58:25Z"));
+    assert_eq!(current.ari_window.unwrap().start, time("2027-02-22T14:58:25Z"));
     // A fingerprint worked out in another way would make every certificate look new.
     assert_eq!(secret::key_pair(&manifest).unwrap().inspect().unwrap(), *current.certificate);
 }

@@ -47,7 +47,7 @@ fn no_imports_run_in_a_circle() {
         (name.to_str().unwrap().to_owned(), fs::read_to_string(&file).unwrap())
     });
     let modules = Modules::parse(sources);
-    for folder in ["engine", "api", "io/dns"] {
+    for folder in ["engine", "api", "io/dns", "cli"] {
         assert_eq!(modules.circles_in(folder), [""; 0], "these import each other in a circle");
     }
 }

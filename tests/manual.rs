@@ -58,9 +58,9 @@ fn each_reason_has_its_entry() {
 
 #[test]
 fn each_metric_is_described() {
-    use route_acme::engine::policy::limits::{Limit, Usage};
+    use route_acme::engine::policy::rate_limit_usage::{Limit, Usage};
     use route_acme::engine::{HostGauge, IssuerGauge};
-    use route_acme::model::{ObjectKey, Role, Time};
+    use route_acme::model::{Kind, ObjectKey, Time};
     let (metrics, mut gauges) = (Metrics::default(), Gauges::default());
     metrics.count_issued("ca", Duration::ZERO);
     metrics.count_acme_request("ca", None);
@@ -68,7 +68,7 @@ fn each_metric_is_described() {
     let (namespace, host, time) = ("shop".into(), "shop.example.com".into(), Some(Time::default()));
     gauges.hosts.push(HostGauge { namespace, host, ready: true, served: Some(true), expiry: time, renewal: time });
     gauges.issuers.push(IssuerGauge {
-        issuer: ObjectKey::new(Role::CONFIG_MAP_ISSUER, "acme", "ca"),
+        issuer: ObjectKey::new(Kind::CONFIG_MAP_ISSUER, "acme", "ca"),
         ready: true,
         held_until: None,
     });

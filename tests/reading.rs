@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use route_acme::api::{FIELD_MANAGER, Manifest, Reader, offline, status};
+use route_acme::api::{Decoder, FIELD_MANAGER, Manifest, offline, status};
 use route_acme::model::*;
 use serde_json::{Value, json};
 
@@ -39,7 +39,7 @@ fn route(annotations: Value) -> Manifest {
 
 fn target(key: &str, value: &str) -> Target {
     let annotations = json!({"kubernetes.io/tls-acme": " True\r\n", format!("acme.openshift.io/{key}"): value});
-    match Reader::new("acme").read(Role::ROUTE, &route(annotations)).object {
+    match Decoder::new("acme").read(Kind::ROUTE, &route(annotations)).object {
         Some(Object::Target(target)) => (*target).clone(),
         other => panic!("{other:?}"),
     }
@@ -56,7 +56,7 @@ fn all_who_edited_a_route_in_the_last_second_are_named() {
     ] {
         let mut route = route(json!({"kubernetes.io/tls-acme": "true"}));
         route.metadata.managed_fields = serde_json::from_value(edits).unwrap();
-        let Some(Object::Target(target)) = Reader::new("acme").read(Role::ROUTE, &route).object else { panic!() };
+        let Some(Object::Target(target)) = Decoder::new("acme").read(Kind::ROUTE, &route).object else { panic!() };
         assert_eq!(target.last_editors.as_deref(), named);
     }
 }
@@ -105,7 +105,7 @@ fn nothing_is_revoked_while_its_reason_cannot_be_read() {
             "acme.openshift.io/revoke": "a1b",
             "acme.openshift.io/revoke-reason": reason,
         });
-        let read = Reader::new("acme").read(Role::ROUTE, &route(asked)).object.unwrap();
+        let read = Decoder::new("acme").read(Kind::ROUTE, &route(asked)).object.unwrap();
         let target = read.as_target().unwrap();
         assert_eq!((target.settings.revoke.len(), &target.fault), (serials, &None), "{reason}");
         assert_eq!(target.warnings.iter().any(|it| it.cause.contains("Nothing is revoked")), serials == 0, "{reason}");
@@ -116,7 +116,7 @@ fn nothing_is_revoked_while_its_reason_cannot_be_read() {
 fn more_serial_numbers_than_the_limit_are_refused_and_stop_no_renewal() {
     for (count, kept) in [(128, 128), (129, 0)] {
         let asked = json!({"kubernetes.io/tls-acme": "true", "acme.openshift.io/revoke": vec!["a1"; count].join(",")});
-        let read = Reader::new("acme").read(Role::ROUTE, &route(asked)).object.unwrap();
+        let read = Decoder::new("acme").read(Kind::ROUTE, &route(asked)).object.unwrap();
         let target = read.as_target().unwrap();
         assert_eq!((target.settings.revoke.len(), &target.fault), (kept, &None));
         assert_eq!(target.warnings.iter().any(|it| it.fix.contains("at most 128")), kept == 0);
@@ -152,7 +152,7 @@ fn what_is_copied_to_an_exposer_is_bounded_and_the_short_labels_go_first() {
     let mut route = route(json!({"kubernetes.io/tls-acme": "true"}));
     route.metadata.labels = (0..2000).map(|number| (format!("label{number}"), "x".repeat(63))).collect();
     route.metadata.labels.insert("shard".into(), "public".into());
-    let Some(Object::Target(target)) = Reader::new("acme").read(Role::ROUTE, &route).object else { panic!() };
+    let Some(Object::Target(target)) = Decoder::new("acme").read(Kind::ROUTE, &route).object else { panic!() };
     let labels = route_acme::api::targets::exposer_style::labels(&target.exposer_style);
     assert!(labels.len() < 100 && labels["shard"] == "public");
     assert!(target.warnings[0].to_string().contains("exposer-labels"));
@@ -173,7 +173,7 @@ fn an_ingress_entry_concerns_the_rules_that_its_hosts_cover() {
             let metadata = json!({"name": "web", "annotations": {"kubernetes.io/tls-acme": asks}});
             let spec = json!({"rules": rules, "tls": [{"hosts": hosts, "secretName": "web"}]});
             let manifest = serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap();
-            Reader::new("acme").read(Role::INGRESS, &manifest).object.unwrap().as_target().unwrap().clone()
+            Decoder::new("acme").read(Kind::INGRESS, &manifest).object.unwrap().as_target().unwrap().clone()
         };
         let managed = read("true");
         let sites: Vec<_> = managed.sites().iter().map(|site| site.host.clone()).collect();
@@ -188,7 +188,7 @@ fn an_ingress_with_too_many_rules_to_read_is_told_so_and_keeps_its_certificate()
     let spec =
         json!({"rules": vec![json!({"host": "a.test"}); 40_000], "tls": [{"hosts": ["a.test"], "secretName": "web"}]});
     let manifest = serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap();
-    let Some(Object::Target(target)) = Reader::new("acme").read(Role::INGRESS, &manifest).object else { panic!() };
+    let Some(Object::Target(target)) = Decoder::new("acme").read(Kind::INGRESS, &manifest).object else { panic!() };
     assert!(target.fault.as_ref().unwrap().cause.starts_with("Its spec is not read"), "{:?}", target.fault);
 }
 
@@ -232,7 +232,9 @@ fn a_secret_is_another_tools_by_its_marks_and_never_by_its_field_manager() {
         ("an owner counts", json!({"ownerReferences": [{"kind": "ExternalSecret"}]}), "ExternalSecret"),
     ] {
         let secret = serde_json::from_value(json!({"metadata": metadata, "type": "kubernetes.io/tls"})).unwrap();
-        let Some(Object::TlsSecret(read)) = Reader::new("acme").read(Role::TlsSecret, &secret).object else { panic!() };
+        let Some(Object::TlsSecret(read)) = Decoder::new("acme").read(Kind::TlsSecret, &secret).object else {
+            panic!()
+        };
         assert!(format!("{:?}", read.manager).contains(want), "{case}: {:?}", read.manager);
     }
 }
@@ -246,7 +248,7 @@ fn an_issuer_is_a_staging_one_by_its_word_or_its_directory() {
         (json!({"directoryURL": "https://acme-v02.api.letsencrypt.org/directory"}), false),
     ] {
         let manifest = Manifest { spec: spec.clone(), ..Manifest::default() };
-        let Some(Object::Issuer(issuer)) = Reader::new("acme").read(Role::CLUSTER_ISSUER, &manifest).object else {
+        let Some(Object::Issuer(issuer)) = Decoder::new("acme").read(Kind::CLUSTER_ISSUER, &manifest).object else {
             panic!()
         };
         assert_eq!((issuer.spec.is_ok(), issuer.staging), (true, want), "{spec}");
@@ -281,7 +283,7 @@ fn an_issuer_is_refused_with_the_place_and_the_fix() {
 fn a_credential_in_the_wrong_place_is_not_quoted() {
     let problem = issuer_problem("externalAccountBinding: {keyID: a, keySecretRef: hunter2}");
     assert!(problem.contains("keySecretRef must be a set of fields") && !problem.contains("hunter2"), "{problem}");
-    let echoed = Problem::new(Reason::ClusterError, "Invalid value: \"-----BEGIN PRIVATE KEY-----\nMIG", "");
+    let echoed = Diagnostic::new(Reason::ClusterError, "Invalid value: \"-----BEGIN PRIVATE KEY-----\nMIG", "");
     assert_eq!(echoed.cause, "Invalid value: \".");
 }
 
@@ -319,7 +321,7 @@ fn an_exposer_copies_the_hsts_header_unless_a_filter_says_not_to() {
             "haproxy.router.openshift.io/ip_whitelist": "192.0.2.1",
             "http.exposer.acme.openshift.io/filter-out-annotations": filter,
         });
-        let Some(Object::Target(target)) = Reader::new("acme").read(Role::ROUTE, &route(annotations)).object else {
+        let Some(Object::Target(target)) = Decoder::new("acme").read(Kind::ROUTE, &route(annotations)).object else {
             panic!()
         };
         route_acme::api::targets::exposer_style::annotations(&target.exposer_style).into_values().collect::<Vec<_>>()

@@ -8,18 +8,20 @@ use std::path::Path;
 use std::sync::Arc;
 
 use lab::base::json::{documents, merge};
-use route_acme::api::{self, Manifest, Reader};
+use route_acme::api::{
+    Decoder, Manifest, {self},
+};
 use route_acme::engine::{Config, Engine};
 use route_acme::model::*;
 use serde_json::{Value, json};
 
 const INSTALL: &str = "route-acme";
 const STOPPED_AT: &str = "2026-12-26T12:36:38Z";
-const FILES: [(Role, &str); 4] = [
-    (Role::CONFIG_MAP_ISSUER, "issuers"),
-    (Role::ROUTE, "routes"),
-    (Role::Record, "records"),
-    (Role::Backend, "backends"),
+const FILES: [(Kind, &str); 4] = [
+    (Kind::CONFIG_MAP_ISSUER, "issuers"),
+    (Kind::ROUTE, "routes"),
+    (Kind::Record, "records"),
+    (Kind::Backend, "backends"),
 ];
 
 const AT_REST: &str = "at-rest.apps.example.com";
@@ -139,7 +141,7 @@ impl Cluster {
         };
         let objects: BTreeMap<_, _> = FILES
             .iter()
-            .flat_map(|(role, file)| load(file).into_iter().map(|object| (manifest(&object).key(*role), object)))
+            .flat_map(|(kind, file)| load(file).into_iter().map(|object| (manifest(&object).key(*kind), object)))
             .collect();
         let order = records(&objects).find_map(|record| record.order).unwrap();
         let challenge = &order.challenges[0];
@@ -147,7 +149,7 @@ impl Cluster {
         let open = pending_order(&order.url, &challenge.name, &challenge.authorization, offered);
 
         let own_pod = Some(Replicas { addresses: vec![[192, 0, 2, 1].into()], port: 8080 });
-        let sources = FILES.map(|(role, _)| Source { role, namespace: None });
+        let sources = FILES.map(|(kind, _)| Source { kind, namespace: None });
         let mut cluster = Self {
             now: STOPPED_AT.parse().unwrap(),
             engine: Engine::new(Config { own_pod, ..Config::new(INSTALL) }, sources.clone()),
@@ -219,7 +221,7 @@ impl Cluster {
 
     fn list(&mut self, source: Source) {
         self.engine.handle(Input::Listing(source.clone()), self.now);
-        for key in self.objects.keys().filter(|key| key.role == source.role) {
+        for key in self.objects.keys().filter(|key| key.kind == source.kind) {
             let change = self.view(key);
             self.engine.handle(Input::Changed(change), self.now);
         }
@@ -230,7 +232,7 @@ impl Cluster {
         let Some(object) = self.objects.get(key) else {
             return Change { key: key.clone(), version: self.version, object: None };
         };
-        let mut change = Reader::new(INSTALL).read(key.role, &manifest(object));
+        let mut change = Decoder::new(INSTALL).read(key.kind, &manifest(object));
         // No private key is here, and without it a certificate is not read. The record describes the same one.
         if let Some(Object::Target(target)) = &mut change.object
             && target.tls.present
@@ -312,7 +314,7 @@ impl Cluster {
     fn on_ca(&mut self, request: CaRequest) -> Reply {
         match request {
             CaRequest::OpenAccount { .. } => Reply::Account(self.account.clone()),
-            CaRequest::ReadWindow { .. } => Reply::Window(WindowAdvice::default()),
+            CaRequest::ReadAri { .. } => Reply::AriWindow(AriAdvice::default()),
             CaRequest::PlaceOrder { names, .. } => {
                 let (host, number) = (names.iter().next().unwrap().to_string(), self.placed.len());
                 let url = |part: &str| format!("https://ca.example/{part}/{number}");
@@ -347,7 +349,7 @@ impl Cluster {
                     key_algorithm: record.next_key,
                     ..Certificate::default()
                 };
-                Reply::Chain(Box::new(Chain { pem: "".into(), certificate, advice: WindowAdvice::default() }))
+                Reply::Chain(Box::new(Chain { pem: "".into(), certificate, advice: AriAdvice::default() }))
             }
             other => panic!("an upgrade gives no reason for {other:?}"),
         }
@@ -373,6 +375,6 @@ impl Cluster {
 }
 
 fn records(objects: &BTreeMap<ObjectKey, Value>) -> impl Iterator<Item = Record> {
-    let secrets = objects.iter().filter(|(key, _)| key.role == Role::Record);
+    let secrets = objects.iter().filter(|(key, _)| key.kind == Kind::Record);
     secrets.map(|(_, secret)| api::record::read(&manifest(secret)).content.unwrap())
 }

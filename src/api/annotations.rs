@@ -8,7 +8,7 @@ use strum::VariantNames;
 
 use super::{Manifest, is_object_name, yaml};
 use crate::model::text::{quoted, suggestion, trimmed};
-use crate::model::{Labels, Problem, Reason};
+use crate::model::{Diagnostic, Labels, Reason};
 
 pub const TLS_ACME: &str = "kubernetes.io/tls-acme";
 pub const PREFIX: &str = "acme.openshift.io/";
@@ -51,12 +51,12 @@ pub const EXPOSER_HOST: &str = "acme.openshift.io/exposer-host";
 
 const MAX_VALUE: usize = 4096;
 
-pub fn invalid(key: &str, what: &str, fix: impl AsRef<str>) -> Problem {
-    Problem::new(Reason::InvalidAnnotation, format!("The annotation {key} {what}"), fix)
+pub fn invalid(key: &str, what: &str, fix: impl AsRef<str>) -> Diagnostic {
+    Diagnostic::new(Reason::InvalidAnnotation, format!("The annotation {key} {what}"), fix)
 }
 
 /// Its trimmed value; None if it is absent or empty.
-pub fn value<'a>(manifest: &'a Manifest, key: &str) -> Result<Option<&'a str>, Problem> {
+pub fn value<'a>(manifest: &'a Manifest, key: &str) -> Result<Option<&'a str>, Diagnostic> {
     match manifest.annotation(key).map(trimmed) {
         Some(long) if long.len() > MAX_VALUE => {
             Err(invalid(key, &format!("is longer than the limit of {MAX_VALUE} bytes"), "Shorten it"))
@@ -70,31 +70,31 @@ pub fn parsed<T>(
     key: &str,
     fix: &str,
     parse: impl Fn(&str) -> Option<T>,
-) -> Result<Option<T>, Problem> {
+) -> Result<Option<T>, Diagnostic> {
     let refusal = |typed: &str| invalid(key, &format!("is {}", quoted(typed)), fix);
     value(manifest, key)?.map(|typed| parse(typed).ok_or_else(|| refusal(typed))).transpose()
 }
 
-pub fn one_of<T: FromStr + VariantNames>(manifest: &Manifest, key: &str) -> Result<Option<T>, Problem> {
+pub fn one_of<T: FromStr + VariantNames>(manifest: &Manifest, key: &str) -> Result<Option<T>, Diagnostic> {
     let refusal =
         |typed: &str| invalid(key, &format!("has the unknown value {}", quoted(typed)), suggestion(typed, T::VARIANTS));
     value(manifest, key)?.map(|typed| typed.to_lowercase().parse().map_err(|_| refusal(typed))).transpose()
 }
 
 /// Words in lower case, with commas or spaces between them, or as a YAML or JSON list.
-pub fn list(manifest: &Manifest, key: &str) -> Result<Vec<String>, Problem> {
+pub fn list(manifest: &Manifest, key: &str) -> Result<Vec<String>, Diagnostic> {
     let typed = value(manifest, key)?.unwrap_or_default().to_lowercase();
     let words = typed.split(|it: char| it.is_whitespace() || ",[]\"'".contains(it));
     Ok(words.filter(|word| !["", "-"].contains(word)).map(str::to_owned).collect())
 }
 
-pub fn object_name(manifest: &Manifest, key: &str) -> Result<Option<String>, Problem> {
+pub fn object_name(manifest: &Manifest, key: &str) -> Result<Option<String>, Diagnostic> {
     let fix = "Give a name alone: letters, digits, hyphens and dots";
     parsed(manifest, key, fix, |typed| Some(typed.to_lowercase()).filter(|name| is_object_name(name)))
 }
 
 /// A YAML or JSON map, or `key=value` pairs separated by commas.
-pub fn pairs(manifest: &Manifest, key: &str) -> Result<Labels, Problem> {
+pub fn pairs(manifest: &Manifest, key: &str) -> Result<Labels, Diagnostic> {
     let Some(typed) = value(manifest, key)? else { return Ok(Labels::new()) };
     let plain = |value: Value| match value {
         Value::String(text) => Some(text),

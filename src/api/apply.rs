@@ -3,19 +3,19 @@
 use serde_json::{Map, Value, json};
 
 use super::annotations::STATUS;
+use super::decoder::Decoder;
+use super::kinds::kind_among;
 use super::manifest::{Manifest, Metadata, secret_value, text};
-use super::reader::Reader;
-use super::roles::role_among;
 use super::targets::{adapter, routers_that_count};
 use super::template::UNKNOWN;
-use crate::model::{Role, TargetKind, Time};
+use crate::model::{Kind, TargetKind, Time};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// None for a kind that no decision depends on.
-pub fn role_of(object: &Value) -> Option<Role> {
-    role_among(
-        Role::targets().chain(Role::ISSUERS).chain([Role::TlsSecret, Role::Namespace, Role::ReferenceGrant]),
+pub fn kind_of(object: &Value) -> Option<Kind> {
+    kind_among(
+        Kind::targets().chain(Kind::ISSUERS).chain([Kind::TlsSecret, Kind::Namespace, Kind::ReferenceGrant]),
         object,
     )
 }
@@ -23,8 +23,8 @@ pub fn role_of(object: &Value) -> Option<Role> {
 /// `live` is the object in the cluster, if there is one. `apps_domain` is where the cluster puts a Route that names
 /// no host, if that is known. The result is newer than anything that a list can show.
 pub fn applied(
-    reader: &Reader,
-    role: Role,
+    decoder: &Decoder,
+    kind: Kind,
     given: &Value,
     live: Option<Value>,
     namespace: &str,
@@ -49,10 +49,10 @@ pub fn applied(
     for (key, value) in given["stringData"].as_object().into_iter().flatten() {
         manifest.data.insert(key.clone(), text(&secret_value(text(value))).to_owned());
     }
-    if role == Role::ROUTE && manifest.spec.is_object() {
+    if kind == Kind::ROUTE && manifest.spec.is_object() {
         default_termination(&mut manifest.spec);
-        assume_admitted(reader, &mut manifest, host, apps_domain);
-    } else if role == Role::Target(TargetKind::Gateway) && manifest.status.is_null() {
+        assume_admitted(decoder, &mut manifest, host, apps_domain);
+    } else if kind == Kind::Target(TargetKind::Gateway) && manifest.status.is_null() {
         // No controller can have taken up a new Gateway yet.
         manifest.status = json!({"conditions": [{"type": "Accepted", "status": "True"}]});
     }
@@ -60,16 +60,16 @@ pub fn applied(
 }
 
 /// Why the plan for an object in a file cannot be known yet, if it cannot.
-pub fn unknown_until_applied(role: Role, manifest: &Manifest) -> Option<&'static str> {
-    let hosts = role.target_kind().map(|kind| adapter(kind).hosts(manifest));
+pub fn unknown_until_applied(kind: Kind, manifest: &Manifest) -> Option<&'static str> {
+    let hosts = kind.target_kind().map(|kind| adapter(kind).hosts(manifest));
     let settings = manifest.metadata.annotations.iter().filter(|(key, _)| key.contains("acme") && *key != STATUS);
     let mut texts = hosts.iter().flatten().copied().chain(settings.map(|(_, value)| &**value));
     let has_parameter = texts.any(|text| text.contains(UNKNOWN))
         || manifest.metadata.namespace.contains(UNKNOWN)
-        || (matches!(role, Role::Issuer(_)) && json!([manifest.spec, manifest.data]).to_string().contains(UNKNOWN));
+        || (matches!(kind, Kind::Issuer(_)) && json!([manifest.spec, manifest.data]).to_string().contains(UNKNOWN));
     if has_parameter {
         Some("It depends on a Template parameter that has no value. Give plan the output of `oc process`.")
-    } else if role == Role::ROUTE && manifest.status.is_null() && hosts.is_some_and(|hosts| hosts.is_empty()) {
+    } else if kind == Kind::ROUTE && manifest.status.is_null() && hosts.is_some_and(|hosts| hosts.is_empty()) {
         Some("The cluster gives it a host when it is created, and the plan depends on that. Set spec.host to see it.")
     } else {
         None
@@ -105,7 +105,7 @@ fn default_termination(spec: &mut Value) {
 }
 
 /// No router has seen a new host yet. A Route keeps the host that it has unless another is given.
-fn assume_admitted(reader: &Reader, route: &mut Manifest, earlier_host: Value, apps_domain: Option<&str>) {
+fn assume_admitted(decoder: &Decoder, route: &mut Manifest, earlier_host: Value, apps_domain: Option<&str>) {
     let (Metadata { name, namespace, .. }, subdomain) = (&route.metadata, text(&route.spec["subdomain"]));
     let host = match (text(&route.spec["host"]), apps_domain) {
         ("", _) if !route.status.is_null() || earlier_host.is_string() => return route.spec["host"] = earlier_host,
@@ -120,7 +120,7 @@ fn assume_admitted(reader: &Reader, route: &mut Manifest, earlier_host: Value, a
         (given, _) => given.to_owned(),
     };
     let admitted = json!([{"type": "Admitted", "status": "True"}]);
-    let counting = routers_that_count(reader, route);
+    let counting = routers_that_count(decoder, route);
     let router = counting.first().map_or("default", String::as_str);
     route.status = json!({"ingress": [{"host": host, "routerName": router, "conditions": admitted}]});
 }

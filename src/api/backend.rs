@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde_json::{Value, json};
 
 use super::{FIELD_MANAGER, INSTALL_LABEL, Manifest, Resource, items, owned_by, temporary_labels, text};
-use crate::model::{Backend, BackendForm, ExposerStyle, Labels, ObjectKey, Replicas, Role};
+use crate::model::{Backend, BackendForm, ExposerStyle, Kind, Labels, ObjectKey, Replicas};
 
 const BACKEND_LABEL: &str = "acme.openshift.io/backend";
 const POD_PORT: u16 = 8080;
@@ -50,7 +50,7 @@ pub fn part_name(service: &Manifest) -> String {
 
 fn part_metadata(install: &str, service: &Manifest, style: &ExposerStyle) -> Value {
     let mut metadata = metadata(install, &part_name(service), style);
-    metadata["ownerReferences"] = owned_by(&service.key(Role::Backend), &service.preconditions().uid);
+    metadata["ownerReferences"] = owned_by(&service.key(Kind::Backend), &service.preconditions().uid);
     // A Deployment adopts any ReplicaSet that has its labels and no controller.
     metadata["ownerReferences"][0]["controller"] = true.into();
     metadata

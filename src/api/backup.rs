@@ -2,11 +2,13 @@
 
 use serde_json::{Value, json};
 
+use super::kinds::resource_of;
 use super::manifest::precondition_fields;
 use super::pem::KeyPairPem;
 use super::resource::{BACKUP_LABEL, Resource, TLS_LABEL};
-use super::roles::resource_of;
-use super::tls_data::{self, TLS_TYPE};
+use super::tls_data::{
+    TLS_TYPE, {self},
+};
 use crate::api::Manifest;
 use crate::model::text::bounded;
 use crate::model::{Backup, ObjectKey, Preconditions, Time, short_digest};
@@ -44,7 +46,7 @@ pub fn manifest(from: &ObjectKey, pair: &KeyPairPem) -> Value {
     let metadata = json!({
         "name": name(from, pair),
         "labels": {TLS_LABEL: "true", BACKUP_LABEL: fingerprint},
-        "annotations": {REPLACED_IN: format!("{} {from}", resource_of(from.role).kind)},
+        "annotations": {REPLACED_IN: format!("{} {from}", resource_of(from.kind).kind)},
     });
     Resource::SECRET.object(json!({"metadata": metadata, "type": TLS_TYPE, "data": tls_data::data(Some(pair))}))
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::annotations::{MANAGE_ROUTES, is_true};
 use super::{Manifest, items, text};
-use crate::model::{Role, TargetKind, normal_host};
+use crate::model::{Kind, TargetKind, normal_host};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterFacts {
@@ -26,36 +26,36 @@ pub struct Infrastructure {
     pub is_managed_by_red_hat: bool,
 }
 
-/// The role whose facts a target of this role is read with.
-pub fn needed_by(role: Role) -> Option<Role> {
-    match role.target_kind()? {
-        TargetKind::Route => Some(Role::Namespace),
-        TargetKind::IngressController | TargetKind::APIServer | TargetKind::IngressConfig => Some(Role::Infrastructure),
+/// The kind whose facts a target of this kind is read with.
+pub fn needed_by(kind: Kind) -> Option<Kind> {
+    match kind.target_kind()? {
+        TargetKind::Route => Some(Kind::Namespace),
+        TargetKind::IngressController | TargetKind::APIServer | TargetKind::IngressConfig => Some(Kind::Infrastructure),
         TargetKind::Ingress | TargetKind::Gateway | TargetKind::AcmeCertificate => None,
     }
 }
 
 impl ClusterFacts {
-    /// Takes in an object of any role, or its deletion.
-    pub fn note(&mut self, role: Role, manifest: &Manifest, exists: bool) {
+    /// Takes in an object of any kind, or its deletion.
+    pub fn note(&mut self, kind: Kind, manifest: &Manifest, exists: bool) {
         let name = &manifest.metadata.name;
-        match role {
-            Role::Namespace if exists && is_true(manifest, MANAGE_ROUTES) => {
+        match kind {
+            Kind::Namespace if exists && is_true(manifest, MANAGE_ROUTES) => {
                 _ = self.managed_namespaces.insert(name.clone())
             }
-            Role::Namespace => _ = self.managed_namespaces.remove(name),
-            Role::Infrastructure if name == "cluster" => {
+            Kind::Namespace => _ = self.managed_namespaces.remove(name),
+            Kind::Infrastructure if name == "cluster" => {
                 self.infrastructure = exists.then(|| infrastructure(&manifest.status));
             }
             _ => {}
         }
     }
 
-    /// These facts, with those that objects of this role give taken from `other`.
-    pub fn with_part_of(&self, role: Role, other: &Self) -> Self {
-        match role {
-            Role::Namespace => Self { managed_namespaces: other.managed_namespaces.clone(), ..self.clone() },
-            Role::Infrastructure => Self { infrastructure: other.infrastructure.clone(), ..self.clone() },
+    /// These facts, with those that objects of this kind give taken from `other`.
+    pub fn with_part_of(&self, kind: Kind, other: &Self) -> Self {
+        match kind {
+            Kind::Namespace => Self { managed_namespaces: other.managed_namespaces.clone(), ..self.clone() },
+            Kind::Infrastructure => Self { infrastructure: other.infrastructure.clone(), ..self.clone() },
             _ => self.clone(),
         }
     }

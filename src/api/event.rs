@@ -30,7 +30,7 @@ pub fn occurrence(event: &Event, count: u64, now: Time) -> Value {
 
 pub fn first(event: &Event, now: Time) -> Value {
     let (subject, reason) = (&event.subject, event.problem.reason);
-    let resource = resource_of(subject.role);
+    let resource = resource_of(subject.kind);
     let mut object = occurrence(event, 1, now);
     object["metadata"] = json!({"name": name(event)});
     object["involvedObject"] = json!({

@@ -4,10 +4,12 @@ use strum::Display;
 
 use super::annotations::{SECRET_NAME, STATUS};
 use super::manifest::{Manifest, items, text};
-use super::pem::{self, KeyCheck};
+use super::pem::{
+    KeyCheck, {self},
+};
 use super::resource::is_object_name;
 use super::{admission, annotations, secret};
-use crate::model::{MAX_NAMES, Names, ObjectKey, Presented, Role, TargetKind, Time, hours, is_dns_label, normal_host};
+use crate::model::{Kind, MAX_NAMES, Names, ObjectKey, Presented, TargetKind, Time, hours, is_dns_label, normal_host};
 
 /// One certificate that an object serves.
 pub struct TlsUse {
@@ -79,11 +81,11 @@ impl Held {
 
 /// Empty for an object with no TLS.
 pub fn uses(kind: TargetKind, manifest: &Manifest) -> Vec<TlsUse> {
-    let (key, spec) = (manifest.key(Role::Target(kind)), &manifest.spec);
+    let (key, spec) = (manifest.key(Kind::Target(kind)), &manifest.spec);
     let names =
         |hosts: Vec<&str>| Names::new(hosts.into_iter().take(MAX_NAMES).filter_map(|host| normal_host(host).ok()));
     let in_secret = |hosts, namespace: Option<&str>, name: &str| {
-        let secret = ObjectKey::new(Role::TlsSecret, namespace.unwrap_or(&key.namespace), name);
+        let secret = ObjectKey::new(Kind::TlsSecret, namespace.unwrap_or(&key.namespace), name);
         let is_named = is_object_name(name) && is_dns_label(&secret.namespace);
         TlsUse {
             hosts: names(hosts),

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::issuer_fields::{check_dns, check_fallback, exactly_one, fault, secret_name, web_address};
 use super::strict::{Fault, conform};
-use super::{Manifest, Reader, condition, json, pem, precondition_fields, schedule, text, yaml};
+use super::{Decoder, Manifest, condition, json, pem, precondition_fields, schedule, text, yaml};
 use crate::model::text::{printable, quoted, trimmed};
 use crate::model::{
-    Issuer, IssuerCondition, IssuerKind, IssuerSpec, Preconditions, Problem, Rank, Reason, Solver, is_dns_label,
+    Diagnostic, Issuer, IssuerCondition, IssuerKind, IssuerSpec, Preconditions, Rank, Reason, Solver, is_dns_label,
     is_staging_url, normal_host, short_digest,
 };
 
@@ -41,15 +41,16 @@ static CONFIG_MAP_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     })
 });
 
-pub fn read(reader: &Reader, kind: IssuerKind, manifest: &Manifest) -> Issuer {
+pub fn read(decoder: &Decoder, kind: IssuerKind, manifest: &Manifest) -> Issuer {
     let key = manifest.key(kind.into());
-    let shared = kind == IssuerKind::ClusterAcmeIssuer || key.namespace == reader.install;
+    let shared = kind == IssuerKind::ClusterAcmeIssuer || key.namespace == decoder.install;
     let priority = priority(kind, manifest);
     let spec = priority.clone().and_then(|_| spec(kind, manifest));
-    let mut spec = spec.map_err(|(cause, fix)| Problem::new(Reason::InvalidIssuer, cause, fix));
-    if reader.shared_issuers_only && !shared {
+    let mut spec = spec.map_err(|(cause, fix)| Diagnostic::new(Reason::InvalidIssuer, cause, fix));
+    if decoder.shared_issuers_only && !shared {
         let cause = "This issuer is ignored, since the controller runs with --shared-issuers-only";
-        spec = Err(Problem::new(Reason::NotAllowed, cause, "Use a shared issuer, or ask the cluster's admin for one"));
+        spec =
+            Err(Diagnostic::new(Reason::NotAllowed, cause, "Use a shared issuer, or ask the cluster's admin for one"));
     }
     // It is taken out of the spec, since it changes nothing about what is ordered.
     let staging =
@@ -65,7 +66,7 @@ pub fn read(reader: &Reader, kind: IssuerKind, manifest: &Manifest) -> Issuer {
         },
         staging,
         schedule: schedule::read(manifest),
-        secret_namespace: if shared { reader.install.clone() } else { key.namespace.clone() },
+        secret_namespace: if shared { decoder.install.clone() } else { key.namespace.clone() },
         revision: short_digest(&[&manifest.metadata.uid, &serde_json::to_string(&spec).unwrap_or_default()]),
         spec,
         generation: manifest.metadata.generation,

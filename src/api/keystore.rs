@@ -4,7 +4,9 @@ use p12_keystore::{Certificate, KeyStore, KeyStoreEntry, PrivateKey, PrivateKeyC
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::pem::{self, KeyPairPem};
+use super::pem::{
+    KeyPairPem, {self},
+};
 
 /// cert-manager's, so that an application's settings need no change.
 const ALIAS: &str = "certificate";

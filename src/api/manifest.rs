@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer};
-
 use serde_json::{Value, json};
 
 use super::pool::shared;
 use super::{TEMPORARY_LABEL, json};
-use crate::model::{ExposerKind, Labels, ObjectKey, Preconditions, Role, Time};
+use crate::model::{ExposerKind, Kind, Labels, ObjectKey, Preconditions, Time};
 
 /// No `Debug`: it may be a Secret.
 #[derive(Clone, Default, Deserialize)]
@@ -75,8 +74,8 @@ fn null_as_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(des
 }
 
 impl Manifest {
-    pub fn key(&self, role: Role) -> ObjectKey {
-        ObjectKey::new(role, shared(&self.metadata.namespace), &*self.metadata.name)
+    pub fn key(&self, kind: Kind) -> ObjectKey {
+        ObjectKey::new(kind, shared(&self.metadata.namespace), &*self.metadata.name)
     }
 
     pub fn version(&self) -> u64 {
@@ -92,8 +91,8 @@ impl Manifest {
     }
 
     /// None if it is no exposer.
-    pub fn exposer_kind(&self, role: Role) -> Option<ExposerKind> {
-        role.exposer_kind().filter(|_| self.label(TEMPORARY_LABEL) == Some("true"))
+    pub fn exposer_kind(&self, kind: Kind) -> Option<ExposerKind> {
+        kind.exposer_kind().filter(|_| self.label(TEMPORARY_LABEL) == Some("true"))
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {

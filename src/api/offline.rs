@@ -6,12 +6,16 @@ use serde_json::{Value, json};
 use strum::VariantArray;
 
 use super::annotations::{MANAGE_ROUTES, PREFIX, TLS_ACME};
-use super::issuer::{self, CONFIG_MAP_KEY};
-use super::roles::role_among;
+use super::issuer::{
+    CONFIG_MAP_KEY, {self},
+};
+use super::kinds::kind_among;
 use super::template::UNKNOWN;
-use super::{Manifest, Reader, Resource, annotations, own_kinds, resource_of, schedule, targets, template, text, yaml};
+use super::{
+    Decoder, Manifest, Resource, annotations, own_kinds, resource_of, schedule, targets, template, text, yaml,
+};
 use crate::model::text::{bounded, quoted, suggestion};
-use crate::model::{Issuer, Object, Problem, Reason, Role, Target, TargetKind};
+use crate::model::{Diagnostic, Issuer, Kind, Object, Reason, Target, TargetKind};
 
 pub const MAX_FILE: usize = 16 << 20;
 /// The API server takes no larger request.
@@ -21,13 +25,13 @@ pub struct Finding {
     pub object: String,
     /// What it was understood to say.
     pub summary: String,
-    pub problems: Vec<Problem>,
+    pub problems: Vec<Diagnostic>,
     /// What works, but may do harm.
-    pub warnings: Vec<Problem>,
+    pub warnings: Vec<Diagnostic>,
 }
 
 impl Finding {
-    fn new(object: &str, summary: String, all: Vec<Problem>) -> Self {
+    fn new(object: &str, summary: String, all: Vec<Diagnostic>) -> Self {
         let (warnings, problems) = all.into_iter().partition(|problem| problem.reason == Reason::Disruptive);
         Self { object: object.trim_end().to_owned(), summary, problems, warnings }
     }
@@ -95,15 +99,15 @@ fn judge(mut object: Value) -> Result<Option<Finding>, String> {
     let finding = |summary, problems| Ok(Some(Finding::new(&title, summary, problems)));
     let has_own_marks =
         object["metadata"]["annotations"].get(TLS_ACME).or(object["data"].get(CONFIG_MAP_KEY)).is_some();
-    let roles = || Role::targets().chain(Role::ISSUERS);
-    let Some(role) = role_among(roles(), &object) else {
+    let kinds = || Kind::targets().chain(Kind::ISSUERS);
+    let Some(kind) = kind_among(kinds(), &object) else {
         if typed == "Namespace" {
             return Ok(of_namespace(object)
                 .map(|problems| Finding::new(&title, "its settings can be read".to_owned(), problems)));
         }
-        let kinds: BTreeSet<_> = roles().map(|role| resource_of(role).kind).collect();
+        let kinds: BTreeSet<_> = kinds().map(|kind| resource_of(kind).kind).collect();
         let cause = format!("route-acme reads no kind {} in {}", quoted(&typed), quoted(&version));
-        let unknown = Problem::new(Reason::InvalidIssuer, cause, suggestion(&typed, &Vec::from_iter(kinds)));
+        let unknown = Diagnostic::new(Reason::InvalidIssuer, cause, suggestion(&typed, &Vec::from_iter(kinds)));
         return if has_own_marks || version.starts_with("acme.openshift.io") {
             finding(String::new(), vec![unknown])
         } else {
@@ -113,18 +117,18 @@ fn judge(mut object: Value) -> Result<Option<Finding>, String> {
     let is_marked_issuer = has_own_marks
         || (object["metadata"]["labels"]["managed-by"] == "openshift-acme"
             && object["metadata"]["labels"]["type"] == "CertIssuer");
-    if !concerns_us(role, &object, is_marked_issuer) {
+    if !concerns_us(kind, &object, is_marked_issuer) {
         return Ok(None);
     }
-    let problem = |(cause, fix): (String, String)| Problem::new(reason_for(role), cause, fix);
+    let problem = |(cause, fix): (String, String)| Diagnostic::new(reason_for(kind), cause, fix);
     let whole = object.to_string();
     if whole.len() > MAX_OBJECT {
         let cause = format!("The API server will refuse an object of more than {} MiB", MAX_OBJECT >> 20);
         return finding(String::new(), vec![problem((cause, "Split it".to_owned()))]);
     }
-    let refusals = own_kinds::faults(role, &object);
+    let refusals = own_kinds::faults(kind, &object);
     drop_what_the_server_ignores(&mut object);
-    let mut problems = make_values_text(&mut object, role);
+    let mut problems = make_values_text(&mut object, kind);
     let Ok(mut manifest) = serde_json::from_value::<Manifest>(object) else {
         return finding(
             String::new(),
@@ -132,20 +136,20 @@ fn judge(mut object: Value) -> Result<Option<Finding>, String> {
         );
     };
     let missing_labels = issuer::missing_labels(&manifest);
-    if role == Role::CONFIG_MAP_ISSUER && !missing_labels.is_empty() {
+    if kind == Kind::CONFIG_MAP_ISSUER && !missing_labels.is_empty() {
         problems.push(problem((
             "The controller will not see it".to_owned(),
             format!("Label it {}", missing_labels.join(" and ")),
         )));
     }
-    let resource = resource_of(role);
-    if typed != resource.kind || (version != resource.api_version && !is_older_version(role, &version)) {
+    let resource = resource_of(kind);
+    if typed != resource.kind || (version != resource.api_version && !is_older_version(kind, &version)) {
         let fix = format!("Write apiVersion: {} and kind: {}", resource.api_version, resource.kind);
         problems.push(problem(("The API server will not know its apiVersion or kind".to_owned(), fix)));
     }
-    let (summary, own) = as_the_controller_reads(role, &mut manifest, whole.contains(UNKNOWN));
+    let (summary, own) = as_the_controller_reads(kind, &mut manifest, whole.contains(UNKNOWN));
     // The two often find the same fault, and the controller's words are the better ones.
-    let is_issuer_broken = matches!(role, Role::Issuer(_)) && !own.is_empty();
+    let is_issuer_broken = matches!(kind, Kind::Issuer(_)) && !own.is_empty();
     problems
         .extend(refusals.into_iter().filter(|(cause, _)| !(is_issuer_broken && cause.contains("spec"))).map(problem));
     problems.extend(own);
@@ -163,7 +167,7 @@ fn drop_what_the_server_ignores(object: &mut Value) {
 }
 
 /// Whether it is an issuer, asks for a certificate, or has something that looks meant for us.
-fn concerns_us(role: Role, object: &Value, is_marked_issuer: bool) -> bool {
+fn concerns_us(kind: Kind, object: &Value, is_marked_issuer: bool) -> bool {
     let metadata = &object["metadata"];
     let keys = || {
         [&metadata["annotations"], &metadata["labels"]]
@@ -174,25 +178,25 @@ fn concerns_us(role: Role, object: &Value, is_marked_issuer: bool) -> bool {
     let is_ours = |key: &String| {
         key.to_lowercase().contains("acme") || strsim::osa_distance(&bounded(key).to_lowercase(), TLS_ACME) <= 3
     };
-    match role {
-        Role::CONFIG_MAP_ISSUER => is_marked_issuer,
-        Role::Target(TargetKind::AcmeCertificate) | Role::Issuer(_) => true,
+    match kind {
+        Kind::CONFIG_MAP_ISSUER => is_marked_issuer,
+        Kind::Target(TargetKind::AcmeCertificate) | Kind::Issuer(_) => true,
         _ => keys().any(is_ours),
     }
 }
 
-fn is_older_version(role: Role, version: &str) -> bool {
+fn is_older_version(kind: Kind, version: &str) -> bool {
     matches!(
-        (role, version),
-        (Role::ROUTE, "v1") | (Role::Target(TargetKind::Gateway), "gateway.networking.k8s.io/v1beta1")
+        (kind, version),
+        (Kind::ROUTE, "v1") | (Kind::Target(TargetKind::Gateway), "gateway.networking.k8s.io/v1beta1")
     )
 }
 
 /// What only the cluster can tell, and a Template's parameters that have no value yet, are taken to be right.
-fn as_the_controller_reads(role: Role, manifest: &mut Manifest, has_parameters: bool) -> (String, Vec<Problem>) {
+fn as_the_controller_reads(kind: Kind, manifest: &mut Manifest, has_parameters: bool) -> (String, Vec<Diagnostic>) {
     if has_parameters {
         if manifest.spec.to_string().contains(UNKNOWN)
-            && role.target_kind().is_none_or(|kind| kind == TargetKind::AcmeCertificate)
+            && kind.target_kind().is_none_or(|kind| kind == TargetKind::AcmeCertificate)
             || manifest.data.values().any(|value| value.contains(UNKNOWN))
         {
             return ("its settings depend on parameters, and were not read".to_owned(), Vec::new());
@@ -207,18 +211,19 @@ fn as_the_controller_reads(role: Role, manifest: &mut Manifest, has_parameters: 
         }
         annotations.retain(|_, value| !value.is_empty());
     }
-    if manifest.metadata.namespace.is_empty() && !resource_of(role).is_cluster_scoped() {
+    if manifest.metadata.namespace.is_empty() && !resource_of(kind).is_cluster_scoped() {
         manifest.metadata.namespace = "default".to_owned();
     }
-    let reader = Reader { kinds: TargetKind::VARIANTS.into(), ..Reader::new("-") };
-    let needs_cluster =
-        |problem: &Problem| role != Role::ROUTE && matches!(problem.reason, Reason::NotAdmitted | Reason::NotAllowed);
-    match reader.read(role, manifest).object {
+    let decoder = Decoder { kinds: TargetKind::VARIANTS.into(), ..Decoder::new("-") };
+    let needs_cluster = |problem: &Diagnostic| {
+        kind != Kind::ROUTE && matches!(problem.reason, Reason::NotAdmitted | Reason::NotAllowed)
+    };
+    match decoder.read(kind, manifest).object {
         Some(Object::Issuer(issuer)) => of_issuer(&issuer),
         Some(Object::Target(target)) => {
             let (summary, mut problems) = of_target(&target);
             problems.retain(|problem| !needs_cluster(problem));
-            let adapter = role.target_kind().filter(|_| target.managed).map(targets::adapter);
+            let adapter = kind.target_kind().filter(|_| target.managed).map(targets::adapter);
             let for_file = adapter.into_iter().flat_map(|adapter| adapter.warnings_for_file(manifest));
             problems.extend(for_file.filter(|warning| !target.warnings.contains(warning)));
             (summary, problems)
@@ -228,9 +233,9 @@ fn as_the_controller_reads(role: Role, manifest: &mut Manifest, has_parameters: 
 }
 
 /// None if it has no annotation of ours.
-fn of_namespace(mut object: Value) -> Option<Vec<Problem>> {
+fn of_namespace(mut object: Value) -> Option<Vec<Diagnostic>> {
     object["metadata"]["annotations"].as_object()?.keys().find(|key| key.starts_with(PREFIX))?;
-    let mut problems = make_values_text(&mut object, Role::Namespace);
+    let mut problems = make_values_text(&mut object, Kind::Namespace);
     let manifest: Manifest = serde_json::from_value(object).ok()?;
     problems.extend(schedule::read(&manifest).faults);
     problems.extend(
@@ -243,19 +248,23 @@ fn of_namespace(mut object: Value) -> Option<Vec<Problem>> {
     Some(problems)
 }
 
-fn reason_for(role: Role) -> Reason {
-    if matches!(role, Role::Issuer(_)) { Reason::InvalidIssuer } else { Reason::InvalidAnnotation }
+fn reason_for(kind: Kind) -> Reason {
+    if matches!(kind, Kind::Issuer(_)) { Reason::InvalidIssuer } else { Reason::InvalidAnnotation }
 }
 
 /// `tls-acme: true` without quotes is no text, and the API server refuses it.
-fn make_values_text(object: &mut Value, role: Role) -> Vec<Problem> {
+fn make_values_text(object: &mut Value, kind: Kind) -> Vec<Diagnostic> {
     let mut problems = Vec::new();
     for place in ["/metadata/annotations", "/metadata/labels", "/data"] {
         let fields = object.pointer_mut(place).and_then(Value::as_object_mut).into_iter().flatten();
         for (key, value) in fields.filter(|(_, value)| !value.is_string()) {
             if !value.is_null() {
                 let fix = if value.is_object() { "Put | after the key" } else { "Put it in quotes" };
-                problems.push(Problem::new(reason_for(role), format!("The value of {} is not text", quoted(key)), fix));
+                problems.push(Diagnostic::new(
+                    reason_for(kind),
+                    format!("The value of {} is not text", quoted(key)),
+                    fix,
+                ));
             }
             *value = if value.is_null() { String::new() } else { value.to_string() }.into();
         }
@@ -263,7 +272,7 @@ fn make_values_text(object: &mut Value, role: Role) -> Vec<Problem> {
     problems
 }
 
-fn of_issuer(issuer: &Issuer) -> (String, Vec<Problem>) {
+fn of_issuer(issuer: &Issuer) -> (String, Vec<Diagnostic>) {
     match &issuer.spec {
         Err(problem) => (String::new(), vec![problem.clone()]),
         Ok(spec) => {
@@ -276,7 +285,7 @@ fn of_issuer(issuer: &Issuer) -> (String, Vec<Problem>) {
     }
 }
 
-fn of_target(target: &Target) -> (String, Vec<Problem>) {
+fn of_target(target: &Target) -> (String, Vec<Diagnostic>) {
     let names: Vec<String> = target.wants.iter().map(|want| want.names.to_string()).collect();
     let summary = match (target.managed, names.is_empty()) {
         (false, _) => "asks for no certificate".to_owned(),

@@ -12,17 +12,17 @@ use super::resource::is_object_name;
 use super::strict::Fault;
 use super::template::UNKNOWN;
 use crate::model::text::{printable, quoted, suggestion};
-use crate::model::{Role, TargetKind};
+use crate::model::{Kind, TargetKind};
 
 static CERTIFICATE_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     json!(AcmeCertificate::crd())["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"].take()
 });
 
 /// Other kinds are for `oc apply --dry-run=server` to judge.
-pub fn faults(role: Role, object: &Value) -> Vec<Fault> {
-    let schema: &Value = match role {
-        Role::ACME_ISSUER | Role::CLUSTER_ISSUER => &SPEC_SCHEMA,
-        Role::Target(TargetKind::AcmeCertificate) => &CERTIFICATE_SCHEMA,
+pub fn faults(kind: Kind, object: &Value) -> Vec<Fault> {
+    let schema: &Value = match kind {
+        Kind::ACME_ISSUER | Kind::CLUSTER_ISSUER => &SPEC_SCHEMA,
+        Kind::Target(TargetKind::AcmeCertificate) => &CERTIFICATE_SCHEMA,
         _ => return Vec::new(),
     };
     let name_fault = match text(&object["metadata"]["name"]) {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::model::{Problem, Reason, Record};
+use crate::model::{Diagnostic, Reason, Record};
 
 /// An object's annotations may have 256 KiB together.
 const MAX: usize = 250 * 1024;
@@ -19,7 +19,7 @@ const STEPS: [Step; 4] = [
     (MAX, forget_old_pins),
 ];
 
-pub fn fit(record: &Record) -> Result<Cow<'_, Record>, Problem> {
+pub fn fit(record: &Record) -> Result<Cow<'_, Record>, Diagnostic> {
     let size = |record: &Record| serde_json::to_vec(record).map_or(0, |text| text.len());
     let (mut bytes, mut record) = (size(record), Cow::Borrowed(record));
     for (most, step) in STEPS {
@@ -30,13 +30,13 @@ pub fn fit(record: &Record) -> Result<Cow<'_, Record>, Problem> {
     }
     if bytes > MAX {
         let cause = format!("The certificate's record would be larger than the limit of {} KiB", MAX / 1024);
-        return Err(Problem::new(Reason::InvalidHost, cause, "Split the hosts among several Secrets"));
+        return Err(Diagnostic::new(Reason::InvalidHost, cause, "Split the hosts among several Secrets"));
     }
     Ok(record)
 }
 
 fn shorten_problems(record: &mut Record) {
-    let shorten = |problem: &mut Problem| *problem = Problem::new(problem.reason, "It failed too", "");
+    let shorten = |problem: &mut Diagnostic| *problem = Diagnostic::new(problem.reason, "It failed too", "");
     let of_last_order = record.backoff.iter_mut().flat_map(|backoff| &mut backoff.names).map(|(_, problem)| problem);
     of_last_order.skip(PROBLEMS_KEPT).for_each(shorten);
     let challenges = record.order.iter_mut().flat_map(|order| &mut order.challenges);
@@ -65,7 +65,7 @@ mod tests {
     /// One that has been renewed, has failed three times, and is being ordered again.
     fn worst_record(count: usize, url_length: usize) -> Record {
         let names = Names::new((0..count).map(|number| format!("{number:a>253}")));
-        let problem = Problem::new(Reason::ValidationFailed, "c".repeat(900), "f".repeat(400));
+        let problem = Diagnostic::new(Reason::ValidationFailed, "c".repeat(900), "f".repeat(400));
         let (url, token, exposer) = ("u".repeat(url_length), "t".repeat(43), "e".repeat(60));
         let challenge = |name: &String| {
             let http = Http01Challenge { token: token.clone(), answer: token.repeat(2), exposer: exposer.clone() };

@@ -6,14 +6,14 @@ use serde_json::Value;
 use strum::{EnumString, VariantNames};
 
 use super::annotations::{
-    self, KEYSTORE, KEYSTORE_PASSWORD, PREFIX, SECRET_ANNOTATIONS, SECRET_LABELS, TLS_ACME, invalid,
+    KEYSTORE, KEYSTORE_PASSWORD, PREFIX, SECRET_ANNOTATIONS, SECRET_LABELS, TLS_ACME, invalid, {self},
 };
 use super::manifest::Manifest;
 use super::pem::KeyPairPem;
 use super::pool::SECRET_OPTIONS;
 use super::{is_object_name, keystore, syntax};
 use crate::model::text::quoted;
-use crate::model::{Added, KEYSTORE_KEY, Labels, Problem, SecretOptions};
+use crate::model::{Added, Diagnostic, KEYSTORE_KEY, Labels, SecretOptions};
 
 pub const PASSWORD_KEY: &str = "password";
 /// On the Secret. It holds a [`Note`].
@@ -38,7 +38,7 @@ struct Note {
 }
 
 /// What the target's annotations ask for.
-pub fn asked(target: &Manifest) -> Result<SecretOptions, Problem> {
+pub fn asked(target: &Manifest) -> Result<SecretOptions, Diagnostic> {
     let password = annotations::object_name(target, KEYSTORE_PASSWORD)?;
     let keystore_password_secret = match (annotations::one_of::<Format>(target, KEYSTORE)?, password) {
         (Some(Format::Pkcs12), None) => {
@@ -59,7 +59,7 @@ fn is_within_limits(pairs: &Labels) -> bool {
     pairs.len() <= MAX_ENTRIES && pairs.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() <= MAX_BYTES
 }
 
-fn pairs(target: &Manifest, annotation: &str) -> Result<Labels, Problem> {
+fn pairs(target: &Manifest, annotation: &str) -> Result<Labels, Diagnostic> {
     let pairs = annotations::pairs(target, annotation)?;
     if !is_within_limits(&pairs) {
         let what =
@@ -115,7 +115,7 @@ pub fn add_to_write(
     before: Option<&Manifest>,
     options: &SecretOptions,
     keystore: Option<(&KeyPairPem, &str, &str)>,
-) -> Result<(), Problem> {
+) -> Result<(), Diagnostic> {
     let earlier = before.and_then(note).unwrap_or_default();
     let metadata = &mut write["metadata"];
     for (field, old, new) in [

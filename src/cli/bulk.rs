@@ -9,10 +9,16 @@ use clap::Args;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
-use super::client::{self, Place, Subject};
-use super::following::{self, Ask, Unfinished};
-use super::output::{self, safe, say};
-use crate::engine::policy::limits::Limit;
+use super::client::{
+    Place, Subject, {self},
+};
+use super::following::{
+    Ask, Unfinished, {self},
+};
+use super::output::{
+    safe, say, {self},
+};
+use crate::engine::policy::rate_limit_usage::Limit;
 use crate::io::cluster::Cluster;
 use crate::io::now;
 use crate::model::{Duration, Names, Time, origin, roughly};

@@ -12,13 +12,13 @@ use strum::VariantArray;
 use super::flags;
 use crate::api::targets::adapter;
 use crate::api::{
-    FIELD_MANAGER, LEASE_NAME, Manifest, Metadata, Reader, Resource, TEMPORARY_LABEL, is_object_name, issuer, lock,
+    Decoder, FIELD_MANAGER, LEASE_NAME, Manifest, Metadata, Resource, TEMPORARY_LABEL, is_object_name, issuer, lock,
     status, targets, text,
 };
 use crate::io::cluster::{ApiResult, Cluster};
 use crate::io::now;
 use crate::model::text::quoted;
-use crate::model::{Grant, Problem, Reason, Role, SecretPermission, State, Status, Target, TargetKind, Time};
+use crate::model::{Diagnostic, Grant, Kind, Reason, SecretPermission, State, Status, Target, TargetKind, Time};
 
 #[derive(Args)]
 pub struct Connection {
@@ -111,17 +111,17 @@ fn kind_named(word: &str) -> anyhow::Result<TargetKind> {
 /// What asks for a certificate, or has our status, in one namespace or, if that is empty, in all.
 pub async fn subjects(cluster: &Cluster, namespace: &str, selector: Option<&str>) -> ApiResult<Vec<Subject>> {
     let labels: Vec<_> = [format!("{TEMPORARY_LABEL}!=true")].into_iter().chain(selector.map(str::to_owned)).collect();
-    let (users_own, reader) = (ListParams::default().labels(&labels.join(",")), Arc::new(Reading::default()));
+    let (users_own, decoder) = (ListParams::default().labels(&labels.join(",")), Arc::new(Reading::default()));
     let (mut all, mut has_listed) = (Vec::new(), false);
     for &kind in TargetKind::VARIANTS
         .iter()
         .filter(|kind| namespace.is_empty() || !adapter(**kind).resource().is_cluster_scoped())
     {
         let keep = |manifest: Manifest| {
-            let subject = Some(Subject::new(kind, manifest, &reader))
+            let subject = Some(Subject::new(kind, manifest, &decoder))
                 .filter(|it| adapter(kind).generated_from(&it.manifest).is_none())?;
             let asks =
-                kind == TargetKind::AcmeCertificate || targets::asks(&reader.reader, &subject.manifest) != Ok(false);
+                kind == TargetKind::AcmeCertificate || targets::asks(&decoder.decoder, &subject.manifest) != Ok(false);
             (asks || subject.status.is_some()).then_some(subject)
         };
         match cluster.at(adapter(kind).resource(), namespace).list_with(&users_own, keep).await {
@@ -176,13 +176,13 @@ pub async fn leader(cluster: &Cluster, install: &str) -> ApiResult<Option<String
 }
 
 /// The ConfigMaps that hold an issuer and lack its labels, each with the command that fixes it.
-pub async fn unlabelled_issuers(cluster: &Cluster, namespace: &str) -> Vec<(String, Problem)> {
+pub async fn unlabelled_issuers(cluster: &Cluster, namespace: &str) -> Vec<(String, Diagnostic)> {
     let keep = |config_map: Manifest| {
         let (missing, name) = (issuer::missing_labels(&config_map), config_map.metadata.name.clone());
         let cause = format!(
             "ConfigMap {namespace}/{name} holds an issuer, but lacks the labels by which the controller finds it"
         );
-        let problem = Problem::new(
+        let problem = Diagnostic::new(
             Reason::NoIssuer,
             cause,
             format!("Run `oc label configmap {name} -n {namespace} {}`", missing.join(" ")),
@@ -203,20 +203,20 @@ pub struct Subject {
 
 /// What the controller reads a target with, as far as the user may see it.
 struct Reading {
-    reader: Reader,
+    decoder: Decoder,
     grants: Vec<Grant>,
 }
 
 impl Default for Reading {
     fn default() -> Self {
-        Self { reader: Reader::new(""), grants: Vec::new() }
+        Self { decoder: Decoder::new(""), grants: Vec::new() }
     }
 }
 
 impl Reading {
     async fn load(cluster: &Cluster, kind: TargetKind, namespace: &str) -> Arc<Self> {
         let mut reading = Self::default();
-        cluster.load_facts(&mut reading.reader.facts, Role::Target(kind), namespace).await;
+        cluster.load_facts(&mut reading.decoder.facts, Kind::Target(kind), namespace).await;
         if kind == TargetKind::Gateway {
             reading.grants = cluster.grants("").await.unwrap_or_default();
         }
@@ -248,15 +248,15 @@ impl Subject {
 
     /// A Route that was made from an Ingress stands for that Ingress.
     async fn behind(cluster: &Cluster, kind: TargetKind, manifest: Manifest) -> anyhow::Result<Self> {
-        let reader = Reading::load(cluster, kind, &manifest.metadata.namespace).await;
+        let decoder = Reading::load(cluster, kind, &manifest.metadata.namespace).await;
         let Some((owner_kind, name)) = adapter(kind).generated_from(&manifest).filter(|(_, name)| is_object_name(name))
         else {
-            return Ok(Self::new(kind, manifest, &reader));
+            return Ok(Self::new(kind, manifest, &decoder));
         };
         let owner =
             cluster.at(adapter(owner_kind).resource(), &manifest.metadata.namespace).find(name).await.ok().flatten();
-        let managed = owner.map(|owner| Self::new(owner_kind, owner, &reader)).filter(|owner| owner.status.is_some());
-        Ok(managed.unwrap_or_else(|| Self::new(kind, manifest, &reader)))
+        let managed = owner.map(|owner| Self::new(owner_kind, owner, &decoder)).filter(|owner| owner.status.is_some());
+        Ok(managed.unwrap_or_else(|| Self::new(kind, manifest, &decoder)))
     }
 
     pub async fn refreshed(&self, cluster: &Cluster) -> anyhow::Result<Self> {
@@ -290,24 +290,24 @@ impl Subject {
         match self.target().filter(|target| target.managed) {
             Some(target) => (target.by_namespace && target.tls.has_key)
                 .then_some("it holds a certificate that route-acme did not order"),
-            None => targets::left_out_by_namespace(&self.reading.reader, self.kind, &self.manifest),
+            None => targets::left_out_by_namespace(&self.reading.decoder, self.kind, &self.manifest),
         }
     }
 
     pub fn title(&self) -> String {
-        format!("{} {}", self.kind, self.manifest.key(Role::Target(self.kind)))
+        format!("{} {}", self.kind, self.manifest.key(Kind::Target(self.kind)))
     }
 
     /// As the controller would read it.
     pub fn target(&self) -> Option<Target> {
-        let mut reader = self.reading.reader.clone();
+        let mut decoder = self.reading.decoder.clone();
         // The controller may go by another annotation, which its status gives away.
-        if self.status.is_some() && self.manifest.annotation(&reader.annotation).is_none() {
+        if self.status.is_some() && self.manifest.annotation(&decoder.annotation).is_none() {
             let asks =
                 self.manifest.metadata.annotations.iter().find(|(_, value)| value.trim().eq_ignore_ascii_case("true"));
-            reader.annotation = asks.map_or(reader.annotation, |(key, _)| key.clone());
+            decoder.annotation = asks.map_or(decoder.annotation, |(key, _)| key.clone());
         }
-        let mut target = adapter(self.kind).read(&reader, &self.manifest)?;
+        let mut target = adapter(self.kind).read(&decoder, &self.manifest)?;
         let key = target.key.clone();
         target.restrict(|secret| SecretPermission::by(&self.reading.grants, &key, secret));
         Some(target)

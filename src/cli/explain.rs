@@ -9,11 +9,15 @@ use strum::VariantArray;
 
 use super::client;
 use super::client::{Event, Place, Subject};
-use super::output::{self, Format, relative, safe, say};
+use super::output::{
+    Format, relative, safe, say, {self},
+};
 use crate::api::annotations::TLS_ACME;
 use crate::api::pem::KeyCheck;
 use crate::api::{Resource, TEMPORARY_LABEL, resource_of, secret, targets};
-use crate::engine::policy::readiness::{self, Findings, NotReady};
+use crate::engine::policy::readiness::{
+    Findings, NotReady, {self},
+};
 use crate::io::cluster::Cluster;
 use crate::io::now;
 use crate::model::text::printable;
@@ -171,7 +175,7 @@ fn readiness_in_status(status: Option<&Status>, target: &Target) -> Result<(), N
 async fn exposers(cluster: &Cluster, subject: &Subject) -> Vec<String> {
     let metadata = &subject.manifest.metadata;
     let mut names = Vec::new();
-    for resource in ExposerKind::VARIANTS.iter().map(|kind| resource_of(kind.role())) {
+    for resource in ExposerKind::VARIANTS.iter().map(|kind| resource_of(kind.watched_as())) {
         let all = cluster
             .at(resource, &metadata.namespace)
             .labelled(&format!("{TEMPORARY_LABEL}=true"))

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::client::{Event, Subject};
-use super::output::{self, safe, say};
+use super::output::{
+    safe, say, {self},
+};
 use crate::api::targets;
 use crate::io::cluster::{ApiResult, Cluster};
 use crate::io::now;

@@ -9,12 +9,16 @@ use kube::api::ListParams;
 use serde::Serialize;
 
 use super::client;
-use super::output::{self, Format, relative, safe};
-use crate::api::inventory::{self, Held, TlsFault, TlsPlace, TlsUse};
+use super::output::{
+    Format, relative, safe, {self},
+};
+use crate::api::inventory::{
+    Held, TlsFault, TlsPlace, TlsUse, {self},
+};
 use crate::api::{Manifest, Resource, TEMPORARY_LABEL, annotations, secret, targets};
 use crate::io::cluster::Cluster;
 use crate::io::now;
-use crate::model::{Duration, Names, ObjectKey, Role, TargetKind, Time};
+use crate::model::{Duration, Kind, Names, ObjectKey, TargetKind, Time};
 
 /// With more Secrets than this, one list costs less than reading each.
 const READ_SINGLY: usize = 200;
@@ -185,7 +189,7 @@ async fn read_secrets(
     if wanted.len() > READ_SINGLY {
         let keep = |secret: Manifest| {
             progress.count();
-            wanted.take(&secret.key(Role::TlsSecret)).map(|key| (key, Some(Held::in_secret(&secret))))
+            wanted.take(&secret.key(Kind::TlsSecret)).map(|key| (key, Some(Held::in_secret(&secret))))
         };
         let of_type = ListParams::default().fields(&format!("type={}", secret::TLS_TYPE));
         match cluster.at(Resource::SECRET, namespace).list_with(&of_type, keep).await {

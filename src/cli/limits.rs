@@ -7,11 +7,17 @@ use clap::Args;
 use kube::api::ListParams;
 use serde::Serialize;
 
-use super::client::{self, Connection};
+use super::client::{
+    Connection, {self},
+};
 use super::flags;
-use super::output::{self, Format, safe, say};
+use super::output::{
+    Format, safe, say, {self},
+};
 use crate::api::{LEASE_NAME, RECORD_LABEL, Resource, record};
-use crate::engine::policy::limits::{self, Limit, Usage};
+use crate::engine::policy::rate_limit_usage::{
+    Limit, Usage, {self},
+};
 use crate::io::now;
 
 /// Show how much of Let's Encrypt's rate limits is used. It needs to read the Secrets in the controller's namespace
@@ -65,7 +71,7 @@ impl Limits {
             !records.is_empty() || !matches!(cluster.at(Resource::LEASE, &install).find(LEASE_NAME).await, Ok(None)),
             "no controller has run in namespace {install}; name the controller's own namespace with -n"
         );
-        let usage = limits::usage(records.iter(), now());
+        let usage = rate_limit_usage::usage(records.iter(), now());
         match self.output {
             Some(format) => format.print(&usage.iter().map(row).collect::<Vec<_>>())?,
             None if usage.is_empty() => say(&format!("The records in namespace {install} show no recent order."))?,

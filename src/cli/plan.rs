@@ -11,16 +11,18 @@ use serde_json::Value;
 
 use super::client::Connection;
 use super::deployment::Deployment;
-use super::output::{self, Format, safe, say};
+use super::output::{
+    Format, safe, say, {self},
+};
 use super::selection::Selection;
 use super::{check, client};
-use crate::api::{Manifest, Reader, Resource, apply, cluster_facts, is_object_name, offline, resource_of, text};
+use crate::api::{Decoder, Manifest, Resource, apply, cluster_facts, is_object_name, offline, resource_of, text};
 use crate::engine::{Intent, PlannedAction};
 use crate::io::cluster::Cluster;
 use crate::io::net::ChainVerifier;
 use crate::io::now;
 use crate::model::text::quoted;
-use crate::model::{Names, ObjectKey, Role, is_dns_label};
+use crate::model::{Kind, Names, ObjectKey, is_dns_label};
 use crate::run::dry_run::dry_run;
 
 /// Show the controller's first steps as a dry run: adoptions, orders and deletions
@@ -81,30 +83,30 @@ impl Plan {
         }
         // A shared issuer can move the certificates of every namespace.
         let is_shared_issuer =
-            |it: &Given| matches!(it.role, Role::Issuer(_)) && ["", &install].contains(&&*it.namespace);
+            |it: &Given| matches!(it.kind, Kind::Issuer(_)) && ["", &install].contains(&&*it.namespace);
         let is_of_cluster =
-            |it: &Given| cluster_facts::needed_by(it.role) == Some(Role::Infrastructure) || it.role == Role::Namespace;
+            |it: &Given| cluster_facts::needed_by(it.kind) == Some(Kind::Infrastructure) || it.kind == Kind::Namespace;
         if !has_scope && given.iter().any(|it| is_shared_issuer(it) || is_of_cluster(it)) {
             scope.namespaces.clear();
         }
-        let mut reader = self.selection.reader(&install);
+        let mut decoder = self.selection.decoder(&install);
 
         // A file that holds an Ingress is a question about it, so that needs no --ingress.
-        reader.kinds.extend(given.iter().filter_map(|it| it.role.target_kind()));
-        reader.kinds.sort();
-        reader.kinds.dedup();
-        let mut applied = as_applied(&cluster, &reader, given).await?;
-        let unknown = take_unknown(&reader, &mut applied);
+        decoder.kinds.extend(given.iter().filter_map(|it| it.kind.target_kind()));
+        decoder.kinds.sort();
+        decoder.kinds.dedup();
+        let mut applied = as_applied(&cluster, &decoder, given).await?;
+        let unknown = take_unknown(&decoder, &mut applied);
         let is_in_scope = |key: &ObjectKey| scope.namespaces.is_empty() || scope.namespaces.contains(&key.namespace);
-        let targets = applied.iter().filter(|(role, _)| role.target_kind().is_some());
-        for key in targets.map(|(role, manifest)| manifest.key(*role)).filter(|key| !is_in_scope(key)) {
+        let targets = applied.iter().filter(|(kind, _)| kind.target_kind().is_some());
+        for key in targets.map(|(kind, manifest)| manifest.key(*kind)).filter(|key| !is_in_scope(key)) {
             let (label, namespaces) = (output::pending("warning:"), scope.namespaces.join(", "));
-            anstream::eprintln!("{label} {} {key} is left out, since -n limits the plan to {namespaces}", key.role);
+            anstream::eprintln!("{label} {} {key} is left out, since -n limits the plan to {namespaces}", key.kind);
         }
         super::flags::warn_if_unreadable(self.trust_bundle.as_deref());
         let chains = ChainVerifier::new(self.trust_bundle);
         let (mut actions, unread) =
-            dry_run(&cluster, self.selection.config(&install), reader, &scope, &applied, &chains).await?;
+            dry_run(&cluster, self.selection.config(&install), decoder, &scope, &applied, &chains).await?;
         actions.retain(|action| is_in_scope(&action.objects[0]));
         actions.retain(|action| unknown.iter().all(|it| it.objects != action.objects));
         actions.extend(unknown);
@@ -148,7 +150,7 @@ fn warn_of_unserved(actions: &[PlannedAction], running: &Deployment) {
 
 /// An object in a file.
 struct Given {
-    role: Role,
+    kind: Kind,
     /// Empty for a cluster-scoped kind.
     namespace: String,
     object: Value,
@@ -168,10 +170,10 @@ fn read_files(files: &[PathBuf], namespace: &str) -> anyhow::Result<Vec<Given>> 
                 "{} holds something that is no Kubernetes object, since it has no kind",
                 path.display()
             );
-            let Some(role) = apply::role_of(&object) else { continue };
+            let Some(kind) = apply::kind_of(&object) else { continue };
             let name = text(&object["metadata"]["name"]);
             let namespace = match text(&object["metadata"]["namespace"]) {
-                _ if resource_of(role).is_cluster_scoped() => "",
+                _ if resource_of(kind).is_cluster_scoped() => "",
                 "" => namespace,
                 own => own,
             };
@@ -180,26 +182,26 @@ fn read_files(files: &[PathBuf], namespace: &str) -> anyhow::Result<Vec<Given>> 
                 is_object_name(name) && (namespace.is_empty() || is_dns_label(namespace)),
                 "{place} needs a name and a namespace of lower-case letters, digits and hyphens"
             );
-            given.push(Given { role, namespace: namespace.to_owned(), place, object });
+            given.push(Given { kind, namespace: namespace.to_owned(), place, object });
         }
     }
     Ok(given)
 }
 
 /// Each object as it would be once applied.
-async fn as_applied(cluster: &Cluster, reader: &Reader, given: Vec<Given>) -> anyhow::Result<Vec<(Role, Manifest)>> {
-    let mut applied: Vec<(Role, Manifest)> = Vec::new();
-    let needs_host = |it: &Given| it.role == Role::ROUTE && text(&it.object["spec"]["host"]).is_empty();
+async fn as_applied(cluster: &Cluster, decoder: &Decoder, given: Vec<Given>) -> anyhow::Result<Vec<(Kind, Manifest)>> {
+    let mut applied: Vec<(Kind, Manifest)> = Vec::new();
+    let needs_host = |it: &Given| it.kind == Kind::ROUTE && text(&it.object["spec"]["host"]).is_empty();
     let domain = if given.iter().any(needs_host) { apps_domain(cluster).await } else { None };
-    for Given { role, namespace, object, place } in given {
-        let live = match cluster.at(resource_of(role), &namespace).get(text(&object["metadata"]["name"])).await {
+    for Given { kind, namespace, object, place } in given {
+        let live = match cluster.at(resource_of(kind), &namespace).get(text(&object["metadata"]["name"])).await {
             Err(error) if error.is_not_found() => None,
             found => Some(found?),
         };
-        let manifest = apply::applied(reader, role, &object, live, &namespace, domain.as_deref(), now())
+        let manifest = apply::applied(decoder, kind, &object, live, &namespace, domain.as_deref(), now())
             .map_err(|why| anyhow!("{place}: {why}"))?;
-        applied.retain(|(other, earlier)| earlier.key(*other) != manifest.key(role));
-        applied.push((role, manifest));
+        applied.retain(|(other, earlier)| earlier.key(*other) != manifest.key(kind));
+        applied.push((kind, manifest));
     }
     Ok(applied)
 }
@@ -211,13 +213,13 @@ async fn apps_domain(cluster: &Cluster) -> Option<String> {
 }
 
 /// Takes out the objects whose plan cannot be known yet, and returns a row for each that concerns us.
-fn take_unknown(reader: &Reader, applied: &mut Vec<(Role, Manifest)>) -> Vec<PlannedAction> {
+fn take_unknown(decoder: &Decoder, applied: &mut Vec<(Kind, Manifest)>) -> Vec<PlannedAction> {
     let mut rows = Vec::new();
-    applied.retain(|(role, manifest)| {
-        let Some(why) = apply::unknown_until_applied(*role, manifest) else { return true };
-        rows.extend(reader.read(*role, manifest).object.map(|_| PlannedAction {
+    applied.retain(|(kind, manifest)| {
+        let Some(why) = apply::unknown_until_applied(*kind, manifest) else { return true };
+        rows.extend(decoder.read(*kind, manifest).object.map(|_| PlannedAction {
             intent: Intent::Wait,
-            objects: vec![manifest.key(*role)],
+            objects: vec![manifest.key(*kind)],
             names: Names::default(),
             issuer: None,
             why: why.to_owned(),
@@ -228,7 +230,7 @@ fn take_unknown(reader: &Reader, applied: &mut Vec<(Role, Manifest)>) -> Vec<Pla
 }
 
 fn row(action: &PlannedAction) -> Row {
-    let objects = action.objects.iter().map(|key| format!("{}/{}", key.role.to_string().to_lowercase(), key.name));
+    let objects = action.objects.iter().map(|key| format!("{}/{}", key.kind.to_string().to_lowercase(), key.name));
     Row {
         action: action.intent.to_string(),
         namespace: action.objects[0].namespace.to_string(),

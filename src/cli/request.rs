@@ -7,9 +7,13 @@ use clap::Args;
 use serde_json::json;
 use strum::VariantNames;
 
-use super::bulk::{self, Selection};
+use super::bulk::{
+    Selection, {self},
+};
 use super::client::{Place, Subject};
-use super::following::{self, Ask};
+use super::following::{
+    Ask, {self},
+};
 use super::output;
 use super::output::{safe, say};
 use crate::api::annotations::{RENEW, REVOKE, REVOKE_AFTER_REPLACING, REVOKE_REASON};

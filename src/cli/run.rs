@@ -11,14 +11,18 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::flags::{self, setting};
+use super::flags::{
+    setting, {self},
+};
 use super::selection::Selection;
-use crate::api::Reader;
+use crate::api::Decoder;
 use crate::engine::Config;
 use crate::io::cluster::Cluster;
 use crate::model::{Duration, KeyAlgorithm, Replicas, hours, is_token, millis, parse_duration, seconds};
 use crate::run::lease::Timing;
-use crate::run::{self, Controller};
+use crate::run::{
+    Controller, {self},
+};
 
 /// Run the controller
 #[derive(Args)]
@@ -160,10 +164,10 @@ impl Run {
                 served_check_interval: self.served_check_interval,
                 ..self.selection.config(&install)
             },
-            reader: Reader {
+            decoder: Decoder {
                 exposer_labels: self.exposer_label.into_iter().collect(),
                 exposer_annotations: self.exposer_annotation.into_iter().collect(),
-                ..self.selection.reader(&install)
+                ..self.selection.decoder(&install)
             },
             prober,
             listen: self.listen,

@@ -6,7 +6,7 @@ use strum::VariantArray;
 
 use super::deployment::Deployment;
 use super::flags::{boolean, count, namespace, word};
-use crate::api::{Reader, annotations};
+use crate::api::{Decoder, annotations};
 use crate::engine::Config;
 use crate::io::cluster::watch::Scope;
 use crate::model::TargetKind;
@@ -93,7 +93,7 @@ impl Selection {
         }
     }
 
-    pub fn reader(&self, install: &str) -> Reader {
+    pub fn decoder(&self, install: &str) -> Decoder {
         let routers = self.router_name.iter().filter(|name| !name.is_empty()).cloned().collect();
         let is_managed = |kind: &TargetKind| match kind {
             TargetKind::Route | TargetKind::AcmeCertificate => true,
@@ -104,12 +104,12 @@ impl Selection {
             TargetKind::Ingress => self.ingress == Some(true),
         };
         let kinds = TargetKind::VARIANTS.iter().copied().filter(is_managed).collect();
-        Reader {
+        Decoder {
             annotation: self.annotation.as_deref().unwrap_or(annotations::TLS_ACME).trim().to_owned(),
             routers,
             kinds,
             shared_issuers_only: self.shared_issuers_only == Some(true),
-            ..Reader::new(install)
+            ..Decoder::new(install)
         }
     }
 

@@ -8,9 +8,13 @@ use serde::Serialize;
 
 use super::client;
 use super::client::{Place, Subject};
-use super::output::{self, Format, relative, safe};
+use super::output::{
+    Format, relative, safe, {self},
+};
 use crate::api::{annotations, targets};
-use crate::engine::policy::readiness::{self, Findings};
+use crate::engine::policy::readiness::{
+    Findings, {self},
+};
 use crate::io::now;
 use crate::model::{Duration, Names, Reason, State, Target, TargetKind, Time, Want, Warning, parse_duration};
 

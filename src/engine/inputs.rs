@@ -4,7 +4,7 @@ use super::key::ReconcileKey;
 use super::runtime::{Finished, Slot};
 use super::{Engine, Running, cache};
 use crate::model::{
-    CaRequest, Change, ClusterEffect, Effect, Failure, Input, Outcome, Reply, Role, Source, Time, wording,
+    CaRequest, Change, ClusterEffect, Effect, Failure, Input, Kind, Outcome, Reply, Source, Time, wording,
 };
 
 impl Engine {
@@ -30,7 +30,7 @@ impl Engine {
 
     fn unavailable(&mut self, source: Source, api_missing: bool, now: Time) {
         // Targets are kept while their API is missing, or their orders would be dropped. A later list shows which are gone.
-        if api_missing && source.role.target_kind().is_none() {
+        if api_missing && source.kind.target_kind().is_none() {
             for gone in self.cache.store.all_gone(&source) {
                 self.apply(gone, now);
             }
@@ -44,7 +44,7 @@ impl Engine {
             let yielding = self.shared.installations.note_change(&self.cache, &change, now);
             self.enqueue(yielding.into_iter().map(ReconcileKey::Certificate));
             self.apply(change, now);
-        } else if change.key.role == Role::Record {
+        } else if change.key.kind == Kind::Record {
             // An order waits for the watch to show our own write of its record: see `name_locks`.
             self.enqueue(self.cache.certificate_of(&change.key).map(ReconcileKey::Certificate));
         }
@@ -61,7 +61,7 @@ impl Engine {
             (_, Ok(Reply::Wrote(change) | Reply::Backend { service: change, .. }) | Err(Failure::Stale(change))) => {
                 if self.cache.store.admit_written(change, effect.preconditions()) {
                     self.apply(change.clone(), now);
-                } else if outcome.is_err() && change.key.role == Role::TlsSecret {
+                } else if outcome.is_err() && change.key.kind == Kind::TlsSecret {
                     // No watch shows this Secret, so what was read of it is out of date.
                     self.shared.secrets.forget(&change.key);
                     let users = self.cache.index.secret_users(&change.key).to_vec();
@@ -69,7 +69,7 @@ impl Engine {
                 }
             }
             // Renewal advice can fail while orders work.
-            (Effect::Ca { request: CaRequest::ReadWindow { .. }, .. }, _) => {}
+            (Effect::Ca { request: CaRequest::ReadAri { .. }, .. }, _) => {}
             (Effect::Ca { issuer, request }, _) => {
                 let affected = self.shared.accounts.note_outcome(issuer, request, &key, &outcome, now);
                 self.enqueue(affected);

@@ -19,7 +19,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use arcstr::ArcStr;
 
 use self::cache::{Cache, WatchFreshness};
-
 pub use self::config::Config;
 use self::key::ReconcileKey;
 use self::runtime::{Context, Operation, Operations, OrderLimit, Queue, Slot, Slots};
@@ -95,7 +94,7 @@ impl Engine {
         let mut tasks = Vec::new();
         self.is_busy = (0..RECONCILES_IN_A_POLL)
             .all(|_| self.next_key(now).map(|key| self.reconcile(key, now, &mut tasks)).is_some());
-        let admitted = self.order_limit.admit(self.cache.config.max_orders, now);
+        let admitted = self.order_limit.let_in(self.cache.config.max_orders, now);
         self.enqueue(admitted.into_iter().map(ReconcileKey::Certificate));
         tasks
     }

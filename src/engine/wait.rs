@@ -1,8 +1,10 @@
 //! How a reconcile says that it can go no further for now.
 
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::ControlFlow::{
+    Break, Continue, {self},
+};
 
-use crate::model::{Problem, Time};
+use crate::model::{Diagnostic, Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wait {
@@ -11,7 +13,7 @@ pub enum Wait {
     /// A concurrency limit is full.
     Queued,
     Blocked {
-        problem: Problem,
+        problem: Diagnostic,
         next_try: Option<Time>,
     },
 }
@@ -19,15 +21,15 @@ pub enum Wait {
 /// `Continue` goes on to the next stage. `Break` ends this reconcile; an outcome, a watch or a timer starts the next.
 pub type Flow<T = ()> = ControlFlow<Wait, T>;
 
-impl From<Problem> for Wait {
+impl From<Diagnostic> for Wait {
     /// For a problem whose fix a watch will show.
-    fn from(problem: Problem) -> Self {
+    fn from(problem: Diagnostic) -> Self {
         Self::Blocked { problem, next_try: None }
     }
 }
 
 impl Wait {
-    pub fn problem(&self) -> Option<&Problem> {
+    pub fn problem(&self) -> Option<&Diagnostic> {
         match self {
             Self::Blocked { problem, .. } => Some(problem),
             _ => None,
@@ -50,7 +52,7 @@ pub trait OrBlock<T> {
     fn or_block(self) -> Flow<T>;
 }
 
-impl<T> OrBlock<T> for Result<T, Problem> {
+impl<T> OrBlock<T> for Result<T, Diagnostic> {
     fn or_block(self) -> Flow<T> {
         self.map_or_else(|problem| Break(problem.into()), Continue)
     }

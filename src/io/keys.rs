@@ -2,14 +2,18 @@
 
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair, RsaKeySize};
 
-use crate::model::{KeyAlgorithm, Names, Problem, Reason};
+use crate::model::{Diagnostic, KeyAlgorithm, Names, Reason};
 
-fn failed(error: impl std::fmt::Display) -> Problem {
-    Problem::new(Reason::CertificateRejected, format!("The key cannot be made or used: {error}"), "It is tried again")
+fn failed(error: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::new(
+        Reason::CertificateRejected,
+        format!("The key cannot be made or used: {error}"),
+        "It is tried again",
+    )
 }
 
 /// As PKCS#8 PEM.
-pub async fn generate(algorithm: KeyAlgorithm) -> Result<String, Problem> {
+pub async fn generate(algorithm: KeyAlgorithm) -> Result<String, Diagnostic> {
     let size = match algorithm {
         KeyAlgorithm::EcdsaP256 => return pem(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)),
         KeyAlgorithm::EcdsaP384 => return pem(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384)),
@@ -21,12 +25,12 @@ pub async fn generate(algorithm: KeyAlgorithm) -> Result<String, Problem> {
     tokio::task::spawn_blocking(make).await.map_err(failed)?
 }
 
-fn pem(key: Result<KeyPair, rcgen::Error>) -> Result<String, Problem> {
+fn pem(key: Result<KeyPair, rcgen::Error>) -> Result<String, Diagnostic> {
     key.map(|key| key.serialize_pem()).map_err(failed)
 }
 
 /// In DER. A common name has room for only 64 bytes, and most CAs choose one themselves.
-pub fn request(key_pem: &str, names: &Names, with_common_name: bool) -> Result<Vec<u8>, Problem> {
+pub fn request(key_pem: &str, names: &Names, with_common_name: bool) -> Result<Vec<u8>, Diagnostic> {
     let key = KeyPair::from_pem(key_pem).map_err(failed)?;
     let mut parameters = CertificateParams::new(names.to_vec()).map_err(failed)?;
     parameters.distinguished_name = DistinguishedName::new();

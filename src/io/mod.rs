@@ -15,12 +15,12 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use self::acme::Acme;
-use self::cluster::{Cluster, Writer};
+use self::cluster::{Cluster, ClusterIo};
 use self::dns::Dns;
 use self::metrics::Metrics;
 use self::net::{ChainVerifier, Net};
 use self::probe::Prober;
-use crate::model::{Duration, Effect, Failure, Outcome, Problem, Reason, Reply, Task, Time, seconds};
+use crate::model::{Diagnostic, Duration, Effect, Failure, Outcome, Reason, Reply, Task, Time, seconds};
 
 const EFFECT_DEADLINE: Duration = seconds(120);
 
@@ -29,7 +29,7 @@ pub fn now() -> Time {
 }
 
 pub struct Io {
-    writer: Arc<Writer>,
+    writer: Arc<ClusterIo>,
     acme: Acme,
     dns: Dns,
     prober: Prober,
@@ -40,7 +40,7 @@ pub struct Io {
 impl Io {
     pub fn new(
         cluster: Cluster,
-        writer: Writer,
+        writer: ClusterIo,
         net: Net,
         prober: Prober,
         authoritative_port: Option<u16>,
@@ -82,7 +82,7 @@ impl Io {
                     self.chains.verify(&chain, wanted.ca_bundle.as_deref(), now()).map(Reply::Verified).ok_or_else(
                         || {
                             let cause = format!("The certificate chain in {} cannot be read", wanted.place);
-                            Failure::Blocked(Problem::new(
+                            Failure::Blocked(Diagnostic::new(
                                 Reason::CertificateRejected,
                                 cause,
                                 "Replace it, or remove it",
@@ -98,7 +98,7 @@ impl Io {
             }
         };
         let too_slow = |_| {
-            Err(Failure::unavailable(Problem::new(
+            Err(Failure::unavailable(Diagnostic::new(
                 reason,
                 format!("{what} did not answer in time"),
                 "It is tried again",

@@ -116,7 +116,7 @@ pub fn normal_serial(typed: &str) -> Option<String> {
 
 /// When the CA would like a certificate renewed (RFC 9773).
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Window {
+pub struct AriWindow {
     pub start: Time,
     pub end: Time,
 }

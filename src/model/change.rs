@@ -9,27 +9,26 @@ use serde::{Deserialize, Serialize};
 
 use super::schedule::Schedule;
 use super::secret_options::SecretOptions;
-use super::{Certificate, Exposer, Issuer, Outcome, Record, Role, StoredRecord, Target, Time};
+use super::{Certificate, Exposer, Issuer, Kind, Outcome, Record, StoredRecord, Target, Time};
 use crate::model::TextList;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ObjectKey {
-    #[serde(rename = "kind")]
-    pub role: Role,
+    pub kind: Kind,
     /// Empty for a ClusterAcmeIssuer.
     pub namespace: ArcStr,
     pub name: ArcStr,
 }
 
 impl ObjectKey {
-    pub fn new(role: Role, namespace: impl Into<ArcStr>, name: impl Into<ArcStr>) -> Self {
-        Self { role, namespace: namespace.into(), name: name.into() }
+    pub fn new(kind: Kind, namespace: impl Into<ArcStr>, name: impl Into<ArcStr>) -> Self {
+        Self { kind, namespace: namespace.into(), name: name.into() }
     }
 
     /// The TLS Secret of this name in the same namespace.
     pub fn secret_beside(&self, name: &str) -> Self {
         let name = if *self.name == *name { self.name.clone() } else { name.into() };
-        Self::new(Role::TlsSecret, self.namespace.clone(), name)
+        Self::new(Kind::TlsSecret, self.namespace.clone(), name)
     }
 }
 
@@ -184,7 +183,7 @@ pub struct Change {
 /// One watch.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Source {
-    pub role: Role,
+    pub kind: Kind,
     /// None for the whole cluster.
     pub namespace: Option<ArcStr>,
 }
@@ -195,7 +194,7 @@ impl Source {
     }
 
     pub fn shows(&self, key: &ObjectKey) -> bool {
-        key.role == self.role && self.covers(&key.namespace)
+        key.kind == self.kind && self.covers(&key.namespace)
     }
 }
 

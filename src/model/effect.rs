@@ -7,8 +7,8 @@ use arcstr::ArcStr;
 use super::revocation_reason::RevocationReason;
 use super::secret_options::SecretOptions;
 use super::{
-    CaaQuery, DnsAccess, ExposerPlan, ExposerStyle, Issuer, IssuerCondition, KeyAlgorithm, Names, ObjectKey,
-    Preconditions, Probe, Problem, Record, Replicas, ServedProbe, Status, Time, TxtValue, VerifyChain,
+    CaaQuery, Diagnostic, DnsAccess, ExposerPlan, ExposerStyle, Issuer, IssuerCondition, KeyAlgorithm, Names,
+    ObjectKey, Preconditions, Probe, Record, Replicas, ServedProbe, Status, Time, TxtValue, VerifyChain,
 };
 use crate::model::{SecretFormat, TxtPlace};
 
@@ -212,7 +212,7 @@ pub enum BackendForm {
 pub struct Event {
     pub subject: ObjectKey,
     pub uid: ArcStr,
-    pub problem: Problem,
+    pub problem: Diagnostic,
     pub next_try: Option<Time>,
 }
 
@@ -257,7 +257,7 @@ pub enum CaRequest {
         by_account: bool,
         reason: RevocationReason,
     },
-    ReadWindow {
+    ReadAri {
         ari_id: String,
     },
 }

@@ -1,6 +1,6 @@
 //! What ReferenceGrants let a Gateway do with Secrets in other namespaces.
 
-use super::{Delivery, ObjectKey, Problem, Reason, Target, Want};
+use super::{Delivery, Diagnostic, ObjectKey, Reason, Target, Want};
 
 /// A ReferenceGrant from Gateways to Secrets.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,7 +60,7 @@ impl Target {
                 want.names
             );
             let fix = "Name a Secret in the Gateway's namespace, or ask for a ReferenceGrant that names this one and has the annotation acme.openshift.io/allow-write=true";
-            Some(Problem::new(Reason::NotAllowed, cause, fix))
+            Some(Diagnostic::new(Reason::NotAllowed, cause, fix))
         };
         let faults: Vec<_> = self.wants.iter().filter_map(refusal).collect();
         if faults.is_empty() {
@@ -77,7 +77,7 @@ impl Target {
 mod tests {
     use super::SecretPermission::{Nothing, Use, Write};
     use super::*;
-    use crate::model::Role;
+    use crate::model::Kind;
 
     #[test]
     fn only_a_grant_that_names_the_secret_can_allow_writing() {
@@ -88,7 +88,7 @@ mod tests {
             allows_write,
         };
         let (gateway, secret) =
-            (ObjectKey::new(Role::ROUTE, "shop", "web"), ObjectKey::new(Role::TlsSecret, "vault", "tls"));
+            (ObjectKey::new(Kind::ROUTE, "shop", "web"), ObjectKey::new(Kind::TlsSecret, "vault", "tls"));
         for (case, grant, expected) in [
             ("by name, with allow-write", grant("vault", "shop", "tls", true), Write),
             ("without it", grant("vault", "shop", "tls", false), Use),

@@ -4,7 +4,7 @@ use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 
 use super::schedule::Schedule;
-use super::{Dns01, Duration, FallbackSpec, IssuerSpec, ObjectKey, Preconditions, Problem, Role, Time, origin};
+use super::{Diagnostic, Dns01, Duration, FallbackSpec, IssuerSpec, Kind, ObjectKey, Preconditions, Time, origin};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Issuer {
@@ -16,7 +16,7 @@ pub struct Issuer {
     pub schedule: Schedule,
     /// Where its Secrets are.
     pub secret_namespace: ArcStr,
-    pub spec: Result<IssuerSpec, Problem>,
+    pub spec: Result<IssuerSpec, Diagnostic>,
     /// Changes whenever `spec` does.
     pub revision: String,
     pub generation: i64,
@@ -36,7 +36,7 @@ impl Issuer {
 
     /// A ConfigMap has no status in which to say whether it is ready.
     pub fn has_status(&self) -> bool {
-        self.key.role != Role::CONFIG_MAP_ISSUER
+        self.key.kind != Kind::CONFIG_MAP_ISSUER
     }
 
     pub fn directory(&self) -> Option<&str> {

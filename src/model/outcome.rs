@@ -7,8 +7,8 @@ use arcstr::ArcStr;
 use super::routing::HostRouting;
 use super::served::DefaultCertificate;
 use super::{
-    Account, AcmeError, CaError, CaaSet, Certificate, ChainVerification, Change, Duration, Handshakes, Labels,
-    ObjectKey, OrderView, ProbeResult, Problem, Reason, TlsSecret, TxtPlace, Window,
+    Account, AcmeError, AriWindow, CaError, CaaSet, Certificate, ChainVerification, Change, Diagnostic, Duration,
+    Handshakes, Labels, ObjectKey, OrderView, ProbeResult, Reason, TlsSecret, TxtPlace,
 };
 
 pub type Outcome = Result<Reply, Failure>;
@@ -26,13 +26,13 @@ pub enum Reply {
     /// What is not ready yet, if anything.
     Backend {
         service: Change,
-        waiting: Option<Problem>,
+        waiting: Option<Diagnostic>,
     },
     EndpointsForbidden,
     Account(Account),
     Order(OrderView),
     Chain(Box<Chain>),
-    Window(WindowAdvice),
+    AriWindow(AriAdvice),
     Located(TxtPlace),
     /// With the change's ID, if the provider can say when that has reached all its servers.
     TxtAdded(Option<String>),
@@ -61,12 +61,12 @@ pub struct NamespaceView {
 pub struct Chain {
     pub pem: ArcStr,
     pub certificate: Certificate,
-    pub advice: WindowAdvice,
+    pub advice: AriAdvice,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct WindowAdvice {
-    pub window: Option<Window>,
+pub struct AriAdvice {
+    pub window: Option<AriWindow>,
     pub retry_after: Option<Duration>,
 }
 
@@ -76,19 +76,19 @@ pub enum Failure {
     /// The object is no longer as planned, but like this. Plan again.
     Stale(Change),
     /// Nothing was done, since something else must happen first. That usually takes only a moment.
-    Blocked(Problem),
+    Blocked(Diagnostic),
     /// Likely to pass by itself. The effect may or may not have happened.
-    Unavailable { problem: Problem, retry_after: Option<Duration> },
+    Unavailable { problem: Diagnostic, retry_after: Option<Duration> },
     /// Will fail again until someone fixes the cause.
-    Refused(Problem),
+    Refused(Diagnostic),
     /// The CA answered 500, as some do to refuse one order. It may or may not have acted.
-    ServerError(Problem),
+    ServerError(Diagnostic),
     /// The CA said no, in a problem document.
     Ca { status: u16, error: Box<CaError>, retry_after: Option<Duration> },
 }
 
 impl Failure {
-    pub fn unavailable(problem: Problem) -> Self {
+    pub fn unavailable(problem: Diagnostic) -> Self {
         Self::Unavailable { problem, retry_after: None }
     }
 
@@ -116,7 +116,7 @@ impl Failure {
         }
     }
 
-    pub fn problem(&self) -> Option<Problem> {
+    pub fn problem(&self) -> Option<Diagnostic> {
         match self {
             Self::Stale(_) => None,
             Self::Blocked(problem)
@@ -128,8 +128,8 @@ impl Failure {
     }
 }
 
-impl From<Problem> for Failure {
-    fn from(problem: Problem) -> Self {
+impl From<Diagnostic> for Failure {
+    fn from(problem: Diagnostic) -> Self {
         Self::Refused(problem)
     }
 }

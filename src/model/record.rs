@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::revocation_reason::RevocationReason;
 use super::{
-    Authorization, Certificate, CertificateKey, Duration, KeyAlgorithm, Names, ObjectKey, OfferedChallenge,
-    Preconditions, Problem, Provenance, Rank, TextList, Time, TxtValue, Window, challenge_path, is_staging_url,
+    AriWindow, Authorization, Certificate, CertificateKey, Diagnostic, Duration, KeyAlgorithm, Names, ObjectKey,
+    OfferedChallenge, Preconditions, Provenance, Rank, TextList, Time, TxtValue, challenge_path, is_staging_url,
     minutes,
 };
 use crate::model::KeyVisibility;
@@ -238,13 +238,14 @@ pub struct Current {
     pub directory: Option<ArcStr>,
     pub order_url: Option<ArcStr>,
     pub profile: Option<String>,
-    pub window: Option<Window>,
+    #[serde(rename = "window")]
+    pub ari_window: Option<AriWindow>,
     /// The CA wanted it renewed as soon as it was issued. Obeying that would loop.
     #[serde(default)]
     pub born_due: bool,
     /// The CA has brought its window forward, as it does before it revokes.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub window_is_urgent: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not", rename = "windowIsUrgent")]
+    pub ari_is_urgent: bool,
     /// Set before the CA is asked to revoke it.
     #[serde(default)]
     pub revoked: bool,
@@ -324,7 +325,7 @@ pub struct Challenge {
     pub accepted: bool,
     /// What the self check saw, if the CA was asked all the same.
     #[serde(rename = "doubt", default, skip_serializing_if = "Option::is_none")]
-    pub self_check_failure: Option<Problem>,
+    pub self_check_failure: Option<Diagnostic>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -406,10 +407,10 @@ impl RequestDigest {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Backoff {
-    pub problem: Problem,
+    pub problem: Diagnostic,
     /// What was wrong with single names.
     #[serde(default)]
-    pub names: Vec<(String, Problem)>,
+    pub names: Vec<(String, Diagnostic)>,
     pub at: Time,
     pub until: Time,
     /// Attempts that failed in a row.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arcstr::ArcStr;
 use strum::{Display, EnumString};
 
-use super::problem::Problem;
-use super::role::ExposerKind;
+use super::diagnostic::Diagnostic;
+use super::kind::ExposerKind;
 use super::text_list::TextList;
 
 /// All that decides where one host's exposer goes.
@@ -23,7 +23,7 @@ pub struct HostRouting {
     /// If only a `subdomain` Route's status gives the host: the domain that it claims.
     pub router_domain: Option<String>,
     /// Why no exposer could work.
-    pub obstacle: Option<Problem>,
+    pub obstacle: Option<Diagnostic>,
 }
 
 /// The listener that an HTTPRoute attaches to.

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::problem::Problem;
+use super::diagnostic::Diagnostic;
 use super::time::{Time, days, minutes};
 
 const DAY_NAMES: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
@@ -14,7 +14,7 @@ pub struct Schedule {
     pub pause: Option<PauseEnd>,
     pub window: Option<RenewWindow>,
     /// The annotations that could not be read.
-    pub faults: Vec<Problem>,
+    pub faults: Vec<Diagnostic>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Certificate, Names, Problem, wildcard_over};
+use super::{Certificate, Diagnostic, Names, wildcard_over};
 
 /// A status keeps at most this many [`EndpointStatus`]es, the mismatches first.
 pub const MAX_SERVED_ROWS: usize = 20;
@@ -75,7 +75,7 @@ pub struct Presented {
 /// The result of a served check that has failed. The status holds it, so that it survives a restart.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NotServed {
-    pub problem: Problem,
+    pub problem: Diagnostic,
     pub endpoints: Vec<EndpointStatus>,
 }
 

@@ -8,7 +8,7 @@ use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use super::{EndpointStatus, NotServed, Problem, Reason, Time};
+use super::{Diagnostic, EndpointStatus, NotServed, Reason, Time};
 use crate::model::{Certificate, RouteTls, hours, minutes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
@@ -78,8 +78,8 @@ pub struct Warning {
     pub text: String,
 }
 
-impl From<&Problem> for Warning {
-    fn from(problem: &Problem) -> Self {
+impl From<&Diagnostic> for Warning {
+    fn from(problem: &Diagnostic) -> Self {
         Self { reason: Some(problem.reason), text: problem.to_string() }
     }
 }
@@ -146,7 +146,7 @@ impl Status {
     }
 
     /// Equal for two statuses that differ only in the times of attempts. Never stored.
-    pub fn essence(&self) -> u64 {
+    pub fn digest(&self) -> u64 {
         let mut timeless = self.clone();
         timeless.next_attempt_at = None;
         timeless.provisioning_status.earliest_attempt_at = None;
@@ -159,7 +159,7 @@ impl Status {
     pub fn hint(&self) -> StatusHint {
         StatusHint {
             install: self.install.clone(),
-            essence: self.essence(),
+            digest: self.digest(),
             state: self.state,
             reason: self.reason,
             has_warnings: !self.warnings.is_empty(),
@@ -175,7 +175,7 @@ impl Status {
     }
 
     fn not_served(&self) -> Option<NotServed> {
-        let problem = Problem::new(self.reason.filter(|reason| *reason == Reason::NotServed)?, &self.message, "");
+        let problem = Diagnostic::new(self.reason.filter(|reason| *reason == Reason::NotServed)?, &self.message, "");
         Some(NotServed { problem, endpoints: self.served.clone() })
     }
 }
@@ -184,7 +184,7 @@ impl Status {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StatusHint {
     pub install: Option<ArcStr>,
-    pub essence: u64,
+    pub digest: u64,
     pub state: Option<State>,
     pub reason: Option<Reason>,
     pub has_warnings: bool,

@@ -10,7 +10,7 @@ use super::routing::{Admission, ExposerStyle, HostRouting};
 use super::schedule::Schedule;
 use super::secret_options::SecretOptions;
 use super::{
-    Certificate, Duration, ExposerKind, KeyAlgorithm, MAX_NAMES, Names, ObjectKey, Preconditions, Problem, Site,
+    Certificate, Diagnostic, Duration, ExposerKind, KeyAlgorithm, MAX_NAMES, Names, ObjectKey, Preconditions, Site,
     StatusHint, Time, is_wildcard,
 };
 
@@ -30,9 +30,9 @@ pub struct Target {
     pub sites: Option<Box<[Site]>>,
     pub settings: Arc<Settings>,
     /// Why nothing can be done for it.
-    pub fault: Option<Box<Problem>>,
+    pub fault: Option<Box<Diagnostic>>,
     /// Faults that stop nothing else.
-    pub warnings: Vec<Problem>,
+    pub warnings: Vec<Diagnostic>,
     pub admission: Admission,
     pub tls: RouteTls,
     /// The kinds of exposer that can reach its hosts. The first that the cluster has, and its class allows, is used.
@@ -76,7 +76,7 @@ impl Target {
     }
 
     /// A faulty entry of the spec does not hold up the sound ones.
-    pub fn add_faults(&mut self, mut faults: Vec<Problem>) {
+    pub fn add_faults(&mut self, mut faults: Vec<Diagnostic>) {
         if self.wants.is_empty() && self.fault.is_none() && !faults.is_empty() {
             self.fault = Some(Box::new(faults.remove(0)));
         }

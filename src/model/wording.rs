@@ -1,24 +1,24 @@
 //! The diagnoses: what was seen, put in the user's terms, with what to do about it.
 
 use super::Reason::*;
-use super::role::ExposerKind;
+use super::kind::ExposerKind;
 use super::routing::Refusal;
 use super::text::{printable, quoted};
 use super::{
-    AcmeError, Admission, CaError, Certificate, Duration, ObjectKey, Observation, ProbeResult, Problem, Reason,
+    AcmeError, Admission, CaError, Certificate, Diagnostic, Duration, ObjectKey, Observation, ProbeResult, Reason,
     RefusalReason, Scope, Time, roughly,
 };
 
 const MAX_DETAIL: usize = 700;
 
-pub fn invalid_host(host: &str, why: &str) -> Problem {
+pub fn invalid_host(host: &str, why: &str) -> Diagnostic {
     let cause = format!("No CA issues a certificate for {}: {why}", quoted(host));
-    Problem::new(InvalidHost, cause, "Use a DNS name under a domain that you control")
+    Diagnostic::new(InvalidHost, cause, "Use a DNS name under a domain that you control")
 }
 
-pub fn not_admitted(admission: &Admission) -> Problem {
+pub fn not_admitted(admission: &Admission) -> Diagnostic {
     let Admission::Refused(refusal) = admission else {
-        return Problem::new(
+        return Diagnostic::new(
             NotAdmitted,
             "No router has admitted this Route",
             "That can take a minute. If it lasts, check that a router's route and namespace selectors match it, and any router-name setting",
@@ -35,19 +35,19 @@ pub fn not_admitted(admission: &Admission) -> Problem {
     };
     let (router, reason) = (quoted(&refusal.router), &refusal.reason);
     let message = printable(&refusal.message, 300);
-    Problem::new(NotAdmitted, format!("Router {router} refused the Route ({reason}): {message}"), fix)
+    Diagnostic::new(NotAdmitted, format!("Router {router} refused the Route ({reason}): {message}"), fix)
 }
 
-pub fn held_by_finalizer(key: &ObjectKey) -> Problem {
-    let cause = format!("The temporary {} {} was deleted, but a finalizer still holds it", key.role, key.name);
-    Problem::new(CleanupFailed, cause, "Find what adds the entry in its metadata.finalizers, and why it stays")
+pub fn held_by_finalizer(key: &ObjectKey) -> Diagnostic {
+    let cause = format!("The temporary {} {} was deleted, but a finalizer still holds it", key.kind, key.name);
+    Diagnostic::new(CleanupFailed, cause, "Find what adds the entry in its metadata.finalizers, and why it stays")
 }
 
-fn gateway_refuses(host: &str, admission: &Admission) -> Problem {
+fn gateway_refuses(host: &str, admission: &Admission) -> Diagnostic {
     let context = format!("The temporary HTTPRoute for {host} is not served");
     let Some(Refusal { router: gateway, reason, message }) = admission.refusal() else {
         let cause = format!("{context}: the Gateway's controller has not accepted it");
-        return Problem::new(
+        return Diagnostic::new(
             ExposerRejected,
             cause,
             "Check that the controller of the GatewayClass is running, and read its log",
@@ -61,7 +61,7 @@ fn gateway_refuses(host: &str, admission: &Admission) -> Problem {
         RefusalReason::NoMatchingParent => "Check the conditions of the port 80 listener",
         _ => "Fix what the Gateway's controller names",
     };
-    Problem::new(
+    Diagnostic::new(
         ExposerRejected,
         format!(
             "{context}: Gateway {} refused it ({reason}){}{message}",
@@ -72,15 +72,15 @@ fn gateway_refuses(host: &str, admission: &Admission) -> Problem {
     )
 }
 
-pub fn exposer_not_admitted(host: &str, kind: ExposerKind, admission: &Admission) -> Problem {
+pub fn exposer_not_admitted(host: &str, kind: ExposerKind, admission: &Admission) -> Diagnostic {
     if kind == ExposerKind::HttpRoute {
         return gateway_refuses(host, admission);
     }
     let context = format!("The temporary Route for {host} is not served");
     let problem = not_admitted(admission).within(&context);
     match admission {
-        Admission::Refused(_) => Problem { reason: ExposerRejected, ..problem },
-        _ => Problem::new(
+        Admission::Refused(_) => Diagnostic { reason: ExposerRejected, ..problem },
+        _ => Diagnostic::new(
             ExposerRejected,
             format!("{context}: no router has admitted it"),
             "If routers select Routes by label, add that label with the annotation acme.openshift.io/exposer-labels",
@@ -89,7 +89,7 @@ pub fn exposer_not_admitted(host: &str, kind: ExposerKind, admission: &Admission
 }
 
 /// Why a probe did not pass.
-pub fn self_check(host: &str, result: &ProbeResult) -> Problem {
+pub fn self_check(host: &str, result: &ProbeResult) -> Diagnostic {
     let addresses: Vec<String> = result.addresses.iter().take(4).map(ToString::to_string).collect();
     let at = if addresses.is_empty() { String::new() } else { format!(" ({})", addresses.join(", ")) };
     let router_serves = result.router == Some(Observation::Pass);
@@ -150,7 +150,7 @@ pub fn self_check(host: &str, result: &ProbeResult) -> Problem {
             (format!("{host} answers the challenge only some of the time"), "Check that every router serves it")
         }
     };
-    Problem::new(SelfCheckFailed, cause, fix)
+    Diagnostic::new(SelfCheckFailed, cause, fix)
 }
 
 fn ca_words(error: &CaError) -> String {
@@ -191,7 +191,7 @@ fn ca_fix(error: &CaError) -> Option<&'static str> {
     })
 }
 
-pub fn ca_refused(error: &CaError) -> Problem {
+pub fn ca_refused(error: &CaError) -> Diagnostic {
     let reason = match error.kind {
         AcmeError::RateLimited => RateLimited,
         AcmeError::RejectedIdentifier | AcmeError::UnsupportedIdentifier => InvalidHost,
@@ -199,11 +199,11 @@ pub fn ca_refused(error: &CaError) -> Problem {
         _ => OrderRejected,
     };
     let fix = ca_fix(error).unwrap_or("Fix what the CA names, or use another issuer");
-    Problem::new(reason, format!("The CA refused: {}", ca_words(error)), fix)
+    Diagnostic::new(reason, format!("The CA refused: {}", ca_words(error)), fix)
 }
 
 /// `error` has the CA's own words, for those who may see them.
-pub fn rate_limited(scope: &Scope, error: Option<&CaError>) -> Problem {
+pub fn rate_limited(scope: &Scope, error: Option<&CaError>) -> Diagnostic {
     let limit = match scope {
         Scope::Requests => "requests".to_owned(),
         Scope::Account => "this account's new orders".to_owned(),
@@ -213,27 +213,27 @@ pub fn rate_limited(scope: &Scope, error: Option<&CaError>) -> Problem {
     };
     let words = error.map(|error| format!(": {}", ca_words(error))).unwrap_or_default();
     let fix = error.and_then(ca_fix).unwrap_or("Nothing is ordered until the limit allows it");
-    Problem::new(RateLimited, format!("The CA's limit on {limit} is used up{words}"), fix)
+    Diagnostic::new(RateLimited, format!("The CA's limit on {limit} is used up{words}"), fix)
 }
 
 /// Why the CA could not validate one name, with what our own check had seen.
-pub fn validation_failed(name: &str, error: Option<&CaError>, self_check_failure: Option<&Problem>) -> Problem {
+pub fn validation_failed(name: &str, error: Option<&CaError>, self_check_failure: Option<&Diagnostic>) -> Diagnostic {
     let words = error.map_or_else(|| "it gave no reason".to_owned(), ca_words);
     let cause = format!("The CA could not validate {name}: {words}");
     match self_check_failure {
-        Some(self_check_failure) if error.is_none_or(|error| error.kind != AcmeError::Caa) => Problem::new(
+        Some(self_check_failure) if error.is_none_or(|error| error.kind != AcmeError::Caa) => Diagnostic::new(
             ValidationFailed,
             format!("{cause}. Our own check: {}", self_check_failure.cause),
             &self_check_failure.fix,
         ),
         _ => {
             let fix = "The CA may get a different answer than the cluster does: check public DNS and firewalls";
-            Problem::new(ValidationFailed, cause, error.and_then(ca_fix).unwrap_or(fix))
+            Diagnostic::new(ValidationFailed, cause, error.and_then(ca_fix).unwrap_or(fix))
         }
     }
 }
 
-pub fn no_issuer(named: Option<&str>, usable: &[String]) -> Problem {
+pub fn no_issuer(named: Option<&str>, usable: &[String]) -> Diagnostic {
     let cause = match named {
         Some(name) => {
             format!("The controller sees no issuer named {} in this namespace or among the shared ones", quoted(name))
@@ -242,31 +242,31 @@ pub fn no_issuer(named: Option<&str>, usable: &[String]) -> Problem {
     };
     let cause =
         format!("{cause}. It sees a ConfigMap only with the labels managed-by=openshift-acme and type=CertIssuer");
-    Problem::new(NoIssuer, cause, choose_an_issuer(usable))
+    Diagnostic::new(NoIssuer, cause, choose_an_issuer(usable))
 }
 
 /// Adds to a problem with the choice of issuer why the namespace's own issuers do not help.
-pub fn only_shared_issuers(problem: Problem) -> Problem {
+pub fn only_shared_issuers(problem: Diagnostic) -> Diagnostic {
     let cause = format!(
         "{} The controller runs with --shared-issuers-only, so it ignores the issuers in this namespace",
         problem.cause
     );
-    Problem::new(problem.reason, cause, "Name a shared issuer or none, or ask the cluster's admin for one")
+    Diagnostic::new(problem.reason, cause, "Name a shared issuer or none, or ask the cluster's admin for one")
 }
 
-pub fn issuer_vanished(name: &str, usable: &[String]) -> Problem {
+pub fn issuer_vanished(name: &str, usable: &[String]) -> Diagnostic {
     let cause =
         format!("Issuer {name} is gone, and the controller does not switch to an issuer of lower rank by itself");
-    Problem::new(NoIssuer, cause, choose_an_issuer(usable))
+    Diagnostic::new(NoIssuer, cause, choose_an_issuer(usable))
 }
 
-pub fn only_staging_issuers(usable: &[String]) -> Problem {
+pub fn only_staging_issuers(usable: &[String]) -> Diagnostic {
     let cause = "Only staging issuers are left, and none replaces a production certificate unless it is named";
     let fix = format!(
         "Create a production issuer, or set acme.openshift.io/cert-issuer-name to one of: {}",
         usable.join(", ")
     );
-    Problem::new(NoIssuer, cause, fix)
+    Diagnostic::new(NoIssuer, cause, fix)
 }
 
 fn choose_an_issuer(usable: &[String]) -> String {
@@ -279,8 +279,8 @@ fn choose_an_issuer(usable: &[String]) -> String {
     )
 }
 
-pub fn needs_dns01(name: &str, issuer: &str) -> Problem {
-    Problem::new(
+pub fn needs_dns01(name: &str, issuer: &str) -> Diagnostic {
+    Diagnostic::new(
         NeedsDNS01,
         format!("{name} is a wildcard, which only DNS-01 can validate, and issuer {issuer} has no dns01 solver for it"),
         "Add a dns01 solver for its zone to the issuer",
@@ -288,18 +288,18 @@ pub fn needs_dns01(name: &str, issuer: &str) -> Problem {
 }
 
 /// `is_possible` is whether an object in the namespace could route the name.
-pub fn not_routed(name: &str, namespace: &str, issuer: &str, is_possible: bool) -> Problem {
+pub fn not_routed(name: &str, namespace: &str, issuer: &str, is_possible: bool) -> Diagnostic {
     if !is_possible {
         let cause = format!(
             "No router serves {name}, so only DNS-01 can validate it, and issuer {issuer} has no dns01 solver for it"
         );
-        return Problem::new(
+        return Diagnostic::new(
             NeedsDNS01,
             cause,
             format!("Add a dns01 solver for its zone to the issuer, and grant it to namespace {namespace}"),
         );
     }
-    Problem::new(
+    Diagnostic::new(
         NotAllowed,
         format!(
             "No admitted Route, Ingress or Gateway in namespace {namespace} has the host {name}, and issuer {issuer} does not grant it"
@@ -308,52 +308,52 @@ pub fn not_routed(name: &str, namespace: &str, issuer: &str, is_possible: bool) 
     )
 }
 
-pub fn not_granted(name: &str, namespace: &str, issuer: &str) -> Problem {
-    Problem::new(
+pub fn not_granted(name: &str, namespace: &str, issuer: &str) -> Diagnostic {
+    Diagnostic::new(
         NotAllowed,
         format!("Issuer {issuer} does not grant {name} to namespace {namespace}"),
         "Ask the issuer's owner to list the namespace in a solver for that zone, or use another issuer",
     )
 }
 
-pub fn not_validated_here(name: &str) -> Problem {
-    Problem::new(
+pub fn not_validated_here(name: &str) -> Diagnostic {
+    Diagnostic::new(
         NotAllowed,
         format!("The CA counts {name} as validated, but this namespace has not validated it"),
         "If the CA pre-authorizes it, the issuer's owner must grant it with a preauthorized solver",
     )
 }
 
-pub fn token_served_elsewhere(name: &str) -> Problem {
-    Problem::new(
+pub fn token_served_elsewhere(name: &str) -> Diagnostic {
+    Diagnostic::new(
         Conflict,
         format!("The CA keeps giving a token for {name} that another namespace's leftover exposer still serves"),
         "Ask an admin to look for a CleanupFailed event, and to delete the object that it names",
     )
 }
 
-pub fn held_elsewhere(name: &str, seen: &Problem) -> Problem {
+pub fn held_elsewhere(name: &str, seen: &Diagnostic) -> Diagnostic {
     seen.within(&format!("Another namespace holds {name}, so the self check must pass first"))
 }
 
-pub fn clock_skewed(skew: Duration) -> Problem {
+pub fn clock_skewed(skew: Duration) -> Diagnostic {
     // A wrong time zone measures a moment short of whole hours, and must not read as an hour less.
     let skew = skew + super::seconds(5);
-    Problem::new(
+    Diagnostic::new(
         ClockSkewed,
         format!("The controller's clock is about {} away from the CA's", roughly(skew)),
         "Renewals may come early or late. Check time synchronisation on the controller's nodes",
     )
 }
 
-pub fn expiring(certificate: &Certificate, now: Time) -> Problem {
+pub fn expiring(certificate: &Certificate, now: Time) -> Diagnostic {
     let verb = if now < certificate.not_after { "expires" } else { "expired" };
     let cause = format!("The certificate {verb} at {} and has not been renewed", certificate.not_after);
-    Problem::new(Expiring, cause, "Fix what keeps it from renewal; `route-acme explain` shows it")
+    Diagnostic::new(Expiring, cause, "Fix what keeps it from renewal; `route-acme explain` shows it")
 }
 
-pub fn untrusted(issued_by: &str) -> Problem {
-    Problem::new(
+pub fn untrusted(issued_by: &str) -> Diagnostic {
+    Diagnostic::new(
         Untrusted,
         format!(
             "The certificate, issued by {issued_by}, is kept, but its chain leads to no root that the controller trusts"
@@ -363,79 +363,83 @@ pub fn untrusted(issued_by: &str) -> Problem {
 }
 
 /// `obstacle` is what keeps the replacement away.
-pub fn revoked_and_not_replaced(serial: &str, obstacle: Option<&Problem>) -> Problem {
+pub fn revoked_and_not_replaced(serial: &str, obstacle: Option<&Diagnostic>) -> Diagnostic {
     let cause = format!("The certificate with serial {serial} is revoked, and has not been replaced yet");
     match obstacle {
-        Some(obstacle) => Problem::new(CertificateRevoked, format!("{cause}. {}", obstacle.cause), &obstacle.fix),
-        None => Problem::new(CertificateRevoked, cause, "A new one is being ordered"),
+        Some(obstacle) => Diagnostic::new(CertificateRevoked, format!("{cause}. {}", obstacle.cause), &obstacle.fix),
+        None => Diagnostic::new(CertificateRevoked, cause, "A new one is being ordered"),
     }
 }
 
 /// `what` is the part of the write that did not arrive, and `place` is where it was sent.
-pub fn write_was_changed(what: &str, place: &str) -> Problem {
-    Problem::new(
+pub fn write_was_changed(what: &str, place: &str) -> Diagnostic {
+    Diagnostic::new(
         Conflict,
         format!("The API server removes or changes {what} that the controller writes to {place}"),
         "Find the mutating admission webhook or policy that does so, and exempt the controller's service account from it",
     )
 }
 
-pub fn write_is_undone(kind: &str, name: &str) -> Problem {
-    Problem::new(
+pub fn write_is_undone(kind: &str, name: &str) -> Diagnostic {
+    Diagnostic::new(
         Conflict,
         format!("Something keeps undoing what route-acme writes to {kind} {name}, so it is written ever more slowly"),
         "Find the tool that does so in the audit log, and have it leave the object alone: see docs/gitops.md",
     )
 }
 
-pub fn write_keeps_conflicting() -> Problem {
-    Problem::new(
+pub fn write_keeps_conflicting() -> Diagnostic {
+    Diagnostic::new(
         ClusterError,
         "A write keeps failing with a conflict: the object changes all the time, or another one is in its way",
         "Look for another controller or an admission webhook that acts on it",
     )
 }
 
-pub fn not_leading() -> Problem {
-    Problem::new(ClusterError, "This replica has lost the Lease", "The replica that holds it takes over")
+pub fn not_leading() -> Diagnostic {
+    Diagnostic::new(ClusterError, "This replica has lost the Lease", "The replica that holds it takes over")
 }
 
-pub fn earlier_exposer_remains(name: &str) -> Problem {
+pub fn earlier_exposer_remains(name: &str) -> Diagnostic {
     let cause = format!("An earlier exposer, {name}, is still on the challenge's path");
-    Problem::new(Conflict, cause, "It is deleted once nothing uses it. If openshift-acme made it, stop openshift-acme")
+    Diagnostic::new(
+        Conflict,
+        cause,
+        "It is deleted once nothing uses it. If openshift-acme made it, stop openshift-acme",
+    )
 }
 
-pub fn exposer_is_deleted(key: &ObjectKey) -> Problem {
+pub fn exposer_is_deleted(key: &ObjectKey) -> Diagnostic {
     let cause = format!("Something deletes the exposer {key} as soon as it is made");
-    Problem::new(Conflict, cause, "Have that tool ignore objects with the label acme.openshift.io/temporary")
+    Diagnostic::new(Conflict, cause, "Have that tool ignore objects with the label acme.openshift.io/temporary")
 }
 
-pub fn deletion_not_watched(key: &ObjectKey) -> Problem {
-    Problem::new(
+pub fn deletion_not_watched(key: &ObjectKey) -> Diagnostic {
+    Diagnostic::new(
         ClusterError,
-        format!("{} {key} is gone, but the controller's watch has not shown that yet", key.role),
+        format!("{} {key} is gone, but the controller's watch has not shown that yet", key.kind),
         "It passes within minutes; if it comes again, check the API server and any proxy on the way",
     )
 }
 
-pub fn forbidden(verb: &str, resource: &str, namespace: &str) -> Problem {
-    Problem::new(
+pub fn forbidden(verb: &str, resource: &str, namespace: &str) -> Diagnostic {
+    Diagnostic::new(
         Forbidden,
         format!("The controller may not {verb} {resource} in namespace {namespace}"),
         "Grant that to its service account; docs/security.md lists each right",
     )
 }
 
-pub fn staging_for_cluster(issuer: &str) -> Problem {
-    Problem::new(
+pub fn staging_for_cluster(issuer: &str) -> Diagnostic {
+    Diagnostic::new(
         NotAllowed,
         format!("Issuer {issuer} is a staging issuer, and the cluster's own certificates must be trusted"),
         "Create a production issuer, or name one with acme.openshift.io/cert-issuer-name",
     )
 }
 
-pub fn untrusted_for_cluster(issued_by: &str) -> Problem {
-    Problem::new(
+pub fn untrusted_for_cluster(issued_by: &str) -> Diagnostic {
+    Diagnostic::new(
         Untrusted,
         format!(
             "The new certificate, issued by {issued_by}, is not written, since its chain leads to no root that the cluster trusts"
@@ -444,44 +448,44 @@ pub fn untrusted_for_cluster(issued_by: &str) -> Problem {
     )
 }
 
-pub fn less_trusted_withheld(issued_by: &str, held: &Certificate) -> Problem {
+pub fn less_trusted_withheld(issued_by: &str, held: &Certificate) -> Diagnostic {
     let cause = format!(
         "The new certificate, issued by {issued_by}, is less trusted than the present one, so it is not written before {}",
         held.expiring_from()
     );
     let fix = "If clients trust its CA, add the root with the trust-bundle component. Otherwise name another issuer with acme.openshift.io/cert-issuer-name";
-    Problem::new(Untrusted, cause, fix)
+    Diagnostic::new(Untrusted, cause, fix)
 }
 
-pub fn less_trusted_written(issued_by: &str, why: &str) -> Problem {
+pub fn less_trusted_written(issued_by: &str, why: &str) -> Diagnostic {
     let cause = format!(
         "The new certificate, issued by {issued_by}, is less trusted than the earlier one. It was written because {why}"
     );
-    Problem::new(Untrusted, cause, "Check that clients trust its CA. If they do not, name another issuer")
+    Diagnostic::new(Untrusted, cause, "Check that clients trust its CA. If they do not, name another issuer")
 }
 
-pub fn no_routers_domain(domain: &str) -> Problem {
+pub fn no_routers_domain(domain: &str) -> Diagnostic {
     let cause = format!("The Route's status has a host under {}, which is no router's domain", printable(domain, 253));
-    Problem::new(NotAllowed, cause, "Remove that entry from status.ingress, or set spec.host")
+    Diagnostic::new(NotAllowed, cause, "Remove that entry from status.ingress, or set spec.host")
 }
 
 const AGAINST_HIDING: &str = "Give the host a DNS record of its own, make HTTP-01 work for it, or set allowHidingHosts: true in the dns01 solver";
 
 /// `seen` is why HTTP-01 has failed, if it was tried.
-pub fn would_hide_host(name: &str, seen: Option<&Problem>) -> Problem {
+pub fn would_hide_host(name: &str, seen: Option<&Diagnostic>) -> Diagnostic {
     let over_http = seen.map(|seen| format!(" HTTP-01 was tried instead: {}", seen.cause)).unwrap_or_default();
     let cause = format!(
         "{name} exists only through a wildcard, and the TXT record for DNS-01 would take it out of DNS.{over_http}"
     );
-    Problem::new(seen.map_or(NotAllowed, |seen| seen.reason), cause, AGAINST_HIDING)
+    Diagnostic::new(seen.map_or(NotAllowed, |seen| seen.reason), cause, AGAINST_HIDING)
 }
 
-pub fn hides_host(name: &str) -> Problem {
+pub fn hides_host(name: &str) -> Diagnostic {
     let cause = format!("{name} exists only through a wildcard, so it does not resolve while DNS-01 validates it");
-    Problem::new(Disruptive, cause, AGAINST_HIDING)
+    Diagnostic::new(Disruptive, cause, AGAINST_HIDING)
 }
 
-pub fn copies_not_renewed(secret: &ObjectKey, keys: &[&str]) -> Problem {
+pub fn copies_not_renewed(secret: &ObjectKey, keys: &[&str]) -> Diagnostic {
     let cause = format!(
         "In Secret {}, route-acme does not renew {}, so that keeps the old pair",
         secret.name,
@@ -489,11 +493,11 @@ pub fn copies_not_renewed(secret: &ObjectKey, keys: &[&str]) -> Problem {
     );
     let fix =
         "For keystore.p12, set acme.openshift.io/keystore and keystore-password-secret. Remove what nothing reads";
-    Problem::new(Conflict, cause, fix)
+    Diagnostic::new(Conflict, cause, fix)
 }
 
-pub fn short_lived_for_cluster() -> Problem {
-    Problem::new(
+pub fn short_lived_for_cluster() -> Diagnostic {
+    Diagnostic::new(
         InvalidIssuer,
         "The certificate is short-lived, and each renewal of the wildcard or of OAuth's certificate restarts the OAuth and console pods",
         "Choose a profile with a longer lifetime, in the issuer or with acme.openshift.io/profile",
@@ -501,6 +505,6 @@ pub fn short_lived_for_cluster() -> Problem {
 }
 
 /// Good news, in the same shape.
-pub fn notice(reason: Reason, text: impl AsRef<str>) -> Problem {
-    Problem::new(reason, text, "")
+pub fn notice(reason: Reason, text: impl AsRef<str>) -> Diagnostic {
+    Diagnostic::new(reason, text, "")
 }

@@ -10,13 +10,15 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::clocks::Clocks;
 use super::lease::Leadership;
-use super::metrics::{self, Scrape};
+use super::metrics::{
+    Scrape, {self},
+};
 use crate::engine::Engine;
 use crate::io::heartbeat::BEAT_EVERY;
 use crate::io::metrics::Metrics;
 use crate::io::responder::Responder;
 use crate::io::{Io, now};
-use crate::model::{Duration, Failure, Input, Outcome, Problem, Reason, millis};
+use crate::model::{Diagnostic, Duration, Failure, Input, Outcome, Reason, millis};
 
 /// Cutting an effect off is safe, but finishing it is cheaper.
 const LAST_EFFECTS: Duration = millis(500);
@@ -163,7 +165,7 @@ impl Driver {
 
     fn finish(&mut self, ended: Result<(Id, Outcome), JoinError>) {
         let (id, outcome) = ended.unwrap_or_else(|error| {
-            let problem = Problem::new(
+            let problem = Diagnostic::new(
                 Reason::ClusterError,
                 "The controller has hit a bug",
                 "It tries again; please report it with the log",

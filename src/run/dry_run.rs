@@ -3,46 +3,48 @@
 use anyhow::Context;
 use tokio::sync::mpsc;
 
-use crate::api::{Manifest, Reader, Resource, issuer, resource_of, targets};
+use crate::api::{Decoder, Manifest, Resource, issuer, resource_of, targets};
 use crate::engine::{Config, Engine, Lookups, PlannedAction};
 use crate::io::acme::stored_account_id;
-use crate::io::cluster::watch::{self, Scope};
-use crate::io::cluster::{Cluster, SharedReader, pair_in};
+use crate::io::cluster::watch::{
+    Scope, {self},
+};
+use crate::io::cluster::{Cluster, SharedDecoder, pair_in};
 use crate::io::net::ChainVerifier;
 use crate::io::now;
-use crate::model::{Change, Input, IssuerKind, Role, TargetKind};
+use crate::model::{Change, Input, IssuerKind, Kind, TargetKind};
 
 /// The planned actions, and what could not be read for them. `applied` are taken to be in the cluster.
 pub async fn dry_run(
     cluster: &Cluster,
     config: Config,
-    reader: Reader,
+    decoder: Decoder,
     scope: &Scope,
-    applied: &[(Role, Manifest)],
+    applied: &[(Kind, Manifest)],
     chains: &ChainVerifier,
 ) -> anyhow::Result<(Vec<PlannedAction>, Vec<String>)> {
-    let shared = SharedReader::new(reader);
+    let shared = SharedDecoder::new(decoder);
     let watches = watch::all(cluster, &shared, scope, &config.service);
     let mut engine = Engine::new(config, []);
     let mut unread = Vec::new();
     for watch in watches {
-        let (role, (sender, mut inputs)) = (watch.source.role, mpsc::channel(256));
+        let (kind, (sender, mut inputs)) = (watch.source.kind, mpsc::channel(256));
         let listing = tokio::spawn(async move { watch.list(&sender).await });
         while let Some(input) = inputs.recv().await {
             engine.handle(input, now());
         }
         let listed = listing.await?;
-        shared.edit_facts(|facts| applied.iter().for_each(|(role, manifest)| facts.note(*role, manifest, true)));
+        shared.edit_facts(|facts| applied.iter().for_each(|(kind, manifest)| facts.note(*kind, manifest, true)));
         match listed {
             Err(error) if error.is_not_found() => {}
             Err(error)
                 if error.is_forbidden()
-                    && role.target_kind().is_some_and(|kind| kind != TargetKind::AcmeCertificate) =>
+                    && kind.target_kind().is_some_and(|kind| kind != TargetKind::AcmeCertificate) =>
             {
                 return Err(error).context("cannot plan");
             }
             Err(error)
-                if error.is_forbidden() && matches!(role, Role::Record | Role::CONFIG_MAP_ISSUER | Role::TlsSecret) =>
+                if error.is_forbidden() && matches!(kind, Kind::Record | Kind::CONFIG_MAP_ISSUER | Kind::TlsSecret) =>
             {
                 unread.push(error.to_string())
             }
@@ -50,57 +52,57 @@ pub async fn dry_run(
             _ => {}
         }
     }
-    let reader = shared.get();
-    if reader.kinds.contains(&TargetKind::Gateway) && !scope.namespaces.is_empty() {
+    let decoder = shared.get();
+    if decoder.kinds.contains(&TargetKind::Gateway) && !scope.namespaces.is_empty() {
         // A Gateway's grants may be in namespaces that the plan is not about.
         for grant in cluster.at(Resource::REFERENCE_GRANT, "").labelled("").await.unwrap_or_default() {
-            engine.handle(Input::Changed(reader.read(Role::ReferenceGrant, &grant)), now());
+            engine.handle(Input::Changed(decoder.read(Kind::ReferenceGrant, &grant)), now());
         }
     }
-    for (role, manifest) in applied {
-        let is_watched = match role {
-            Role::Target(kind) => {
-                reader.kinds.contains(kind) && !scope.excluded.iter().any(|name| **name == manifest.metadata.namespace)
+    for (kind, manifest) in applied {
+        let is_watched = match kind {
+            Kind::Target(kind) => {
+                decoder.kinds.contains(kind) && !scope.excluded.iter().any(|name| **name == manifest.metadata.namespace)
             }
-            Role::Issuer(IssuerKind::ConfigMap) => issuer::missing_labels(manifest).is_empty(),
+            Kind::Issuer(IssuerKind::ConfigMap) => issuer::missing_labels(manifest).is_empty(),
             _ => true,
         };
-        let change = reader.read(*role, manifest);
+        let change = decoder.read(*kind, manifest);
         engine.handle(Input::Changed(Change { object: change.object.filter(|_| is_watched), ..change }), now());
     }
     engine.link_all();
     for key in engine.wanted_secrets() {
         match cluster.at(Resource::SECRET, &key.namespace).find(&key.name).await {
-            Ok(Some(secret)) => engine.handle(Input::Changed(reader.read(Role::TlsSecret, &secret)), now()),
+            Ok(Some(secret)) => engine.handle(Input::Changed(decoder.read(Kind::TlsSecret, &secret)), now()),
             Ok(None) => {}
             Err(error) => unread.push(error.to_string()),
         }
     }
-    let lookups = look_up(cluster, &reader, &engine, applied, chains, &mut unread).await;
+    let lookups = look_up(cluster, &decoder, &engine, applied, chains, &mut unread).await;
     Ok((engine.dry_run(&lookups, now()), unread))
 }
 
 /// Makes the reads that the controller would make. `unread` gets each one that fails.
 async fn look_up(
     cluster: &Cluster,
-    reader: &Reader,
+    decoder: &Decoder,
     engine: &Engine,
-    applied: &[(Role, Manifest)],
+    applied: &[(Kind, Manifest)],
     chains: &ChainVerifier,
     unread: &mut Vec<String>,
 ) -> Lookups {
     let mut lookups = Lookups::default();
     for wanted in engine.wanted_chains(now()) {
         let place = &wanted.place;
-        let held = match applied.iter().find(|(role, manifest)| manifest.key(*role) == *place) {
+        let held = match applied.iter().find(|(kind, manifest)| manifest.key(*kind) == *place) {
             Some((_, manifest)) => Ok(Some(manifest.clone())),
-            None => cluster.at(resource_of(place.role), &place.namespace).find(&place.name).await,
+            None => cluster.at(resource_of(place.kind), &place.namespace).find(&place.name).await,
         };
         let pair = held
             .inspect_err(|error| unread.push(error.to_string()))
             .ok()
             .flatten()
-            .and_then(|held| pair_in(place.role, &held));
+            .and_then(|held| pair_in(place.kind, &held));
         let verified = pair.and_then(|pair| chains.verify(&pair.chain, wanted.ca_bundle.as_deref(), now()));
         lookups.chains.extend(verified.map(|verified| (wanted, verified)));
     }
@@ -113,11 +115,11 @@ async fn look_up(
     for (key, hosts) in engine.wanted_hosts(now()) {
         let in_files = applied.iter().filter(|(_, manifest)| *manifest.metadata.namespace == *key.namespace);
         let planned = in_files
-            .filter_map(|(role, manifest)| {
-                Some(targets::adapter(role.target_kind()?).routings(reader, manifest, &hosts))
+            .filter_map(|(kind, manifest)| {
+                Some(targets::adapter(kind.target_kind()?).routings(decoder, manifest, &hosts))
             })
             .flatten();
-        match cluster.find_hosts(reader, &key.namespace, &hosts).await {
+        match cluster.find_hosts(decoder, &key.namespace, &hosts).await {
             Ok(found) => _ = lookups.hosts.insert(key.clone(), planned.chain(found).collect()),
             Err(error) => unread.push(error.to_string()),
         }

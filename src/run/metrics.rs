@@ -19,7 +19,9 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::engine::{Gauges, HostGauge, IssuerGauge, Metric};
 use crate::io::metrics::Metrics;
-use crate::io::responder::{self, plain};
+use crate::io::responder::{
+    plain, {self},
+};
 use crate::model::Time;
 
 const HOSTS_IN_A_PIECE: usize = 250;

@@ -17,11 +17,13 @@ use tokio::task::JoinSet;
 
 use self::driver::{Driver, INPUTS_AT_ONCE};
 use self::lease::{Candidate, Timing};
-use crate::api::Reader;
+use crate::api::Decoder;
 use crate::engine::{Config, Engine};
 use crate::io::Io;
-use crate::io::cluster::watch::{self, Scope};
-use crate::io::cluster::{Cluster, Restores, SharedReader, Writer};
+use crate::io::cluster::watch::{
+    Scope, {self},
+};
+use crate::io::cluster::{Cluster, ClusterIo, Restores, SharedDecoder};
 use crate::io::metrics::Metrics;
 use crate::io::net::Net;
 use crate::io::probe::Prober;
@@ -34,7 +36,7 @@ const LAST_CHALLENGES: Duration = seconds(5);
 pub struct Controller {
     pub cluster: Cluster,
     pub config: Config,
-    pub reader: Reader,
+    pub decoder: Decoder,
     pub scope: Scope,
     pub net: Net,
     pub prober: Prober,
@@ -49,7 +51,7 @@ pub struct Controller {
 impl Controller {
     pub async fn run(self) -> anyhow::Result<()> {
         let mut stop = std::pin::pin!(stop_signal()?);
-        let (install, reader) = (self.config.install.clone(), SharedReader::new(self.reader));
+        let (install, decoder) = (self.config.install.clone(), SharedDecoder::new(self.decoder));
         let (responder, counters) = (Arc::new(Responder::default()), Arc::new(Metrics::default()));
         let (scrape_sender, scrapes) = mpsc::channel(4);
         tokio::spawn(responder.clone().serve(listen(self.listen, "--listen").await?));
@@ -73,7 +75,7 @@ impl Controller {
 
         let start_watching = || {
             let (sender, inputs) = mpsc::channel(INPUTS_AT_ONCE);
-            let watches = watch::all(&self.cluster, &reader, &self.scope, &self.config.service);
+            let watches = watch::all(&self.cluster, &decoder, &self.scope, &self.config.service);
             let engine = Engine::new(self.config.clone(), watches.iter().map(|watch| watch.source.clone()));
             let watching: JoinSet<_> =
                 watches.into_iter().map(|watch| watch.run(sender.clone(), restores.clone())).collect();
@@ -82,7 +84,7 @@ impl Controller {
         let (engine, inputs, mut watching) = start_watching();
         let fence = leadership.clone();
         let writer =
-            Writer::new(self.cluster.clone(), reader.clone(), self.responder_image, self.pod_name, move || {
+            ClusterIo::new(self.cluster.clone(), decoder.clone(), self.responder_image, self.pod_name, move || {
                 fence.holds()
             });
         let io =

@@ -1,6 +1,7 @@
 //! What a tenant's own DNS provider cannot make the controller hold, or take from another tenant.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 use lab::base::addresses::HTTP_PORT;

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use http::Method;
 use lab::base::runtime::block_on;
 use lab::cluster::path;
-use lab::{Ca, CaOptions, Controller, Json, Lab, NewRoute, Route, Step, TLS_ACME};
-use lab::{eventually, let_a_second_pass, secs, throughout, within};
+use lab::{
+    Ca, CaOptions, Controller, Json, Lab, NewRoute, Route, Step, TLS_ACME, eventually, let_a_second_pass, secs,
+    throughout, within,
+};
 use serde_json::{Value, json};
 
 use crate::endurance::QUICK_RETRY;

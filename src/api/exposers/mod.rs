@@ -8,7 +8,7 @@ mod route;
 use serde_json::{Value, json};
 
 use self::adapter::ExposerAdapter;
-use super::{INSTALL_LABEL, Manifest, Reader, owned_by, resource_of, temporary_labels};
+use super::{Decoder, INSTALL_LABEL, Manifest, owned_by, resource_of, temporary_labels};
 use crate::api::annotations::EXPOSER_REVISION;
 use crate::api::targets::exposer_style;
 use crate::model::text::bounded;
@@ -24,12 +24,12 @@ fn adapter(kind: ExposerKind) -> &'static dyn ExposerAdapter {
     }
 }
 
-pub fn read(reader: &Reader, kind: ExposerKind, manifest: &Manifest) -> Exposer {
+pub fn read(decoder: &Decoder, kind: ExposerKind, manifest: &Manifest) -> Exposer {
     let routing = adapter(kind).read(manifest);
     // A label alone does not make someone's Route ours to delete.
     let has_our_shape = manifest.metadata.name.starts_with("exposer-") && routing.path.starts_with(CHALLENGE_PATH);
     let manager = match manifest.label(INSTALL_LABEL) {
-        Some(install) if has_our_shape && *install == *reader.install => ExposerManager::ThisInstall,
+        Some(install) if has_our_shape && *install == *decoder.install => ExposerManager::ThisInstall,
         Some(_) if has_our_shape => ExposerManager::OtherInstall,
         None if has_our_shape && manifest.label(PREDECESSOR_LABEL).is_some() => ExposerManager::Predecessor,
         _ => ExposerManager::Other,
@@ -59,5 +59,5 @@ pub fn manifest(install: &str, plan: &ExposerPlan) -> Value {
         "annotations": annotations,
         "ownerReferences": owned_by(&plan.owner, &plan.owner_uid),
     });
-    resource_of(plan.key.role).object(json!({"metadata": metadata, "spec": adapter.spec(plan)}))
+    resource_of(plan.key.kind).object(json!({"metadata": metadata, "spec": adapter.spec(plan)}))
 }

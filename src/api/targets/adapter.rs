@@ -4,8 +4,8 @@ use arcstr::ArcStr;
 use serde_json::{Value, json};
 
 use crate::api::pem::KeyPairPem;
-use crate::api::{Manifest, Reader, Resource};
-use crate::model::{HostRouting, Problem, Status, Target, TargetKind, Time};
+use crate::api::{Decoder, Manifest, Resource};
+use crate::model::{Diagnostic, HostRouting, Status, Target, TargetKind, Time};
 
 /// What an object's TLS fields should hold.
 pub enum TlsSource<'a> {
@@ -27,18 +27,18 @@ pub trait TargetAdapter: Sync {
     fn command_name(&self) -> &'static str;
 
     /// None if the object neither asks for a certificate nor needs a warning or its status removed.
-    fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target>;
+    fn read(&self, decoder: &Decoder, manifest: &Manifest) -> Option<Target>;
 
     /// The hosts as the user wrote them, whether or not the object is managed.
     fn hosts<'a>(&self, manifest: &'a Manifest) -> Vec<&'a str>;
 
     /// What works in a live object, but does harm in a file that is applied again and again.
-    fn warnings_for_file(&self, _manifest: &Manifest) -> Vec<Problem> {
+    fn warnings_for_file(&self, _manifest: &Manifest) -> Vec<Diagnostic> {
         Vec::new()
     }
 
     /// How the object, managed or not, routes those of these hosts that it has.
-    fn routings(&self, _reader: &Reader, _manifest: &Manifest, _hosts: &[String]) -> Vec<HostRouting> {
+    fn routings(&self, _reader: &Decoder, _manifest: &Manifest, _hosts: &[String]) -> Vec<HostRouting> {
         Vec::new()
     }
 
@@ -48,7 +48,7 @@ pub trait TargetAdapter: Sync {
     }
 
     /// For one of the cluster's own objects, a merge patch that points it at these Secrets.
-    fn switch_patch(&self, _reader: &Reader, _manifest: &Manifest, _secrets: &[ArcStr]) -> Value {
+    fn switch_patch(&self, _reader: &Decoder, _manifest: &Manifest, _secrets: &[ArcStr]) -> Value {
         json!({})
     }
 

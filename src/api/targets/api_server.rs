@@ -6,10 +6,12 @@ use arcstr::ArcStr;
 use serde_json::{Value, json};
 
 use super::adapter::TargetAdapter;
-use super::cluster::{self, CONFIG_NAMESPACE, Field, Holder};
-use crate::api::{Manifest, Reader, Resource, items, text};
+use super::cluster::{
+    CONFIG_NAMESPACE, Field, Holder, {self},
+};
+use crate::api::{Decoder, Manifest, Resource, items, text};
 use crate::model::text::bounded;
-use crate::model::{Names, Problem, Reason, Server, Site, Target, TargetKind};
+use crate::model::{Diagnostic, Names, Reason, Server, Site, Target, TargetKind};
 
 const TITLE: &str = "spec.servingCerts.namedCertificates";
 const PATH: &str = "/spec/servingCerts/namedCertificates";
@@ -28,17 +30,17 @@ impl TargetAdapter for ApiServer {
         "apiserver"
     }
 
-    fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target> {
-        let mut target = cluster::read(reader, TargetKind::APIServer, manifest)?;
+    fn read(&self, decoder: &Decoder, manifest: &Manifest) -> Option<Target> {
+        let mut target = cluster::read(decoder, TargetKind::APIServer, manifest)?;
         if !target.managed {
             return Some(target);
         }
-        let field = cluster::check_name(manifest).and_then(|()| address(reader)).and_then(|(host, port)| {
+        let field = cluster::check_name(manifest).and_then(|()| address(decoder)).and_then(|(host, port)| {
             target.sites =
                 Some([Site { host: host.clone(), routers: Arc::default(), server: Server::ApiServer(port) }].into());
             edit(manifest, &host).map(|(field, _)| field)
         });
-        cluster::add_fields(self, reader, manifest, &mut target, vec![field]);
+        cluster::add_fields(self, decoder, manifest, &mut target, vec![field]);
         Some(target)
     }
 
@@ -46,7 +48,7 @@ impl TargetAdapter for ApiServer {
         Vec::new()
     }
 
-    fn warnings_for_file(&self, manifest: &Manifest) -> Vec<Problem> {
+    fn warnings_for_file(&self, manifest: &Manifest) -> Vec<Diagnostic> {
         let ours = cluster::secret(CONFIG_NAMESPACE, "api").name;
         let entries = manifest.spec["servingCerts"]["namedCertificates"].as_array();
         let lacks_ours =
@@ -55,29 +57,29 @@ impl TargetAdapter for ApiServer {
             "{TITLE} does not name Secret {ours}, so applying the file again drops the entry that route-acme adds"
         );
         let fix = format!("In your file, add the entry {{names: [API-HOST], servingCertificate: {{name: {ours}}}}}");
-        Vec::from_iter(lacks_ours.then(|| Problem::new(Reason::Disruptive, cause, fix)))
+        Vec::from_iter(lacks_ours.then(|| Diagnostic::new(Reason::Disruptive, cause, fix)))
     }
 
     /// The list is replaced whole. The write's preconditions protect what someone else has just added.
-    fn switch_patch(&self, reader: &Reader, manifest: &Manifest, secrets: &[ArcStr]) -> Value {
-        let Ok((_, entries)) = address(reader).and_then(|(host, _)| edit(manifest, &host)) else { return json!({}) };
+    fn switch_patch(&self, decoder: &Decoder, manifest: &Manifest, secrets: &[ArcStr]) -> Value {
+        let Ok((_, entries)) = address(decoder).and_then(|(host, _)| edit(manifest, &host)) else { return json!({}) };
         cluster::switch_patch(manifest, secrets, json!({"servingCerts": {"namedCertificates": entries}}))
     }
 }
 
-fn address(reader: &Reader) -> Result<(String, u16), Problem> {
-    let infrastructure = reader.facts.infrastructure.as_ref();
+fn address(decoder: &Decoder) -> Result<(String, u16), Diagnostic> {
+    let infrastructure = decoder.facts.infrastructure.as_ref();
     if infrastructure.is_some_and(|it| it.has_hosted_control_plane) {
         return Err(cluster::managed_service("the API server of a hosted control plane"));
     }
     infrastructure.and_then(|it| it.api_server.clone()).ok_or_else(|| {
         let cause = "The API server's host is not known: infrastructure/cluster cannot be read, or has no DNS name in status.apiServerURL";
-        Problem::new(Reason::NotAdmitted, cause, "Check that the cluster-certificates component is installed")
+        Diagnostic::new(Reason::NotAdmitted, cause, "Check that the cluster-certificates component is installed")
     })
 }
 
 /// The field as it stands, and the list as it would be with our entry. Other entries lose only this very host.
-fn edit(manifest: &Manifest, host: &str) -> Result<(Field, Vec<Value>), Problem> {
+fn edit(manifest: &Manifest, host: &str) -> Result<(Field, Vec<Value>), Diagnostic> {
     let secret = cluster::secret(CONFIG_NAMESPACE, "api");
     let mut entries = items(&manifest.spec["servingCerts"]["namedCertificates"]).to_vec();
     let is_host = |name: &Value| text(name).eq_ignore_ascii_case(host);
@@ -114,7 +116,7 @@ fn edit(manifest: &Manifest, host: &str) -> Result<(Field, Vec<Value>), Problem>
     }
     if entries.len() > MAX_ENTRIES && !matches!(holder, Holder::Us) {
         let cause = format!("{TITLE} has no room, since OpenShift takes at most {MAX_ENTRIES} entries");
-        return Err(Problem::new(Reason::Conflict, cause, "Remove one that is not needed"));
+        return Err(Diagnostic::new(Reason::Conflict, cause, "Remove one that is not needed"));
     }
     let title = format!("the entry of {TITLE} for {host}");
     let in_file = format!("add the entry {{names: [{host}], servingCertificate: {{name: {}}}}}", secret.name);

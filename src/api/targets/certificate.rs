@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::adapter::{StatusPatch, TargetAdapter};
 use super::{common, settings};
-use crate::api::{Manifest, Reader, Resource, condition, is_object_name, items, precondition_fields, status, text};
+use crate::api::{Decoder, Manifest, Resource, condition, is_object_name, items, precondition_fields, status, text};
 use crate::model::text::{quoted, trimmed};
 use crate::model::{
-    Delivery, Extras, MAX_NAMES, Names, ObjectKey, Problem, Reason, State, Status, Target, TargetKind, Time, Want,
+    Delivery, Diagnostic, Extras, MAX_NAMES, Names, ObjectKey, Reason, State, Status, Target, TargetKind, Time, Want,
     normal_host, wording,
 };
 
@@ -22,16 +22,16 @@ impl TargetAdapter for Certificate {
         "acmecertificate"
     }
 
-    fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target> {
+    fn read(&self, decoder: &Decoder, manifest: &Manifest) -> Option<Target> {
         let mut target =
-            common::read(reader, TargetKind::AcmeCertificate, &[], false, &as_annotated(reader, manifest))?;
+            common::read(decoder, TargetKind::AcmeCertificate, &[], false, &as_annotated(decoder, manifest))?;
         target.fault = target.fault.map(|fault| Box::new(in_terms_of_spec(*fault, manifest)));
         target.status = status::hint(manifest);
         // The condition must be written again for each generation, since `oc wait` compares the two.
         if condition(&manifest.status, "Ready")
             .is_none_or(|ready| ready["observedGeneration"] != manifest.metadata.generation)
         {
-            target.status.essence = 0;
+            target.status.digest = 0;
         }
         // Nothing says where the application listens.
         target.sites = Some(Box::default());
@@ -54,18 +54,18 @@ impl TargetAdapter for Certificate {
     }
 }
 
-fn as_annotated(reader: &Reader, manifest: &Manifest) -> Manifest {
+fn as_annotated(decoder: &Decoder, manifest: &Manifest) -> Manifest {
     let mut annotated = Manifest { metadata: manifest.metadata.clone(), ..Manifest::default() };
     let in_spec = settings::fields().filter_map(|(path, key)| {
         let value = manifest.spec.pointer(path).filter(|value| !value.is_null())?;
         Some((key.to_owned(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
     });
-    annotated.metadata.annotations.extend(in_spec.chain([(reader.annotation.clone(), "true".to_owned())]));
+    annotated.metadata.annotations.extend(in_spec.chain([(decoder.annotation.clone(), "true".to_owned())]));
     annotated
 }
 
 /// Names the field that the user wrote, in place of the annotation that it stands for.
-fn in_terms_of_spec(mut fault: Problem, manifest: &Manifest) -> Problem {
+fn in_terms_of_spec(mut fault: Diagnostic, manifest: &Manifest) -> Diagnostic {
     for (path, key) in settings::fields().filter(|(_, key)| manifest.annotation(key).is_none()) {
         let field = format!("spec{} ", path.replace('/', "."));
         fault.cause = fault.cause.replace(&format!("The annotation {key} "), &format!("The field {field}"));
@@ -74,17 +74,17 @@ fn in_terms_of_spec(mut fault: Problem, manifest: &Manifest) -> Problem {
     fault
 }
 
-fn want(key: &ObjectKey, hosts: &[&str], typed: &str) -> Result<Want, Problem> {
+fn want(key: &ObjectKey, hosts: &[&str], typed: &str) -> Result<Want, Diagnostic> {
     let secret = trimmed(typed).to_lowercase();
     if !is_object_name(&secret) {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             Reason::InvalidAnnotation,
             format!("spec.secretName is {}", quoted(typed)),
             "Give a name that a Secret can have",
         ));
     }
     if !(1..=MAX_NAMES).contains(&hosts.len()) {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             Reason::InvalidHost,
             format!("spec.dnsNames has {} names", hosts.len()),
             format!("Give from 1 to {MAX_NAMES}"),

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::adapter::TargetAdapter;
 use super::common;
 use crate::api::annotations::{REPLACE, SWITCHED};
-use crate::api::{Manifest, Metadata, Reader, is_object_name, text};
+use crate::api::{Decoder, Manifest, Metadata, is_object_name, text};
 use crate::model::text::{bounded, quoted};
-use crate::model::{Delivery, Names, ObjectKey, Problem, Reason, Role, Switch, Target, TargetKind, Want};
+use crate::model::{Delivery, Diagnostic, Kind, Names, ObjectKey, Reason, Switch, Target, TargetKind, Want};
 
 /// Where the API server's and the components' Secrets must be.
 pub const CONFIG_NAMESPACE: &str = "openshift-config";
@@ -49,12 +49,12 @@ impl Holder {
 
 /// Our Secret for a part of the cluster.
 pub fn secret(namespace: &str, part: &str) -> ObjectKey {
-    ObjectKey::new(Role::TlsSecret, namespace, format!("route-acme-{part}"))
+    ObjectKey::new(Kind::TlsSecret, namespace, format!("route-acme-{part}"))
 }
 
 /// A target that wants nothing yet.
-pub fn read(reader: &Reader, kind: TargetKind, manifest: &Manifest) -> Option<Target> {
-    let mut target = common::read(reader, kind, &[], false, manifest)?;
+pub fn read(decoder: &Decoder, kind: TargetKind, manifest: &Manifest) -> Option<Target> {
+    let mut target = common::read(decoder, kind, &[], false, manifest)?;
     if target.managed {
         (target.sites, target.extras) = (Some(Box::default()), Some(Box::default()));
     }
@@ -64,14 +64,14 @@ pub fn read(reader: &Reader, kind: TargetKind, manifest: &Manifest) -> Option<Ta
 /// Gives the target a want for each field that we may set.
 pub fn add_fields(
     adapter: &dyn TargetAdapter,
-    reader: &Reader,
+    decoder: &Decoder,
     manifest: &Manifest,
     target: &mut Target,
-    fields: Vec<Result<Field, Problem>>,
+    fields: Vec<Result<Field, Diagnostic>>,
 ) {
     let mut faults = Vec::new();
     for field in fields {
-        match field.and_then(|field| check(reader, manifest, target, &field).map(|()| field)) {
+        match field.and_then(|field| check(decoder, manifest, target, &field).map(|()| field)) {
             Err(fault) => faults.push(fault),
             Ok(field) => {
                 let linked = matches!(field.holder, Holder::Us);
@@ -89,8 +89,8 @@ pub fn add_fields(
     target.add_faults(faults);
 }
 
-fn check(reader: &Reader, manifest: &Manifest, target: &Target, field: &Field) -> Result<(), Problem> {
-    let (title, infrastructure) = (&field.title, reader.facts.infrastructure.as_ref());
+fn check(decoder: &Decoder, manifest: &Manifest, target: &Target, field: &Field) -> Result<(), Diagnostic> {
+    let (title, infrastructure) = (&field.title, decoder.facts.infrastructure.as_ref());
     let internal = infrastructure.and_then(|it| it.internal_host.as_deref());
     if field.host.starts_with("api-int.")
         || internal.is_some_and(|host| Names::new([field.host.clone()]).cover_name(host))
@@ -99,7 +99,7 @@ fn check(reader: &Reader, manifest: &Manifest, target: &Target, field: &Field) -
             "{title} gets no certificate, since {} covers the name by which the nodes reach the API server",
             field.host
         );
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             Reason::NotAllowed,
             cause,
             "The nodes trust only the cluster's own CA there. Give it another host, or leave it without a certificate",
@@ -115,7 +115,7 @@ fn check(reader: &Reader, manifest: &Manifest, target: &Target, field: &Field) -
     }
     match &field.holder {
         Holder::Us => Ok(()),
-        _ if switched(manifest).any(|name| *name == *field.secret.name) => Err(Problem::new(
+        _ if switched(manifest).any(|name| *name == *field.secret.name) => Err(Diagnostic::new(
             Reason::Conflict,
             format!(
                 "route-acme pointed {title} at Secret {}, and that has been undone, so it has stopped",
@@ -126,7 +126,7 @@ fn check(reader: &Reader, manifest: &Manifest, target: &Target, field: &Field) -
                 field.in_file
             ),
         )),
-        Holder::Other(theirs) if !target.settings.replace => Err(Problem::new(
+        Holder::Other(theirs) if !target.settings.replace => Err(Diagnostic::new(
             Reason::Conflict,
             format!("{title} already names Secret {}, which route-acme did not make", quoted(theirs)),
             format!(
@@ -137,8 +137,8 @@ fn check(reader: &Reader, manifest: &Manifest, target: &Target, field: &Field) -
     }
 }
 
-pub fn managed_service(title: &str) -> Problem {
-    Problem::new(
+pub fn managed_service(title: &str) -> Diagnostic {
+    Diagnostic::new(
         Reason::Conflict,
         format!("A managed service owns {title}, so it is left alone"),
         "Use the service's own tool for this certificate, and remove the annotation",
@@ -176,11 +176,11 @@ fn undo_command(adapter: &dyn TargetAdapter, manifest: &Manifest, undo: Vec<Valu
 }
 
 /// OpenShift reads only the one that is named `cluster`.
-pub fn check_name(manifest: &Manifest) -> Result<(), Problem> {
+pub fn check_name(manifest: &Manifest) -> Result<(), Diagnostic> {
     if manifest.metadata.name == "cluster" {
         return Ok(());
     }
-    Err(Problem::new(
+    Err(Diagnostic::new(
         Reason::InvalidAnnotation,
         "OpenShift reads only the object of this kind that is named cluster",
         "Annotate that one",

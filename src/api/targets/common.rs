@@ -10,10 +10,10 @@ use super::{exposer_style, settings};
 use crate::api::annotations::{DELIVERY, STATUS, invalid};
 use crate::api::json::too_large;
 use crate::api::pool::shared;
-use crate::api::{FIELD_MANAGER, Manifest, Reader, status, text};
+use crate::api::{Decoder, FIELD_MANAGER, Manifest, status, text};
 use crate::model::text::{quoted, trimmed};
 use crate::model::{
-    Admission, CHALLENGE_PATH, ExposerKind, ExposerStyle, HostRouting, Names, Preconditions, Problem, Reason, Role,
+    Admission, CHALLENGE_PATH, Diagnostic, ExposerKind, ExposerStyle, HostRouting, Kind, Names, Preconditions, Reason,
     RouteTls, Settings, Target, TargetKind, Want,
 };
 
@@ -23,25 +23,25 @@ static DEFAULT_SETTINGS: LazyLock<Arc<Settings>> = LazyLock::new(Arc::default);
 /// A target that wants nothing yet. None if the object is nothing to us. `uses_secret` is whether it takes a
 /// certificate from a Secret, which we must then not take away from it.
 pub fn read(
-    reader: &Reader,
+    decoder: &Decoder,
     kind: TargetKind,
     exposer_kinds: &'static [ExposerKind],
     uses_secret: bool,
     manifest: &Manifest,
 ) -> Option<Target> {
     let mut warnings = Vec::new();
-    let by_namespace = kind == TargetKind::Route && is_asked_by_namespace(reader, manifest);
+    let by_namespace = kind == TargetKind::Route && is_asked_by_namespace(decoder, manifest);
     let managed = by_namespace
-        || asks(reader, manifest).unwrap_or_else(|warning| {
+        || asks(decoder, manifest).unwrap_or_else(|warning| {
             warnings.push(warning);
             false
         });
-    warnings.extend(settings::near_misses(reader, manifest));
+    warnings.extend(settings::near_misses(decoder, manifest));
     if !managed && !uses_secret && warnings.is_empty() && manifest.annotation(STATUS).is_none() {
         return None;
     }
     let mut target = Target {
-        key: manifest.key(Role::Target(kind)),
+        key: manifest.key(Kind::Target(kind)),
         // Its record and its Secret hold the UID too.
         preconditions: Preconditions { uid: shared(&manifest.metadata.uid), version: manifest.version() },
         created: manifest.metadata.creation_timestamp.unwrap_or_default(),
@@ -64,7 +64,7 @@ pub fn read(
     };
     if managed {
         match settings::read(kind, manifest, &mut target.warnings)
-            .and_then(|settings| Ok((settings, exposer_style::read(reader, manifest, &mut target.warnings)?)))
+            .and_then(|settings| Ok((settings, exposer_style::read(decoder, manifest, &mut target.warnings)?)))
         {
             Ok((settings, style)) if settings == **DEFAULT_SETTINGS => target.exposer_style = style,
             Ok((settings, style)) => (target.settings, target.exposer_style) = (Arc::new(settings), style),
@@ -76,15 +76,15 @@ pub fn read(
 }
 
 /// Whether its Namespace says `manage-routes`, and it is a Route that this applies to.
-fn is_asked_by_namespace(reader: &Reader, route: &Manifest) -> bool {
-    reader.facts.managed_namespaces.contains(&route.metadata.namespace) && exemption(reader, route).is_none()
+fn is_asked_by_namespace(decoder: &Decoder, route: &Manifest) -> bool {
+    decoder.facts.managed_namespaces.contains(&route.metadata.namespace) && exemption(decoder, route).is_none()
 }
 
 /// Why `manage-routes` does not apply to a Route that does not ask by itself.
-pub fn exemption(reader: &Reader, route: &Manifest) -> Option<&'static str> {
+pub fn exemption(decoder: &Decoder, route: &Manifest) -> Option<&'static str> {
     let tls = &route.spec["tls"];
     [
-        (route.annotation(&reader.annotation).is_some(), "its own annotation says \"false\""),
+        (route.annotation(&decoder.annotation).is_some(), "its own annotation says \"false\""),
         (route.owner("Ingress").is_some(), "it is made from an Ingress"),
         (text(&route.spec["path"]).starts_with(CHALLENGE_PATH), "it serves an ACME challenge"),
         (!["edge", "reencrypt"].contains(&text(&tls["termination"])), "it is neither an edge nor a reencrypt Route"),
@@ -127,12 +127,12 @@ pub fn add_want(wants: &mut Vec<Want>, new: Want) {
 
 /// For an object that need not be managed. If its own exposer settings cannot be read, it has none.
 pub fn routings<'a>(
-    reader: &Reader,
+    decoder: &Decoder,
     manifest: &Manifest,
     exposer_kinds: &'static [ExposerKind],
     hosts: impl Iterator<Item = &'a String>,
 ) -> Vec<HostRouting> {
-    let style = LazyCell::new(|| exposer_style::read(reader, manifest, &mut Vec::new()).unwrap_or_default());
+    let style = LazyCell::new(|| exposer_style::read(decoder, manifest, &mut Vec::new()).unwrap_or_default());
     let routing = |host: &String| HostRouting {
         host: host.clone(),
         namespace: shared(&manifest.metadata.namespace),
@@ -146,8 +146,8 @@ pub fn routings<'a>(
     hosts.map(routing).collect()
 }
 
-pub fn asks(reader: &Reader, manifest: &Manifest) -> Result<bool, Problem> {
-    let key = &reader.annotation;
+pub fn asks(decoder: &Decoder, manifest: &Manifest) -> Result<bool, Diagnostic> {
+    let key = &decoder.annotation;
     match manifest.annotation(key).map(trimmed) {
         Some(typed) if typed.eq_ignore_ascii_case("true") => Ok(true),
         Some(typed) if typed.eq_ignore_ascii_case("false") => Ok(false),
@@ -163,10 +163,10 @@ pub fn asks(reader: &Reader, manifest: &Manifest) -> Result<bool, Problem> {
     }
 }
 
-fn oversized(manifest: &Manifest) -> Option<Problem> {
+fn oversized(manifest: &Manifest) -> Option<Diagnostic> {
     [("spec", &manifest.spec), ("status", &manifest.status)].into_iter().find_map(|(part, decoded)| {
         let cause = format!("Its {part} is not read, since it {}", too_large(decoded)?);
-        Some(Problem::new(Reason::InvalidHost, cause, "Make it shorter, or split the object"))
+        Some(Diagnostic::new(Reason::InvalidHost, cause, "Make it shorter, or split the object"))
     })
 }
 

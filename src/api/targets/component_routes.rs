@@ -4,11 +4,13 @@ use arcstr::ArcStr;
 use serde_json::{Value, json};
 
 use super::adapter::TargetAdapter;
-use super::cluster::{self, CONFIG_NAMESPACE, Field, Holder};
-use crate::api::{Manifest, Reader, Resource, is_object_name, items, text};
+use super::cluster::{
+    CONFIG_NAMESPACE, Field, Holder, {self},
+};
+use crate::api::{Decoder, Manifest, Resource, is_object_name, items, text};
 use crate::model::text::{bounded, quoted};
 use crate::model::{
-    ExposerKind, ObjectKey, Problem, Reason, Site, Target, TargetKind, is_dns_label, normal_host, wording,
+    Diagnostic, ExposerKind, ObjectKey, Reason, Site, Target, TargetKind, is_dns_label, normal_host, wording,
 };
 
 const MAX_ENTRIES: usize = 50;
@@ -25,8 +27,8 @@ impl TargetAdapter for IngressConfig {
         "ingress.config.openshift.io"
     }
 
-    fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target> {
-        let mut target = cluster::read(reader, TargetKind::IngressConfig, manifest)?;
+    fn read(&self, decoder: &Decoder, manifest: &Manifest) -> Option<Target> {
+        let mut target = cluster::read(decoder, TargetKind::IngressConfig, manifest)?;
         if !target.managed {
             return Some(target);
         }
@@ -47,7 +49,7 @@ impl TargetAdapter for IngressConfig {
         }
         let is_oauth = |entry: &&Value| entry["namespace"] == OAUTH_NAMESPACE;
         target.warnings.extend(entries(manifest).iter().filter(is_oauth).filter_map(advice_to_name_secret));
-        cluster::add_fields(self, reader, manifest, &mut target, fields);
+        cluster::add_fields(self, decoder, manifest, &mut target, fields);
         sites.retain(|site| target.wants.iter().any(|want| want.names.cover_name(&site.host)));
         (target.extras.get_or_insert_default().routings, target.sites) = (routings, Some(sites.into()));
         Some(target)
@@ -57,11 +59,11 @@ impl TargetAdapter for IngressConfig {
         entries(manifest).iter().map(|entry| text(&entry["hostname"])).collect()
     }
 
-    fn warnings_for_file(&self, manifest: &Manifest) -> Vec<Problem> {
+    fn warnings_for_file(&self, manifest: &Manifest) -> Vec<Diagnostic> {
         entries(manifest).iter().filter_map(advice_to_name_secret).collect()
     }
 
-    fn switch_patch(&self, _reader: &Reader, manifest: &Manifest, secrets: &[ArcStr]) -> Value {
+    fn switch_patch(&self, _reader: &Decoder, manifest: &Manifest, secrets: &[ArcStr]) -> Value {
         let mut entries = entries(manifest).to_vec();
         for entry in entries.iter_mut().filter(|entry| secrets.contains(&secret(entry).name)) {
             entry["servingCertKeyPairSecret"] = json!({"name": secret(entry).name});
@@ -80,7 +82,7 @@ fn secret(entry: &Value) -> ObjectKey {
 }
 
 /// For an entry that names no Secret. One that names a Secret which does not exist yet is safe.
-fn advice_to_name_secret(entry: &Value) -> Option<Problem> {
+fn advice_to_name_secret(entry: &Value) -> Option<Diagnostic> {
     let cause = match text(&entry["namespace"]) {
         OAUTH_NAMESPACE => "The OAuth entry of spec.componentRoutes names no Secret, so logins move to its host at once and fail until that has a certificate".to_owned(),
         _ => format!(
@@ -89,23 +91,23 @@ fn advice_to_name_secret(entry: &Value) -> Option<Problem> {
         ),
     };
     let names_none = text(&entry["servingCertKeyPairSecret"]["name"]).is_empty();
-    names_none.then(|| Problem::new(Reason::Disruptive, cause, format!("In your file, {}", how_to_name(entry))))
+    names_none.then(|| Diagnostic::new(Reason::Disruptive, cause, format!("In your file, {}", how_to_name(entry))))
 }
 
 fn how_to_name(entry: &Value) -> String {
     format!("give the entry servingCertKeyPairSecret: {{name: {}}}", bounded(&secret(entry).name))
 }
 
-fn check(manifest: &Manifest) -> Result<(), Problem> {
+fn check(manifest: &Manifest) -> Result<(), Diagnostic> {
     cluster::check_name(manifest)?;
     match entries(manifest).len() {
-        0 => Err(Problem::new(
+        0 => Err(Diagnostic::new(
             Reason::InvalidHost,
             "spec.componentRoutes is empty",
             "Add an entry with the component's namespace, name and hostname, and with our Secret as servingCertKeyPairSecret.name: route-acme-console-console, route-acme-console-downloads or route-acme-authentication-oauth-openshift",
         )),
         1..=MAX_ENTRIES => Ok(()),
-        _ => Err(Problem::new(
+        _ => Err(Diagnostic::new(
             Reason::InvalidHost,
             format!("spec.componentRoutes has more than the limit of {MAX_ENTRIES} entries"),
             "Remove some",
@@ -113,11 +115,11 @@ fn check(manifest: &Manifest) -> Result<(), Problem> {
     }
 }
 
-fn field(position: usize, entry: &Value) -> Result<Field, Problem> {
+fn field(position: usize, entry: &Value) -> Result<Field, Diagnostic> {
     let (title, secret) = (format!("spec.componentRoutes[{position}]"), secret(entry));
     let (namespace, host) = (text(&entry["namespace"]), text(&entry["hostname"]));
     if !is_dns_label(namespace) || !is_object_name(&secret.name) {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             Reason::InvalidHost,
             format!("{title} names no component"),
             "status.componentRoutes lists the namespaces and names",

@@ -5,9 +5,9 @@ use regex_lite::{Regex, RegexBuilder};
 use crate::api::annotations::{
     EXPOSER_ANNOTATIONS, EXPOSER_LABELS, FILTER_ANNOTATIONS, FILTER_LABELS, PREFIX, TLS_ACME, invalid, value,
 };
-use crate::api::{Manifest, Reader, annotations};
+use crate::api::{Decoder, Manifest, annotations};
 use crate::model::text::quoted;
-use crate::model::{ExposerStyle, Labels, Problem, Reason, TextList};
+use crate::model::{Diagnostic, ExposerStyle, Labels, Reason, TextList};
 
 /// In bytes of the compiled expression. It is run only when an exposer is made, so a slow one delays no watch.
 const MAX_FILTER: usize = 64 << 10;
@@ -26,8 +26,12 @@ fn is_tracking_label(key: &str) -> bool {
 }
 
 /// `warnings` gets a note if the target has more labels than are copied.
-pub fn read(reader: &Reader, manifest: &Manifest, warnings: &mut Vec<Problem>) -> Result<ExposerStyle, Problem> {
-    let is_free = |key: &str| !key.starts_with(PREFIX) && key != reader.annotation && key != TLS_ACME;
+pub fn read(
+    decoder: &Decoder,
+    manifest: &Manifest,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<ExposerStyle, Diagnostic> {
+    let is_free = |key: &str| !key.starts_with(PREFIX) && key != decoder.annotation && key != TLS_ACME;
     let entry = |(key, value): (&String, &String)| is_free(key).then(|| format!("{key}={value}"));
     let mut copy = |own: &Labels, is_copied: fn(&str) -> bool| {
         let mut entries: Vec<String> = own.iter().filter(|(key, _)| is_copied(key)).filter_map(entry).collect();
@@ -49,8 +53,8 @@ pub fn read(reader: &Reader, manifest: &Manifest, warnings: &mut Vec<Problem>) -
         copied_labels: copy(&metadata.labels, |key| !is_tracking_label(key)),
         copied_annotations: copy(&metadata.annotations, |key| COPIED_ANNOTATIONS.contains(&key)),
         filters: filters.iter().any(Option::is_some).then(|| Box::new(filters)),
-        added_labels: add(&reader.exposer_labels, EXPOSER_LABELS)?,
-        added_annotations: add(&reader.exposer_annotations, EXPOSER_ANNOTATIONS)?,
+        added_labels: add(&decoder.exposer_labels, EXPOSER_LABELS)?,
+        added_annotations: add(&decoder.exposer_annotations, EXPOSER_ANNOTATIONS)?,
         ..ExposerStyle::default()
     })
 }
@@ -86,7 +90,7 @@ fn split_off_longest(entries: &mut Vec<String>) -> Vec<String> {
 }
 
 /// Each entry is `key=value`.
-fn not_copied(dropped: &[String]) -> Problem {
+fn not_copied(dropped: &[String]) -> Diagnostic {
     let keys = dropped.iter().filter_map(|entry| entry.split('=').next());
     let mut named = keys.take(NAMED_IN_WARNING).map(quoted).collect::<Vec<_>>().join(", ");
     if dropped.len() > NAMED_IN_WARNING {
@@ -95,7 +99,7 @@ fn not_copied(dropped: &[String]) -> Problem {
     let cause = format!(
         "Its labels or annotations pass the limit of {MAX_COPIED} bytes, so the longest are not copied to exposers: {named}"
     );
-    Problem::new(
+    Diagnostic::new(
         Reason::InvalidAnnotation,
         cause,
         format!("If a router needs one of those, add it with {EXPOSER_LABELS}"),
@@ -106,7 +110,7 @@ fn compile(pattern: &str) -> Result<Regex, regex_lite::Error> {
     RegexBuilder::new(pattern).size_limit(MAX_FILTER).build()
 }
 
-fn filter(manifest: &Manifest, key: &str) -> Result<Option<String>, Problem> {
+fn filter(manifest: &Manifest, key: &str) -> Result<Option<String>, Diagnostic> {
     let Some(pattern) = value(manifest, key)? else { return Ok(None) };
     let unusable = |error| invalid(key, &format!("is not a usable regular expression: {error}"), "Correct it");
     compile(pattern).map(|_| Some(pattern.to_owned())).map_err(unusable)
@@ -124,11 +128,11 @@ mod tests {
         manifest.metadata.labels = pairs(&[("team", "shop"), ("kind", "web")]);
         manifest.metadata.annotations = pairs(&[(FILTER_LABELS, "^k"), (EXPOSER_LABELS, "keep=this")]);
 
-        let style = read(&Reader::new("acme"), &manifest, &mut Vec::new()).unwrap();
+        let style = read(&Decoder::new("acme"), &manifest, &mut Vec::new()).unwrap();
 
         assert_eq!(labels(&style), pairs(&[("keep", "this"), ("team", "shop")]));
         manifest.metadata.annotations = pairs(&[(FILTER_LABELS, "(?:.?){4000}")]);
-        assert!(read(&Reader::new("acme"), &manifest, &mut Vec::new()).unwrap_err().cause.contains("size limit"));
+        assert!(read(&Decoder::new("acme"), &manifest, &mut Vec::new()).unwrap_err().cause.contains("size limit"));
     }
 
     #[test]
@@ -140,7 +144,7 @@ mod tests {
             manifest.metadata.labels = long.chain([("team".to_owned(), "shop".to_owned())]).collect();
             let mut warnings = Vec::new();
 
-            let copied = read(&Reader::new("acme"), &manifest, &mut warnings).unwrap().copied_labels;
+            let copied = read(&Decoder::new("acme"), &manifest, &mut warnings).unwrap().copied_labels;
 
             assert!(copied.iter().count() == 96 && copied.contains("team=shop"), "{long_ones}");
             assert_eq!(warnings.len(), usize::from(named.is_some()), "{long_ones}");

@@ -7,11 +7,13 @@ use serde_json::Value;
 
 use super::adapter::TargetAdapter;
 use super::common;
-use crate::api::annotations::{self, SKIP_LISTENERS};
-use crate::api::{Manifest, Reader, Resource, is_object_name, items, text};
+use crate::api::annotations::{
+    SKIP_LISTENERS, {self},
+};
+use crate::api::{Decoder, Manifest, Resource, is_object_name, items, text};
 use crate::model::text::{bounded, quoted, suggestion};
 use crate::model::{
-    Delivery, ExposerKind, Extras, HostRouting, Listener, Names, ObjectKey, Problem, Reason, Role, Server, Site,
+    Delivery, Diagnostic, ExposerKind, Extras, HostRouting, Kind, Listener, Names, ObjectKey, Reason, Server, Site,
     Target, TargetKind, Want, is_dns_label, is_wildcard, normal_host, wording,
 };
 
@@ -30,9 +32,14 @@ impl TargetAdapter for Gateway {
         "gateway"
     }
 
-    fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target> {
-        let mut target =
-            common::read(reader, TargetKind::Gateway, EXPOSER_KINDS, terminating(manifest).next().is_some(), manifest)?;
+    fn read(&self, decoder: &Decoder, manifest: &Manifest) -> Option<Target> {
+        let mut target = common::read(
+            decoder,
+            TargetKind::Gateway,
+            EXPOSER_KINDS,
+            terminating(manifest).next().is_some(),
+            manifest,
+        )?;
         common::yield_to_cert_manager(&mut target, manifest);
         if target.managed {
             read_listeners(manifest, &mut target);
@@ -46,9 +53,9 @@ impl TargetAdapter for Gateway {
         terminating(manifest).filter_map(|listener| listener["hostname"].as_str()).collect()
     }
 
-    fn routings(&self, reader: &Reader, manifest: &Manifest, hosts: &[String]) -> Vec<HostRouting> {
+    fn routings(&self, decoder: &Decoder, manifest: &Manifest, hosts: &[String]) -> Vec<HostRouting> {
         let own = hosts.iter().filter(|host| listeners(manifest).any(|listener| listener["hostname"] == **host));
-        common::routings(reader, manifest, EXPOSER_KINDS, own).into_iter().map(|it| attach(it, manifest)).collect()
+        common::routings(decoder, manifest, EXPOSER_KINDS, own).into_iter().map(|it| attach(it, manifest)).collect()
     }
 }
 
@@ -67,7 +74,7 @@ fn secret_of(gateway: &ObjectKey, reference: &Value) -> Option<ObjectKey> {
     let is_secret = text(&reference["group"]).is_empty() && ["", "Secret"].contains(&text(&reference["kind"]));
     let (namespace, name) = (reference["namespace"].as_str().unwrap_or(&gateway.namespace), text(&reference["name"]));
     (is_secret && is_dns_label(namespace) && is_object_name(name))
-        .then(|| ObjectKey::new(Role::TlsSecret, namespace, name))
+        .then(|| ObjectKey::new(Kind::TlsSecret, namespace, name))
 }
 
 /// The Secrets of listeners that we leave alone, which no other listener's certificate may take away from them.
@@ -81,7 +88,7 @@ fn reliances<'a>(listeners: impl Iterator<Item = &'a Value>, gateway: &ObjectKey
 }
 
 /// The names in `skip-listeners`. One that is misspelled must not cost the listener that was meant its certificate.
-fn skipped(manifest: &Manifest) -> Result<BTreeSet<String>, Problem> {
+fn skipped(manifest: &Manifest) -> Result<BTreeSet<String>, Diagnostic> {
     let known: Vec<_> = listeners(manifest).map(|listener| text(&listener["name"])).collect();
     let names = annotations::list(manifest, SKIP_LISTENERS)?;
     match names.iter().find(|name| !known.contains(&name.as_str())) {
@@ -94,12 +101,12 @@ fn skipped(manifest: &Manifest) -> Result<BTreeSet<String>, Problem> {
 }
 
 /// Istio copies a Gateway's annotations into its pods, unless the Gateway lists some for them. OpenShift's does not.
-fn restarts_with_our_status(manifest: &Manifest) -> Option<Problem> {
+fn restarts_with_our_status(manifest: &Manifest) -> Option<Diagnostic> {
     let has_own = manifest.spec["infrastructure"]["annotations"].as_object().is_some_and(|own| !own.is_empty());
     (text(&manifest.spec["gatewayClassName"]).contains("istio") && !has_own).then(|| {
         let cause =
             "Istio copies this Gateway's annotations into its pods, so each change of our status restarts Envoy";
-        Problem::new(
+        Diagnostic::new(
             Reason::Disruptive,
             cause,
             "Put any annotation into spec.infrastructure.annotations, which ends the copying",
@@ -140,7 +147,7 @@ fn read_listeners(manifest: &Manifest, target: &mut Target) {
     }
     if terminating(manifest).all(|listener| is_skipped(&listener)) {
         let fix = "Add an HTTPS listener with a hostname and tls.certificateRefs";
-        faults.push(Problem::new(
+        faults.push(Diagnostic::new(
             Reason::InvalidHost,
             "The Gateway has no listener that terminates TLS and is not skipped",
             fix,
@@ -154,13 +161,13 @@ fn read_listeners(manifest: &Manifest, target: &mut Target) {
     (target.extras, target.sites) = (Some(Box::new(Extras { routings, ..Extras::default() })), Some(sites.into()));
 }
 
-fn want(target: &Target, listener: &Value, reference: &Value) -> Result<Want, Problem> {
+fn want(target: &Target, listener: &Value, reference: &Value) -> Result<Want, Diagnostic> {
     let host = match text(&listener["hostname"]) {
-        "" => return Err(Problem::new(Reason::InvalidHost, "it has no hostname", "Give it one")),
+        "" => return Err(Diagnostic::new(Reason::InvalidHost, "it has no hostname", "Give it one")),
         typed => normal_host(typed).map_err(|why| wording::invalid_host(typed, why))?,
     };
     let no_secret = || {
-        Problem::new(
+        Diagnostic::new(
             Reason::InvalidHost,
             "its tls.certificateRefs does not name a Secret, or not by a name that a Secret can have",
             "Name the Secret that is to hold the certificate",
@@ -168,7 +175,7 @@ fn want(target: &Target, listener: &Value, reference: &Value) -> Result<Want, Pr
     };
     let secret = secret_of(&target.key, reference).ok_or_else(no_secret)?;
     if target.wants.len() >= MAX_LISTENERS && target.wants.iter().all(|want| want.secret.as_ref() != Some(&secret)) {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             Reason::InvalidHost,
             format!("the Gateway names more than the limit of {MAX_LISTENERS} Secrets"),
             "Split the Gateway",
@@ -176,7 +183,7 @@ fn want(target: &Target, listener: &Value, reference: &Value) -> Result<Want, Pr
     }
     if target.relies_on.iter().any(|(skipped, _)| *skipped == secret) {
         let cause = format!("Secret {} is also that of a skipped listener", secret.name);
-        return Err(Problem::new(Reason::Conflict, cause, "Give it a Secret of its own, or skip it too"));
+        return Err(Diagnostic::new(Reason::Conflict, cause, "Give it a Secret of its own, or skip it too"));
     }
     let delivery =
         if secret.namespace == target.key.namespace { Delivery::SharedSecret } else { Delivery::GrantedSecret };
@@ -187,7 +194,7 @@ fn want(target: &Target, listener: &Value, reference: &Value) -> Result<Want, Pr
 fn attach(mut routing: HostRouting, manifest: &Manifest) -> HostRouting {
     match http_listener(manifest, &routing.host) {
         Ok(name) => routing.style.listener = Some(Box::new(Listener { gateway: manifest.metadata.name.clone(), name })),
-        Err((cause, fix)) => routing.obstacle = Some(Problem::new(Reason::ExposerRejected, cause, fix)),
+        Err((cause, fix)) => routing.obstacle = Some(Diagnostic::new(Reason::ExposerRejected, cause, fix)),
     }
     routing
 }

@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use super::{TargetAdapter, common};
 use crate::api::pool::{ROUTERS, shared};
-use crate::api::{Manifest, Reader, Resource, admission, is_object_name, items, text};
+use crate::api::{Decoder, Manifest, Resource, admission, is_object_name, items, text};
 use crate::model::text::{bounded, quoted};
 use crate::model::{
-    Delivery, ExposerKind, ExposerStyle, HostRouting, MAX_NAMES, Names, ObjectKey, Problem, Reason, Site, Target,
+    Delivery, Diagnostic, ExposerKind, ExposerStyle, HostRouting, MAX_NAMES, Names, ObjectKey, Reason, Site, Target,
     TargetKind, Want, is_dns_label, is_wildcard, normal_host, wildcard_over, wording,
 };
 
@@ -29,16 +29,16 @@ impl TargetAdapter for Ingress {
         "ingress"
     }
 
-    fn routings(&self, reader: &Reader, manifest: &Manifest, hosts: &[String]) -> Vec<HostRouting> {
+    fn routings(&self, decoder: &Decoder, manifest: &Manifest, hosts: &[String]) -> Vec<HostRouting> {
         let own: BTreeSet<&str> = items(&manifest.spec["rules"]).iter().map(|rule| text(&rule["host"])).collect();
         let mut routings =
-            common::routings(reader, manifest, EXPOSER_KINDS, hosts.iter().filter(|host| own.contains(host.as_str())));
+            common::routings(decoder, manifest, EXPOSER_KINDS, hosts.iter().filter(|host| own.contains(host.as_str())));
         routings.iter_mut().for_each(|routing| routing.class = read_class(manifest, &mut routing.style));
         routings
     }
 
-    fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target> {
-        read(reader, manifest)
+    fn read(&self, decoder: &Decoder, manifest: &Manifest) -> Option<Target> {
+        read(decoder, manifest)
     }
 
     fn hosts<'a>(&self, manifest: &'a Manifest) -> Vec<&'a str> {
@@ -74,9 +74,9 @@ impl Rules {
     }
 }
 
-fn read(reader: &Reader, manifest: &Manifest) -> Option<Target> {
+fn read(decoder: &Decoder, manifest: &Manifest) -> Option<Target> {
     let entries = items(&manifest.spec["tls"]);
-    let mut target = common::read(reader, TargetKind::Ingress, EXPOSER_KINDS, !entries.is_empty(), manifest)?;
+    let mut target = common::read(decoder, TargetKind::Ingress, EXPOSER_KINDS, !entries.is_empty(), manifest)?;
     common::yield_to_cert_manager(&mut target, manifest);
     let rules = Rules::of(manifest);
     if !target.managed {
@@ -151,11 +151,11 @@ fn sites(manifest: &Manifest, wants: &[Want], rules: &Rules) -> Box<[Site]> {
     hosts.into_iter().take(MAX_NAMES).map(|host| Site::at_routers(host.clone(), routers.clone())).collect()
 }
 
-fn incomplete(cause: String, fix: &str) -> Problem {
-    Problem::new(Reason::InvalidHost, cause, fix)
+fn incomplete(cause: String, fix: &str) -> Diagnostic {
+    Diagnostic::new(Reason::InvalidHost, cause, fix)
 }
 
-fn want(ingress: &ObjectKey, entry: &Value, position: usize) -> Result<Want, Problem> {
+fn want(ingress: &ObjectKey, entry: &Value, position: usize) -> Result<Want, Diagnostic> {
     let secret = text(&entry["secretName"]);
     if secret.is_empty() {
         return Err(incomplete(

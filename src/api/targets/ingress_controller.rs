@@ -6,9 +6,11 @@ use arcstr::ArcStr;
 use serde_json::{Value, json};
 
 use super::adapter::TargetAdapter;
-use super::cluster::{self, Field, Holder};
-use crate::api::{INGRESS_OPERATOR_NAMESPACE, Manifest, Reader, Resource, text};
-use crate::model::{KeyAlgorithm, ObjectKey, Problem, Reason, Site, Target, TargetKind, normal_host, wording};
+use super::cluster::{
+    Field, Holder, {self},
+};
+use crate::api::{Decoder, INGRESS_OPERATOR_NAMESPACE, Manifest, Resource, text};
+use crate::model::{Diagnostic, KeyAlgorithm, ObjectKey, Reason, Site, Target, TargetKind, normal_host, wording};
 
 const CONSEQUENCES: &str = "The switch restarts the router pods. For the default IngressController, the switch and each renewal also restart OAuth, the console and kube-controller-manager, and kubeconfigs that pin the cluster's CA need the new root for `oc login`";
 
@@ -23,8 +25,8 @@ impl TargetAdapter for IngressController {
         "ingresscontroller"
     }
 
-    fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target> {
-        let mut target = cluster::read(reader, TargetKind::IngressController, manifest)?;
+    fn read(&self, decoder: &Decoder, manifest: &Manifest) -> Option<Target> {
+        let mut target = cluster::read(decoder, TargetKind::IngressController, manifest)?;
         if !target.managed {
             return Some(target);
         }
@@ -36,7 +38,7 @@ impl TargetAdapter for IngressController {
             let host = field.host.replacen('*', "route-acme-check", 1);
             target.sites = Some([Site::at_routers(host, [manifest.metadata.name.clone()].into())].into());
         }
-        cluster::add_fields(self, reader, manifest, &mut target, vec![field]);
+        cluster::add_fields(self, decoder, manifest, &mut target, vec![field]);
         Some(target)
     }
 
@@ -44,7 +46,7 @@ impl TargetAdapter for IngressController {
         manifest.status["domain"].as_str().into_iter().collect()
     }
 
-    fn switch_patch(&self, _reader: &Reader, manifest: &Manifest, secrets: &[ArcStr]) -> Value {
+    fn switch_patch(&self, _reader: &Decoder, manifest: &Manifest, secrets: &[ArcStr]) -> Value {
         cluster::switch_patch(manifest, secrets, json!({"defaultCertificate": {"name": secret(manifest).name}}))
     }
 }
@@ -53,15 +55,15 @@ fn secret(manifest: &Manifest) -> ObjectKey {
     cluster::secret("openshift-ingress", &manifest.metadata.name)
 }
 
-fn field(manifest: &Manifest) -> Result<Field, Problem> {
+fn field(manifest: &Manifest) -> Result<Field, Diagnostic> {
     // Its Secret goes to openshift-ingress, so one that a tenant could write must not count.
     if manifest.metadata.namespace != INGRESS_OPERATOR_NAMESPACE {
         let cause = format!("OpenShift reads IngressControllers only in namespace {INGRESS_OPERATOR_NAMESPACE}");
-        return Err(Problem::new(Reason::NotAllowed, cause, "Annotate one there"));
+        return Err(Diagnostic::new(Reason::NotAllowed, cause, "Annotate one there"));
     }
     let domain = text(&manifest.status["domain"]);
     if domain.is_empty() {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             Reason::NotAdmitted,
             "The ingress operator has not set status.domain yet",
             "If that lasts, read the IngressController's conditions",

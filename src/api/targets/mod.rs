@@ -16,7 +16,7 @@ pub mod settings;
 pub use self::adapter::{TargetAdapter, TlsSource};
 pub use self::common::asks;
 pub use self::route::{key_text, routers_that_count};
-use crate::api::{Manifest, Reader};
+use crate::api::{Decoder, Manifest};
 use crate::model::TargetKind;
 
 /// The annotation for which the object is left to cert-manager.
@@ -25,9 +25,9 @@ pub fn left_to_cert_manager(kind: TargetKind, manifest: &Manifest) -> Option<&'s
 }
 
 /// Why the Namespace's `manage-routes`, if that is set, leaves out an object that does not ask by itself.
-pub fn left_out_by_namespace(reader: &Reader, kind: TargetKind, manifest: &Manifest) -> Option<&'static str> {
-    let is_set = kind == TargetKind::Route && reader.facts.managed_namespaces.contains(&manifest.metadata.namespace);
-    common::exemption(reader, manifest).filter(|_| is_set && asks(reader, manifest) == Ok(false))
+pub fn left_out_by_namespace(decoder: &Decoder, kind: TargetKind, manifest: &Manifest) -> Option<&'static str> {
+    let is_set = kind == TargetKind::Route && decoder.facts.managed_namespaces.contains(&manifest.metadata.namespace);
+    common::exemption(decoder, manifest).filter(|_| is_set && asks(decoder, manifest) == Ok(false))
 }
 
 pub fn adapter(kind: TargetKind) -> &'static dyn TargetAdapter {

@@ -4,14 +4,18 @@ use serde_json::{Value, json};
 use strum::{EnumString, VariantNames};
 
 use super::{TargetAdapter, TlsSource, common};
-use crate::api::annotations::{self, ALT_NAMES, DELIVERY, ROUTER_NAME, SECRET_NAME, invalid};
-use crate::api::pem::{self, KeyCheck, KeyPairPem};
+use crate::api::annotations::{
+    ALT_NAMES, DELIVERY, ROUTER_NAME, SECRET_NAME, invalid, {self},
+};
+use crate::api::pem::{
+    KeyCheck, KeyPairPem, {self},
+};
 use crate::api::pool::CERTIFICATES;
-use crate::api::{Manifest, Reader, Resource, admission, is_object_name, text};
+use crate::api::{Decoder, Manifest, Resource, admission, is_object_name, text};
 use crate::model::text::{bounded, printable, quoted};
 use crate::model::{
-    Admission, Delivery, ExposerKind, Extras, HostRouting, MAX_NAMES, Names, Problem, Reason, RouteTls, SecretOptions,
-    Target, TargetKind, Want, normal_host, wildcard_over, wording,
+    Admission, Delivery, Diagnostic, ExposerKind, Extras, HostRouting, MAX_NAMES, Names, Reason, RouteTls,
+    SecretOptions, Target, TargetKind, Want, normal_host, wildcard_over, wording,
 };
 
 /// The fields of `spec.tls` that are ours.
@@ -35,11 +39,11 @@ impl TargetAdapter for Route {
         "route"
     }
 
-    fn routings(&self, reader: &Reader, manifest: &Manifest, hosts: &[String]) -> Vec<HostRouting> {
-        let mut sites = admission::sites(manifest, &reader.routers).into_vec();
+    fn routings(&self, decoder: &Decoder, manifest: &Manifest, hosts: &[String]) -> Vec<HostRouting> {
+        let mut sites = admission::sites(manifest, &decoder.routers).into_vec();
         sites.retain(|site| hosts.contains(&site.host));
         let mut routings =
-            common::routings(reader, manifest, &[ExposerKind::Route], sites.iter().map(|site| &site.host));
+            common::routings(decoder, manifest, &[ExposerKind::Route], sites.iter().map(|site| &site.host));
         for (routing, site) in routings.iter_mut().zip(sites) {
             routing.router_domain = admission::router_domain(manifest, &site.host);
             routing.admission = Admission::Admitted(site.routers);
@@ -48,14 +52,14 @@ impl TargetAdapter for Route {
         routings
     }
 
-    fn read(&self, reader: &Reader, manifest: &Manifest) -> Option<Target> {
+    fn read(&self, decoder: &Decoder, manifest: &Manifest) -> Option<Target> {
         let external = manifest.spec["tls"]["externalCertificate"]["name"].as_str();
-        let mut target = common::read(reader, TargetKind::Route, &[ExposerKind::Route], external.is_some(), manifest)?;
+        let mut target = common::read(decoder, TargetKind::Route, &[ExposerKind::Route], external.is_some(), manifest)?;
         if let Some((_, ingress)) = self.generated_from(manifest) {
-            return generated(reader, target, ingress);
+            return generated(decoder, target, ingress);
         }
         if target.managed {
-            read_spec(reader, manifest, &mut target);
+            read_spec(decoder, manifest, &mut target);
         } else if let Some((secret, hosts)) = external.zip(names(manifest, &[]).ok()) {
             target.relies_on = [(target.key.secret_beside(&bounded(secret)), hosts)].into();
         }
@@ -122,13 +126,13 @@ fn own_fields(tls: &Value) -> Value {
     OWN_FIELDS.into_iter().map(|field| (field, tls[field].clone())).collect()
 }
 
-fn read_spec(reader: &Reader, manifest: &Manifest, target: &mut Target) {
+fn read_spec(decoder: &Decoder, manifest: &Manifest, target: &mut Target) {
     let tls = &manifest.spec["tls"];
-    let routers = routers_that_count(reader, manifest);
+    let routers = routers_that_count(decoder, manifest);
     target.admission = admission::read(manifest, &routers);
     target.exposer_style.plain_http = is_passthrough(manifest);
     // The router may have refused it for a fault in the private part of the key.
-    let key_check = if target.admission.refused_for_tls() { KeyCheck::Full } else { reader.key_check };
+    let key_check = if target.admission.refused_for_tls() { KeyCheck::Full } else { decoder.key_check };
     let certificate = pem::inspect(text(&tls["certificate"]), key_text(tls), key_check);
     let own_names = names(manifest, &routers);
     let other_names = alt_names(manifest).map(|mut others| {
@@ -150,7 +154,7 @@ fn read_spec(reader: &Reader, manifest: &Manifest, target: &mut Target) {
     });
     if secret.is_none() && target.settings.secret_options != SecretOptions::default() {
         let cause = "The Route has no Secret, so its keystore, secret-labels and secret-annotations have no effect";
-        target.warnings.push(Problem::new(Reason::InvalidAnnotation, cause, format!("Name one with {SECRET_NAME}")));
+        target.warnings.push(Diagnostic::new(Reason::InvalidAnnotation, cause, format!("Name one with {SECRET_NAME}")));
     }
     target.tls = RouteTls {
         present: tls.is_object(),
@@ -184,7 +188,7 @@ fn is_passthrough(manifest: &Manifest) -> bool {
     text(&manifest.spec["tls"]["termination"]).eq_ignore_ascii_case("passthrough")
 }
 
-fn alt_names(manifest: &Manifest) -> Result<Vec<String>, Problem> {
+fn alt_names(manifest: &Manifest) -> Result<Vec<String>, Diagnostic> {
     let list = annotations::value(manifest, ALT_NAMES)?.unwrap_or_default();
     let typed = list.split(|c: char| c == ',' || c.is_whitespace()).filter(|name| !name.is_empty());
     let refusal = |typed: &str, why| {
@@ -194,7 +198,7 @@ fn alt_names(manifest: &Manifest) -> Result<Vec<String>, Problem> {
 }
 
 /// A Route that has no host yet wants nothing.
-fn with_other_names(own: Names, others: &[String]) -> Result<Names, Problem> {
+fn with_other_names(own: Names, others: &[String]) -> Result<Names, Diagnostic> {
     if own.is_empty() || others.is_empty() {
         return Ok(own);
     }
@@ -210,24 +214,24 @@ fn with_other_names(own: Names, others: &[String]) -> Result<Names, Problem> {
 }
 
 /// The routers that count; all if empty.
-pub fn routers_that_count(reader: &Reader, manifest: &Manifest) -> Vec<String> {
+pub fn routers_that_count(decoder: &Decoder, manifest: &Manifest) -> Vec<String> {
     let own = annotations::value(manifest, ROUTER_NAME).ok().flatten();
-    own.map_or_else(|| reader.routers.clone(), |list| list.split(',').map(|name| name.trim().to_lowercase()).collect())
+    own.map_or_else(|| decoder.routers.clone(), |list| list.split(',').map(|name| name.trim().to_lowercase()).collect())
 }
 
 /// Edits to a Route made from an Ingress are reverted, so writing to it would loop.
-fn generated(reader: &Reader, mut target: Target, ingress: &str) -> Option<Target> {
+fn generated(decoder: &Decoder, mut target: Target, ingress: &str) -> Option<Target> {
     let cause = format!(
         "This Route is made from Ingress {}, and route-acme is not set to manage Ingresses",
         printable(ingress, 253)
     );
     let fix = "Run the controller with --ingress: deploy/components/ingress does that";
-    target.warnings = vec![Problem::new(Reason::IngressDisabled, cause, fix)];
+    target.warnings = vec![Diagnostic::new(Reason::IngressDisabled, cause, fix)];
     target.status = Default::default();
-    (std::mem::take(&mut target.managed) && !reader.kinds.contains(&TargetKind::Ingress)).then_some(target)
+    (std::mem::take(&mut target.managed) && !decoder.kinds.contains(&TargetKind::Ingress)).then_some(target)
 }
 
-fn names(manifest: &Manifest, routers: &[String]) -> Result<Names, Problem> {
+fn names(manifest: &Manifest, routers: &[String]) -> Result<Names, Diagnostic> {
     let wildcard = manifest.spec["wildcardPolicy"] == "Subdomain";
     let normal = admission::hosts(manifest, routers).into_iter().take(MAX_NAMES + 1).map(|typed| {
         let host = normal_host(typed).map_err(|why| wording::invalid_host(typed, why))?;
@@ -237,7 +241,7 @@ fn names(manifest: &Manifest, routers: &[String]) -> Result<Names, Problem> {
 }
 
 /// A Route keeps its `externalCertificate`, so that a key which is in a Secret stays there.
-fn delivery(manifest: &Manifest, warnings: &mut Vec<Problem>) -> Result<(Delivery, Option<String>), Problem> {
+fn delivery(manifest: &Manifest, warnings: &mut Vec<Diagnostic>) -> Result<(Delivery, Option<String>), Diagnostic> {
     let asked = annotations::one_of::<AskedDelivery>(manifest, DELIVERY)?;
     let named = annotations::object_name(manifest, SECRET_NAME)?;
     let external = manifest.spec["tls"]["externalCertificate"]["name"].as_str().filter(|name| is_object_name(name));
@@ -281,7 +285,7 @@ mod tests {
             let spec = json!({"host": "shop.test", "tls": {"certificate": both}});
             let manifest = serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap();
 
-            let held = Route.read(&Reader::new("acme"), &manifest).unwrap().tls;
+            let held = Route.read(&Decoder::new("acme"), &manifest).unwrap().tls;
 
             assert!(held.has_key && held.certificate.is_some());
             for pair in [Route.key_pair(&manifest).unwrap(), Route.raw_pair(&manifest).unwrap()] {

@@ -2,10 +2,10 @@
 
 use self::Read::{Elsewhere, Request, Setting};
 use crate::api::annotations::*;
-use crate::api::{Manifest, Reader, schedule, secret_options};
+use crate::api::{Decoder, Manifest, schedule, secret_options};
 use crate::model::text::{nearest, quoted};
 use crate::model::{
-    Problem, RenewBefore, RevocationReason, Role, Settings, TargetKind, Time, normal_serial, parse_duration,
+    Diagnostic, Kind, RenewBefore, RevocationReason, Settings, TargetKind, Time, normal_serial, parse_duration,
 };
 
 const MAX_WARNINGS: usize = 5;
@@ -13,7 +13,7 @@ const MAX_WARNINGS: usize = 5;
 const MAX_SERIALS: usize = 128;
 
 /// It is given the object and the annotation's key.
-type ReadFn = fn(&Manifest, &str, &mut Settings) -> Result<(), Problem>;
+type ReadFn = fn(&Manifest, &str, &mut Settings) -> Result<(), Diagnostic>;
 
 enum Read {
     /// While it cannot be read, nothing is ordered for the object.
@@ -101,12 +101,12 @@ pub fn fields() -> impl Iterator<Item = (&'static str, &'static str)> {
     TABLE.iter().filter_map(|annotation| Some((annotation.field?, annotation.key)))
 }
 
-pub fn read(kind: TargetKind, manifest: &Manifest, warnings: &mut Vec<Problem>) -> Result<Settings, Problem> {
+pub fn read(kind: TargetKind, manifest: &Manifest, warnings: &mut Vec<Diagnostic>) -> Result<Settings, Diagnostic> {
     let mut settings = Settings::default();
     for Annotation { key, read, only_on, .. } in TABLE {
         match (read, only_on.filter(|only| *only != kind)) {
             (_, Some(only)) => warnings.extend(manifest.annotation(key).map(|_| {
-                let (only, this) = (Role::Target(only), Role::Target(kind));
+                let (only, this) = (Kind::Target(only), Kind::Target(kind));
                 invalid(key, &format!("is for {only}s, and has no effect on this {this}"), "Remove it")
             })),
             (Setting(read), None) => read(manifest, key, &mut settings)?,
@@ -117,9 +117,9 @@ pub fn read(kind: TargetKind, manifest: &Manifest, warnings: &mut Vec<Problem>) 
     Ok(settings)
 }
 
-pub fn near_misses(reader: &Reader, manifest: &Manifest) -> Vec<Problem> {
+pub fn near_misses(decoder: &Decoder, manifest: &Manifest) -> Vec<Diagnostic> {
     // An exposer is read as a target if a webhook has removed its labels.
-    let is_known = |key: &str| keys().any(|known| known == key) || key == reader.annotation || key == EXPOSER_REVISION;
+    let is_known = |key: &str| keys().any(|known| known == key) || key == decoder.annotation || key == EXPOSER_REVISION;
     let unknown = manifest.metadata.annotations.keys().filter(|key| !is_known(key));
     let misses = unknown.take(100).filter_map(|key| {
         let lower = key.to_lowercase();
@@ -142,23 +142,23 @@ pub fn near_misses(reader: &Reader, manifest: &Manifest) -> Vec<Problem> {
     misses.take(MAX_WARNINGS).collect()
 }
 
-fn time(manifest: &Manifest, key: &str) -> Result<Option<Time>, Problem> {
+fn time(manifest: &Manifest, key: &str) -> Result<Option<Time>, Diagnostic> {
     parsed(manifest, key, "Give a time such as 2030-01-31T12:00:00Z, or use `route-acme renew`", |typed| {
         typed.parse().ok()
     })
 }
 
-fn boolean(manifest: &Manifest, key: &str) -> Result<bool, Problem> {
+fn boolean(manifest: &Manifest, key: &str) -> Result<bool, Diagnostic> {
     let value = parsed(manifest, key, "Set it to \"true\" or \"false\"", |typed| typed.to_lowercase().parse().ok())?;
     Ok(value == Some(true))
 }
 
-fn revoke_reason(manifest: &Manifest, key: &str) -> Result<RevocationReason, Problem> {
+fn revoke_reason(manifest: &Manifest, key: &str) -> Result<RevocationReason, Diagnostic> {
     one_of(manifest, key).map(Option::unwrap_or_default).map_err(|problem| problem.within("Nothing is revoked"))
 }
 
 /// None while the reason cannot be read, since a revocation cannot be repeated with the right one.
-fn serials(manifest: &Manifest, key: &str) -> Result<Vec<String>, Problem> {
+fn serials(manifest: &Manifest, key: &str) -> Result<Vec<String>, Diagnostic> {
     if manifest.annotation(key).is_none() {
         return Ok(Vec::new());
     }
@@ -172,14 +172,14 @@ fn serials(manifest: &Manifest, key: &str) -> Result<Vec<String>, Problem> {
     Ok(serials.filter(|_| revoke_reason(manifest, REVOKE_REASON).is_ok()).unwrap_or_default())
 }
 
-fn profile(manifest: &Manifest, key: &str) -> Result<Option<String>, Problem> {
+fn profile(manifest: &Manifest, key: &str) -> Result<Option<String>, Diagnostic> {
     let is_profile = |typed: &str| typed.len() <= 100 && typed.bytes().all(|byte| byte.is_ascii_graphic());
     parsed(manifest, key, "Give a profile's name, such as tlsserver", |typed| {
         is_profile(typed).then(|| typed.to_owned())
     })
 }
 
-fn renew_before(manifest: &Manifest, key: &str) -> Result<Option<RenewBefore>, Problem> {
+fn renew_before(manifest: &Manifest, key: &str) -> Result<Option<RenewBefore>, Diagnostic> {
     let fix = "Give a duration such as 30d or 720h, or a share such as 33%";
     parsed(manifest, key, fix, |typed| match typed.strip_suffix('%') {
         Some(number) => {

@@ -6,14 +6,16 @@ use std::sync::Arc;
 use kube::api::ListParams;
 
 use super::report::Report;
-use crate::api::{Manifest, Reader, issuer, resource_of};
+use crate::api::{Decoder, Manifest, issuer, resource_of};
 use crate::cli::client;
 use crate::cli::deployment::Deployment;
-use crate::engine::policy::issuer::{self as choice, Preference};
+use crate::engine::policy::issuer::{
+    Preference, {self as choice},
+};
 use crate::io::acme;
 use crate::io::cluster::Cluster;
 use crate::io::net::Net;
-use crate::model::{Duration, Issuer, Reason, Role, minutes, roughly, seconds};
+use crate::model::{Duration, Issuer, Kind, Reason, minutes, roughly, seconds};
 
 /// The controller warns at the same skew.
 const MAX_SKEW: Duration = minutes(5);
@@ -33,9 +35,9 @@ pub async fn check(
     deployment: Option<&Deployment>,
 ) -> anyhow::Result<Option<Taken>> {
     let shared_issuers_only = deployment.is_some_and(|it| it.is_on("shared-issuers-only"));
-    let reader = Reader { shared_issuers_only, ..Reader::new(install.unwrap_or_default()) };
+    let decoder = Decoder { shared_issuers_only, ..Decoder::new(install.unwrap_or_default()) };
     let near: BTreeSet<_> = install.into_iter().chain([namespace]).collect();
-    let (all, sees_shared) = list(cluster, &reader, &near).await;
+    let (all, sees_shared) = list(cluster, &decoder, &near).await;
     let (mut usable, elsewhere): (Vec<_>, Vec<_>) =
         all.iter().partition(|it| it.is_shared() || *it.key.namespace == *namespace);
     usable.sort_by_key(|issuer| issuer.is_shared());
@@ -110,19 +112,19 @@ pub async fn check(
 }
 
 /// Those of the whole cluster if the user may list them, and else those `near`. Also says if the shared ones are among them.
-async fn list(cluster: &Cluster, reader: &Reader, near: &BTreeSet<&str>) -> (Vec<Arc<Issuer>>, bool) {
+async fn list(cluster: &Cluster, decoder: &Decoder, near: &BTreeSet<&str>) -> (Vec<Arc<Issuer>>, bool) {
     let (mut all, mut sees_shared) = (BTreeMap::new(), false);
-    for role in Role::ISSUERS {
-        let selector = if role == Role::CONFIG_MAP_ISSUER { issuer::CONFIG_MAP_SELECTOR } else { "" };
+    for kind in Kind::ISSUERS {
+        let selector = if kind == Kind::CONFIG_MAP_ISSUER { issuer::CONFIG_MAP_SELECTOR } else { "" };
         for namespace in [""].iter().chain(near) {
-            let read = |manifest: Manifest| reader.read(role, &manifest).object?.as_issuer().cloned();
+            let read = |manifest: Manifest| decoder.read(kind, &manifest).object?.as_issuer().cloned();
             let Ok(found) =
-                cluster.at(resource_of(role), namespace).list_with(&ListParams::default().labels(selector), read).await
+                cluster.at(resource_of(kind), namespace).list_with(&ListParams::default().labels(selector), read).await
             else {
                 continue;
             };
             all.extend(found.into_iter().map(|issuer| (issuer.key.clone(), issuer)));
-            sees_shared |= role == Role::CONFIG_MAP_ISSUER && ["", &reader.install].contains(namespace);
+            sees_shared |= kind == Kind::CONFIG_MAP_ISSUER && ["", &decoder.install].contains(namespace);
             if namespace.is_empty() {
                 break;
             }

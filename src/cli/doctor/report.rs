@@ -5,9 +5,11 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use crate::cli::output::{self, Format, safe, say};
+use crate::cli::output::{
+    Format, safe, say, {self},
+};
 use crate::io::cluster::ApiError;
-use crate::model::Problem;
+use crate::model::Diagnostic;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -66,7 +68,7 @@ impl Report {
         self.add(Check { check, result: Level::Fault, message, fix: Some(fix.to_owned()) })
     }
 
-    pub fn problem(&mut self, check: &'static str, problem: &Problem) -> anyhow::Result<()> {
+    pub fn problem(&mut self, check: &'static str, problem: &Diagnostic) -> anyhow::Result<()> {
         self.fault(check, problem.cause.clone(), &problem.fix)
     }
 

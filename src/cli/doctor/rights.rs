@@ -4,7 +4,9 @@ use serde_json::json;
 
 use super::report::Report;
 use crate::api::{LEASE_NAME, Resource};
-use crate::cli::client::{self, Subject};
+use crate::cli::client::{
+    Subject, {self},
+};
 use crate::cli::deployment::Deployment;
 use crate::cli::flags;
 use crate::io::cluster::{ApiResult, Cluster};

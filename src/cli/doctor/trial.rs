@@ -6,13 +6,13 @@ use serde_json::json;
 
 use super::report::Report;
 use crate::api::annotations::{RENEW, TLS_ACME};
-use crate::api::{Manifest, Reader, Resource, status, targets};
+use crate::api::{Decoder, Manifest, Resource, status, targets};
 use crate::cli::output;
 use crate::io::cluster::Cluster;
 use crate::io::now;
 use crate::io::probe::Prober;
 use crate::model::{
-    Duration, Object, Presented, Reason, Role, ServedProbe, State, TargetKind, is_wildcard, millis, roughly,
+    Duration, Kind, Object, Presented, Reason, ServedProbe, State, TargetKind, is_wildcard, millis, roughly,
 };
 
 const CHECK: &str = "Issue";
@@ -94,7 +94,7 @@ async fn follow(
     prints: bool,
     last: &mut String,
 ) -> anyhow::Result<String> {
-    let (namespace, reader) = (&made.metadata.namespace, Reader::new(""));
+    let (namespace, decoder) = (&made.metadata.namespace, Decoder::new(""));
     loop {
         let route = cluster
             .at(Resource::ROUTE, namespace)
@@ -106,7 +106,7 @@ async fn follow(
         let mut waiting_for = status.message;
         let is_ordered = status.state == Some(State::Ready) && status.reason == Some(Reason::Issued);
         if let Some(target) =
-            reader.read(Role::ROUTE, &route).object.as_ref().and_then(Object::as_target).filter(|_| is_ordered)
+            decoder.read(Kind::ROUTE, &route).object.as_ref().and_then(Object::as_target).filter(|_| is_ordered)
         {
             let handshakes = prober.served(&ServedProbe { sites: target.sites(), connections: 2, revision: 0 }).await;
             let is_ours = |seen: &Presented| Some(&seen.certificate.serial) == status.serial.as_ref();

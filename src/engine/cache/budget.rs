@@ -8,7 +8,9 @@ use std::sync::Arc;
 use arcstr::ArcStr;
 
 use super::objects::{Budget, Cache};
-use crate::model::{CertificateKey, Change, Object, ObjectKey, Problem, Reason, RouteTls, Target, Want, wildcard_over};
+use crate::model::{
+    CertificateKey, Change, Diagnostic, Object, ObjectKey, Reason, RouteTls, Target, Want, wildcard_over,
+};
 
 fn names_in(target: &Target) -> usize {
     let wanted = target.wants.iter().map(|want| want.names.len());
@@ -24,7 +26,7 @@ pub fn fit(cache: &mut Cache, change: &mut Change) {
         let mut budget = cache.budgets.remove(&namespace).unwrap_or_default();
         budget.on_record = (budget.on_record + after).saturating_sub(before);
         return keep(cache, namespace, budget);
-    } else if key.role.target_kind().is_none() {
+    } else if key.kind.target_kind().is_none() {
         return;
     }
     let mut budget = cache.budgets.remove(&key.namespace).unwrap_or_default();
@@ -77,7 +79,7 @@ fn drop_new_wants(cache: &Cache, target: &mut Target, room: usize) -> Option<usi
     );
     let fix =
         "Remove hosts or annotations that are not needed, or have the controller's --max-names-per-namespace raised";
-    let problem = Problem::new(Reason::NotAllowed, cause, fix);
+    let problem = Diagnostic::new(Reason::NotAllowed, cause, fix);
     if target.wants.is_empty() {
         (target.sites, target.tls, target.exposer_style) = (None, RouteTls::default(), Default::default());
         target.fault.get_or_insert(Box::new(problem));

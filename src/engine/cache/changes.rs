@@ -4,28 +4,28 @@ use super::links::{Affected, certificates_in, certificates_with_name, target_cha
 use super::objects::Cache;
 use super::{budget, grants};
 use crate::engine::key::ReconcileKey;
-use crate::model::{Change, ExposerManager, Object, ObjectKey, Record, Role};
+use crate::model::{Change, ExposerManager, Kind, Object, ObjectKey, Record};
 
 /// Certificates come before targets, which report on them.
 pub fn all_keys(cache: &Cache) -> Vec<ReconcileKey> {
     let mut keys: Vec<_> = cache.index.certificates(None).cloned().map(ReconcileKey::Certificate).collect();
-    for role in
-        Role::ISSUERS.into_iter().chain(Role::targets()).chain([Role::HttpRoute, Role::Backend, Role::TlsSecret])
+    for kind in
+        Kind::ISSUERS.into_iter().chain(Kind::targets()).chain([Kind::HttpRoute, Kind::Backend, Kind::TlsSecret])
     {
-        keys.extend(cache.store.range(role, None).filter_map(|(key, object)| own_key(key, object)));
+        keys.extend(cache.store.range(kind, None).filter_map(|(key, object)| own_key(key, object)));
     }
     keys
 }
 
 /// Returns the keys to reconcile.
 pub fn apply(cache: &mut Cache, mut change: Change) -> Vec<ReconcileKey> {
-    let (role, namespace) = (change.key.role, change.key.namespace.clone());
+    let (kind, namespace) = (change.key.kind, change.key.namespace.clone());
     grants::restrict(cache, &mut change);
     budget::fit(cache, &mut change);
     let mut keys = put(cache, change);
-    if role == Role::ReferenceGrant {
+    if kind == Kind::ReferenceGrant {
         keys.extend(grants::depending_on(cache, &namespace).into_iter().flat_map(|gateway| apply(cache, gateway)));
-    } else if role.target_kind().is_some() {
+    } else if kind.target_kind().is_some() {
         keys.extend(budget::due_for_reread(cache, &namespace).cloned().map(ReconcileKey::Target));
     }
     keys
@@ -35,13 +35,13 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
     let (key, after) = (change.key.clone(), change.object.clone());
     let before = cache.store.put(change);
     let (before, after, mut affected) = (before.as_ref(), after.as_ref(), Affected::default());
-    match key.role {
+    match key.kind {
         // Most changes are no concern of the targets that share its certificate.
-        Role::Target(_) if same_to_siblings(before, after) => {
+        Kind::Target(_) if same_to_siblings(before, after) => {
             affected.others.extend(cache.index.wanted_by(&key).iter().cloned().map(ReconcileKey::Certificate));
         }
-        Role::Target(_) => target_changed(cache, &key, before, &mut affected),
-        Role::Issuer(_) => {
+        Kind::Target(_) => target_changed(cache, &key, before, &mut affected),
+        Kind::Issuer(_) => {
             let substance = |object: Option<&Object>| {
                 object?
                     .as_issuer()
@@ -57,11 +57,11 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
                 affected.others.extend(with_fallback.map(|issuer| ReconcileKey::Issuer(issuer.key.clone())));
             }
         }
-        Role::Record => {
+        Kind::Record => {
             let records = [before, after].map(|object| object.and_then(Object::as_record));
             record_changed(cache, &key, records, &mut affected);
         }
-        Role::TlsSecret => {
+        Kind::TlsSecret => {
             affected.certificates.extend(certificates_in(cache, &key));
             if let Some(Object::TlsSecret(secret)) = after
                 && secret.backup().is_some()
@@ -72,30 +72,30 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
                     .extend(cache.backups_beside(&key, secret).into_iter().cloned().map(ReconcileKey::Sweep));
             }
         }
-        Role::Replicas => {
-            let backends = cache.store.range(Role::Backend, None);
+        Kind::Replicas => {
+            let backends = cache.store.range(Kind::Backend, None);
             affected.others.extend(backends.map(|(key, _)| ReconcileKey::Backend(key.clone())));
         }
-        Role::PredecessorLock if before.is_some() != after.is_some() => predecessor_changed(cache, &mut affected),
-        Role::IngressClass | Role::RouterDomain if before != after => affected.others = all_keys(cache),
-        Role::Namespace if before != after => {
+        Kind::PredecessorLock if before.is_some() != after.is_some() => predecessor_changed(cache, &mut affected),
+        Kind::IngressClass | Kind::RouterDomain if before != after => affected.others = all_keys(cache),
+        Kind::Namespace if before != after => {
             affected.certificates.extend(cache.index.certificates(Some(&key.name)).cloned())
         }
-        Role::Backend
-        | Role::PredecessorLock
-        | Role::IngressClass
-        | Role::RouterDomain
-        | Role::Namespace
-        | Role::HttpRoute
-        | Role::Infrastructure
-        | Role::ReferenceGrant => {}
+        Kind::Backend
+        | Kind::PredecessorLock
+        | Kind::IngressClass
+        | Kind::RouterDomain
+        | Kind::Namespace
+        | Kind::HttpRoute
+        | Kind::Infrastructure
+        | Kind::ReferenceGrant => {}
     }
     let Affected { mut certificates, mut others } = affected;
     for (object, exists) in [(before, false), (after, true)] {
         others.extend(object.and_then(|object| own_key(&key, object)));
         if let Some(Object::Exposer(exposer)) = object {
             cache.index.set_exposer(&key, exposer, exists);
-            others.push(ReconcileKey::Backend(ObjectKey::new(Role::Backend, key.namespace.clone(), &*exposer.service)));
+            others.push(ReconcileKey::Backend(ObjectKey::new(Kind::Backend, key.namespace.clone(), &*exposer.service)));
             if exposer.manager == ExposerManager::Predecessor {
                 certificates.extend(certificates_with_name(cache, &key.namespace, &exposer.host).cloned());
             }
@@ -110,7 +110,7 @@ fn predecessor_changed(cache: &Cache, affected: &mut Affected) {
         affected.others.push(ReconcileKey::Sweep(key.clone()));
         affected.certificates.extend(certificates_with_name(cache, &key.namespace, &exposer.host).cloned());
     }
-    let objects = Role::targets().flat_map(|role| cache.store.range(role, None));
+    let objects = Kind::targets().flat_map(|kind| cache.store.range(kind, None));
     let targets = objects.filter_map(|(_, object)| object.as_target());
     let concerned = targets.filter(|target| {
         target.status.has_warnings || (target.status.install.is_none() && target.status.order_url.is_some())

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::store::Store;
-use crate::model::{Change, ClusterEffect, Duration, Effect, Failure, ObjectKey, Outcome, Reply, Role, Time, seconds};
+use crate::model::{Change, ClusterEffect, Duration, Effect, Failure, Kind, ObjectKey, Outcome, Reply, Time, seconds};
 
 const KEPT: usize = 64;
 const CURRENT: Duration = seconds(5);
@@ -11,7 +11,7 @@ const CURRENT: Duration = seconds(5);
 #[derive(Default)]
 pub struct WatchFreshness {
     /// Our latest writes of targets and exposers: when each was sent, and the version that it made.
-    writes: VecDeque<(Time, Role, u64)>,
+    writes: VecDeque<(Time, Kind, u64)>,
     /// When the creation of an exposer last failed, so that it may or may not exist.
     last_unknown_create: Time,
 }
@@ -37,13 +37,13 @@ impl WatchFreshness {
 
     fn note_write(&mut self, change: &Change, sent: Time) {
         self.writes.truncate(KEPT - 1);
-        self.writes.push_front((sent, change.key.role, change.version));
+        self.writes.push_front((sent, change.key.kind, change.version));
     }
 
     /// Whether the watch for this key has shown all that a list made a moment ago would have.
     pub fn is_current(&self, store: &Store, key: &ObjectKey, now: Time) -> bool {
         let since = self.last_unknown_create.max(now - CURRENT);
-        let mut recent = self.writes.iter().filter(|(sent, role, _)| since < *sent && *role == key.role);
+        let mut recent = self.writes.iter().filter(|(sent, kind, _)| since < *sent && *kind == key.kind);
         recent.any(|(.., version)| store.has_watched(key, *version))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arcstr::ArcStr;
 
 use super::objects::Cache;
-use crate::model::{Change, Object, ObjectKey, Role, SecretPermission};
+use crate::model::{Change, Kind, Object, ObjectKey, SecretPermission};
 
 /// For a change that the store is about to take. It keeps the Gateway as it was read, for when a grant changes.
 pub fn restrict(cache: &mut Cache, change: &mut Change) {
@@ -32,7 +32,7 @@ pub fn depending_on(cache: &Cache, namespace: &ArcStr) -> Vec<Change> {
 
 fn permission(cache: &Cache, gateway: &ObjectKey, secret: &ObjectKey) -> SecretPermission {
     let grants =
-        cache.store.range(Role::ReferenceGrant, Some(&secret.namespace)).filter_map(|(_, object)| match object {
+        cache.store.range(Kind::ReferenceGrant, Some(&secret.namespace)).filter_map(|(_, object)| match object {
             Object::ReferenceGrant(grant) => Some(&**grant),
             _ => None,
         });

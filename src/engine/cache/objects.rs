@@ -13,8 +13,8 @@ use crate::engine::config::Config;
 use crate::engine::policy::renewal;
 use crate::engine::policy::schedule::Schedules;
 use crate::model::{
-    Certificate, CertificateKey, Current, Duration, Exposer, ExposerKind, HostRouting, Issuer, Labels, Namespace,
-    Object, ObjectKey, Problem, Record, Replicas, Revocation, Role, Source, StoredRecord, Target, Time, TlsSecret,
+    Certificate, CertificateKey, Current, Diagnostic, Duration, Exposer, ExposerKind, HostRouting, Issuer, Kind,
+    Labels, Namespace, Object, ObjectKey, Record, Replicas, Revocation, Source, StoredRecord, Target, Time, TlsSecret,
     Want, minutes, wording,
 };
 
@@ -27,8 +27,8 @@ pub struct Cache {
     pub index: Index,
     pub freshness: WatchFreshness,
     records_readable: bool,
-    /// For each role of an exposer that has been listed or found unavailable, whether its API has answered since our start.
-    api_exists: BTreeMap<Role, bool>,
+    /// For each kind of an exposer that has been listed or found unavailable, whether its API has answered since our start.
+    api_exists: BTreeMap<Kind, bool>,
     /// The watches of targets that cannot be read now.
     unreadable: BTreeSet<Source>,
     /// The Gateways that name Secrets in other namespaces, as they were read.
@@ -66,24 +66,24 @@ impl Cache {
 
     /// Returns whether this changes anything that reconciles depend on.
     pub fn set_available(&mut self, source: Source, readable: bool, api_exists: bool) -> bool {
-        let role = source.role;
+        let kind = source.kind;
         if readable {
             self.unreadable.remove(&source);
-        } else if role.target_kind().is_some() {
+        } else if kind.target_kind().is_some() {
             self.unreadable.insert(source);
         }
-        if role == Role::Record {
+        if kind == Kind::Record {
             return std::mem::replace(&mut self.records_readable, readable) != readable;
         }
-        let Some(kind) = role.exposer_kind() else { return false };
-        let had_api = self.has_api(kind);
+        let Some(exposer) = kind.exposer_kind() else { return false };
+        let had_api = self.has_api(exposer);
         // A 404 from an API that has answered is an outage. Turning to another kind would put two exposers on one path.
-        *self.api_exists.entry(role).or_default() |= api_exists;
-        had_api != self.has_api(kind)
+        *self.api_exists.entry(kind).or_default() |= api_exists;
+        had_api != self.has_api(exposer)
     }
 
     fn has_api(&self, kind: ExposerKind) -> bool {
-        self.api_exists.get(&kind.role()) != Some(&false)
+        self.api_exists.get(&kind.watched_as()) != Some(&false)
     }
 
     /// Whether a target in the namespace may use a Secret for names that the cache does not show.
@@ -92,7 +92,7 @@ impl Cache {
     }
 
     pub fn shows_all_targets_in(&self, namespace: &ArcStr) -> bool {
-        let is_needed = |source: &&Source| source.role.target_kind().is_some_and(|kind| !kind.is_optional());
+        let is_needed = |source: &&Source| source.kind.target_kind().is_some_and(|kind| !kind.is_optional());
         !self.unreadable.iter().filter(is_needed).any(|source| source.covers(namespace))
     }
 
@@ -111,7 +111,7 @@ impl Cache {
 
     /// A project admin's install may not read the classes. It goes by the names that OpenShift gives its own.
     fn class_makes_routes(&self, class: &ArcStr) -> bool {
-        match self.store.get(&ObjectKey::new(Role::IngressClass, "", class.clone())) {
+        match self.store.get(&ObjectKey::new(Kind::IngressClass, "", class.clone())) {
             Some(Object::IngressClass { makes_routes }) => *makes_routes,
             _ => class.starts_with("openshift-"),
         }
@@ -128,7 +128,7 @@ impl Cache {
     }
 
     fn namespace(&self, name: &ArcStr) -> Option<&Namespace> {
-        match self.store.get(&ObjectKey::new(Role::Namespace, ArcStr::new(), name.clone()))? {
+        match self.store.get(&ObjectKey::new(Kind::Namespace, ArcStr::new(), name.clone()))? {
             Object::Namespace(namespace) => Some(namespace),
             _ => None,
         }
@@ -140,7 +140,7 @@ impl Cache {
     }
 
     /// Why nothing can be done for the target.
-    pub fn fault_of(&self, target: &Target) -> Option<Problem> {
+    pub fn fault_of(&self, target: &Target) -> Option<Diagnostic> {
         let domains = target.extras.iter().flat_map(|extras| &extras.router_domains);
         let forged = || domains.into_iter().find(|domain| !self.is_router_domain(domain));
         target.fault.as_deref().cloned().or_else(|| forged().map(|domain| wording::no_routers_domain(domain)))
@@ -148,7 +148,7 @@ impl Cache {
 
     /// True also where we may not read the routers' domains.
     pub fn is_router_domain(&self, domain: &str) -> bool {
-        let mut known = self.store.range(Role::RouterDomain, None).peekable();
+        let mut known = self.store.range(Kind::RouterDomain, None).peekable();
         known.peek().is_none() || known.any(|(_, it)| matches!(it, Object::RouterDomain(own) if **own == *domain))
     }
 
@@ -167,12 +167,12 @@ impl Cache {
 
     /// `deciding` is the target whose settings the certificate follows.
     pub fn renewal_time(&self, key: &CertificateKey, current: &Current, deciding: Option<&Target>) -> Time {
-        let window = deciding.and_then(|target| self.schedules_for(target, key).window());
+        let window = deciding.and_then(|target| self.schedules_for(target, key).renew_window());
         renewal::scheduled_at(key, current, deciding.and_then(|target| target.settings.renew_before), window)
     }
 
     pub fn managed_targets(&self) -> impl Iterator<Item = &Target> {
-        let objects = Role::targets().flat_map(|role| self.store.range(role, None));
+        let objects = Kind::targets().flat_map(|kind| self.store.range(kind, None));
         objects
             .filter_map(|(_, object)| object.as_target())
             .filter(|target| self.manages(target))
@@ -199,7 +199,7 @@ impl Cache {
     }
 
     pub fn exposers<'a>(&'a self, namespace: Option<&'a ArcStr>) -> impl Iterator<Item = (&'a ObjectKey, &'a Exposer)> {
-        let objects = ExposerKind::VARIANTS.iter().flat_map(move |kind| self.store.range(kind.role(), namespace));
+        let objects = ExposerKind::VARIANTS.iter().flat_map(move |kind| self.store.range(kind.watched_as(), namespace));
         objects.filter_map(|(key, object)| match object {
             Object::Exposer(exposer) => Some((key, &**exposer)),
             _ => None,
@@ -210,13 +210,13 @@ impl Cache {
     pub fn exposers_named(&self, namespace: &ArcStr, name: &str) -> impl Iterator<Item = &Arc<Exposer>> {
         ExposerKind::VARIANTS
             .iter()
-            .filter_map(move |kind| self.exposer(&ObjectKey::new(kind.role(), namespace.clone(), name)))
+            .filter_map(move |kind| self.exposer(&ObjectKey::new(kind.watched_as(), namespace.clone(), name)))
     }
 
     /// The backups in this one's namespace that are of the same object, the oldest first.
     pub fn backups_beside(&self, key: &ObjectKey, secret: &TlsSecret) -> Vec<&ObjectKey> {
         let of = secret.backup().map(|backup| &backup.of);
-        let beside = self.store.range(Role::TlsSecret, Some(&key.namespace)).filter_map(|(key, object)| match object {
+        let beside = self.store.range(Kind::TlsSecret, Some(&key.namespace)).filter_map(|(key, object)| match object {
             Object::TlsSecret(other) => {
                 other.backup().filter(|it| Some(&it.of) == of).map(|it| (it.made, other.preconditions.version, key))
             }
@@ -230,9 +230,9 @@ impl Cache {
     }
 
     pub fn issuers(&self) -> impl Iterator<Item = &Arc<Issuer>> {
-        Role::ISSUERS
+        Kind::ISSUERS
             .into_iter()
-            .flat_map(|role| self.store.range(role, None))
+            .flat_map(|kind| self.store.range(kind, None))
             .filter_map(|(_, object)| object.as_issuer())
     }
 
@@ -246,7 +246,7 @@ impl Cache {
         let own = (*namespace != self.config.install && !self.config.shared_issuers_only).then_some(namespace);
         let mut issuers = Vec::new();
         for namespace in own.into_iter().chain([&cluster, &self.config.install]) {
-            let objects = Role::ISSUERS.into_iter().flat_map(|role| self.store.range(role, Some(namespace)));
+            let objects = Kind::ISSUERS.into_iter().flat_map(|kind| self.store.range(kind, Some(namespace)));
             issuers.extend(objects.filter_map(|(_, object)| object.as_issuer()));
         }
         issuers
@@ -257,7 +257,7 @@ impl Cache {
     }
 
     fn key_of_record_named(&self, name: &ArcStr) -> ObjectKey {
-        ObjectKey::new(Role::Record, self.config.install.clone(), name.clone())
+        ObjectKey::new(Kind::Record, self.config.install.clone(), name.clone())
     }
 
     pub fn stored_record(&self, key: &CertificateKey) -> Option<&StoredRecord> {
@@ -314,7 +314,7 @@ impl Cache {
     /// When the last lock of openshift-acme that is held now runs out: in one namespace, or in all that we can see.
     /// Any tenant can write such a lock, so one that claims to last longer than a real one does not count.
     pub fn predecessor_leads_until(&self, namespace: Option<&ArcStr>, now: Time) -> Option<Time> {
-        let ends = self.store.range(Role::PredecessorLock, namespace).filter_map(|(key, object)| match object {
+        let ends = self.store.range(Kind::PredecessorLock, namespace).filter_map(|(key, object)| match object {
             Object::PredecessorLock(until) if key.namespace == self.config.install || *until < now + LONGEST_LOCK => {
                 Some(*until)
             }
@@ -325,7 +325,7 @@ impl Cache {
 
     /// Where exposers in other namespaces should lead.
     pub fn replicas(&self) -> Option<Replicas> {
-        let slices = self.store.range(Role::Replicas, None).filter_map(|(_, object)| match object {
+        let slices = self.store.range(Kind::Replicas, None).filter_map(|(_, object)| match object {
             Object::Replicas(replicas) if !replicas.addresses.is_empty() => Some(&**replicas),
             _ => None,
         });

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arcstr::ArcStr;
 
-use crate::model::{Change, Object, ObjectKey, Preconditions, Role, Source};
+use crate::model::{Change, Kind, Object, ObjectKey, Preconditions, Source};
 
 struct Entry {
     version: u64,
@@ -34,15 +34,15 @@ impl Store {
     }
 
     /// All objects of a kind, or those in one namespace.
-    pub fn range(&self, role: Role, namespace: Option<&ArcStr>) -> impl Iterator<Item = (&ObjectKey, &Object)> {
-        self.entries_of(role, namespace).map(|(key, entry)| (key, &entry.object))
+    pub fn range(&self, kind: Kind, namespace: Option<&ArcStr>) -> impl Iterator<Item = (&ObjectKey, &Object)> {
+        self.entries_of(kind, namespace).map(|(key, entry)| (key, &entry.object))
     }
 
-    fn entries_of(&self, role: Role, namespace: Option<&ArcStr>) -> impl Iterator<Item = (&ObjectKey, &Entry)> {
-        let first = ObjectKey::new(role, namespace.cloned().unwrap_or_default(), ArcStr::new());
+    fn entries_of(&self, kind: Kind, namespace: Option<&ArcStr>) -> impl Iterator<Item = (&ObjectKey, &Entry)> {
+        let first = ObjectKey::new(kind, namespace.cloned().unwrap_or_default(), ArcStr::new());
         self.entries
             .range(first..)
-            .take_while(move |(key, _)| key.role == role && namespace.is_none_or(|only| *only == key.namespace))
+            .take_while(move |(key, _)| key.kind == kind && namespace.is_none_or(|only| *only == key.namespace))
     }
 
     /// Returns what was there.
@@ -61,8 +61,8 @@ impl Store {
         self.watch(key).is_some_and(|watch| watch.listing.is_none() && version <= watch.reached)
     }
 
-    pub fn watches_whole_cluster(&self, role: Role) -> bool {
-        self.watches.contains_key(&Source { role, namespace: None })
+    pub fn watches_whole_cluster(&self, kind: Kind) -> bool {
+        self.watches.contains_key(&Source { kind, namespace: None })
     }
 
     pub fn is_listing(&self, key: &ObjectKey) -> bool {
@@ -124,13 +124,13 @@ impl Store {
     }
 
     fn removals(&self, source: &Source, is_gone: impl Fn(&Entry) -> bool) -> Vec<Change> {
-        let gone = self.entries_of(source.role, source.namespace.as_ref()).filter(|(_, entry)| is_gone(entry));
+        let gone = self.entries_of(source.kind, source.namespace.as_ref()).filter(|(_, entry)| is_gone(entry));
         gone.map(|(key, _)| Change { key: key.clone(), version: 0, object: None }).collect()
     }
 
     fn source_of(&self, key: &ObjectKey) -> Source {
-        let own = Source { role: key.role, namespace: Some(key.namespace.clone()) };
-        if self.watches.contains_key(&own) { own } else { Source { role: key.role, namespace: None } }
+        let own = Source { kind: key.kind, namespace: Some(key.namespace.clone()) };
+        if self.watches.contains_key(&own) { own } else { Source { kind: key.kind, namespace: None } }
     }
 
     fn watch(&self, key: &ObjectKey) -> Option<&Watch> {
@@ -143,12 +143,12 @@ mod tests {
     use super::*;
     use crate::model::Backend;
 
-    const SOURCE: Source = Source { role: Role::Backend, namespace: None };
+    const SOURCE: Source = Source { kind: Kind::Backend, namespace: None };
 
     fn change(name: &str, version: u64, exists: bool) -> Change {
         let backend = Backend { preconditions: Preconditions { uid: "uid".into(), version }, terminating_since: None };
         let object = exists.then(|| Object::Backend(backend.into()));
-        Change { key: ObjectKey::new(Role::Backend, "shop", name), version, object }
+        Change { key: ObjectKey::new(Kind::Backend, "shop", name), version, object }
     }
 
     fn listed(version: u64, objects: &[Change], store: &mut Store) -> Vec<Change> {

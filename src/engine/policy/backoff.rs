@@ -2,7 +2,7 @@
 
 use crate::engine::config::Config;
 use crate::model::{
-    Backoff, Duration, Failure, Problem, RateLimit, RequestDigest, Time, days, doubling, hours, millis, minutes,
+    Backoff, Diagnostic, Duration, Failure, RateLimit, RequestDigest, Time, days, doubling, hours, millis, minutes,
     push_recent, seconds, wording,
 };
 
@@ -18,9 +18,9 @@ const SOON: Duration = seconds(5);
 #[derive(Clone)]
 pub struct OrderFailure {
     pub at: Time,
-    pub problem: Problem,
+    pub problem: Diagnostic,
     /// What was wrong with single names.
-    pub names: Vec<(String, Problem)>,
+    pub names: Vec<(String, Diagnostic)>,
     pub cost: Cost,
     /// Whether our own self check was failing too.
     pub check_failed: bool,
@@ -49,7 +49,7 @@ pub enum Cost {
 }
 
 impl OrderFailure {
-    pub fn new(problem: Problem, cost: Cost, now: Time) -> Self {
+    pub fn new(problem: Diagnostic, cost: Cost, now: Time) -> Self {
         Self { at: now, problem, names: Vec::new(), cost, check_failed: false, retry_soon: false, blames_key: None }
     }
 }
@@ -122,7 +122,7 @@ pub fn retry_delay(failure: &Failure, at_api_server: bool, failures_before: u32)
 }
 
 /// What to report of an operation's failure. One that is likely to pass by itself must come again first.
-pub fn problem_to_report(failure: &Failure, failures_before: u32) -> Option<Problem> {
+pub fn problem_to_report(failure: &Failure, failures_before: u32) -> Option<Diagnostic> {
     match failure {
         Failure::Stale(_) | Failure::Blocked(_) if failures_before < 4 => None,
         Failure::Stale(_) => Some(wording::write_keeps_conflicting()),

@@ -1,10 +1,10 @@
 //! Whether CAA records let a CA issue (RFC 8659), also by account and challenge type (RFC 8657).
 
 use crate::model::text::quoted;
-use crate::model::{CaaQuery, CaaSet, Problem, Reason, is_wildcard};
+use crate::model::{CaaQuery, CaaSet, Diagnostic, Reason, is_wildcard};
 
 /// Why the CA will refuse, if it will.
-pub fn forbids(set: &CaaSet, query: &CaaQuery) -> Option<Problem> {
+pub fn forbids(set: &CaaSet, query: &CaaQuery) -> Option<Diagnostic> {
     let values =
         |tag: &'static str| set.records.iter().filter(move |record| record.tag == tag).map(|record| &record.value);
     let tag = if is_wildcard(&query.name) && values("issuewild").next().is_some() { "issuewild" } else { "issue" };
@@ -20,7 +20,7 @@ pub fn forbids(set: &CaaSet, query: &CaaQuery) -> Option<Problem> {
     );
     let fix =
         format!("Add the record `{} CAA 0 {tag} \"{}\"`, or use another issuer", set.at, query.identities.first()?);
-    Some(Problem::new(Reason::SelfCheckFailed, cause, fix))
+    Some(Diagnostic::new(Reason::SelfCheckFailed, cause, fix))
 }
 
 fn allows(value: &str, query: &CaaQuery) -> bool {

@@ -3,7 +3,7 @@
 use std::iter::successors;
 use std::sync::Arc;
 
-use crate::model::{Issuer, Problem, Reason, Record, Time};
+use crate::model::{Diagnostic, Issuer, Reason, Record, Time};
 
 const MOST_IN_A_ROW: usize = 5;
 
@@ -16,7 +16,7 @@ fn named_by<'a>(issuers: &[&'a Arc<Issuer>], issuer: &Issuer) -> Option<&'a Arc<
 }
 
 /// The issuer's fallback, if it has one. `issuers` are those that its namespace may use, its own first.
-pub fn of<'a>(issuers: &[&'a Arc<Issuer>], issuer: &Issuer) -> Result<Option<&'a Arc<Issuer>>, Problem> {
+pub fn of<'a>(issuers: &[&'a Arc<Issuer>], issuer: &Issuer) -> Result<Option<&'a Arc<Issuer>>, Diagnostic> {
     let Some(spec) = issuer.fallback() else { return Ok(None) };
     let mut chain = successors(named_by(issuers, issuer), |last| named_by(issuers, last));
     let (fault, fix) = match named_by(issuers, issuer) {
@@ -30,7 +30,7 @@ pub fn of<'a>(issuers: &[&'a Arc<Issuer>], issuer: &Issuer) -> Result<Option<&'a
         }
         next => return Ok(next),
     };
-    Err(Problem::new(
+    Err(Diagnostic::new(
         Reason::InvalidIssuer,
         format!("The fallback of issuer {} is not used: {} {fault}", issuer.key, spec.issuer),
         fix,

@@ -53,7 +53,7 @@ pub fn record() -> Record {
 /// A shared issuer for a CA of the same name, created on day 0.
 pub fn issuer(name: &str, priority: i64) -> Issuer {
     Issuer {
-        key: ObjectKey::new(Role::CONFIG_MAP_ISSUER, "acme", name),
+        key: ObjectKey::new(Kind::CONFIG_MAP_ISSUER, "acme", name),
         preconditions: preconditions(name),
         rank: Rank { tenant_owned: false, priority, created: day(0.) },
         staging: false,
@@ -75,7 +75,7 @@ pub fn own_issuer(name: &str) -> Issuer {
 
 /// An admitted Route for `HOST`.
 pub fn target(delivery: Delivery) -> Target {
-    let key = ObjectKey::new(Role::ROUTE, "shop", "shop");
+    let key = ObjectKey::new(Kind::ROUTE, "shop", "shop");
     let secret = (delivery != Delivery::Inline).then(|| key.secret_beside("tls"));
     Target {
         key,
@@ -103,7 +103,7 @@ pub fn target(delivery: Delivery) -> Target {
 /// A first failure on day 10, which waits until day 11.
 pub fn backoff() -> Backoff {
     Backoff {
-        problem: Problem::new(Reason::ValidationFailed, "It failed", ""),
+        problem: Diagnostic::new(Reason::ValidationFailed, "It failed", ""),
         names: Vec::new(),
         at: day(10.),
         until: day(11.),

@@ -3,7 +3,7 @@
 use super::backoff::{next_validation, room_from};
 use super::renewal::Need;
 use crate::model::{
-    Backoff, CertificateKey, Problem, Reason, Record, RenewWindow, Scope, SelfCheck, Time, days, doubling, hours,
+    Backoff, CertificateKey, Diagnostic, Reason, Record, RenewWindow, Scope, SelfCheck, Time, days, doubling, hours,
     registered_domain, seconds, wording,
 };
 
@@ -37,7 +37,7 @@ impl StoredLimit<'_> {
     }
 
     /// The CA's words may name the holder's hosts, so another namespace is not shown them.
-    pub fn problem_for(&self, key: &CertificateKey) -> Problem {
+    pub fn problem_for(&self, key: &CertificateKey) -> Diagnostic {
         let problem = &self.backoff.problem;
         if self.holder.namespace == key.namespace {
             return problem.clone();
@@ -64,14 +64,14 @@ pub struct Candidate<'a> {
     /// When the namespace's weekly quota of new certificates has room, and that quota, if this order counts against it.
     pub next_new_certificate: Option<(Time, usize)>,
     /// None also if one of the reasons to order cannot wait for it.
-    pub window: Option<RenewWindow>,
+    pub renew_window: Option<RenewWindow>,
 }
 
 /// A gate that holds an order back.
 pub struct Closed {
     pub gate: Gate,
     pub until: Time,
-    pub problem: Problem,
+    pub problem: Diagnostic,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -111,8 +111,8 @@ fn renew_window(candidate: &Candidate<'_>, now: Time) -> Option<Closed> {
     );
     Some(Closed {
         gate: Gate::RenewWindow,
-        until: super::schedule::within_window(candidate.window, current, now),
-        problem: Problem::new(Reason::Paused, cause, "To order it now, run `route-acme renew`"),
+        until: super::schedule::within_window(candidate.renew_window, current, now),
+        problem: Diagnostic::new(Reason::Paused, cause, "To order it now, run `route-acme renew`"),
     })
 }
 
@@ -120,7 +120,7 @@ fn new_certificates(candidate: &Candidate<'_>) -> Option<Closed> {
     let (until, most) = candidate.next_new_certificate?;
     let cause = format!("This namespace has had its {most} new certificates of the week from shared issuers");
     let fix = "Renewals go on. To get more, ask for --max-new-certificates-per-namespace to be raised";
-    Some(Closed { gate: Gate::NamespaceShare, until, problem: Problem::new(Reason::RateLimited, cause, fix) })
+    Some(Closed { gate: Gate::NamespaceShare, until, problem: Diagnostic::new(Reason::RateLimited, cause, fix) })
 }
 
 fn rate_limit<'a>(candidate: &Candidate<'_>, limits: impl Iterator<Item = StoredLimit<'a>>) -> Option<Closed> {
@@ -137,7 +137,7 @@ fn certificates_a_week(candidate: &Candidate<'_>) -> Option<Closed> {
         Closed {
             gate: Gate::CertificatesAWeek,
             until: room_from(issued, CERTIFICATES_A_WEEK, days(7)).min(room_from(issued, 1, hours(34))),
-            problem: Problem::new(Reason::RateLimited, cause, "The present certificate is served until then"),
+            problem: Diagnostic::new(Reason::RateLimited, cause, "The present certificate is served until then"),
         }
     })
 }
@@ -147,7 +147,7 @@ fn namespace_share(candidate: &Candidate<'_>) -> Option<Closed> {
     Some(Closed {
         gate: Gate::NamespaceShare,
         until: candidate.next_for_namespace?,
-        problem: Problem::new(Reason::RateLimited, cause, "Fix or unannotate its failing Routes"),
+        problem: Diagnostic::new(Reason::RateLimited, cause, "Fix or unannotate its failing Routes"),
     })
 }
 
@@ -186,7 +186,9 @@ pub fn needs_preflight(
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixtures::{self, HOST, day, key, names, record, with};
+    use super::super::fixtures::{
+        HOST, day, key, names, record, with, {self},
+    };
     use super::*;
     use crate::model::minutes;
 
@@ -194,7 +196,7 @@ mod tests {
         Candidate {
             leaves_ca: false,
             next_new_certificate: None,
-            window: None,
+            renew_window: None,
             key,
             record,
             need,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use strum::Display;
 
-use crate::model::{Choice, Issuer, ObjectKey, Problem, Rank, Time, origin, wording};
+use crate::model::{Choice, Diagnostic, Issuer, ObjectKey, Rank, Time, origin, wording};
 
 pub struct Chosen {
     pub issuer: Arc<Issuer>,
@@ -111,7 +111,7 @@ pub fn choose<'a>(
     issuers: &[&Arc<Issuer>],
     preference: &Preference<'_>,
     in_use: impl Iterator<Item = &'a Choice>,
-) -> Result<Chosen, Problem> {
+) -> Result<Chosen, Diagnostic> {
     let chosen = |issuer: &Arc<Issuer>, why, passed_over| {
         let production = issuers.iter().filter(|other| !other.staging).map(|other| other.rank.created);
         let newest_production = issuer.staging.then(|| production.max().unwrap_or_default());

@@ -11,7 +11,7 @@ pub(super) mod gates;
 pub(super) mod hiding;
 pub mod issuer;
 pub(super) mod key_type;
-pub mod limits;
+pub mod rate_limit_usage;
 pub mod readiness;
 pub(super) mod renewal;
 pub(super) mod replacement;

@@ -42,7 +42,7 @@ fn renew_at(key: &CertificateKey, current: &Current, renew_before: Option<RenewB
     });
     let by_lifetime = certificate.usual_renewal() - lifetime / 30 + lifetime.mul_f64(offset / 15.0);
     let earliest = earliest(current);
-    let by_ca = current.window.map(|window| {
+    let by_ca = current.ari_window.map(|window| {
         let chosen = window.start + window.end.since(window.start).mul_f64(offset);
         if current.born_due { chosen.max(earliest) } else { chosen }
     });
@@ -98,7 +98,7 @@ impl Need {
 
 /// What the certificate's targets, and the records beside its own, say about it.
 #[derive(Default)]
-pub struct Circumstances {
+pub struct RenewalSignals {
     /// The latest `renew` annotation whose time has come.
     pub renew_request: Option<Time>,
     /// Whether a router refuses a target that holds it.
@@ -108,7 +108,7 @@ pub struct Circumstances {
     /// Whether a target needs a pair and may not have this one.
     pub unshareable: bool,
     pub revoked: bool,
-    pub window: Option<RenewWindow>,
+    pub renew_window: Option<RenewWindow>,
 }
 
 /// When a renewal that was refused is ordered again. The next chain may be no better, so the waits grow quickly.
@@ -124,14 +124,14 @@ pub fn needs(
     key: &CertificateKey,
     record: &Record,
     settings: &Settings,
-    circumstances: &Circumstances,
+    signals: &RenewalSignals,
     request: Option<&Request>,
     now: Time,
 ) -> Vec<Need> {
     let Some(current) = record.current.as_ref().filter(|current| now < current.certificate.not_after) else {
         return vec![Need::Missing];
     };
-    let asked = circumstances.renew_request.is_some_and(|time| {
+    let asked = signals.renew_request.is_some_and(|time| {
         let still_failing = record.backoff.is_some() && time > current.obtained;
         time > record.last_attempt || still_failing
     });
@@ -150,15 +150,15 @@ pub fn needs(
         settings.issuer.is_some()
             && found.is_some_and(|(provenance, directory)| is_from_elsewhere(provenance, directory))
     };
-    let due = now >= scheduled_at(key, current, settings.renew_before, circumstances.window);
+    let due = now >= scheduled_at(key, current, settings.renew_before, signals.renew_window);
     let wanted_key = settings.key_algorithm;
     [
         (Need::Due, due && now >= earliest(current)),
         (Need::Advised, due && now < earliest(current)),
-        (Need::Revoked, current.revoked || circumstances.revoked),
-        (Need::Refused, circumstances.refused && current.account.is_none()),
-        (Need::Rejected, circumstances.rejected),
-        (Need::Unshareable, circumstances.unshareable),
+        (Need::Revoked, current.revoked || signals.revoked),
+        (Need::Refused, signals.refused && current.account.is_none()),
+        (Need::Rejected, signals.rejected),
+        (Need::Unshareable, signals.unshareable),
         (Need::Asked, asked || to_be_revoked),
         (Need::OtherCa, request.is_some_and(other_ca)),
         (Need::NotFromNamedIssuer, request.is_some_and(not_from_issuer)),
@@ -181,18 +181,20 @@ mod tests {
     use super::super::fixtures::*;
     use super::*;
     use crate::engine::policy::issuer::{Preference, choose};
-    use crate::model::Trust::{self, IssuerBundle, OurRoots, Untrusted};
-    use crate::model::{Certificate, ChainVerification, KeyAlgorithm, Names, Provenance, Window, days};
+    use crate::model::Trust::{
+        IssuerBundle, OurRoots, Untrusted, {self},
+    };
+    use crate::model::{AriWindow, Certificate, ChainVerification, KeyAlgorithm, Names, Provenance, days};
 
     fn current(lifetime: f64, obtained: f64, window: Option<(f64, f64)>) -> Current {
         let certificate = Certificate { not_after: day(lifetime), ..Certificate::default() }.into();
-        let window = window.map(|(start, end)| Window { start: day(start), end: day(end) });
+        let window = window.map(|(start, end)| AriWindow { start: day(start), end: day(end) });
         let born_due = window.is_some_and(|window| window.start <= day(obtained));
         Current {
             certificate,
             obtained: day(obtained),
             account: Some("a".into()),
-            window,
+            ari_window: window,
             born_due,
             ..Current::default()
         }
@@ -226,7 +228,7 @@ mod tests {
             ("it is due after two thirds of its life", |it| it.now = day(64.), Some(Need::Due)),
             (
                 "the CA can ask earlier",
-                |it| it.current().window = Some(Window { start: day(1.), end: day(2.) }),
+                |it| it.current().ari_window = Some(AriWindow { start: day(1.), end: day(2.) }),
                 Some(Need::Advised),
             ),
             ("a revoked one is replaced", |it| it.current().revoked = true, Some(Need::Revoked)),
@@ -302,10 +304,10 @@ mod tests {
                 Case { record: record(), settings: Settings::default(), request, refused: false, now: day(10.) },
                 edit,
             );
-            let circumstances =
-                Circumstances { renew_request: it.settings.renew, refused: it.refused, ..Circumstances::default() };
+            let signals =
+                RenewalSignals { renew_request: it.settings.renew, refused: it.refused, ..RenewalSignals::default() };
             assert_eq!(
-                needs(&key(), &it.record, &it.settings, &circumstances, Some(&it.request), it.now).first().copied(),
+                needs(&key(), &it.record, &it.settings, &signals, Some(&it.request), it.now).first().copied(),
                 want,
                 "{case}"
             );

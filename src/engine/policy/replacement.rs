@@ -1,7 +1,7 @@
 //! Whether a record's pair may be written to a target or a Secret. Every write of a pair asks [`decide`] first: a new
 //! certificate, a renewal, a fallback's, an adopted one, a sibling's and a restore.
 
-use crate::model::{Certificate, ChainVerification, Current, KeyVisibility, Problem, Time, Trust, wording};
+use crate::model::{Certificate, ChainVerification, Current, Diagnostic, KeyVisibility, Time, Trust, wording};
 
 /// The record's pair.
 #[derive(Clone, Copy)]
@@ -56,7 +56,7 @@ pub enum Side {
 pub enum Verdict {
     Write {
         backup: bool,
-        warning: Option<Problem>,
+        warning: Option<Diagnostic>,
     },
     /// The held pair stays, and is judged again at this time if there is one.
     Keep(Option<Time>),
@@ -65,7 +65,7 @@ pub enum Verdict {
     /// Ask again with this chain verified.
     NeedsChain(Side),
     /// The new chain is not trusted enough. That is judged again when the held pair is about to expire.
-    Untrusted(Problem),
+    Untrusted(Diagnostic),
 }
 
 pub fn decide(replacement: &Replacement<'_>, now: Time) -> Verdict {
@@ -129,9 +129,10 @@ fn by_trust(Replacement { new, held, is_for_cluster, names_an_issuer, .. }: &Rep
 
 #[cfg(test)]
 mod tests {
+    use KeyVisibility::{IngressSecret, OtherNamespace, Route, Secret};
+
     use super::*;
     use crate::engine::policy::fixtures::{certificate, day, record, with};
-    use KeyVisibility::{IngressSecret, OtherNamespace, Route, Secret};
 
     fn outline(verdict: Verdict) -> &'static str {
         match verdict {

@@ -8,7 +8,7 @@ use arcstr::ArcStr;
 use super::issuer::{Chosen, Move};
 use super::solver;
 use crate::model::{
-    Choice, Issuer, KeyAlgorithm, Names, Problem, Record, RequestDigest, SelfCheck, Settings, short_digest,
+    Choice, Diagnostic, Issuer, KeyAlgorithm, Names, Record, RequestDigest, SelfCheck, Settings, short_digest,
 };
 
 pub struct Request {
@@ -39,7 +39,7 @@ impl Request {
         settings: &Settings,
         record: &Record,
         default_key: KeyAlgorithm,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Diagnostic> {
         let choice = chosen.to_remember();
         let (issuer, why_issuer, instead_of) = match chosen.fallback {
             Some(fallback) => (fallback, Move::Fallback, chosen.issuer.directory().map(str::to_owned)),

@@ -1,6 +1,6 @@
 //! What the `paused` and `renew-window` annotations of a target, its Namespace and its issuer come to together.
 
-use crate::model::{Current, PauseEnd, Problem, Reason, RenewWindow, Schedule, Time, Window};
+use crate::model::{AriWindow, Current, Diagnostic, PauseEnd, Reason, RenewWindow, Schedule, Time};
 
 #[derive(Clone, Copy, Default)]
 pub struct Schedules<'a> {
@@ -17,10 +17,10 @@ pub struct Pause {
 }
 
 impl Pause {
-    pub fn notice(self) -> Problem {
+    pub fn notice(self) -> Diagnostic {
         let until = self.end.time().map(|time| format!(" until {time}")).unwrap_or_default();
         let cause = format!("No certificate is ordered or written{until}, since {} is paused", self.place);
-        Problem::new(Reason::Paused, cause, "To go on, remove its annotation acme.openshift.io/paused")
+        Diagnostic::new(Reason::Paused, cause, "To go on, remove its annotation acme.openshift.io/paused")
     }
 }
 
@@ -37,11 +37,11 @@ impl<'a> Schedules<'a> {
     }
 
     /// The most specific one counts.
-    pub fn window(self) -> Option<RenewWindow> {
+    pub fn renew_window(self) -> Option<RenewWindow> {
         self.all().find_map(|(_, schedule)| schedule.window)
     }
 
-    pub fn faults(self) -> impl Iterator<Item = Problem> {
+    pub fn faults(self) -> impl Iterator<Item = Diagnostic> {
         self.all()
             .flat_map(|(place, schedule)| schedule.faults.iter().map(move |fault| fault.within(&format!("On {place}"))))
     }
@@ -49,14 +49,14 @@ impl<'a> Schedules<'a> {
 
 /// When a renewal that is wanted from `time` on may start.
 pub fn within_window(window: Option<RenewWindow>, current: &Current, time: Time) -> Time {
-    let window = window.filter(|_| !current.window_is_urgent);
+    let window = window.filter(|_| !current.ari_is_urgent);
     window.map_or(time, |window| window.next_open(time).min(current.certificate.expiring_from()).max(time))
 }
 
 /// Whether the CA's new renewal window (ARI) says that the certificate must go early.
-pub fn is_urgent(current: &Current, new: Window, now: Time) -> bool {
+pub fn is_urgent(current: &Current, new: AriWindow, now: Time) -> bool {
     let certificate = &current.certificate;
-    match current.window {
+    match current.ari_window {
         Some(earlier) => new.end <= now || new.end < earlier.start,
         None => new.end < certificate.not_before + certificate.lifetime() * 2 / 5,
     }
@@ -93,14 +93,14 @@ mod tests {
             ("in the last sixth nothing waits", false, 76., 76.),
             ("the CA's urgency overrules it", true, 60., 60.),
         ] {
-            let current = with(record().current.unwrap(), |it| it.window_is_urgent = is_urgent);
+            let current = with(record().current.unwrap(), |it| it.ari_is_urgent = is_urgent);
             assert_eq!(within_window("Sat".parse().ok(), &current, day(wanted)), day(want), "{case}");
         }
     }
 
     #[test]
     fn only_a_window_that_the_ca_has_brought_forward_is_urgent() {
-        let window = |(start, end)| Window { start: day(start), end: day(end) };
+        let window = |(start, end)| AriWindow { start: day(start), end: day(end) };
         for (case, earlier, new, today, want) in [
             ("the usual first window", None, (59., 61.), 1., false),
             ("the usual first window, read late", None, (59., 61.), 70., false),
@@ -109,7 +109,7 @@ mod tests {
             ("one that has moved before the old one", Some((59., 61.)), (40., 41.), 30., true),
             ("a new one that is over already", Some((59., 61.)), (63., 63.5), 64., true),
         ] {
-            let current = with(record().current.unwrap(), |it| it.window = earlier.map(window));
+            let current = with(record().current.unwrap(), |it| it.ari_window = earlier.map(window));
             assert_eq!(is_urgent(&current, window(new), day(today)), want, "{case}");
         }
     }

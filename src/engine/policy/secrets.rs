@@ -1,7 +1,9 @@
 //! Which Secrets we may write.
 
 use crate::model::text::quoted;
-use crate::model::{Delivery, Names, ObjectKey, Problem, Reason, Role, SecretManager, Target, Time, TlsSecret, Want};
+use crate::model::{
+    Delivery, Diagnostic, Kind, Names, ObjectKey, Reason, SecretManager, Target, Time, TlsSecret, Want,
+};
 
 #[derive(Debug, PartialEq)]
 pub enum Access {
@@ -10,12 +12,12 @@ pub enum Access {
     /// It is someone else's, and `replace` or a ReferenceGrant says to overwrite it. Adopting from it would show its key to
     /// someone who may only edit the target.
     Taken,
-    Conflict(Problem),
+    Conflict(Diagnostic),
 }
 
 /// What is known of a Secret beyond its own content.
 #[derive(Clone, Default)]
-pub struct Surroundings {
+pub struct SecretUsage {
     /// Another object that uses it, and a name of its that our certificate would not have.
     pub lost_name: Option<(ObjectKey, String)>,
     /// Whether it would lose a name, in a namespace that has more hosts than the cache keeps.
@@ -40,12 +42,12 @@ pub fn lost_name<'a>(
     })
 }
 
-pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Want), around: &Surroundings) -> Access {
+pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Want), around: &SecretUsage) -> Access {
     let is_elsewhere = want.delivery == Delivery::GrantedSecret;
     let or_replace =
         if is_elsewhere { "" } else { "To overwrite it, set the annotation acme.openshift.io/replace to \"true\"" };
     let conflict = |why: &str, fix: &str| {
-        Access::Conflict(Problem::new(Reason::Conflict, format!("Secret {} is left alone: {why}", key.name), fix))
+        Access::Conflict(Diagnostic::new(Reason::Conflict, format!("Secret {} is left alone: {why}", key.name), fix))
     };
     let is_named_in_spec = match want.delivery {
         Delivery::SharedSecret | Delivery::GrantedSecret => true,
@@ -79,11 +81,11 @@ pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Wa
         (None, Some((user, name))) => conflict(
             &format!(
                 "{} {} uses it for {name}, which the new certificate would not have",
-                user.role,
+                user.kind,
                 quoted(&user.name)
             ),
-            &match (want.delivery, user.role) {
-                (Delivery::SharedSecret, kind) if kind != Role::ROUTE => {
+            &match (want.delivery, user.kind) {
+                (Delivery::SharedSecret, kind) if kind != Kind::ROUTE => {
                     format!("Annotate that {kind} too, or name another Secret. {or_replace}")
                 }
                 _ => format!(
@@ -103,7 +105,7 @@ pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Wa
 mod tests {
     use super::super::fixtures::*;
     use super::*;
-    use crate::model::Role;
+    use crate::model::Kind;
 
     fn secret(manager: SecretManager, owner: Option<&str>) -> TlsSecret {
         let wildcard = with(certificate("1", 0., 90.), |it| it.names = names(&["*.example.com"]));
@@ -121,16 +123,16 @@ mod tests {
     }
 
     fn blog() -> ObjectKey {
-        ObjectKey::new(Role::INGRESS, "shop", "blog")
+        ObjectKey::new(Kind::INGRESS, "shop", "blog")
     }
 
     #[test]
     fn a_secret_is_written_only_if_it_is_ours_or_nobodys_or_replace_says_so() {
         use Delivery::{OwnSecret, SharedSecret};
         use SecretManager::{Backup, Nobody, Other, Unwritable, Us};
-        let (alone, helm) = (Surroundings::default, || secret(Other("Helm manages it".into()), None));
-        let relied_on = || Surroundings { lost_name: Some((blog(), "blog.example.com".into())), ..alone() };
-        let undone = || Surroundings { undone: true, ..alone() };
+        let (alone, helm) = (SecretUsage::default, || secret(Other("Helm manages it".into()), None));
+        let relied_on = || SecretUsage { lost_name: Some((blog(), "blog.example.com".into())), ..alone() };
+        let undone = || SecretUsage { undone: true, ..alone() };
         let put_back = with(secret(Us, None), |it| it.holds_foreign_pair = true);
         // What the answer says without `replace`, and with it.
         for (case, secret, delivery, around, want) in [
@@ -164,7 +166,7 @@ mod tests {
                 "nor one that a user we cannot see may need",
                 secret(Nobody, None),
                 SharedSecret,
-                Surroundings { may_lose_name: true, ..alone() },
+                SecretUsage { may_lose_name: true, ..alone() },
                 ["too many hosts", "Taken"],
             ),
             (
@@ -186,7 +188,7 @@ mod tests {
         ] {
             let target = target(delivery);
             for (replace, want) in [false, true].into_iter().zip(want) {
-                let around = Surroundings { replace, ..around.clone() };
+                let around = SecretUsage { replace, ..around.clone() };
                 let answer = access(&target.key.secret_beside("tls"), &secret, (&target, &target.wants[0]), &around);
                 assert!(format!("{answer:?}").contains(want), "{case}, with replace {replace}: {answer:?}");
             }

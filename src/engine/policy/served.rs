@@ -2,8 +2,8 @@
 
 use crate::model::text::quoted;
 use crate::model::{
-    Certificate, Delivery, Duration, Endpoint, EndpointResult, Handshakes, ObjectKey, Presented, Problem, Reason, Time,
-    is_wildcard, seconds,
+    Certificate, Delivery, Diagnostic, Duration, Endpoint, EndpointResult, Handshakes, ObjectKey, Presented, Reason,
+    Time, is_wildcard, seconds,
 };
 
 /// Routers reload at most every 5 s, so a check before this would mostly see the old certificate.
@@ -65,12 +65,17 @@ pub fn recheck_after(lasted: Duration) -> Duration {
 }
 
 /// `sibling` is another target on the host that holds the presented certificate.
-pub fn diagnose(seen: &Handshakes, other: &Presented, expected: &Expected<'_>, sibling: Option<&ObjectKey>) -> Problem {
+pub fn diagnose(
+    seen: &Handshakes,
+    other: &Presented,
+    expected: &Expected<'_>,
+    sibling: Option<&ObjectKey>,
+) -> Diagnostic {
     let is_earlier = (expected.has_replaced)(&other.certificate.serial);
     let is_default = other.is_generated_default() || other.certificate.names.iter().any(|name| is_wildcard(name));
     let (cause, fix) = match (sibling, expected.delivery) {
         (Some(sibling), _) => (
-            format!("{} {} has the same host and holds that one", sibling.role, quoted(&sibling.name)),
+            format!("{} {} has the same host and holds that one", sibling.kind, quoted(&sibling.name)),
             "A router has one certificate for each host: annotate that object too, or remove its certificate",
         ),
         (None, Delivery::OwnSecret) => (
@@ -104,7 +109,7 @@ pub fn diagnose(seen: &Handshakes, other: &Presented, expected: &Expected<'_>, s
         ),
     };
     let (endpoint, host) = (&seen.endpoint, &seen.host);
-    Problem::new(
+    Diagnostic::new(
         Reason::NotServed,
         format!("For {host}, the {endpoint} presents another certificate ({other}). {cause}"),
         fix,
@@ -115,7 +120,7 @@ pub fn diagnose(seen: &Handshakes, other: &Presented, expected: &Expected<'_>, s
 mod tests {
     use super::super::fixtures::*;
     use super::*;
-    use crate::model::Role;
+    use crate::model::Kind;
 
     fn presented(serial: &str, edit: fn(&mut Presented)) -> Presented {
         with(
@@ -172,7 +177,7 @@ mod tests {
     #[test]
     fn the_cause_is_named_where_it_can_be_found() {
         use Delivery::{Inline, OwnSecret};
-        let api = ObjectKey::new(Role::ROUTE, "shop", "api");
+        let api = ObjectKey::new(Kind::ROUTE, "shop", "api");
         let wildcard = presented("other", |it| it.certificate.names = names(&["*.example.com"]));
         let (other, earlier) = (|| presented("other", |_| ()), || presented("earlier", |_| ()));
         for (other, delivery, sibling, words) in [

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::{
-    CertificateKey, DnsAccess, Empty, Issuer, Labels, Problem, Solver, in_zone, is_wildcard, short_digest, wording,
+    CertificateKey, Diagnostic, DnsAccess, Empty, Issuer, Labels, Solver, in_zone, is_wildcard, short_digest, wording,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,7 +41,7 @@ pub fn choose_all(
     key: &CertificateKey,
     labels: Option<&Labels>,
     reach: impl Fn(&str) -> Reach,
-) -> (Solvers, Vec<(String, Problem)>) {
+) -> (Solvers, Vec<(String, Diagnostic)>) {
     let (mut solvers, mut problems) = (Solvers::new(), Vec::new());
     for name in key.names.iter() {
         match choose(issuer, name, &key.namespace, labels, reach(name)) {
@@ -77,7 +77,7 @@ fn choose(
     namespace: &str,
     labels: Option<&Labels>,
     reach: Reach,
-) -> Result<ChosenSolver, Problem> {
+) -> Result<ChosenSolver, Diagnostic> {
     let default = [Solver { http01: Some(Empty {}), ..Solver::default() }];
     let given = issuer.spec.as_ref().map_or(&[][..], |spec| &spec.solvers);
     let solvers = if given.is_empty() { &default } else { given };

@@ -7,7 +7,7 @@ use crate::engine::key::ReconcileKey;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    BackendForm, ClusterEffect, Duration, Effect, Exposer, Failure, Object, ObjectKey, Problem, Reason, Reply, Time,
+    BackendForm, ClusterEffect, Diagnostic, Duration, Effect, Exposer, Failure, Object, ObjectKey, Reason, Reply, Time,
     millis, seconds,
 };
 
@@ -30,7 +30,7 @@ pub struct State {
 struct Ensured {
     form: BackendForm,
     at: Time,
-    waiting: Option<Problem>,
+    waiting: Option<Diagnostic>,
 }
 
 pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
@@ -53,7 +53,7 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     if let Some(Wait::Blocked { problem, .. }) = &mut wait
         && let Some(user) = ctx.shared.backends.oldest_user(key).filter(|_| problem.reason == Reason::ExposerRejected)
     {
-        problem.fix += &format!(" The backend has the labels of {} {}.", user.target.role, user.target);
+        problem.fix += &format!(" The backend has the labels of {} {}.", user.target.kind, user.target);
     }
     ctx.queue.extend(ctx.shared.backends.set_wait(key, wait).into_iter().map(ReconcileKey::Certificate));
 }

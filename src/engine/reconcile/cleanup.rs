@@ -5,7 +5,7 @@ use arcstr::ArcStr;
 use super::events::Events;
 use crate::engine::runtime::{Context, Finished, Operation};
 use crate::model::{
-    ClusterEffect, Duration, Effect, ObjectKey, Preconditions, Problem, Reason, Time, minutes, wording,
+    ClusterEffect, Diagnostic, Duration, Effect, ObjectKey, Preconditions, Reason, Time, minutes, wording,
 };
 
 /// A cloud's load balancer controller holds an Ingress with a finalizer until it has removed its rules.
@@ -36,8 +36,8 @@ impl Cleanup {
             None => {
                 let delete = ClusterEffect::Delete { key: key.clone(), preconditions: preconditions.clone() };
                 ctx.start_on_cluster(Operation::Write, delete).problem().map(|problem| {
-                    let cause = format!("The temporary {} {} cannot be deleted: {}", key.role, key.name, problem.cause);
-                    Problem::new(Reason::CleanupFailed, cause, &problem.fix)
+                    let cause = format!("The temporary {} {} cannot be deleted: {}", key.kind, key.name, problem.cause);
+                    Diagnostic::new(Reason::CleanupFailed, cause, &problem.fix)
                 })
             }
         };

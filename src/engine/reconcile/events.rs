@@ -4,7 +4,7 @@ use arcstr::ArcStr;
 
 use crate::engine::runtime::{Context, Operation};
 use crate::model::{
-    ClusterEffect, Duration, Event, Failure, ObjectKey, Outcome, Problem, Reason, Time, doubling, minutes, seconds,
+    ClusterEffect, Diagnostic, Duration, Event, Failure, ObjectKey, Outcome, Reason, Time, doubling, minutes, seconds,
 };
 
 /// The API server forgets an event after an hour.
@@ -15,12 +15,12 @@ const LONGEST_AFTER_REFUSAL: Duration = minutes(3);
 const MOST_WORDINGS: usize = 10;
 
 /// The problems that an object has now, each with its next try.
-pub type Standing = Vec<(Problem, Option<Time>)>;
+pub type OpenProblems = Vec<(Diagnostic, Option<Time>)>;
 
 #[derive(Default, PartialEq)]
 pub struct Events {
     /// To be sent once.
-    pending: Vec<Problem>,
+    pending: Vec<Diagnostic>,
     /// The orders and revocations that are on record and have had their events.
     reported: Vec<String>,
     repeating: Vec<Repeating>,
@@ -28,7 +28,7 @@ pub struct Events {
 
 #[derive(PartialEq)]
 struct Repeating {
-    problem: Problem,
+    problem: Diagnostic,
     times: u32,
     again_at: Time,
     /// A problem that is away for a moment, while it is tried again, is still the same problem.
@@ -36,12 +36,12 @@ struct Repeating {
 }
 
 impl Events {
-    pub fn queue(&mut self, events: impl IntoIterator<Item = Problem>) {
+    pub fn queue(&mut self, events: impl IntoIterator<Item = Diagnostic>) {
         self.pending.extend(events);
     }
 
     /// Queues the events of each id that was not in the last call.
-    pub fn queue_new(&mut self, by_id: Vec<(String, Vec<Problem>)>) {
+    pub fn queue_new(&mut self, by_id: Vec<(String, Vec<Diagnostic>)>) {
         let reported = std::mem::take(&mut self.reported);
         for (id, events) in by_id {
             if !reported.contains(&id) {
@@ -57,13 +57,13 @@ impl Events {
         ctx: &mut Context<'_>,
         (subject, uid): (&ObjectKey, &ArcStr),
         is_in_status: impl Fn(Reason) -> bool,
-        standing: Standing,
+        open_problems: OpenProblems,
     ) {
         let now = ctx.now;
-        let stands = |known: &Repeating| standing.iter().any(|(problem, _)| *problem == known.problem);
+        let stands = |known: &Repeating| open_problems.iter().any(|(problem, _)| *problem == known.problem);
         self.repeating.retain(|known| stands(known) || !ctx.due_or_requeue(known.last_stood + minutes(5)));
         let mut due = self.pending.first().map(|event| (event.clone(), None));
-        for (problem, next_try) in standing {
+        for (problem, next_try) in open_problems {
             let wordings = self.repeating.iter().filter(|known| known.problem.reason == problem.reason).count();
             if wordings < MOST_WORDINGS && !self.repeating.iter().any(|known| known.problem == problem) {
                 // After a restart, what the status already says is in no hurry.
@@ -85,7 +85,7 @@ impl Events {
     }
 
     /// An event that we may not write counts as sent: the status and the log have it too.
-    pub fn sent(&mut self, problem: &Problem, outcome: &Outcome, now: Time) {
+    pub fn sent(&mut self, problem: &Diagnostic, outcome: &Outcome, now: Time) {
         if matches!(outcome, Err(Failure::Unavailable { .. } | Failure::Blocked(_))) {
             return;
         }

@@ -8,16 +8,16 @@ use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::{Metric, rate_limits};
 use crate::engine::wait::Wait;
 use crate::model::{
-    CaRequest, ClusterEffect, Effect, Event, Issuer, IssuerCondition, ObjectKey, Problem, Reason, Reply, Time, minutes,
-    wording,
+    CaRequest, ClusterEffect, Diagnostic, Effect, Event, Issuer, IssuerCondition, ObjectKey, Reason, Reply, Time,
+    minutes, wording,
 };
 
 #[derive(Default, PartialEq)]
 pub struct State {
     revision: String,
-    reported: Option<(Problem, Time)>,
+    reported: Option<(Diagnostic, Time)>,
     /// The event about a new account, until it is sent.
-    new_account: Option<Problem>,
+    new_account: Option<Diagnostic>,
 }
 
 pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
@@ -73,7 +73,7 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
 }
 
 /// A ConfigMap issuer registers only once it is used. A CRD issuer does at once, to say if it is ready.
-fn open_account(ctx: &mut Context<'_>, issuer: &Arc<Issuer>) -> Option<Problem> {
+fn open_account(ctx: &mut Context<'_>, issuer: &Arc<Issuer>) -> Option<Diagnostic> {
     let known_ready =
         issuer.condition.as_ref().is_some_and(|said| said.generation == issuer.generation && said.reason == READY);
     let accounts = &mut ctx.shared.accounts;
@@ -93,7 +93,7 @@ fn open_account(ctx: &mut Context<'_>, issuer: &Arc<Issuer>) -> Option<Problem> 
             } else {
                 "has no account"
             };
-            let problem = Problem { reason, ..problem.within(&format!("Issuer {} {what}", issuer.key)) };
+            let problem = Diagnostic { reason, ..problem.within(&format!("Issuer {} {what}", issuer.key)) };
             Some(Wait::Blocked { problem, next_try })
         }
         _ => None,
@@ -102,7 +102,7 @@ fn open_account(ctx: &mut Context<'_>, issuer: &Arc<Issuer>) -> Option<Problem> 
     failure?.problem().cloned()
 }
 
-fn held_back(ctx: &mut Context<'_>, issuer: &Issuer) -> Option<Problem> {
+fn held_back(ctx: &mut Context<'_>, issuer: &Issuer) -> Option<Diagnostic> {
     let accounts = &ctx.shared.accounts;
     if let Some((problem, stale_at)) = accounts.outage(issuer, ctx.now) {
         let problem = problem.clone();
@@ -118,13 +118,18 @@ fn held_back(ctx: &mut Context<'_>, issuer: &Issuer) -> Option<Problem> {
     // A shared issuer's status is no place for one tenant's names.
     let what = if scope.is_whole_account() { "all orders" } else { "orders for some names" };
     let cause = format!("A rate limit of the CA holds back {what} until {}", backoff.until.whole_seconds());
-    Some(Problem::new(Reason::RateLimited, cause, "They go on by themselves"))
+    Some(Diagnostic::new(Reason::RateLimited, cause, "They go on by themselves"))
 }
 
 const READY: &str = "AccountReady";
 
 /// Returns why the status cannot be written, if so.
-fn write_status(ctx: &mut Context<'_>, issuer: &Issuer, ready: bool, problem: Option<&Problem>) -> Option<Problem> {
+fn write_status(
+    ctx: &mut Context<'_>,
+    issuer: &Issuer,
+    ready: bool,
+    problem: Option<&Diagnostic>,
+) -> Option<Diagnostic> {
     let said = issuer.condition.as_ref();
     ctx.shared.accounts.track(issuer);
     let account_url = ctx.shared.accounts.get(issuer).map(|account| account.url.clone());

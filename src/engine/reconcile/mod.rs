@@ -12,7 +12,7 @@ mod pairs;
 mod router;
 mod sweep;
 
-pub use self::certificate::{Adoption, Snapshot};
+pub use self::certificate::{Adoption, WorkingCopy};
 use super::key::ReconcileKey;
 use super::runtime::Context;
 use crate::engine::cache;

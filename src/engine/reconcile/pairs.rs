@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use super::evidence::{self, Evidence};
+use super::evidence::{
+    Evidence, {self},
+};
 use crate::engine::cache::Cache;
 use crate::engine::policy::replacement::{HeldPair, NewPair, Replacement};
 use crate::engine::policy::{adoption, readiness};
 use crate::engine::shared::Shared;
 use crate::model::{
-    Certificate, CertificateKey, Current, Delivery, KeyVisibility, ObjectKey, Record, Role, Target, Time, TlsSecret,
+    Certificate, CertificateKey, Current, Delivery, KeyVisibility, Kind, ObjectKey, Record, Target, Time, TlsSecret,
     Want,
 };
 
@@ -56,7 +58,7 @@ impl Place {
             is_given_up,
             visibility: match want.delivery {
                 Delivery::GrantedSecret => KeyVisibility::OtherNamespace,
-                _ if target.key.role == Role::INGRESS => KeyVisibility::IngressSecret,
+                _ if target.key.kind == Kind::INGRESS => KeyVisibility::IngressSecret,
                 _ => KeyVisibility::Secret,
             },
         }

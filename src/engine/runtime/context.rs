@@ -10,8 +10,8 @@ use crate::engine::policy::schedule::Pause;
 use crate::engine::shared::{Coverage, Shared};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    Account, CaRequest, CertificateKey, ClusterEffect, DnsEffect, Duration, Effect, Issuer, ObjectKey, Problem, Target,
-    Time, seconds,
+    Account, CaRequest, CertificateKey, ClusterEffect, Diagnostic, DnsEffect, Duration, Effect, Issuer, ObjectKey,
+    Target, Time, seconds,
 };
 
 pub struct Context<'a> {
@@ -51,7 +51,7 @@ impl Context<'_> {
     }
 
     /// Breaks with this problem until `time`.
-    pub fn block_until(&mut self, time: Time, problem: impl FnOnce() -> Problem) -> Flow {
+    pub fn block_until(&mut self, time: Time, problem: impl FnOnce() -> Diagnostic) -> Flow {
         if self.due_or_requeue(time) {
             return Continue(());
         }
@@ -116,7 +116,7 @@ impl Context<'_> {
             return wait;
         }
         let wait = self.start(operation.clone(), Effect::Ca { issuer: issuer.clone(), request });
-        if operation != Operation::ReadWindow && self.has_started(&operation) {
+        if operation != Operation::ReadAri && self.has_started(&operation) {
             self.shared.accounts.note_request(issuer, self.now);
         }
         wait

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::engine::policy::backoff::{problem_to_report, retry_delay};
 use crate::engine::wait::Wait;
-use crate::model::{Duration, Effect, Outcome, Problem, Time, minutes};
+use crate::model::{Diagnostic, Duration, Effect, Outcome, Time, minutes};
 
 /// An operation has one effect in flight at a time, and backs off by itself. The text is the name concerned.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
@@ -23,7 +23,7 @@ pub enum Operation {
     Finalize,
     Download,
     Revoke,
-    ReadWindow,
+    ReadAri,
     EnsurePod,
     WriteEvent,
     GrantRouter,
@@ -56,7 +56,7 @@ struct RetryBackoff {
     failures: u32,
     until: Time,
     /// None while the failure is not worth reporting.
-    problem: Option<Problem>,
+    problem: Option<Diagnostic>,
 }
 
 #[derive(Default)]
@@ -106,7 +106,7 @@ impl Operations {
     }
 
     /// Returns the operation's problem if that is new.
-    pub fn finish(&mut self, operation: Operation, finished: Finished, now: Time) -> Option<Problem> {
+    pub fn finish(&mut self, operation: Operation, finished: Finished, now: Time) -> Option<Diagnostic> {
         self.in_flight.remove(&operation);
         let (failures, known) =
             self.backoffs.remove(&operation).map_or((0, None), |before| (before.failures, before.problem));
@@ -122,7 +122,7 @@ impl Operations {
     }
 
     /// The problem of each operation that keeps failing and is still being tried. An event that fails is only logged.
-    pub fn failures(&self, now: Time) -> impl Iterator<Item = &Problem> {
+    pub fn failures(&self, now: Time) -> impl Iterator<Item = &Diagnostic> {
         let tried = self.backoffs.iter().filter(move |(operation, backoff)| {
             **operation != Operation::WriteEvent && (now < backoff.until || self.is_in_flight(operation))
         });

@@ -24,7 +24,7 @@ pub struct Urgency {
 
 #[derive(Default)]
 struct NamespaceQueue {
-    last_admission: u64,
+    last_turn: u64,
     in_flight: usize,
     waiting: BTreeSet<(Urgency, CertificateKey)>,
 }
@@ -34,7 +34,7 @@ pub struct OrderLimit {
     in_flight: BTreeMap<CertificateKey, Time>,
     waiting: BTreeMap<CertificateKey, Urgency>,
     queues: BTreeMap<ArcStr, NamespaceQueue>,
-    admissions: u64,
+    turns: u64,
     next_opening: Option<Time>,
     changed: bool,
 }
@@ -83,18 +83,18 @@ impl OrderLimit {
     }
 
     /// Admits as many as there is room for, and returns them.
-    pub fn admit(&mut self, most: usize, now: Time) -> Vec<CertificateKey> {
+    pub fn let_in(&mut self, most: usize, now: Time) -> Vec<CertificateKey> {
         let mut admitted = Vec::new();
         if !std::mem::take(&mut self.changed) && self.next_opening.is_none_or(|opening| now < opening) {
             return admitted;
         }
         let mut working = BTreeMap::<ArcStr, usize>::new();
         self.working(now).for_each(|(key, _)| *working.entry(key.namespace.clone()).or_default() += 1);
-        while let Some(key) = self.next_to_admit(&working, most) {
+        while let Some(key) = self.next_in_turn(&working, most) {
             *working.entry(key.namespace.clone()).or_default() += 1;
             self.count_in_flight(&key, now);
-            self.admissions += 1;
-            self.queues.entry(key.namespace.clone()).or_default().last_admission = self.admissions;
+            self.turns += 1;
+            self.queues.entry(key.namespace.clone()).or_default().last_turn = self.turns;
             admitted.push(key);
         }
         self.next_opening = self.working(now).map(|(_, end)| end).min().filter(|_| !self.waiting.is_empty());
@@ -118,7 +118,7 @@ impl OrderLimit {
         self.in_flight.iter().map(|(key, since)| (key, *since + WORKING_TIME)).filter(move |(_, end)| now < *end)
     }
 
-    fn next_to_admit(&self, working: &BTreeMap<ArcStr, usize>, most: usize) -> Option<CertificateKey> {
+    fn next_in_turn(&self, working: &BTreeMap<ArcStr, usize>, most: usize) -> Option<CertificateKey> {
         let all: usize = working.values().sum();
         let candidates = self.queues.iter().filter_map(|(namespace, queue)| {
             let own = working.get(namespace).copied().unwrap_or_default();
@@ -126,7 +126,7 @@ impl OrderLimit {
             let (room, reserve) = (all < most && fits(0), all < most + most.div_ceil(8) && fits(RESERVE));
             let mut eligible =
                 queue.waiting.iter().take_while(|_| reserve).filter(|(urgency, _)| room || urgency.renewal);
-            Some((queue.last_admission, eligible.next()?))
+            Some((queue.last_turn, eligible.next()?))
         });
         candidates.min().map(|(_, (_, key))| key.clone())
     }
@@ -143,7 +143,7 @@ mod tests {
     }
 
     fn admitted(limit: &mut OrderLimit, most: usize, second: i64) -> Vec<String> {
-        limit.admit(most, Time::from_unix_seconds(second)).iter().map(|key| key.names.to_string()).collect()
+        limit.let_in(most, Time::from_unix_seconds(second)).iter().map(|key| key.names.to_string()).collect()
     }
 
     #[test]

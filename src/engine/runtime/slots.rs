@@ -178,11 +178,11 @@ impl Slots {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{ObjectKey, Role};
+    use crate::model::{Kind, ObjectKey};
 
     #[test]
     fn namespaces_take_turns_for_a_slot_and_begun_work_goes_first() {
-        let key = |namespace: &str, name: &str| ReconcileKey::Target(ObjectKey::new(Role::ROUTE, namespace, name));
+        let key = |namespace: &str, name: &str| ReconcileKey::Target(ObjectKey::new(Kind::ROUTE, namespace, name));
         let (mut slots, only) = (Slots::default(), Slot { work: Work::DnsProvider, server: 0 });
         slots.take(only, "noisy".into());
         for (namespace, name, has_begun) in [

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::engine::key::ReconcileKey;
 use crate::engine::wait::Wait;
 use crate::model::{
-    Account, AcmeError, CaRequest, Duration, Failure, Issuer, ObjectKey, Outcome, Problem, Reason, Time, doubling,
+    Account, AcmeError, CaRequest, Diagnostic, Duration, Failure, Issuer, ObjectKey, Outcome, Reason, Time, doubling,
     hours, millis, minutes, seconds,
 };
 
@@ -33,7 +33,7 @@ struct IssuerState {
 
 /// During an outage one request at a time is let through, at growing intervals.
 struct Outage {
-    problem: Problem,
+    problem: Diagnostic,
     since: Time,
     until: Time,
     trials: u32,
@@ -119,7 +119,7 @@ impl Accounts {
     }
 
     /// The outage, and when it counts as over if nobody has tried since.
-    pub fn outage(&self, issuer: &Issuer, now: Time) -> Option<(&Problem, Time)> {
+    pub fn outage(&self, issuer: &Issuer, now: Time) -> Option<(&Diagnostic, Time)> {
         let outage = self.current(issuer)?.outage.as_ref()?;
         Some((&outage.problem, outage.stale_at())).filter(|(_, stale_at)| now < *stale_at)
     }
@@ -133,7 +133,7 @@ impl Accounts {
     }
 
     /// The outage, and when this key may try.
-    pub fn outage_for(&mut self, issuer: &Issuer, key: &ReconcileKey) -> Option<(Problem, Time)> {
+    pub fn outage_for(&mut self, issuer: &Issuer, key: &ReconcileKey) -> Option<(Diagnostic, Time)> {
         let outage = self.state(issuer).outage.as_mut()?;
         outage.held_back.insert(key.clone());
         // Others go first, so that one request that always fails cannot keep the outage up for all.
@@ -204,7 +204,7 @@ impl Accounts {
                 affected.extend(before.held_back);
             }
             let (problem, last_to_fail) = (
-                Problem {
+                Diagnostic {
                     reason: if problem.reason == Reason::OrderRejected {
                         Reason::CAUnavailable
                     } else {

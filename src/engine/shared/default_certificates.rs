@@ -7,10 +7,11 @@ use arcstr::ArcStr;
 
 use super::progress::ProgressReports;
 use crate::engine::cache::Cache;
-use crate::engine::policy::default_certificate::{self, RouterView};
-use crate::model::{DefaultCertificate, Duration, Target, Time, minutes, wildcard_over};
-
 pub use crate::engine::policy::default_certificate::Coverage;
+use crate::engine::policy::default_certificate::{
+    RouterView, {self},
+};
+use crate::model::{DefaultCertificate, Duration, Target, Time, minutes, wildcard_over};
 
 /// A Route's owner can write any router's name into its status.
 const MAX_ROUTERS: usize = 256;

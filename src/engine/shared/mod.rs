@@ -1,6 +1,7 @@
 //! What reconciles share: one type for each invariant. A new leader starts empty, but for what it counts from the records.
 
 mod accounts;
+mod ari_checks;
 mod backends;
 mod default_certificates;
 mod exposers;
@@ -14,7 +15,6 @@ mod repeated_writes;
 mod secrets;
 mod served_checks;
 mod status_pacer;
-mod window_checks;
 
 pub use self::backends::BackendUser;
 pub use self::default_certificates::Coverage;
@@ -37,7 +37,7 @@ pub struct Shared {
     pub secrets: secrets::TargetSecrets,
     pub served: served_checks::ServedChecks,
     pub predecessor: predecessor::Predecessor,
-    pub window_checks: window_checks::WindowChecks,
+    pub ari_checks: ari_checks::AriChecks,
     pub rejections: rejections::Rejections,
     pub repeated_writes: repeated_writes::RepeatedWrites,
     pub default_certificates: default_certificates::DefaultCertificates,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::engine::cache::Cache;
-use crate::model::{Change, Exposer, ExposerManager, Object, ObjectKey, Role, Time, days};
+use crate::model::{Change, Exposer, ExposerManager, Kind, Object, ObjectKey, Time, days};
 
 #[derive(Default)]
 pub struct Predecessor {
@@ -17,7 +17,7 @@ impl Predecessor {
         match &change.object {
             None => _ = self.new_exposers.remove(&change.key),
             Some(Object::Exposer(exposer)) if exposer.manager == ExposerManager::Predecessor => {
-                if cache.exposer(&change.key).is_none() && !cache.store.watches_whole_cluster(Role::PredecessorLock) {
+                if cache.exposer(&change.key).is_none() && !cache.store.watches_whole_cluster(Kind::PredecessorLock) {
                     self.new_exposers.insert(change.key.clone());
                 }
             }

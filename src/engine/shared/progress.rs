@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem::discriminant;
 
 use crate::engine::wait::Wait;
-use crate::model::{CertificateKey, ObjectKey, Problem, Time};
+use crate::model::{CertificateKey, Diagnostic, ObjectKey, Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Progress {
@@ -20,7 +20,7 @@ pub struct Progress {
 #[derive(Clone, Debug, PartialEq)]
 pub enum NameProgress {
     Validated,
-    Blocked(Problem),
+    Blocked(Diagnostic),
 }
 
 /// How the single names of one certificate stand.
@@ -43,7 +43,7 @@ impl NameReports {
         self.0.get(name)
     }
 
-    pub fn problems(&self) -> impl Iterator<Item = &Problem> {
+    pub fn problems(&self) -> impl Iterator<Item = &Diagnostic> {
         self.0.values().filter_map(|progress| match progress {
             NameProgress::Blocked(problem) => Some(problem),
             NameProgress::Validated => None,

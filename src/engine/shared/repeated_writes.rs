@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use crate::engine::policy::backoff::repeat_delay;
 use crate::model::{
-    ClusterEffect, Duration, Effect, ObjectKey, Outcome, Problem, Reply, Role, Time, TlsChange, hash, minutes, seconds,
-    wording,
+    ClusterEffect, Diagnostic, Duration, Effect, Kind, ObjectKey, Outcome, Reply, Time, TlsChange, hash, minutes,
+    seconds, wording,
 };
 
 /// Writes of different kinds to one object are counted apart.
 #[derive(Clone, Copy, Hash, PartialEq)]
-enum Kind {
+enum Written {
     Certificate,
     Status,
     Content,
@@ -21,7 +21,7 @@ struct Write<'a> {
     object: &'a ObjectKey,
     /// Empty for a write that may create the object.
     uid: &'a str,
-    kind: Kind,
+    written: Written,
     content: u64,
     /// The version that it replaces, if nobody but us should be writing the object.
     own_version: Option<u64>,
@@ -49,46 +49,50 @@ impl<'a> Write<'a> {
     fn of(effect: &'a Effect) -> Option<Self> {
         use ClusterEffect::*;
         let Effect::Cluster(cluster_effect) = effect else { return None };
-        let (object, kind, content) = match cluster_effect {
+        let (object, written, content) = match cluster_effect {
             // A record that keeps vanishing comes back with another order each time.
-            WriteRecord { key, preconditions: None, .. } => (key, Kind::Content, 0),
-            WriteRecord { key, record, .. } => (key, Kind::Content, hash(serde_json::to_vec(record).ok())),
-            CreateExposer { plan, .. } => (&plan.key, Kind::Content, hash(plan.revision())),
-            EnsureBackend { key, form, .. } => (key, Kind::Content, hash(format!("{form:?}"))),
+            WriteRecord { key, preconditions: None, .. } => (key, Written::Content, 0),
+            WriteRecord { key, record, .. } => (key, Written::Content, hash(serde_json::to_vec(record).ok())),
+            CreateExposer { plan, .. } => (&plan.key, Written::Content, hash(plan.revision())),
+            EnsureBackend { key, form, .. } => (key, Written::Content, hash(format!("{form:?}"))),
             WriteSecret { key, from, owner, options, .. } => {
                 return Some(Self {
                     object: key,
                     uid: "",
-                    kind: Kind::Certificate,
+                    written: Written::Certificate,
                     content: hash((&from.fingerprint, owner, options)),
                     own_version: None,
                 });
             }
             PatchTarget { key, tls, status, .. } => match tls {
-                TlsChange::Keep => (key, Kind::Status, hash(status)),
-                TlsChange::Inline(from) | TlsChange::First(from) => (key, Kind::Certificate, hash(&from.fingerprint)),
-                TlsChange::External(name) => (key, Kind::Certificate, hash(name)),
-                TlsChange::Switch(secrets) => (key, Kind::Certificate, hash(secrets)),
-                TlsChange::Edge => (key, Kind::Certificate, 1),
-                TlsChange::Undo => (key, Kind::Certificate, 0),
+                TlsChange::Keep => (key, Written::Status, hash(status)),
+                TlsChange::Inline(from) | TlsChange::First(from) => {
+                    (key, Written::Certificate, hash(&from.fingerprint))
+                }
+                TlsChange::External(name) => (key, Written::Certificate, hash(name)),
+                TlsChange::Switch(secrets) => (key, Written::Certificate, hash(secrets)),
+                TlsChange::Edge => (key, Written::Certificate, 1),
+                TlsChange::Undo => (key, Written::Certificate, 0),
             },
             WriteIssuerStatus { key, condition, .. } => {
-                (key, Kind::Status, hash((condition.generation, &condition.message)))
+                (key, Written::Status, hash((condition.generation, &condition.message)))
             }
-            EmptyBackup { key, .. } | CreatePlaceholder { key, .. } | UndoSecret { key, .. } => (key, Kind::Content, 0),
-            Delete { key, .. } => (key, Kind::Deletion, 0),
+            EmptyBackup { key, .. } | CreatePlaceholder { key, .. } | UndoSecret { key, .. } => {
+                (key, Written::Content, 0)
+            }
+            Delete { key, .. } => (key, Written::Deletion, 0),
             BackUp { .. } | GrantRouter { .. } | WriteEvent(_) => return None,
             ReadNamespace(_) | ReadInstall(_) | ReadSecret(_) | Reread(_) | FindSibling { .. } | FindHosts { .. } => {
                 return None;
             }
         };
         let known = effect.preconditions();
-        let own_version = known.filter(|_| object.role == Role::Record).map(|known| known.version);
-        Some(Self { object, uid: known.map_or("", |known| &known.uid), kind, content, own_version })
+        let own_version = known.filter(|_| object.kind == Kind::Record).map(|known| known.version);
+        Some(Self { object, uid: known.map_or("", |known| &known.uid), written, content, own_version })
     }
 
-    fn slot(&self, kind: Kind) -> u64 {
-        hash((self.object, self.uid, kind))
+    fn slot(&self, written: Written) -> u64 {
+        hash((self.object, self.uid, written))
     }
 }
 
@@ -124,18 +128,18 @@ impl RepeatedWrites {
             self.last.shrink_to_fit();
             self.prune_at = now + seconds(10);
         }
-        match write.kind {
+        match write.written {
             // A delivery writes a status too, so the status after it repeats nothing.
-            Kind::Certificate => _ = self.last.remove(&write.slot(Kind::Status)),
+            Written::Certificate => _ = self.last.remove(&write.slot(Written::Status)),
             // Backends and records come and go with orders. An exposer's name is for one challenge only.
-            Kind::Deletion if write.object.role.exposer_kind().is_none() => {
-                self.last.remove(&Write { uid: "", ..write }.slot(Kind::Content));
+            Written::Deletion if write.object.kind.exposer_kind().is_none() => {
+                self.last.remove(&Write { uid: "", ..write }.slot(Written::Content));
             }
             _ => {}
         }
-        let (content, version, delivers) = (write.content, change.version, write.kind == Kind::Certificate);
+        let (content, version, delivers) = (write.content, change.version, write.written == Written::Certificate);
         let mut new = Last { content, version, at: now, repeats: 0, repeated_at: now, delivers };
-        if let Some(last) = self.last.get(&write.slot(write.kind)) {
+        if let Some(last) = self.last.get(&write.slot(write.written)) {
             if last.is_recent(last.repeated_at, now) {
                 (new.repeats, new.repeated_at) = (last.repeats, last.repeated_at);
             }
@@ -145,20 +149,22 @@ impl RepeatedWrites {
                 (new.repeats, new.repeated_at) = (new.repeats + 1, now);
             }
         }
-        self.last.insert(write.slot(write.kind), new);
+        self.last.insert(write.slot(write.written), new);
     }
 
     /// If the effect repeats a write too soon: until when it must wait, and why.
-    pub fn delay_of(&self, effect: &Effect, now: Time) -> Option<(Time, Problem)> {
+    pub fn delay_of(&self, effect: &Effect, now: Time) -> Option<(Time, Diagnostic)> {
         let write = Write::of(effect)?;
-        let last =
-            self.last.get(&write.slot(write.kind)).filter(|last| last.is_repeated_by(&write) && last.is_slowed(now))?;
-        Some((last.at + last.delay(), wording::write_is_undone(&write.object.role.to_string(), &write.object.name)))
+        let last = self
+            .last
+            .get(&write.slot(write.written))
+            .filter(|last| last.is_repeated_by(&write) && last.is_slowed(now))?;
+        Some((last.at + last.delay(), wording::write_is_undone(&write.object.kind.to_string(), &write.object.name)))
     }
 
     /// Whether something keeps undoing the certificate or the status in a target, or in a Secret if `uid` is empty.
     pub fn is_undone(&self, object: &ObjectKey, uid: &str, now: Time) -> bool {
-        let slots = [Kind::Certificate, Kind::Status].map(|kind| hash((object, uid, kind)));
+        let slots = [Written::Certificate, Written::Status].map(|written| hash((object, uid, written)));
         slots.iter().filter_map(|slot| self.last.get(slot)).any(|last| last.is_slowed(now))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::engine::cache::Cache;
-use crate::engine::policy::secrets::{Surroundings, lost_name};
+use crate::engine::policy::secrets::{SecretUsage, lost_name};
 use crate::model::{
     Certificate, Change, Delivery, Names, Object, ObjectKey, SecretLookup, SecretManager, Time, TlsSecret, Want,
 };
@@ -48,17 +48,10 @@ impl TargetSecrets {
     }
 
     /// For writing a certificate with these names to the Secret.
-    pub fn surroundings(
-        &self,
-        cache: &Cache,
-        key: &ObjectKey,
-        secret: &TlsSecret,
-        names: &Names,
-        now: Time,
-    ) -> Surroundings {
-        let readers = cache.index.secret_readers(key).filter_map(|reader| cache.target(reader));
-        let hosts = readers.flat_map(|reader| {
-            reader.relies_on.iter().filter(|(read, _)| read == key).map(|(_, hosts)| (&reader.key, hosts))
+    pub fn usage(&self, cache: &Cache, key: &ObjectKey, secret: &TlsSecret, names: &Names, now: Time) -> SecretUsage {
+        let readers = cache.index.secret_readers(key).filter_map(|decoder| cache.target(decoder));
+        let hosts = readers.flat_map(|decoder| {
+            decoder.relies_on.iter().filter(|(read, _)| read == key).map(|(_, hosts)| (&decoder.key, hosts))
         });
         // Routes that share one `externalCertificate` each have a certificate of their own.
         let routes = cache.index.secret_users(key).iter().filter_map(|user| cache.target(user));
@@ -87,7 +80,7 @@ impl TargetSecrets {
         let mut users = cache.index.secret_users(key).iter().filter_map(|user| cache.target(user));
         let drops_a_name =
             secret.certificate.as_ref().is_some_and(|held| now < held.not_after && !names.cover(&held.names));
-        Surroundings {
+        SecretUsage {
             lost_name: lost_name(secret, names, hosts, now),
             may_lose_name: drops_a_name && secret.manager != SecretManager::Us && cache.is_past_budget(&key.namespace),
             undone: self.overwritten.get(key).is_some_and(is_back),

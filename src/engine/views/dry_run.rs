@@ -11,11 +11,11 @@ use crate::engine::policy::renewal::Need;
 use crate::engine::policy::request::Request;
 use crate::engine::policy::schedule::Pause;
 use crate::engine::policy::{gates, solver};
-use crate::engine::reconcile::{Adoption, Snapshot};
+use crate::engine::reconcile::{Adoption, WorkingCopy};
 use crate::engine::shared::{Shared, rate_limits};
 use crate::model::{
-    CertificateKey, ChainVerification, Delivery, ExposerManager, HostRouting, Labels, Names, ObjectKey, Problem,
-    Reason, Role, Target, Time, VerifyChain, Want, wildcard_over, wording,
+    CertificateKey, ChainVerification, Delivery, Diagnostic, ExposerManager, HostRouting, Kind, Labels, Names,
+    ObjectKey, Reason, Target, Time, VerifyChain, Want, wildcard_over, wording,
 };
 
 /// What the controller would do for some objects.
@@ -61,7 +61,8 @@ fn as_after_a_start(cache: &Cache, now: Time) -> Shared {
 
 pub fn wanted_chains(cache: &Cache, now: Time) -> Vec<VerifyChain> {
     let shared = as_after_a_start(cache, now);
-    let adoptions = cache.index.certificates(None).map(|key| Snapshot::take(cache, &shared, key, now).adopt(|_| None));
+    let adoptions =
+        cache.index.certificates(None).map(|key| WorkingCopy::take(cache, &shared, key, now).adopt(|_| None));
     adoptions
         .filter_map(|adoption| if let Adoption::NeedsChain(chain) = adoption { Some(chain) } else { None })
         .collect()
@@ -72,7 +73,7 @@ pub fn wanted_hosts(cache: &Cache, now: Time) -> Vec<(CertificateKey, Vec<String
     let all = cache
         .index
         .certificates(None)
-        .map(|key| (key.clone(), Snapshot::take(cache, &shared, key, now).names_to_look_up()));
+        .map(|key| (key.clone(), WorkingCopy::take(cache, &shared, key, now).names_to_look_up()));
     all.filter(|(_, hosts)| !hosts.is_empty()).collect()
 }
 
@@ -89,11 +90,10 @@ pub fn wanted_namespaces(cache: &Cache) -> BTreeSet<ArcStr> {
 
 pub fn plan(cache: &Cache, lookups: &Lookups, now: Time) -> Vec<PlannedAction> {
     let shared = as_after_a_start(cache, now);
-    let snapshots = cache.index.certificates(None).map(|key| Snapshot::take(cache, &shared, key, now));
-    let wanted = snapshots.filter(|snapshot| !snapshot.targets.is_empty());
+    let snapshots = cache.index.certificates(None).map(|key| WorkingCopy::take(cache, &shared, key, now));
+    let wanted = snapshots.filter(|cert| !cert.targets.is_empty());
     let covered = CoveredDomains::new(cache);
-    let mut actions: Vec<_> =
-        wanted.flat_map(|snapshot| for_certificate(snapshot, &shared, lookups, &covered, now)).collect();
+    let mut actions: Vec<_> = wanted.flat_map(|cert| for_certificate(cert, &shared, lookups, &covered, now)).collect();
 
     let lone = |intent, key: &ObjectKey, names, why| PlannedAction {
         intent,
@@ -113,7 +113,7 @@ pub fn plan(cache: &Cache, lookups: &Lookups, now: Time) -> Vec<PlannedAction> {
         actions.push(lone(Intent::Wait, &target.key, Names::default(), why));
     }
     // One in the controller's own namespace will have stopped before the controller does anything.
-    let is_running_elsewhere = cache.store.range(Role::PredecessorLock, None).any(|(lock, _)| {
+    let is_running_elsewhere = cache.store.range(Kind::PredecessorLock, None).any(|(lock, _)| {
         lock.namespace != cache.config.install && cache.predecessor_leads_until(Some(&lock.namespace), now).is_some()
     });
     for (key, exposer) in cache.exposers(None).filter(|(_, exposer)| exposer.manager == ExposerManager::Predecessor) {
@@ -149,20 +149,20 @@ impl<'a> CoveredDomains<'a> {
 }
 
 fn for_certificate<'a>(
-    mut snapshot: Snapshot<'a>,
+    mut cert: WorkingCopy<'a>,
     shared: &Shared,
     lookups: &Lookups,
     covered: &CoveredDomains<'a>,
     now: Time,
 ) -> Vec<PlannedAction> {
     let mut steps = Vec::new();
-    snapshot.found_hosts = lookups.hosts.get(snapshot.key).cloned();
-    let adoption = snapshot.adopt(|chain| lookups.chains.get(chain).cloned());
+    cert.found_hosts = lookups.hosts.get(cert.key).cloned();
+    let adoption = cert.adopt(|chain| lookups.chains.get(chain).cloned());
     if let Adoption::Adopted(found) = &adoption {
         steps.push((Intent::Adopt, format!("its certificate is valid until {}", found.certificate.not_after)));
     }
-    let request = snapshot.request();
-    match (snapshot.need(request.as_ref().ok()), snapshot.check_usable().and(request.as_ref().map_err(Clone::clone))) {
+    let request = cert.request();
+    match (cert.need(request.as_ref().ok()), cert.check_usable().and(request.as_ref().map_err(Clone::clone))) {
         _ if matches!(adoption, Adoption::NeedsChain(_)) => {
             steps.push((
                 Intent::Wait,
@@ -172,39 +172,36 @@ fn for_certificate<'a>(
         (None, _) if !steps.is_empty() => {}
         (None, Err(problem)) => {
             // The problem is worded for the targets that share a faulty one's certificate.
-            let own_fault = if let [only] = &snapshot.targets[..] { only.fault.as_deref() } else { None };
+            let own_fault = if let [only] = &cert.targets[..] { only.fault.as_deref() } else { None };
             let problem = own_fault.unwrap_or(&problem);
             steps.push((Intent::Keep, format!("nothing is due, but it could not be renewed: {problem}")))
         }
         (None, Ok(request)) => {
-            let earlier = snapshot.record.choice.as_ref().filter(|choice| choice.issuer != request.issuer.key);
+            let earlier = cert.record.choice.as_ref().filter(|choice| choice.issuer != request.issuer.key);
             let moves = earlier.map(|choice| format!("; it leaves issuer {}", choice.issuer)).unwrap_or_default();
             steps.push((Intent::Keep, format!("nothing is due{moves}")));
         }
-        (Some(_), _) if snapshot.targets.iter().all(|target| covered.covers(target)) => {
+        (Some(_), _) if cert.targets.iter().all(|target| covered.covers(target)) => {
             steps.push((Intent::Keep, "the routers' default certificate covers it".to_owned()));
         }
-        (Some(_), _) if snapshot.orderable.is_empty() => {
+        (Some(_), _) if cert.orderable.is_empty() => {
             steps.push((
                 Intent::Wait,
-                obstacle(
-                    snapshot.targets[0],
-                    snapshot.cache.fault_of(snapshot.targets[0]).or(snapshot.conflict.clone()).as_ref(),
-                )
-                .to_string(),
+                obstacle(cert.targets[0], cert.cache.fault_of(cert.targets[0]).or(cert.conflict.clone()).as_ref())
+                    .to_string(),
             ));
         }
         (Some(_), Err(problem)) => steps.push((Intent::Wait, problem.to_string())),
-        (Some(need), Ok(request)) => steps.push(order_or_wait(&snapshot, shared, lookups, need, request, now)),
+        (Some(need), Ok(request)) => steps.push(order_or_wait(&cert, shared, lookups, need, request, now)),
     }
-    let may_be_covered = snapshot.cache.config.use_default_certificate == Some(true)
-        && snapshot.targets.iter().all(|target| !routers_to_ask(target).is_empty());
+    let may_be_covered = cert.cache.config.use_default_certificate == Some(true)
+        && cert.targets.iter().all(|target| !routers_to_ask(target).is_empty());
     if let Some((Intent::Order, why)) = steps.last_mut().filter(|_| may_be_covered) {
         why.push_str("; nothing is ordered if the routers' default certificate covers it");
     }
     let wants = || {
-        snapshot.targets.iter().flat_map(|target| {
-            snapshot.cache.wants_of(target).filter(|(_, key)| *key == snapshot.key).map(move |(want, _)| (target, want))
+        cert.targets.iter().flat_map(|target| {
+            cert.cache.wants_of(target).filter(|(_, key)| *key == cert.key).map(move |(want, _)| (target, want))
         })
     };
     // The status is all that tells of a switch that a policy refuses, since `plan` tries no write.
@@ -224,12 +221,12 @@ fn for_certificate<'a>(
     if let Some((_, why)) = steps.last_mut().filter(|(intent, _)| *intent != Intent::Wait) {
         notes.iter().for_each(|note| *why = format!("{why}. {note}"));
     }
-    let objects: Vec<_> = snapshot.targets.iter().map(|target| target.key.clone()).collect();
+    let objects: Vec<_> = cert.targets.iter().map(|target| target.key.clone()).collect();
     let issuer = request.ok().map(|request| request.issuer.key.clone());
     let action = |(intent, why)| PlannedAction {
         intent,
         objects: objects.clone(),
-        names: snapshot.key.names.clone(),
+        names: cert.key.names.clone(),
         issuer: issuer.clone(),
         why,
     };
@@ -237,28 +234,28 @@ fn for_certificate<'a>(
 }
 
 fn order_or_wait(
-    snapshot: &Snapshot<'_>,
+    cert: &WorkingCopy<'_>,
     shared: &Shared,
     lookups: &Lookups,
     need: Need,
     request: &Request,
     now: Time,
 ) -> (Intent, String) {
-    let (cache, key) = (snapshot.cache, snapshot.key);
+    let (cache, key) = (cert.cache, cert.key);
     let (solvers, unsolved) =
-        solver::choose_all(&request.issuer, key, lookups.labels.get(&key.namespace), |name| snapshot.reach(name));
-    let obstacles = solver::http01_names(&solvers).filter_map(|name| snapshot.exposer_place(name)?.routing.obstacle);
-    let paused = snapshot.pause(Some(&request.issuer.key)).map(Pause::notice);
+        solver::choose_all(&request.issuer, key, lookups.labels.get(&key.namespace), |name| cert.reach(name));
+    let obstacles = solver::http01_names(&solvers).filter_map(|name| cert.exposer_place(name)?.routing.obstacle);
+    let paused = cert.pause(Some(&request.issuer.key)).map(Pause::notice);
     if let Some(problem) =
         paused.into_iter().chain(unsolved.into_iter().map(|(_, problem)| problem)).chain(obstacles).next()
     {
         return (Intent::Wait, problem.to_string());
     }
-    let held_back = if snapshot.record.order.as_ref().is_some_and(|order| request.digest().matches(&order.request)) {
+    let held_back = if cert.record.order.as_ref().is_some_and(|order| request.digest().matches(&order.request)) {
         rate_limits::on_recorded_order(cache, key, now).map(|limit| (limit.problem_for(key), limit.backoff.until))
     } else {
         let account = lookups.accounts.get(&request.issuer.key).map_or("", String::as_str);
-        let candidate = snapshot.candidate(need, request, account, shared);
+        let candidate = cert.candidate(need, request, account, shared);
         gates::first_closed(&candidate, rate_limits::in_force(cache, account, now), now)
             .map(|closed| (closed.problem, closed.until))
     };
@@ -270,6 +267,6 @@ fn order_or_wait(
 }
 
 /// `conflict` is why its Secret may not be written.
-fn obstacle(target: &Target, conflict: Option<&Problem>) -> Problem {
+fn obstacle(target: &Target, conflict: Option<&Diagnostic>) -> Diagnostic {
     target.fault.as_deref().or(conflict).cloned().unwrap_or_else(|| wording::not_admitted(&target.admission))
 }

@@ -3,11 +3,11 @@
 use arcstr::ArcStr;
 
 use crate::engine::cache::Cache;
-use crate::engine::policy::limits::Usage;
+use crate::engine::policy::rate_limit_usage::Usage;
 use crate::engine::policy::readiness::Findings;
-use crate::engine::policy::{limits, readiness};
+use crate::engine::policy::{rate_limit_usage, readiness};
 use crate::engine::shared::{Coverage, Shared, rate_limits};
-use crate::model::{ExposerManager, Issuer, Names, ObjectKey, Role, Time};
+use crate::model::{ExposerManager, Issuer, Kind, Names, ObjectKey, Time};
 
 #[derive(Debug, Default)]
 pub struct Gauges {
@@ -41,7 +41,10 @@ pub fn read(cache: &Cache, shared: &Shared, now: Time) -> Gauges {
     Gauges {
         hosts: hosts(cache, shared, now),
         issuers: cache.issuers().map(|issuer| issuer_gauge(cache, shared, issuer, now)).collect(),
-        limits: limits::usage(cache.store.range(Role::Record, None).filter_map(|(_, object)| object.as_record()), now),
+        limits: rate_limit_usage::usage(
+            cache.store.range(Kind::Record, None).filter_map(|(_, object)| object.as_record()),
+            now,
+        ),
         exposers: cache.exposers(None).filter(|(_, exposer)| exposer.manager == ExposerManager::ThisInstall).count(),
         leader: true,
         ..Gauges::default()

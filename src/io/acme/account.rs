@@ -12,7 +12,7 @@ use crate::api::secret::{CERTIFICATE, KEY};
 use crate::api::{FIELD_MANAGER, Manifest, Metadata, Resource, precondition_fields, secret_value};
 use crate::io::cluster::{ApiResult, Cluster};
 use crate::io::keys;
-use crate::model::{Account, Failure, Issuer, IssuerSpec, KeyAlgorithm, Problem, Reason, short_digest};
+use crate::model::{Account, Diagnostic, Failure, Issuer, IssuerSpec, KeyAlgorithm, Reason, short_digest};
 
 /// These are annotations, so that the Secret's data stays as openshift-acme expects it.
 const ACCOUNT_URL: &str = "acme.openshift.io/account-url";
@@ -47,7 +47,7 @@ fn account_id(spec: &IssuerSpec, thumbprint: &str) -> String {
 }
 
 fn invalid(cause: String, fix: &str) -> Failure {
-    Problem::new(Reason::InvalidIssuer, cause, fix).into()
+    Diagnostic::new(Reason::InvalidIssuer, cause, fix).into()
 }
 
 impl Opener<'_> {
@@ -69,7 +69,7 @@ impl Opener<'_> {
         }
     }
 
-    async fn new_key(&self, unless_chosen: KeyAlgorithm) -> Result<String, Problem> {
+    async fn new_key(&self, unless_chosen: KeyAlgorithm) -> Result<String, Diagnostic> {
         keys::generate(self.spec.account_key_algorithm.unwrap_or(unless_chosen)).await
     }
 

@@ -6,8 +6,10 @@ use super::session::Signed;
 use super::transport::{Answer, Transport};
 use super::view;
 use crate::api::json;
-use crate::api::pem::{self, KeyCheck};
-use crate::model::{Chain, Failure, Problem, Reason, WindowAdvice, seconds};
+use crate::api::pem::{
+    KeyCheck, {self},
+};
+use crate::model::{AriAdvice, Chain, Diagnostic, Failure, Reason, seconds};
 
 pub async fn download(signed: &Signed, url: &str, preferred_root: Option<&str>, key: &str) -> Result<Chain, Failure> {
     let first = signed.post(url, None).await?;
@@ -29,7 +31,7 @@ pub async fn download(signed: &Signed, url: &str, preferred_root: Option<&str>, 
         }
     }
     let rejected = |why: &str| {
-        Problem::new(
+        Diagnostic::new(
             Reason::CertificateRejected,
             format!("The certificate that the CA issued {why}"),
             "A new order follows",
@@ -42,22 +44,22 @@ pub async fn download(signed: &Signed, url: &str, preferred_root: Option<&str>, 
     // Asked now, so that the window is stored with the certificate and costs no write of its own.
     let advice = match &certificate.ari_id {
         Some(id) => timeout(seconds(2), window(&signed.transport, id)).await.ok().and_then(Result::ok),
-        None => Some(WindowAdvice::default()),
+        None => Some(AriAdvice::default()),
     };
-    let ask_again_soon = WindowAdvice { window: None, retry_after: Some(seconds(60)) };
+    let ask_again_soon = AriAdvice { window: None, retry_after: Some(seconds(60)) };
     Ok(Chain { pem: chain.into(), certificate, advice: advice.unwrap_or(ask_again_soon) })
 }
 
 /// RFC 9773. A CA that has no window, or does not know the certificate, gives empty advice.
-pub async fn window(transport: &Transport, ari_id: &str) -> Result<WindowAdvice, Failure> {
+pub async fn window(transport: &Transport, ari_id: &str) -> Result<AriAdvice, Failure> {
     let endpoint = transport.endpoint("renewalInfo").trim_end_matches('/');
     if endpoint.is_empty() {
-        return Ok(WindowAdvice::default());
+        return Ok(AriAdvice::default());
     }
     let answer = match transport.get(&format!("{endpoint}/{ari_id}")).await {
-        Err(Failure::Ca { .. } | Failure::Refused(_)) => return Ok(WindowAdvice::default()),
+        Err(Failure::Ca { .. } | Failure::Refused(_)) => return Ok(AriAdvice::default()),
         answer => answer?,
     };
     let document = json::parse(answer.body()).unwrap_or_default();
-    Ok(WindowAdvice { window: view::window(&document), retry_after: view::retry_after(answer.headers()) })
+    Ok(AriAdvice { window: view::window(&document), retry_after: view::retry_after(answer.headers()) })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::pace::Paces;
 use super::transport::Transport;
 use crate::io::net::Net;
-use crate::model::{Duration, Issuer, Problem, Reason};
+use crate::model::{Diagnostic, Duration, Issuer, Reason};
 
 pub struct Directory {
     /// None if the CA does not tell the time.
@@ -13,10 +13,10 @@ pub struct Directory {
     pub caa_identities: Vec<String>,
 }
 
-pub async fn read_directory(net: &Net, issuer: &Issuer) -> Result<Directory, Problem> {
+pub async fn read_directory(net: &Net, issuer: &Issuer) -> Result<Directory, Diagnostic> {
     let spec = issuer.spec.as_ref().map_err(Clone::clone)?;
     let opened = Transport::open(net, issuer, spec, Paces::default().at(""), Arc::default()).await;
-    let no_answer = || Problem::new(Reason::CAUnavailable, "The CA does not answer", "Try again");
+    let no_answer = || Diagnostic::new(Reason::CAUnavailable, "The CA does not answer", "Try again");
     let transport = opened.map_err(|failure| failure.problem().unwrap_or_else(no_answer))?;
     Ok(Directory { clock_skew: transport.clock_skew, caa_identities: transport.caa_identities() })
 }

@@ -19,14 +19,13 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use self::account::Opener;
-
 pub use self::account::stored_id as stored_account_id;
 pub use self::directory::read_directory;
 use self::pace::Paces;
 use self::session::{Session, Signed};
 use self::transport::Transport;
 use self::view::MAX_URL;
-use super::cluster::{Cluster, Writer};
+use super::cluster::{Cluster, ClusterIo};
 use super::keys;
 use super::metrics::Metrics;
 use super::net::Net;
@@ -34,8 +33,8 @@ use super::recent::Recent;
 use crate::api::json;
 use crate::model::text::suggestion;
 use crate::model::{
-    AcmeError, Authorization, CaRequest, Duration, Failure, Issuer, IssuerSpec, MAX_NAMES, Names, ObjectKey,
-    OrderStatus, Outcome, Preconditions, Problem, Reason, Reply, hours, minutes, origin,
+    AcmeError, Authorization, CaRequest, Diagnostic, Duration, Failure, Issuer, IssuerSpec, MAX_NAMES, Names,
+    ObjectKey, OrderStatus, Outcome, Preconditions, Reason, Reply, hours, minutes, origin,
 };
 
 /// A directory and the trusted roots are read again after this.
@@ -47,7 +46,7 @@ const AUTHORIZATIONS_AT_ONCE: usize = 4;
 pub struct Acme {
     net: Net,
     cluster: Cluster,
-    records: Arc<Writer>,
+    records: Arc<ClusterIo>,
     metrics: Arc<Metrics>,
     connections: Mutex<HashMap<ObjectKey, Connection>>,
     /// Orders as last read, by issuer and URL, so that finalizing and downloading need not read them again.
@@ -64,7 +63,7 @@ struct Connection {
 }
 
 impl Acme {
-    pub fn new(net: Net, cluster: Cluster, records: Arc<Writer>, metrics: Arc<Metrics>) -> Self {
+    pub fn new(net: Net, cluster: Cluster, records: Arc<ClusterIo>, metrics: Arc<Metrics>) -> Self {
         Self {
             net,
             cluster,
@@ -100,8 +99,8 @@ impl Acme {
             CaRequest::OpenAccount { forgotten } => {
                 Ok(Reply::Account(self.open(issuer, spec, forgotten).await?.signed.account.clone()))
             }
-            CaRequest::ReadWindow { ari_id } => {
-                Ok(Reply::Window(chain::window(&*self.transport(issuer, spec).await?, &ari_id).await?))
+            CaRequest::ReadAri { ari_id } => {
+                Ok(Reply::AriWindow(chain::window(&*self.transport(issuer, spec).await?, &ari_id).await?))
             }
             CaRequest::PlaceOrder { names, profile, replaces } => {
                 call().await?.place(&names, profile.as_deref(), replaces.as_deref()).await
@@ -203,15 +202,15 @@ impl Acme {
 }
 
 /// Some CAs refuse an order with 500. So a 500 shows an outage by itself only for a request that is about no order.
-fn blame_for_500(request: &CaRequest) -> fn(Problem) -> Failure {
+fn blame_for_500(request: &CaRequest) -> fn(Diagnostic) -> Failure {
     match request {
-        CaRequest::OpenAccount { .. } | CaRequest::ReadWindow { .. } => Failure::unavailable,
+        CaRequest::OpenAccount { .. } | CaRequest::ReadAri { .. } => Failure::unavailable,
         CaRequest::PlaceOrder { .. } | CaRequest::Revoke { .. } | CaRequest::Deactivate { .. } => Failure::ServerError,
         CaRequest::ReadOrder { .. }
         | CaRequest::Accept { .. }
         | CaRequest::Finalize { .. }
         | CaRequest::Download { .. } => {
-            |problem| Failure::ServerError(Problem { reason: Reason::OrderRejected, ..problem })
+            |problem| Failure::ServerError(Diagnostic { reason: Reason::OrderRejected, ..problem })
         }
     }
 }
@@ -325,11 +324,11 @@ impl Call<'_> {
 }
 
 /// In the CA's own spelling. A CA without profiles would ignore the field and issue something else.
-fn offered_profile<'a>(transport: &'a Transport, wanted: &str) -> Result<&'a str, Problem> {
+fn offered_profile<'a>(transport: &'a Transport, wanted: &str) -> Result<&'a str, Diagnostic> {
     let profiles = transport.directory["meta"]["profiles"].as_object();
     let offered: Vec<&str> = profiles.into_iter().flatten().map(|(name, _)| name.as_str()).collect();
     offered.iter().copied().find(|name| name.eq_ignore_ascii_case(wanted)).ok_or_else(|| {
-        Problem::new(
+        Diagnostic::new(
             Reason::OrderRejected,
             format!("The CA offers no profile \"{wanted}\", which the profile annotation or else the issuer names"),
             suggestion(wanted, &offered),

@@ -5,8 +5,10 @@ use serde_json::json;
 use super::session::Signed;
 use super::signer::{AccountKey, base64url};
 use super::transport::Transport;
-use crate::api::pem::{self, KeyPairPem};
-use crate::model::{AcmeError, Failure, Problem, Reason, RevocationReason};
+use crate::api::pem::{
+    KeyPairPem, {self},
+};
+use crate::model::{AcmeError, Diagnostic, Failure, Reason, RevocationReason};
 
 /// A CA may take only some reasons, and the revocation matters more than its reason.
 pub async fn revoke(
@@ -34,7 +36,7 @@ async fn ask(
     reason: RevocationReason,
 ) -> Result<(), Failure> {
     let unusable = || {
-        Problem::new(
+        Diagnostic::new(
             Reason::CertificateRejected,
             "The record's copy of the certificate is damaged",
             "Revoke it at the CA",

@@ -20,7 +20,7 @@ use crate::io::net::{ChosenBy, Http, Net, NetError};
 use crate::io::now;
 use crate::model::text::printable;
 use crate::model::{
-    AcmeError, CaError, Duration, Failure, Issuer, IssuerSpec, Problem, Reason, millis, minutes, origin, seconds,
+    AcmeError, CaError, Diagnostic, Duration, Failure, Issuer, IssuerSpec, Reason, millis, minutes, origin, seconds,
 };
 
 /// If a CA refuses half of all nonces, ten tries fail once in a thousand.
@@ -77,11 +77,11 @@ impl Transport {
                 "What {host} serves at the issuer's directoryURL is no ACME directory of at most {} KiB ",
                 MAX_DIRECTORY / 1024
             );
-            Failure::from(Problem::new(Reason::InvalidIssuer, cause, "Check the URL; it often ends in /directory"))
+            Failure::from(Diagnostic::new(Reason::InvalidIssuer, cause, "Check the URL; it often ends in /directory"))
         };
         let answer = match transport.get(&spec.directory_url).await {
             // Its body is not passed on: a tenant chose the URL, and could read other servers through us.
-            Err(Failure::Ca { .. } | Failure::Refused(Problem { reason: Reason::OrderRejected, .. })) => {
+            Err(Failure::Ca { .. } | Failure::Refused(Diagnostic { reason: Reason::OrderRejected, .. })) => {
                 return Err(not_acme(&transport.host));
             }
             answer => answer?,
@@ -198,7 +198,7 @@ impl Transport {
             }
             _ if status == 500 && !overloaded => {
                 let cause = format!("The CA at {} answers with status 500{words}", self.host);
-                Failure::ServerError(Problem::new(
+                Failure::ServerError(Diagnostic::new(
                     Reason::CAUnavailable,
                     cause,
                     "It is tried again by itself; see the CA's log or status page",
@@ -213,7 +213,7 @@ impl Transport {
     }
 
     fn trouble(&self, reason: Reason, what: &str, retry_after: Option<Duration>) -> Failure {
-        let problem = Problem::new(
+        let problem = Diagnostic::new(
             reason,
             format!("The CA at {} {what}", self.host),
             "It is tried again by itself; see the CA's status page",
@@ -227,7 +227,8 @@ impl Transport {
 
     /// For an answer that breaks the protocol.
     pub fn odd(&self, what: &str) -> Failure {
-        Problem::new(Reason::OrderRejected, format!("The CA at {} {what}", self.host), "Ask the CA's operator").into()
+        Diagnostic::new(Reason::OrderRejected, format!("The CA at {} {what}", self.host), "Ask the CA's operator")
+            .into()
     }
 }
 
@@ -235,7 +236,7 @@ fn unreachable(host: &str, error: &NetError) -> Failure {
     let cause = format!("The CA at {host} cannot be reached: {error}");
     let fix = match error {
         NetError::Denied => {
-            return Problem::new(
+            return Diagnostic::new(
                 Reason::NotAllowed,
                 cause,
                 "Use another CA, or ask the operator to allow that address",
@@ -247,7 +248,7 @@ fn unreachable(host: &str, error: &NetError) -> Failure {
             let cause = format!(
                 "The TLS certificate of the CA at {host} has expired or is not yet valid by the controller's clock"
             );
-            return Failure::unavailable(Problem::new(
+            return Failure::unavailable(Diagnostic::new(
                 Reason::CAUnavailable,
                 cause,
                 "Check the clock on the controller's nodes",
@@ -258,7 +259,7 @@ fn unreachable(host: &str, error: &NetError) -> Failure {
         }
         _ => "Check the issuer's directoryURL, and the controller's egress and proxy settings",
     };
-    Failure::unavailable(Problem::new(Reason::CAUnavailable, cause, fix))
+    Failure::unavailable(Diagnostic::new(Reason::CAUnavailable, cause, fix))
 }
 
 fn is_about_time(error: &CertificateError) -> bool {

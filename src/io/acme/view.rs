@@ -9,8 +9,8 @@ use crate::api::{items, json, text};
 use crate::io::now;
 use crate::model::text::printable;
 use crate::model::{
-    Authorization, AuthorizationStatus, CaError, Duration, MAX_NAMES, OfferedChallenge, OrderStatus, OrderView, Time,
-    Window, seconds,
+    AriWindow, Authorization, AuthorizationStatus, CaError, Duration, MAX_NAMES, OfferedChallenge, OrderStatus,
+    OrderView, Time, seconds,
 };
 
 pub const MAX_URL: usize = 2048;
@@ -92,9 +92,9 @@ pub fn alternates(headers: &HeaderMap) -> Vec<String> {
     alternates.map(|(url, _)| url.to_owned()).take(MAX_ALTERNATES).collect()
 }
 
-pub fn window(document: &Value) -> Option<Window> {
+pub fn window(document: &Value) -> Option<AriWindow> {
     let time = |end: &str| text(&document["suggestedWindow"][end]).parse::<Time>().ok();
-    time("start").zip(time("end")).filter(|(start, end)| start <= end).map(|(start, end)| Window { start, end })
+    time("start").zip(time("end")).filter(|(start, end)| start <= end).map(|(start, end)| AriWindow { start, end })
 }
 
 /// Without its authorizations.

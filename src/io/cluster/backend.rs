@@ -2,16 +2,16 @@
 
 use serde_json::Value;
 
-use super::Writer;
+use super::ClusterIo;
 use super::error::Denial;
 use crate::api::{Manifest, Resource, backend, condition, items, precondition_fields, text};
-use crate::model::{BackendForm, ExposerStyle, Failure, ObjectKey, Outcome, Problem, Reason, Replicas, Reply};
+use crate::model::{BackendForm, Diagnostic, ExposerStyle, Failure, ObjectKey, Outcome, Reason, Replicas, Reply};
 
 fn rejected(error: super::ApiError) -> Failure {
     error.into_failure(Reason::ExposerRejected)
 }
 
-impl Writer {
+impl ClusterIo {
     pub(super) async fn ensure_backend(
         &self,
         key: &ObjectKey,
@@ -19,7 +19,7 @@ impl Writer {
         style: &ExposerStyle,
         exists: bool,
     ) -> Outcome {
-        let wanted = backend::service(&self.reader.get().install, key, form, style);
+        let wanted = backend::service(&self.decoder.get().install, key, form, style);
         let (service, is_new) = self.ensure_service(key, wanted, exists).await?;
         let waiting = match form {
             BackendForm::Endpoints(replicas) => match self.ensure_slice(&service, is_new, replicas, style).await {
@@ -33,7 +33,7 @@ impl Writer {
                 other => other,
             })?,
         };
-        Ok(Reply::Backend { service: self.reader.get().read(key.role, &service), waiting })
+        Ok(Reply::Backend { service: self.decoder.get().read(key.kind, &service), waiting })
     }
 
     /// Returns the Service, and whether it has just been created.
@@ -51,8 +51,8 @@ impl Writer {
                 Err(error) => return Err(rejected(error)),
             },
         };
-        if !backend::is_ours(&self.reader.get().install, &service) {
-            return Err(Problem::new(
+        if !backend::is_ours(&self.decoder.get().install, &service) {
+            return Err(Diagnostic::new(
                 Reason::Conflict,
                 format!("Something else has the name of Service {key}"),
                 "Delete that Service",
@@ -75,7 +75,7 @@ impl Writer {
         let slices = self.cluster.at(Resource::ENDPOINT_SLICE, &service.metadata.namespace);
         let (name, wanted) = (
             backend::part_name(service),
-            backend::endpoint_slice(&self.reader.get().install, service, replicas, style),
+            backend::endpoint_slice(&self.decoder.get().install, service, replicas, style),
         );
         // Its name has the Service's UID in it, so a new Service has none yet.
         match if is_new { None } else { slices.find(&name).await? } {
@@ -91,7 +91,7 @@ impl Writer {
         service: &Manifest,
         thumbprint: &str,
         style: &ExposerStyle,
-    ) -> Result<Option<Problem>, Failure> {
+    ) -> Result<Option<Diagnostic>, Failure> {
         let namespace = &service.metadata.namespace;
         let sets = self.cluster.at(Resource::REPLICA_SET, namespace);
         let set = match sets.find(&backend::part_name(service)).await? {
@@ -102,7 +102,7 @@ impl Writer {
                 let services = self.cluster.at(Resource::SERVICE, namespace).labelled("").await?;
                 let labels = backend::pod_labels(style, &services);
                 sets.create(&backend::replica_set(
-                    &self.reader.get().install,
+                    &self.decoder.get().install,
                     service,
                     image,
                     thumbprint,
@@ -130,7 +130,7 @@ impl Writer {
             "Check the namespace's quota, and that it may pull the controller's image: oc describe replicaset {}",
             set.metadata.name
         );
-        Ok(Some(Problem::new(Reason::ExposerRejected, cause, fix)))
+        Ok(Some(Diagnostic::new(Reason::ExposerRejected, cause, fix)))
     }
 
     async fn why_not_started(&self, service: &Manifest) -> Option<String> {
@@ -148,7 +148,7 @@ impl Writer {
 
     async fn own_image(&self) -> Result<String, Failure> {
         let unknown = || {
-            Failure::from(Problem::new(
+            Failure::from(Diagnostic::new(
                 Reason::ExposerRejected,
                 "The controller does not know its own image",
                 "Give it --responder-image",
@@ -156,7 +156,7 @@ impl Writer {
         };
         let pod: Manifest = self
             .cluster
-            .at(Resource::POD, &self.reader.get().install)
+            .at(Resource::POD, &self.decoder.get().install)
             .get(self.pod_name.as_deref().ok_or_else(unknown)?)
             .await?;
         let containers = items(&pod.spec["containers"]);

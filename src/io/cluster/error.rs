@@ -5,7 +5,7 @@ use std::fmt;
 use arcstr::ArcStr;
 
 use crate::model::text::printable;
-use crate::model::{Duration, Failure, Problem, Reason, wording};
+use crate::model::{Diagnostic, Duration, Failure, Reason, wording};
 
 /// In place of a status code: the write was accepted, but the field in `message` was changed on the way.
 pub(super) const ALTERED: u16 = 1;
@@ -93,10 +93,10 @@ impl ApiError {
                     }
                     _ => "Fix what it names. If that is a policy, exempt the controller's service account",
                 };
-                Problem::new(reason, sentence_case(&self), fix).into()
+                Diagnostic::new(reason, sentence_case(&self), fix).into()
             }
             _ => {
-                let problem = Problem::new(Reason::ClusterError, sentence_case(&self), "It is tried again");
+                let problem = Diagnostic::new(Reason::ClusterError, sentence_case(&self), "It is tried again");
                 Failure::Unavailable { problem, retry_after: self.retry_after }
             }
         }
@@ -117,7 +117,7 @@ impl fmt::Display for ApiError {
             );
         }
         let failed = if (400..500).contains(&self.code) { "refused" } else { "failed" };
-        let message = Problem::new(Reason::ClusterError, printable(&self.message, 600), "").cause;
+        let message = Diagnostic::new(Reason::ClusterError, printable(&self.message, 600), "").cause;
         let place = if self.namespace.is_empty() { String::new() } else { format!(" in namespace {}", self.namespace) };
         write!(out, "the API server {failed} to {} {}{place}: {message}", self.verb, self.resource)
     }

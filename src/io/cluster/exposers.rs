@@ -3,20 +3,22 @@
 use kube::api::ListParams;
 use strum::VariantArray;
 
-use super::{ApiResult, Writer};
+use super::{ApiResult, ClusterIo};
 use crate::api::exposers::http_route;
 use crate::api::{Manifest, TEMPORARY_LABEL, exposers, resource_of};
 use crate::io::cluster::Resource;
-use crate::model::{ExposerKind, ExposerManager, ExposerPlan, Failure, ObjectKey, Outcome, Problem, Reason, wording};
+use crate::model::{
+    Diagnostic, ExposerKind, ExposerManager, ExposerPlan, Failure, ObjectKey, Outcome, Reason, wording,
+};
 
-impl Writer {
+impl ClusterIo {
     /// It succeeds only if this call has created the exposer, since `WatchFreshness` takes the version for a new one.
     pub(super) async fn create_exposer(&self, plan: &ExposerPlan, path_is_clear: bool) -> Outcome {
         let (key, collection) = (&plan.key, self.at(&plan.key));
         self.check_no_other_kind(key).await?;
         let exists = !path_is_clear && self.clear_path(plan).await?;
         if !exists {
-            let mut manifest = exposers::manifest(&self.reader.get().install, plan);
+            let mut manifest = exposers::manifest(&self.decoder.get().install, plan);
             if plan.kind == ExposerKind::HttpRoute {
                 http_route::share_hostname(&mut manifest, &plan.host, self.hostnames_in_use(plan).await?);
             }
@@ -28,7 +30,7 @@ impl Writer {
         match collection.find(&key.name).await? {
             Some(manifest) if manifest.label(TEMPORARY_LABEL) != Some("true") => {
                 let cause = format!("Something else has the name {key}");
-                Err(Problem::new(Reason::Conflict, cause, "Delete that object").into())
+                Err(Diagnostic::new(Reason::Conflict, cause, "Delete that object").into())
             }
             found => Err(self.stale_from(key, found.as_ref())),
         }
@@ -48,9 +50,9 @@ impl Writer {
 
     /// A second leader with another view of the targets may have made it as another kind, under the same name.
     async fn check_no_other_kind(&self, key: &ObjectKey) -> Result<(), Failure> {
-        let in_use = ExposerKind::VARIANTS.iter().filter(|kind| self.reader.get().kinds.contains(&kind.target_kind()));
-        for kind in in_use.filter(|kind| kind.role() != key.role) {
-            match self.cluster.at(resource_of(kind.role()), &key.namespace).get::<Manifest>(&key.name).await {
+        let in_use = ExposerKind::VARIANTS.iter().filter(|kind| self.decoder.get().kinds.contains(&kind.target_kind()));
+        for kind in in_use.filter(|kind| kind.watched_as() != key.kind) {
+            match self.cluster.at(resource_of(kind.watched_as()), &key.namespace).get::<Manifest>(&key.name).await {
                 // The sweep deletes it, once the watch has shown it.
                 Ok(_) => return Err(Failure::Blocked(wording::earlier_exposer_remains(&key.name))),
                 Err(error) if error.is_not_found() || error.is_forbidden() => {}
@@ -64,7 +66,7 @@ impl Writer {
     async fn clear_path(&self, plan: &ExposerPlan) -> Result<bool, Failure> {
         let (key, collection) = (&plan.key, self.at(&plan.key));
         let on_the_path = |manifest: Manifest| {
-            let there = exposers::read(&self.reader.get(), plan.kind, &manifest);
+            let there = exposers::read(&self.decoder.get(), plan.kind, &manifest);
             (there.host == plan.host && there.path == plan.path).then_some((manifest.metadata.name, there))
         };
         let temporary = ListParams::default().labels(&format!("{TEMPORARY_LABEL}=true"));
@@ -76,7 +78,7 @@ impl Writer {
                 return Err(Failure::Blocked(wording::earlier_exposer_remains(name)));
             } else if there.manager != ExposerManager::ThisInstall {
                 let cause = format!("{name} is already on the challenge's path, and this install did not make it");
-                return Err(Problem::new(Reason::Conflict, cause, "Delete it if nothing else needs it").into());
+                return Err(Diagnostic::new(Reason::Conflict, cause, "Delete it if nothing else needs it").into());
             }
             match collection.delete(name, &there.preconditions).await {
                 Err(error) if error.is_conflict() => {

@@ -2,17 +2,19 @@
 
 use kube::api::ListParams;
 
-use super::writer::Writer;
-use crate::api::pem::{self, KeyPairPem};
+use super::ClusterIo;
+use crate::api::pem::{
+    KeyPairPem, {self},
+};
 use crate::api::{BACKUP_LABEL, Manifest, backup, secret, targets};
 use crate::io::now;
-use crate::model::{Failure, ObjectKey, Outcome, Preconditions, Problem, Reason, Reply, Role, TargetKind};
+use crate::model::{Diagnostic, Failure, Kind, ObjectKey, Outcome, Preconditions, Reason, Reply, TargetKind};
 
-impl Writer {
+impl ClusterIo {
     /// The pair in a target or a Secret, which must still be the one with this fingerprint.
     pub async fn held_pair(&self, place: &ObjectKey, fingerprint: &str) -> Result<KeyPairPem, Failure> {
         let found = self.at(place).find(&place.name).await?;
-        let pair = found.as_ref().and_then(|found| pair_in(place.role, found));
+        let pair = found.as_ref().and_then(|found| pair_in(place.kind, found));
         pair.filter(|pair| pair.inspect().is_ok_and(|leaf| leaf.fingerprint == fingerprint))
             .ok_or_else(|| self.stale_from(place, found.as_ref()))
     }
@@ -22,14 +24,14 @@ impl Writer {
             Some(manifest) if manifest.preconditions() == *preconditions => manifest,
             found => return Err(self.stale_from(from, found.as_ref())),
         };
-        let pair = match from.role.target_kind() {
+        let pair = match from.kind.target_kind() {
             Some(kind) => targets::adapter(kind).raw_pair(&original),
             None => secret::raw_pair(&original),
         };
         let cause = format!("The key in {from} is not text");
         let pair =
-            pair.ok_or_else(|| Problem::new(Reason::Conflict, cause, "Save it elsewhere, and remove it there"))?;
-        let key = ObjectKey::new(Role::TlsSecret, into, backup::name(from, &pair));
+            pair.ok_or_else(|| Diagnostic::new(Reason::Conflict, cause, "Save it elsewhere, and remove it there"))?;
+        let key = ObjectKey::new(Kind::TlsSecret, into, backup::name(from, &pair));
         let written = match self.at(&key).create(&backup::manifest(from, &pair)).await {
             Err(error) if error.is_conflict() => match self.at(&key).get::<Manifest>(&key.name).await? {
                 found if found.label(BACKUP_LABEL).is_some() && found.data.values().all(String::is_empty) => {
@@ -41,7 +43,7 @@ impl Writer {
         };
         if secret::raw_pair(&written).is_none_or(|kept| kept.key != pair.key) {
             let cause = format!("Secret {key} does not hold the key that was copied to it");
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 Reason::Conflict,
                 cause,
                 "Delete that Secret, and check for a webhook that changes it",
@@ -56,13 +58,13 @@ impl Writer {
             return Ok(Reply::Sibling(None));
         }
         // Only a Route holds a certificate itself. OpenShift also makes one for each Ingress.
-        let (role, adapter) = (Role::ROUTE, targets::adapter(TargetKind::Route));
+        let (kind, adapter) = (Kind::ROUTE, targets::adapter(TargetKind::Route));
         let holds_it = |manifest: Manifest| {
             let has_host = adapter.hosts(&manifest).iter().any(|own| own.eq_ignore_ascii_case(host));
             let chain = pem::certificates(&adapter.key_pair(&manifest).filter(|_| has_host)?.chain)?;
             let sibling = match adapter.generated_from(&manifest) {
-                Some((kind, name)) => ObjectKey::new(Role::Target(kind), target.namespace.clone(), name),
-                None => manifest.key(role),
+                Some((kind, name)) => ObjectKey::new(Kind::Target(kind), target.namespace.clone(), name),
+                None => manifest.key(kind),
             };
             (pem::presented(&chain[0])?.certificate.fingerprint == fingerprint && sibling != *target).then_some(sibling)
         };
@@ -73,8 +75,8 @@ impl Writer {
 }
 
 /// The pair in a target or a Secret.
-pub fn pair_in(role: Role, manifest: &Manifest) -> Option<KeyPairPem> {
-    match role.target_kind() {
+pub fn pair_in(kind: Kind, manifest: &Manifest) -> Option<KeyPairPem> {
+    match kind.target_kind() {
         Some(kind) => targets::adapter(kind).key_pair(manifest),
         None => secret::key_pair(manifest),
     }

@@ -6,23 +6,28 @@ use kube::api::ListParams;
 use strum::VariantArray;
 
 use super::{ApiResult, Cluster};
-use crate::api::{Manifest, Reader, TEMPORARY_LABEL, targets};
+use crate::api::{Decoder, Manifest, TEMPORARY_LABEL, targets};
 use crate::model::{ExposerKind, HostRouting};
 
 impl Cluster {
     /// One routing for each host that is found. Exposers do not count, since the controller made them.
-    pub async fn find_hosts(&self, reader: &Reader, namespace: &str, hosts: &[String]) -> ApiResult<Vec<HostRouting>> {
+    pub async fn find_hosts(
+        &self,
+        decoder: &Decoder,
+        namespace: &str,
+        hosts: &[String],
+    ) -> ApiResult<Vec<HostRouting>> {
         let users_own = ListParams::default().labels(&format!("{TEMPORARY_LABEL}!=true"));
         let mut found = BTreeMap::new();
         for kind in
-            ExposerKind::VARIANTS.iter().map(|kind| kind.target_kind()).filter(|kind| reader.kinds.contains(kind))
+            ExposerKind::VARIANTS.iter().map(|kind| kind.target_kind()).filter(|kind| decoder.kinds.contains(kind))
         {
             let adapter = targets::adapter(kind);
             let keep = |manifest: Manifest| {
                 if manifest.metadata.deletion_timestamp.is_none() {
                     let missing: Vec<_> = hosts.iter().filter(|host| !found.contains_key(*host)).cloned().collect();
                     found.extend(
-                        adapter.routings(reader, &manifest, &missing).into_iter().map(|it| (it.host.clone(), it)),
+                        adapter.routings(decoder, &manifest, &missing).into_iter().map(|it| (it.host.clone(), it)),
                     );
                 }
                 None::<()>

@@ -2,6 +2,7 @@
 
 mod backend;
 mod checked;
+mod effects;
 mod error;
 mod exposers;
 mod held;
@@ -9,10 +10,9 @@ mod hosts;
 mod pages;
 mod records;
 mod restores;
-mod shared_reader;
+mod shared_decoder;
 mod targets;
 pub mod watch;
-mod writer;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -29,17 +29,16 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use self::effects::ClusterIo;
 use self::error::ALTERED;
-
 pub use self::error::ApiError;
 pub use self::held::pair_in;
-use self::pages::{Manner, Pages};
+use self::pages::{PageOptions, Pages};
 pub use self::restores::{Restores, VersionObserver};
-pub use self::shared_reader::SharedReader;
-pub use self::writer::Writer;
+pub use self::shared_decoder::SharedDecoder;
 use crate::api::{FIELD_MANAGER, Manifest, RECORD_LABEL, Resource, TEMPORARY_LABEL, altered, text};
 use crate::model::text::{quoted, trimmed, with_causes};
-use crate::model::{Duration, Failure, Preconditions, Problem, Reason, SecretRef, seconds};
+use crate::model::{Diagnostic, Duration, Failure, Preconditions, Reason, SecretRef, seconds};
 
 const DEADLINE: Duration = seconds(30);
 /// For one object, or one page of a list. etcd stores at most 1.5 MiB, and JSON may write each byte of it as six.
@@ -119,7 +118,7 @@ impl Cluster {
         reference: &SecretRef,
         needed_label: Option<&str>,
     ) -> Result<String, Failure> {
-        let missing = |cause: String, fix: &str| Failure::from(Problem::new(Reason::InvalidIssuer, cause, fix));
+        let missing = |cause: String, fix: &str| Failure::from(Diagnostic::new(Reason::InvalidIssuer, cause, fix));
         let name = format!("{namespace}/{}", reference.name);
         let secret = self.at(Resource::SECRET, namespace).find(&reference.name).await?;
         let secret = secret
@@ -130,7 +129,7 @@ impl Cluster {
             let cause =
                 format!("The issuer sets an endpoint, and Secret {name} is not marked as one that may be sent there");
             let fix = format!("If it may, run `oc label secret {} -n {namespace} {label}=true`", reference.name);
-            return Err(Problem::new(Reason::NotAllowed, cause, fix).into());
+            return Err(Diagnostic::new(Reason::NotAllowed, cause, fix).into());
         }
         let value = secret.secret_text(&reference.key).map(|value| trimmed(&value).to_owned());
         value.filter(|value| !value.is_empty()).ok_or_else(|| {
@@ -245,7 +244,7 @@ impl Collection<'_> {
         parameters: &ListParams,
         mut keep: impl FnMut(T) -> Option<U>,
     ) -> ApiResult<Vec<U>> {
-        let (mut all, mut pages) = (Vec::new(), Pages::new(*self, parameters.clone(), Manner::default()));
+        let (mut all, mut pages) = (Vec::new(), Pages::new(*self, parameters.clone(), PageOptions::default()));
         while let Some(objects) = pages.next().await? {
             for object in objects {
                 all.extend(keep(object?));

@@ -16,7 +16,7 @@ const MOST_IN_A_PAGE: usize = 250;
 const PAGE_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Copy, Default)]
-pub struct Manner {
+pub struct PageOptions {
     pub metadata_only: bool,
     /// A connection that has carried a large page keeps a large buffer, and a watch would hold it for good.
     pub close_connections: bool,
@@ -26,7 +26,7 @@ pub struct Pages<'a> {
     collection: Collection<'a>,
     /// For the next page. None after the last.
     parameters: Option<ListParams>,
-    manner: Manner,
+    options: PageOptions,
     limit: usize,
     text: Vec<u8>,
     version: String,
@@ -40,11 +40,11 @@ struct Page<'a> {
 }
 
 impl<'a> Pages<'a> {
-    pub fn new(collection: Collection<'a>, parameters: ListParams, manner: Manner) -> Self {
+    pub fn new(collection: Collection<'a>, parameters: ListParams, options: PageOptions) -> Self {
         Self {
             collection,
             parameters: Some(parameters),
-            manner,
+            options,
             limit: MOST_IN_A_PAGE,
             text: Vec::new(),
             version: String::new(),
@@ -77,8 +77,8 @@ impl<'a> Pages<'a> {
     async fn fetch(&self, parameters: &ListParams) -> ApiResult<Vec<u8>> {
         let (requests, parameters) = (self.collection.requests(), parameters.clone().limit(self.limit as u32));
         let mut request =
-            if self.manner.metadata_only { requests.list_metadata(&parameters) } else { requests.list(&parameters) };
-        if let (Ok(request), true) = (&mut request, self.manner.close_connections) {
+            if self.options.metadata_only { requests.list_metadata(&parameters) } else { requests.list(&parameters) };
+        if let (Ok(request), true) = (&mut request, self.options.close_connections) {
             request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         self.collection.read("list", self.collection.open("list", request).await?).await

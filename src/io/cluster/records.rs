@@ -2,21 +2,24 @@
 
 use std::sync::Arc;
 
-use super::Writer;
+use super::ClusterIo;
 use crate::api::pem::KeyPairPem;
-use crate::api::record::{self, Keys};
+use crate::api::record::{
+    Keys, {self},
+};
 use crate::api::{Manifest, record_size, secret};
-use crate::model::{Failure, KeyChange, ObjectKey, Outcome, Preconditions, Problem, Reason, Record, Stored};
+use crate::model::{Diagnostic, Failure, KeyChange, ObjectKey, Outcome, Preconditions, Reason, Record, Stored};
 
 /// A larger record is read again each time, and not kept in memory.
 const MAX_RECENT: usize = 16 * 1024;
 
 fn damaged(key: &ObjectKey, what: &str) -> Failure {
     let cause = format!("The record {key} {what}");
-    Problem::new(Reason::CertificateRejected, cause, "Delete that Secret: served certificates are adopted again").into()
+    Diagnostic::new(Reason::CertificateRejected, cause, "Delete that Secret: served certificates are adopted again")
+        .into()
 }
 
-impl Writer {
+impl ClusterIo {
     /// The record's Secret in exactly the state that was planned from.
     async fn record_secret(&self, key: &ObjectKey, preconditions: &Preconditions) -> Result<Arc<Manifest>, Failure> {
         if let Some(manifest) =

@@ -3,14 +3,16 @@
 use arcstr::ArcStr;
 use serde_json::{Value, json};
 
-use super::{Writer, pair_in};
+use super::{ClusterIo, pair_in};
 use crate::api::annotations::{DELIVERY, invalid};
-use crate::api::targets::{self, TargetAdapter, TlsSource};
+use crate::api::targets::{
+    TargetAdapter, TlsSource, {self},
+};
 use crate::api::{Manifest, status};
 use crate::io::cluster::ApiError;
 use crate::io::now;
 use crate::model::{
-    Delivery, Failure, ObjectKey, Outcome, Preconditions, Problem, Reason, Role, Status, Target, TlsChange,
+    Delivery, Diagnostic, Failure, Kind, ObjectKey, Outcome, Preconditions, Reason, Status, Target, TlsChange,
 };
 
 /// Several times the size of any real chain with its key.
@@ -22,8 +24,8 @@ fn worth_keeping(tls: &Value) -> Value {
 }
 
 /// Whether the target holds a sound pair with this fingerprint.
-fn holds(role: Role, manifest: &Manifest, fingerprint: &str) -> bool {
-    pair_in(role, manifest).is_some_and(|pair| pair.inspect().is_ok_and(|leaf| leaf.fingerprint == fingerprint))
+fn holds(kind: Kind, manifest: &Manifest, fingerprint: &str) -> bool {
+    pair_in(kind, manifest).is_some_and(|pair| pair.inspect().is_ok_and(|leaf| leaf.fingerprint == fingerprint))
 }
 
 fn is_switched(target: &Target, secrets: &[ArcStr]) -> bool {
@@ -31,17 +33,17 @@ fn is_switched(target: &Target, secrets: &[ArcStr]) -> bool {
     secrets.iter().all(|name| linked.clone().any(|want| want.secret.as_ref().is_some_and(|it| it.name == *name)))
 }
 
-fn switch_is_refused(error: &ApiError) -> Problem {
+fn switch_is_refused(error: &ApiError) -> Diagnostic {
     let fix = "If a managed service owns this object, use its own tool and remove the annotation";
-    Problem::new(Reason::Conflict, format!("The cluster is not switched to the certificate, since {error}"), fix)
+    Diagnostic::new(Reason::Conflict, format!("The cluster is not switched to the certificate, since {error}"), fix)
 }
 
-fn external_certificate_is_dropped() -> Problem {
+fn external_certificate_is_dropped() -> Diagnostic {
     let fix = "It needs OpenShift 4.19, or the feature gate RouteExternalCertificate. Until then use \"inline\"";
     invalid(DELIVERY, "is \"secret\", but this cluster drops spec.tls.externalCertificate", fix)
 }
 
-impl Writer {
+impl ClusterIo {
     pub(super) async fn patch_target(
         &self,
         key: &ObjectKey,
@@ -49,7 +51,7 @@ impl Writer {
         change: TlsChange,
         status: Option<&Status>,
     ) -> Outcome {
-        let adapter = key.role.target_kind().map(targets::adapter);
+        let adapter = key.kind.target_kind().map(targets::adapter);
         if let Some(status_patch) = adapter.and_then(|adapter| adapter.own_status()) {
             let patch = status_patch(&self.unchanged(key, preconditions).await?, status, now());
             return self.wrote(key, self.at(key).patch_status(&key.name, &patch).await, Reason::ClusterError).await;
@@ -59,10 +61,10 @@ impl Writer {
             None => json!({}),
         };
         status::add_to_patch(&mut patch, preconditions, status);
-        let (targets, read) = (self.at(key), |result: &Manifest| adapter?.read(&self.reader.get(), result));
+        let (targets, read) = (self.at(key), |result: &Manifest| adapter?.read(&self.decoder.get(), result));
         let written = match &change {
             TlsChange::Inline(from) | TlsChange::First(from) => {
-                let is_kept = |result: &Manifest| holds(key.role, result, &from.fingerprint);
+                let is_kept = |result: &Manifest| holds(key.kind, result, &from.fingerprint);
                 targets.patch_checked(&key.name, &patch, "the certificate or key", is_kept).await
             }
             // A cluster without the feature drops the field silently, and would leave the Route with no certificate.
@@ -105,7 +107,7 @@ impl Writer {
         let had = match change {
             TlsChange::Switch(secrets) => {
                 let object = self.unchanged(key, preconditions).await?;
-                return Ok(adapter.switch_patch(&self.reader.get(), &object, secrets));
+                return Ok(adapter.switch_patch(&self.decoder.get(), &object, secrets));
             }
             TlsChange::First(_) => Value::Null,
             _ => adapter.tls(&self.unchanged(key, preconditions).await?),

@@ -4,7 +4,9 @@ use std::net::SocketAddr;
 
 use hickory_proto::rr::{RData, RecordType};
 
-use super::wire::{self, absolute, ancestors, is_answer, shown};
+use super::wire::{
+    absolute, ancestors, is_answer, shown, {self},
+};
 use crate::model::text::printable;
 use crate::model::{CaaRecord, CaaSet, Duration, seconds};
 

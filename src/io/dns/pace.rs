@@ -9,7 +9,7 @@ use url::Url;
 use super::provider::{ProviderContext, out_of_reach, refused, unavailable};
 use crate::api::json;
 use crate::io::net::Http;
-use crate::model::{Duration, Failure, Problem, Reason, millis, minutes, seconds};
+use crate::model::{Diagnostic, Duration, Failure, Reason, millis, minutes, seconds};
 
 /// Route 53 allows five requests a second, and Cloudflare four on average.
 const REQUEST_GAP: Duration = millis(250);
@@ -70,7 +70,7 @@ impl PacedApi {
     }
 
     pub fn throttled(&self, retry_after: Option<Duration>) -> Failure {
-        let problem = Problem::new(
+        let problem = Diagnostic::new(
             Reason::DNSUpdateFailed,
             format!("{} is throttling this account's requests", self.service),
             "",

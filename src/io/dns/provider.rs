@@ -6,7 +6,7 @@ use crate::api::{ISSUER_USE_LABEL, items};
 use crate::io::cluster::Cluster;
 use crate::io::net::{ChosenBy, Net, NetError};
 use crate::model::text::trimmed;
-use crate::model::{DnsAccess, Failure, Problem, Reason, SecretRef, TxtPlace, normal_host};
+use crate::model::{Diagnostic, DnsAccess, Failure, Reason, SecretRef, TxtPlace, normal_host};
 
 /// The least that Cloudflare takes.
 pub const TTL: u32 = 60;
@@ -47,7 +47,7 @@ impl ProviderContext<'_> {
     /// What the controller itself is trusted with is not lent to tenants.
     pub fn require_shared(&self, what: &str, fix: &str) -> Result<(), Failure> {
         let refusal =
-            || Problem::new(Reason::NotAllowed, format!("A namespace's own issuer may not use {what}"), fix).into();
+            || Diagnostic::new(Reason::NotAllowed, format!("A namespace's own issuer may not use {what}"), fix).into();
         if self.access.shared { Ok(()) } else { Err(refusal()) }
     }
 
@@ -57,11 +57,11 @@ impl ProviderContext<'_> {
 }
 
 pub fn refused(cause: impl AsRef<str>, fix: impl AsRef<str>) -> Failure {
-    Failure::Refused(Problem::new(Reason::DNSUpdateFailed, cause, fix))
+    Failure::Refused(Diagnostic::new(Reason::DNSUpdateFailed, cause, fix))
 }
 
 pub fn unavailable(cause: impl AsRef<str>, fix: impl AsRef<str>) -> Failure {
-    Failure::unavailable(Problem::new(Reason::DNSUpdateFailed, cause, fix))
+    Failure::unavailable(Diagnostic::new(Reason::DNSUpdateFailed, cause, fix))
 }
 
 pub fn out_of_reach(service: &str, error: &NetError) -> Failure {

@@ -18,7 +18,9 @@ use tokio_rustls::TlsConnector;
 use url::{Position, Url};
 
 use super::unverified;
-use crate::io::net::{self, ChosenBy, Net, NetError};
+use crate::io::net::{
+    ChosenBy, Net, NetError, {self},
+};
 use crate::model::{Duration, Observation, Probe, seconds};
 
 const DEADLINE: Duration = seconds(3);

@@ -15,7 +15,6 @@ use futures::{StreamExt, stream};
 use tokio::time::sleep;
 
 use self::fetch::{Fetcher, PREAMBLES, Preamble, Via};
-
 pub use self::routers::RouterAddress;
 use self::routers::Routers;
 use self::served::ServedProber;

@@ -9,14 +9,16 @@ use bytes::Bytes;
 use http::Request;
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
+use tokio_rustls::LazyConfigAcceptor;
 
 use crate::base::addresses::{HTTP_PORT, HTTPS_PORT};
 use crate::base::pki::{Certificate, server_config};
 use crate::base::runtime::{block_on, lock};
-use crate::base::server::{self, Reply, Server};
+use crate::base::server::{
+    Reply, Server, {self},
+};
 use crate::base::wait::secs;
 use crate::{Identity, Lab, router_service};
-use tokio_rustls::LazyConfigAcceptor;
 
 pub const CHALLENGE_PATH: &str = "/.well-known/acme-challenge/";
 

@@ -1,7 +1,9 @@
 //! Running `oc`, the product's own commands and other tools, as a user at a terminal would.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 

@@ -14,7 +14,7 @@ fn without_certificate(world: &World) -> Vec<ObjectKey> {
 pub fn never_silent(world: &mut World) {
     // OpenShift deletes the Routes of an Ingress whose Secret is missing.
     let lacks_secret = |world: &World| {
-        let mut ingresses = world.cluster.targets().filter(|(key, target)| key.role == Role::INGRESS && target.managed);
+        let mut ingresses = world.cluster.targets().filter(|(key, target)| key.kind == Kind::INGRESS && target.managed);
         !world.cluster.without_routes && ingresses.any(|(key, it)| world.cluster.secret(&it.secret(key)).is_none())
     };
     if !world.run_until(minutes(2), |world| !lacks_secret(world)) {

@@ -39,7 +39,7 @@ fn add_route_with_pair(world: &mut World, namespace: &str, host: &str) {
     let (name, pair) = (format!("target{}", world.cluster.version), foreign_pair(world, host));
     let (mut tls, mut delivery) = (TargetTls::Inline(pair.clone()), Delivery::Inline);
     if world.chance(40) {
-        let secret = ObjectKey::new(Role::TlsSecret, namespace, &*name);
+        let secret = ObjectKey::new(Kind::TlsSecret, namespace, &*name);
         world.put_secret(&secret, SecretManager::Nobody, &pair);
         world.cluster.router.readable_secrets.insert(world.cluster.objects[&secret].preconditions.uid.clone());
         (tls, delivery) = (TargetTls::External(secret.name), Delivery::External);
@@ -85,7 +85,7 @@ pub fn edit_a_target(world: &mut World, issuers: &mut Issuers) {
             (target.tls, target.status) = (TargetTls::Absent, None);
             "wipes spec.tls and the status of"
         }
-        9 if key.role == Role::ROUTE && host_owner(host) == &*key.namespace => {
+        9 if key.kind == Kind::ROUTE && host_owner(host) == &*key.namespace => {
             target.hosts = vec![host.to_owned()];
             "changes the host of"
         }
@@ -121,7 +121,7 @@ pub fn edit_a_target(world: &mut World, issuers: &mut Issuers) {
             *annotation = Vec::from_iter(world.rng.choice(served).map(|certificate| certificate.serial));
             "asks for a revocation on"
         }
-        15..20 if key.role != Role::ROUTE || host_owner(&target.hosts[0]) != &*key.namespace => return,
+        15..20 if key.kind != Kind::ROUTE || host_owner(&target.hosts[0]) != &*key.namespace => return,
         15 | 16 if target.delivery == Delivery::Inline => {
             target.tls = TargetTls::Inline(foreign_pair(world, &target.hosts[0]));
             "pastes a pair into"

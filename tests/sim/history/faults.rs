@@ -18,8 +18,8 @@ pub fn inject(world: &mut World) {
         // The old leader does not know yet that it has been replaced.
         3 => return world.set_leading(replica, true),
         4 => {
-            let role = *world.rng.choice(&[Role::ROUTE, Role::Record]).unwrap();
-            world.relist(replica, role);
+            let kind = *world.rng.choice(&[Kind::ROUTE, Kind::Record]).unwrap();
+            world.relist(replica, kind);
             "a watch expires"
         }
         5 => {
@@ -65,9 +65,9 @@ pub fn inject(world: &mut World) {
             return world.note(|| format!("a webhook goes, or one comes that {action:?} {what}"));
         }
         13 => {
-            world.lose_api(replica, Role::ROUTE);
+            world.lose_api(replica, Kind::ROUTE);
             world.run_for(seconds(1));
-            world.relist(replica, Role::ROUTE);
+            world.relist(replica, Kind::ROUTE);
             "the Route API was missing for a second"
         }
         14 => {
@@ -81,7 +81,7 @@ pub fn inject(world: &mut World) {
             };
             let Some(key) = any_object(world, is_ours) else { return };
             world.delete(&key);
-            return world.note(|| format!("someone deletes {} {key}", key.role));
+            return world.note(|| format!("someone deletes {} {key}", key.kind));
         }
     };
     world.note(|| what.to_owned());

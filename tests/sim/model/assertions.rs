@@ -43,7 +43,7 @@ impl World {
         self.cluster.target(key).and_then(|target| target.status.clone()).unwrap_or_default()
     }
 
-    pub fn events_on(&self, key: &ObjectKey) -> impl Iterator<Item = &Problem> {
+    pub fn events_on(&self, key: &ObjectKey) -> impl Iterator<Item = &Diagnostic> {
         self.events.iter().filter(move |event| event.subject == *key).map(|event| &event.problem)
     }
 
@@ -51,7 +51,7 @@ impl World {
         self.events_on(key).any(|problem| problem.reason == reason)
     }
 
-    pub fn warnings(&self, key: &ObjectKey) -> Vec<Problem> {
+    pub fn warnings(&self, key: &ObjectKey) -> Vec<Diagnostic> {
         self.events_on(key).filter(|problem| problem.reason.is_warning()).cloned().collect()
     }
 
@@ -116,8 +116,8 @@ impl World {
 
     /// An event whose message has all of `words`.
     #[track_caller]
-    pub fn wait_event(&mut self, key: &ObjectKey, reason: Reason, words: &[&str]) -> Problem {
-        let says = |problem: &&Problem| {
+    pub fn wait_event(&mut self, key: &ObjectKey, reason: Reason, words: &[&str]) -> Diagnostic {
+        let says = |problem: &&Diagnostic| {
             problem.reason == reason && words.iter().all(|word| problem.to_string().contains(word))
         };
         self.run_until(DEADLINE, |world| world.events_on(key).any(|problem| says(&problem)));

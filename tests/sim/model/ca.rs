@@ -54,7 +54,7 @@ pub struct Issued {
     pub certificate: Certificate,
     pub key: u64,
     account: String,
-    window: Window,
+    window: AriWindow,
 }
 
 #[derive(Default)]
@@ -115,7 +115,9 @@ pub fn rate_limit(retry_after: Duration, detail: Option<&str>) -> Failure {
         Some(detail) => {
             Failure::Ca { status: 429, error: CaError::new(AcmeError::RateLimited, detail).into(), retry_after }
         }
-        None => Failure::Unavailable { problem: Problem::new(Reason::RateLimited, "Status 429", "Wait"), retry_after },
+        None => {
+            Failure::Unavailable { problem: Diagnostic::new(Reason::RateLimited, "Status 429", "Wait"), retry_after }
+        }
     }
 }
 
@@ -149,7 +151,7 @@ impl Ca {
     pub fn receive(&mut self, request: &CaRequest, now: Time) -> Result<(), Failure> {
         self.requests.push((now, request.clone()));
         if self.down {
-            return Err(Failure::unavailable(Problem::new(Reason::CAUnavailable, "It does not answer", "Wait")));
+            return Err(Failure::unavailable(Diagnostic::new(Reason::CAUnavailable, "It does not answer", "Wait")));
         } else if let Some(index) = self.next_failures.iter().position(|(matches, _)| matches(request)) {
             return Err(self.next_failures.remove(index).1);
         }
@@ -157,7 +159,7 @@ impl Ca {
             CaRequest::PlaceOrder { .. } if now < self.limited_until => {
                 Err(rate_limit(self.limited_until.since(now), Some("too many new orders from this account")))
             }
-            CaRequest::OpenAccount { .. } | CaRequest::PlaceOrder { .. } | CaRequest::ReadWindow { .. } => Ok(()),
+            CaRequest::OpenAccount { .. } | CaRequest::PlaceOrder { .. } | CaRequest::ReadAri { .. } => Ok(()),
             _ if now < self.throttled_until => {
                 self.throttled += 1;
                 let detail = (!self.throttles_with_bare_429).then_some("too many certificates already issued");
@@ -324,7 +326,7 @@ impl Ca {
             self_signed: false,
         };
         let start = not_before + lifetime * 2 / 3;
-        let window = Window { start, end: start + lifetime / 45 };
+        let window = AriWindow { start, end: start + lifetime / 45 };
         order.issued = Some(self.issued.len());
         self.issued.push(Issued { at: now, certificate, key, account: order.account.clone(), window });
         let view = self.view(index, false, now);
@@ -353,16 +355,16 @@ impl Ca {
     }
 
     /// Empty if it has no ARI, or did not issue that certificate.
-    pub fn advice(&self, ari_id: &str) -> WindowAdvice {
+    pub fn advice(&self, ari_id: &str) -> AriAdvice {
         let retry_after = self.behaviour.ari_interval;
         let known = ari_id.split_once('.').and_then(|(_, serial)| self.position(serial));
-        WindowAdvice { window: retry_after.and(known).map(|index| self.issued[index].window), retry_after }
+        AriAdvice { window: retry_after.and(known).map(|index| self.issued[index].window), retry_after }
     }
 
     /// As a CA does before it revokes a batch of certificates.
     pub fn pull_window_forward(&mut self, certificate: &Certificate, now: Time) {
         let index = self.position(&certificate.serial).expect("this CA issued it");
-        self.issued[index].window = Window { start: now - hours(2), end: now - hours(1) };
+        self.issued[index].window = AriWindow { start: now - hours(2), end: now - hours(1) };
         self.facts.push(Fact::RenewalAdvised { serial: certificate.serial.clone() });
     }
 }

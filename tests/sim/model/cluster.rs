@@ -55,8 +55,8 @@ impl Cluster {
         format!("{namespace}#{}", self.namespace_deletions.get(namespace).unwrap_or(&0)).into()
     }
 
-    pub fn with_role(&self, role: Role) -> impl Iterator<Item = (&ObjectKey, &Entry)> {
-        self.objects.range(ObjectKey::new(role, "", "")..).take_while(move |(key, _)| key.role == role)
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&ObjectKey, &Entry)> {
+        self.objects.range(ObjectKey::new(kind, "", "")..).take_while(move |(key, _)| key.kind == kind)
     }
 
     pub fn keys(&self, fits: impl Fn(&ObjectKey, &Body) -> bool) -> Vec<ObjectKey> {
@@ -64,28 +64,28 @@ impl Cluster {
     }
 
     pub fn targets(&self) -> impl Iterator<Item = (&ObjectKey, &TargetObject)> {
-        Role::targets().flat_map(|role| self.with_role(role)).filter_map(as_target)
+        Kind::targets().flat_map(|kind| self.of_kind(kind)).filter_map(as_target)
     }
 
     pub fn targets_in(&self, namespace: &str) -> impl Iterator<Item = (&ObjectKey, &TargetObject)> {
         let namespace = ArcStr::from(namespace);
-        let of_role = move |role| {
-            let first = ObjectKey::new(role, namespace.clone(), "");
+        let of_role = move |kind| {
+            let first = ObjectKey::new(kind, namespace.clone(), "");
             let entries = self.objects.range(&first..);
-            entries.take_while(move |(key, _)| key.role == role && key.namespace == first.namespace)
+            entries.take_while(move |(key, _)| key.kind == kind && key.namespace == first.namespace)
         };
-        Role::targets().flat_map(of_role).filter_map(as_target)
+        Kind::targets().flat_map(of_role).filter_map(as_target)
     }
 
     pub fn exposers(&self) -> impl Iterator<Item = &ExposerPlan> {
-        Role::targets().flat_map(|role| self.with_role(role)).filter_map(|(_, entry)| match &entry.body {
+        Kind::targets().flat_map(|kind| self.of_kind(kind)).filter_map(|(_, entry)| match &entry.body {
             Body::Exposer(plan) => Some(&**plan),
             _ => None,
         })
     }
 
     pub fn records(&self) -> impl Iterator<Item = (&ObjectKey, &RecordSecret)> {
-        self.with_role(Role::Record).filter_map(|(key, _)| Some((key, self.record(key)?)))
+        self.of_kind(Kind::Record).filter_map(|(key, _)| Some((key, self.record(key)?)))
     }
 
     pub fn target(&self, key: &ObjectKey) -> Option<&TargetObject> {
@@ -164,7 +164,7 @@ impl Cluster {
 
     /// For a change to a target, or to a Secret that targets may use.
     pub fn let_routers_see(&mut self, changed: &ObjectKey, now: Time) {
-        let candidates = (changed.role == Role::TlsSecret).then(|| self.targets()).into_iter().flatten();
+        let candidates = (changed.kind == Kind::TlsSecret).then(|| self.targets()).into_iter().flatten();
         let users = candidates.filter(|(key, target)| target.secret(key) == *changed);
         let users: Vec<_> =
             users.map(|(key, _)| key.clone()).chain(self.target(changed).map(|_| changed.clone())).collect();
@@ -176,7 +176,7 @@ impl Cluster {
 
     /// The router answers a change to a Route with a write of its own.
     fn update_admission(&mut self, key: &ObjectKey, now: Time) {
-        let Some(target) = self.target(key).filter(|_| key.role == Role::ROUTE) else { return };
+        let Some(target) = self.target(key).filter(|_| key.kind == Kind::ROUTE) else { return };
         let is_unreadable = target.tls.external().is_some() && self.presented(key).is_none();
         let admission = if is_unreadable {
             refused("ExternalCertificateGetFailed".into(), "it cannot read the Secret")

@@ -1,6 +1,8 @@
 //! Writes to the model cluster, as the checker of the promises is told them.
 
-use lab::promises::{self, Actor, Fact, KeyPair, ObjectId, Temporary, Tls};
+use lab::promises::{
+    Actor, Fact, KeyPair, ObjectId, Temporary, Tls, {self},
+};
 use route_acme::api::resource_of;
 use route_acme::model::*;
 
@@ -8,7 +10,7 @@ use super::cas::{is_trusted, issuer_of};
 use super::objects::{Body, TargetTls};
 
 pub fn object_id(key: &ObjectKey) -> ObjectId {
-    ObjectId::new(resource_of(key.role).plural, &key.namespace, &key.name)
+    ObjectId::new(resource_of(key.kind).plural, &key.namespace, &key.name)
 }
 
 fn key_pair(certificate: &Certificate) -> KeyPair {
@@ -25,8 +27,8 @@ fn key_pair(certificate: &Certificate) -> KeyPair {
 }
 
 pub fn issuer_edited(by: &Actor, key: &ObjectKey) -> Option<Fact> {
-    let namespace = (key.role == Role::ACME_ISSUER).then(|| key.namespace.to_string());
-    (matches!(key.role, Role::Issuer(_)) && !by.is_controller()).then_some(Fact::IssuerEdited { namespace })
+    let namespace = (key.kind == Kind::ACME_ISSUER).then(|| key.namespace.to_string());
+    (matches!(key.kind, Kind::Issuer(_)) && !by.is_controller()).then_some(Fact::IssuerEdited { namespace })
 }
 
 pub fn written(by: Actor, key: &ObjectKey, body: &Body) -> Option<Fact> {
@@ -59,7 +61,7 @@ pub fn written(by: Actor, key: &ObjectKey, body: &Body) -> Option<Fact> {
                 managed: target.managed,
                 hosts: target.hosts.clone(),
                 tls,
-                status: target.status.as_ref().map(|status| format!("{:?} {}", status.reason, status.essence())),
+                status: target.status.as_ref().map(|status| format!("{:?} {}", status.reason, status.digest())),
                 settings: format!("{:?}", (issuer, key_algorithm, profile, schedule)),
                 renews_early: target.settings.renew_before.is_some(),
                 rest: String::new(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lab::promises::Actor;
-use route_acme::api::{Manifest, Reader};
+use route_acme::api::{Decoder, Manifest};
 use route_acme::model::*;
 use serde_json::json;
 
@@ -25,7 +25,7 @@ pub struct NewIssuer {
 impl NewIssuer {
     /// A shared ConfigMap issuer for the live CA, with an account of its own.
     pub fn named(name: &str) -> Self {
-        let key = ObjectKey::new(Role::CONFIG_MAP_ISSUER, INSTALL, name);
+        let key = ObjectKey::new(Kind::CONFIG_MAP_ISSUER, INSTALL, name);
         Self {
             key,
             ca: LIVE.to_owned(),
@@ -73,10 +73,10 @@ impl NewIssuer {
     }
 
     /// HTTP-01 for all, and DNS-01 for the zone `dns.shop.test` in namespace `shop`.
-    fn spec(&self) -> Result<IssuerSpec, Problem> {
+    fn spec(&self) -> Result<IssuerSpec, Diagnostic> {
         if self.is_broken {
             let manifest = Manifest { spec: json!({"directoryURI": directory_of(&self.ca)}), ..Manifest::default() };
-            let read = Reader::new(INSTALL).read(Role::CLUSTER_ISSUER, &manifest).object;
+            let read = Decoder::new(INSTALL).read(Kind::CLUSTER_ISSUER, &manifest).object;
             let Some(Object::Issuer(issuer)) = read else { panic!("it is read as {read:?}") };
             return issuer.spec.clone();
         }

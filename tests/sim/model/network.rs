@@ -35,7 +35,7 @@ impl World {
     pub(super) fn on_dns(&mut self, effect: DnsEffect) -> Outcome {
         let (network, facts) = (&mut self.network, &mut self.cluster.facts);
         if network.dns_refuses_updates && !matches!(effect, DnsEffect::ReadCaa(_)) {
-            return Err(Problem::new(Reason::DNSUpdateFailed, "It refuses", "").into());
+            return Err(Diagnostic::new(Reason::DNSUpdateFailed, "It refuses", "").into());
         }
         match effect {
             DnsEffect::Locate { name, .. } => {

@@ -178,10 +178,10 @@ impl TargetObject {
         let relies = !self.managed && self.delivery == Delivery::SharedSecret;
         let secret = (self.wants_copy || self.delivery != Delivery::Inline).then(|| self.secret(key));
         let want = || Want { names: Names::new(self.hosts.clone()), secret, delivery: self.delivery };
-        let exposer_kinds: &[_] = match key.role {
-            Role::ROUTE => &[ExposerKind::Route],
-            Role::INGRESS => &[ExposerKind::Route, ExposerKind::Ingress],
-            Role::Target(TargetKind::Gateway) => &[ExposerKind::HttpRoute],
+        let exposer_kinds: &[_] = match key.kind {
+            Kind::ROUTE => &[ExposerKind::Route],
+            Kind::INGRESS => &[ExposerKind::Route, ExposerKind::Ingress],
+            Kind::Target(TargetKind::Gateway) => &[ExposerKind::HttpRoute],
             _ => &[],
         };
         let switch = || Switch { secret: self.secret(key).name, consequences: "", undo: "undo".to_owned() };
@@ -196,7 +196,7 @@ impl TargetObject {
             extras: (extras != Extras::default()).then(|| Box::new(extras)),
             wants: self.managed.then(want).into_iter().collect(),
             relies_on: relies.then(|| (self.secret(key), Names::new(self.hosts.clone()))).into_iter().collect(),
-            sites: (key.role == Role::Target(TargetKind::AcmeCertificate)).then(Box::default),
+            sites: (key.kind == Kind::Target(TargetKind::AcmeCertificate)).then(Box::default),
             settings: Arc::new(self.settings.clone()),
             fault: None,
             warnings: Vec::new(),

@@ -115,7 +115,7 @@ impl Router {
     pub fn serves(&self, host: &str, path: &str, exists: impl Fn(&ObjectKey) -> bool, now: Time) -> bool {
         !self.backends_blocked
             && self.on(host, path).any(|path| {
-                let backend = ObjectKey::new(Role::Backend, path.exposer.namespace.clone(), path.service.clone());
+                let backend = ObjectKey::new(Kind::Backend, path.exposer.namespace.clone(), path.service.clone());
                 *path.exposer.namespace == *host_owner(host)
                     && path.from + self.reload <= now
                     && path.until.map_or(exists(&backend), |until| now < until + self.reload)

@@ -31,7 +31,7 @@ pub fn describe(effect: &Effect) -> String {
         Effect::Cluster(ClusterEffect::CreateExposer { plan, .. }) => {
             format!("create {:.14} on {}{}", plan.key.name, plan.host, plan.path)
         }
-        Effect::Cluster(ClusterEffect::Delete { key, .. }) => format!("delete {:?} {:.14}", key.role, key.name),
+        Effect::Cluster(ClusterEffect::Delete { key, .. }) => format!("delete {:?} {:.14}", key.kind, key.name),
         Effect::Cluster(ClusterEffect::WriteEvent(event)) => {
             format!("event {} on {}", event.problem.reason, event.subject)
         }

@@ -4,7 +4,6 @@ use lab::promises::{Actor, Fact};
 use route_acme::model::*;
 
 use super::cas::THROW_AWAY;
-
 use super::objects::{Body, SecretObject, TargetObject, TargetTls};
 use super::router::admitted;
 use super::world::World;
@@ -23,7 +22,7 @@ impl World {
         prepare: impl FnOnce(&mut TargetObject),
     ) -> ObjectKey {
         let (key, mut route) =
-            (ObjectKey::new(Role::ROUTE, namespace, name), self.new_target(&[host], Delivery::Inline));
+            (ObjectKey::new(Kind::ROUTE, namespace, name), self.new_target(&[host], Delivery::Inline));
         prepare(&mut route);
         self.put(&key, Body::Target(Box::new(route)));
         key
@@ -36,7 +35,7 @@ impl World {
     }
 
     pub fn add_ingress(&mut self, namespace: &str, name: &str, hosts: &[&str]) -> ObjectKey {
-        let key = ObjectKey::new(Role::INGRESS, namespace, name);
+        let key = ObjectKey::new(Kind::INGRESS, namespace, name);
         self.put(&key, Body::Target(Box::new(self.new_target(hosts, Delivery::SharedSecret))));
         key
     }
@@ -44,7 +43,7 @@ impl World {
     /// A target of a kind whose certificate goes to a Secret.
     pub fn add_target(&mut self, kind: TargetKind, name: &str, hosts: &[&str]) -> ObjectKey {
         let (key, mut target) =
-            (ObjectKey::new(Role::Target(kind), "shop", name), self.new_target(hosts, Delivery::SharedSecret));
+            (ObjectKey::new(Kind::Target(kind), "shop", name), self.new_target(hosts, Delivery::SharedSecret));
         match kind {
             TargetKind::AcmeCertificate => target.other_names.clone_from(&target.hosts),
             TargetKind::IngressController | TargetKind::APIServer | TargetKind::IngressConfig => {

@@ -8,23 +8,23 @@ use route_acme::model::*;
 use super::world::{Scheduled, World};
 
 /// In the order in which they are listed at a start.
-pub const WATCHED: [Role; 16] = [
-    Role::Record,
-    Role::ReferenceGrant,
-    Role::ROUTE,
-    Role::INGRESS,
-    Role::Target(TargetKind::Gateway),
-    Role::Target(TargetKind::AcmeCertificate),
-    Role::Target(TargetKind::IngressController),
-    Role::Target(TargetKind::APIServer),
-    Role::Target(TargetKind::IngressConfig),
-    Role::HttpRoute,
-    Role::CONFIG_MAP_ISSUER,
-    Role::ACME_ISSUER,
-    Role::CLUSTER_ISSUER,
-    Role::TlsSecret,
-    Role::Backend,
-    Role::PredecessorLock,
+pub const WATCHED: [Kind; 16] = [
+    Kind::Record,
+    Kind::ReferenceGrant,
+    Kind::ROUTE,
+    Kind::INGRESS,
+    Kind::Target(TargetKind::Gateway),
+    Kind::Target(TargetKind::AcmeCertificate),
+    Kind::Target(TargetKind::IngressController),
+    Kind::Target(TargetKind::APIServer),
+    Kind::Target(TargetKind::IngressConfig),
+    Kind::HttpRoute,
+    Kind::CONFIG_MAP_ISSUER,
+    Kind::ACME_ISSUER,
+    Kind::CLUSTER_ISSUER,
+    Kind::TlsSecret,
+    Kind::Backend,
+    Kind::PredecessorLock,
 ];
 
 #[derive(Default)]
@@ -39,9 +39,9 @@ pub struct Watch {
 /// None if the install's watches do not select the object.
 fn as_seen_by(install: &str, mut change: Change, creator: &Actor) -> Option<Change> {
     let is_own = matches!(creator, Actor::Controller { install: made_by } if made_by == install);
-    match (change.key.role, &mut change.object) {
-        (Role::Record, _) if *change.key.namespace != *install => return None,
-        (Role::Backend, _) if !is_own => return None,
+    match (change.key.kind, &mut change.object) {
+        (Kind::Record, _) if *change.key.namespace != *install => return None,
+        (Kind::Backend, _) if !is_own => return None,
         (_, Some(Object::TlsSecret(secret)))
             if !matches!(secret.manager, SecretManager::Us | SecretManager::Backup(_)) =>
         {
@@ -58,15 +58,15 @@ fn as_seen_by(install: &str, mut change: Change, creator: &Actor) -> Option<Chan
 
 impl World {
     /// The events that were on their way are missed.
-    pub fn relist(&mut self, index: usize, role: Role) {
+    pub fn relist(&mut self, index: usize, kind: Kind) {
         self.send_changes();
-        let watch = self.replicas[index].watches.entry(role).or_default();
+        let watch = self.replicas[index].watches.entry(kind).or_default();
         *watch = Watch { number: watch.number + 1, last_arrival: self.now, is_broken: false };
-        let source = Source { role, namespace: None };
-        if role == Role::ROUTE && self.cluster.without_routes {
+        let source = Source { kind, namespace: None };
+        if kind == Kind::ROUTE && self.cluster.without_routes {
             return self.tell(index, Input::Unavailable { source, api_missing: true });
         }
-        let (install, objects) = (&self.replicas[index].config.install, self.cluster.with_role(role));
+        let (install, objects) = (&self.replicas[index].config.install, self.cluster.of_kind(kind));
         let listed: Vec<_> =
             objects.filter_map(|(key, entry)| as_seen_by(install, self.cluster.view(key), &entry.creator)).collect();
         self.tell(index, Input::Listing(source.clone()));
@@ -75,15 +75,15 @@ impl World {
     }
 
     /// The watch shows nothing more until it is listed again.
-    pub fn stall_watch(&mut self, index: usize, role: Role) {
+    pub fn stall_watch(&mut self, index: usize, kind: Kind) {
         self.send_changes();
-        self.replicas[index].watches.entry(role).or_default().is_broken = true;
+        self.replicas[index].watches.entry(kind).or_default().is_broken = true;
     }
 
     /// The same, since the API answers 404.
-    pub fn lose_api(&mut self, index: usize, role: Role) {
-        self.stall_watch(index, role);
-        self.tell(index, Input::Unavailable { source: Source { role, namespace: None }, api_missing: true });
+    pub fn lose_api(&mut self, index: usize, kind: Kind) {
+        self.stall_watch(index, kind);
+        self.tell(index, Input::Unavailable { source: Source { kind, namespace: None }, api_missing: true });
     }
 
     /// Passes on what has changed, to the watches and to the checker.
@@ -94,7 +94,7 @@ impl World {
                     continue;
                 };
                 let arrival = self.now + self.up_to(self.faults.watch_lag);
-                let watch = self.replicas[replica].watches.entry(change.key.role).or_default();
+                let watch = self.replicas[replica].watches.entry(change.key.kind).or_default();
                 if watch.is_broken {
                     continue;
                 }

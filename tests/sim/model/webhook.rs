@@ -60,10 +60,10 @@ impl World {
         match webhook.action {
             Interference::Refuses => {
                 let reason = if is_exposing { Reason::ExposerRejected } else { Reason::ClusterError };
-                Err(Problem::new(reason, "A policy denies the request", "Fix what it names").into())
+                Err(Diagnostic::new(reason, "A policy denies the request", "Fix what it names").into())
             }
             Interference::Fails => {
-                Err(Failure::unavailable(Problem::new(Reason::ClusterError, "Failed calling webhook", "Wait")))
+                Err(Failure::unavailable(Diagnostic::new(Reason::ClusterError, "Failed calling webhook", "Wait")))
             }
             Interference::Conflicts => Err(Failure::Blocked(wording::write_keeps_conflicting())),
             Interference::Undoes => {
@@ -71,7 +71,7 @@ impl World {
                 let before = self.cluster.objects.get(&key).map(|entry| entry.body.clone());
                 let outcome = self.on_cluster(replica, effect);
                 match before {
-                    Some(body) if key.role != Role::Backend => self.put(&key, body),
+                    Some(body) if key.kind != Kind::Backend => self.put(&key, body),
                     _ => self.delete(&key),
                 }
                 outcome

@@ -49,7 +49,7 @@ pub struct Replica {
     pub(super) earlier_tls: BTreeMap<ArcStr, TargetTls>,
     /// The same for Secrets.
     pub(super) earlier_secrets: BTreeMap<ObjectKey, SecretObject>,
-    pub(super) watches: BTreeMap<Role, Watch>,
+    pub(super) watches: BTreeMap<Kind, Watch>,
     starts: u32,
 }
 
@@ -86,7 +86,7 @@ pub struct World {
 }
 
 fn new_engine(config: &Config) -> Engine {
-    Engine::new(config.clone(), WATCHED.map(|role| Source { role, namespace: None }))
+    Engine::new(config.clone(), WATCHED.map(|kind| Source { kind, namespace: None }))
 }
 
 impl World {
@@ -135,7 +135,7 @@ impl World {
         (replica.engine, replica.starts) = (new_engine(&replica.config), replica.starts + 1);
         replica.earlier_tls.clear();
         replica.earlier_secrets.clear();
-        WATCHED.into_iter().for_each(|role| self.relist(index, role));
+        WATCHED.into_iter().for_each(|kind| self.relist(index, kind));
         self.tell(index, Input::Leading(self.replicas[index].leading));
     }
 
@@ -238,7 +238,7 @@ impl World {
                 self.tell(process.replica, Input::Finished { task, outcome });
             }
             Scheduled::WatchEvent { replica, watch, change }
-                if self.replicas[replica].watches[&change.key.role].number == watch =>
+                if self.replicas[replica].watches[&change.key.kind].number == watch =>
             {
                 self.tell(replica, Input::Changed(change));
             }

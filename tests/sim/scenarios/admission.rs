@@ -62,7 +62,7 @@ fn an_ingresss_class_chooses_its_exposer() {
         ("which may be another's", Some("nginx"), None, ExposerKind::Ingress),
     ] {
         simulate(|world| {
-            let key = ObjectKey::new(Role::IngressClass, "", class.unwrap_or_default());
+            let key = ObjectKey::new(Kind::IngressClass, "", class.unwrap_or_default());
             let object = makes_routes.map(|makes_routes| Object::IngressClass { makes_routes });
             world.tell(0, Input::Changed(Change { key, version: 1, object }));
             let ingress = world.add_ingress("shop", "shop", &[HOST]);

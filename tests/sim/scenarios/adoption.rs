@@ -2,8 +2,7 @@
 
 use route_acme::model::*;
 
-use super::predecessors_status;
-use super::{HOST, orders};
+use super::{HOST, orders, predecessors_status};
 use crate::model::{LIVE, NewIssuer, STAGING, TargetTls, World, simulate};
 
 fn signed_by(world: &World, ca: &str) -> Certificate {
@@ -151,7 +150,7 @@ fn losing_the_records_orders_nothing_though_the_named_issuers_chain_is_not_trust
         let first = world.wait_served(&route);
         world.run_for(minutes(1));
 
-        world.cluster.keys(|key, _| key.role == Role::Record).iter().for_each(|record| world.delete(record));
+        world.cluster.keys(|key, _| key.kind == Kind::Record).iter().for_each(|record| world.delete(record));
         world.restart(0);
 
         world.throughout(days(1), "it is kept", |world| world.cluster.served(&route) == Some(&first));

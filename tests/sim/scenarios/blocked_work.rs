@@ -69,7 +69,7 @@ fn a_route_api_that_is_missing_for_a_while_costs_no_order_and_rewrites_no_record
             world.run_for(seconds(10));
             let route = stalled_route(world);
             let versions = |world: &World| -> Vec<_> {
-                world.cluster.with_role(Role::Record).map(|(_, entry)| entry.preconditions.version).collect()
+                world.cluster.of_kind(Kind::Record).map(|(_, entry)| entry.preconditions.version).collect()
             };
             let before = versions(world);
             if at_start {
@@ -77,12 +77,12 @@ fn a_route_api_that_is_missing_for_a_while_costs_no_order_and_rewrites_no_record
                 world.restart(0);
                 world.cluster.without_routes = false;
             } else {
-                world.lose_api(0, Role::ROUTE);
+                world.lose_api(0, Kind::ROUTE);
             }
             world.run_for(seconds(20));
             assert_eq!(versions(world), before);
             world.cluster.router.backends_blocked = false;
-            world.relist(0, Role::ROUTE);
+            world.relist(0, Kind::ROUTE);
             world.wait_served(&route);
             assert_eq!(orders(world), 4);
         });
@@ -142,11 +142,11 @@ fn an_ingress_keeps_its_one_exposer_while_the_route_api_is_missing() {
         world.wait_until("the exposer", |world| !exposers(world).is_empty());
         let before = exposers(world);
 
-        world.lose_api(0, Role::ROUTE);
+        world.lose_api(0, Kind::ROUTE);
         world.throughout(seconds(20), "it is the only one", |world| exposers(world) == before);
 
         world.cluster.router.backends_blocked = false;
-        world.relist(0, Role::ROUTE);
+        world.relist(0, Kind::ROUTE);
         world.wait_served(&ingress);
     });
 }

@@ -29,7 +29,7 @@ fn adoptions_reach_the_routers_in_waves() {
 #[test]
 fn someone_elses_secret_is_never_overwritten() {
     simulate(|world| {
-        let secret = ObjectKey::new(Role::TlsSecret, "shop", "database");
+        let secret = ObjectKey::new(Kind::TlsSecret, "shop", "database");
         let manager = SecretManager::Unwritable("its type is not kubernetes.io/tls".into());
         world.put(&secret, Body::Secret(Box::new(SecretObject::of(manager, None))));
         let before = world.cluster.view(&secret);

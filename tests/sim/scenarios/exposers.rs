@@ -17,7 +17,7 @@ fn nothing_is_made_for_an_order_until_it_is_on_record() {
 
         world.run_for(seconds(5));
 
-        assert_eq!((world.cluster.with_role(Role::Backend).count(), world.cluster.exposers().count()), (0, 0));
+        assert_eq!((world.cluster.of_kind(Kind::Backend).count(), world.cluster.exposers().count()), (0, 0));
         assert_eq!(orders(world), 1);
         world.release();
         world.wait_served(&route);
@@ -89,7 +89,7 @@ fn a_record_that_lands_late_with_a_name_of_its_own_takes_the_earlier_one() {
 fn a_pin_outlives_its_order_and_goes_with_the_next_renewal() {
     let (mut world, route) = world_with_route();
     let tokens = |world: &World| -> Vec<String> {
-        let (key, _) = world.cluster.with_role(Role::Record).next().unwrap();
+        let (key, _) = world.cluster.of_kind(Kind::Record).next().unwrap();
         world.cluster.record(key).unwrap().record.pins.iter().map(|pin| pin.token.clone()).collect()
     };
     assert!(world.run_until(seconds(2), |world| world.has_good_certificate(&route)));

@@ -2,8 +2,7 @@
 
 use route_acme::model::*;
 
-use super::predecessors_status;
-use super::{HOST, add_shop, diagnosed, orders};
+use super::{HOST, add_shop, diagnosed, orders, predecessors_status};
 use crate::model::{LIVE, NewIssuer, STAGING, TargetTls, World, simulate};
 
 fn live() -> NewIssuer {

@@ -8,7 +8,7 @@ use crate::model::{LIVE, NewIssuer, TargetTls, World, is_trusted, simulate};
 const BY_DNS: &str = "www.dns.shop.test";
 
 fn add_with_external(world: &mut World, pair: &Certificate, manager: SecretManager) -> (ObjectKey, ObjectKey) {
-    let secret = ObjectKey::new(Role::TlsSecret, "shop", "shop");
+    let secret = ObjectKey::new(Kind::TlsSecret, "shop", "shop");
     world.put_secret(&secret, manager, pair);
     world.cluster.router.readable_secrets.insert(world.cluster.objects[&secret].preconditions.uid.clone());
     let route = world.add_route_with("shop", "shop", HOST, |route| {

@@ -6,7 +6,7 @@ use super::{HOST, add_shop, finalizes, is_finalize, orders};
 use crate::model::{LIVE, NewIssuer, World, refusal, simulate};
 
 fn server_error() -> Failure {
-    Failure::ServerError(Problem::new(Reason::OrderRejected, "Status 500: the profile forbids it", "See its log"))
+    Failure::ServerError(Diagnostic::new(Reason::OrderRejected, "Status 500: the profile forbids it", "See its log"))
 }
 
 fn key_of(world: &mut World, route: &ObjectKey) -> Option<KeyAlgorithm> {

@@ -106,7 +106,7 @@ fn a_gateway_writes_another_namespaces_secret_for_as_long_as_a_grant_allows() {
     simulate(|world| {
         let gateway = world.add_target(TargetKind::Gateway, "web", &[HOST]);
         world.edit(&gateway, |it| (it.delivery, it.secret_namespace) = (Delivery::GrantedSecret, Some("vault")));
-        let key = ObjectKey::new(Role::ReferenceGrant, "vault", "grant");
+        let key = ObjectKey::new(Kind::ReferenceGrant, "vault", "grant");
         let grant = |allows_write| {
             let (from_namespaces, secrets) = (vec!["shop".into()], vec!["web".into()]);
             crate::model::Body::Grant(Grant { namespace: "vault".into(), from_namespaces, secrets, allows_write })

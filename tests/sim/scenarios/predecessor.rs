@@ -6,8 +6,8 @@ use super::{HOST, add_shop};
 use crate::model::{Body, World, simulate};
 
 fn add_lock_and_exposer(world: &mut World, lock_lasts: Duration) -> (ObjectKey, ObjectKey) {
-    let lock = ObjectKey::new(Role::PredecessorLock, "elsewhere", "lock");
-    let exposer = ObjectKey::new(Role::ROUTE, "shop", "exposer-old");
+    let lock = ObjectKey::new(Kind::PredecessorLock, "elsewhere", "lock");
+    let exposer = ObjectKey::new(Kind::ROUTE, "shop", "exposer-old");
     world.put(&lock, Body::PredecessorLock(world.now + lock_lasts));
     world.put(&exposer, Body::PredecessorsExposer(HOST.into(), world.now));
     (lock, exposer)

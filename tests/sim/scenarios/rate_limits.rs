@@ -24,7 +24,7 @@ fn a_limit_met_at_any_step_of_an_order_is_waited_out_and_fails_nothing() {
         for _ in 0..3 {
             world.run_for(minutes(19));
             assert_eq!(world.status(&route).reason, Some(Reason::RateLimited));
-            assert_eq!(world.cluster.with_role(Role::Backend).count(), 0);
+            assert_eq!(world.cluster.of_kind(Kind::Backend).count(), 0);
             if restarts {
                 world.restart(0);
             }

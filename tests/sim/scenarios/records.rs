@@ -34,7 +34,7 @@ fn a_route_made_again_is_restored_for_seven_days_and_then_its_record_goes() {
         world.run_for(minutes(1));
         world.delete(&route);
         world.run_for(absence);
-        assert_eq!(world.cluster.with_role(Role::Record).count(), 2 - orders);
+        assert_eq!(world.cluster.of_kind(Kind::Record).count(), 2 - orders);
         world.add_route("shop", "shop", "www.shop.test");
         assert!(world.run_until(minutes(1), |world| world.has_good_certificate(&route)));
         assert_eq!(world.cas[LIVE].orders.len(), orders);
@@ -44,14 +44,14 @@ fn a_route_made_again_is_restored_for_seven_days_and_then_its_record_goes() {
 /// A record with the old Namespace's UID would be erased when its Route is made again.
 #[test]
 fn a_namespace_that_is_made_again_at_once_is_read_again() {
-    for earlier_role in [Role::ROUTE, Role::INGRESS] {
+    for earlier_kind in [Kind::ROUTE, Kind::INGRESS] {
         let mut world = World::new(1, 1);
-        let earlier = match earlier_role {
-            Role::ROUTE => world.add_route("shop", "earlier", "earlier.shop.test"),
+        let earlier = match earlier_kind {
+            Kind::ROUTE => world.add_route("shop", "earlier", "earlier.shop.test"),
             _ => world.add_ingress("shop", "earlier", &["earlier.shop.test"]),
         };
         world.wait_served(&earlier);
-        world.stall_watch(0, Role::INGRESS);
+        world.stall_watch(0, Kind::INGRESS);
         world.delete_namespace("shop");
         let route = add_shop(&mut world);
         let served = world.wait_served(&route);

@@ -131,12 +131,12 @@ fn a_new_profile_issues_once() {
 #[test]
 fn a_new_leader_whose_watch_has_missed_an_edit_does_not_order_to_undo_it() {
     type Edit = fn(&mut World, &ObjectKey);
-    let edits: [(Role, Edit); 5] = [
-        (Role::ROUTE, |world, route| world.edit(route, |it| it.settings.profile = Some("shortlived".into()))),
-        (Role::ROUTE, |world, route| world.edit(route, |it| it.settings.key_algorithm = Some(KeyAlgorithm::Rsa2048))),
-        (Role::ROUTE, |world, route| world.edit(route, |it| it.settings.issuer = Some("other".into()))),
-        (Role::CONFIG_MAP_ISSUER, |world, _| world.apply_issuer(&NewIssuer::named(LIVE).profile("shortlived"))),
-        (Role::CONFIG_MAP_ISSUER, |world, _| world.apply_issuer(&NewIssuer::named(LIVE).ca("other"))),
+    let edits: [(Kind, Edit); 5] = [
+        (Kind::ROUTE, |world, route| world.edit(route, |it| it.settings.profile = Some("shortlived".into()))),
+        (Kind::ROUTE, |world, route| world.edit(route, |it| it.settings.key_algorithm = Some(KeyAlgorithm::Rsa2048))),
+        (Kind::ROUTE, |world, route| world.edit(route, |it| it.settings.issuer = Some("other".into()))),
+        (Kind::CONFIG_MAP_ISSUER, |world, _| world.apply_issuer(&NewIssuer::named(LIVE).profile("shortlived"))),
+        (Kind::CONFIG_MAP_ISSUER, |world, _| world.apply_issuer(&NewIssuer::named(LIVE).ca("other"))),
     ];
     for (number, (late, edit)) in edits.into_iter().enumerate() {
         let mut world = World::new(1, 2);
@@ -169,7 +169,7 @@ fn a_renewal_that_finds_its_issuer_gone_before_the_watch_does_says_so() {
     let route = world.add_route("shop", "shop", HOST);
     world.wait_served(&route);
     let issuer = NewIssuer::named(LIVE).key;
-    world.stall_watch(0, Role::CONFIG_MAP_ISSUER);
+    world.stall_watch(0, Kind::CONFIG_MAP_ISSUER);
     world.delete(&issuer);
 
     world.edit(&route, |it| it.settings.key_algorithm = Some(KeyAlgorithm::Rsa2048));
@@ -202,7 +202,7 @@ fn only_the_operators_ca_is_asked_for_its_window_as_often_as_it_likes() {
 
         world.run_for(minutes(10));
 
-        let checks = world.cas[LIVE].times_of(|request| matches!(request, CaRequest::ReadWindow { .. })).len();
+        let checks = world.cas[LIVE].times_of(|request| matches!(request, CaRequest::ReadAri { .. })).len();
         assert!(checks_in_ten_minutes.contains(&checks), "{checks} for an issuer in {namespace}");
     }
 }

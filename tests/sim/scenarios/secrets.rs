@@ -8,7 +8,7 @@ use crate::model::{Body, SecretObject, World, simulate};
 /// A hand-made wildcard Secret that two Ingresses use, of which the first is annotated.
 fn share_wildcard(world: &mut World) -> ([ObjectKey; 2], ObjectKey, Certificate) {
     let (secret, wildcard) =
-        (ObjectKey::new(Role::TlsSecret, "shop", "wildcard"), world.foreign_certificate("*.shop.test", days(80)));
+        (ObjectKey::new(Kind::TlsSecret, "shop", "wildcard"), world.foreign_certificate("*.shop.test", days(80)));
     world.put_secret(&secret, SecretManager::Nobody, &wildcard);
     let ingresses = ["annotated", "other"].map(|name| {
         let ingress = world.add_ingress("shop", name, &[&format!("{name}.shop.test")]);
@@ -62,7 +62,7 @@ fn replace_overwrites_it_and_adopts_nothing_from_it() {
 fn once_a_tool_has_undone_our_write_the_secret_is_left_to_it() {
     simulate(|world| {
         let (secret, theirs) =
-            (ObjectKey::new(Role::TlsSecret, "shop", "site"), world.foreign_certificate(HOST, days(80)));
+            (ObjectKey::new(Kind::TlsSecret, "shop", "site"), world.foreign_certificate(HOST, days(80)));
         world.put_secret(&secret, SecretManager::Nobody, &theirs);
         let ingress = world.add_ingress("shop", "site", &[HOST]);
         let ours = world.wait_replaced(&ingress, &theirs);
@@ -81,7 +81,7 @@ fn once_a_tool_has_undone_our_write_the_secret_is_left_to_it() {
 fn a_bought_pair_that_we_put_back_ourselves_is_still_renewed() {
     simulate(|world| {
         let (secret, bought) =
-            (ObjectKey::new(Role::TlsSecret, "shop", "site"), world.foreign_certificate(HOST, days(1)));
+            (ObjectKey::new(Kind::TlsSecret, "shop", "site"), world.foreign_certificate(HOST, days(1)));
         world.put_secret(&secret, SecretManager::Nobody, &bought);
         let ingress = world.add_ingress("shop", "site", &[HOST]);
         world.wait_event(&ingress, Reason::Adopted, &[]);

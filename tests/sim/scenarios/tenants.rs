@@ -41,7 +41,7 @@ fn assert_nothing_gained(world: &mut World, forged: &ObjectKey) {
     world.throughout(minutes(10), "only the owner has a certificate", |world| {
         world.cluster.served(forged).is_none() && issued(world) == 1
     });
-    assert_eq!(world.cluster.keys(|key, _| key.role == Role::TlsSecret && key.namespace == forged.namespace), []);
+    assert_eq!(world.cluster.keys(|key, _| key.kind == Kind::TlsSecret && key.namespace == forged.namespace), []);
 }
 
 #[test]

@@ -81,7 +81,7 @@ fn an_exposer_that_a_finalizer_holds_is_deleted_once_and_reported_only_if_it_sta
         let writes = world.attempted_writes;
         world.run_for(minutes(3));
         assert_eq!((world.warnings(&route), world.attempted_writes), (Vec::new(), writes));
-        assert_eq!(world.cluster.with_role(Role::Backend).count(), 0);
+        assert_eq!(world.cluster.of_kind(Kind::Backend).count(), 0);
         world.run_for(minutes(1));
         world.wait_event(&route, Reason::CleanupFailed, &["Route exposer-", "a finalizer still holds it"]);
 
@@ -99,7 +99,7 @@ fn a_backend_that_a_finalizer_holds_is_deleted_once_reported_and_no_obstacle() {
         world.wait_served(&route);
         world.run_for(minutes(1));
         let (backend, writes) =
-            (world.cluster.keys(|key, _| key.role == Role::Backend).remove(0), world.attempted_writes);
+            (world.cluster.keys(|key, _| key.kind == Kind::Backend).remove(0), world.attempted_writes);
         world.run_for(minutes(3));
         assert_eq!((world.warnings(&backend), world.attempted_writes), (Vec::new(), writes));
         world.run_for(minutes(1));

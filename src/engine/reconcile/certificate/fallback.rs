@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow::Continue;
 
-use super::Snapshot;
-use super::namespace::NamespaceLookup;
+use super::WorkingCopy;
+use super::lookups::namespace::NamespaceLookup;
 use crate::engine::policy::request::Request;
 use crate::engine::policy::{fallback, solver};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::rate_limits;
 use crate::engine::wait::Wait;
-use crate::model::{Fallback, KeyChange, ObjectKey, Problem, Reason, Time, hours, minutes};
+use crate::model::{Diagnostic, Fallback, KeyChange, ObjectKey, Reason, Time, hours, minutes};
 
 /// What has held the certificate up. After a restart these times begin again.
 #[derive(Default)]
@@ -24,42 +24,44 @@ pub struct Failing {
 /// Looks at what the reconcile has ended with. It adds to that problem why a fallback cannot be used.
 pub fn consider(
     ctx: &mut Context<'_>,
-    snapshot: &mut Snapshot<'_>,
+    cert: &mut WorkingCopy<'_>,
     failing: &mut Failing,
     namespace: &mut NamespaceLookup,
     wait: &mut Wait,
 ) {
     let Wait::Blocked { problem, .. } = wait else { return };
-    let Ok(request) = snapshot.request() else { return };
+    let Ok(request) = cert.request() else { return };
     let has_part = request.instead_of.is_some() || request.issuer.fallback().is_some();
-    if !has_part || snapshot.need(Some(&request)).is_none() || ctx.operations.is_in_flight(&Operation::Write) {
+    if !has_part || cert.need(Some(&request)).is_none() || ctx.operations.is_in_flight(&Operation::Write) {
         return;
     }
-    if is_time_to_leave(ctx, snapshot, failing, &request, problem) {
-        match next(ctx, snapshot, namespace, &request) {
-            Ok(Some(next)) => return switch(ctx, snapshot, failing, Some(next)),
+    if is_time_to_leave(ctx, cert, failing, &request, problem) {
+        match next(ctx, cert, namespace, &request) {
+            Ok(Some(next)) => return switch(ctx, cert, failing, Some(next)),
             Ok(None) => {}
-            Err(why) => *problem = Problem::new(problem.reason, format!("{} {}", problem.cause, why.cause), &why.fix),
+            Err(why) => {
+                *problem = Diagnostic::new(problem.reason, format!("{} {}", problem.cause, why.cause), &why.fix)
+            }
         }
     }
     // The first CA may be back. An order that is under way gets time for slow DNS, and may have cost a certificate.
-    let patience = if snapshot.record.order.is_some() { hours(1) } else { minutes(5) };
+    let patience = if cert.record.order.is_some() { hours(1) } else { minutes(5) };
     if request.instead_of.is_some() && ctx.due_or_requeue(*failing.fallback.get_or_insert(ctx.now) + patience) {
-        switch(ctx, snapshot, failing, None);
+        switch(ctx, cert, failing, None);
     }
 }
 
 fn is_time_to_leave(
     ctx: &mut Context<'_>,
-    snapshot: &Snapshot<'_>,
+    cert: &WorkingCopy<'_>,
     failing: &mut Failing,
     request: &Request,
-    problem: &Problem,
+    problem: &Diagnostic,
 ) -> bool {
-    let (issuer, key) = (&request.issuer, snapshot.key);
+    let (issuer, key) = (&request.issuer, cert.key);
     // Our own limits on a namespace say nothing about the CA.
     let has_share = ctx.shared.namespace_orders.next_order(&key.namespace) <= ctx.now
-        && snapshot.next_new_certificate(issuer, ctx.shared).is_none_or(|(until, _)| until <= ctx.now);
+        && cert.next_new_certificate(issuer, ctx.shared).is_none_or(|(until, _)| until <= ctx.now);
     if !(problem.reason == Reason::CAUnavailable || (problem.reason == Reason::RateLimited && has_share)) {
         failing.cas.remove(&issuer.key);
         return false;
@@ -71,36 +73,34 @@ fn is_time_to_leave(
     *since = known_before.fold(*since, Time::min);
     issuer
         .fallback()
-        .is_some_and(|spec| ctx.due_or_requeue((*since + spec.after()).max(fallback::urgent_from(&snapshot.record))))
+        .is_some_and(|spec| ctx.due_or_requeue((*since + spec.after()).max(fallback::urgent_from(&cert.record))))
 }
 
 /// None while the namespace's labels are being read.
 fn next(
     ctx: &mut Context<'_>,
-    snapshot: &Snapshot<'_>,
+    cert: &WorkingCopy<'_>,
     namespace: &mut NamespaceLookup,
     request: &Request,
-) -> Result<Option<Fallback>, Problem> {
-    let Some(next) = fallback::of(&snapshot.cache.issuers_for(&snapshot.key.namespace), &request.issuer)? else {
+) -> Result<Option<Fallback>, Diagnostic> {
+    let Some(next) = fallback::of(&cert.cache.issuers_for(&cert.key.namespace), &request.issuer)? else {
         return Ok(None);
     };
     let mut labels = None;
     if solver::needs_labels(next) {
-        let Continue(view) = namespace.require(ctx, snapshot, minutes(1)) else { return Ok(None) };
+        let Continue(view) = namespace.require(ctx, cert, minutes(1)) else { return Ok(None) };
         labels = view.map(|view| view.labels);
         ctx.requeue_after(minutes(1));
     }
-    if let Some((_, problem)) =
-        solver::choose_all(next, snapshot.key, labels.as_ref(), |name| snapshot.reach(name)).1.first()
-    {
+    if let Some((_, problem)) = solver::choose_all(next, cert.key, labels.as_ref(), |name| cert.reach(name)).1.first() {
         return Err(problem.within("The fallback is not used"));
     }
     let instead_of = request.instead_of.as_deref().or(request.issuer.directory());
     Ok(instead_of.map(|directory| Fallback { issuer: next.key.clone(), instead_of: directory.to_owned() }))
 }
 
-fn switch(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, failing: &mut Failing, to: Option<Fallback>) {
-    snapshot.record.fallback = to.map(Box::new);
-    snapshot.write_record(ctx, KeyChange::Keep);
+fn switch(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, failing: &mut Failing, to: Option<Fallback>) {
+    cert.record.fallback = to.map(Box::new);
+    cert.write_record(ctx, KeyChange::Keep);
     failing.fallback.take_if(|_| ctx.has_started(&Operation::Write));
 }

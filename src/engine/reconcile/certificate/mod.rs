@@ -3,39 +3,27 @@
 //! `advance` has its stages in order. A stage breaks if it has something to do, so a later stage runs only
 //! when all before it are settled.
 
-mod adopting;
-mod caa;
 mod challenge;
-mod ending;
 mod fallback;
-mod hosts;
-mod live_order;
-mod membership;
-mod namespace;
-mod ordering;
+mod lookups;
+mod order;
 mod outcomes;
-mod phase;
-mod placing;
-mod preflight;
-mod recording;
-mod renewal_window;
-mod rereads;
 mod resources;
-mod revocation;
 mod routing;
-mod snapshot;
 mod state;
-mod validating;
+mod upkeep;
+mod working_copy;
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use crate::engine::shared::Coverage;
-
-pub use self::adopting::Adoption;
 use self::challenge::dns01;
-pub use self::snapshot::Snapshot;
+use self::order::{ending, placing};
 pub use self::state::State;
+pub use self::upkeep::adopting::Adoption;
+use self::upkeep::{adopting, ari, membership, revocation};
+pub use self::working_copy::WorkingCopy;
 use crate::engine::runtime::{Context, Operation};
+use crate::engine::shared::Coverage;
 use crate::engine::wait::{Flow, Wait, wait_for};
 use crate::model::{CertificateKey, KeyChange, minutes, seconds};
 
@@ -46,83 +34,79 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &CertificateKey, kept: &mut Option<
     for finished in ctx.operations.take_finished() {
         outcomes::absorb(ctx, key, &mut state, finished);
     }
-    let mut snapshot = Snapshot::take(ctx.cache, ctx.shared, key, ctx.now);
-    snapshot.found_hosts = state.hosts.found();
+    let mut cert = WorkingCopy::take(ctx.cache, ctx.shared, key, ctx.now);
+    cert.found_hosts = state.hosts.found();
     // The record is about to change, so nothing can be decided from it.
     if ctx.operations.is_in_flight(&Operation::Write) {
-        resources::hold(ctx, &snapshot, &mut state);
+        resources::hold(ctx, &cert, &mut state);
         *kept = Some(state);
         return;
     }
-    if snapshot.conflict_may_end_unseen {
+    if cert.conflict_may_end_unseen {
         ctx.requeue_after(seconds(10));
     }
     state.begin_reconcile();
-    let mut wait = advance(ctx, &mut snapshot, &mut state).break_value();
+    let mut wait = advance(ctx, &mut cert, &mut state).break_value();
     match &mut wait {
-        Some(wait) => fallback::consider(ctx, &mut snapshot, &mut state.failing, &mut state.namespace, wait),
+        Some(wait) => fallback::consider(ctx, &mut cert, &mut state.failing, &mut state.namespace, wait),
         None => state.failing = Default::default(),
     }
     state.end_reconcile(wait.is_none());
     state.report.is_blocked = wait.as_ref().is_some_and(|wait| wait.problem().is_some());
-    resources::hold(ctx, &snapshot, &mut state);
+    resources::hold(ctx, &cert, &mut state);
 
-    let at_rest = wait.is_none() && state.held.exposers.is_empty() && snapshot.record.leftovers.is_empty();
+    let at_rest = wait.is_none() && state.held.exposers.is_empty() && cert.record.leftovers.is_empty();
     if ctx.shared.progress.set(key, wait, state.report.issuer.as_ref(), &state.report.names, ctx.now) {
         ctx.enqueue_targets_of(key);
     }
     *kept = (!at_rest).then_some(state);
 }
 
-fn advance(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut State) -> Flow {
-    if let Err(problem) = snapshot.check_usable() {
+fn advance(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &mut State) -> Flow {
+    if let Err(problem) = cert.check_usable() {
         // The watch may still show a record that a webhook has changed, and that our write has taken back.
         ctx.wait_until_idle(&Operation::Write)?;
         return Break(problem.into());
     }
-    if is_covered_by_default(ctx, snapshot)? {
+    if is_covered_by_default(ctx, cert)? {
         return Continue(());
     }
-    membership::enrol(ctx, snapshot, state)?;
-    ending::store_failure(ctx, snapshot, state)?;
-    revocation::store(ctx, snapshot, state.revoked.as_deref())?;
-    adopting::adopt(ctx, snapshot, state.verified.as_ref())?;
-    if dns01::clean_up_leftovers(ctx, &mut snapshot.record, &state.txt_removals) {
-        return Break(snapshot.write_record(ctx, KeyChange::Keep));
+    membership::enrol(ctx, cert, state)?;
+    ending::store_failure(ctx, cert, state)?;
+    revocation::store(ctx, cert, state.revoked.as_deref())?;
+    adopting::adopt(ctx, cert, state.verified.as_ref())?;
+    if dns01::clean_up_leftovers(ctx, &mut cert.record, &state.txt_removals) {
+        return Break(cert.write_record(ctx, KeyChange::Keep));
     }
     // These two are only reported, since neither a DNS provider nor a revocation may hold up a certificate.
-    let failing_cleanup = dns01::failing_cleanup(ctx, &snapshot.record);
-    let revoking = revocation::request(ctx, snapshot);
+    let failing_cleanup = dns01::failing_cleanup(ctx, &cert.record);
+    let revoking = revocation::request(ctx, cert);
 
-    yield_to_other_installation(ctx, snapshot)?;
-    if targets_may_be_hidden(ctx, snapshot, state) {
+    yield_to_other_installation(ctx, cert)?;
+    if targets_may_be_hidden(ctx, cert, state) {
         return Continue(());
     }
-    if snapshot.record.order.is_some() {
-        return Break(ordering::drive(ctx, snapshot, state));
+    if cert.record.order.is_some() {
+        return Break(order::drive(ctx, cert, state));
     }
-    if snapshot.targets.is_empty() {
-        ctx.shared.window_checks.cancel(snapshot.key);
-        membership::retire(ctx, snapshot)?;
+    if cert.targets.is_empty() {
+        ctx.shared.ari_checks.cancel(cert.key);
+        membership::retire(ctx, cert)?;
         return wait_for(revoking.or(failing_cleanup));
     }
-    remember_issuer(ctx, snapshot)?;
-    renewal_window::follow(ctx, snapshot, state.window.as_ref())?;
-    placing::order_if_needed(ctx, snapshot, state)?;
+    remember_issuer(ctx, cert)?;
+    ari::follow(ctx, cert, state.window.as_ref())?;
+    placing::order_if_needed(ctx, cert, state)?;
     wait_for(revoking.or(failing_cleanup))
 }
 
 /// Whether no certificate is needed, since the routers' default one will do for every target.
-fn is_covered_by_default(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>) -> Flow<bool> {
-    let record = &snapshot.record;
-    if snapshot.orderable.is_empty()
-        || record.current.is_some()
-        || record.order.is_some()
-        || !record.leftovers.is_empty()
-    {
+fn is_covered_by_default(ctx: &mut Context<'_>, cert: &WorkingCopy<'_>) -> Flow<bool> {
+    let record = &cert.record;
+    if cert.orderable.is_empty() || record.current.is_some() || record.order.is_some() || !record.leftovers.is_empty() {
         return Continue(false);
     }
-    let coverages: Vec<_> = snapshot.orderable.iter().map(|target| ctx.coverage(target)).collect();
+    let coverages: Vec<_> = cert.orderable.iter().map(|target| ctx.coverage(target)).collect();
     match (coverages.contains(&Coverage::None), coverages.contains(&Coverage::Unknown)) {
         (false, true) => Break(Wait::Queued),
         (is_uncovered, _) => Continue(!is_uncovered),
@@ -130,26 +114,26 @@ fn is_covered_by_default(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>) -> Flow
 }
 
 /// An API that is missing at our start may only be restarting. Its objects' records and orders are left alone a while.
-fn targets_may_be_hidden(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) -> bool {
-    state.has_had_targets |= !snapshot.targets.is_empty();
+fn targets_may_be_hidden(ctx: &mut Context<'_>, cert: &WorkingCopy<'_>, state: &mut State) -> bool {
+    state.has_had_targets |= !cert.targets.is_empty();
     !state.has_had_targets
-        && !ctx.cache.shows_all_targets_in(&snapshot.key.namespace)
+        && !ctx.cache.shows_all_targets_in(&cert.key.namespace)
         && !ctx.due_or_requeue(ctx.shared.started + minutes(10))
 }
 
 /// See `shared::installations`. A status that names this installation has settled the matter.
-fn yield_to_other_installation(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>) -> Flow {
-    let Some(until) = ctx.shared.installations.yielded_until(snapshot.key) else { return Continue(()) };
+fn yield_to_other_installation(ctx: &mut Context<'_>, cert: &WorkingCopy<'_>) -> Flow {
+    let Some(until) = ctx.shared.installations.yielded_until(cert.key) else { return Continue(()) };
     let install = &ctx.cache.config.install;
-    let settled = snapshot.targets.iter().all(|target| target.status.install.as_ref() == Some(install));
-    let asked_the_ca = snapshot.record.challenges().iter().any(|challenge| challenge.accepted);
+    let settled = cert.targets.iter().all(|target| target.status.install.as_ref() == Some(install));
+    let asked_the_ca = cert.record.challenges().iter().any(|challenge| challenge.accepted);
     if settled || asked_the_ca || ctx.due_or_requeue(until) { Continue(()) } else { Break(Wait::Queued) }
 }
 
 /// A stored choice that went stale would let a lower issuer take over when the chosen one is deleted.
-fn remember_issuer(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Flow {
-    let Ok(request) = snapshot.request() else { return Continue(()) };
-    let (is_named, record) = (snapshot.settings().issuer.is_some(), &mut snapshot.record);
+fn remember_issuer(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>) -> Flow {
+    let Ok(request) = cert.request() else { return Continue(()) };
+    let (is_named, record) = (cert.settings().issuer.is_some(), &mut cert.record);
     let Some(current) = record.current.as_mut().filter(|_| record.choice != request.choice) else {
         return Continue(());
     };
@@ -163,5 +147,5 @@ fn remember_issuer(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Flow {
         return Continue(());
     }
     record.choice = request.choice;
-    Break(snapshot.write_record(ctx, KeyChange::Keep))
+    Break(cert.write_record(ctx, KeyChange::Keep))
 }

@@ -1,7 +1,7 @@
 //! How the outcome of each of a certificate's effects changes its state.
 
 use super::challenge::{dns01, http01};
-use super::{State, renewal_window};
+use super::{State, ari};
 use crate::engine::policy::backoff::{Cost, KeyBlame, OrderFailure};
 use crate::engine::runtime::{Context, Finished, Operation};
 use crate::engine::shared::Metric;
@@ -22,13 +22,13 @@ pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, fi
     let (now, attempt) = (ctx.now, &mut state.attempt);
     match (finished.effect, finished.outcome) {
         (Effect::Cluster(effect), outcome) => absorb_from_cluster(ctx, key, state, effect, outcome),
-        (Effect::Ca { request: CaRequest::ReadWindow { ari_id }, issuer }, outcome) => {
-            let advice = if let Ok(Reply::Window(advice)) = outcome { Some(advice) } else { None };
-            renewal_window::schedule_next(ctx, key, &issuer, advice.as_ref());
+        (Effect::Ca { request: CaRequest::ReadAri { ari_id }, issuer }, outcome) => {
+            let advice = if let Ok(Reply::AriWindow(advice)) = outcome { Some(advice) } else { None };
+            ari::schedule_next(ctx, key, &issuer, advice.as_ref());
             state.window = advice.and_then(|advice| advice.window).map(|window| (ari_id, window));
         }
         (Effect::Ca { request: CaRequest::Download { url, .. }, issuer }, Ok(Reply::Chain(chain))) => {
-            renewal_window::schedule_next(ctx, key, &issuer, Some(&chain.advice));
+            ari::schedule_next(ctx, key, &issuer, Some(&chain.advice));
             if let Some(live) = state.phase.live_mut().filter(|live| live.url == url) {
                 live.chain = Some(chain);
             }
@@ -150,7 +150,7 @@ fn ca_answered(ctx: &mut Context<'_>, state: &mut State, request: CaRequest, rep
             | ReadOrder { .. }
             | Finalize { .. }
             | Download { .. }
-            | ReadWindow { .. },
+            | ReadAri { .. },
             _,
         ) => {}
     }

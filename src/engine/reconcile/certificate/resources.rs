@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use arcstr::ArcStr;
 use strum::VariantArray;
 
-use super::challenge::http01::{self, Exposure};
-use super::phase::Phase;
-use super::{Snapshot, State};
+use super::challenge::http01::{
+    Exposure, {self},
+};
+use super::state::phase::Phase;
+use super::{State, WorkingCopy};
 use crate::engine::key::ReconcileKey;
 use crate::engine::reconcile::certificate::routing::ExposerPlace;
 use crate::engine::runtime::{Context, Operation};
@@ -15,8 +17,8 @@ use crate::engine::shared::{BackendUser, rate_limits};
 use crate::model::{CertificateKey, ExposerKind, ObjectKey, Order, minutes};
 
 /// Brings all of them in line with the order's phase.
-pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
-    let (key, cache, phase) = (snapshot.key, ctx.cache, &state.phase);
+pub fn hold(ctx: &mut Context<'_>, cert: &WorkingCopy<'_>, state: &mut State) {
+    let (key, cache, phase) = (cert.key, ctx.cache, &state.phase);
     // An order may wait out a rate limit for days. Once the CA has had time to come, it keeps only its name locks.
     let limit = rate_limits::on_recorded_order(cache, key, ctx.now);
     let parked = limit.is_some_and(|limit| ctx.due_or_requeue(limit.backoff.at + minutes(1)));
@@ -27,14 +29,14 @@ pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
         || [Operation::PlaceOrder, Operation::Deactivate].iter().any(|it| ctx.operations.is_in_flight(it));
     // An order gives up its slot if it has no target, or is blocked with no challenge left to present.
     let needs_no_work = order.is_none_or(|order| order.challenges.iter().all(|challenge| challenge.accepted));
-    if in_flight && (snapshot.targets.is_empty() || (state.report.is_blocked && needs_no_work)) {
+    if in_flight && (cert.targets.is_empty() || (state.report.is_blocked && needs_no_work)) {
         ctx.order_limit.release(key);
     } else if in_flight {
         ctx.order_limit.count_in_flight(key, ctx.now);
         if state.report.is_blocked && order.is_some() {
             ctx.order_limit.note_blocked(key);
         }
-    } else if !state.report.wants_admission {
+    } else if !state.report.wants_turn {
         ctx.order_limit.release(key);
     }
     ctx.shared.name_locks.set_unrecorded(key, phase.placement().map(|placement| &*placement.account));
@@ -44,22 +46,22 @@ pub fn hold(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, state: &mut State) {
         ctx.shared.exposers.end_preflight(key);
     }
     let exposures = order.map(|order| open_challenges(order, phase)).or(preflight).unwrap_or_default();
-    hold_exposers(ctx, key, &mut state.held.exposers, exposer_keys(snapshot, &exposures));
+    hold_exposers(ctx, key, &mut state.held.exposers, exposer_keys(cert, &exposures));
 
-    hold_backend(ctx, snapshot, &mut state.held.backend, &exposures);
+    hold_backend(ctx, cert, &mut state.held.backend, &exposures);
 }
 
-fn exposer_keys(snapshot: &Snapshot<'_>, exposures: &[Exposure<'_>]) -> BTreeSet<ObjectKey> {
+fn exposer_keys(cert: &WorkingCopy<'_>, exposures: &[Exposure<'_>]) -> BTreeSet<ObjectKey> {
     let mut keys = BTreeSet::new();
     for exposure in exposures {
         let key_of = |kind: ExposerKind, namespace: &ArcStr| {
-            ObjectKey::new(kind.role(), namespace.clone(), &*exposure.challenge.exposer)
+            ObjectKey::new(kind.watched_as(), namespace.clone(), &*exposure.challenge.exposer)
         };
-        if let Some(place) = snapshot.exposer_place(exposure.host) {
+        if let Some(place) = cert.exposer_place(exposure.host) {
             keys.insert(key_of(place.kind, &place.routing.namespace));
-        } else if snapshot.found_hosts.is_none() && !snapshot.orderable.is_empty() {
+        } else if cert.found_hosts.is_none() && !cert.orderable.is_empty() {
             // After a restart, an exposer's kind is known only once its host has been looked up.
-            keys.extend(ExposerKind::VARIANTS.iter().map(|kind| key_of(*kind, &snapshot.key.namespace)));
+            keys.extend(ExposerKind::VARIANTS.iter().map(|kind| key_of(*kind, &cert.key.namespace)));
         }
     }
     keys
@@ -89,13 +91,13 @@ fn hold_exposers(
 
 fn hold_backend(
     ctx: &mut Context<'_>,
-    snapshot: &Snapshot<'_>,
+    cert: &WorkingCopy<'_>,
     held: &mut Option<ObjectKey>,
     exposures: &[Exposure<'_>],
 ) {
-    let key = snapshot.key;
+    let key = cert.key;
     let wanted = exposures.iter().find_map(|&Exposure { host, thumbprint, .. }| {
-        let ExposerPlace { routing, owner, .. } = snapshot.exposer_place(host)?;
+        let ExposerPlace { routing, owner, .. } = cert.exposer_place(host)?;
         let backend = http01::backend_for(&ctx.cache.config, &routing.namespace, thumbprint)?;
         Some((
             backend,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::snapshot::Snapshot;
+use super::working_copy::WorkingCopy;
 use crate::engine::policy::solver::Reach;
 use crate::model::{ExposerKind, HostRouting, Target, is_wildcard};
 
@@ -13,7 +13,7 @@ pub struct ExposerPlace<'a> {
     pub routing: HostRouting,
 }
 
-impl<'a> Snapshot<'a> {
+impl<'a> WorkingCopy<'a> {
     /// By the oldest target that has the host, or else by another object in the namespace.
     fn routing(&self, host: &str) -> Option<(&'a Target, HostRouting)> {
         let own = self.orderable.iter().find_map(|target| Some((&***target, target.routing(host)?)));

@@ -8,7 +8,7 @@ use crate::engine::reconcile::pairs::Place;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    Certificate, ClusterEffect, KeyVisibility, Names, ObjectKey, Preconditions, Problem, Reason, Record, Target,
+    Certificate, ClusterEffect, Diagnostic, KeyVisibility, Names, ObjectKey, Preconditions, Reason, Record, Target,
     wording,
 };
 
@@ -87,7 +87,7 @@ impl Backups {
     }
 
     /// For when `place` has been overwritten. Returns the event to send, and the certificate that was there.
-    pub fn replaced(&mut self, target: &Target, place: &ObjectKey) -> Option<(Problem, Option<Arc<Certificate>>)> {
+    pub fn replaced(&mut self, target: &Target, place: &ObjectKey) -> Option<(Diagnostic, Option<Arc<Certificate>>)> {
         let Backup { certificate, secret, .. } = self.0.extract_if(.., |backup| backup.from == *place).last()?;
         let what = certificate.as_ref().map_or_else(
             || "a certificate and key that could not be used".to_owned(),

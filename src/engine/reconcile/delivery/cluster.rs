@@ -1,26 +1,32 @@
 //! Delivery to the cluster's own objects. No staging certificate is written, and the object points at the Secret last.
 
-use super::part::{Offer, Part};
+use super::target_certificate::{Deliverable, TargetCertificate};
 use super::writes::RecentWrites;
 use crate::engine::reconcile::evidence::Evidence;
 use crate::engine::runtime::Context;
-use crate::model::{Problem, Target, TlsChange, wording};
+use crate::model::{Diagnostic, Target, TlsChange, wording};
 
 /// Why the cluster may not be given the offer, even if its root has been added to the trusted ones.
-pub fn staging_fault(ctx: &Context<'_>, part: &Part<'_>, offer: &Offer<'_>) -> Option<Problem> {
+pub fn staging_fault(
+    ctx: &Context<'_>,
+    cert: &TargetCertificate<'_>,
+    deliverable: &Deliverable<'_>,
+) -> Option<Diagnostic> {
     let (choice, evidence) =
-        (offer.record.choice.as_deref()?, Evidence { cache: ctx.cache, namespace: &part.key.namespace });
-    let is_staging = offer.current.account.is_some() && !evidence.is_production(offer.current, Some(choice));
-    (is_staging && !offer.is(part.held.as_deref())).then(|| wording::staging_for_cluster(&choice.issuer.to_string()))
+        (deliverable.record.choice.as_deref()?, Evidence { cache: ctx.cache, namespace: &cert.key.namespace });
+    let is_staging =
+        deliverable.current.account.is_some() && !evidence.is_production(deliverable.current, Some(choice));
+    (is_staging && !deliverable.is(cert.held.as_deref()))
+        .then(|| wording::staging_for_cluster(&choice.issuer.to_string()))
 }
 
 /// For a Secret that holds the offer.
-pub fn switch(target: &Target, writes: &RecentWrites, offer: &Offer<'_>, part: &mut Part<'_>) {
-    let Some(switch) = part.want.secret.as_ref().and_then(|secret| target.switch_to(secret)) else { return };
-    let mut delivered = offer.delivery_to(target, writes, None);
+pub fn switch(target: &Target, writes: &RecentWrites, deliverable: &Deliverable<'_>, cert: &mut TargetCertificate<'_>) {
+    let Some(switch) = cert.want.secret.as_ref().and_then(|secret| target.switch_to(secret)) else { return };
+    let mut delivered = deliverable.delivery_to(target, writes, None);
     let cause = format!("{} The cluster is switched to it. To undo that, run: {}", delivered.event.cause, switch.undo);
     // It is not made a sentence, since a full stop would become part of the command.
-    delivered.event = Problem { cause, ..delivered.event };
-    part.tls = TlsChange::Switch(vec![switch.secret.clone()]);
-    (part.delivers, part.held_after) = (Some(delivered), Some(offer.current.certificate.clone()));
+    delivered.event = Diagnostic { cause, ..delivered.event };
+    cert.tls = TlsChange::Switch(vec![switch.secret.clone()]);
+    (cert.delivers, cert.held_after) = (Some(delivered), Some(deliverable.current.certificate.clone()));
 }

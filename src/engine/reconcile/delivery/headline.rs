@@ -1,15 +1,19 @@
 //! The main line of a target's status: its reason and message.
 
 use super::notices;
-use super::part::Part;
 use super::state::State;
-use super::writes::{self, ADMISSION, Delivered};
-use crate::engine::policy::readiness::{self, Findings, NotReady};
+use super::target_certificate::TargetCertificate;
+use super::writes::{
+    ADMISSION, Delivered, {self},
+};
+use crate::engine::policy::readiness::{
+    Findings, NotReady, {self},
+};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::Progress;
 use crate::engine::wait::Wait;
 use crate::model::{
-    Admission, Certificate, Duration, NotServed, Problem, Reason, Target, Time, TlsChange, seconds, wording,
+    Admission, Certificate, Diagnostic, Duration, NotServed, Reason, Target, Time, TlsChange, seconds, wording,
 };
 
 /// Most orders are done sooner, and are spared a status that reloads the routers.
@@ -18,47 +22,47 @@ const QUEUED_SHOWN_AFTER: Duration = seconds(30);
 const LONGEST_SILENCE: Duration = seconds(35);
 
 /// A part as the status describes it.
-pub struct Described<'a> {
-    pub part: &'a Part<'a>,
+pub struct JudgedCertificate<'a> {
+    pub cert: &'a TargetCertificate<'a>,
     pub held: Option<&'a Certificate>,
     pub readiness: Result<(), NotReady>,
     pub progress: Option<Progress>,
 }
 
-impl<'a> Described<'a> {
+impl<'a> JudgedCertificate<'a> {
     pub fn new(
         ctx: &mut Context<'_>,
         target: &Target,
-        part: &'a Part<'a>,
+        cert: &'a TargetCertificate<'a>,
         not_served: Option<&NotServed>,
         after_delivery: bool,
     ) -> Self {
-        let held = if after_delivery { &part.held_after } else { &part.held }.as_deref();
+        let held = if after_delivery { &cert.held_after } else { &cert.held }.as_deref();
         held.inspect(|held| ctx.requeue_at(held.not_after));
         let findings = Findings {
-            revoked: held.is_some_and(|held| ctx.cache.is_revoked(&part.key.namespace, held)),
-            not_served: not_served.is_some_and(|not_served| not_served.affects(&part.want.names)),
+            revoked: held.is_some_and(|held| ctx.cache.is_revoked(&cert.key.namespace, held)),
+            not_served: not_served.is_some_and(|not_served| not_served.affects(&cert.want.names)),
         };
         // The watch can show a new certificate before its own reconcile has heard that it is done.
         let progress =
-            ctx.shared.progress.get(part.key).filter(|_| !after_delivery || part.tls == TlsChange::Undo).cloned();
-        Self { part, held, readiness: readiness::check(target, part.want, held, findings, ctx.now), progress }
+            ctx.shared.progress.get(cert.key).filter(|_| !after_delivery || cert.tls == TlsChange::Undo).cloned();
+        Self { cert, held, readiness: readiness::check(target, cert.want, held, findings, ctx.now), progress }
     }
 }
 
 pub struct Headline {
-    pub problem: Problem,
+    pub problem: Diagnostic,
     pub next_try: Option<Time>,
     /// Whether it describes a passing moment, and is not worth a write of its own.
     pub premature: bool,
     /// To be reported once this status is written.
     pub adoption: Option<Delivered>,
     /// Another problem, which this one has taken the main line from.
-    pub displaced: Option<Problem>,
+    pub displaced: Option<Diagnostic>,
 }
 
 impl Headline {
-    fn new(problem: Problem) -> Self {
+    fn new(problem: Diagnostic) -> Self {
         Self { problem, next_try: None, premature: false, adoption: None, displaced: None }
     }
 }
@@ -68,17 +72,17 @@ pub fn choose(
     ctx: &mut Context<'_>,
     target: &Target,
     kept: &mut State,
-    described: &[Described<'_>],
-    first: Option<&Described<'_>>,
+    judged: &[JudgedCertificate<'_>],
+    first: Option<&JudgedCertificate<'_>>,
     not_served: Option<&NotServed>,
     after_delivery: bool,
 ) -> Headline {
-    let wait = first_wait(ctx, target, kept, described, after_delivery);
+    let wait = first_wait(ctx, target, kept, judged, after_delivery);
     let (obstacle, next_try) = match &wait {
         Some(Wait::Blocked { problem, next_try }) => (Some(problem.clone()), next_try.map(Time::whole_seconds)),
         _ => (None, None),
     };
-    let lacking = |why: NotReady| described.iter().find(|it| it.readiness == Err(why));
+    let lacking = |why: NotReady| judged.iter().find(|it| it.readiness == Err(why));
 
     if let Some(revoked) = lacking(NotReady::Revoked).and_then(|it| it.held) {
         let problem = wording::revoked_and_not_replaced(&revoked.serial, obstacle.as_ref());
@@ -91,28 +95,27 @@ pub fn choose(
         return Headline { next_try, ..Headline::new(problem) };
     }
     if let Some(held) =
-        first.filter(|first| first.part.is_covered && first.readiness.is_ok()).and_then(|first| first.held)
+        first.filter(|first| first.cert.is_covered && first.readiness.is_ok()).and_then(|first| first.held)
     {
         let covered = notices::covered(held);
         let is_news = target.status.reason != Some(Reason::CoveredByDefault) && !after_delivery;
         return Headline { adoption: is_news.then(|| covered.clone()), ..Headline::new(covered.event) };
     }
-    let is_settled = |it: &Described<'_>| it.readiness.is_ok() && it.part.record.is_some();
+    let is_settled = |it: &JudgedCertificate<'_>| it.readiness.is_ok() && it.cert.record.is_some();
     if let Some((first, held)) = first.and_then(|first| Some((first, first.held?)))
         && wait.is_none()
-        && described.iter().all(is_settled)
+        && judged.iter().all(is_settled)
     {
-        let delivering = described.iter().find_map(|it| it.part.delivers.as_ref()).filter(|_| after_delivery);
-        let last =
-            kept.writes.last_delivery().filter(|last| described.len() > 1 || last.fingerprint == held.fingerprint);
-        return all_is_well(ctx, target, first.part, held, delivering.or(last));
+        let delivering = judged.iter().find_map(|it| it.cert.delivers.as_ref()).filter(|_| after_delivery);
+        let last = kept.writes.last_delivery().filter(|last| judged.len() > 1 || last.fingerprint == held.fingerprint);
+        return all_is_well(ctx, target, first.cert, held, delivering.or(last));
     }
     if wait.is_none() && lacking(NotReady::Refused).is_some() {
         let problem =
             wording::notice(Reason::Issuing, "The certificate is written, and the router has yet to admit the Route");
         return Headline { premature: true, ..Headline::new(problem) };
     }
-    ordering(ctx, wait == Some(Wait::Queued), described.iter().filter_map(|it| it.progress.as_ref()))
+    ordering(ctx, wait == Some(Wait::Queued), judged.iter().filter_map(|it| it.progress.as_ref()))
 }
 
 /// The first problem of the target, its deliveries, its certificates and its admission.
@@ -120,16 +123,16 @@ fn first_wait(
     ctx: &mut Context<'_>,
     target: &Target,
     kept: &mut State,
-    described: &[Described<'_>],
+    judged: &[JudgedCertificate<'_>],
     after_delivery: bool,
 ) -> Option<Wait> {
     let mut waits: Vec<Wait> = ctx.cache.fault_of(target).into_iter().map(Wait::from).collect();
-    waits.extend(described.iter().filter_map(|it| it.part.pause.clone().or(it.part.wait.clone())));
-    if !after_delivery && described.iter().any(|it| it.part.tls != TlsChange::Keep) {
+    waits.extend(judged.iter().filter_map(|it| it.cert.pause.clone().or(it.cert.wait.clone())));
+    if !after_delivery && judged.iter().any(|it| it.cert.tls != TlsChange::Keep) {
         waits.push(ctx.operations.wait_of(&Operation::Deliver));
     }
-    waits.extend(described.iter().filter_map(|it| Some(it.progress.as_ref()?.wait.clone())));
-    if !after_delivery && described.iter().any(|it| it.readiness == Err(NotReady::NoGoodCertificate)) {
+    waits.extend(judged.iter().filter_map(|it| Some(it.progress.as_ref()?.wait.clone())));
+    if !after_delivery && judged.iter().any(|it| it.readiness == Err(NotReady::NoGoodCertificate)) {
         waits.extend(writes::conflict(ctx, target).map(Wait::from));
     }
     let is_reported = match &target.admission {
@@ -153,11 +156,11 @@ fn first_wait(
 fn all_is_well(
     ctx: &Context<'_>,
     target: &Target,
-    part: &Part<'_>,
+    cert: &TargetCertificate<'_>,
     certificate: &Certificate,
     delivered: Option<&Delivered>,
 ) -> Headline {
-    let (hint, current) = (&target.status, part.current_if(Some(certificate)));
+    let (hint, current) = (&target.status, cert.current_if(Some(certificate)));
     let known = hint.serial.as_deref() == Some(&certificate.serial) && hint.reason != Some(Reason::Issuing);
     let by_origin =
         if current.is_some_and(|current| current.account.is_some()) { Reason::Issued } else { Reason::Adopted };
@@ -167,8 +170,8 @@ fn all_is_well(
     let adoption =
         current.filter(|_| reason == Reason::Adopted && delivered.is_none() && !known).map(|current| Delivered {
             fingerprint: certificate.fingerprint.clone(),
-            event: notices::adopted(ctx, part, current),
-            warning: notices::untrusted(ctx, part),
+            event: notices::adopted(ctx, cert, current),
+            warning: notices::untrusted(ctx, cert),
             was_admitted: false,
         });
     let problem = wording::notice(reason, format!("The certificate is valid until {}", certificate.not_after));

@@ -6,7 +6,6 @@ mod headline;
 mod notices;
 mod other_installation;
 mod outcomes;
-mod part;
 mod permission;
 mod predecessor;
 mod report;
@@ -14,6 +13,7 @@ mod secret;
 mod served;
 mod state;
 mod status;
+mod target_certificate;
 mod tls;
 mod warnings;
 mod writes;
@@ -21,16 +21,17 @@ mod writes;
 use std::ops::ControlFlow::{Break, Continue};
 
 use self::other_installation::ServedBy;
-use self::part::{Offer, Part};
 use self::permission::Permission;
-
 pub use self::state::State;
+use self::target_certificate::{Deliverable, TargetCertificate};
 use self::writes::patch;
-use crate::engine::reconcile::events::Standing;
+use crate::engine::reconcile::events::OpenProblems;
 use crate::engine::reconcile::pairs::Place;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::Coverage;
-use crate::model::{self, Admission, CertificateKey, Delivery, KeyVisibility, ObjectKey, Target, TlsChange, Want};
+use crate::model::{
+    Admission, CertificateKey, Delivery, KeyVisibility, ObjectKey, Target, TlsChange, Want, {self},
+};
 
 pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     let finished = ctx.operations.take_finished();
@@ -49,7 +50,7 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     state.uid = None;
     finished.into_iter().for_each(|finished| outcomes::absorb(ctx, target, state, finished));
     state.writes.forget_old(ctx);
-    let mut standing = if ctx.cache.manages(target) {
+    let mut open_problems = if ctx.cache.manages(target) {
         match other_installation::served_by(ctx, target, &mut state.other_installation) {
             ServedBy::Us => serve(ctx, target, state),
             ServedBy::Unsettled => Vec::new(),
@@ -60,18 +61,18 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     };
     // The status cannot tell of its own failure, nor of one that no wait depends on.
     let failures =
-        ctx.operations.failures(ctx.now).filter(|failure| !standing.iter().any(|(told, _)| told.repeats(failure)));
-    standing.extend(failures.map(|failure| (failure.clone(), None)).collect::<Vec<_>>());
+        ctx.operations.failures(ctx.now).filter(|failure| !open_problems.iter().any(|(told, _)| told.repeats(failure)));
+    open_problems.extend(failures.map(|failure| (failure.clone(), None)).collect::<Vec<_>>());
     let (status, has_written) = (&target.status, state.writes.last.is_some());
     let is_in_status = |reason| !has_written && (status.reason == Some(reason) || status.has_warnings);
-    state.events.send(ctx, (key, &target.preconditions.uid), is_in_status, standing);
+    state.events.send(ctx, (key, &target.preconditions.uid), is_in_status, open_problems);
     if *state != State::default() {
         state.uid = Some(target.preconditions.uid.clone());
     }
 }
 
 /// For an object that does not ask for a certificate. What it serves stays.
-fn release(ctx: &mut Context<'_>, target: &Target) -> Standing {
+fn release(ctx: &mut Context<'_>, target: &Target) -> OpenProblems {
     ctx.shared.served.forget(&target.key);
     if target.status.install.as_ref() == Some(&ctx.cache.config.install) {
         patch(ctx, target, TlsChange::Keep, None);
@@ -79,7 +80,7 @@ fn release(ctx: &mut Context<'_>, target: &Target) -> Standing {
     target.warnings.iter().map(|warning| (warning.clone(), None)).collect()
 }
 
-fn serve(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> Standing {
+fn serve(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> OpenProblems {
     if matches!(target.admission, Admission::Admitted(_)) {
         state.unadmitted_since = None;
     }
@@ -89,38 +90,38 @@ fn serve(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> Standing 
         return Vec::new();
     }
     let cache = ctx.cache;
-    let parts: Vec<_> = cache.wants_of(target).map(|(want, key)| deliver(ctx, target, state, want, key)).collect();
+    let certs: Vec<_> = cache.wants_of(target).map(|(want, key)| deliver(ctx, target, state, want, key)).collect();
     state.chains.forget_if_unused();
-    let rejected = parts.iter().filter(|part| part.is_rejected).filter_map(|part| part.record?.current.as_ref());
+    let rejected = certs.iter().filter(|cert| cert.is_rejected).filter_map(|cert| cert.record?.current.as_ref());
     if ctx.shared.rejections.set(&target.key, rejected.map(|it| it.certificate.fingerprint.clone()).collect()) {
         ctx.enqueue_certificates_of(&target.key);
     }
-    let not_served = served::check(ctx, target, &parts, &mut state.probed, state.writes.last_delivery().is_some());
+    let not_served = served::check(ctx, target, &certs, &mut state.probed, state.writes.last_delivery().is_some());
 
-    if let Some(tls) = tls_change(&parts) {
-        let report = report::compose(ctx, target, state, &parts, not_served.as_deref(), true);
+    if let Some(tls) = tls_change(&certs) {
+        let report = report::compose(ctx, target, state, &certs, not_served.as_deref(), true);
         let can_start =
             !ctx.operations.is_in_flight(&Operation::Write) && ctx.can_start_or_requeue(&Operation::Deliver);
         let is_slowed = can_start && !patch(ctx, target, tls, Some(report.status));
         if ctx.has_started(&Operation::Deliver) {
-            state.writes.begin(&target.key, parts.iter().filter_map(|part| part.delivers.clone()));
+            state.writes.begin(&target.key, certs.iter().filter_map(|cert| cert.delivers.clone()));
         }
         // There is something else to say only while that write keeps failing, or is put off under a `Ready` status.
         let says_ready = target.status.state == Some(model::State::Ready);
         if ctx.operations.wait_of(&Operation::Deliver).problem().is_none() && !(is_slowed && says_ready) {
-            return report.standing;
+            return report.open_problems;
         }
     }
-    let report = report::compose(ctx, target, state, &parts, not_served.as_deref(), false);
+    let report = report::compose(ctx, target, state, &certs, not_served.as_deref(), false);
     if !report.premature {
         status::write(ctx, target, &mut state.writes, report.status, report.adoption);
     }
-    report.standing
+    report.open_problems
 }
 
 /// One write makes the changes of all parts.
-fn tls_change(parts: &[Part<'_>]) -> Option<TlsChange> {
-    let changes = parts.iter().map(|part| part.tls.clone()).filter(|change| *change != TlsChange::Keep);
+fn tls_change(certs: &[TargetCertificate<'_>]) -> Option<TlsChange> {
+    let changes = certs.iter().map(|cert| cert.tls.clone()).filter(|change| *change != TlsChange::Keep);
     changes.reduce(|all, more| match (all, more) {
         (TlsChange::Switch(all), TlsChange::Switch(more)) => TlsChange::Switch([all, more].concat()),
         (first, _) => first,
@@ -134,47 +135,47 @@ fn deliver<'a, 'c: 'a>(
     state: &mut State,
     want: &'a Want,
     key: &'a CertificateKey,
-) -> Part<'a> {
-    let mut part = Part::new(ctx, target, want, key);
+) -> TargetCertificate<'a> {
+    let mut cert = TargetCertificate::new(ctx, target, want, key);
     if ctx.cache.fault_of(target).is_none() {
-        write_pair(ctx, target, state, &mut part);
+        write_pair(ctx, target, state, &mut cert);
     }
     if !ctx.operations.is_in_flight(&Operation::WriteSecret(want.secret.iter().map(|key| &*key.name).collect())) {
         let placeholder = secret::ensure_placeholder(ctx, target, want).break_value();
-        part.warning = part.warning.take().or(placeholder.and_then(|wait| wait.problem().cloned()));
+        cert.warning = cert.warning.take().or(placeholder.and_then(|wait| wait.problem().cloned()));
     }
-    part
+    cert
 }
 
-fn write_pair(ctx: &mut Context<'_>, target: &Target, state: &mut State, part: &mut Part<'_>) {
-    let (want, key) = (part.want, part.key);
-    let mut offer = Offer::of(ctx, part);
+fn write_pair(ctx: &mut Context<'_>, target: &Target, state: &mut State, cert: &mut TargetCertificate<'_>) {
+    let (want, key) = (cert.want, cert.key);
+    let mut deliverable = Deliverable::of(ctx, cert);
     if let Break(paused) = ctx.block_while(ctx.cache.schedules_for(target, key).pause(ctx.now)) {
-        (offer, part.pause) = (None, Some(paused));
+        (deliverable, cert.pause) = (None, Some(paused));
     }
-    if offer.is_none() && want.secret.is_none() {
-        tls::use_default(ctx, target, part);
+    if deliverable.is_none() && want.secret.is_none() {
+        tls::use_default(ctx, target, cert);
     }
-    let for_cluster = offer.as_ref().filter(|_| want.delivery.is_for_cluster());
-    if let Some(fault) = for_cluster.and_then(|offer| cluster::staging_fault(ctx, part, offer)) {
+    let for_cluster = deliverable.as_ref().filter(|_| want.delivery.is_for_cluster());
+    if let Some(fault) = for_cluster.and_then(|deliverable| cluster::staging_fault(ctx, cert, deliverable)) {
         // The Secret is still read, so that the status describes what it holds.
-        (offer, part.wait) = (None, Some(fault.into()));
+        (deliverable, cert.wait) = (None, Some(fault.into()));
     }
     let in_secret = match &want.secret {
-        Some(secret) => secret::fill(ctx, target, state, part, secret, offer.as_ref()),
+        Some(secret) => secret::fill(ctx, target, state, cert, secret, deliverable.as_ref()),
         None => Continue(None),
     };
-    let flow = match (want.delivery, in_secret, &offer) {
-        (Delivery::Inline, in_secret, offer) => {
-            part.warning = in_secret.break_value().and_then(|wait| wait.problem().cloned()).or(part.warning.take());
-            offer.as_ref().map_or(Continue(()), |offer| tls::inline(ctx, target, state, offer, part))
+    let flow = match (want.delivery, in_secret, &deliverable) {
+        (Delivery::Inline, in_secret, deliverable) => {
+            cert.warning = in_secret.break_value().and_then(|wait| wait.problem().cloned()).or(cert.warning.take());
+            deliverable.as_ref().map_or(Continue(()), |deliverable| tls::inline(ctx, target, state, deliverable, cert))
         }
-        (Delivery::External, Continue(Some(secret)), offer) => {
-            let offer = offer.as_ref().filter(|offer| offer.is(secret.certificate.as_deref()));
-            tls::external(ctx, target, state, offer, (want, &secret), part)
+        (Delivery::External, Continue(Some(secret)), deliverable) => {
+            let deliverable = deliverable.as_ref().filter(|deliverable| deliverable.is(secret.certificate.as_deref()));
+            tls::external(ctx, target, state, deliverable, (want, &secret), cert)
         }
-        (Delivery::Cluster { linked: false }, Continue(Some(secret)), Some(offer))
-            if offer.is(secret.certificate.as_deref()) =>
+        (Delivery::Cluster { linked: false }, Continue(Some(secret)), Some(deliverable))
+            if deliverable.is(secret.certificate.as_deref()) =>
         {
             // The Secret may hold a pair that we did not write, so its chain is judged before the cluster gets it.
             let place = Place {
@@ -183,14 +184,14 @@ fn write_pair(ctx: &mut Context<'_>, target: &Target, state: &mut State, part: &
                 visibility: KeyVisibility::Secret,
                 ..Place::inline(target)
             };
-            permission::ask(ctx, target, state, part, offer, (&place, None)).map_continue(|permission| {
+            permission::ask(ctx, target, state, cert, deliverable, (&place, None)).map_continue(|permission| {
                 if matches!(permission, Permission::Granted(_)) {
-                    cluster::switch(target, &state.writes, offer, part);
+                    cluster::switch(target, &state.writes, deliverable, cert);
                 }
             })
         }
         (_, Break(wait), _) => Break(wait),
         (_, Continue(_), _) => Continue(()),
     };
-    part.wait = part.wait.take().or(flow.break_value());
+    cert.wait = cert.wait.take().or(flow.break_value());
 }

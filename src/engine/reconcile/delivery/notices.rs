@@ -1,30 +1,34 @@
 //! What a target is told once: that an order begins, that its CA changes, and what was adopted or revoked.
 
-use super::part::Part;
+use super::target_certificate::TargetCertificate;
 use super::writes::MEMORY;
 use crate::engine::policy::adoption;
 use crate::engine::reconcile::evidence::Evidence;
 use crate::engine::runtime::Context;
 use crate::model::{
-    Certificate, Current, Duration, Order, Problem, Reason, Record, Target, Trust, minutes, seconds, wording,
+    Certificate, Current, Diagnostic, Duration, Order, Reason, Record, Target, Trust, minutes, seconds, wording,
 };
 
 const SKEW_WORTH_TELLING: Duration = minutes(5);
 
 /// The events about what the records show, each group with an id.
-pub fn one_time_events(ctx: &Context<'_>, target: &Target, parts: &[Part<'_>]) -> Vec<(String, Vec<Problem>)> {
+pub fn one_time_events(
+    ctx: &Context<'_>,
+    target: &Target,
+    certs: &[TargetCertificate<'_>],
+) -> Vec<(String, Vec<Diagnostic>)> {
     let is_recent = |time| time >= ctx.shared.started && ctx.now < time + MEMORY;
     let mut events = Vec::new();
-    for part in parts {
-        let earlier = (!target.settings.revoke.is_empty()).then(|| part.earlier_records(ctx.cache, target));
-        let records = earlier.into_iter().flatten().map(|(_, record)| record).chain(part.record);
+    for cert in certs {
+        let earlier = (!target.settings.revoke.is_empty()).then(|| cert.earlier_records(ctx.cache, target));
+        let records = earlier.into_iter().flatten().map(|(_, record)| record).chain(cert.record);
         let done = records.flat_map(|record| &record.revocations).filter(|it| it.done.is_some_and(is_recent));
         for serial in done.map(|it| &it.serial) {
             let revoked = wording::notice(Reason::Revoked, format!("Revoked the certificate with serial {serial}"));
             events.push((serial.clone(), vec![revoked]));
         }
 
-        let Some(record) = part.record else { continue };
+        let Some(record) = cert.record else { continue };
         if let Some(order) = record.order.as_ref().filter(|order| order.started >= ctx.shared.started) {
             events.push((order.url.clone(), order_begins(ctx, record, order)));
         }
@@ -32,7 +36,7 @@ pub fn one_time_events(ctx: &Context<'_>, target: &Target, parts: &[Part<'_>]) -
     events
 }
 
-fn order_begins(ctx: &Context<'_>, record: &Record, order: &Order) -> Vec<Problem> {
+fn order_begins(ctx: &Context<'_>, record: &Record, order: &Order) -> Vec<Diagnostic> {
     let (names, issuer) = (&record.names, &order.issuer.name);
     let moves = order.issuer_change.as_ref().map(|why| {
         wording::notice(
@@ -50,27 +54,27 @@ fn order_begins(ctx: &Context<'_>, record: &Record, order: &Order) -> Vec<Proble
 
 /// The warning about an adopted certificate that is kept though its chain is not trusted. Where the target names
 /// an issuer, such a certificate is replaced instead.
-pub fn untrusted(ctx: &Context<'_>, part: &Part<'_>) -> Option<Problem> {
-    let provenance = part.current()?.provenance.as_ref()?;
+pub fn untrusted(ctx: &Context<'_>, cert: &TargetCertificate<'_>) -> Option<Diagnostic> {
+    let provenance = cert.current()?.provenance.as_ref()?;
     let chain = provenance.chain.as_ref().filter(|chain| chain.trust == Trust::Untrusted)?;
-    let is_named = part.deciding_target(ctx).is_some_and(|target| target.settings.issuer.is_some());
-    let is_credited = part.record?.choice.as_ref().is_some_and(|choice| provenance.is_from(&choice.directory));
+    let is_named = cert.deciding_target(ctx).is_some_and(|target| target.settings.issuer.is_some());
+    let is_credited = cert.record?.choice.as_ref().is_some_and(|choice| provenance.is_from(&choice.directory));
     (!is_named && !is_credited).then(|| wording::untrusted(&chain.issued_by))
 }
 
 /// The name of the issuer, or the X.509 issuer, of the part's current certificate.
-pub fn issued_by(ctx: &Context<'_>, part: &Part<'_>, current: &Current) -> Option<String> {
-    Evidence { cache: ctx.cache, namespace: &part.key.namespace }.issued_by(current, part.record?.choice.as_deref())
+pub fn issued_by(ctx: &Context<'_>, cert: &TargetCertificate<'_>, current: &Current) -> Option<String> {
+    Evidence { cache: ctx.cache, namespace: &cert.key.namespace }.issued_by(current, cert.record?.choice.as_deref())
 }
 
 /// Who issued it, when it will be replaced, and which names that drops.
-pub fn adopted(ctx: &Context<'_>, part: &Part<'_>, current: &Current) -> Problem {
+pub fn adopted(ctx: &Context<'_>, cert: &TargetCertificate<'_>, current: &Current) -> Diagnostic {
     let certificate = &current.certificate;
-    let by = issued_by(ctx, part, current).map(|issuer| format!(", issued by {issuer}")).unwrap_or_default();
-    let when = part.renewal_time(ctx, current);
-    let choice = part.record.and_then(|record| record.choice.as_ref());
+    let by = issued_by(ctx, cert, current).map(|issuer| format!(", issued by {issuer}")).unwrap_or_default();
+    let when = cert.renewal_time(ctx, current);
+    let choice = cert.record.and_then(|record| record.choice.as_ref());
     let from = choice.map(|choice| format!(" with one from issuer {}", choice.issuer.name)).unwrap_or_default();
-    let dropped = adoption::dropped_names(certificate, &part.key.names);
+    let dropped = adoption::dropped_names(certificate, &cert.key.names);
     let without = if dropped.is_empty() { String::new() } else { format!(", which will not be valid for {dropped}") };
     let (names, expiry) = (&certificate.names, certificate.not_after);
     let text = format!(

@@ -4,7 +4,7 @@ use arcstr::ArcStr;
 
 use crate::engine::policy::readiness;
 use crate::engine::runtime::{Context, Operation};
-use crate::model::{ClusterEffect, Duration, Problem, Reason, Target, Time, minutes, seconds};
+use crate::model::{ClusterEffect, Diagnostic, Duration, Reason, Target, Time, minutes, seconds};
 
 const RECHECK: Duration = seconds(30);
 /// How long a target may go neglected by an installation that seems alive, or that we cannot see.
@@ -28,7 +28,7 @@ pub enum ServedBy {
     Us,
     /// The next reconcile will know.
     Unsettled,
-    Other(Problem),
+    Other(Diagnostic),
 }
 
 pub fn served_by(ctx: &mut Context<'_>, target: &Target, other: &mut Option<OtherInstallation>) -> ServedBy {
@@ -56,7 +56,7 @@ pub fn served_by(ctx: &mut Context<'_>, target: &Target, other: &mut Option<Othe
     }
     let cause = format!("The route-acme install in namespace {install} serves it, so the one in {own} stands back");
     let fix = "Split the namespaces with --namespace or --exclude-namespace. To hand it over, remove the annotation acme.openshift.io/status";
-    ServedBy::Other(Problem::new(Reason::Conflict, cause, fix))
+    ServedBy::Other(Diagnostic::new(Reason::Conflict, cause, fix))
 }
 
 /// An installation that is known to be alive is trusted as long as it says that something is wrong.

@@ -5,7 +5,7 @@ use super::served::Probed;
 use super::state::Grant;
 use crate::engine::key::ReconcileKey;
 use crate::engine::runtime::{Context, Finished};
-use crate::model::{ClusterEffect, Effect, Failure, Outcome, Reply, Role, Target, TlsChange, minutes};
+use crate::model::{ClusterEffect, Effect, Failure, Kind, Outcome, Reply, Target, TlsChange, minutes};
 
 /// No match here ends in a wildcard, so a new effect does not compile until its outcome has a place.
 pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finished: Finished) {
@@ -118,7 +118,7 @@ fn note_overwrite(
         && let Some((event, old)) = state.backups.replaced(target, &change.key)
     {
         state.events.queue([event]);
-        if let Some(old) = old.filter(|_| change.key.role == Role::TlsSecret) {
+        if let Some(old) = old.filter(|_| change.key.kind == Kind::TlsSecret) {
             ctx.shared.secrets.note_overwritten(change, old.fingerprint.clone());
         }
     }

@@ -2,20 +2,22 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::part::{Offer, Part};
 use super::state::State;
-use crate::engine::policy::replacement::{self, Side, Verdict};
+use super::target_certificate::{Deliverable, TargetCertificate};
+use crate::engine::policy::replacement::{
+    Side, Verdict, {self},
+};
 use crate::engine::reconcile::pairs::{Pairs, Place};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::Flow;
-use crate::model::{Duration, Effect, ObjectKey, Preconditions, Problem, Target, VerifyChain, seconds};
+use crate::model::{Diagnostic, Duration, Effect, ObjectKey, Preconditions, Target, VerifyChain, seconds};
 
 /// How soon a root that has been added takes effect.
 const RECHECK: Duration = seconds(30);
 
 pub enum Permission {
     /// With a warning to send once it is written.
-    Granted(Option<Problem>),
+    Granted(Option<Diagnostic>),
     /// What the place holds stays. If it needs a pair, its certificate orders one.
     Denied,
 }
@@ -25,21 +27,21 @@ pub fn ask(
     ctx: &mut Context<'_>,
     target: &Target,
     state: &mut State,
-    part: &mut Part<'_>,
-    offer: &Offer<'_>,
+    cert: &mut TargetCertificate<'_>,
+    deliverable: &Deliverable<'_>,
     (place, preconditions): (&Place, Option<&Preconditions>),
 ) -> Flow<Permission> {
-    let pairs = Pairs::of(ctx.cache, ctx.shared, part.key, ctx.now);
-    let mut replacement = pairs.replacement((offer.record, offer.current), (target, part.want), place);
-    let by_fallback = offer.current.fallback.as_ref().map(|fallback| &fallback.issuer);
-    let issuer = by_fallback.or(offer.record.choice.as_ref().map(|choice| &choice.issuer));
+    let pairs = Pairs::of(ctx.cache, ctx.shared, cert.key, ctx.now);
+    let mut replacement = pairs.replacement((deliverable.record, deliverable.current), (target, cert.want), place);
+    let by_fallback = deliverable.current.fallback.as_ref().map(|fallback| &fallback.issuer);
+    let issuer = by_fallback.or(deliverable.record.choice.as_ref().map(|choice| &choice.issuer));
     let ca_bundle = issuer.and_then(|key| ctx.cache.issuer(key)?.spec.as_ref().ok()?.ca_bundle.as_ref());
     let chain_in = |place: &ObjectKey, fingerprint: &str| VerifyChain {
         place: place.clone(),
         fingerprint: fingerprint.to_owned(),
         ca_bundle: ca_bundle.cloned(),
     };
-    let new = chain_in(&offer.stored.record, &offer.stored.fingerprint);
+    let new = chain_in(&deliverable.stored.record, &deliverable.stored.fingerprint);
     let held = chain_in(&place.key, place.certificate.as_ref().map_or("", |held| &held.fingerprint));
     state.chains.is_in_use = true;
     let (of_new, of_held) = (state.chains.get(&new), state.chains.get(&held));
@@ -58,12 +60,12 @@ pub fn ask(
             if of_new.is_some_and(|(_, at)| ctx.due_or_requeue(at + RECHECK)) {
                 ctx.start(Operation::VerifyChain, Effect::VerifyChain(new));
             }
-            part.is_rejected = true;
+            cert.is_rejected = true;
             Break(problem.into())
         }
         Verdict::Write { backup, warning } => {
             if let Some(preconditions) = preconditions.filter(|_| backup) {
-                state.backups.ensure(ctx, target, offer.record, place, preconditions)?;
+                state.backups.ensure(ctx, target, deliverable.record, place, preconditions)?;
             }
             Continue(Permission::Granted(warning))
         }

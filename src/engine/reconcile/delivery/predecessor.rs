@@ -1,10 +1,10 @@
 //! Noticing that a running openshift-acme wants the same target.
 
 use crate::engine::runtime::Context;
-use crate::model::{ExposerManager, Problem, Reason, Target};
+use crate::model::{Diagnostic, ExposerManager, Reason, Target};
 
 /// `seen` remembers the evidence, which goes with the exposer or with our next status.
-pub fn conflict(ctx: &mut Context<'_>, target: &Target, seen: &mut bool) -> Option<Problem> {
+pub fn conflict(ctx: &mut Context<'_>, target: &Target, seen: &mut bool) -> Option<Diagnostic> {
     let cache = ctx.cache;
     let holds_a_lock = cache.predecessor_leads_until(None, ctx.now).is_some();
     let wrote_the_status = target.status.predecessors_order().is_some();
@@ -19,9 +19,9 @@ pub fn conflict(ctx: &mut Context<'_>, target: &Target, seen: &mut bool) -> Opti
         ctx.requeue_at(cache.predecessor_leads_until(None, ctx.now).unwrap_or_default());
         let cause = format!(
             "An openshift-acme that is still running wants this {} too, so both may order certificates for it",
-            target.key.role
+            target.key.kind
         );
-        Problem::new(
+        Diagnostic::new(
             Reason::Conflict,
             cause,
             "Stop openshift-acme, or give the two different namespaces: see docs/migrating.md",

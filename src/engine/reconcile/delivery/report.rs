@@ -2,17 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use super::headline::{self, Described, Headline};
-use super::part::Part;
+use super::headline::{
+    Headline, JudgedCertificate, {self},
+};
+use super::target_certificate::TargetCertificate;
 use super::writes::Delivered;
 use super::{notices, predecessor, state, warnings};
 use crate::engine::policy::readiness::{NotReady, state_for};
-use crate::engine::reconcile::events::Standing;
+use crate::engine::reconcile::events::OpenProblems;
 use crate::engine::runtime::Context;
 use crate::engine::shared::NameProgress;
 use crate::engine::wait::Wait;
 use crate::model::{
-    CertificateMeta, Delivery, Duration, MAX_NAMES_IN_STATUS, NameStatus, NotServed, Problem, ProvisioningStatus,
+    CertificateMeta, Delivery, Diagnostic, Duration, MAX_NAMES_IN_STATUS, NameStatus, NotServed, ProvisioningStatus,
     Reason, SecretLookup, State, Status, Target, seconds, wording,
 };
 
@@ -23,7 +25,7 @@ pub struct Report {
     pub status: Status,
     /// Whether it describes a passing moment, and is not worth a write of its own.
     pub premature: bool,
-    pub standing: Standing,
+    pub open_problems: OpenProblems,
     /// To be reported once this status is written.
     pub adoption: Option<Delivered>,
 }
@@ -33,29 +35,28 @@ pub fn compose(
     ctx: &mut Context<'_>,
     target: &Target,
     kept: &mut state::State,
-    parts: &[Part<'_>],
+    certs: &[TargetCertificate<'_>],
     not_served: Option<&NotServed>,
     after_delivery: bool,
 ) -> Report {
-    let described: Vec<_> =
-        parts.iter().map(|part| Described::new(ctx, target, part, not_served, after_delivery)).collect();
+    let judged: Vec<_> =
+        certs.iter().map(|cert| JudgedCertificate::new(ctx, target, cert, not_served, after_delivery)).collect();
     // The part that expires first speaks for the target, unless another's certificate is revoked.
     let first =
-        described.iter().min_by_key(|it| (it.readiness != Err(NotReady::Revoked), it.held.map(|held| held.not_after)));
-    let mut headline = headline::choose(ctx, target, kept, &described, first, not_served, after_delivery);
-    kept.events.queue_new(notices::one_time_events(ctx, target, parts));
+        judged.iter().min_by_key(|it| (it.readiness != Err(NotReady::Revoked), it.held.map(|held| held.not_after)));
+    let mut headline = headline::choose(ctx, target, kept, &judged, first, not_served, after_delivery);
+    kept.events.queue_new(notices::one_time_events(ctx, target, certs));
 
-    let mut warnings = warnings::collect(ctx, target, parts);
+    let mut warnings = warnings::collect(ctx, target, certs);
     warnings.extend(predecessor::conflict(ctx, target, &mut kept.wanted_by_predecessor));
     let stands = headline.problem.reason.is_warning() || headline.problem.reason == Reason::Paused;
     let is_blocked = stands && (headline.problem.reason != Reason::NotServed || headline.displaced.is_some());
-    let is_queued =
-        !headline.premature && described.iter().flat_map(|it| &it.progress).any(|it| it.wait == Wait::Queued);
+    let is_queued = !headline.premature && judged.iter().flat_map(|it| &it.progress).any(|it| it.wait == Wait::Queued);
     // A pause, or a renewal that may not be written, leaves a certificate that is not the record's.
-    let is_left = |first: &&Described<'_>| {
-        first.part.current_if(first.held).is_some()
-            || first.part.pause.is_some()
-            || first.part.want.delivery.is_for_cluster()
+    let is_left = |first: &&JudgedCertificate<'_>| {
+        first.cert.current_if(first.held).is_some()
+            || first.cert.pause.is_some()
+            || first.cert.want.delivery.is_for_cluster()
     };
     if let Some(certificate) = first.filter(is_left).and_then(|first| first.held).filter(|_| is_blocked || is_queued) {
         warnings
@@ -64,26 +65,27 @@ pub fn compose(
     warnings.extend(headline.displaced.take());
     warnings.retain(|warning| *warning != headline.problem);
 
-    let mut status = status(ctx, target, &described, first, &headline);
+    let mut status = status(ctx, target, &judged, first, &headline);
     let untrusted =
-        parts.iter().filter(|part| part.delivers.is_none()).filter_map(|part| notices::untrusted(ctx, part));
+        certs.iter().filter(|cert| cert.delivers.is_none()).filter_map(|cert| notices::untrusted(ctx, cert));
     status.warnings = warnings.iter().cloned().chain(untrusted.take(5)).map(|warning| (&warning).into()).collect();
     if let Some(not_served) = not_served.filter(|_| headline.problem.reason == Reason::NotServed) {
         status.served.clone_from(&not_served.endpoints);
     }
 
-    let is_being_read = |part: &Part<'_>| {
-        let lookup = part.want.secret.as_ref().map(|secret| ctx.shared.secrets.lookup(ctx.cache, secret));
-        matches!(lookup, Some(SecretLookup::Unread)) && part.wait == Some(Wait::InProgress)
+    let is_being_read = |cert: &TargetCertificate<'_>| {
+        let lookup = cert.want.secret.as_ref().map(|secret| ctx.shared.secrets.lookup(ctx.cache, secret));
+        matches!(lookup, Some(SecretLookup::Unread)) && cert.wait == Some(Wait::InProgress)
     };
-    let is_passing = headline.premature || parts.iter().any(is_being_read);
-    let premature = !after_delivery && !says_ready_falsely(ctx, target, kept, parts, &status) && is_passing;
+    let is_passing = headline.premature || certs.iter().any(is_being_read);
+    let premature = !after_delivery && !says_ready_falsely(ctx, target, kept, certs, &status) && is_passing;
     let Headline { problem: headline, next_try, adoption, .. } = headline;
-    let of_names = described.iter().flat_map(|it| &it.progress).flat_map(|progress| progress.names.problems());
+    let of_names = judged.iter().flat_map(|it| &it.progress).flat_map(|progress| progress.names.problems());
     let of_names = of_names.filter(|problem| !headline.repeats(problem));
-    let others: Vec<(Problem, _)> = of_names.take(5).cloned().chain(warnings).map(|problem| (problem, None)).collect();
-    let standing = stands.then_some((headline, next_try)).into_iter().chain(others).collect();
-    Report { status, premature, standing, adoption }
+    let others: Vec<(Diagnostic, _)> =
+        of_names.take(5).cloned().chain(warnings).map(|problem| (problem, None)).collect();
+    let open_problems = stands.then_some((headline, next_try)).into_iter().chain(others).collect();
+    Report { status, premature, open_problems, adoption }
 }
 
 /// Whether the target's status has said `Ready` for too long, though `status` does not.
@@ -91,10 +93,10 @@ fn says_ready_falsely(
     ctx: &mut Context<'_>,
     target: &Target,
     kept: &mut state::State,
-    parts: &[Part<'_>],
+    certs: &[TargetCertificate<'_>],
     status: &Status,
 ) -> bool {
-    let mut secrets = parts.iter().filter_map(|part| part.want.secret.as_ref());
+    let mut secrets = certs.iter().filter_map(|cert| cert.want.secret.as_ref());
     let is_false = target.status.state == Some(State::Ready)
         && status.state != Some(State::Ready)
         && !secrets.any(|secret| matches!(ctx.shared.secrets.lookup(ctx.cache, secret), SecretLookup::Unread));
@@ -106,26 +108,24 @@ fn says_ready_falsely(
 fn status(
     ctx: &Context<'_>,
     target: &Target,
-    described: &[Described<'_>],
-    first: Option<&Described<'_>>,
+    judged: &[JudgedCertificate<'_>],
+    first: Option<&JudgedCertificate<'_>>,
     headline: &Headline,
 ) -> Status {
     let (reason, next_try) = (headline.problem.reason, headline.next_try);
-    let is_ready = first.is_some() && described.iter().all(|it| it.readiness.is_ok());
+    let is_ready = first.is_some() && judged.iter().all(|it| it.readiness.is_ok());
     let state = if is_ready { State::Ready } else { state_for(reason) };
-    let mut names: Vec<_> = described
-        .iter()
-        .flat_map(|it| it.part.key.names.iter().map(move |name| name_status(name, it, state)))
-        .collect();
+    let mut names: Vec<_> =
+        judged.iter().flat_map(|it| it.cert.key.names.iter().map(move |name| name_status(name, it, state))).collect();
     names.dedup_by(|a, b| a.name == b.name);
     shorten(&mut names);
 
     let certificate = first.and_then(|first| first.held).filter(|certificate| !certificate.self_signed);
-    let record = first.and_then(|first| first.part.record);
-    let current = first.and_then(|first| Some((first.part, first.part.current_if(certificate)?)));
+    let record = first.and_then(|first| first.cert.record);
+    let current = first.and_then(|first| Some((first.cert, first.cert.current_if(certificate)?)));
     let backoff = record.and_then(|record| record.backoff.as_deref()).filter(|_| reason.is_warning());
     // A certificate that no record has is credited to nobody. With none, the issuer is the one that is asked.
-    let asked = described.iter().find_map(|it| it.progress.as_ref()?.issuer.as_ref());
+    let asked = judged.iter().find_map(|it| it.progress.as_ref()?.issuer.as_ref());
     let asked = asked.or(record.and_then(|record| Some(&record.choice.as_ref()?.issuer))).filter(|_| !is_ready);
     // Until the record has the certificate, the old URL is the only evidence of its CA.
     let old_url = || certificate.and_then(|held| target.status.order_url_of(held)).map(str::to_owned);
@@ -137,20 +137,20 @@ fn status(
         install: Some(ctx.cache.config.install.clone()),
         issuer: current.map_or_else(
             || asked.map(|issuer| issuer.name.to_string()),
-            |(part, current)| notices::issued_by(ctx, part, current),
+            |(cert, current)| notices::issued_by(ctx, cert, current),
         ),
         serial: certificate.map(|certificate| certificate.serial.clone()),
-        secret: described.iter().filter(|_| target.by_namespace).find_map(|it| {
-            Some(it.part.want.secret.as_ref().filter(|_| it.part.want.delivery == Delivery::External)?.name.to_string())
+        secret: judged.iter().filter(|_| target.by_namespace).find_map(|it| {
+            Some(it.cert.want.secret.as_ref().filter(|_| it.cert.want.delivery == Delivery::External)?.name.to_string())
         }),
-        serials: serials(ctx, described),
-        renew_at: current.map(|(part, current)| part.renewal_time(ctx, current)),
+        serials: serials(ctx, judged),
+        renew_at: current.map(|(cert, current)| cert.renewal_time(ctx, current)),
         next_attempt_at: next_try,
         names,
         served: Vec::new(),
-        revoking: described
+        revoking: judged
             .iter()
-            .filter_map(|it| it.part.record)
+            .filter_map(|it| it.cert.record)
             .flat_map(|record| record.pending_revocations())
             .map(|it| it.serial.clone())
             .collect(),
@@ -169,12 +169,12 @@ fn status(
     }
 }
 
-fn serials(ctx: &Context<'_>, described: &[Described<'_>]) -> Vec<String> {
-    let recorded = described.iter().filter(|_| described.len() > 1).filter_map(|it| {
+fn serials(ctx: &Context<'_>, judged: &[JudgedCertificate<'_>]) -> Vec<String> {
+    let recorded = judged.iter().filter(|_| judged.len() > 1).filter_map(|it| {
         let held = it.held?;
         let was_ordered =
-            || ctx.cache.records_near(&it.part.key.namespace, held).any(|record| record.has_ordered(&held.serial));
-        (it.part.current_if(Some(held)).is_some() || was_ordered()).then(|| held.serial.clone())
+            || ctx.cache.records_near(&it.cert.key.namespace, held).any(|record| record.has_ordered(&held.serial));
+        (it.cert.current_if(Some(held)).is_some() || was_ordered()).then(|| held.serial.clone())
     });
     recorded.collect::<BTreeSet<_>>().into_iter().collect()
 }
@@ -196,11 +196,11 @@ fn shorten(names: &mut Vec<NameStatus>) {
     }
 }
 
-fn name_status(name: &str, described: &Described<'_>, overall: State) -> NameStatus {
-    let reports = described.progress.as_ref().map(|progress| &progress.names);
+fn name_status(name: &str, judged: &JudgedCertificate<'_>, overall: State) -> NameStatus {
+    let reports = judged.progress.as_ref().map(|progress| &progress.names);
     let (state, reason, message) = match reports.and_then(|reports| reports.get(name)) {
         Some(NameProgress::Blocked(problem)) => (state_for(problem.reason), Some(problem.reason), problem.to_string()),
-        _ if described.readiness.is_ok() => (State::Ready, None, String::new()),
+        _ if judged.readiness.is_ok() => (State::Ready, None, String::new()),
         Some(NameProgress::Validated) => (State::Issuing, None, "The CA has validated it.".to_owned()),
         None if reports.is_some_and(|reports| reports.problems().next().is_some()) => {
             (State::Waiting, None, "Nothing is wrong with it so far; it waits for the other names.".to_owned())

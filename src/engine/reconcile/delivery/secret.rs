@@ -3,15 +3,19 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
-use super::part::{Offer, Part, read_secret};
-use super::permission::{self, Permission};
+use super::permission::{
+    Permission, {self},
+};
 use super::state::State;
-use crate::engine::policy::secrets::{self, Access};
+use super::target_certificate::{Deliverable, TargetCertificate, read_secret};
+use crate::engine::policy::secrets::{
+    Access, {self},
+};
 use crate::engine::reconcile::pairs::Place;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    ClusterEffect, Delivery, Duration, ExposerKind, KEYSTORE_KEY, ObjectKey, Problem, Reason, Role, SecretFormat,
+    ClusterEffect, Delivery, Diagnostic, Duration, ExposerKind, KEYSTORE_KEY, Kind, ObjectKey, Reason, SecretFormat,
     SecretLookup, SecretManager, SecretOptions, Target, TlsSecret, Want, seconds, wording,
 };
 
@@ -23,11 +27,11 @@ pub fn fill(
     ctx: &mut Context<'_>,
     target: &Target,
     state: &mut State,
-    part: &mut Part<'_>,
+    cert: &mut TargetCertificate<'_>,
     key: &ObjectKey,
-    offer: Option<&Offer<'_>>,
+    deliverable: Option<&Deliverable<'_>>,
 ) -> Flow<Option<Arc<TlsSecret>>> {
-    let (cache, want) = (ctx.cache, part.want);
+    let (cache, want) = (ctx.cache, cert.want);
     let secret = match ctx.shared.secrets.lookup(cache, key) {
         SecretLookup::Unread => return Break(read_secret(ctx, key)),
         known => known.found(),
@@ -37,8 +41,8 @@ pub fn fill(
         read_secret(ctx, key);
     }
     let access = secret.as_ref().map_or(Access::Own, |secret| {
-        let surroundings = ctx.shared.secrets.surroundings(cache, key, secret, &part.key.names, ctx.now);
-        secrets::access(key, secret, (target, want), &surroundings)
+        let usage = ctx.shared.secrets.usage(cache, key, secret, &cert.key.names, ctx.now);
+        secrets::access(key, secret, (target, want), &usage)
     });
     if let Access::Conflict(problem) = access {
         ctx.requeue_after(REREAD);
@@ -54,12 +58,12 @@ pub fn fill(
     if certificate_in_it(writer) != certificate_in_it(target) {
         return Break(conflict(key, &format!("the older {} uses it for other hosts", writer.key.name)));
     }
-    part.warning = secret.as_deref().and_then(|secret| stale_copies(key, secret, &writer.settings.secret_options));
-    let Some(offer) = offer else { return Continue(secret) };
+    cert.warning = secret.as_deref().and_then(|secret| stale_copies(key, secret, &writer.settings.secret_options));
+    let Some(deliverable) = deliverable else { return Continue(secret) };
     let outlives = users.iter().flat_map(|user| &user.wants).any(|want| want.delivery.secret_outlives_target());
     let owner = (!outlives).then(|| (writer.key.clone(), writer.preconditions.uid.clone()));
     let there = secret.as_ref().and_then(|secret| secret.certificate.as_deref());
-    let holds_offer = offer.is(there);
+    let holds_offer = deliverable.is(there);
     let is_elsewhere = want.delivery == Delivery::GrantedSecret;
     let is_taken = is_elsewhere || matches!(access, Access::Taken);
     let wanted = if is_elsewhere { &SecretOptions::default() } else { &writer.settings.secret_options };
@@ -78,17 +82,17 @@ pub fn fill(
     let mut warning = None;
     if !holds_offer {
         if want.delivery == Delivery::External {
-            super::tls::wait_after_rejection(ctx, state, part, &offer.stored.fingerprint)?;
+            super::tls::wait_after_rejection(ctx, state, cert, &deliverable.stored.fingerprint)?;
         }
         let place = Place::secret(writer, want, key, secret.as_deref(), is_taken);
         let preconditions = secret.as_ref().map(|secret| &secret.preconditions).filter(|_| writer.key == target.key);
-        match permission::ask(ctx, writer, state, part, offer, (&place, preconditions))? {
+        match permission::ask(ctx, writer, state, cert, deliverable, (&place, preconditions))? {
             Permission::Granted(own) => warning = own,
             Permission::Denied => return Continue(secret),
         }
     }
     let delivers = (!holds_offer && !matches!(want.delivery, Delivery::Inline | Delivery::Cluster { linked: false }))
-        .then(|| offer.delivery_to(target, &state.writes, warning))
+        .then(|| deliverable.delivery_to(target, &state.writes, warning))
         .map(|mut delivered| {
             // The router may not have judged what someone has just put into the Secret.
             delivered.was_admitted &= there.is_none_or(|it| target.status.serial.as_deref() == Some(&it.serial));
@@ -105,7 +109,7 @@ pub fn fill(
             ClusterEffect::WriteSecret {
                 key: key.clone(),
                 preconditions,
-                from: offer.stored.clone(),
+                from: deliverable.stored.clone(),
                 target: (target.key.clone(), target.preconditions.uid.clone()),
                 owner,
                 taken,
@@ -121,7 +125,7 @@ pub fn fill(
 }
 
 /// The warning about copies of the pair that we cannot write again.
-fn stale_copies(key: &ObjectKey, secret: &TlsSecret, wanted: &SecretOptions) -> Option<Problem> {
+fn stale_copies(key: &ObjectKey, secret: &TlsSecret, wanted: &SecretOptions) -> Option<Diagnostic> {
     let is_renewed = |copy: &str| {
         copy.parse::<SecretFormat>().is_ok() || (copy == KEYSTORE_KEY && wanted.keystore_password_secret.is_some())
     };
@@ -131,7 +135,7 @@ fn stale_copies(key: &ObjectKey, secret: &TlsSecret, wanted: &SecretOptions) -> 
 
 /// OpenShift deletes an Ingress's Routes while its Secret is missing. An empty one keeps them, on the default certificate.
 pub fn ensure_placeholder(ctx: &mut Context<'_>, target: &Target, want: &Want) -> Flow {
-    let is_served_by_routes = target.key.role == Role::INGRESS
+    let is_served_by_routes = target.key.kind == Kind::INGRESS
         && ctx.cache.exposer_kind_for(&target.own_routing("")) == Some(ExposerKind::Route);
     let Some(key) = want.secret.as_ref().filter(|_| is_served_by_routes) else { return Continue(()) };
     match ctx.shared.secrets.lookup(ctx.cache, key) {
@@ -147,5 +151,5 @@ pub fn ensure_placeholder(ctx: &mut Context<'_>, target: &Target, want: &Want) -
 
 fn conflict(key: &ObjectKey, why: &str) -> Wait {
     let cause = format!("Secret {} is left alone: {why}", key.name);
-    Problem::new(Reason::Conflict, cause, "Name another Secret").into()
+    Diagnostic::new(Reason::Conflict, cause, "Name another Secret").into()
 }

@@ -3,8 +3,10 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use super::part::Part;
-use crate::engine::policy::served::{self, Expected, FIRST_CHECK_AFTER};
+use super::target_certificate::TargetCertificate;
+use crate::engine::policy::served::{
+    Expected, FIRST_CHECK_AFTER, {self},
+};
 use crate::engine::reconcile::pairs::Pairs;
 use crate::engine::runtime::{Context, Operation};
 use crate::model::text::bounded;
@@ -30,7 +32,7 @@ pub struct Probed {
 /// What one endpoint presented, held against the part that is for its host.
 struct Row<'a> {
     seen: &'a Handshakes,
-    part: &'a Part<'a>,
+    cert: &'a TargetCertificate<'a>,
     held: &'a Certificate,
     result: EndpointResult,
     other: Option<&'a Presented>,
@@ -40,7 +42,7 @@ struct Row<'a> {
 pub fn check(
     ctx: &mut Context<'_>,
     target: &Target,
-    parts: &[Part<'_>],
+    certs: &[TargetCertificate<'_>],
     probed: &mut Option<Probed>,
     has_delivered: bool,
 ) -> Option<Arc<NotServed>> {
@@ -49,15 +51,15 @@ pub fn check(
         return None;
     }
     let mut sites = target.sites();
-    sites.retain(|site| part_for(parts, &site.host, ctx.now).is_some());
-    if sites.is_empty() || parts.iter().any(|part| part.tls != TlsChange::Keep) {
+    sites.retain(|site| part_for(certs, &site.host, ctx.now).is_some());
+    if sites.is_empty() || certs.iter().any(|cert| cert.tls != TlsChange::Keep) {
         *probed = None;
         return ctx.shared.served.not_served(target).filter(|_| !target.sites().is_empty());
     }
 
     let mut hasher = DefaultHasher::new();
     (&target.preconditions.uid, &sites).hash(&mut hasher);
-    parts.iter().for_each(|part| part.held.as_ref().map(|held| &held.fingerprint).hash(&mut hasher));
+    certs.iter().for_each(|cert| cert.held.as_ref().map(|held| &held.fingerprint).hash(&mut hasher));
     let revision = hasher.finish();
 
     // After a start, about one check every two seconds.
@@ -69,7 +71,7 @@ pub fn check(
         at_start.then(|| ctx.now + FIRST_CHECK_AFTER + all_checked_within.mul_f64(spread(&target.preconditions.uid)));
     ctx.shared.served.schedule(target, revision, first, ctx.now);
 
-    probed.take_if(|probed| probed.revision != revision || take_in(ctx, target, parts, probed));
+    probed.take_if(|probed| probed.revision != revision || take_in(ctx, target, certs, probed));
     let next = ctx.shared.served.schedule(target, revision, first, ctx.now);
     if probed.is_none() && ctx.due_or_requeue(next) {
         let connections =
@@ -80,33 +82,37 @@ pub fn check(
 }
 
 /// The first part that holds a good certificate for the host, and that certificate.
-fn part_for<'a>(parts: &'a [Part<'a>], host: &str, now: Time) -> Option<(&'a Part<'a>, &'a Certificate)> {
-    let mut for_host = parts.iter().filter(|part| part.want.names.cover_name(host));
-    for_host.find_map(|part| Some((part, part.held.as_deref().filter(|held| held.is_good_for(&part.want.names, now))?)))
+fn part_for<'a>(
+    certs: &'a [TargetCertificate<'a>],
+    host: &str,
+    now: Time,
+) -> Option<(&'a TargetCertificate<'a>, &'a Certificate)> {
+    let mut for_host = certs.iter().filter(|cert| cert.want.names.cover_name(host));
+    for_host.find_map(|cert| Some((cert, cert.held.as_deref().filter(|held| held.is_good_for(&cert.want.names, now))?)))
 }
 
 fn with_expected<T>(
     ctx: &Context<'_>,
-    part: &Part<'_>,
+    cert: &TargetCertificate<'_>,
     held: &Certificate,
     then: impl FnOnce(&Expected<'_>) -> T,
 ) -> T {
-    let has_replaced = |serial: &str| part.record.is_some_and(|record| record.replaced.contains(serial));
-    let is_siblings = |fingerprint: &str| Pairs::of(ctx.cache, ctx.shared, part.key, ctx.now).serves(fingerprint);
+    let has_replaced = |serial: &str| cert.record.is_some_and(|record| record.replaced.contains(serial));
+    let is_siblings = |fingerprint: &str| Pairs::of(ctx.cache, ctx.shared, cert.key, ctx.now).serves(fingerprint);
     then(&Expected {
         certificate: held,
-        delivery: part.want.delivery,
+        delivery: cert.want.delivery,
         has_replaced: &has_replaced,
         is_siblings: &is_siblings,
     })
 }
 
 /// Returns false if the cause of a mismatch must be looked for first.
-fn take_in(ctx: &mut Context<'_>, target: &Target, parts: &[Part<'_>], probed: &Probed) -> bool {
+fn take_in(ctx: &mut Context<'_>, target: &Target, certs: &[TargetCertificate<'_>], probed: &Probed) -> bool {
     let rows = probed.handshakes.iter().filter_map(|seen| {
-        let (part, held) = part_for(parts, &seen.host, ctx.now)?;
-        let (result, other) = with_expected(ctx, part, held, |expected| served::judge(seen, expected, ctx.now));
-        Some(Row { seen, part, held, result, other })
+        let (cert, held) = part_for(certs, &seen.host, ctx.now)?;
+        let (result, other) = with_expected(ctx, cert, held, |expected| served::judge(seen, expected, ctx.now));
+        Some(Row { seen, cert, held, result, other })
     });
     let mut rows: Vec<_> = rows.collect();
     rows.sort_by_key(|row| row.result != EndpointResult::NotServed);
@@ -117,7 +123,7 @@ fn take_in(ctx: &mut Context<'_>, target: &Target, parts: &[Part<'_>], probed: &
     if let Some(first @ Row { result: EndpointResult::NotServed, other: Some(other), .. }) = rows.first() {
         // While the same fault stands, the status keeps its words, since each write reloads the routers.
         let is_known = believed_wrong.any(|known| rows.iter().any(|row| row.status() == *known));
-        let is_news = !is_known && ctx.shared.served.would_believe(&target.key, first.part.want.delivery, probed.began);
+        let is_news = !is_known && ctx.shared.served.would_believe(&target.key, first.cert.want.delivery, probed.began);
         let result = match &probed.sibling {
             _ if !is_news => None,
             None => {
@@ -129,7 +135,7 @@ fn take_in(ctx: &mut Context<'_>, target: &Target, parts: &[Part<'_>], probed: &
                 return false;
             }
             Some(sibling) => Some(NotServed {
-                problem: with_expected(ctx, first.part, first.held, |expected| {
+                problem: with_expected(ctx, first.cert, first.held, |expected| {
                     served::diagnose(first.seen, other, expected, sibling.as_ref())
                 }),
                 endpoints: rows.iter().take(MAX_SERVED_ROWS).map(Row::status).collect(),

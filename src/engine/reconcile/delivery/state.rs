@@ -9,7 +9,7 @@ use super::other_installation::OtherInstallation;
 use super::served::Probed;
 use super::writes::RecentWrites;
 use crate::engine::reconcile::events::Events;
-use crate::model::{ChainVerification, ObjectKey, Problem, Time, VerifyChain};
+use crate::model::{ChainVerification, Diagnostic, ObjectKey, Time, VerifyChain};
 
 #[derive(Default, PartialEq)]
 pub struct State {
@@ -33,7 +33,7 @@ pub struct State {
 #[derive(Clone, PartialEq)]
 pub struct Rejected {
     pub fingerprint: String,
-    pub problem: Problem,
+    pub problem: Diagnostic,
     pub until: Time,
     pub times: u32,
 }

@@ -13,7 +13,7 @@ pub fn write(
     adoption: Option<Delivered>,
 ) {
     let hint = &target.status;
-    let changed = status.essence() != hint.essence;
+    let changed = status.digest() != hint.digest;
     let reworded =
         (status.state, status.reason, status.serial.as_deref()) == (hint.state, hint.reason, hint.serial.as_deref());
     let rescheduled = status.next_attempt_at != hint.next_attempt_at;

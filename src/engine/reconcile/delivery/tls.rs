@@ -2,16 +2,20 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::part::{self, Offer, Part};
-use super::permission::{self, Permission};
+use super::permission::{
+    Permission, {self},
+};
 use super::state::{Grant, Rejected, State};
+use super::target_certificate::{
+    Deliverable, TargetCertificate, {self},
+};
 use super::writes::{ADMISSION, MEMORY};
 use crate::engine::reconcile::pairs::Place;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::Coverage;
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    Admission, ClusterEffect, Current, Delivery, KeyVisibility, Problem, Reason, SecretLookup, Target, TlsChange,
+    Admission, ClusterEffect, Current, Delivery, Diagnostic, KeyVisibility, Reason, SecretLookup, Target, TlsChange,
     TlsSecret, Want, doubling, hours, minutes, seconds, wording,
 };
 
@@ -19,31 +23,31 @@ pub fn inline(
     ctx: &mut Context<'_>,
     target: &Target,
     state: &mut State,
-    offer: &Offer<'_>,
-    part: &mut Part<'_>,
+    deliverable: &Deliverable<'_>,
+    cert: &mut TargetCertificate<'_>,
 ) -> Flow {
-    if offer.is(target.tls.certificate.as_deref()) {
-        return undo_if_refused(ctx, target, state, offer.current, part);
+    if deliverable.is(target.tls.certificate.as_deref()) {
+        return undo_if_refused(ctx, target, state, deliverable.current, cert);
     }
-    wait_after_rejection(ctx, state, part, &offer.stored.fingerprint)?;
-    if let Permission::Granted(warning) = ask_to_replace(ctx, target, state, offer, part, KeyVisibility::Route)? {
+    wait_after_rejection(ctx, state, cert, &deliverable.stored.fingerprint)?;
+    if let Permission::Granted(warning) = ask_to_replace(ctx, target, state, deliverable, cert, KeyVisibility::Route)? {
         state.writes.added_tls = !target.tls.present;
-        part.tls = if target.tls.present { TlsChange::Inline } else { TlsChange::First }(offer.stored.clone());
-        part.delivers = Some(offer.delivery_to(target, &state.writes, warning));
-        part.held_after = Some(offer.current.certificate.clone());
+        cert.tls = if target.tls.present { TlsChange::Inline } else { TlsChange::First }(deliverable.stored.clone());
+        cert.delivers = Some(deliverable.delivery_to(target, &state.writes, warning));
+        cert.held_after = Some(deliverable.current.certificate.clone());
     }
     Continue(())
 }
 
 /// Lets the routers' default certificate stand in for one of the Route's own, if it covers the Route.
-pub fn use_default(ctx: &mut Context<'_>, target: &Target, part: &mut Part<'_>) {
+pub fn use_default(ctx: &mut Context<'_>, target: &Target, cert: &mut TargetCertificate<'_>) {
     let Coverage::Covered { by, .. } = ctx.coverage(target) else { return };
     if target.tls.present {
-        part.held = Some(by.clone());
-    } else if part.pause.is_none() {
-        (part.tls, part.delivers) = (TlsChange::Edge, Some(super::notices::covered(&by)));
+        cert.held = Some(by.clone());
+    } else if cert.pause.is_none() {
+        (cert.tls, cert.delivers) = (TlsChange::Edge, Some(super::notices::covered(&by)));
     }
-    (part.held_after, part.is_covered) = (Some(by), true);
+    (cert.held_after, cert.is_covered) = (Some(by), true);
 }
 
 /// For a change of `spec.tls`, after which the offer's key has this visibility. What the Route serves until then is
@@ -52,40 +56,40 @@ fn ask_to_replace(
     ctx: &mut Context<'_>,
     target: &Target,
     state: &mut State,
-    offer: &Offer<'_>,
-    part: &mut Part<'_>,
+    deliverable: &Deliverable<'_>,
+    cert: &mut TargetCertificate<'_>,
     visibility: KeyVisibility,
 ) -> Flow<Permission> {
     let mut place = Place { visibility, ..Place::inline(target) };
     if let Some(name) = &target.tls.external {
         place.key = target.key.secret_beside(name);
         place.certificate = match ctx.shared.secrets.lookup(ctx.cache, &place.key) {
-            SecretLookup::Unread => return Break(part::read_secret(ctx, &place.key)),
+            SecretLookup::Unread => return Break(target_certificate::read_secret(ctx, &place.key)),
             known => known.found().and_then(|secret| secret.certificate.clone()),
         };
         // The Route says that it is to leave this Secret, so what is there is never adopted.
         (place.is_given_up, place.loses_key) = (true, false);
     }
     // A pair that only moves between the Route and a Secret is not lost.
-    if offer.is(place.certificate.as_deref()) {
+    if deliverable.is(place.certificate.as_deref()) {
         (place.certificate, place.loses_key) = (None, false);
     }
-    permission::ask(ctx, target, state, part, offer, (&place, Some(&target.preconditions)))
+    permission::ask(ctx, target, state, cert, deliverable, (&place, Some(&target.preconditions)))
 }
 
-/// First the Secret, then the routers' right to read it, then the Route: the API server checks both. `offer` is None
+/// First the Secret, then the routers' right to read it, then the Route: the API server checks both. `deliverable` is None
 /// unless the Secret holds it.
 pub fn external(
     ctx: &mut Context<'_>,
     target: &Target,
     state: &mut State,
-    offer: Option<&Offer<'_>>,
+    deliverable: Option<&Deliverable<'_>>,
     (want, secret): (&Want, &TlsSecret),
-    part: &mut Part<'_>,
+    cert: &mut TargetCertificate<'_>,
 ) -> Flow {
     let Some((key, certificate)) = want.secret.clone().zip(secret.certificate.as_ref()) else { return Continue(()) };
     let linked = target.tls.external.as_ref() == Some(&key.name);
-    if offer.is_none() && !linked {
+    if deliverable.is_none() && !linked {
         return Continue(());
     }
     // Our grant goes with the Secret that owns it, so a Secret made anew needs it again.
@@ -108,15 +112,16 @@ pub fn external(
         // A router looks again only when the Route changes. The status that reports this is such a change.
         return Break(Wait::Blocked { problem: wording::not_admitted(&target.admission), next_try: next_grant });
     }
-    let Some(offer) = offer else { return Continue(()) };
+    let Some(deliverable) = deliverable else { return Continue(()) };
     if linked {
-        return undo_if_refused(ctx, target, state, offer.current, part);
+        return undo_if_refused(ctx, target, state, deliverable.current, cert);
     }
-    wait_after_rejection(ctx, state, part, &certificate.fingerprint)?;
-    if let Permission::Granted(warning) = ask_to_replace(ctx, target, state, offer, part, KeyVisibility::Secret)? {
+    wait_after_rejection(ctx, state, cert, &certificate.fingerprint)?;
+    if let Permission::Granted(warning) = ask_to_replace(ctx, target, state, deliverable, cert, KeyVisibility::Secret)?
+    {
         (state.writes.added_tls, state.writes.linked) = (!target.tls.present, true);
-        (part.tls, part.held_after) = (TlsChange::External(key.name), Some(certificate.clone()));
-        part.warning = warning;
+        (cert.tls, cert.held_after) = (TlsChange::External(key.name), Some(certificate.clone()));
+        cert.warning = warning;
     }
     Continue(())
 }
@@ -127,9 +132,9 @@ fn undo_if_refused(
     target: &Target,
     state: &mut State,
     current: &Current,
-    part: &mut Part<'_>,
+    cert: &mut TargetCertificate<'_>,
 ) -> Flow {
-    let (fingerprint, is_external) = (&current.certificate.fingerprint, part.want.delivery == Delivery::External);
+    let (fingerprint, is_external) = (&current.certificate.fingerprint, cert.want.delivery == Delivery::External);
     let our_doing = match state.writes.delivery_of(fingerprint) {
         // Someone else may have written to a Secret since, and the watch may not have shown that yet.
         Some(_) if is_external && state.writes.delivered_at.is_none_or(|at| ctx.now > at + minutes(1)) => false,
@@ -148,7 +153,7 @@ fn undo_if_refused(
     if !(our_doing && for_our_change && matches!(target.admission, Admission::Refused(_))) {
         let written =
             if state.writes.is_delivering() { ctx.now } else { state.writes.delivered_at.unwrap_or_default() };
-        part.is_rejected |= target.admission.refused_for_tls() && ctx.due_or_requeue(written + ADMISSION);
+        cert.is_rejected |= target.admission.refused_for_tls() && ctx.due_or_requeue(written + ADMISSION);
         return Continue(());
     }
     let earlier = state.rejected.take().filter(|earlier| earlier.fingerprint == *fingerprint);
@@ -158,7 +163,7 @@ fn undo_if_refused(
             format!("{} The Route has been given back what it had", wording::not_admitted(&target.admission).cause);
         Rejected {
             fingerprint: fingerprint.clone(),
-            problem: Problem::new(
+            problem: Diagnostic::new(
                 Reason::CertificateRejected,
                 cause,
                 "Fix what the router names; the certificate is kept and tried again",
@@ -168,7 +173,7 @@ fn undo_if_refused(
         }
     });
     state.rejected = Some(rejected);
-    let secret = part.want.secret.as_ref().filter(|_| is_external && !state.writes.linked);
+    let secret = cert.want.secret.as_ref().filter(|_| is_external && !state.writes.linked);
     match secret.and_then(|key| Some((key.clone(), ctx.shared.secrets.lookup(ctx.cache, key).found()?))) {
         // It was the Secret that changed. The Route keeps its reference.
         Some((key, secret)) => {
@@ -178,14 +183,19 @@ fn undo_if_refused(
                 ClusterEffect::UndoSecret { key, preconditions: secret.preconditions.clone() },
             );
         }
-        None => (part.tls, part.held_after) = (TlsChange::Undo, None),
+        None => (cert.tls, cert.held_after) = (TlsChange::Undo, None),
     }
-    wait_after_rejection(ctx, state, part, fingerprint)
+    wait_after_rejection(ctx, state, cert, fingerprint)
 }
 
-pub fn wait_after_rejection(ctx: &mut Context<'_>, state: &mut State, part: &mut Part<'_>, fingerprint: &str) -> Flow {
+pub fn wait_after_rejection(
+    ctx: &mut Context<'_>,
+    state: &mut State,
+    cert: &mut TargetCertificate<'_>,
+    fingerprint: &str,
+) -> Flow {
     state.rejected.take_if(|rejected| rejected.fingerprint != fingerprint);
-    part.is_rejected |= state.rejected.is_some();
+    cert.is_rejected |= state.rejected.is_some();
     state
         .rejected
         .as_ref()

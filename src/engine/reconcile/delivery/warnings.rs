@@ -2,30 +2,30 @@
 
 use std::cell::LazyCell;
 
-use super::part::Part;
+use super::target_certificate::TargetCertificate;
 use super::writes;
 use crate::engine::key::ReconcileKey;
 use crate::engine::runtime::Context;
-use crate::model::{Problem, Reason, Record, Target, days, wording};
+use crate::model::{Diagnostic, Reason, Record, Target, days, wording};
 
-pub fn collect(ctx: &mut Context<'_>, target: &Target, parts: &[Part<'_>]) -> Vec<Problem> {
+pub fn collect(ctx: &mut Context<'_>, target: &Target, certs: &[TargetCertificate<'_>]) -> Vec<Diagnostic> {
     let mut warnings = target.warnings.clone();
-    warnings.extend(parts.iter().filter_map(|part| part.warning.clone()).chain(writes::conflict(ctx, target)));
-    for part in parts {
+    warnings.extend(certs.iter().filter_map(|cert| cert.warning.clone()).chain(writes::conflict(ctx, target)));
+    for cert in certs {
         warnings.extend(
             ctx.cache
-                .schedules_for(target, part.key)
+                .schedules_for(target, cert.key)
                 .faults()
                 .filter(|fault| !warnings.contains(fault))
                 .collect::<Vec<_>>(),
         );
-        let is_short_lived = part
+        let is_short_lived = cert
             .record
             .and_then(|record| record.current.as_ref())
             .is_some_and(|it| it.certificate.lifetime() < days(10));
-        warnings.extend((is_short_lived && part.want.delivery.is_for_cluster()).then(wording::short_lived_for_cluster));
+        warnings.extend((is_short_lived && cert.want.delivery.is_for_cluster()).then(wording::short_lived_for_cluster));
     }
-    for decider in parts.iter().filter_map(|part| part.deciding_target(ctx)).filter(|_| target.fault.is_none()) {
+    for decider in certs.iter().filter_map(|cert| cert.deciding_target(ctx)).filter(|_| target.fault.is_none()) {
         let differences = target.settings.differences(&decider.settings);
         if !differences.is_empty() {
             let cause = format!(
@@ -33,19 +33,19 @@ pub fn collect(ctx: &mut Context<'_>, target: &Target, parts: &[Part<'_>]) -> Ve
                 decider.key.name,
                 differences.join(" and ")
             );
-            warnings.push(Problem::new(Reason::Conflict, cause, "Give both the same annotations"));
+            warnings.push(Diagnostic::new(Reason::Conflict, cause, "Give both the same annotations"));
         }
     }
-    warnings.extend(unmet_revocations(ctx, target, parts));
+    warnings.extend(unmet_revocations(ctx, target, certs));
     warnings.dedup();
     warnings
 }
 
 /// Also tells the record of the target's earlier names of a request, since that no longer follows the target.
-fn unmet_revocations(ctx: &mut Context<'_>, target: &Target, parts: &[Part<'_>]) -> Vec<Problem> {
+fn unmet_revocations(ctx: &mut Context<'_>, target: &Target, certs: &[TargetCertificate<'_>]) -> Vec<Diagnostic> {
     let (cache, settings, mut unmet) = (ctx.cache, &target.settings, Vec::new());
-    let own = || parts.iter().filter_map(|part| part.record);
-    let earlier = LazyCell::new(|| Vec::from_iter(parts.iter().flat_map(|part| part.earlier_records(cache, target))));
+    let own = || certs.iter().filter_map(|cert| cert.record);
+    let earlier = LazyCell::new(|| Vec::from_iter(certs.iter().flat_map(|cert| cert.earlier_records(cache, target))));
     let at_once = settings.revoke.iter().map(|serial| (serial, false));
     for (serial, after_replacing) in at_once.chain(settings.revoke_after_replacing.iter().map(|serial| (serial, true)))
     {
@@ -68,13 +68,13 @@ fn unmet_revocations(ctx: &mut Context<'_>, target: &Target, parts: &[Part<'_>])
                 let cause = format!(
                     "Serial {serial} cannot be revoked after its replacement, since the object's names have changed"
                 );
-                unmet.push(Problem::new(Reason::NotAllowed, cause, "Revoke it at once"));
+                unmet.push(Diagnostic::new(Reason::NotAllowed, cause, "Revoke it at once"));
             }
             None if own().any(|record| record.current.is_some()) => {
                 let cause = format!(
                     "Serial {serial} cannot be revoked now, since it is not a current certificate that this install ordered for this object. If it was revoked earlier, that stands"
                 );
-                unmet.push(Problem::new(
+                unmet.push(Diagnostic::new(
                     Reason::NotAllowed,
                     cause,
                     format!("Remove the annotation acme.openshift.io/{annotation}"),

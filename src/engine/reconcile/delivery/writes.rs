@@ -2,7 +2,7 @@
 
 use crate::engine::runtime::{Context, Operation};
 use crate::model::{
-    ClusterEffect, Duration, ObjectKey, Problem, Reason, Status, Target, Time, TlsChange, minutes, seconds,
+    ClusterEffect, Diagnostic, Duration, ObjectKey, Reason, Status, Target, Time, TlsChange, minutes, seconds,
 };
 
 /// How long a write is remembered, to notice a router's refusal of it.
@@ -31,9 +31,9 @@ pub struct RecentWrites {
 #[derive(Clone, PartialEq)]
 pub struct Delivered {
     pub fingerprint: String,
-    pub event: Problem,
+    pub event: Diagnostic,
     /// To be sent after the event.
-    pub warning: Option<Problem>,
+    pub warning: Option<Diagnostic>,
     pub was_admitted: bool,
 }
 
@@ -62,7 +62,7 @@ impl RecentWrites {
     }
 
     /// Takes in the end of a write to `object`, and returns the events to send about it.
-    pub fn finish(&mut self, object: &ObjectKey, succeeded: bool, now: Time) -> Vec<Problem> {
+    pub fn finish(&mut self, object: &ObjectKey, succeeded: bool, now: Time) -> Vec<Diagnostic> {
         let done: Vec<_> =
             self.delivering.extract_if(.., |(to, _)| to == object).map(|(_, delivered)| delivered).collect();
         if !succeeded {
@@ -84,7 +84,7 @@ impl RecentWrites {
 }
 
 /// The warning about a tool that keeps undoing our writes to the target or its Secrets.
-pub fn conflict(ctx: &Context<'_>, target: &Target) -> Option<Problem> {
+pub fn conflict(ctx: &Context<'_>, target: &Target) -> Option<Diagnostic> {
     let is_undone = |object, uid| ctx.shared.repeated_writes.is_undone(object, uid, ctx.now);
     let mut secrets = target.wants.iter().filter_map(|want| want.secret.as_ref());
     (is_undone(&target.key, &target.preconditions.uid) || secrets.any(|secret| is_undone(secret, ""))).then(|| {
@@ -95,7 +95,7 @@ pub fn conflict(ctx: &Context<'_>, target: &Target) -> Option<Problem> {
             lead.unwrap_or_default()
         );
         let fix = "Have the tool that does so ignore spec.tls and the annotation acme.openshift.io/status: see docs/gitops.md";
-        Problem::new(Reason::Conflict, cause, fix)
+        Diagnostic::new(Reason::Conflict, cause, fix)
     })
 }
 

@@ -16,13 +16,14 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, timeout_at};
 
 pub use self::scope::{Scope, all};
-use super::pages::{Manner, Pages};
-use super::with_causes;
-use super::{ApiResult, Cluster, Collection, DEADLINE, Restores, SharedReader};
-use crate::api::cluster_facts::{self, ClusterFacts};
+use super::pages::{PageOptions, Pages};
+use super::{ApiResult, Cluster, Collection, DEADLINE, Restores, SharedDecoder, with_causes};
+use crate::api::cluster_facts::{
+    ClusterFacts, {self},
+};
 use crate::api::pem::KeyCheck;
-use crate::api::{Manifest, Reader, resource_of};
-use crate::model::{Change, Duration, Input, Role, Source, TargetKind, doubling, millis, seconds};
+use crate::api::{Decoder, Manifest, resource_of};
+use crate::model::{Change, Duration, Input, Kind, Source, TargetKind, doubling, millis, seconds};
 
 const WATCH_SECONDS: u32 = 290;
 const WHILE_UNAVAILABLE: Duration = seconds(10);
@@ -33,17 +34,17 @@ pub struct Watch {
     pub source: Source,
     parameters: ListParams,
     cluster: Cluster,
-    reader: SharedReader,
+    decoder: SharedDecoder,
     first_lists: FirstLists,
 }
 
-/// The roles that must be listed before any target is, and have not been yet.
+/// The kinds that must be listed before any target is, and have not been yet.
 #[derive(Clone, Default)]
-struct FirstLists(watch::Sender<BTreeSet<Role>>);
+struct FirstLists(watch::Sender<BTreeSet<Kind>>);
 
 impl FirstLists {
-    fn expect(&self, watched: impl Iterator<Item = Role>) {
-        let comes_first = |role: &Role| matches!(role, Role::Record | Role::Namespace | Role::Infrastructure);
+    fn expect(&self, watched: impl Iterator<Item = Kind>) {
+        let comes_first = |kind: &Kind| matches!(kind, Kind::Record | Kind::Namespace | Kind::Infrastructure);
         self.0.send_replace(watched.filter(comes_first).collect());
     }
 }
@@ -58,23 +59,23 @@ struct Position {
 #[derive(Deserialize)]
 struct Event {
     #[serde(rename = "type")]
-    kind: String,
+    change: String,
     object: Manifest,
 }
 
 impl Watch {
     fn collection(&self) -> Collection<'_> {
-        self.cluster.at(resource_of(self.source.role), self.source.namespace.as_deref().unwrap_or_default())
+        self.cluster.at(resource_of(self.source.kind), self.source.namespace.as_deref().unwrap_or_default())
     }
 
     fn metadata_only(&self) -> bool {
-        matches!(self.source.role, Role::Record | Role::Backend | Role::Namespace)
+        matches!(self.source.kind, Kind::Record | Kind::Backend | Kind::Namespace)
     }
 
     pub async fn run(self, inputs: mpsc::Sender<Input>, restores: Restores) -> Infallible {
         let (mut position, mut versions) = (None::<Position>, restores.observer());
         let (mut failures, mut last_worked, mut unavailable) = (0, None, false);
-        if self.source.role.target_kind().is_some() {
+        if self.source.kind.target_kind().is_some() {
             _ = self.first_lists.0.subscribe().wait_for(BTreeSet::is_empty).await;
         }
         loop {
@@ -97,7 +98,7 @@ impl Watch {
             if began.elapsed() > seconds(5) {
                 failures = 0;
             }
-            let has_answered = || self.first_lists.0.send_if_modified(|roles| roles.remove(&self.source.role));
+            let has_answered = || self.first_lists.0.send_if_modified(|kinds| kinds.remove(&self.source.kind));
             match result {
                 Ok(()) => _ = has_answered(),
                 Err(error) if (error.is_not_found() || error.is_forbidden()) && !is_passing(&error) => {
@@ -125,13 +126,13 @@ impl Watch {
         let namespace = self.source.namespace.as_deref().unwrap_or("(all)");
         let resource = error.resource;
         let is_optional = matches!(
-            self.source.role,
-            Role::ACME_ISSUER
-                | Role::CLUSTER_ISSUER
-                | Role::IngressClass
-                | Role::Namespace
-                | Role::RouterDomain
-                | Role::Target(TargetKind::AcmeCertificate)
+            self.source.kind,
+            Kind::ACME_ISSUER
+                | Kind::CLUSTER_ISSUER
+                | Kind::IngressClass
+                | Kind::Namespace
+                | Kind::RouterDomain
+                | Kind::Target(TargetKind::AcmeCertificate)
         );
         if error.is_not_found() {
             tracing::info!(namespace, "the cluster has no {resource} API; going on without it until it appears");
@@ -148,30 +149,30 @@ impl Watch {
     }
 
     async fn list_from_start(&self, inputs: &mpsc::Sender<Input>) -> ApiResult<Position> {
-        let manner = Manner { metadata_only: self.metadata_only(), close_connections: true };
-        let mut pages = Pages::new(self.collection(), self.parameters.clone(), manner);
-        let reader = Reader { key_check: KeyCheck::PublicKeysOnly, ..Reader::clone(&self.reader.get()) };
-        let (role, mut has_begun, mut listed) = (self.source.role, false, ClusterFacts::default());
+        let options = PageOptions { metadata_only: self.metadata_only(), close_connections: true };
+        let mut pages = Pages::new(self.collection(), self.parameters.clone(), options);
+        let decoder = Decoder { key_check: KeyCheck::PublicKeysOnly, ..Decoder::clone(&self.decoder.get()) };
+        let (kind, mut has_begun, mut listed) = (self.source.kind, false, ClusterFacts::default());
         while let Some(objects) = pages.next().await? {
             if !std::mem::replace(&mut has_begun, true) {
                 _ = inputs.send(Input::Listing(self.source.clone())).await;
             }
             for object in objects {
                 let object = object?;
-                listed.note(role, &object, true);
-                _ = inputs.send(Input::Changed(reader.read(role, &object))).await;
+                listed.note(kind, &object, true);
+                _ = inputs.send(Input::Changed(decoder.read(kind, &object))).await;
             }
             yield_now().await;
         }
-        self.reader.edit_facts(|facts| *facts = facts.with_part_of(role, &listed));
+        self.decoder.edit_facts(|facts| *facts = facts.with_part_of(kind, &listed));
         let (source, version) = (self.source.clone(), pages.into_version());
         _ = inputs.send(Input::Listed { source, version: version.parse().unwrap_or(0) }).await;
-        Ok(Position { version, facts: reader.facts })
+        Ok(Position { version, facts: decoder.facts })
     }
 
     /// Passes events on until the watch ends. Returns false if the objects must be listed again.
     async fn follow(&self, position: &mut Position, inputs: &mpsc::Sender<Input>) -> ApiResult<bool> {
-        let (role, began) = (self.source.role, Instant::now());
+        let (kind, began) = (self.source.kind, Instant::now());
         let broken = |code: u16, why: String| self.collection().error("watch", code, why);
         let mut body = self.open(&position.version, WATCH_SECONDS).await?;
         let silent_after = began + seconds(WATCH_SECONDS.into()) + DEADLINE;
@@ -179,7 +180,7 @@ impl Watch {
         loop {
             let frame = tokio::select! {
                 frame = timeout_at(silent_after, body.frame()) => frame,
-                () = self.reader.facts_differ(cluster_facts::needed_by(role), &position.facts) => return Ok(false),
+                () = self.decoder.facts_differ(cluster_facts::needed_by(kind), &position.facts) => return Ok(false),
             };
             let Ok(Some(frame)) = frame else { break };
             let frame = frame.map_err(|error| broken(0, with_causes(&error)))?;
@@ -190,10 +191,10 @@ impl Watch {
             let lines = std::mem::replace(&mut buffer, rest);
             for line in lines.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
                 // Whatever the error, and whatever cannot be read, a new list sets it right.
-                let event = serde_json::from_slice::<Event>(line).ok().filter(|event| event.kind != "ERROR");
-                let Event { kind, object } = event.ok_or_else(|| broken(410, "the watch has expired".to_owned()))?;
-                if kind != "BOOKMARK" {
-                    _ = inputs.send(Input::Changed(self.read_event(&object, kind != "DELETED"))).await;
+                let event = serde_json::from_slice::<Event>(line).ok().filter(|event| event.change != "ERROR");
+                let Event { change, object } = event.ok_or_else(|| broken(410, "the watch has expired".to_owned()))?;
+                if change != "BOOKMARK" {
+                    _ = inputs.send(Input::Changed(self.read_event(&object, change != "DELETED"))).await;
                 }
                 (position.version, has_shown_anything) = (object.metadata.resource_version, true);
             }
@@ -206,14 +207,14 @@ impl Watch {
     }
 
     fn read_event(&self, object: &Manifest, exists: bool) -> Change {
-        let role = self.source.role;
-        if matches!(role, Role::Namespace | Role::Infrastructure) {
-            self.reader.edit_facts(|facts| facts.note(role, object, exists));
+        let kind = self.source.kind;
+        if matches!(kind, Kind::Namespace | Kind::Infrastructure) {
+            self.decoder.edit_facts(|facts| facts.note(kind, object, exists));
         }
         if exists {
-            self.reader.get().read(role, object)
+            self.decoder.get().read(kind, object)
         } else {
-            Change { key: object.key(role), version: object.version(), object: None }
+            Change { key: object.key(kind), version: object.version(), object: None }
         }
     }
 

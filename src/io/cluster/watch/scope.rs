@@ -8,8 +8,8 @@ use crate::api::{
     INGRESS_OPERATOR_NAMESPACE, INSTALL_LABEL, RECORD_LABEL, TEMPORARY_LABEL, TLS_LABEL, cluster_facts, issuer, lock,
     resource_of,
 };
-use crate::io::cluster::{Cluster, SharedReader};
-use crate::model::{Role, Source, TargetKind};
+use crate::io::cluster::{Cluster, SharedDecoder};
+use crate::model::{Kind, Source, TargetKind};
 
 /// Which namespaces an install serves.
 #[derive(Clone, Debug, Default)]
@@ -20,71 +20,71 @@ pub struct Scope {
 }
 
 /// Every watch that an install needs. `service` is the controller's own.
-pub fn all(cluster: &Cluster, shared: &SharedReader, scope: &Scope, service: &str) -> Vec<Watch> {
-    let (reader, first_lists) = (shared.get(), FirstLists::default());
-    let install = &reader.install;
-    let watch = |role: Role, namespace: Option<&ArcStr>| {
-        let is_issuer = matches!(role, Role::CONFIG_MAP_ISSUER | Role::ACME_ISSUER);
+pub fn all(cluster: &Cluster, shared: &SharedDecoder, scope: &Scope, service: &str) -> Vec<Watch> {
+    let (decoder, first_lists) = (shared.get(), FirstLists::default());
+    let install = &decoder.install;
+    let watch = |kind: Kind, namespace: Option<&ArcStr>| {
+        let is_issuer = matches!(kind, Kind::CONFIG_MAP_ISSUER | Kind::ACME_ISSUER);
         let excluded = scope.excluded.iter().filter(|excluded| !(is_issuer && *excluded == install));
         let fields: Vec<_> = excluded.map(|excluded| format!("metadata.namespace!={excluded}")).collect();
-        let field_selector = (namespace.is_none() && !resource_of(role).is_cluster_scoped() && !fields.is_empty())
+        let field_selector = (namespace.is_none() && !resource_of(kind).is_cluster_scoped() && !fields.is_empty())
             .then(|| fields.join(","));
-        let field_selector = if role == Role::PredecessorLock {
+        let field_selector = if kind == Kind::PredecessorLock {
             Some(format!("metadata.name={}", lock::PREDECESSOR))
         } else {
             field_selector
         };
-        let label_selector = match role {
-            Role::CONFIG_MAP_ISSUER => Some(issuer::CONFIG_MAP_SELECTOR.to_owned()),
-            Role::Record => Some(format!("{RECORD_LABEL}=true")),
-            Role::TlsSecret => Some(format!("{TLS_LABEL}=true")),
-            Role::Backend => Some(format!("{TEMPORARY_LABEL}=true,{INSTALL_LABEL}={install}")),
-            Role::HttpRoute => Some(format!("{TEMPORARY_LABEL}=true")),
-            Role::Replicas => Some(format!("kubernetes.io/service-name={service}")),
+        let label_selector = match kind {
+            Kind::CONFIG_MAP_ISSUER => Some(issuer::CONFIG_MAP_SELECTOR.to_owned()),
+            Kind::Record => Some(format!("{RECORD_LABEL}=true")),
+            Kind::TlsSecret => Some(format!("{TLS_LABEL}=true")),
+            Kind::Backend => Some(format!("{TEMPORARY_LABEL}=true,{INSTALL_LABEL}={install}")),
+            Kind::HttpRoute => Some(format!("{TEMPORARY_LABEL}=true")),
+            Kind::Replicas => Some(format!("kubernetes.io/service-name={service}")),
             _ => None,
         };
         let parameters = ListParams { label_selector, field_selector, ..ListParams::default() };
         Watch {
-            source: Source { role, namespace: namespace.cloned() },
+            source: Source { kind, namespace: namespace.cloned() },
             parameters,
             cluster: cluster.clone(),
-            reader: shared.clone(),
+            decoder: shared.clone(),
             first_lists: first_lists.clone(),
         }
     };
     let mut served: Vec<_> =
         scope.namespaces.iter().filter(|namespace| !scope.excluded.contains(namespace)).map(Some).collect();
     served.extend(scope.namespaces.is_empty().then_some(None));
-    let (cluster_kinds, kinds): (Vec<_>, Vec<_>) = reader
+    let (cluster_kinds, kinds): (Vec<_>, Vec<_>) = decoder
         .kinds
         .iter()
         .copied()
-        .map(Role::Target)
-        .partition(|role| cluster_facts::needed_by(*role) == Some(Role::Infrastructure));
-    let has_gateways = reader.kinds.contains(&TargetKind::Gateway);
+        .map(Kind::Target)
+        .partition(|kind| cluster_facts::needed_by(*kind) == Some(Kind::Infrastructure));
+    let has_gateways = decoder.kinds.contains(&TargetKind::Gateway);
     // What targets depend on comes first, for a caller that lists one after the other.
     let mut watches =
-        vec![watch(Role::Record, Some(install)), watch(Role::CLUSTER_ISSUER, None), watch(Role::Namespace, None)];
-    watches.extend(served.iter().filter(|_| has_gateways).map(|namespace| watch(Role::ReferenceGrant, *namespace)));
-    watches.extend((!cluster_kinds.is_empty()).then(|| watch(Role::Infrastructure, None)));
-    watches.extend(cluster_kinds.into_iter().map(|role| watch(role, None)));
-    watches.extend(reader.kinds.contains(&TargetKind::Ingress).then(|| watch(Role::IngressClass, None)));
-    watches.push(watch(Role::RouterDomain, Some(&INGRESS_OPERATOR_NAMESPACE.into())));
-    watches.push(watch(Role::Replicas, Some(install)));
+        vec![watch(Kind::Record, Some(install)), watch(Kind::CLUSTER_ISSUER, None), watch(Kind::Namespace, None)];
+    watches.extend(served.iter().filter(|_| has_gateways).map(|namespace| watch(Kind::ReferenceGrant, *namespace)));
+    watches.extend((!cluster_kinds.is_empty()).then(|| watch(Kind::Infrastructure, None)));
+    watches.extend(cluster_kinds.into_iter().map(|kind| watch(kind, None)));
+    watches.extend(decoder.kinds.contains(&TargetKind::Ingress).then(|| watch(Kind::IngressClass, None)));
+    watches.push(watch(Kind::RouterDomain, Some(&INGRESS_OPERATOR_NAMESPACE.into())));
+    watches.push(watch(Kind::Replicas, Some(install)));
     if !served.contains(&None) && !served.contains(&Some(install)) {
         watches.extend(
-            [Role::CONFIG_MAP_ISSUER, Role::ACME_ISSUER, Role::PredecessorLock].map(|role| watch(role, Some(install))),
+            [Kind::CONFIG_MAP_ISSUER, Kind::ACME_ISSUER, Kind::PredecessorLock].map(|kind| watch(kind, Some(install))),
         );
     }
     if !served.contains(&Some(install)) && (!served.contains(&None) || scope.excluded.contains(install)) {
         // For the backups that are kept beside the records.
-        watches.push(watch(Role::TlsSecret, Some(install)));
+        watches.push(watch(Kind::TlsSecret, Some(install)));
     }
-    let others = [Role::CONFIG_MAP_ISSUER, Role::ACME_ISSUER, Role::TlsSecret, Role::Backend, Role::PredecessorLock];
+    let others = [Kind::CONFIG_MAP_ISSUER, Kind::ACME_ISSUER, Kind::TlsSecret, Kind::Backend, Kind::PredecessorLock];
     for namespace in served {
-        let roles = kinds.iter().copied().chain(others).chain(has_gateways.then_some(Role::HttpRoute));
-        watches.extend(roles.map(|role| watch(role, namespace)));
+        let kinds = kinds.iter().copied().chain(others).chain(has_gateways.then_some(Kind::HttpRoute));
+        watches.extend(kinds.map(|kind| watch(kind, namespace)));
     }
-    first_lists.expect(watches.iter().map(|watch| watch.source.role));
+    first_lists.expect(watches.iter().map(|watch| watch.source.kind));
     watches
 }

@@ -14,24 +14,25 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
-
 pub use account::RsaAccount;
 pub use exchange::{CaRequest, Exchange, Step};
 pub use extras::serial_in;
+use jiff::{SignedDuration, Timestamp};
 pub use pebble::CaOptions;
 pub use personality::{CAA_IDENTITY, Personality};
+use proxy::Proxy;
+use serde_json::json;
+use upstream::Upstream;
 
 use crate::base::addresses::unprivileged;
 use crate::base::json::Json;
 use crate::base::pki::{Authority, Certificate};
 use crate::base::process::Scratch;
 use crate::base::runtime::lock;
-use crate::base::server::{self, Reply, Server};
+use crate::base::server::{
+    Reply, Server, {self},
+};
 use crate::faults::{Fault, Rule, Rules};
-use proxy::Proxy;
-use upstream::Upstream;
 
 pub struct Ca {
     pub directory_url: String,

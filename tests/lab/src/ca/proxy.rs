@@ -11,7 +11,9 @@ use super::exchange::{CaRequest, Exchange, Step};
 use super::extras::Extras;
 use crate::base::json::Json;
 use crate::base::runtime::{detach, lock};
-use crate::base::server::{self, Reply};
+use crate::base::server::{
+    Reply, {self},
+};
 use crate::faults::{Fault, Rule, Rules};
 
 type Rewrite = Box<dyn FnMut(&CaRequest, &mut Reply) + Send>;

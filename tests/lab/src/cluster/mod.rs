@@ -10,10 +10,11 @@ use std::sync::{Mutex, OnceLock};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use http::Method;
-use serde_json::json;
-
 pub use client::{Kube, Refusal, path};
+use http::Method;
+use mirror::Watches;
+use nix::sys::signal::Signal;
+use serde_json::json;
 
 use crate::base::addresses::{Block, unprivileged};
 use crate::base::json::{Json, documents};
@@ -21,8 +22,6 @@ use crate::base::pki::{Authority, fast_key};
 use crate::base::process::{Process, Scratch, command, find_tool};
 use crate::base::runtime::{block_on, lock};
 use crate::base::wait::eventually;
-use mirror::Watches;
-use nix::sys::signal::Signal;
 
 pub(crate) const NODE: &str = "lab";
 

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
+pub use api::{ApiProxy, ApiRequest};
 use serde_json::json;
 use tokio::sync::Mutex;
 use tokio::time::sleep;
-
-pub use api::{ApiProxy, ApiRequest};
 
 use crate::base::runtime::block_on;
 use crate::base::server::Reply;

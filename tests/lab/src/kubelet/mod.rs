@@ -10,10 +10,10 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+pub use pod::{LISTEN_PORT, METRICS_PORT, Pod};
+use supervisor::Supervisor;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-
-pub use pod::{LISTEN_PORT, METRICS_PORT, Pod};
 
 use crate::base::addresses::{Block, FIRST_POD};
 use crate::base::json::Json;
@@ -22,7 +22,6 @@ use crate::base::runtime::{Task, lock};
 use crate::base::server;
 use crate::cluster::mirror::Mirror;
 use crate::cluster::{Cluster, Kube, User};
-use supervisor::Supervisor;
 
 /// The one image that can be pulled.
 pub const IMAGE: &str = "route-acme:lab";

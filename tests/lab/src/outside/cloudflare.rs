@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use super::Knot;
 use super::dns_service::{Call, Disturbances, serve};
 use crate::Lab;
-
 use crate::base::json::Json;
 use crate::base::runtime::lock;
 use crate::base::server::{Reply, Server};

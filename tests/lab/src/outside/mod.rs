@@ -25,7 +25,9 @@ pub use traefik::Traefik;
 pub use webhook_solver::WebhookSolver;
 
 use crate::base::runtime::block_on;
-use crate::base::server::{self, Reply};
+use crate::base::server::{
+    Reply, {self},
+};
 
 fn client() -> reqwest::Client {
     server::client("").build().expect("an HTTP client")

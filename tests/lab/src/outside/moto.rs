@@ -14,7 +14,9 @@ use super::{Disturbances, Knot, client, send};
 use crate::Lab;
 use crate::base::addresses::unprivileged;
 use crate::base::process::{Process, command, find_tool};
-use crate::base::server::{self, Reply, Server};
+use crate::base::server::{
+    Reply, Server, {self},
+};
 use crate::base::wait::eventually;
 
 const ROUTE53: &str = "2013-04-01";

@@ -12,25 +12,26 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+pub use admission::Rejection;
+use admission::{Decision, KeyCache};
+use external::SecretAccess;
 use rustls::sign::CertifiedKey;
 use serde_json::Value;
+use table::Table;
 use tokio::sync::watch;
 use tokio::time::sleep;
-
-pub use admission::Rejection;
-use external::SecretAccess;
+use traffic::Entrance;
 
 use crate::DOMAIN;
 use crate::base::addresses::{Block, HTTP_PORT, HTTPS_PORT};
 use crate::base::json::Json;
 use crate::base::pki::Authority;
 use crate::base::runtime::{Task, lock};
-use crate::base::server::{self, Server};
+use crate::base::server::{
+    Server, {self},
+};
 use crate::cluster::Kube;
 use crate::cluster::mirror::{Mirror, Watches};
-use admission::{Decision, KeyCache};
-use table::Table;
-use traffic::Entrance;
 
 /// It looks at every Route after any change. In a burst it would never stop, so it rests in between.
 const LONGEST_REST: Duration = Duration::from_millis(100);

@@ -21,7 +21,9 @@ use crate::base::addresses::HTTPS_PORT;
 use crate::base::json::Json;
 use crate::base::pki::server_config;
 use crate::base::runtime::lock;
-use crate::base::server::{self, Reply, host_of, serve_http};
+use crate::base::server::{
+    Reply, host_of, serve_http, {self},
+};
 
 const BACKEND_TIMEOUT: Duration = Duration::from_secs(5);
 

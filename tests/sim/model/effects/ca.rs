@@ -67,7 +67,7 @@ impl World {
             CaRequest::Download { url, record, preconditions } => {
                 let order = ca.find_order(&account, &url)?;
                 let (key, ca) = (self.record_secret(&record, &preconditions)?.next_key, &self.cas[name]);
-                let mismatch = || Problem::new(Reason::CertificateRejected, "The key is not the certificate's", "");
+                let mismatch = || Diagnostic::new(Reason::CertificateRejected, "The key is not the certificate's", "");
                 let issued = ca.issued_for(order).filter(|issued| Some(issued.key) == key).ok_or_else(mismatch)?;
                 let advice = ca.advice(issued.certificate.ari_id.as_deref().unwrap());
                 Ok(Reply::Chain(Box::new(Chain { pem: "".into(), certificate: issued.certificate.clone(), advice })))
@@ -82,7 +82,7 @@ impl World {
                 }
                 Ok(Reply::Done)
             }
-            CaRequest::ReadWindow { ari_id } => Ok(Reply::Window(ca.advice(&ari_id))),
+            CaRequest::ReadAri { ari_id } => Ok(Reply::AriWindow(ca.advice(&ari_id))),
         }
     }
 }

@@ -8,7 +8,6 @@ use route_acme::model::*;
 use strum::VariantArray;
 
 use crate::model::cas::is_trusted;
-
 use crate::model::objects::{Body, RecordSecret, SecretObject, TargetTls};
 use crate::model::world::{Scheduled, World};
 
@@ -21,10 +20,10 @@ impl World {
     fn write(&mut self, replica: usize, key: &ObjectKey, body: Body) -> Change {
         self.replicas[replica].writes += 1;
         let exists = |uid: &ArcStr| {
-            let first = |role| ObjectKey::new(role, key.namespace.clone(), "");
+            let first = |kind| ObjectKey::new(kind, key.namespace.clone(), "");
             let beside =
-                |role| self.cluster.objects.range(first(role)..).take_while(move |(other, _)| other.role == role);
-            Role::targets().flat_map(beside).any(|(_, entry)| entry.preconditions.uid == *uid)
+                |kind| self.cluster.objects.range(first(kind)..).take_while(move |(other, _)| other.kind == kind);
+            Kind::targets().flat_map(beside).any(|(_, entry)| entry.preconditions.uid == *uid)
         };
         let is_orphan = body.owner().is_some_and(|owner| !exists(owner));
         let change = self.cluster.put(self.actor(replica), key, body, self.now);
@@ -63,7 +62,7 @@ impl World {
             ClusterEffect::FindHosts { namespace, hosts } => {
                 let beside = self.cluster.targets().filter(|(key, it)| {
                     key.namespace == namespace
-                        && key.role == Role::ROUTE
+                        && key.kind == Kind::ROUTE
                         && matches!(it.admission, Admission::Admitted(_))
                 });
                 let found = beside.flat_map(|(_, route)| {
@@ -101,7 +100,7 @@ impl World {
                 return Err(Failure::Stale(self.cluster.view(&plan.key)));
             }
             ClusterEffect::CreateExposer { plan, .. } => {
-                let as_kind = |kind: &ExposerKind| ObjectKey { role: kind.role(), ..plan.key.clone() };
+                let as_kind = |kind: &ExposerKind| ObjectKey { kind: kind.watched_as(), ..plan.key.clone() };
                 if ExposerKind::VARIANTS.iter().any(|kind| self.cluster.objects.contains_key(&as_kind(kind))) {
                     return Err(Failure::Blocked(wording::earlier_exposer_remains(&plan.key.name)));
                 }
@@ -158,12 +157,12 @@ impl World {
                 self.check_preconditions(&from, Some(&preconditions))?;
                 if self.cluster.namespaces_without_room.contains(&*into) {
                     return Err(
-                        Problem::new(Reason::ClusterError, "The quota of Secrets is exceeded", "Raise it").into()
+                        Diagnostic::new(Reason::ClusterError, "The quota of Secrets is exceeded", "Raise it").into()
                     );
                 }
                 let certificate = self.cluster.held_by(&from).unwrap().clone();
                 let key =
-                    ObjectKey::new(Role::TlsSecret, into, format!("{}-replaced-{}", from.name, certificate.serial));
+                    ObjectKey::new(Kind::TlsSecret, into, format!("{}-replaced-{}", from.name, certificate.serial));
                 if self.cluster.secret(&key).is_none_or(|secret| !secret.is_backup()) {
                     let backup = SecretManager::Backup(Box::new(Backup { of: from.to_string(), made: self.now }));
                     self.write(replica, &key, Body::Secret(Box::new(SecretObject::of(backup, Some(certificate)))));
@@ -225,15 +224,13 @@ impl World {
         if before.record.namespace_uid.as_ref().is_some_and(|uid| record.namespace_uid.as_ref() != Some(uid)) {
             self.cluster.facts.push(Fact::NamespaceMadeAgain { namespace: record.namespace.to_string() });
         }
-        let described = record.current.as_ref().map(|current| (*current.certificate).clone());
+        let judged = record.current.as_ref().map(|current| (*current.certificate).clone());
         let mut secret = RecordSecret { record, ..before };
         match keys {
             KeyChange::Keep => {}
             KeyChange::MakeNext(_) => secret.next_key = Some(self.cluster.version),
-            KeyChange::Promote(_) => (secret.certificate, secret.next_key) = (described, None),
-            KeyChange::Adopt(from) if self.cluster.held_by(&from) == described.as_ref() => {
-                secret.certificate = described
-            }
+            KeyChange::Promote(_) => (secret.certificate, secret.next_key) = (judged, None),
+            KeyChange::Adopt(from) if self.cluster.held_by(&from) == judged.as_ref() => secret.certificate = judged,
             KeyChange::Adopt(from) => return Err(self.stale(&from)),
             KeyChange::KeepForRevocation(serial) => {
                 _ = secret.revoking.insert(serial, secret.certificate.clone().unwrap())
@@ -275,7 +272,7 @@ impl World {
             }
             TlsChange::External(name) => {
                 let cause = format!("The API server refused the Route: the router cannot read Secret {name}");
-                return Err(Problem::new(Reason::ClusterError, cause, "").into());
+                return Err(Diagnostic::new(Reason::ClusterError, cause, "").into());
             }
         };
         self.replicas[replica].earlier_tls.insert(uid, had);

@@ -10,7 +10,7 @@ use super::objects::RecordSecret;
 use super::world::World;
 
 pub fn unavailable(reason: Reason) -> Failure {
-    Failure::unavailable(Problem::new(reason, "It does not answer", "Wait"))
+    Failure::unavailable(Diagnostic::new(reason, "It does not answer", "Wait"))
 }
 
 impl World {

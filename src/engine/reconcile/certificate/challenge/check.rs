@@ -6,16 +6,16 @@ use std::collections::BTreeMap;
 
 use crate::engine::runtime::Context;
 use crate::engine::wait::Wait;
-use crate::model::{Duration, OfferedChallenge, ProbeResult, Problem, Reason, Time, doubling, is_token, seconds};
+use crate::model::{Diagnostic, Duration, OfferedChallenge, ProbeResult, Reason, Time, doubling, is_token, seconds};
 
-pub enum Readiness {
+pub enum CheckVerdict {
     /// With the self check's failure, if the CA is to be asked all the same.
-    Ready(Option<Problem>),
+    Ready(Option<Diagnostic>),
     Wait(Wait),
-    GiveUp(Problem),
+    GiveUp(Diagnostic),
 }
 
-impl Readiness {
+impl CheckVerdict {
     /// For a challenge that could not be presented yet.
     pub(super) fn give_up_at(ctx: &mut Context<'_>, deadline: Time, wait: Wait) -> Self {
         match wait.problem() {
@@ -89,9 +89,9 @@ pub(super) fn offered<'a>(
     challenge: Option<&'a OfferedChallenge>,
     name: &str,
     kind: &str,
-) -> Result<&'a OfferedChallenge, Problem> {
+) -> Result<&'a OfferedChallenge, Diagnostic> {
     challenge.filter(|challenge| is_token(&challenge.token)).ok_or_else(|| {
         let cause = format!("The CA offers no usable {kind} challenge for {name}");
-        Problem::new(Reason::OrderRejected, cause, "Give the issuer a solver of a kind that this CA offers")
+        Diagnostic::new(Reason::OrderRejected, cause, "Give the issuer a solver of a kind that this CA offers")
     })
 }

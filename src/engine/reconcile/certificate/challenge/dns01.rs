@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::check::{Check, Checks, Readiness, offered};
+use super::check::{Check, CheckVerdict, Checks, offered};
 use crate::engine::policy::solver::{ChosenSolver, Solvers};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::NameReports;
 use crate::engine::wait::{Flow, Wait, wait_for};
 use crate::model::{
-    Authorization, Challenge, DnsAccess, DnsEffect, Duration, Leftover, Method, Problem, Reason, Record, Reply, Time,
-    TxtPlace, TxtValue, days, hours, millis, minutes, seconds, txt_value,
+    Authorization, Challenge, Diagnostic, DnsAccess, DnsEffect, Duration, Leftover, Method, Reason, Record, Reply,
+    Time, TxtPlace, TxtValue, days, hours, millis, minutes, seconds, txt_value,
 };
 
 /// After this the provider's credentials are taken to be gone for good.
@@ -78,9 +78,10 @@ pub fn locate(ctx: &mut Context<'_>, places: &TxtPlaces, solvers: &Solvers, name
 }
 
 /// The challenge to record.
-pub fn prepare(places: &TxtPlaces, given: &Authorization, thumbprint: &str) -> Result<Challenge, Problem> {
+pub fn prepare(places: &TxtPlaces, given: &Authorization, thumbprint: &str) -> Result<Challenge, Diagnostic> {
     let (name, offered) = (&given.name, offered(given.dns01.as_ref(), &given.name, "dns-01")?);
-    let changed = || Problem::new(Reason::OrderRejected, format!("The solver for {name} changed during the order"), "");
+    let changed =
+        || Diagnostic::new(Reason::OrderRejected, format!("The solver for {name} changed during the order"), "");
     let (access, place, _) = places.confirmed.get(name).cloned().ok_or_else(changed)?;
     let value = txt_value(&format!("{}.{thumbprint}", offered.token));
     Ok(Challenge::new(given, offered, Method::Dns01(Box::new(TxtValue { access, place, value }))))
@@ -94,17 +95,17 @@ pub fn readiness(
     name: &str,
     txt: &TxtValue,
     started: Time,
-) -> Readiness {
+) -> CheckVerdict {
     let deadline = started + ctx.cache.config.dns_timeout;
     match state.published {
         None => {
             let wait = present(ctx, removals, txt);
-            Readiness::give_up_at(ctx, deadline.max(started + minutes(2)), wait)
+            CheckVerdict::give_up_at(ctx, deadline.max(started + minutes(2)), wait)
         }
         Some(_) if state.passed && ctx.due_or_requeue(state.probed_at + txt.access.provider.settle_time()) => {
-            Readiness::Ready(None)
+            CheckVerdict::Ready(None)
         }
-        Some(_) if state.passed => Readiness::Wait(Wait::InProgress),
+        Some(_) if state.passed => CheckVerdict::Wait(Wait::InProgress),
         Some(published) => check(ctx, state, name, txt, published, deadline.max(published + seconds(2))),
     }
 }
@@ -125,7 +126,7 @@ fn check(
     txt: &TxtValue,
     published: Time,
     deadline: Time,
-) -> Readiness {
+) -> CheckVerdict {
     let operation = Operation::Probe(txt.id());
     if ctx.due_or_requeue(state.next_probe) {
         // An anycast service can show the value here before it does where the CA asks.
@@ -139,14 +140,14 @@ fn check(
         let servers = state.missing_on.join(", ");
         let cause = format!("The TXT record {} for {name} is not yet visible on {servers}", txt.place.name);
         let fix = "If the cluster cannot reach those name servers, give the solver dns01.resolvers";
-        Problem::new(Reason::SelfCheckFailed, cause, fix)
+        Diagnostic::new(Reason::SelfCheckFailed, cause, fix)
     });
     if ctx.due_or_requeue(deadline) {
-        Readiness::Ready(Some(problem))
+        CheckVerdict::Ready(Some(problem))
     } else if ctx.due_or_requeue(published + minutes(1).min(ctx.cache.config.dns_timeout / 4)) {
-        Readiness::Wait(Wait::Blocked { problem, next_try: Some(deadline) })
+        CheckVerdict::Wait(Wait::Blocked { problem, next_try: Some(deadline) })
     } else {
-        Readiness::Wait(Wait::InProgress)
+        CheckVerdict::Wait(Wait::InProgress)
     }
 }
 

@@ -6,16 +6,16 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use arcstr::ArcStr;
 
-use super::check::{Check, Checks, Readiness, offered};
+use super::check::{Check, CheckVerdict, Checks, offered};
 use crate::engine::config::Config;
-use crate::engine::reconcile::certificate::Snapshot;
+use crate::engine::reconcile::certificate::WorkingCopy;
 use crate::engine::reconcile::certificate::routing::ExposerPlace;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait, wait_for};
 use crate::model::{
-    Admission, Authorization, Challenge, ClusterEffect, Duration, Effect, ExposerKind, ExposerManager, ExposerPlan,
-    Http01Challenge, Method, ObjectKey, Observation, Pin, Probe, ProbeResult, Problem, Reason, Role, SelfCheck, Time,
-    backend_name, challenge_path, exposer_name, millis, minutes, push_recent, seconds, wording,
+    Admission, Authorization, Challenge, ClusterEffect, Diagnostic, Duration, Effect, ExposerKind, ExposerManager,
+    ExposerPlan, Http01Challenge, Kind, Method, ObjectKey, Observation, Pin, Probe, ProbeResult, Reason, SelfCheck,
+    Time, backend_name, challenge_path, exposer_name, millis, minutes, push_recent, seconds, wording,
 };
 
 const PINS_PER_NAME: usize = 3;
@@ -53,41 +53,41 @@ pub fn slow_balancer_timeout(config: &Config) -> Duration {
     config.self_check_timeout.saturating_mul(8)
 }
 
-pub fn exposer_may_be_slow(snapshot: &Snapshot<'_>) -> bool {
-    snapshot.key.names.iter().filter_map(|name| snapshot.exposer_place(name)).any(|place| place.kind.may_be_slow())
+pub fn exposer_may_be_slow(cert: &WorkingCopy<'_>) -> bool {
+    cert.key.names.iter().filter_map(|name| cert.exposer_place(name)).any(|place| place.kind.may_be_slow())
 }
 
 /// The backend that exposers in this namespace need. None beside the controller, whose own Service will do.
 pub fn backend_for(config: &Config, namespace: &ArcStr, thumbprint: &str) -> Option<ObjectKey> {
     (*namespace != config.install)
-        .then(|| ObjectKey::new(Role::Backend, namespace.clone(), backend_name(&config.install, thumbprint)))
+        .then(|| ObjectKey::new(Kind::Backend, namespace.clone(), backend_name(&config.install, thumbprint)))
 }
 
 /// The challenge to record. It also pins the exposer's name in the working copy.
 pub fn prepare(
-    snapshot: &mut Snapshot<'_>,
+    cert: &mut WorkingCopy<'_>,
     order_url: &str,
     given: &Authorization,
     thumbprint: &str,
-) -> Result<Challenge, Problem> {
+) -> Result<Challenge, Diagnostic> {
     let (host, offered) = (&given.name, offered(given.http01.as_ref(), &given.name, "http-01")?);
     let token = &offered.token;
-    let pin = earliest_pin(snapshot, host, token).unwrap_or_else(|| {
+    let pin = earliest_pin(cert, host, token).unwrap_or_else(|| {
         let exposer = exposer_name(order_url, &given.url, &offered.url, &challenge_path(token));
         Pin { host: host.clone(), token: token.clone(), exposer, version: None }
     });
     let exposer = pin.exposer.clone();
-    snapshot.record.pins.retain(|other| (&other.host, &other.token) != (host, token));
-    push_recent(&mut snapshot.record.pins, pin, PINS_PER_NAME * snapshot.key.names.len());
+    cert.record.pins.retain(|other| (&other.host, &other.token) != (host, token));
+    push_recent(&mut cert.record.pins, pin, PINS_PER_NAME * cert.key.names.len());
     let http = Http01Challenge { token: token.clone(), answer: format!("{token}.{thumbprint}"), exposer };
     Ok(Challenge::new(given, offered, Method::Http01(http)))
 }
 
 /// A CA may give a second order the same token. Two exposers on one path would refuse each other.
 /// Two leaders may each have pinned a name, and only the earlier can have been published.
-fn earliest_pin(snapshot: &Snapshot<'_>, host: &str, token: &str) -> Option<Pin> {
-    let keys = snapshot.cache.index.with_name(host).filter(|other| other.namespace == snapshot.key.namespace);
-    let pins = keys.filter_map(|key| snapshot.cache.stored_record(key)).filter_map(|stored| {
+fn earliest_pin(cert: &WorkingCopy<'_>, host: &str, token: &str) -> Option<Pin> {
+    let keys = cert.cache.index.with_name(host).filter(|other| other.namespace == cert.key.namespace);
+    let pins = keys.filter_map(|key| cert.cache.stored_record(key)).filter_map(|stored| {
         let pin = stored.content.as_ref().ok()?.pins.iter().find(|pin| pin.host == host && pin.token == token)?;
         Some(Pin { version: pin.version.or(Some(stored.preconditions.version)), ..pin.clone() })
     });
@@ -95,59 +95,61 @@ fn earliest_pin(snapshot: &Snapshot<'_>, host: &str, token: &str) -> Option<Pin>
 }
 
 /// Whether another leader had pinned another name for the challenge's path, unseen when this one was recorded.
-pub fn has_lost_its_pin(snapshot: &Snapshot<'_>, challenge: &Challenge) -> bool {
+pub fn has_lost_its_pin(cert: &WorkingCopy<'_>, challenge: &Challenge) -> bool {
     challenge.http().is_some_and(|http| {
-        earliest_pin(snapshot, &challenge.name, &http.token).is_some_and(|pin| pin.exposer != http.exposer)
+        earliest_pin(cert, &challenge.name, &http.token).is_some_and(|pin| pin.exposer != http.exposer)
     })
 }
 
 /// Whether another namespace's exposer would answer the CA, so that a validation would prove nothing about this one.
-pub fn is_served_elsewhere(ctx: &Context<'_>, snapshot: &Snapshot<'_>, host: &str, token: &str) -> bool {
-    let place = snapshot.exposer_place(host);
-    let own = place.as_ref().map_or(&snapshot.key.namespace, |place| &place.routing.namespace);
-    ctx.shared.name_locks.is_served_elsewhere(ctx.cache, snapshot.key, own, host, token, ctx.now)
+pub fn is_served_elsewhere(ctx: &Context<'_>, cert: &WorkingCopy<'_>, host: &str, token: &str) -> bool {
+    let place = cert.exposer_place(host);
+    let own = place.as_ref().map_or(&cert.key.namespace, |place| &place.routing.namespace);
+    ctx.shared.name_locks.is_served_elsewhere(ctx.cache, cert.key, own, host, token, ctx.now)
 }
 
 /// Presents and checks the challenge. Deadlines run from `started`. `posted` is whether the CA has been asked,
 /// and `held_elsewhere` whether another namespace holds one of the order's names.
 pub fn readiness(
     ctx: &mut Context<'_>,
-    snapshot: &Snapshot<'_>,
+    cert: &WorkingCopy<'_>,
     state: &mut Check,
     exposure: &Exposure<'_>,
     held_elsewhere: bool,
     started: Time,
     posted: bool,
-) -> Readiness {
+) -> CheckVerdict {
     let config = &ctx.cache.config;
-    let mode = if held_elsewhere { SelfCheck::Required } else { snapshot.settings().self_check };
+    let mode = if held_elsewhere { SelfCheck::Required } else { cert.settings().self_check };
     // Where another namespace holds the name, an answer alone does not show whose exposer gave it.
     let needs_admission = held_elsewhere || mode == SelfCheck::Off;
-    let routers = match present(ctx, snapshot, state, exposure, needs_admission) {
+    let routers = match present(ctx, cert, state, exposure, needs_admission) {
         Continue(routers) => routers,
         Break(wait) => {
             let deadline = (started + config.self_check_timeout.max(minutes(2))).max(state.since + seconds(30));
-            return Readiness::give_up_at(ctx, deadline, wait);
+            return CheckVerdict::give_up_at(ctx, deadline, wait);
         }
     };
     let published = state.published.unwrap_or(ctx.now);
     if posted || (mode == SelfCheck::Off && ctx.due_or_requeue(published + WITHOUT_CHECK)) {
-        return Readiness::Ready(None);
+        return CheckVerdict::Ready(None);
     } else if mode == SelfCheck::Off {
-        return Readiness::Wait(Wait::InProgress);
+        return CheckVerdict::Wait(Wait::InProgress);
     }
-    let Break(wait) = check(ctx, state, exposure, routers) else { return Readiness::Ready(None) };
-    let Some(result) = &state.result else { return Readiness::Wait(wait) };
+    let Break(wait) = check(ctx, state, exposure, routers) else { return CheckVerdict::Ready(None) };
+    let Some(result) = &state.result else { return CheckVerdict::Wait(wait) };
     let learning =
-        exposer_may_be_slow(snapshot) && matches!(result.public, Observation::Status(_) | Observation::WrongBody);
+        exposer_may_be_slow(cert) && matches!(result.public, Observation::Status(_) | Observation::WrongBody);
     let timeout = if learning { slow_balancer_timeout(config) } else { config.self_check_timeout };
     let deadline = (started + timeout).max(published + timeout.min(ROUTERS_RELOADED));
     let problem = wording::self_check(exposure.host, result);
     match (ctx.due_or_requeue(deadline), mode) {
-        (true, SelfCheck::Required) => Readiness::GiveUp(problem),
-        (true, _) => Readiness::Ready(Some(problem)),
-        (false, _) if wait.problem().is_some() => Readiness::Wait(Wait::Blocked { problem, next_try: Some(deadline) }),
-        (false, _) => Readiness::Wait(wait),
+        (true, SelfCheck::Required) => CheckVerdict::GiveUp(problem),
+        (true, _) => CheckVerdict::Ready(Some(problem)),
+        (false, _) if wait.problem().is_some() => {
+            CheckVerdict::Wait(Wait::Blocked { problem, next_try: Some(deadline) })
+        }
+        (false, _) => CheckVerdict::Wait(wait),
     }
 }
 
@@ -155,12 +157,12 @@ pub fn readiness(
 /// Unless it `needs_admission`, a probe that passes is as good as their word.
 pub fn present(
     ctx: &mut Context<'_>,
-    snapshot: &Snapshot<'_>,
+    cert: &WorkingCopy<'_>,
     state: &mut Check,
     exposure: &Exposure<'_>,
     needs_admission: bool,
 ) -> Flow<Vec<String>> {
-    let place = snapshot.exposer_place(exposure.host);
+    let place = cert.exposer_place(exposure.host);
     let flow = match place.as_ref().map_or(Break(Wait::InProgress), |place| {
         ensure_exposer(ctx, place, state, exposure).map_continue(|admission| (admission, place))
     }) {
@@ -228,7 +230,7 @@ fn ensure_exposer(
     // The backend comes first, so that one reload of the routers brings both.
     wait_for(backend.as_ref().and_then(|backend| ctx.shared.backends.wait_of(backend)))?;
 
-    let key = ObjectKey::new(kind.role(), routing.namespace.clone(), &*exposure.challenge.exposer);
+    let key = ObjectKey::new(kind.watched_as(), routing.namespace.clone(), &*exposure.challenge.exposer);
     let mut style = routing.style.clone();
     // A policy may refuse an exposer for its TLS, as one that requires HSTS does. So the two forms take turns.
     style.plain_http |= state.refusals % 2 == 1;
@@ -259,7 +261,7 @@ fn ensure_exposer(
         // It may be our own, which a webhook has changed and our write is taking back.
         ctx.wait_until_idle(&operation)?;
         let cause = format!("Something else has the name {key}, which the challenge needs");
-        return Break(Problem::new(Reason::Conflict, cause, "Delete that object").into());
+        return Break(Diagnostic::new(Reason::Conflict, cause, "Delete that object").into());
     }
     // A webhook may have replaced the annotation that holds the revision.
     let (revision, has_backend) = (plan.revision(), exposer.service == *plan.service);

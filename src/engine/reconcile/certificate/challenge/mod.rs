@@ -5,4 +5,4 @@ mod check;
 pub mod dns01;
 pub mod http01;
 
-pub use self::check::{Checks, Readiness};
+pub use self::check::{CheckVerdict, Checks};

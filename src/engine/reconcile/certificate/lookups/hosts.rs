@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
-use super::snapshot::Snapshot;
+use crate::engine::reconcile::certificate::working_copy::WorkingCopy;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::Flow;
 use crate::model::{ClusterEffect, Duration, HostRouting, Time, doubling, minutes, seconds};
@@ -26,21 +26,21 @@ impl HostLookup {
     }
 
     /// Continues once they have been looked for within `max_age`.
-    pub fn require(&self, ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, max_age: Duration) -> Flow {
-        let hosts = snapshot.names_to_look_up();
+    pub fn require(&self, ctx: &mut Context<'_>, cert: &WorkingCopy<'_>, max_age: Duration) -> Flow {
+        let hosts = cert.names_to_look_up();
         if hosts.is_empty() || self.last.as_ref().is_some_and(|(_, at)| ctx.now.since(*at) < max_age) {
             return Continue(());
         }
         Break(ctx.start_on_cluster(
             Operation::FindHosts,
-            ClusterEffect::FindHosts { namespace: snapshot.key.namespace.clone(), hosts },
+            ClusterEffect::FindHosts { namespace: cert.key.namespace.clone(), hosts },
         ))
     }
 
     /// Looks again now and then, while something that it finds may be what is missing.
-    pub fn poll(&self, ctx: &mut Context<'_>, snapshot: &Snapshot<'_>) {
+    pub fn poll(&self, ctx: &mut Context<'_>, cert: &WorkingCopy<'_>) {
         let interval = doubling(seconds(2), self.repeats / 8, minutes(1));
-        if self.require(ctx, snapshot, interval).is_continue()
+        if self.require(ctx, cert, interval).is_continue()
             && let Some((_, at)) = self.last
         {
             ctx.requeue_at(at + interval);

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::ending::end_order;
-use super::{Snapshot, State};
+use crate::engine::reconcile::certificate::order::ending::end_order;
+use crate::engine::reconcile::certificate::{State, WorkingCopy};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{ClusterEffect, Duration, KeyChange, Member, Record, days, seconds};
@@ -13,38 +13,38 @@ use crate::model::{ClusterEffect, Duration, KeyChange, Member, Record, days, sec
 const KEPT_UNUSED: Duration = days(7);
 
 /// Lets new targets in, once it is sure that the namespace is not a new one with a deleted one's name.
-pub fn enrol(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut State) -> Flow {
-    let known: HashSet<_> = snapshot.record.targets.iter().map(|member| &member.uid).collect();
-    let any_new = snapshot.targets.iter().any(|target| !known.contains(&target.preconditions.uid));
-    if snapshot.targets.is_empty() || (!any_new && snapshot.record.unused_since.is_none()) {
+pub fn enrol(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &mut State) -> Flow {
+    let known: HashSet<_> = cert.record.targets.iter().map(|member| &member.uid).collect();
+    let any_new = cert.targets.iter().any(|target| !known.contains(&target.preconditions.uid));
+    if cert.targets.is_empty() || (!any_new && cert.record.unused_since.is_none()) {
         return Continue(());
     }
     let mut keys = KeyChange::Keep;
     if any_new {
-        let uid = state.namespace.require(ctx, snapshot, Duration::MAX)?.map(|view| view.uid);
-        let same_namespace = match (&uid, &snapshot.record.namespace_uid) {
+        let uid = state.namespace.require(ctx, cert, Duration::MAX)?.map(|view| view.uid);
+        let same_namespace = match (&uid, &cert.record.namespace_uid) {
             (Some(now), Some(then)) => now == then,
             // Halfway through a list, a deleted target may still be in the cache.
-            _ if snapshot.targets.iter().any(|target| ctx.cache.store.is_listing(&target.key)) => {
+            _ if cert.targets.iter().any(|target| ctx.cache.store.is_listing(&target.key)) => {
                 ctx.requeue_after(seconds(1));
                 return Break(Wait::InProgress);
             }
-            _ => snapshot.targets.iter().any(|target| snapshot.record.member(&target.preconditions.uid).is_some()),
+            _ => cert.targets.iter().any(|target| cert.record.member(&target.preconditions.uid).is_some()),
         };
         if !same_namespace {
-            end_order(snapshot, &state.phase, ctx.now);
-            forget_secrets(&mut snapshot.record);
+            end_order(cert, &state.phase, ctx.now);
+            forget_secrets(&mut cert.record);
             keys = KeyChange::Erase;
         }
-        snapshot.record.namespace_uid = uid.or(snapshot.record.namespace_uid.take());
+        cert.record.namespace_uid = uid.or(cert.record.namespace_uid.take());
     }
-    let members = snapshot.targets.iter().map(|target| {
+    let members = cert.targets.iter().map(|target| {
         let new = || Member { uid: target.preconditions.uid.clone(), since: ctx.now };
-        snapshot.record.member(&target.preconditions.uid).cloned().unwrap_or_else(new)
+        cert.record.member(&target.preconditions.uid).cloned().unwrap_or_else(new)
     });
-    (snapshot.record.targets, snapshot.record.unused_since) = (members.collect(), None);
+    (cert.record.targets, cert.record.unused_since) = (members.collect(), None);
     // A new record is first written when it adopts a certificate, or is about to order one.
-    if snapshot.preconditions.is_some() { Break(snapshot.write_record(ctx, keys)) } else { Continue(()) }
+    if cert.preconditions.is_some() { Break(cert.write_record(ctx, keys)) } else { Continue(()) }
 }
 
 /// What counts against rate limits stays, since the CA counts by name, whoever asks.
@@ -56,9 +56,9 @@ fn forget_secrets(record: &mut Record) {
 }
 
 /// For a record with no target and no order.
-pub fn retire(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Flow {
-    let record = &snapshot.record;
-    let Some(preconditions) = snapshot
+pub fn retire(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>) -> Flow {
+    let record = &cert.record;
+    let Some(preconditions) = cert
         .preconditions
         .clone()
         .filter(|_| record.leftovers.is_empty() && record.pending_revocations().next().is_none())
@@ -66,16 +66,16 @@ pub fn retire(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Flow {
         return Continue(());
     };
     let end = if record.current.is_none() && record.backoff.is_none() {
-        record.dropped.as_ref().map_or(ctx.now, |dropped| ctx.shared.name_locks.lingers_until(snapshot.key, dropped))
+        record.dropped.as_ref().map_or(ctx.now, |dropped| ctx.shared.name_locks.lingers_until(cert.key, dropped))
     } else if let Some(since) = record.unused_since {
         since + KEPT_UNUSED
     } else {
-        snapshot.record.unused_since = Some(ctx.now);
-        return Break(snapshot.write_record(ctx, KeyChange::Keep));
+        cert.record.unused_since = Some(ctx.now);
+        return Break(cert.write_record(ctx, KeyChange::Keep));
     };
     if !ctx.due_or_requeue(end) {
         return Continue(());
     }
-    let key = ctx.cache.record_key(snapshot.key);
+    let key = ctx.cache.record_key(cert.key);
     Break(ctx.start_on_cluster(Operation::Write, ClusterEffect::Delete { key, preconditions }))
 }

@@ -1,39 +1,42 @@
 //! What a certificate remembers while it is not at rest.
 
+pub mod live_order;
+pub mod phase;
+
 use std::collections::BTreeSet;
 
-use super::caa::CaaChecks;
-use super::challenge::Checks;
-use super::challenge::dns01::{TxtPlaces, TxtRemovals};
-use super::fallback::Failing;
-use super::namespace::NamespaceLookup;
-use super::phase::{Failed, Phase};
-use super::preflight::Preflight;
-use super::rereads::Rereads;
+use self::phase::{Failed, Phase};
 use crate::engine::policy::backoff::OrderFailure;
+use crate::engine::reconcile::certificate::challenge::Checks;
+use crate::engine::reconcile::certificate::challenge::dns01::{TxtPlaces, TxtRemovals};
+use crate::engine::reconcile::certificate::fallback::Failing;
+use crate::engine::reconcile::certificate::lookups::caa::CaaChecks;
+use crate::engine::reconcile::certificate::lookups::namespace::NamespaceLookup;
+use crate::engine::reconcile::certificate::lookups::preflight::Preflight;
+use crate::engine::reconcile::certificate::lookups::rereads::Rereads;
 use crate::engine::runtime::Context;
 use crate::engine::shared::NameReports;
-use crate::model::{ChainVerification, Issuer, ObjectKey, Time, VerifyChain, Window};
+use crate::model::{AriWindow, ChainVerification, Issuer, ObjectKey, Time, VerifyChain};
 
 #[derive(Default)]
 pub struct State {
-    pub(super) phase: Phase,
-    pub(super) failure: Option<Box<Failed>>,
-    pub(super) attempt: Attempt,
-    pub(super) namespace: NamespaceLookup,
-    pub(super) hosts: super::hosts::HostLookup,
-    pub(super) txt_removals: TxtRemovals,
-    pub(super) verified: Option<(VerifyChain, ChainVerification)>,
+    pub phase: Phase,
+    pub failure: Option<Box<Failed>>,
+    pub attempt: Attempt,
+    pub namespace: NamespaceLookup,
+    pub hosts: crate::engine::reconcile::certificate::lookups::hosts::HostLookup,
+    pub txt_removals: TxtRemovals,
+    pub verified: Option<(VerifyChain, ChainVerification)>,
     /// The serial number of a certificate that the CA has revoked.
-    pub(super) revoked: Option<String>,
+    pub revoked: Option<String>,
     /// The renewal window that the CA gave for this ARI id.
-    pub(super) window: Option<(String, Window)>,
-    pub(super) held: Held,
-    pub(super) failing: Failing,
-    pub(super) has_had_targets: bool,
+    pub window: Option<(String, AriWindow)>,
+    pub held: Held,
+    pub failing: Failing,
+    pub has_had_targets: bool,
     /// The start of the last order that was dropped because another had come first.
-    pub(super) came_second: Option<Time>,
-    pub(super) report: Report,
+    pub came_second: Option<Time>,
+    pub report: Report,
     /// The issuer that was last used, and its revision.
     issuer: Option<(ObjectKey, String)>,
 }
@@ -75,19 +78,19 @@ pub struct Report {
     pub issuer: Option<ObjectKey>,
     pub names: NameReports,
     /// Whether it has asked the order limit to admit it.
-    pub wants_admission: bool,
+    pub wants_turn: bool,
     /// Whether it waits for a problem to be fixed.
     pub is_blocked: bool,
 }
 
 impl State {
-    pub(super) fn begin_reconcile(&mut self) {
+    pub fn begin_reconcile(&mut self) {
         self.report = Report::default();
         self.attempt.preparation.preflight.begin_reconcile();
     }
 
     /// Lets go of what this reconcile had no use for.
-    pub(super) fn end_reconcile(&mut self, settled: bool) {
+    pub fn end_reconcile(&mut self, settled: bool) {
         if settled {
             self.phase.drop_unrecorded();
         }
@@ -95,19 +98,19 @@ impl State {
     }
 
     /// It takes the place of an earlier failure that is not on record yet.
-    pub(super) fn fail(&mut self, failure: OrderFailure, order: Option<String>, keeps_order: bool) {
+    pub fn fail(&mut self, failure: OrderFailure, order: Option<String>, keeps_order: bool) {
         self.failure = Some(Box::new(Failed { failure, order, keeps_order }));
     }
 
     /// A back-off that one issuer's CA asked for does not hold for the next issuer.
-    pub(super) fn use_issuer(&mut self, ctx: &mut Context<'_>, issuer: &Issuer) {
+    pub fn use_issuer(&mut self, ctx: &mut Context<'_>, issuer: &Issuer) {
         if !self.uses_issuer(issuer) {
             self.issuer = Some((issuer.key.clone(), issuer.revision.clone()));
             ctx.operations.clear_order_backoffs();
         }
     }
 
-    pub(super) fn uses_issuer(&self, issuer: &Issuer) -> bool {
+    pub fn uses_issuer(&self, issuer: &Issuer) -> bool {
         self.issuer.as_ref().is_some_and(|(key, revision)| *key == issuer.key && *revision == issuer.revision)
     }
 }

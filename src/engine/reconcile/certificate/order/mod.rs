@@ -1,23 +1,28 @@
 //! Driving a recorded order to a stored certificate.
 
+pub mod ending;
+pub mod placing;
+mod recording;
+mod validating;
+
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
-use super::challenge::{dns01, http01};
-use super::ending::{drop_order, fail, store_certificate};
-use super::live_order::LiveOrder;
-use super::phase::Phase;
-use super::state::Preparation;
-use super::{Snapshot, State, validating};
+use self::ending::{drop_order, fail, store_certificate};
+use super::{State, WorkingCopy};
 use crate::engine::policy::backoff::{Cost, OrderFailure};
 use crate::engine::policy::solver::Reach;
-use crate::engine::reconcile::certificate::hosts::HostLookup;
+use crate::engine::reconcile::certificate::challenge::{dns01, http01};
+use crate::engine::reconcile::certificate::lookups::hosts::HostLookup;
+use crate::engine::reconcile::certificate::state::Preparation;
+use crate::engine::reconcile::certificate::state::live_order::LiveOrder;
+use crate::engine::reconcile::certificate::state::phase::Phase;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::rate_limits;
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    AuthorizationStatus, Backoff, CaRequest, Chain, Challenge, Duration, Issuer, Order, OrderStatus, Problem, Reason,
-    Time, hours, minutes, seconds,
+    AuthorizationStatus, Backoff, CaRequest, Chain, Challenge, Diagnostic, Duration, Issuer, Order, OrderStatus,
+    Reason, Time, hours, minutes, seconds,
 };
 
 /// How long a CA may take to issue, or stay out of reach, before its order is given up.
@@ -30,26 +35,25 @@ enum End {
     Store(Box<Chain>),
 }
 
-pub fn drive(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut State) -> Wait {
-    let Some(order) = snapshot.record.order.clone() else { return Wait::InProgress };
+pub fn drive(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &mut State) -> Wait {
+    let Some(order) = cert.record.order.clone() else { return Wait::InProgress };
     state.report.issuer = Some(order.issuer.clone());
     state.attempt.preparation = Preparation::default();
     state.phase.resume(&order.url, ctx.now);
-    let last_moment = extend_for_rate_limits(ctx, snapshot, &mut state.phase, &order);
+    let last_moment = extend_for_rate_limits(ctx, cert, &mut state.phase, &order);
 
     // Once the CA has been asked about every name, the order may already have cost a certificate.
     let committed = order.challenges.iter().all(|challenge| challenge.accepted);
-    let request = snapshot.request().ok();
-    let superseded = snapshot.orderable.is_empty()
-        || snapshot.pause(Some(&order.issuer)).is_some()
+    let request = cert.request().ok();
+    let superseded = cert.orderable.is_empty()
+        || cert.pause(Some(&order.issuer)).is_some()
         || request.as_ref().is_some_and(|request| !request.digest().matches(&order.request));
     // A production certificate may have been adopted since a staging order was placed.
     let is_unasked_staging = ctx.cache.issuer(&order.issuer).is_some_and(|issuer| issuer.staging)
         && request.as_ref().is_none_or(|request| request.issuer.key != order.issuer)
-        && snapshot.replaces_production();
-    let other_issuer = request
-        .map(|request| request.issuer)
-        .filter(|issuer| issuer.key != order.issuer && !snapshot.orderable.is_empty());
+        && cert.replaces_production();
+    let other_issuer =
+        request.map(|request| request.issuer).filter(|issuer| issuer.key != order.issuer && !cert.orderable.is_empty());
     // Another CA needs a certificate of its own, whatever this order brings.
     let own_ca = ctx.cache.issuer(&order.issuer).and_then(|issuer| issuer.directory());
     let leaves_ca = other_issuer.as_ref().is_some_and(|issuer| issuer.directory() != own_ca);
@@ -59,34 +63,34 @@ pub fn drive(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut Sta
         order.started + validating::longest(&ctx.cache.config)
     });
     if leaves_ca || is_unasked_staging || (!committed && (superseded || overdue)) {
-        return drop_order(ctx, snapshot, &state.phase);
+        return drop_order(ctx, cert, &state.phase);
     }
     let wait = match ctx.cache.issuer(&order.issuer).filter(|issuer| issuer.spec.is_ok()) {
-        Some(issuer) => match advance(ctx, snapshot, state, &order, issuer, last_moment) {
+        Some(issuer) => match advance(ctx, cert, state, &order, issuer, last_moment) {
             Break(wait) => wait,
-            Continue(End::Drop) => return drop_order(ctx, snapshot, &state.phase),
+            Continue(End::Drop) => return drop_order(ctx, cert, &state.phase),
             Continue(End::Fail(failure)) => return fail(ctx, state, Some(&order), failure),
             Continue(End::Store(chain)) => {
-                return store_certificate(ctx, snapshot, state, &order, issuer, *chain);
+                return store_certificate(ctx, cert, state, &order, issuer, *chain);
             }
         },
-        None => match snapshot.request() {
-            Ok(_) => return drop_order(ctx, snapshot, &state.phase),
+        None => match cert.request() {
+            Ok(_) => return drop_order(ctx, cert, &state.phase),
             Err(problem) => problem.into(),
         },
     };
     if overdue && wait.problem().is_some() && state.phase.live().is_none_or(|live| live.chain.is_none()) {
-        return drop_order(ctx, snapshot, &state.phase);
+        return drop_order(ctx, cert, &state.phase);
     }
     wait
 }
 
 /// Returns when the order is given up. A certificate that may have been issued is worth the wait for a limit.
-fn extend_for_rate_limits(ctx: &Context<'_>, snapshot: &Snapshot<'_>, phase: &mut Phase, order: &Order) -> Time {
+fn extend_for_rate_limits(ctx: &Context<'_>, cert: &WorkingCopy<'_>, phase: &mut Phase, order: &Order) -> Time {
     let at_this_account =
         |backoff: &&Backoff| backoff.limit.as_ref().is_some_and(|limit| limit.account == order.account);
-    let own = snapshot.record.backoff.as_deref().filter(at_this_account);
-    let in_force = rate_limits::on_recorded_order(ctx.cache, snapshot.key, ctx.now).map(|limit| limit.backoff);
+    let own = cert.record.backoff.as_deref().filter(at_this_account);
+    let in_force = rate_limits::on_recorded_order(ctx.cache, cert.key, ctx.now).map(|limit| limit.backoff);
     let limited_until = phase.live_mut().map(|live| {
         live.limited_until =
             own.into_iter().chain(in_force).map(|backoff| backoff.until).fold(live.limited_until, Time::max);
@@ -98,7 +102,7 @@ fn extend_for_rate_limits(ctx: &Context<'_>, snapshot: &Snapshot<'_>, phase: &mu
 /// Takes the next step that the order's status calls for, and continues only once the order is at its end.
 fn advance(
     ctx: &mut Context<'_>,
-    snapshot: &mut Snapshot<'_>,
+    cert: &mut WorkingCopy<'_>,
     state: &mut State,
     order: &Order,
     issuer: &Arc<Issuer>,
@@ -112,9 +116,9 @@ fn advance(
     if let Some(chain) = &live.chain {
         return Continue(End::Store(chain.clone()));
     }
-    if let Some(limit) = rate_limits::on_recorded_order(ctx.cache, snapshot.key, ctx.now) {
+    if let Some(limit) = rate_limits::on_recorded_order(ctx.cache, cert.key, ctx.now) {
         live.stale = true;
-        ctx.block_until(limit.backoff.until, || limit.problem_for(snapshot.key))?;
+        ctx.block_until(limit.backoff.until, || limit.problem_for(cert.key))?;
     }
     let Some(status) = live.status().filter(|_| !live.stale) else {
         return Break(read_again(ctx, live, issuer, order));
@@ -129,30 +133,30 @@ fn advance(
         unused.for_each(|txt| dns01::clean_up(ctx, &state.txt_removals, txt));
     }
     if matches!(status, OrderStatus::Pending | OrderStatus::Ready) && !live.holds_locks {
-        if !confirm_name_locks(ctx, snapshot, order)? {
+        if !confirm_name_locks(ctx, cert, order)? {
             return Continue(come_second(state, order, ctx.now));
         }
         live.holds_locks = true;
     }
-    let Some(preconditions) = snapshot.preconditions.clone() else { return Break(Wait::InProgress) };
-    let (url, record) = (order.url.clone(), ctx.cache.record_key(snapshot.key));
+    let Some(preconditions) = cert.preconditions.clone() else { return Break(Wait::InProgress) };
+    let (url, record) = (order.url.clone(), ctx.cache.record_key(cert.key));
     match status {
-        OrderStatus::Invalid => Continue(End::Fail(validating::failure_of(snapshot, order, live, ctx.now))),
+        OrderStatus::Invalid => Continue(End::Fail(validating::failure_of(cert, order, live, ctx.now))),
         OrderStatus::Pending => {
-            if !can_expose(ctx, snapshot, &mut state.hosts, order, live)? {
+            if !can_expose(ctx, cert, &mut state.hosts, order, live)? {
                 return Continue(End::Drop);
             }
             let (checks, names) = (&mut state.attempt.checks, &mut state.report.names);
             let validation =
                 validating::Validation { order, issuer, live, checks, txt_removals: &mut state.txt_removals, names };
-            validation.advance(ctx, snapshot).map_continue(End::Fail)
+            validation.advance(ctx, cert).map_continue(End::Fail)
         }
         OrderStatus::Ready if !live.finalized => {
             Break(ctx.start_at_ca(issuer, Operation::Finalize, CaRequest::Finalize { url, record, preconditions }))
         }
         OrderStatus::Ready | OrderStatus::Processing if ctx.due_or_requeue(last_moment) => {
             let cause = "The CA has not issued the certificate within two days";
-            let problem = Problem::new(Reason::OrderRejected, cause, "Ask the CA's operator");
+            let problem = Diagnostic::new(Reason::OrderRejected, cause, "Ask the CA's operator");
             Continue(End::Fail(OrderFailure::new(problem, Cost::Order, ctx.now)))
         }
         // The CA has answered a finalize and left the order ready, so it is repeated only slowly.
@@ -170,19 +174,19 @@ fn advance(
 /// Whether each HTTP-01 challenge that the CA has not been asked about still has a target that routes its host.
 fn can_expose(
     ctx: &mut Context<'_>,
-    snapshot: &Snapshot<'_>,
+    cert: &WorkingCopy<'_>,
     hosts: &mut HostLookup,
     order: &Order,
     live: &LiveOrder,
 ) -> Flow<bool> {
     let mut by_http = order.challenges.iter().filter(|challenge| challenge.http().is_some()).peekable();
-    if snapshot.orderable.is_empty() && by_http.clone().any(|challenge| needs_exposer_to_begin(ctx, live, challenge)) {
+    if cert.orderable.is_empty() && by_http.clone().any(|challenge| needs_exposer_to_begin(ctx, live, challenge)) {
         return Continue(false);
     }
     if by_http.peek().is_some() {
-        hosts.require(ctx, snapshot, Duration::MAX)?;
+        hosts.require(ctx, cert, Duration::MAX)?;
     }
-    Continue(by_http.all(|challenge| challenge.accepted || snapshot.reach(&challenge.name) == Reach::Routed))
+    Continue(by_http.all(|challenge| challenge.accepted || cert.reach(&challenge.name) == Reach::Routed))
 }
 
 /// The record may say that the CA will be asked, though it has not been. With no target there is no exposer to ask it for.
@@ -207,23 +211,23 @@ fn come_second(state: &mut State, order: &Order, now: Time) -> End {
         return End::Drop;
     }
     let cause = "Twice in a row, another certificate was being ordered for one of these names at the same time";
-    let problem = Problem::new(Reason::Conflict, cause, "Look for another namespace that asks for the same host");
+    let problem = Diagnostic::new(Reason::Conflict, cause, "Look for another namespace that asks for the same host");
     End::Fail(OrderFailure::new(problem, Cost::Nothing, now))
 }
 
 /// Waits for the watch to show the record, and then tells whether the order's names and exposers are its own.
-fn confirm_name_locks(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, order: &Order) -> Flow<bool> {
-    let version = snapshot.preconditions.as_ref().map_or(u64::MAX, |preconditions| preconditions.version);
-    if !ctx.cache.store.has_watched(&ctx.cache.record_key(snapshot.key), version) {
+fn confirm_name_locks(ctx: &mut Context<'_>, cert: &WorkingCopy<'_>, order: &Order) -> Flow<bool> {
+    let version = cert.preconditions.as_ref().map_or(u64::MAX, |preconditions| preconditions.version);
+    if !ctx.cache.store.has_watched(&ctx.cache.record_key(cert.key), version) {
         ctx.requeue_after(seconds(1));
         return Break(Wait::InProgress);
     }
     let untouched = !order.challenges.is_empty() && order.challenges.iter().all(|challenge| !challenge.accepted);
     let is_served_elsewhere = |challenge: &Challenge| {
-        challenge.http().is_some_and(|http| http01::is_served_elsewhere(ctx, snapshot, &challenge.name, &http.token))
+        challenge.http().is_some_and(|http| http01::is_served_elsewhere(ctx, cert, &challenge.name, &http.token))
     };
-    let is_taken = ctx.shared.name_locks.locked_name(ctx.cache, snapshot.key, &order.account, ctx.now).is_some()
-        || order.challenges.iter().any(|challenge| http01::has_lost_its_pin(snapshot, challenge))
+    let is_taken = ctx.shared.name_locks.locked_name(ctx.cache, cert.key, &order.account, ctx.now).is_some()
+        || order.challenges.iter().any(|challenge| http01::has_lost_its_pin(cert, challenge))
         || (ctx.cache.is_shared(&order.issuer) && order.challenges.iter().any(is_served_elsewhere));
     Continue(!(untouched && is_taken))
 }

@@ -1,4 +1,4 @@
-//! What an object is to the controller, and the API kinds that can play each role.
+//! What an object is to the controller: a target, an issuer, a record, and so on.
 
 use serde::{Deserialize, Serialize, Serializer};
 use strum::{Display, VariantArray};
@@ -39,10 +39,11 @@ pub enum IssuerKind {
     ConfigMap,
 }
 
-/// Each role has its own watches. Only issuers' keys are ever stored, so only their roles are read back.
+/// What an object is to us. Each kind has its own watches. Only issuers' keys are ever stored, so only their kinds are
+/// read back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Display)]
 #[serde(from = "IssuerKind")]
-pub enum Role {
+pub enum Kind {
     /// The same watch also shows the exposers of that API kind.
     #[strum(transparent)]
     Target(TargetKind),
@@ -69,7 +70,7 @@ pub enum Role {
     ReferenceGrant,
 }
 
-impl Role {
+impl Kind {
     pub const ROUTE: Self = Self::Target(TargetKind::Route);
     pub const INGRESS: Self = Self::Target(TargetKind::Ingress);
     pub const ACME_ISSUER: Self = Self::Issuer(IssuerKind::AcmeIssuer);
@@ -86,30 +87,30 @@ impl Role {
         if let Self::Target(kind) = self { Some(kind) } else { None }
     }
 
-    /// The kind of exposer that this role's watch shows, if any.
+    /// The kind of exposer that this kind's watch shows, if any.
     pub fn exposer_kind(self) -> Option<ExposerKind> {
-        ExposerKind::VARIANTS.iter().copied().find(|kind| kind.role() == self)
+        ExposerKind::VARIANTS.iter().copied().find(|kind| kind.watched_as() == self)
     }
 }
 
-impl From<IssuerKind> for Role {
+impl From<IssuerKind> for Kind {
     fn from(kind: IssuerKind) -> Self {
         Self::Issuer(kind)
     }
 }
 
-impl Serialize for Role {
+impl Serialize for Kind {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
 }
 
 impl ExposerKind {
-    pub fn role(self) -> Role {
+    pub fn watched_as(self) -> Kind {
         match self {
-            Self::Route => Role::ROUTE,
-            Self::Ingress => Role::INGRESS,
-            Self::HttpRoute => Role::HttpRoute,
+            Self::Route => Kind::ROUTE,
+            Self::Ingress => Kind::INGRESS,
+            Self::HttpRoute => Kind::HttpRoute,
         }
     }
 

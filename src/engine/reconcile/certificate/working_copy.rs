@@ -6,30 +6,41 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::engine::cache::Cache;
-use crate::engine::policy::adoption::{self, Found};
-use crate::engine::policy::gates::{self, Candidate};
-use crate::engine::policy::issuer::{self, Chosen, Preference};
-use crate::engine::policy::readiness;
-use crate::engine::policy::renewal::{self, Circumstances, Need};
+use crate::engine::policy::adoption::{
+    Found, {self},
+};
+use crate::engine::policy::gates::{
+    Candidate, {self},
+};
+use crate::engine::policy::issuer::{
+    Chosen, Preference, {self},
+};
+use crate::engine::policy::renewal::{
+    Need, RenewalSignals, {self},
+};
 use crate::engine::policy::replacement::Verdict;
 use crate::engine::policy::request::Request;
 use crate::engine::policy::schedule::Pause;
-use crate::engine::policy::secrets::{self, Access, Surroundings};
-use crate::engine::policy::{fallback, replacement, solver};
-use crate::engine::reconcile::evidence::{self, Evidence};
+use crate::engine::policy::secrets::{
+    Access, SecretUsage, {self},
+};
+use crate::engine::policy::{fallback, readiness, replacement, solver};
+use crate::engine::reconcile::evidence::{
+    Evidence, {self},
+};
 use crate::engine::reconcile::pairs::{Pairs, Place};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::{Shared, rate_limits};
 use crate::engine::wait::Wait;
 use crate::model::{
-    Admission, Certificate, CertificateKey, ClusterEffect, Current, Delivery, Duration, HostRouting, Issuer, KeyChange,
-    KeyVisibility, MAX_NAMES, ObjectKey, Preconditions, Problem, Reason, Record, RenewWindow, SecretLookup, Settings,
-    Target, Time, Want, origin, wording,
+    Admission, Certificate, CertificateKey, ClusterEffect, Current, Delivery, Diagnostic, Duration, HostRouting,
+    Issuer, KeyChange, KeyVisibility, MAX_NAMES, ObjectKey, Preconditions, Reason, Record, RenewWindow, SecretLookup,
+    Settings, Target, Time, Want, origin, wording,
 };
 
 const REPLACED_KEPT: usize = 8;
 
-pub struct Snapshot<'a> {
+pub struct WorkingCopy<'a> {
     pub cache: &'a Cache,
     pub key: &'a CertificateKey,
     /// Those that this installation serves, the oldest first.
@@ -40,7 +51,7 @@ pub struct Snapshot<'a> {
     /// By fingerprint, what the targets' statuses say of the certificates in `found`.
     pub(super) in_status: BTreeMap<String, InStatus<'a>>,
     /// Why a target's Secret may not be written.
-    pub conflict: Option<Problem>,
+    pub conflict: Option<Diagnostic>,
     /// Whether that can end with a change to an object that has nothing to do with this certificate.
     pub(super) conflict_may_end_unseen: bool,
     has_unread_secret: bool,
@@ -66,11 +77,11 @@ pub(super) struct InStatus<'a> {
     pub url_at_ca: &'a str,
 }
 
-impl<'a> Snapshot<'a> {
+impl<'a> WorkingCopy<'a> {
     pub fn take(cache: &'a Cache, shared: &Shared, key: &'a CertificateKey, now: Time) -> Self {
         let targets: Vec<_> = shared.installations.ours(cache, cache.index.targets_of(key)).collect();
         let empty = || Record { namespace: key.namespace.clone(), names: key.names.clone(), ..Record::default() };
-        let mut snapshot = Self {
+        let mut cert = Self {
             cache,
             key,
             targets: targets.clone(),
@@ -89,29 +100,29 @@ impl<'a> Snapshot<'a> {
             record: cache.record(key).cloned().unwrap_or_else(empty),
             preconditions: cache.stored_record(key).map(|stored| stored.preconditions.clone()),
         };
-        if let Some(Preconditions { version, .. }) = snapshot.preconditions {
-            snapshot.record.pins.iter_mut().for_each(|pin| _ = pin.version.get_or_insert(version));
+        if let Some(Preconditions { version, .. }) = cert.preconditions {
+            cert.record.pins.iter_mut().for_each(|pin| _ = pin.version.get_or_insert(version));
         }
         // Many targets may share one Secret.
-        let mut surroundings = BTreeMap::new();
+        let mut usage = BTreeMap::new();
         let pairs = LazyCell::new(|| Pairs::of(cache, shared, key, now));
         for target in targets {
             let (mut deliverable, mut places) = (false, Vec::new());
             for (want, _) in cache.wants_of(target).filter(|(_, wanted)| *wanted == key) {
-                let secret = snapshot.writable_secret(shared, target, want, &mut surroundings);
+                let secret = cert.writable_secret(shared, target, want, &mut usage);
                 deliverable |= secret.is_ok() || want.delivery == Delivery::Inline;
                 places.extend(secret.ok().flatten().into_iter().chain([Place::inline(target)]).map(|it| (want, it)));
             }
             let mut awaits_admission = false;
             for (_, place) in &places {
-                awaits_admission |= snapshot.add_found(shared, target, place, &pairs);
+                awaits_admission |= cert.add_found(shared, target, place, &pairs);
             }
             if deliverable && !awaits_admission && target.admission.has_host() && cache.fault_of(target).is_none() {
-                snapshot.orderable.push(target);
-                places.iter().for_each(|(want, place)| snapshot.judge(shared, target, want, place, &pairs));
+                cert.orderable.push(target);
+                places.iter().for_each(|(want, place)| cert.judge(shared, target, want, place, &pairs));
             }
         }
-        snapshot
+        cert
     }
 
     /// The want's Secret, if it has one and that has been read. Fails if nothing should be ordered for it.
@@ -120,7 +131,7 @@ impl<'a> Snapshot<'a> {
         shared: &Shared,
         target: &'a Target,
         want: &'a Want,
-        surroundings: &mut BTreeMap<&'a ObjectKey, Surroundings>,
+        usage: &mut BTreeMap<&'a ObjectKey, SecretUsage>,
     ) -> Result<Option<Place>, ()> {
         let Some(key) = &want.secret else { return Ok(None) };
         let has_order = self.record.order.is_some();
@@ -133,8 +144,8 @@ impl<'a> Snapshot<'a> {
             SecretLookup::Missing => return Ok(Some(Place::secret(target, want, key, None, false))),
             SecretLookup::Found(secret) => secret,
         };
-        let look = || shared.secrets.surroundings(self.cache, key, &secret, &self.key.names, self.now);
-        let around = surroundings.entry(key).or_insert_with(look);
+        let look = || shared.secrets.usage(self.cache, key, &secret, &self.key.names, self.now);
+        let around = usage.entry(key).or_insert_with(look);
         match secrets::access(key, &secret, (target, want), around) {
             Access::Conflict(problem) => {
                 self.conflict = Some(problem);
@@ -235,18 +246,18 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Fails if nothing at all can be done for the certificate.
-    pub fn check_usable(&self) -> Result<(), Problem> {
+    pub fn check_usable(&self) -> Result<(), Diagnostic> {
         if !self.cache.records_are_readable() {
             return Err(wording::forbidden("list", "secrets", &self.cache.config.install));
         }
         if let Some(Err(why)) = self.cache.stored_record(self.key).map(|stored| &stored.content) {
             let cause = format!("Its record, Secret {}, is left alone: {why}", self.cache.record_key(self.key));
             let fix = "Run the release of route-acme that wrote it, or delete that Secret to start afresh";
-            return Err(Problem::new(Reason::Conflict, cause, fix));
+            return Err(Diagnostic::new(Reason::Conflict, cause, fix));
         }
         if self.key.names.len() > MAX_NAMES {
             let cause = format!("The hosts that share its Secret come to more than the limit of {MAX_NAMES} names");
-            return Err(Problem::new(Reason::InvalidHost, cause, "Split the hosts among several Secrets"));
+            return Err(Diagnostic::new(Reason::InvalidHost, cause, "Split the hosts among several Secrets"));
         }
         Ok(())
     }
@@ -286,11 +297,11 @@ impl<'a> Snapshot<'a> {
             })
     }
 
-    pub fn choose_issuer(&self) -> Result<Chosen, Problem> {
+    pub fn choose_issuer(&self) -> Result<Chosen, Diagnostic> {
         self.choose_issuer_if(self.replaces_production())
     }
 
-    pub(super) fn choose_issuer_if(&self, replaces_production: bool) -> Result<Chosen, Problem> {
+    pub(super) fn choose_issuer_if(&self, replaces_production: bool) -> Result<Chosen, Diagnostic> {
         let settings = self.settings();
         // A change of hosts makes a new record, and is no reason to change the issuer.
         let inherited =
@@ -323,7 +334,7 @@ impl<'a> Snapshot<'a> {
         })
     }
 
-    pub fn request(&self) -> Result<Request, Problem> {
+    pub fn request(&self) -> Result<Request, Diagnostic> {
         // The oldest target's settings are unknown then, and going by another's could mean another CA.
         if let Some((oldest, fault)) = self.targets.first().and_then(|oldest| Some((oldest, oldest.fault.as_ref()?))) {
             return Err(fault.within(&format!("It shares its certificate with the older {}", oldest.key.name)));
@@ -353,8 +364,8 @@ impl<'a> Snapshot<'a> {
         self.orderable.iter().map(|target| self.cache.schedules(target, issuer).pause(self.now)).min().flatten()
     }
 
-    pub fn window(&self) -> Option<RenewWindow> {
-        self.cache.schedules_for(self.targets.first()?, self.key).window()
+    pub fn renew_window(&self) -> Option<RenewWindow> {
+        self.cache.schedules_for(self.targets.first()?, self.key).renew_window()
     }
 
     /// The first reason to order. `request` is None while no issuer can be used.
@@ -364,15 +375,15 @@ impl<'a> Snapshot<'a> {
 
     fn needs(&self, request: Option<&Request>) -> Vec<Need> {
         let current = self.record.current.as_ref();
-        let circumstances = Circumstances {
+        let signals = RenewalSignals {
             renew_request: self.renew_request(),
             refused: self.found.iter().any(|found| found.refused && self.is_current(&found.certificate)),
             rejected: self.reorder_at().is_some_and(|time| time <= self.now),
             unshareable: self.is_unshareable,
             revoked: current.is_some_and(|current| self.cache.is_revoked(&self.key.namespace, &current.certificate)),
-            window: self.window(),
+            renew_window: self.renew_window(),
         };
-        renewal::needs(self.key, &self.record, &self.settings(), &circumstances, request, self.now)
+        renewal::needs(self.key, &self.record, &self.settings(), &signals, request, self.now)
     }
 
     /// What the gates are asked about.
@@ -392,7 +403,9 @@ impl<'a> Snapshot<'a> {
             renew_request: self.renew_request(),
             next_for_namespace: rationed.then(|| shared.namespace_orders.next_order(&self.key.namespace)),
             next_new_certificate: self.next_new_certificate(&request.issuer, shared),
-            window: self.window().filter(|_| self.needs(Some(request)).into_iter().all(Need::waits_for_window)),
+            renew_window: self
+                .renew_window()
+                .filter(|_| self.needs(Some(request)).into_iter().all(Need::waits_for_window)),
         }
     }
 
@@ -424,7 +437,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// An issuer for the CA that the current certificate came from.
-    pub fn issuer_of_current(&self) -> Result<Arc<Issuer>, Problem> {
+    pub fn issuer_of_current(&self) -> Result<Arc<Issuer>, Diagnostic> {
         match self.record.current.as_ref().and_then(|current| current.directory.as_deref()) {
             Some(directory) => self.issuer_for(directory, |_| false),
             None => Ok(self.request()?.issuer),
@@ -432,13 +445,17 @@ impl<'a> Snapshot<'a> {
     }
 
     /// An issuer with this directory: a preferred one, or else the record's own, or else any.
-    pub fn issuer_for(&self, directory: &str, is_preferred: impl Fn(&Issuer) -> bool) -> Result<Arc<Issuer>, Problem> {
+    pub fn issuer_for(
+        &self,
+        directory: &str,
+        is_preferred: impl Fn(&Issuer) -> bool,
+    ) -> Result<Arc<Issuer>, Diagnostic> {
         let remembered = self.record.choice.as_ref().and_then(|choice| self.cache.issuer(&choice.issuer));
         let issuers = remembered.into_iter().chain(self.cache.issuers_for(&self.key.namespace));
         let best =
             issuers.filter(|issuer| issuer.directory() == Some(directory)).min_by_key(|issuer| !is_preferred(issuer));
         let cause = "No issuer is left for the CA that issued the certificate";
-        best.cloned().ok_or_else(|| Problem::new(Reason::NoIssuer, cause, "Create it again"))
+        best.cloned().ok_or_else(|| Diagnostic::new(Reason::NoIssuer, cause, "Create it again"))
     }
 
     /// Whether the user's settings have sent the certificate to this CA, from another that made the last one.

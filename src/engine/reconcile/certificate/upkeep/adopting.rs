@@ -3,8 +3,10 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
-use super::snapshot::Snapshot;
-use crate::engine::policy::adoption::{self, Found};
+use crate::engine::policy::adoption::{
+    Found, {self},
+};
+use crate::engine::reconcile::certificate::working_copy::WorkingCopy;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::Flow;
 use crate::model::{ChainVerification, Current, Effect, KeyChange, Provenance, Trust, VerifyChain};
@@ -20,17 +22,17 @@ pub enum Adoption {
 /// `verified` is the last chain that was verified for this certificate.
 pub fn adopt(
     ctx: &mut Context<'_>,
-    snapshot: &mut Snapshot<'_>,
+    cert: &mut WorkingCopy<'_>,
     verified: Option<&(VerifyChain, ChainVerification)>,
 ) -> Flow {
-    match snapshot.adopt(|wanted| verified.filter(|(asked, _)| asked == wanted).map(|(_, result)| result.clone())) {
+    match cert.adopt(|wanted| verified.filter(|(asked, _)| asked == wanted).map(|(_, result)| result.clone())) {
         Adoption::Nothing => Continue(()),
         Adoption::NeedsChain(chain) => Break(ctx.start(Operation::VerifyChain, Effect::VerifyChain(chain))),
-        Adoption::Adopted(found) => Break(snapshot.write_record(ctx, KeyChange::Adopt(found.place))),
+        Adoption::Adopted(found) => Break(cert.write_record(ctx, KeyChange::Adopt(found.place))),
     }
 }
 
-impl Snapshot<'_> {
+impl WorkingCopy<'_> {
     /// Puts the best certificate that a target holds into the working copy, if it is better than the record's.
     pub fn adopt(&mut self, verified: impl Fn(&VerifyChain) -> Option<ChainVerification>) -> Adoption {
         let Some(found) = adoption::choose(&self.record, &self.found, self.now).cloned() else {

@@ -8,7 +8,7 @@ use crate::engine::policy::solver::{ChosenSolver, Solvers};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::NameReports;
 use crate::engine::wait::{Flow, Wait, wait_for};
-use crate::model::{Account, CaaQuery, CaaSet, DnsEffect, Duration, Problem, Time, seconds};
+use crate::model::{Account, CaaQuery, CaaSet, Diagnostic, DnsEffect, Duration, Time, seconds};
 
 const READ_AGAIN: Duration = seconds(5);
 
@@ -17,7 +17,7 @@ pub struct CaaChecks {
     account_url: String,
     since: Time,
     /// By name: why the CA will refuse, and when that was read.
-    results: BTreeMap<String, (Option<Problem>, Time)>,
+    results: BTreeMap<String, (Option<Diagnostic>, Time)>,
 }
 
 impl CaaChecks {

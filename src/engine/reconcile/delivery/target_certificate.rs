@@ -9,11 +9,11 @@ use crate::engine::policy::readiness;
 use crate::engine::runtime::Context;
 use crate::engine::wait::Wait;
 use crate::model::{
-    Admission, Certificate, CertificateKey, ClusterEffect, Current, ObjectKey, Problem, Reason, Record, Stored, Target,
-    Time, TlsChange, Want, wording,
+    Admission, Certificate, CertificateKey, ClusterEffect, Current, Diagnostic, ObjectKey, Reason, Record, Stored,
+    Target, Time, TlsChange, Want, wording,
 };
 
-pub struct Part<'a> {
+pub struct TargetCertificate<'a> {
     pub key: &'a CertificateKey,
     pub want: &'a Want,
     /// None until the record has let the target in.
@@ -26,7 +26,7 @@ pub struct Part<'a> {
     /// What keeps the certificate from the target.
     pub wait: Option<Wait>,
     /// What keeps it from an extra Secret.
-    pub warning: Option<Problem>,
+    pub warning: Option<Diagnostic>,
     pub pause: Option<Wait>,
     /// Whether `held` is the routers' default certificate.
     pub is_covered: bool,
@@ -34,7 +34,7 @@ pub struct Part<'a> {
     pub is_rejected: bool,
 }
 
-impl<'a> Part<'a> {
+impl<'a> TargetCertificate<'a> {
     pub fn new(ctx: &Context<'a>, target: &Target, want: &'a Want, key: &'a CertificateKey) -> Self {
         let held = readiness::held(target, want, ctx.shared.secrets.certificate_for(ctx.cache, want));
         let record = ctx.cache.record(key).filter(|record| record.member(&target.preconditions.uid).is_some());
@@ -88,23 +88,23 @@ impl<'a> Part<'a> {
 }
 
 /// The record's certificate, if it may be delivered.
-pub struct Offer<'a> {
+pub struct Deliverable<'a> {
     pub record: &'a Record,
     pub current: &'a Current,
     pub stored: Stored,
 }
 
-impl<'a> Offer<'a> {
-    pub fn of(ctx: &mut Context<'_>, part: &Part<'a>) -> Option<Self> {
-        let record = part.record?;
+impl<'a> Deliverable<'a> {
+    pub fn of(ctx: &mut Context<'_>, cert: &TargetCertificate<'a>) -> Option<Self> {
+        let record = cert.record?;
         let current = record.current.as_ref().filter(|it| !ctx.due_or_requeue(it.certificate.not_after))?;
-        let is_revoked = current.revoked || ctx.cache.is_revoked(&part.key.namespace, &current.certificate);
-        if is_revoked || (current.account.is_none() && is_refused(ctx, part.key, &current.certificate)) {
+        let is_revoked = current.revoked || ctx.cache.is_revoked(&cert.key.namespace, &current.certificate);
+        if is_revoked || (current.account.is_none() && is_refused(ctx, cert.key, &current.certificate)) {
             return None;
         }
         let stored = Stored {
-            record: ctx.cache.record_key(part.key),
-            preconditions: ctx.cache.stored_record(part.key)?.preconditions.clone(),
+            record: ctx.cache.record_key(cert.key),
+            preconditions: ctx.cache.stored_record(cert.key)?.preconditions.clone(),
             fingerprint: current.certificate.fingerprint.clone(),
         };
         Some(Self { record, current, stored })
@@ -115,7 +115,7 @@ impl<'a> Offer<'a> {
     }
 
     /// What to remember and report once it is written.
-    pub fn delivery_to(&self, target: &Target, writes: &RecentWrites, warning: Option<Problem>) -> Delivered {
+    pub fn delivery_to(&self, target: &Target, writes: &RecentWrites, warning: Option<Diagnostic>) -> Delivered {
         let certificate = &self.current.certificate;
         let came_later =
             self.record.member(&target.preconditions.uid).is_some_and(|member| member.since > self.current.obtained);

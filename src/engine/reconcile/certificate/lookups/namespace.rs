@@ -4,7 +4,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use arcstr::ArcStr;
 
-use super::Snapshot;
+use crate::engine::reconcile::certificate::WorkingCopy;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::Flow;
 use crate::model::{ClusterEffect, Duration, NamespaceView, Time};
@@ -31,24 +31,19 @@ impl NamespaceLookup {
     pub fn require(
         &mut self,
         ctx: &mut Context<'_>,
-        snapshot: &Snapshot<'_>,
+        cert: &WorkingCopy<'_>,
         max_age: Duration,
     ) -> Flow<Option<NamespaceView>> {
         if let Some(read) = &self.last
-            && snapshot.targets.iter().all(|target| read.targets.contains(&target.preconditions.uid))
+            && cert.targets.iter().all(|target| read.targets.contains(&target.preconditions.uid))
             && ctx.now.since(read.at) < max_age
         {
             return Continue(read.view.clone());
         }
         if ctx.can_start_or_requeue(&Operation::ReadNamespace) {
-            self.asked_for = snapshot.targets.iter().map(|target| target.preconditions.uid.clone()).collect();
+            self.asked_for = cert.targets.iter().map(|target| target.preconditions.uid.clone()).collect();
         }
-        Break(
-            ctx.start_on_cluster(
-                Operation::ReadNamespace,
-                ClusterEffect::ReadNamespace(snapshot.key.namespace.clone()),
-            ),
-        )
+        Break(ctx.start_on_cluster(Operation::ReadNamespace, ClusterEffect::ReadNamespace(cert.key.namespace.clone())))
     }
 
     pub fn store(&mut self, view: Option<NamespaceView>, now: Time) {

@@ -124,7 +124,9 @@ impl Phase {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::OrderStatus::{self, Pending, Ready, Valid};
+    use crate::model::OrderStatus::{
+        Pending, Ready, Valid, {self},
+    };
 
     const URL: &str = "https://ca/order/1";
 

@@ -5,7 +5,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::snapshot::Snapshot;
+use crate::engine::reconcile::certificate::working_copy::WorkingCopy;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
@@ -17,51 +17,50 @@ const REVOKED_KEPT: usize = 8;
 const ROUTERS_RELOADED: Duration = seconds(10);
 
 /// The settings that ask for this serial number to be revoked, each with whether that waits for the replacement.
-fn requests<'a>(snapshot: &Snapshot<'a>, serial: &String) -> Vec<(&'a Settings, bool)> {
+fn requests<'a>(cert: &WorkingCopy<'a>, serial: &String) -> Vec<(&'a Settings, bool)> {
     let mut requests = Vec::new();
-    for settings in snapshot.targets.iter().map(|target| &*target.settings) {
+    for settings in cert.targets.iter().map(|target| &*target.settings) {
         requests.extend(settings.revoke.contains(serial).then_some((settings, false)));
         requests.extend(settings.revoke_after_replacing.contains(serial).then_some((settings, true)));
     }
-    if snapshot.record.targets.len() <= snapshot.targets.len() {
+    if cert.record.targets.len() <= cert.targets.len() {
         return requests;
     }
     // A target whose names have changed holds this certificate until it gets the next.
-    let cache = snapshot.cache;
+    let cache = cert.cache;
     let moved = cache
         .index
-        .overlapping(snapshot.key)
+        .overlapping(cert.key)
         .flat_map(|key| cache.index.targets_of(key))
         .filter_map(|key| cache.target(key));
     let asking = moved.filter(|target| {
-        target.settings.revoke.contains(serial) && snapshot.record.member(&target.preconditions.uid).is_some()
+        target.settings.revoke.contains(serial) && cert.record.member(&target.preconditions.uid).is_some()
     });
     requests.extend(asking.map(|target| (&*target.settings, false)));
     requests
 }
 
 /// None if no target asks for this serial number to be revoked.
-fn asked_after_replacing(snapshot: &Snapshot<'_>, serial: &String) -> Option<bool> {
-    requests(snapshot, serial).into_iter().map(|(_, waits)| waits).min()
+fn asked_after_replacing(cert: &WorkingCopy<'_>, serial: &String) -> Option<bool> {
+    requests(cert, serial).into_iter().map(|(_, waits)| waits).min()
 }
 
 /// Brings the record's revocations up to date, one write at a time. `revoked` is a serial that the CA has revoked.
-pub fn store(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, revoked: Option<&str>) -> Flow {
-    let change = end_one(ctx, snapshot, revoked).or_else(|| release_one(ctx, snapshot)).or_else(|| begin(snapshot));
+pub fn store(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, revoked: Option<&str>) -> Flow {
+    let change = end_one(ctx, cert, revoked).or_else(|| release_one(ctx, cert)).or_else(|| begin(cert));
     let Some(keys) = change else { return Continue(()) };
-    let is_revoked =
-        snapshot.record.current.as_ref().is_some_and(|it| snapshot.record.has_revoked(&it.certificate.serial));
-    if let Some(current) = &mut snapshot.record.current {
+    let is_revoked = cert.record.current.as_ref().is_some_and(|it| cert.record.has_revoked(&it.certificate.serial));
+    if let Some(current) = &mut cert.record.current {
         current.revoked |= is_revoked;
     }
-    Break(snapshot.write_record(ctx, keys))
+    Break(cert.write_record(ctx, keys))
 }
 
-fn begin(snapshot: &mut Snapshot<'_>) -> Option<KeyChange> {
-    let current = snapshot.record.current.as_ref().filter(|current| !current.revoked)?;
+fn begin(cert: &mut WorkingCopy<'_>) -> Option<KeyChange> {
+    let current = cert.record.current.as_ref().filter(|current| !current.revoked)?;
     let serial = &current.certificate.serial;
-    let after_replacing = asked_after_replacing(snapshot, serial)?;
-    if snapshot.record.revocations.iter().any(|known| known.serial == *serial) {
+    let after_replacing = asked_after_replacing(cert, serial)?;
+    if cert.record.revocations.iter().any(|known| known.serial == *serial) {
         return None;
     }
 
@@ -71,43 +70,41 @@ fn begin(snapshot: &mut Snapshot<'_>) -> Option<KeyChange> {
         directory: current.directory.clone()?,
         account: current.account.clone()?,
         after_replacing,
-        reason: requests(snapshot, serial)
+        reason: requests(cert, serial)
             .into_iter()
             .map(|(settings, _)| settings.revoke_reason)
             .find(|reason| *reason != RevocationReason::Unspecified),
         done: None,
     };
     let keys = KeyChange::KeepForRevocation(serial.clone());
-    snapshot.record.revocations.push(revocation);
+    cert.record.revocations.push(revocation);
     Some(keys)
 }
 
 /// Ends the wait of a revocation whose certificate has been replaced, or that is now asked for at once.
-fn release_one(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Option<KeyChange> {
-    let position = snapshot.record.revocations.iter().position(|it| {
+fn release_one(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>) -> Option<KeyChange> {
+    let position = cert.record.revocations.iter().position(|it| {
         let mut is_replaced = || {
-            let current = snapshot.record.current.as_ref();
-            !snapshot.may_hold(&it.serial)
+            let current = cert.record.current.as_ref();
+            !cert.may_hold(&it.serial)
                 && current.is_none_or(|current| {
                     current.certificate.serial != it.serial
                         && ctx.due_or_requeue(current.obtained + ROUTERS_RELOADED)
-                        && is_served(ctx, snapshot, current)
+                        && is_served(ctx, cert, current)
                 })
         };
         it.after_replacing
-            && (snapshot.targets.is_empty()
-                || asked_after_replacing(snapshot, &it.serial) == Some(false)
-                || is_replaced())
+            && (cert.targets.is_empty() || asked_after_replacing(cert, &it.serial) == Some(false) || is_replaced())
     })?;
-    snapshot.record.revocations[position].after_replacing = false;
+    cert.record.revocations[position].after_replacing = false;
     Some(KeyChange::Keep)
 }
 
 /// Another Route on the host, or a pod that has not reloaded, may go on presenting the old certificate.
-fn is_served(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, current: &Current) -> bool {
+fn is_served(ctx: &mut Context<'_>, cert: &WorkingCopy<'_>, current: &Current) -> bool {
     let is_checked = !ctx.cache.config.served_check_interval.is_zero();
-    let is_in_doubt = is_checked
-        && snapshot.targets.iter().any(|target| ctx.shared.served.may_serve_earlier(target, current.obtained));
+    let is_in_doubt =
+        is_checked && cert.targets.iter().any(|target| ctx.shared.served.may_serve_earlier(target, current.obtained));
     if is_in_doubt {
         ctx.requeue_after((ctx.now.since(current.obtained) / 10).min(minutes(1)));
     }
@@ -115,8 +112,8 @@ fn is_served(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, current: &Current) 
 }
 
 /// No CA revokes a certificate that has expired, so that ends a revocation too.
-fn end_one(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, revoked: Option<&str>) -> Option<KeyChange> {
-    let record = &mut snapshot.record;
+fn end_one(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, revoked: Option<&str>) -> Option<KeyChange> {
+    let record = &mut cert.record;
     let is_over =
         |it: &Revocation| it.done.is_none() && (revoked == Some(&it.serial) || ctx.due_or_requeue(it.not_after));
     let ended = record.revocations.remove(record.revocations.iter().position(is_over)?);
@@ -130,13 +127,13 @@ fn end_one(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, revoked: Option<&
 }
 
 /// Asks the CA. None if there is nothing to revoke now.
-pub fn request(ctx: &mut Context<'_>, snapshot: &Snapshot<'_>) -> Option<Wait> {
+pub fn request(ctx: &mut Context<'_>, cert: &WorkingCopy<'_>) -> Option<Wait> {
     // The newest goes first, so that one that a CA keeps refusing holds up no later one.
-    let revocation = snapshot.record.pending_revocations().filter(|it| !it.after_replacing).last()?;
-    let (record, preconditions) = (ctx.cache.record_key(snapshot.key), snapshot.preconditions.clone()?);
+    let revocation = cert.record.pending_revocations().filter(|it| !it.after_replacing).last()?;
+    let (record, preconditions) = (ctx.cache.record_key(cert.key), cert.preconditions.clone()?);
     let ordered_it =
         |issuer: &Issuer| ctx.shared.accounts.get(issuer).is_some_and(|account| *account.id == *revocation.account);
-    let wait = match snapshot.issuer_for(&revocation.directory, ordered_it) {
+    let wait = match cert.issuer_for(&revocation.directory, ordered_it) {
         Err(problem) => problem.into(),
         Ok(issuer) => match ctx.require_account(&issuer, Duration::MAX) {
             Break(wait) if wait.problem().is_none() => wait,

@@ -6,15 +6,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::Snapshot;
-use super::challenge::Checks;
-use super::challenge::http01::{self, Exposure};
 use crate::engine::policy::solver::{Solvers, http01_names};
+use crate::engine::reconcile::certificate::WorkingCopy;
+use crate::engine::reconcile::certificate::challenge::Checks;
+use crate::engine::reconcile::certificate::challenge::http01::{
+    Exposure, {self},
+};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::NameReports;
 use crate::engine::wait::{Flow, Wait, wait_for};
 use crate::model::{
-    Duration, Effect, Http01Challenge, Observation, Probe, ProbeResult, Problem, Time, challenge_path, doubling,
+    Diagnostic, Duration, Effect, Http01Challenge, Observation, Probe, ProbeResult, Time, challenge_path, doubling,
     exposer_name, made_up_answer, made_up_token, minutes, seconds, wording,
 };
 
@@ -31,7 +33,7 @@ pub struct Preflight {
     next_run: Time,
     /// When the last run passed, and for which names. Another issuer may need HTTP-01 for others.
     passed: Option<(Time, BTreeSet<String>)>,
-    last_problem: Option<Problem>,
+    last_problem: Option<Diagnostic>,
 }
 
 struct Reachability {
@@ -75,7 +77,7 @@ impl Preflight {
     pub fn probe_reachability(
         &self,
         ctx: &mut Context<'_>,
-        snapshot: &Snapshot<'_>,
+        cert: &WorkingCopy<'_>,
         solvers: &Solvers,
         names: &mut NameReports,
     ) -> Flow {
@@ -83,7 +85,7 @@ impl Preflight {
         for name in http01_names(solvers) {
             let last = self.reachability.get(name);
             if last.is_none_or(|last| ctx.due_or_requeue(last.next_probe)) {
-                let token = made_up_token(&ctx.cache.config.install, snapshot.key, "reachability");
+                let token = made_up_token(&ctx.cache.config.install, cert.key, "reachability");
                 ctx.start(Operation::Probe(name.clone()), Effect::Probe(Probe::reachability(name, &token)));
             }
             let wait = match last {
@@ -119,7 +121,7 @@ impl Preflight {
     pub fn run(
         &mut self,
         ctx: &mut Context<'_>,
-        snapshot: &Snapshot<'_>,
+        cert: &WorkingCopy<'_>,
         solvers: &Solvers,
         thumbprint: &str,
         checks: &mut Checks,
@@ -134,8 +136,8 @@ impl Preflight {
         let run = match self.run.take().filter(|run| run.hosts().eq(http01_names(solvers))) {
             Some(run) => run,
             None => {
-                self.probe_reachability(ctx, snapshot, solvers, names)?;
-                let run = self.begin(ctx, snapshot, solvers, thumbprint)?;
+                self.probe_reachability(ctx, cert, solvers, names)?;
+                let run = self.begin(ctx, cert, solvers, thumbprint)?;
                 *checks = Checks::default();
                 run
             }
@@ -143,7 +145,7 @@ impl Preflight {
         let (mut waits, mut lasts) = (Vec::new(), RUN_LASTS);
         for exposure in run.exposures() {
             let state = checks.of(&exposure.id(), ctx.now);
-            let flow = match http01::present(ctx, snapshot, state, &exposure, false) {
+            let flow = match http01::present(ctx, cert, state, &exposure, false) {
                 Continue(routers) => http01::check(ctx, state, &exposure, routers),
                 Break(wait) => Break(wait),
             };
@@ -157,7 +159,7 @@ impl Preflight {
             return Continue(());
         };
         self.last_problem = wait.problem().cloned().or(self.last_problem.take());
-        let slow = http01::exposer_may_be_slow(snapshot).then(|| http01::slow_balancer_timeout(&ctx.cache.config));
+        let slow = http01::exposer_may_be_slow(cert).then(|| http01::slow_balancer_timeout(&ctx.cache.config));
         if ctx.due_or_requeue(run.since + slow.unwrap_or_default().max(lasts)) {
             self.next_run = ctx.now + doubling(seconds(5), self.failed_runs, minutes(30));
             self.failed_runs += 1;
@@ -168,20 +170,20 @@ impl Preflight {
         Break(self.last_problem.clone().map_or(wait, Wait::from))
     }
 
-    fn begin(&self, ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, solvers: &Solvers, thumbprint: &str) -> Flow<Run> {
+    fn begin(&self, ctx: &mut Context<'_>, cert: &WorkingCopy<'_>, solvers: &Solvers, thumbprint: &str) -> Flow<Run> {
         // Where there is no room, the next reachability probe brings another reconcile.
-        let has_room = ctx.shared.exposers.has_room_for_preflight(&snapshot.key.namespace);
+        let has_room = ctx.shared.exposers.has_room_for_preflight(&cert.key.namespace);
         if !ctx.due_or_requeue(self.next_run) || !has_room {
             let blocked = |problem| Wait::Blocked { problem, next_try: has_room.then_some(self.next_run) };
             return Break(self.last_problem.clone().map_or(Wait::Queued, blocked));
         }
         let challenges = http01_names(solvers).map(|name| {
-            let token = made_up_token(&ctx.cache.config.install, snapshot.key, name);
+            let token = made_up_token(&ctx.cache.config.install, cert.key, name);
             let exposer = exposer_name("", "", "", &challenge_path(&token));
             (name.clone(), Http01Challenge { answer: made_up_answer(&token).unwrap_or_default(), token, exposer })
         });
         let run = Run { since: ctx.now, thumbprint: thumbprint.to_owned(), challenges: challenges.collect() };
-        ctx.shared.exposers.begin_preflight(snapshot.key);
+        ctx.shared.exposers.begin_preflight(cert.key);
         Continue(run)
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::Snapshot;
+use crate::engine::reconcile::certificate::WorkingCopy;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::Flow;
 use crate::model::{ClusterEffect, ObjectKey};
@@ -20,13 +20,13 @@ pub struct Rereads {
 
 impl Rereads {
     /// Continues once both have been read since the record's certificate was seen.
-    pub fn require(&mut self, ctx: &mut Context<'_>, snapshot: &Snapshot<'_>, issuer: &ObjectKey) -> Flow {
+    pub fn require(&mut self, ctx: &mut Context<'_>, cert: &WorkingCopy<'_>, issuer: &ObjectKey) -> Flow {
         ctx.wait_until_idle(&Operation::Reread)?;
-        let certificate = snapshot.record.current.as_ref().map(|current| current.certificate.fingerprint.clone());
+        let certificate = cert.record.current.as_ref().map(|current| current.certificate.fingerprint.clone());
         if self.certificate != certificate {
             *self = Self { certificate, done: BTreeSet::new() };
         }
-        let deciding = snapshot.targets.first().map(|target| &target.key);
+        let deciding = cert.targets.first().map(|target| &target.key);
         match deciding.into_iter().chain([issuer]).find(|key| !self.done.contains(key)) {
             Some(key) => Break(ctx.start_on_cluster(Operation::Reread, ClusterEffect::Reread(key.clone()))),
             None => Continue(()),

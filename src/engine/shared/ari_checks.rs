@@ -8,9 +8,9 @@ use crate::model::{CertificateKey, Time};
 
 /// By the record's name. Nearly every certificate has one, so they are kept apart from the larger reconcile state.
 #[derive(Default)]
-pub struct WindowChecks(HashMap<ArcStr, Time>);
+pub struct AriChecks(HashMap<ArcStr, Time>);
 
-impl WindowChecks {
+impl AriChecks {
     /// The time of the next check. If none is scheduled, `first` gives it.
     pub fn next_or_schedule(&mut self, key: &CertificateKey, first: impl FnOnce() -> Time) -> Time {
         *self.0.entry(key.record_name.clone()).or_insert_with(first)

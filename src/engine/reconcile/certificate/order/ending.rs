@@ -2,17 +2,19 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::phase::Phase;
-use super::state::Attempt;
-use super::{Snapshot, State};
-use crate::engine::policy::backoff::{self, Cost, KeyBlame, OrderFailure};
+use crate::engine::policy::backoff::{
+    Cost, KeyBlame, OrderFailure, {self},
+};
 use crate::engine::policy::gates::CERTIFICATES_A_WEEK;
 use crate::engine::policy::key_type;
+use crate::engine::reconcile::certificate::state::Attempt;
+use crate::engine::reconcile::certificate::state::phase::Phase;
+use crate::engine::reconcile::certificate::{State, WorkingCopy};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::Metric;
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    AuthorizationStatus, Chain, Current, Dropped, Issuer, KeyChange, Leftover, Method, Order, Problem, Reason, Time,
+    AuthorizationStatus, Chain, Current, Diagnostic, Dropped, Issuer, KeyChange, Leftover, Method, Order, Reason, Time,
     push_recent,
 };
 
@@ -20,12 +22,12 @@ use crate::model::{
 const AUTHORIZATIONS_PER_NAME: usize = 4;
 
 /// Takes the order out of the working copy. Its key stays, since the CA may hand the order back.
-pub fn end_order(snapshot: &mut Snapshot<'_>, phase: &Phase, now: Time) {
-    let record = &mut snapshot.record;
+pub fn end_order(cert: &mut WorkingCopy<'_>, phase: &Phase, now: Time) {
+    let record = &mut cert.record;
     let Some(order) = record.order.take() else { return };
     let live = phase.live_for(&order.url);
     // A tenant's own CA could call any URL valid.
-    let at_shared_issuer = snapshot.cache.is_shared(&order.issuer);
+    let at_shared_issuer = cert.cache.is_shared(&order.issuer);
     for challenge in &order.challenges {
         let valid = live.is_some_and(|live| live.is_validated(challenge));
         let invalid = live.and_then(|live| live.status_of(challenge)) == Some(AuthorizationStatus::Invalid);
@@ -46,11 +48,11 @@ pub fn end_order(snapshot: &mut Snapshot<'_>, phase: &Phase, now: Time) {
 }
 
 /// Ends the order with no failure, so that the next can start at once.
-pub fn drop_order(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, phase: &Phase) -> Wait {
-    end_order(snapshot, phase, ctx.now);
+pub fn drop_order(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, phase: &Phase) -> Wait {
+    end_order(cert, phase, ctx.now);
     // What was asked for has not been served.
-    snapshot.record.last_attempt = snapshot.record.current.as_ref().map(|current| current.obtained).unwrap_or_default();
-    snapshot.write_record(ctx, KeyChange::Keep)
+    cert.record.last_attempt = cert.record.current.as_ref().map(|current| current.obtained).unwrap_or_default();
+    cert.write_record(ctx, KeyChange::Keep)
 }
 
 /// Has the next reconcile store the failure. `order` is None if the order is not on record.
@@ -61,11 +63,11 @@ pub fn fail(ctx: &mut Context<'_>, state: &mut State, order: Option<&Order>, fai
 }
 
 /// Writes the failure to the record, and forgets it once it is there.
-pub fn store_failure(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: &mut State) -> Flow {
+pub fn store_failure(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &mut State) -> Flow {
     let Some(failed) = &state.failure else { return Continue(()) };
-    let (before, order) = (snapshot.record.backoff.as_deref(), snapshot.record.order.as_deref());
+    let (before, order) = (cert.record.backoff.as_deref(), cert.record.order.as_deref());
     let stored = before.is_some_and(|backoff| backoff.at == failed.failure.at);
-    if stored && let Ok(request) = snapshot.request() {
+    if stored && let Ok(request) = cert.request() {
         let metric = if matches!(failed.failure.cost, Cost::Limit(..)) { Metric::RateLimited } else { Metric::Failed };
         ctx.shared.metrics.push(metric(request.issuer.key.clone()));
     }
@@ -84,24 +86,24 @@ pub fn store_failure(ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>, state: 
     let request = order.map(|order| &order.request).or(state.phase.placement().map(|placement| &placement.request));
     let (request, is_recorded, mut failure) =
         (request.cloned().unwrap_or_default(), order.is_some(), failed.failure.clone());
-    if failure.blames_key.is_some_and(|blame| note_key_refusal(snapshot, blame)) {
+    if failure.blames_key.is_some_and(|blame| note_key_refusal(cert, blame)) {
         failure.problem.fix = "An RSA key is tried next.".to_owned();
         failure.retry_soon = true;
     }
-    let backoff = backoff::after(&failure, request, snapshot.record.backoff.as_deref(), &ctx.cache.config);
+    let backoff = backoff::after(&failure, request, cert.record.backoff.as_deref(), &ctx.cache.config);
     if !is_recorded {
-        snapshot.record.last_attempt = failed.failure.at;
+        cert.record.last_attempt = failed.failure.at;
     }
     if !failed.keeps_order {
-        end_order(snapshot, &state.phase, ctx.now);
+        end_order(cert, &state.phase, ctx.now);
     }
-    snapshot.record.backoff = Some(Box::new(backoff));
-    Break(snapshot.write_record(ctx, KeyChange::Keep))
+    cert.record.backoff = Some(Box::new(backoff));
+    Break(cert.write_record(ctx, KeyChange::Keep))
 }
 
 /// Returns whether RSA is worth a try at once.
-fn note_key_refusal(snapshot: &mut Snapshot<'_>, blame: KeyBlame) -> bool {
-    let (cache, Some(order)) = (snapshot.cache, &snapshot.record.order) else { return false };
+fn note_key_refusal(cert: &mut WorkingCopy<'_>, blame: KeyBlame) -> bool {
+    let (cache, Some(order)) = (cert.cache, &cert.record.order) else { return false };
     let has_signed_ecdsa = || {
         let mut currents = cache.index.certificates(None).filter_map(|key| cache.record(key)?.current.as_ref());
         currents.any(|it| {
@@ -112,21 +114,21 @@ fn note_key_refusal(snapshot: &mut Snapshot<'_>, blame: KeyBlame) -> bool {
     if blame == KeyBlame::ByServerError && has_signed_ecdsa() {
         return false;
     }
-    let request = snapshot.request().ok().filter(|request| request.issuer.key == order.issuer);
-    request.is_some_and(|request| key_type::note_refusal(&request, &mut snapshot.record))
+    let request = cert.request().ok().filter(|request| request.issuer.key == order.issuer);
+    request.is_some_and(|request| key_type::note_refusal(&request, &mut cert.record))
 }
 
 /// Makes the downloaded chain the record's certificate.
 pub fn store_certificate(
     ctx: &mut Context<'_>,
-    snapshot: &mut Snapshot<'_>,
+    cert: &mut WorkingCopy<'_>,
     state: &mut State,
     order: &Order,
     issuer: &Issuer,
     chain: Chain,
 ) -> Wait {
     let (certificate, now) = (chain.certificate, ctx.now);
-    let flaw = if !certificate.names.cover(&snapshot.key.names) {
+    let flaw = if !certificate.names.cover(&cert.key.names) {
         Some((format!("is for {}", certificate.names), "Ask the CA's operator"))
     } else if certificate.not_after <= now {
         let flaw = format!("expired at {} by the controller's clock", certificate.not_after);
@@ -136,24 +138,24 @@ pub fn store_certificate(
     };
     if let Some((flaw, fix)) = flaw {
         let problem =
-            Problem::new(Reason::CertificateRejected, format!("The certificate that the CA issued {flaw}"), fix);
+            Diagnostic::new(Reason::CertificateRejected, format!("The certificate that the CA issued {flaw}"), fix);
         return fail(ctx, state, Some(order), OrderFailure::new(problem, Cost::Order, now));
     }
     // Allows for a CA whose clock is a little ahead.
     let slack = certificate.lifetime() / 100;
     let (directory, window) = (issuer.directory().map(Into::into), chain.advice.window);
-    if snapshot.record.current.as_ref().is_some_and(|old| old.directory != directory) {
-        snapshot.record.issued.clear();
+    if cert.record.current.as_ref().is_some_and(|old| old.directory != directory) {
+        cert.record.issued.clear();
     }
-    if !snapshot.renews_at(issuer.directory()) {
-        snapshot.record.first_issued = Some(now);
+    if !cert.renews_at(issuer.directory()) {
+        cert.record.first_issued = Some(now);
     }
-    end_order(snapshot, &state.phase, now);
-    let fallback = snapshot.record.fallback.take().filter(|fallback| fallback.issuer == order.issuer);
-    let moved = fallback.is_none() && snapshot.has_moved_to(issuer.directory());
-    let rejected = snapshot.record.current.as_ref().filter(|_| snapshot.reorder_at().is_some());
+    end_order(cert, &state.phase, now);
+    let fallback = cert.record.fallback.take().filter(|fallback| fallback.issuer == order.issuer);
+    let moved = fallback.is_none() && cert.has_moved_to(issuer.directory());
+    let rejected = cert.record.current.as_ref().filter(|_| cert.reorder_at().is_some());
     let rejections = rejected.map_or(0, |last| last.rejections.saturating_add(1));
-    snapshot.replace_current(Current {
+    cert.replace_current(Current {
         found_in: None,
         moved,
         rejections,
@@ -163,18 +165,18 @@ pub fn store_certificate(
         directory,
         order_url: Some(order.url.as_str().into()),
         profile: order.profile.clone(),
-        window,
+        ari_window: window,
         born_due: window.is_some_and(|window| window.start <= now + slack),
-        window_is_urgent: false,
+        ari_is_urgent: false,
         revoked: false,
         provenance: None,
         staging: issuer.staging,
         fallback,
     });
-    let record = &mut snapshot.record;
+    let record = &mut cert.record;
     push_recent(&mut record.issued, now, CERTIFICATES_A_WEEK);
     (record.next_key, record.backoff) = (None, None);
     // A certificate from one CA does not end the name lock at another.
     record.dropped.take_if(|dropped| !dropped.concerns_other_than(&order.account, ctx.now));
-    snapshot.write_record(ctx, KeyChange::Promote(chain.pem))
+    cert.write_record(ctx, KeyChange::Promote(chain.pem))
 }

@@ -1,27 +1,29 @@
 //! Writing a new order to the record, with its key and its challenges, before anything is done about it.
 
-use super::challenge::dns01::{self, TxtPlaces};
-use super::challenge::{Checks, http01};
 use super::ending::fail;
-use super::phase::Unrecorded;
-use super::{Snapshot, State};
 use crate::engine::policy::backoff::{Cost, OrderFailure};
 use crate::engine::policy::issuer::Move;
 use crate::engine::policy::renewal::Need;
 use crate::engine::policy::request::Request;
 use crate::engine::policy::solver::{ChosenSolver, Solvers};
 use crate::engine::policy::{hiding, key_type, solver};
+use crate::engine::reconcile::certificate::challenge::dns01::{
+    TxtPlaces, {self},
+};
+use crate::engine::reconcile::certificate::challenge::{Checks, http01};
+use crate::engine::reconcile::certificate::state::phase::Unrecorded;
+use crate::engine::reconcile::certificate::{State, WorkingCopy};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::name_locks;
 use crate::engine::wait::Wait;
 use crate::model::{
-    Account, Authorization, AuthorizationStatus, CaRequest, Challenge, KeyChange, KeyRefusal, Order, OrderStatus,
-    OrderView, Problem, Reason, days, wording,
+    Account, Authorization, AuthorizationStatus, CaRequest, Challenge, Diagnostic, KeyChange, KeyRefusal, Order,
+    OrderStatus, OrderView, Reason, days, wording,
 };
 
 pub fn record_order(
     ctx: &mut Context<'_>,
-    snapshot: &mut Snapshot<'_>,
+    cert: &mut WorkingCopy<'_>,
     state: &mut State,
     unrecorded: Unrecorded,
     request: &Request,
@@ -42,11 +44,10 @@ pub fn record_order(
         return ctx.start_at_ca(issuer, Operation::ReadOrder, read);
     };
     // Another leader's order may have appeared since this one was placed.
-    if name_locks::locked_by_record(ctx.cache, snapshot.key, &account.id).is_some() {
+    if name_locks::locked_by_record(ctx.cache, cert.key, &account.id).is_some() {
         return start_again(ctx, state);
     }
-    let is_foreign =
-        |given: &&Authorization| issuer.is_shared() && is_another_namespaces(ctx, snapshot, solvers, given);
+    let is_foreign = |given: &&Authorization| issuer.is_shared() && is_another_namespaces(ctx, cert, solvers, given);
     let foreign: Vec<_> = authorizations.iter().filter(is_foreign).collect();
     if let Some(again) = foreign.iter().find(|given| state.attempt.preparation.deactivated.contains(&given.name)) {
         let problem = match again.status {
@@ -61,7 +62,7 @@ pub fn record_order(
         return ctx.start_at_ca(issuer, Operation::Deactivate, CaRequest::Deactivate { authorizations: urls });
     }
     // Pins outlive their certificate, since a create that timed out can still land. By now none can.
-    let record = &mut snapshot.record;
+    let record = &mut cert.record;
     for name in solver::http01_names(solvers).filter(|name| state.attempt.txt_places.hides(name)) {
         if hiding::was_validated_by_dns01(record, name) {
             record.dns01_names.remember(name, record.names.len());
@@ -70,13 +71,13 @@ pub fn record_order(
     if record.dropped.is_none() && record.backoff.is_none() && now > record.last_attempt + days(1) {
         record.pins.clear();
     }
-    let challenges = match prepare_challenges(snapshot, view, request, solvers, &state.attempt.txt_places, &account) {
+    let challenges = match prepare_challenges(cert, view, request, solvers, &state.attempt.txt_places, &account) {
         Ok(challenges) => challenges,
         Err(problem) => return fail(ctx, state, None, OrderFailure::new(problem, Cost::Order, now)),
     };
 
-    let issuer_change = issuer_change(snapshot, request);
-    let record = &mut snapshot.record;
+    let issuer_change = issuer_change(cert, request);
+    let record = &mut cert.record;
     record.order = Some(Box::new(Order {
         url: view.url.clone(),
         issuer: issuer.key.clone(),
@@ -97,55 +98,54 @@ pub fn record_order(
     }
     let has_key = record.next_key.replace(algorithm) == Some(algorithm);
     state.attempt.checks = Checks::default();
-    snapshot.write_record(ctx, if has_key { KeyChange::Keep } else { KeyChange::MakeNext(algorithm) })
+    cert.write_record(ctx, if has_key { KeyChange::Keep } else { KeyChange::MakeNext(algorithm) })
 }
 
 /// The reason, if this is the first order that takes the certificate to another CA.
-fn issuer_change(snapshot: &Snapshot<'_>, request: &Request) -> Option<String> {
+fn issuer_change(cert: &WorkingCopy<'_>, request: &Request) -> Option<String> {
     let leaves_choice =
-        snapshot.record.choice.as_ref().is_some_and(|choice| Some(&*choice.directory) != request.issuer.directory());
-    let was_fallback = snapshot.record.current.as_ref().is_some_and(|current| current.fallback.is_some());
-    let why = match snapshot.need(Some(request))? {
+        cert.record.choice.as_ref().is_some_and(|choice| Some(&*choice.directory) != request.issuer.directory());
+    let was_fallback = cert.record.current.as_ref().is_some_and(|current| current.fallback.is_some());
+    let why = match cert.need(Some(request))? {
         _ if request.instead_of.is_some() => Move::Fallback,
-        Need::NotFromNamedIssuer if snapshot.record.backoff.is_none() => Move::Named,
-        _ if leaves_choice && snapshot.leaves_ca(request) => request.why_issuer,
-        _ if was_fallback && snapshot.leaves_ca(request) => Move::Returned,
+        Need::NotFromNamedIssuer if cert.record.backoff.is_none() => Move::Named,
+        _ if leaves_choice && cert.leaves_ca(request) => request.why_issuer,
+        _ if was_fallback && cert.leaves_ca(request) => Move::Returned,
         _ => return None,
     };
     Some(why.to_string())
 }
 
 /// For a shared account. Only HTTP-01 must be validated by the namespace itself, since other solvers need a grant.
-fn is_another_namespaces(ctx: &Context<'_>, snapshot: &Snapshot<'_>, solvers: &Solvers, given: &Authorization) -> bool {
+fn is_another_namespaces(ctx: &Context<'_>, cert: &WorkingCopy<'_>, solvers: &Solvers, given: &Authorization) -> bool {
     let Authorization { name, url, .. } = given;
     if solvers.get(name).is_some_and(|solver| *solver != ChosenSolver::Http01) {
         return false;
     }
     match given.status {
         AuthorizationStatus::Valid | AuthorizationStatus::Validating => {
-            !name_locks::is_own_authorization(ctx.cache, &snapshot.record, name, url)
+            !name_locks::is_own_authorization(ctx.cache, &cert.record, name, url)
         }
         // Let's Encrypt counts the deactivation of a pending one as a failed validation, which is the lesser harm.
-        AuthorizationStatus::Pending => given
-            .http01
-            .as_ref()
-            .is_some_and(|offered| http01::is_served_elsewhere(ctx, snapshot, name, &offered.token)),
+        AuthorizationStatus::Pending => {
+            given.http01.as_ref().is_some_and(|offered| http01::is_served_elsewhere(ctx, cert, name, &offered.token))
+        }
         _ => false,
     }
 }
 
 /// One for each name that the CA has not validated yet.
 fn prepare_challenges(
-    snapshot: &mut Snapshot<'_>,
+    cert: &mut WorkingCopy<'_>,
     view: &OrderView,
     request: &Request,
     solvers: &Solvers,
     txt_places: &TxtPlaces,
     account: &Account,
-) -> Result<Vec<Challenge>, Problem> {
+) -> Result<Vec<Challenge>, Diagnostic> {
     if view.status == OrderStatus::Invalid {
         let cause = "The CA made an order that was invalid from the start";
-        let no_reason = || Problem::new(Reason::OrderRejected, cause, "Ask the CA's operator");
+        let no_reason = || Diagnostic::new(Reason::OrderRejected, cause, "Ask the CA's operator");
         return Err(view.error.as_ref().map_or_else(no_reason, wording::ca_refused));
     }
     let mut challenges = Vec::new();
@@ -155,12 +155,12 @@ fn prepare_challenges(
                 return Err(wording::not_validated_here(name));
             }
             (None | Some(Authorization { status: AuthorizationStatus::Valid, .. }), _) => continue,
-            (Some(given), ChosenSolver::Http01) => http01::prepare(snapshot, &view.url, given, &account.thumbprint)?,
+            (Some(given), ChosenSolver::Http01) => http01::prepare(cert, &view.url, given, &account.thumbprint)?,
             (Some(given), ChosenSolver::Dns01(_)) => dns01::prepare(txt_places, given, &account.thumbprint)?,
             (Some(_), ChosenSolver::Preauthorized) => {
                 let cause = format!("The issuer says that {name} is preauthorized, but the CA wants it validated");
                 let fix = "Authorize it at the CA, or give the issuer an http01 or dns01 solver for it";
-                return Err(Problem::new(Reason::OrderRejected, cause, fix));
+                return Err(Diagnostic::new(Reason::OrderRejected, cause, fix));
             }
         });
     }

@@ -71,13 +71,13 @@ impl Reason {
 
 /// A reason, its cause in the user's terms, and what to do. Always safe to print.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Problem {
+pub struct Diagnostic {
     pub reason: Reason,
     pub cause: String,
     pub fix: String,
 }
 
-impl Problem {
+impl Diagnostic {
     pub fn new(reason: Reason, cause: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
         Self { reason, cause: sentence(cause.as_ref(), MAX_CAUSE), fix: sentence(fix.as_ref(), MAX_FIX) }
     }
@@ -103,10 +103,10 @@ fn sentence(text: &str, limit: usize) -> String {
     line
 }
 
-impl fmt::Display for Problem {
+impl fmt::Display for Diagnostic {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(format!("{} {}", self.cause, self.fix).trim_end())
     }
 }
 
-impl std::error::Error for Problem {}
+impl std::error::Error for Diagnostic {}

@@ -8,7 +8,7 @@ use super::pem::KeyCheck;
 use crate::model::{Labels, TargetKind};
 
 #[derive(Clone, Debug)]
-pub struct Reader {
+pub struct Decoder {
     pub install: ArcStr,
     /// The annotation that asks for a certificate.
     pub annotation: String,
@@ -23,7 +23,7 @@ pub struct Reader {
     pub facts: ClusterFacts,
 }
 
-impl Reader {
+impl Decoder {
     pub fn new(install: &str) -> Self {
         Self {
             install: install.into(),

@@ -6,8 +6,7 @@ use arcstr::ArcStr;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::SharedReader;
-use super::{ApiResult, Cluster, Collection};
+use super::{ApiResult, Cluster, Collection, SharedDecoder};
 use crate::api::pem::KeyPairPem;
 use crate::api::{
     LEASE_NAME, Manifest, Resource, TLS_LABEL, backup, event, issuer, lock, resource_of, secret, secret_formats,
@@ -17,13 +16,13 @@ use crate::io::cluster::targets::MAX_KEPT;
 use crate::io::now;
 use crate::io::recent::Recent;
 use crate::model::{
-    Change, ClusterEffect, Event, Failure, NamespaceView, ObjectKey, Outcome, Preconditions, Problem, Reason, Reply,
-    Role, SecretOptions, SecretPermission, TargetKind, VerifyChain, wording,
+    Change, ClusterEffect, Diagnostic, Event, Failure, Kind, NamespaceView, ObjectKey, Outcome, Preconditions, Reason,
+    Reply, SecretOptions, SecretPermission, TargetKind, VerifyChain, wording,
 };
 
-pub struct Writer {
+pub struct ClusterIo {
     pub(super) cluster: Cluster,
-    pub(super) reader: SharedReader,
+    pub(super) decoder: SharedDecoder,
     /// The records that were written last, by UID. An order in flight reads its own several times.
     pub(super) recent_records: Recent<ArcStr, Arc<Manifest>, 128>,
     /// What the latest Routes had in `spec.tls` before we wrote to it, by UID. A router objects within seconds.
@@ -36,17 +35,17 @@ pub struct Writer {
     still_leading: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
-impl Writer {
+impl ClusterIo {
     pub fn new(
         cluster: Cluster,
-        reader: SharedReader,
+        decoder: SharedDecoder,
         image: Option<String>,
         pod_name: Option<String>,
         still_leading: impl Fn() -> bool + Send + Sync + 'static,
     ) -> Self {
         Self {
             cluster,
-            reader,
+            decoder,
             recent_records: Recent::default(),
             earlier_tls: Recent::default(),
             earlier_secrets: Recent::default(),
@@ -57,7 +56,7 @@ impl Writer {
     }
 
     pub(super) fn at<'a>(&'a self, key: &'a ObjectKey) -> Collection<'a> {
-        self.cluster.at(resource_of(key.role), &key.namespace)
+        self.cluster.at(resource_of(key.kind), &key.namespace)
     }
 
     /// The chain that a target or a Secret holds.
@@ -76,7 +75,7 @@ impl Writer {
             ClusterEffect::Reread(key) => Box::pin(self.reread(&key)).await,
             ClusterEffect::ReadSecret(key) => {
                 let found = self.at(&key).find(&key.name).await?;
-                Ok(Reply::Secret(found.map(|manifest| Arc::new(secret::read(&manifest, self.reader.get().key_check)))))
+                Ok(Reply::Secret(found.map(|manifest| Arc::new(secret::read(&manifest, self.decoder.get().key_check)))))
             }
             ClusterEffect::WriteRecord { key, preconditions, record, keys } => {
                 Box::pin(self.write_record(&key, preconditions.as_ref(), &record, keys)).await
@@ -117,13 +116,15 @@ impl Writer {
             ClusterEffect::UndoSecret { key, preconditions } => {
                 let Some(earlier) = self.earlier_secrets.find(&preconditions.uid) else {
                     let cause = format!("What Secret {} held before is no longer known", key.name);
-                    return Err(Problem::new(Reason::CertificateRejected, cause, "A new certificate is ordered").into());
+                    return Err(
+                        Diagnostic::new(Reason::CertificateRejected, cause, "A new certificate is ordered").into()
+                    );
                 };
                 let patch = secret::put_back(&earlier, &self.unchanged(&key, &preconditions).await?);
                 self.wrote(&key, self.at(&key).patch(&key.name, &patch).await, Reason::ClusterError).await
             }
             ClusterEffect::FindHosts { namespace, hosts } => {
-                Ok(Reply::Hosts(Box::pin(self.cluster.find_hosts(&self.reader.get(), &namespace, &hosts)).await?))
+                Ok(Reply::Hosts(Box::pin(self.cluster.find_hosts(&self.decoder.get(), &namespace, &hosts)).await?))
             }
             ClusterEffect::BackUp { from, preconditions, into, target } => {
                 Box::pin(self.check_grant(&target, &from)).await?;
@@ -159,7 +160,7 @@ impl Writer {
 
     /// By a live list, since the watch may still show a grant that has been withdrawn.
     async fn check_grant(&self, target: &ObjectKey, secret: &ObjectKey) -> Result<(), Failure> {
-        let lacks_grant = target.role == Role::Target(TargetKind::Gateway)
+        let lacks_grant = target.kind == Kind::Target(TargetKind::Gateway)
             && target.namespace != secret.namespace
             && SecretPermission::by(&self.cluster.grants(&secret.namespace).await?, target, secret)
                 < SecretPermission::Write;
@@ -184,7 +185,7 @@ impl Writer {
                 key.namespace
             );
             let fix = format!("Create it: oc create secret generic {name} --from-literal=password=PASSWORD");
-            password = Some(found.ok_or_else(|| Problem::new(Reason::InvalidAnnotation, cause, fix))?);
+            password = Some(found.ok_or_else(|| Diagnostic::new(Reason::InvalidAnnotation, cause, fix))?);
         }
         // A file's final line break is no part of the password.
         let keystore = password.as_deref().map(|password| (pair, fingerprint, password.trim_end_matches(['\r', '\n'])));
@@ -207,7 +208,7 @@ impl Writer {
     /// What a write left. If its preconditions failed, what is there instead, since the watch may be far behind.
     pub(super) async fn wrote(&self, key: &ObjectKey, result: ApiResult, if_refused: Reason) -> Outcome {
         match result {
-            Ok(manifest) => Ok(Reply::Wrote(self.reader.get().read(key.role, &manifest))),
+            Ok(manifest) => Ok(Reply::Wrote(self.decoder.get().read(key.kind, &manifest))),
             Err(error) if error.is_conflict() || (error.is_gone() && error.verb != "create") => {
                 Err(self.stale(key).await)
             }
@@ -224,9 +225,9 @@ impl Writer {
 
     pub(super) fn stale_from(&self, key: &ObjectKey, found: Option<&Manifest>) -> Failure {
         // The watch would never tell of a change to a Secret that lacks our label.
-        let watched = |manifest: &&Manifest| key.role != Role::TlsSecret || manifest.label(TLS_LABEL).is_some();
+        let watched = |manifest: &&Manifest| key.kind != Kind::TlsSecret || manifest.label(TLS_LABEL).is_some();
         Failure::Stale(
-            found.filter(watched).map_or_else(|| gone(key), |manifest| self.reader.get().read(key.role, manifest)),
+            found.filter(watched).map_or_else(|| gone(key), |manifest| self.decoder.get().read(key.kind, manifest)),
         )
     }
 
@@ -241,10 +242,10 @@ impl Writer {
     /// By a list, since we may not `get` issuers.
     async fn reread(&self, key: &ObjectKey) -> Outcome {
         // The watch would never tell of a ConfigMap that has lost its label.
-        let selector = (key.role == Role::CONFIG_MAP_ISSUER).then_some(issuer::CONFIG_MAP_SELECTOR);
+        let selector = (key.kind == Kind::CONFIG_MAP_ISSUER).then_some(issuer::CONFIG_MAP_SELECTOR);
         let found = self.at(key).find_by_list(&key.name, selector).await?;
         let found = found.ok_or_else(|| Failure::Blocked(wording::deletion_not_watched(key)))?;
-        Ok(Reply::Wrote(self.reader.get().read(key.role, &found)))
+        Ok(Reply::Wrote(self.decoder.get().read(key.kind, &found)))
     }
 
     async fn read_namespace(&self, name: &str) -> Outcome {
@@ -275,7 +276,7 @@ impl Writer {
                         resource.plural, secret.namespace
                     );
                     return Err(
-                        Problem::new(Reason::Forbidden, cause, "Install deploy/components/secret-delivery").into()
+                        Diagnostic::new(Reason::Forbidden, cause, "Install deploy/components/secret-delivery").into()
                     );
                 }
                 Err(error) if !error.is_conflict() => return Err(error.into()),
@@ -288,9 +289,9 @@ impl Writer {
     async fn write_event(&self, event: &Event) -> Outcome {
         let (object, reason, message) = (event.subject.to_string(), event.problem.reason, event::message(event));
         if reason.is_warning() {
-            tracing::warn!(kind = %event.subject.role, object, %reason, "{message}");
+            tracing::warn!(kind = %event.subject.kind, object, %reason, "{message}");
         } else {
-            tracing::info!(kind = %event.subject.role, object, %reason, "{message}");
+            tracing::info!(kind = %event.subject.kind, object, %reason, "{message}");
         }
         let events = self.cluster.at(Resource::EVENT, event::namespace(event));
         let result = match events.create(&event::first(event, now())).await {

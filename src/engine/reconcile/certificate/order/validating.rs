@@ -3,18 +3,20 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
-use super::Snapshot;
-use super::challenge::dns01::{self, TxtRemovals};
-use super::challenge::{Checks, Readiness, http01};
-use super::live_order::LiveOrder;
 use crate::engine::config::Config;
 use crate::engine::policy::backoff::{Cost, OrderFailure};
+use crate::engine::reconcile::certificate::WorkingCopy;
+use crate::engine::reconcile::certificate::challenge::dns01::{
+    TxtRemovals, {self},
+};
+use crate::engine::reconcile::certificate::challenge::{CheckVerdict, Checks, http01};
+use crate::engine::reconcile::certificate::state::live_order::LiveOrder;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::{NameProgress, NameReports, name_locks};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    AcmeError, AuthorizationStatus, CaRequest, Challenge, Duration, Issuer, KeyChange, Method, Order, Problem, Reason,
-    SelfCheck, Time, minutes, seconds, wording,
+    AcmeError, AuthorizationStatus, CaRequest, Challenge, Diagnostic, Duration, Issuer, KeyChange, Method, Order,
+    Reason, SelfCheck, Time, minutes, seconds, wording,
 };
 
 /// The most that validating all names may take.
@@ -33,8 +35,8 @@ pub struct Validation<'a> {
 
 impl Validation<'_> {
     /// Continues only with a failure. Success shows as another status of the order.
-    pub fn advance(mut self, ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Flow<OrderFailure> {
-        let presenting = self.present_all(ctx, snapshot);
+    pub fn advance(mut self, ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>) -> Flow<OrderFailure> {
+        let presenting = self.present_all(ctx, cert);
         let challenges = &self.order.challenges;
         let mut polling = Wait::InProgress;
         if challenges.is_empty() || challenges.iter().any(|challenge| challenge.accepted) {
@@ -47,12 +49,12 @@ impl Validation<'_> {
         let deadline = (self.live.resumed(self.order) + longest(&ctx.cache.config)).max(seen_for_a_minute);
         match presenting {
             Continue(failure) => Continue(failure),
-            Break(_) if self.has_failed_for_long(ctx, snapshot) => {
-                Continue(failure_of(snapshot, self.order, self.live, ctx.now))
+            Break(_) if self.has_failed_for_long(ctx, cert) => {
+                Continue(failure_of(cert, self.order, self.live, ctx.now))
             }
             Break(_) if ctx.due_or_requeue(deadline) => {
                 let cause = "The CA has not finished validating in time";
-                let problem = Problem::new(Reason::ValidationFailed, cause, "Check the CA's status page");
+                let problem = Diagnostic::new(Reason::ValidationFailed, cause, "Check the CA's status page");
                 Continue(OrderFailure::new(problem, Cost::Validation, ctx.now))
             }
             Break(wait) => Break(wait.or(polling)),
@@ -60,7 +62,7 @@ impl Validation<'_> {
     }
 
     /// Some CAs retry a failed challenge for hours. A new order finds out sooner that the cause is fixed.
-    fn has_failed_for_long(&mut self, ctx: &mut Context<'_>, snapshot: &Snapshot<'_>) -> bool {
+    fn has_failed_for_long(&mut self, ctx: &mut Context<'_>, cert: &WorkingCopy<'_>) -> bool {
         let is_retried = |it: &Challenge| {
             self.live.status_of(it) == Some(AuthorizationStatus::Validating) && self.live.error_of(it).is_some()
         };
@@ -68,15 +70,15 @@ impl Validation<'_> {
         self.live.erring_since = is_erring.then(|| self.live.erring_since.unwrap_or(ctx.now));
         let Some(since) = self.live.erring_since else { return false };
         let patience = (ctx.cache.config.self_check_timeout.saturating_mul(3) / 2).max(seconds(10));
-        snapshot.renew_request().is_some_and(|time| time > self.order.started)
+        cert.renew_request().is_some_and(|time| time > self.order.started)
             || ctx.due_or_requeue(since.max(self.live.last_out_of_reach) + patience)
     }
 
     /// Continues with a failure if a challenge cannot be presented at all.
-    fn present_all(&mut self, ctx: &mut Context<'_>, snapshot: &mut Snapshot<'_>) -> Flow<OrderFailure> {
+    fn present_all(&mut self, ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>) -> Flow<OrderFailure> {
         let (mut wait, mut challenges) = (Wait::InProgress, self.order.challenges.clone());
         let (mut given_up, mut check_failed) = (Vec::new(), false);
-        let held_elsewhere = name_locks::held_elsewhere(ctx.cache, snapshot.key, &self.order.account).is_some();
+        let held_elsewhere = name_locks::held_elsewhere(ctx.cache, cert.key, &self.order.account).is_some();
         for challenge in &mut challenges {
             let status = self.live.status_of(challenge);
             if status == Some(AuthorizationStatus::Valid) {
@@ -89,7 +91,7 @@ impl Validation<'_> {
                 Method::Http01(http) => {
                     let exposure = http01::Exposure { host: name, challenge: http, thumbprint: &self.order.thumbprint };
                     let check = self.checks.of(&exposure.id(), ctx.now);
-                    http01::readiness(ctx, snapshot, check, &exposure, held_elsewhere, started, posted)
+                    http01::readiness(ctx, cert, check, &exposure, held_elsewhere, started, posted)
                 }
                 Method::Dns01(txt) => {
                     dns01::readiness(ctx, self.checks.of(&txt.id(), ctx.now), self.txt_removals, name, txt, started)
@@ -107,17 +109,17 @@ impl Validation<'_> {
                         wait = wait.or(own);
                     }
                 }
-                Readiness::Ready(_) if challenge.accepted => {
+                CheckVerdict::Ready(_) if challenge.accepted => {
                     let accept = CaRequest::Accept { challenge: challenge.url.clone() };
                     wait = wait.or(ctx.start_at_ca(self.issuer, Operation::Accept(name.clone()), accept));
                 }
                 // The record says that the CA will be asked before it is.
-                Readiness::Ready(failure) => (challenge.accepted, challenge.self_check_failure) = (true, failure),
-                Readiness::Wait(own) => {
+                CheckVerdict::Ready(failure) => (challenge.accepted, challenge.self_check_failure) = (true, failure),
+                CheckVerdict::Wait(own) => {
                     self.names.note(name, &own);
                     wait = wait.or(own);
                 }
-                Readiness::GiveUp(problem) => {
+                CheckVerdict::GiveUp(problem) => {
                     check_failed |= challenge.http().is_some();
                     given_up.push((name.clone(), problem));
                 }
@@ -127,16 +129,16 @@ impl Validation<'_> {
             let failure = OrderFailure::new(first.clone(), Cost::Nothing, ctx.now);
             return Continue(OrderFailure { names: given_up, check_failed, ..failure });
         }
-        if let Some(working) = snapshot.record.order.as_mut().filter(|working| working.challenges != challenges) {
+        if let Some(working) = cert.record.order.as_mut().filter(|working| working.challenges != challenges) {
             working.challenges = challenges;
-            wait = snapshot.write_record(ctx, KeyChange::Keep).or(wait);
+            wait = cert.write_record(ctx, KeyChange::Keep).or(wait);
         }
         Break(wait)
     }
 }
 
 /// Why the CA calls the order invalid, or does not get on with it.
-pub fn failure_of(snapshot: &Snapshot<'_>, order: &Order, live: &LiveOrder, now: Time) -> OrderFailure {
+pub fn failure_of(cert: &WorkingCopy<'_>, order: &Order, live: &LiveOrder, now: Time) -> OrderFailure {
     let view = live.view.as_ref();
     let order_error = view.and_then(|view| view.error.as_ref());
     let failed = order.challenges.iter().filter(|challenge| challenge.accepted).filter_map(|challenge| {
@@ -147,12 +149,12 @@ pub fn failure_of(snapshot: &Snapshot<'_>, order: &Order, live: &LiveOrder, now:
     });
     let (mut names, mut check_failed) = (Vec::new(), false);
     // A failure after a self check that passed is often brief, as when a replica is killed.
-    let mut retry_soon = snapshot.record.backoff.as_ref().is_none_or(|backoff| backoff.failed_validations.is_empty());
+    let mut retry_soon = cert.record.backoff.as_ref().is_none_or(|backoff| backoff.failed_validations.is_empty());
     for (challenge, error) in failed {
         let (name, own_check) = (&challenge.name, challenge.self_check_failure.as_ref());
         names.push((name.clone(), wording::validation_failed(name, error, own_check)));
         check_failed |= own_check.is_some() && challenge.http().is_some();
-        let was_checked = challenge.http().is_none() || snapshot.settings().self_check != SelfCheck::Off;
+        let was_checked = challenge.http().is_none() || cert.settings().self_check != SelfCheck::Off;
         retry_soon &= was_checked && own_check.is_none() && error.is_none_or(|error| error.kind != AcmeError::Caa);
     }
     for (_, problem) in names.iter_mut().filter(|_| retry_soon) {
@@ -166,7 +168,7 @@ pub fn failure_of(snapshot: &Snapshot<'_>, order: &Order, live: &LiveOrder, now:
         (None, Some(error)) => OrderFailure::new(wording::ca_refused(error), Cost::Order, now),
         (None, None) => {
             let cause = "The order expired or was withdrawn at the CA";
-            OrderFailure::new(Problem::new(Reason::OrderRejected, cause, "A new one follows"), Cost::Nothing, now)
+            OrderFailure::new(Diagnostic::new(Reason::OrderRejected, cause, "A new one follows"), Cost::Nothing, now)
         }
     }
 }

@@ -1,0 +1,63 @@
+//! The one [`Decoder`] that the watches and the writes share, and its [`ClusterFacts`].
+
+use std::sync::Arc;
+
+use kube::api::ListParams;
+use tokio::sync::watch;
+
+use super::{ApiResult, Cluster};
+use crate::api::cluster_facts::{
+    ClusterFacts, {self},
+};
+use crate::api::{Decoder, Manifest, Resource, grant, resource_of};
+use crate::model::{Grant, Kind};
+
+#[derive(Clone)]
+pub struct SharedDecoder(watch::Sender<Arc<Decoder>>);
+
+impl SharedDecoder {
+    pub fn new(decoder: Decoder) -> Self {
+        Self(watch::Sender::new(Arc::new(decoder)))
+    }
+
+    pub fn get(&self) -> Arc<Decoder> {
+        self.0.borrow().clone()
+    }
+
+    pub fn edit_facts(&self, edit: impl FnOnce(&mut ClusterFacts)) {
+        self.0.send_if_modified(|decoder| {
+            let mut facts = decoder.facts.clone();
+            edit(&mut facts);
+            let has_changed = facts != decoder.facts;
+            if has_changed {
+                Arc::make_mut(decoder).facts = facts;
+            }
+            has_changed
+        });
+    }
+
+    /// Waits until the facts that objects of `kind` give are no longer as in `known`. With no kind, it waits for ever.
+    pub(super) async fn facts_differ(&self, kind: Option<Kind>, known: &ClusterFacts) {
+        let Some(kind) = kind else { return std::future::pending().await };
+        _ = self.0.subscribe().wait_for(|decoder| known.with_part_of(kind, &decoder.facts) != *known).await;
+    }
+}
+
+impl Cluster {
+    /// For a command, which has no watches: adds the facts that targets of this kind need, if the user may read them.
+    pub async fn load_facts(&self, facts: &mut ClusterFacts, kind: Kind, namespace: &str) {
+        let Some(kind) = cluster_facts::needed_by(kind) else { return };
+        let collection = self.at(resource_of(kind), "");
+        let manifests = match kind {
+            Kind::Namespace if !namespace.is_empty() => collection.get(namespace).await.map(|found| vec![found]),
+            _ => collection.list::<Manifest>(&ListParams::default()).await,
+        };
+        manifests.unwrap_or_default().iter().for_each(|manifest| facts.note(kind, manifest, true));
+    }
+
+    /// In one namespace or, if that is empty, in all.
+    pub async fn grants(&self, namespace: &str) -> ApiResult<Vec<Grant>> {
+        let grants = self.at(Resource::REFERENCE_GRANT, namespace);
+        grants.list_with(&ListParams::default(), |manifest| grant::read(&manifest)).await
+    }
+}
