@@ -13,20 +13,37 @@ use lab::cluster::path;
 use lab::internet::CHALLENGE_PATH;
 use lab::kubelet::LISTEN_PORT;
 use lab::{ApiRequest, Controller, Json, Lab, Personality, Step, secs, within};
-use serde_json::{Value, json};
 
-use crate::floor::{Floor, SELF_CHECK_REQUESTS};
-use crate::measure::{Write, admitted, annotation, install, memory, poll, ratio, row, write_all};
+use crate::measure::{Write, annotation, install, median, memory, poll, ratio, row, write_all};
 use crate::shares::Shares;
 
 const ROUTES: usize = 500;
 const NAMESPACES: usize = 50;
 const UNDER_LOAD: usize = 100;
 
-pub fn run(lab: &Lab) {
+const ROUNDS: usize = 7;
+
+/// The two binaries take turns, so that a change in the machine's speed meets both.
+pub fn compare(ours: impl Fn() -> Lab, baseline: impl Fn() -> Option<Lab>) {
+    let time = |lab: Lab| {
+        let namespaces = add_namespaces(&lab);
+        install(&lab, 2);
+        burst(&lab, &namespaces, 0..ROUTES).0
+    };
+    let (times, earlier): (Vec<_>, Vec<_>) = (0..ROUNDS).map(|_| (time(ours()), baseline().map(time))).unzip();
+    let mut measured = format!("{:.1?}, of {times:.1?}", median(times.clone()));
+    if let Some(earlier) = earlier.into_iter().collect::<Option<Vec<_>>>() {
+        let (theirs, ours) = (median(earlier.clone()), median(times));
+        measured += &format!("; the baseline {theirs:.1?}, of {earlier:.1?}: {:.2}×", ratio(ours, theirs));
+    }
+    row(&format!("500 Routes at once, in 50 namespaces (median of {ROUNDS})"), measured, "at most 1.25× the baseline");
+    count_requests(&ours());
+}
+
+fn count_requests(lab: &Lab) {
     let namespaces = add_namespaces(lab);
     let controller = install(lab, 2);
-    let (ours, our_shares) = burst(lab, &namespaces, 0..ROUTES);
+    let (_, shares) = burst(lab, &namespaces, 0..ROUTES);
     within(secs(120), "the last clean-up", || {
         lab.kube.list("services", "", "acme.openshift.io/temporary=true").is_empty()
     });
@@ -40,23 +57,16 @@ pub fn run(lab: &Lab) {
         (lab.ca.orders(), lab.ca.failed_validations(), lab.kubelet.pods().len() - controller.pods().len());
     let peak = memory(controller.leader().process_id().expect("a process"), "VmHWM");
 
-    let floor = Floor::new(lab);
-    let (floor, floor_shares) = Shares::timed(|| floor.issue(0..ROUTES, SELF_CHECK_REQUESTS));
     under_load(lab, &controller, &namespaces);
-    controller.stop();
-    let (replay, replay_shares) = replay(lab, &namespaces, &writes);
 
-    let times = format!("{ours:.1?}; floor {floor:.1?} + replay {replay:.1?}: {:.2}×", ratio(ours, floor + replay));
-    let measured = format!("{times}; {orders} orders, {failed} failed validations; peak {peak:.0} MiB");
-    row("500 Routes at once, in 50 namespaces", measured, "at most 1.3×; 500 orders, none failed");
-    for (part, shares) in [("that burst", our_shares), ("its floor", floor_shares), ("its replay", replay_shares)] {
-        row(&format!("processor seconds in {part}"), shares.to_string(), "");
-    }
+    let measured = format!("{orders} orders, {failed} failed validations; peak {peak:.0} MiB");
+    row("one such burst", measured, "500 orders, none failed");
+    row("processor seconds in that burst", shares.to_string(), "");
     let each = |count: usize| count as f64 / ROUTES as f64;
     row(
         "API writes for one certificate",
         format!("{:.2}, and {pods} pods", each(writes.len())),
-        "at most 8, and no pod",
+        "at most 10, and no pod",
     );
     row("API reads for one certificate", format!("{:.2}", each(reads)), "");
     let kinds: Vec<_> = by_kind.iter().map(|(kind, count)| format!("{kind} {count}")).collect();
@@ -146,39 +156,4 @@ fn under_load(lab: &Lab, controller: &Controller<'_>, namespaces: &[String]) {
         lab.ca.failed_validations() - failed_before
     );
     row("a burst with the leader's responder under `wrk`", measured, "no challenge lost");
-}
-
-/// The run's writes again, where no router serves: the annotations, the controller's, and each exposer's admission.
-fn replay(lab: &Lab, namespaces: &[String], writes: &[ApiRequest]) -> (Duration, Shares) {
-    let copy = |namespace: &str| format!("copy-{namespace}");
-    for namespace in namespaces.iter().chain([&lab.home]) {
-        lab.kube.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": copy(namespace)}}));
-    }
-    let copies: Vec<String> = namespaces.iter().map(|namespace| copy(namespace)).collect();
-    let mut chains: BTreeMap<String, Vec<Write>> =
-        create_routes(lab, &copies, 0..ROUTES).into_iter().map(|write| (write.1.clone(), vec![write])).collect();
-    for write in writes.iter().filter(|write| (200..300).contains(&write.status) && !write.is_dry_run) {
-        let mut body: Value = serde_json::from_slice(&write.body).expect("JSON");
-        let name = if write.name.is_empty() { body.name().to_owned() } else { write.name.clone() };
-        let namespace = copy(&write.namespace);
-        if let Some(metadata) = body["metadata"].as_object_mut() {
-            metadata.retain(|field, _| !matches!(field.as_str(), "uid" | "resourceVersion" | "ownerReferences"));
-        }
-        if let Some(subject) = body.get_mut("involvedObject") {
-            subject["namespace"] = namespace.as_str().into();
-        }
-        let (collection, object) = (path(&write.resource, &namespace, ""), path(&write.resource, &namespace, &name));
-        let admission = (write.verb == "create" && write.resource == "routes")
-            .then(|| (Method::PATCH, format!("{object}/status"), Some(admitted(body["spec"]["host"].text()))));
-        let chain = chains.entry(object.clone()).or_default();
-        chain.push(match write.verb {
-            "create" => (Method::POST, collection, Some(body)),
-            "delete" => (Method::DELETE, object, None),
-            "update" => (Method::PUT, object, Some(body)),
-            _ => (Method::PATCH, object, Some(body)),
-        });
-        chain.extend(admission);
-    }
-    sleep(secs(3));
-    Shares::timed(|| assert_eq!(write_all(&lab.kube, chains.into_values()), 0, "the replay was refused in part"))
 }

@@ -1,36 +1,29 @@
 //! The floor: a bare instant-acme client, with the same CA and router and no Kubernetes in between.
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{StreamExt, stream};
 use http_body_util::{BodyExt, Full};
 use instant_acme::{
     Account, BodyWrapper, BytesResponse, ChallengeType, Error, HttpClient, Identifier, NewAccount, NewOrder, Order,
     OrderStatus,
 };
-use lab::base::addresses::{HTTP_PORT, on_paper};
+use lab::base::addresses::on_paper;
 use lab::base::runtime::{block_on, lock};
 use lab::base::server::client;
 use lab::internet::CHALLENGE_PATH;
 use lab::{DOMAIN, Lab, Reply, eventually};
 use serde_json::json;
 
-/// The controller's own settings.
-const ORDERS_AT_ONCE: usize = 64;
 const FIRST_POLL: Duration = Duration::from_millis(25);
 const CA_DEADLINE: Duration = Duration::from_secs(30);
-pub const SELF_CHECK_REQUESTS: usize = 30;
 
 pub struct Floor {
     account: Account,
     answers: Arc<Mutex<HashMap<String, String>>>,
-    router: SocketAddr,
-    browser: reqwest::Client,
 }
 
 struct Transport(reqwest::Client);
@@ -78,43 +71,21 @@ impl Floor {
         let transport = Transport(client(&lab.ca.bundle).timeout(CA_DEADLINE).build().expect("an HTTP client"));
         let new = NewAccount { contact: &[], terms_of_service_agreed: true, only_return_existing: false };
         let created = Account::builder_with_http(Box::new(transport)).create(&new, lab.ca.directory_url.clone(), None);
-        let browser = client("").pool_max_idle_per_host(0).build().expect("an HTTP client");
-        Self {
-            account: block_on(created).expect("an account").0,
-            answers,
-            router: (lab.router.public, HTTP_PORT).into(),
-            browser,
-        }
+        Self { account: block_on(created).expect("an account").0, answers }
     }
 
-    /// `looks` is how often each challenge is fetched, on fresh connections, before the CA is asked to.
-    pub fn issue(&self, numbers: std::ops::Range<usize>, looks: usize) {
-        let one = async |number| {
-            // Pebble refuses some nonces on purpose, and three in a row end an order.
-            for _ in 0..3 {
-                if self.order(&host(number), looks).await.is_ok() {
-                    return;
-                }
-            }
-            panic!("the floor got no certificate");
-        };
-        block_on(stream::iter(numbers).for_each_concurrent(ORDERS_AT_ONCE, one));
+    pub fn issue(&self, number: usize) {
+        // Pebble refuses some nonces on purpose, and three in a row end an order.
+        assert!((0..3).any(|_| block_on(self.order(&host(number))).is_ok()), "the floor got no certificate");
     }
 
-    async fn order(&self, host: &str, looks: usize) -> anyhow::Result<()> {
+    async fn order(&self, host: &str) -> anyhow::Result<()> {
         let mut order = self.account.new_order(&NewOrder::new(&[Identifier::Dns(host.to_owned())])).await?;
         let mut authorizations = order.authorizations();
         while let Some(authorization) = authorizations.next().await {
             let mut authorization = authorization?;
             let mut challenge = authorization.challenge(ChallengeType::Http01).expect("an HTTP-01 challenge");
             lock(&self.answers).insert(challenge.token.clone(), challenge.key_authorization().as_str().to_owned());
-            let url = format!("http://{}{CHALLENGE_PATH}{}", self.router, challenge.token);
-            let look = async |_| {
-                // As the self check does. The router passes it on, so its own connection is a fresh one too.
-                let request = self.browser.get(&url).header("host", host).header("connection", "close");
-                _ = request.send().await.expect("the router answers").bytes().await
-            };
-            stream::iter(0..looks).for_each_concurrent(5, look).await;
             challenge.set_ready().await?;
         }
         wait_for(&mut order, OrderStatus::Ready).await?;

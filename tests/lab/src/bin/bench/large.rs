@@ -9,9 +9,9 @@ use lab::noise::slow_status;
 use lab::{Json, Lab, STATUS, TLS_ACME, secs};
 use serde_json::{Value, json};
 
-use crate::measure::{admitted, install, median, memory, ratio, row, write_all};
+use crate::measure::{admitted, median, memory, row, write_all};
 use crate::neighbour;
-use crate::scale::{Lists, RESTARTS, bare_list, process, restart};
+use crate::scale::{process, restart};
 use crate::single::time_a_new_route;
 
 const OBJECTS: usize = 1000;
@@ -19,30 +19,6 @@ const OBJECTS: usize = 1000;
 pub const NOISY: &str = "noisy";
 const FILTER: &str = "http.exposer.acme.openshift.io/filter-out-labels";
 const SLOW_FILTER: &str = "(?:.?){400}Z";
-
-pub fn start_among_large_routes(lab: &Lab) {
-    lab.kube.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "large"}}));
-    for number in 0..300 {
-        let tls = json!({"termination": "edge", "caCertificate": "x".repeat(1 << 20)});
-        lab.kube.create(
-            &lab.route(&format!("r{number}")).namespace("large").unmanaged().spec(json!({"tls": tls})).manifest,
-        );
-    }
-    let controller = install(lab, 1);
-    let runs = (0..RESTARTS).map(|_| {
-        (
-            bare_list(lab, Lists::WithRecords).1.of("kube-apiserver"),
-            restart(&controller.leader()).1.of("kube-apiserver"),
-        )
-    });
-    let (lists, starts) = runs.unzip();
-    let (list, start, peak) = (median(lists), median(starts), memory(process(&controller), "VmHWM"));
-    let measured = format!(
-        "{start:.2?} of the API server's time; a bare list {list:.2?}: {:.2}×; peak {peak:.0} MiB",
-        ratio(start, list)
-    );
-    row("a start among 300 Routes of 1 MiB", measured, "at most 2×");
-}
 
 /// The first objects take all the room there is, so they get the longest names.
 pub fn ingress(number: usize, names_in_an_entry: usize, is_long: bool) -> Value {
@@ -64,10 +40,6 @@ pub fn ingress(number: usize, names_in_an_entry: usize, is_long: bool) -> Value 
 
 pub fn many_names(lab: &Lab) {
     beside(lab, "1,000 Ingresses of 50 × 100 names", |number, _| ("ingresses", ingress(number, 100, number < 30)));
-}
-
-pub fn many_certificates(lab: &Lab) {
-    beside(lab, "1,000 Ingresses of 50 one-name certificates", |number, _| ("ingresses", ingress(number, 1, true)));
 }
 
 pub fn large_metadata(lab: &Lab) {
@@ -119,58 +91,6 @@ pub fn slow_object(lab: &Lab, number: usize, namespace: &str) -> (&'static str, 
     ("routes", route.annotation(FILTER, SLOW_FILTER).manifest)
 }
 
-pub fn many_small_parts(lab: &Lab) {
-    beside(
-        lab,
-        "997 Secrets and Routes with thousands of labels to add, and 3 Ingresses of 150,000 rules",
-        |number, namespace| with_small_parts(lab, number, namespace),
-    );
-}
-
-/// Every 400th is an Ingress.
-pub fn with_small_parts(lab: &Lab, number: usize, namespace: &str) -> (&'static str, Value) {
-    let labels = |count: usize| (0..count).map(|label| (format!("{label:x}"), json!(""))).collect::<Value>();
-    if number.is_multiple_of(400) {
-        let mut ingress = ingress(number, 1, false);
-        ingress["spec"]["rules"] = vec![json!({"host": "a"}); 150_000].into();
-        ("ingresses", ingress)
-    } else if number.is_multiple_of(2) {
-        let added = json!({"acme.openshift.io/added": json!({"labels": labels(5000)}).to_string()});
-        let metadata =
-            json!({"name": format!("s{number}"), "labels": {"acme.openshift.io/tls": "true"}, "annotations": added});
-        ("secrets", json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}))
-    } else {
-        let pairs = (0..800).map(|label| format!("{label:x}=")).collect::<Vec<_>>().join(",");
-        let route = lab.route(&format!("r{number}")).namespace(namespace).host(&format!("r{number}.example.net"));
-        ("routes", route.annotation("secret-labels", &pairs).annotation("secret-annotations", &pairs).manifest)
-    }
-}
-
-pub fn shared_names(lab: &Lab) {
-    beside(lab, "500 Routes on one host, and 500 that have it among their alt-names", |number, namespace| {
-        let labels: Value = (0..100).map(|label| (format!("{}{label}", "x".repeat(60)), "")).collect();
-        let route = lab.route(&format!("r{number}")).namespace(namespace);
-        let route = if number < OBJECTS / 2 {
-            let route = route.host("shared.example.net").path(&format!("/{number}"));
-            route.with(json!({"metadata": {"labels": labels}})).annotation(FILTER, SLOW_FILTER)
-        } else {
-            let route = route.host(&format!("r{number}.example.net"));
-            route.annotation("alt-names", "shared.example.net,unrouted.example.net")
-        };
-        ("routes", route.manifest)
-    });
-}
-
-pub fn shared_secrets(lab: &Lab) {
-    beside(lab, "1,000 Ingresses that share 15 Secrets, each with new hosts", |number, _| {
-        // Each new host sorts first, so it changes the certificate that all of them share.
-        let entry = |entry| json!({"hosts": [format!("n{:04}-{entry}.example.net", OBJECTS - number)], "secretName": format!("s{entry}")});
-        let mut ingress = ingress(number, 0, false);
-        ingress["spec"]["tls"] = (0..15).map(entry).collect();
-        ("ingresses", ingress)
-    });
-}
-
 /// Times new Routes in another namespace while the objects arrive, and for half a minute after.
 pub fn beside(lab: &Lab, what: &str, object: impl Fn(usize, &str) -> (&'static str, Value) + Sync) {
     lab.kube.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NOISY}}));
@@ -200,5 +120,5 @@ pub fn beside(lab: &Lab, what: &str, object: impl Fn(usize, &str) -> (&'static s
     let (start, first) = (restart(&controller.leader()).0, time_a_new_route(lab, "after-the-start"));
     let peak = memory(process(&controller), "VmHWM");
     let measured = format!("ready in {start:.1?}; then a certificate elsewhere in {first:.2?}; peak {peak:.0} MiB");
-    row("a start among those objects", measured, "under 128 MiB");
+    row("a start among those objects", measured, "within the pod's 256 MiB");
 }

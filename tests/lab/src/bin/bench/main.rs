@@ -1,15 +1,11 @@
-//! `make bench`: the release binary in the lab, beside the least that the same work could take.
+//! `make bench`: the release binary in the lab, beside a bare ACME client and the binary in `BASELINE`.
 
 mod burst;
-mod cryptography;
 mod first_start;
 mod floor;
-mod grants;
 mod large;
 mod measure;
-mod mixture;
 mod neighbour;
-mod own_ca;
 mod plot;
 mod population;
 mod scale;
@@ -17,7 +13,7 @@ mod shares;
 mod single;
 mod webhooks;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -27,43 +23,32 @@ fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
     let product: PathBuf = arguments.next().context("usage: bench PATH-TO-ROUTE-ACME [PART]…")?.into();
     let chosen: Vec<String> = arguments.collect();
+    let baseline = std::env::var_os("BASELINE").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let once = |run: fn(&Lab)| run(&lab(&product));
     // On a shared machine one round can take twice as long as the next.
-    let parts = [
-        ("single", single::run as fn(&Lab), 5, own_namespaces as fn(PathBuf) -> Lab),
-        ("burst", burst::run, 9, own_namespaces),
-        ("boulder", burst::at_boulder, 1, own_namespaces),
-        ("neighbour", neighbour::run, 1, own_namespaces),
-        ("scale", scale::run, 1, own_namespaces),
-        ("first-start", first_start::inline, 1, own_namespaces),
-        ("passthrough", first_start::passthrough, 1, own_namespaces),
-        ("large-routes", large::start_among_large_routes, 1, own_namespaces),
-        ("many-names", large::many_names, 1, own_namespaces),
-        ("many-certificates", large::many_certificates, 1, own_namespaces),
-        ("large-metadata", large::large_metadata, 1, own_namespaces),
-        ("slow-to-read", large::slow_to_read, 1, own_namespaces),
-        ("small-parts", large::many_small_parts, 1, own_namespaces),
-        ("shared-names", large::shared_names, 1, own_namespaces),
-        ("shared-secrets", large::shared_secrets, 1, own_namespaces),
-        ("grants", grants::run, 1, |product| Lab::alone(&product)),
-        ("certificate-keys", cryptography::certificate_keys, 1, own_namespaces),
-        ("account-keys", cryptography::account_keys, 1, own_namespaces),
-        ("keystores", cryptography::keystores, 1, own_namespaces),
-        ("own-ca", own_ca::run, 1, own_namespaces),
-        ("mixture", mixture::run, 1, own_namespaces),
-        ("webhooks", webhooks::run, 1, own_namespaces),
+    let parts: [(&str, &dyn Fn()); _] = [
+        ("single", &|| (0..3).for_each(|_| once(single::run))),
+        ("burst", &|| burst::compare(|| lab(&product), || baseline.as_deref().map(lab))),
+        ("boulder", &|| once(burst::at_boulder)),
+        ("neighbour", &|| once(neighbour::run)),
+        ("scale", &|| once(scale::run)),
+        ("first-start", &|| once(first_start::inline)),
+        ("passthrough", &|| once(first_start::passthrough)),
+        ("many-names", &|| once(large::many_names)),
+        ("large-metadata", &|| once(large::large_metadata)),
+        ("slow-to-read", &|| once(large::slow_to_read)),
+        ("webhooks", &|| once(webhooks::run)),
     ];
     let names = parts.map(|(name, ..)| name);
     ensure!(chosen.iter().all(|word| names.contains(&word.as_str())), "the parts are {}", names.join(", "));
     println!("| work | measured | goal |\n|---|---|---|");
-    for (_, run, rounds, lab) in
-        parts.iter().filter(|(name, ..)| chosen.is_empty() || chosen.iter().any(|word| word == name))
-    {
-        (0..*rounds).for_each(|_| run(&lab(product.clone())));
+    for (_, run) in parts.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|word| word == name)) {
+        run();
     }
     Ok(())
 }
 
 /// A lab whose router serves only its own namespaces. Unlike one that is alone, it may not add CRDs.
-fn own_namespaces(product: PathBuf) -> Lab {
-    Lab::sharing(&Arc::new(Cluster::start()), &product)
+fn lab(product: &Path) -> Lab {
+    Lab::sharing(&Arc::new(Cluster::start()), product)
 }

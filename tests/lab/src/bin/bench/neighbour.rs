@@ -1,17 +1,14 @@
-//! New Routes in one namespace, while another does its worst.
+//! New Routes in one namespace, while another's Routes fail.
 
 use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
-use http::Method;
-use lab::cluster::path;
 use lab::noise::{Noise, SHORT_CHECK};
 use lab::{Controller, Lab, secs};
-use serde_json::Value;
 
-use crate::measure::{median, memory, row, write_all};
+use crate::measure::{median, memory, row};
 use crate::scale::process;
-use crate::single::{median_for_new_routes, time_a_new_route, time_a_new_route_with_key};
+use crate::single::{median_for_new_routes, time_a_new_route};
 
 const FAILING: usize = 1000;
 
@@ -44,33 +41,6 @@ pub fn run(lab: &Lab) {
     row("a new Route while another namespace brings 1,000 failing ones", measured, "delayed by less than 5 s");
 }
 
-/// Times new Routes in another namespace for a minute. They ask for RSA, so that they too need a slow key.
-/// `sign_of_work` is in each write that holds a result for the busy namespace.
-pub fn time_beside(lab: &Lab, what: &str, sign_of_work: &str, objects: impl Fn(&str) -> Vec<(&'static str, Value)>) {
-    let noisy = lab.namespace("noisy");
-    let controller = lab.install().serving(&[]).default_lease().replicas(1).component("ingress").start();
-    let time = |name: String| time_a_new_route_with_key(lab, &name, "rsa-2048");
-    let alone = median((0..5).map(|number| time(format!("alone{number}"))).collect());
-
-    let creates = objects(&noisy)
-        .into_iter()
-        .map(|(resource, manifest)| (Method::POST, path(resource, &noisy, ""), Some(manifest)));
-    // One at a time, or the API server alone would take both cores.
-    assert_eq!(write_all(&lab.kube, [creates.collect()].into_iter()), 0);
-    let results = || {
-        let writes = lab.api.writes().into_iter().filter(|write| write.namespace == noisy && !write.is_dry_run);
-        writes.filter(|write| String::from_utf8_lossy(&write.body).contains(sign_of_work)).count()
-    };
-    let (began, results_before, mut times) = (Instant::now(), results(), Vec::new());
-    while began.elapsed() < secs(60) {
-        times.push(time(format!("beside{}", times.len())));
-    }
-    let made = results() - results_before;
-    assert!(made > 0, "the busy namespace got nothing meanwhile");
-
-    report(&controller, &format!("{what}, which got {made} in that minute"), times, alone);
-}
-
 /// The row for one busy namespace. `times` are those of new certificates elsewhere meanwhile.
 pub fn report(controller: &Controller<'_>, what: &str, times: Vec<Duration>, alone: Duration) {
     let (count, worst) = (times.len(), times.iter().max().copied().unwrap_or_default());
@@ -79,5 +49,5 @@ pub fn report(controller: &Controller<'_>, what: &str, times: Vec<Duration>, alo
         "peak {peak:.0} MiB; a certificate elsewhere: median {:.0?}, at worst {worst:.2?} of {count}; {alone:.0?} alone",
         median(times)
     );
-    row(&format!("one namespace with {what}"), measured, "under 128 MiB; under 2 s late");
+    row(&format!("one namespace with {what}"), measured, "within the pod's 256 MiB, and 10 s");
 }

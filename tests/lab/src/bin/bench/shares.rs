@@ -20,10 +20,6 @@ impl Shares {
         (took, spent)
     }
 
-    pub fn of(&self, program: &str) -> Duration {
-        self.0.get(program).copied().unwrap_or_default()
-    }
-
     fn so_far() -> Self {
         let (mut times, mut processes) = (BTreeMap::<String, Duration>::new(), vec![std::process::id()]);
         while let Some(process) = processes.pop() {

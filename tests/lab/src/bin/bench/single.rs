@@ -14,7 +14,7 @@ pub fn run(lab: &Lab) {
     install(lab, 2);
     let ours = median_for_new_routes(lab, "one");
     let floor = Floor::new(lab);
-    let floor = median((0..RUNS).map(|number| timed(|| floor.issue(number..number + 1, 0))).collect());
+    let floor = median((0..RUNS).map(|number| timed(|| floor.issue(number))).collect());
     let measured = format!("{ours:.0?}; floor {floor:.0?}; {:.0?} over it", ours.saturating_sub(floor));
     row("one Route, annotation to certificate (median of 9)", measured, "at most 100 ms over the floor");
 
@@ -41,10 +41,6 @@ pub fn median_for_new_routes(lab: &Lab, prefix: &str) -> Duration {
 /// In a namespace that has no backend at the time, as for a user's first Route.
 pub fn time_a_new_route(lab: &Lab, name: &str) -> Duration {
     time(lab, &lab.route(name).unmanaged())
-}
-
-pub fn time_a_new_route_with_key(lab: &Lab, name: &str, algorithm: &str) -> Duration {
-    time(lab, &lab.route(name).unmanaged().annotation("key-algorithm", algorithm))
 }
 
 fn time(lab: &Lab, route: &NewRoute<'_>) -> Duration {
