@@ -6,11 +6,11 @@ use crate::model::{Duration, KeyAlgorithm, Replicas, hours, minutes};
 
 #[derive(Clone, Debug)]
 pub struct Config {
-    /// The controller's namespace, by which this install is known.
+    /// The controller's namespace, which identifies this installation.
     pub install: ArcStr,
     /// The controller's own Service.
     pub service: ArcStr,
-    /// This process, for when its Service lists no replica.
+    /// This pod's address. Exposers lead to it when the controller's Service lists no replica.
     pub own_pod: Option<Replicas>,
     pub default_key: KeyAlgorithm,
     pub self_check_timeout: Duration,
@@ -25,7 +25,8 @@ pub struct Config {
     pub shared_issuers_only: bool,
     /// The most new certificates that one namespace gets from shared issuers in a week.
     pub max_new_certificates: Option<usize>,
-    /// None if it was not given. For the controller that means off, and `plan` then goes by the statuses.
+    /// `--use-default-certificate`.
+    /// If the flag is not given, the controller takes it as off, and `plan` infers it from the targets' statuses.
     pub use_default_certificate: Option<bool>,
 }
 

@@ -29,7 +29,8 @@ impl Engine {
     }
 
     fn unavailable(&mut self, source: Source, api_missing: bool, now: Time) {
-        // Targets are kept while their API is missing, or their orders would be dropped. A later list shows which are gone.
+        // When an API goes missing, forget its objects, except targets: forgetting those would drop their orders.
+        // A later list shows which targets are really gone.
         if api_missing && source.kind.target_kind().is_none() {
             for gone in self.cache.store.all_gone(&source) {
                 self.apply(gone, now);
@@ -68,7 +69,7 @@ impl Engine {
                     self.enqueue(users.into_iter().map(ReconcileKey::Target));
                 }
             }
-            // Renewal advice can fail while orders work.
+            // A failed ARI request does not count toward an outage, since ARI can fail while orders work.
             (Effect::Ca { request: CaRequest::ReadAri { .. }, .. }, _) => {}
             (Effect::Ca { issuer, request }, _) => {
                 let affected = self.shared.accounts.note_outcome(issuer, request, &key, &outcome, now);
@@ -76,7 +77,8 @@ impl Engine {
             }
             _ => {}
         }
-        // The watch may already have shown the new exposer deleted. Making it again at once would spin.
+        // If the watch has already shown the new exposer deleted, count the create as failed.
+        // It then backs off, where creating it again at once would spin.
         if let (Effect::Cluster(ClusterEffect::CreateExposer { plan, .. }), Ok(_)) = (&effect, &outcome)
             && self.cache.store.get(&plan.key).is_none()
         {

@@ -10,7 +10,7 @@ pub enum ReconcileKey {
     Target(ObjectKey),
     Issuer(ObjectKey),
     Backend(ObjectKey),
-    /// Removes an exposer that no certificate wants, or empties a backup that has expired.
+    /// Removes an exposer that no certificate wants, or empties a surplus backup.
     Sweep(ObjectKey),
     /// Follows the default certificate of the router with this name.
     Router(ArcStr),

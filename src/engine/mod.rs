@@ -1,7 +1,7 @@
 //! Every decision, with no I/O and no clock.
 //!
-//! Feed it with [`Engine::handle`], then call [`Engine::poll`] and perform the tasks, and poll again
-//! no later than [`Engine::next_wake`]. The cache is what the watches have shown. A crash may lose all else.
+//! Feed the engine with [`Engine::handle`], then call [`Engine::poll`] and perform the tasks, and poll again no later
+//! than [`Engine::next_wake`]. The cache holds what the watches have shown. All other state may be lost in a crash.
 
 mod cache;
 mod config;
@@ -53,7 +53,7 @@ pub struct Engine {
     order_limit: OrderLimit,
     /// Whether the last poll has left work undone.
     is_busy: bool,
-    /// A key that is at rest has no entry.
+    /// The state of each active key. A key that is at rest (no state, operation or back-off) has no entry.
     entries: BTreeMap<ReconcileKey, Box<Entry>>,
     running: HashMap<u64, Running>,
     next_task: u64,
@@ -65,7 +65,7 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// It does nothing until it leads and each of `sources` is listed or unavailable.
+    /// The new engine does nothing until it is the leader and each of `sources` is listed or unavailable.
     pub fn new(config: Config, sources: impl IntoIterator<Item = Source>) -> Self {
         Self {
             cache: Cache::new(config),
@@ -109,17 +109,17 @@ impl Engine {
         self.unlisted.is_empty()
     }
 
-    /// Whether openshift-acme's lock keeps it from working.
+    /// Whether the engine stands still because openshift-acme holds its lock in the controller's namespace.
     pub fn is_held_up(&self) -> bool {
         self.held_up_until.is_some()
     }
 
-    /// What there is to count since the last call.
+    /// Returns the metric events that have happened since the last call.
     pub fn take_metrics(&mut self) -> Vec<Metric> {
         std::mem::take(&mut self.shared.metrics)
     }
 
-    /// Changes whenever [`Self::answers`] may have.
+    /// A counter that changes whenever [`Self::answers`] may have changed.
     pub fn answers_revision(&self) -> u64 {
         self.cache.index.orders_revision
     }
@@ -138,23 +138,24 @@ impl Engine {
         }
     }
 
-    /// Links the targets that share a Secret, which [`Self::poll`] does only while it works. [`Self::dry_run`] needs that.
+    /// Links the targets that share a Secret to their certificate. [`Self::poll`] does this only on a working leader,
+    /// so call it before [`Self::dry_run`].
     pub fn link_all(&mut self) {
         let affected = cache::relink(&mut self.cache);
         self.enqueue(affected);
     }
 
-    /// The Secrets that [`Self::dry_run`] needs to have been shown.
+    /// The Secrets that the caller must read and pass to [`Self::handle`] before [`Self::dry_run`].
     pub fn wanted_secrets(&self) -> Vec<ObjectKey> {
         views::dry_run::wanted_secrets(&self.cache).cloned().collect()
     }
 
-    /// The chains that [`Self::dry_run`] needs to have been verified.
+    /// The chains that the caller must verify for [`Self::dry_run`].
     pub fn wanted_chains(&self, now: Time) -> Vec<VerifyChain> {
         views::dry_run::wanted_chains(&self.cache, now)
     }
 
-    /// The hosts that [`Self::dry_run`] needs to have been looked for, by certificate.
+    /// By certificate, the hosts whose routing objects the caller must look up for [`Self::dry_run`].
     pub fn wanted_hosts(&self, now: Time) -> Vec<(CertificateKey, Vec<String>)> {
         views::dry_run::wanted_hosts(&self.cache, now)
     }
@@ -168,13 +169,13 @@ impl Engine {
         views::dry_run::wanted_namespaces(&self.cache)
     }
 
-    /// What would be done first. A Secret that was not shown is taken as missing.
+    /// What the controller would do first. A Secret that the engine was not given counts as missing.
     pub fn dry_run(&self, lookups: &Lookups, now: Time) -> Vec<PlannedAction> {
         views::dry_run::plan(&self.cache, lookups, now)
     }
 
-    /// A certificate or target at rest does not begin while its API requests could only wait. A first start finds
-    /// thousands of things to do, and each that has begun holds memory.
+    /// The next key to reconcile. A certificate or target at rest is put off until an API slot is free, because a first
+    /// start finds thousands of them, and each one that has begun holds memory.
     fn next_key(&mut self, now: Time) -> Option<ReconcileKey> {
         if let Some(key) = self.slots.next_with_room() {
             return Some(key);

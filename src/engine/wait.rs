@@ -22,7 +22,7 @@ pub enum Wait {
 pub type Flow<T = ()> = ControlFlow<Wait, T>;
 
 impl From<Diagnostic> for Wait {
-    /// For a problem whose fix a watch will show.
+    /// Blocks with no time for the next try. Use it for a problem whose fix a watch will show.
     fn from(problem: Diagnostic) -> Self {
         Self::Blocked { problem, next_try: None }
     }

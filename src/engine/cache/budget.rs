@@ -1,7 +1,7 @@
 //! The one bound on what a namespace has in the cache: `--max-names-per-namespace`.
 //!
-//! A target that does not fit is kept without its names and with a warning, and is read again once there is room. What
-//! is on record always fits, which is why records are listed before targets.
+//! A target that does not fit is cached without its names and with a warning, and is read again once there is room.
+//! Names that a record already has always fit, which is why records are listed before targets.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ fn names_in(target: &Target) -> usize {
     wanted.chain(target.relies_on.iter().map(|(_, hosts)| hosts.len().max(1))).sum()
 }
 
-/// Counts a change that the store is about to take, and truncates its target if need be.
+/// Counts a change against its namespace's budget before the store takes it, and truncates a target that does not fit.
 pub fn fit(cache: &mut Cache, change: &mut Change) {
     let key = &change.key;
     let records = [cache.store.get(key), change.object.as_ref()].map(|object| object.and_then(Object::as_record));
@@ -33,7 +33,7 @@ pub fn fit(cache: &mut Cache, change: &mut Change) {
     budget.used -= cache.target(key).map_or(0, |before| names_in(before));
     budget.truncated.remove(key);
     if let Some(Object::Target(target)) = &mut change.object {
-        // The targets that are on record may come later in a list, so their room is kept for them.
+        // During a list, reserve room for the names in the records, since their targets may come later in the list.
         let reserved = if cache.store.is_listing(key) { budget.on_record } else { 0 };
         let (whole, room) = (names_in(target), cache.config.max_names.saturating_sub(budget.used + reserved));
         let needs = match target.managed {
@@ -56,7 +56,7 @@ fn keep(cache: &mut Cache, namespace: ArcStr, budget: Budget) {
     }
 }
 
-/// Returns the size of the smallest want that did not fit.
+/// Drops the wants that have no record and do not fit in `room`. Returns the size of the smallest one dropped.
 fn drop_new_wants(cache: &Cache, target: &mut Target, room: usize) -> Option<usize> {
     let (mut wants, new): (Vec<_>, Vec<_>) =
         std::mem::take(&mut target.wants).into_iter().partition(|want| is_on_record(cache, target, want));
@@ -91,7 +91,7 @@ fn drop_new_wants(cache: &Cache, target: &mut Target, room: usize) -> Option<usi
 
 fn is_on_record(cache: &Cache, target: &Target, want: &Want) -> bool {
     let namespace = &target.key.namespace;
-    // A target that is deleted and made again has a new UID.
+    // A re-created target has a new UID, so also accept a record for these names that no other target uses.
     let own = CertificateKey::new(namespace.clone(), want.names.clone());
     let is_left_over =
         cache.record(&own).is_some() && cache.index.targets_of(&own).iter().all(|other| *other == target.key);

@@ -6,7 +6,7 @@ use super::{budget, grants};
 use crate::engine::key::ReconcileKey;
 use crate::model::{Change, ExposerManager, Kind, Object, ObjectKey, Record};
 
-/// Certificates come before targets, which report on them.
+/// Every key to reconcile. Certificates come before targets, since targets report on them.
 pub fn all_keys(cache: &Cache) -> Vec<ReconcileKey> {
     let mut keys: Vec<_> = cache.index.certificates(None).cloned().map(ReconcileKey::Certificate).collect();
     for kind in
@@ -17,7 +17,7 @@ pub fn all_keys(cache: &Cache) -> Vec<ReconcileKey> {
     keys
 }
 
-/// Returns the keys to reconcile.
+/// Takes a change into the cache, and returns the keys to reconcile.
 pub fn apply(cache: &mut Cache, mut change: Change) -> Vec<ReconcileKey> {
     let (kind, namespace) = (change.key.kind, change.key.namespace.clone());
     grants::restrict(cache, &mut change);
@@ -36,7 +36,7 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
     let before = cache.store.put(change);
     let (before, after, mut affected) = (before.as_ref(), after.as_ref(), Affected::default());
     match key.kind {
-        // Most changes are no concern of the targets that share its certificate.
+        // Most changes to a target do not affect the other targets of its certificate, so those are not requeued.
         Kind::Target(_) if same_to_siblings(before, after) => {
             affected.others.extend(cache.index.wanted_by(&key).iter().cloned().map(ReconcileKey::Certificate));
         }
@@ -50,7 +50,7 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
             if substance(before) != substance(after) {
                 let namespace = (!cache.is_shared(&key)).then_some(&key.namespace);
                 affected.certificates.extend(cache.index.certificates(namespace).cloned());
-                // An issuer reports on its fallback.
+                // Requeue the issuers that have a fallback: it may be this one, and they report its faults.
                 let with_fallback = cache.issuers().filter(|issuer| {
                     issuer.fallback().is_some() && namespace.is_none_or(|own| *own == issuer.key.namespace)
                 });
@@ -104,7 +104,8 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
     Affected { certificates, others }.into_keys(cache)
 }
 
-/// Any tenant can make such a lock come and go, so only what openshift-acme may have touched is looked at again.
+/// Handles an openshift-acme lock that has appeared or gone.
+/// Any tenant can cause that, so only what openshift-acme may have touched is requeued.
 fn predecessor_changed(cache: &Cache, affected: &mut Affected) {
     for (key, exposer) in cache.exposers(None).filter(|(_, exposer)| exposer.manager == ExposerManager::Predecessor) {
         affected.others.push(ReconcileKey::Sweep(key.clone()));
@@ -120,7 +121,7 @@ fn predecessor_changed(cache: &Cache, affected: &mut Affected) {
 
 fn record_changed(cache: &mut Cache, key: &ObjectKey, [before, after]: [Option<&Record>; 2], affected: &mut Affected) {
     let Some(record) = after.or(before) else {
-        // This release cannot read it, so only its name tells whose it is.
+        // This release cannot read the record, so find its certificate by the record's name.
         if !cache.store.is_listing(key) {
             affected
                 .certificates
@@ -131,13 +132,13 @@ fn record_changed(cache: &mut Cache, key: &ObjectKey, [before, after]: [Option<&
     let certificate = record.key();
     let choices = cache.index.shared_choices.len();
     cache.index.set_record(&certificate, before, after);
-    // New certificates may have been waiting for a deleted issuer, which nothing uses any more.
+    // The last user of an issuer choice has gone. New certificates may have been waiting for that issuer to return.
     if cache.index.shared_choices.len() < choices {
         affected.certificates.extend(cache.index.certificates(None).cloned());
     }
     let sharing_a_name = record.names.iter().flat_map(|name| cache.index.with_name(name));
     affected.certificates.extend(sharing_a_name.cloned().chain([certificate]));
-    // An issuer reports the limits on its account, and any of them may have this one.
+    // Requeue every issuer: each reports the rate limits on its account, and we do not know whose account this is.
     let mut backoffs = before.into_iter().chain(after).flat_map(|record| &record.backoff);
     if backoffs.any(|backoff| backoff.limit.is_some()) {
         affected.others.extend(cache.issuers().map(|issuer| ReconcileKey::Issuer(issuer.key.clone())));

@@ -28,7 +28,7 @@ impl WatchFreshness {
             (Effect::Cluster(ClusterEffect::CreateExposer { .. }), Ok(Reply::Wrote(change))) => {
                 self.note_write(change, sent)
             }
-            // That failure has shown what is there.
+            // A `Stale` failure returns the object that exists, so the outcome is not in doubt.
             (_, Err(Failure::Stale(_))) => {}
             (Effect::Cluster(ClusterEffect::CreateExposer { .. }), Err(_)) => self.last_unknown_create = now,
             _ => {}
@@ -40,7 +40,7 @@ impl WatchFreshness {
         self.writes.push_front((sent, change.key.kind, change.version));
     }
 
-    /// Whether the watch for this key has shown all that a list made a moment ago would have.
+    /// Whether the watch for this key is as up to date as a list made a moment ago would be.
     pub fn is_current(&self, store: &Store, key: &ObjectKey, now: Time) -> bool {
         let since = self.last_unknown_create.max(now - CURRENT);
         let mut recent = self.writes.iter().filter(|(sent, kind, _)| since < *sent && *kind == key.kind);

@@ -7,7 +7,8 @@ use arcstr::ArcStr;
 use super::objects::Cache;
 use crate::model::{Change, Kind, Object, ObjectKey, SecretPermission};
 
-/// For a change that the store is about to take. It keeps the Gateway as it was read, for when a grant changes.
+/// Cuts a Gateway down to what ReferenceGrants allow, before the store takes the change.
+/// The whole Gateway is kept aside, to be judged again when a grant changes.
 pub fn restrict(cache: &mut Cache, change: &mut Change) {
     cache.unrestricted.remove(&change.key);
     let Some(Object::Target(target)) = &mut change.object else { return };
@@ -17,7 +18,7 @@ pub fn restrict(cache: &mut Cache, change: &mut Change) {
     }
 }
 
-/// The Gateways that a grant in this namespace may concern, as they were read.
+/// The Gateways that name a Secret in this namespace, as they were before [`restrict`].
 pub fn depending_on(cache: &Cache, namespace: &ArcStr) -> Vec<Change> {
     let gateways = cache.unrestricted.values();
     let concerned = gateways.filter(|it| it.secrets_needing_grants().any(|secret| secret.namespace == *namespace));

@@ -9,7 +9,7 @@ use crate::model::{Backoff, Certificate, CertificateKey, Choice, Exposer, Object
 
 #[derive(Default)]
 struct Links {
-    /// The oldest first.
+    /// The targets that want the certificate, the oldest first.
     targets: Vec<ObjectKey>,
     has_record: bool,
 }
@@ -19,34 +19,35 @@ pub struct Index {
     certificates: BTreeMap<CertificateKey, Links>,
     /// One certificate for each of the target's wants, in order.
     wanted_by: HashMap<ObjectKey, Box<[CertificateKey]>>,
-    /// By the name's hash, which is smaller than the name.
+    /// The certificates that have each name. The key is the name's hash, to save memory.
     by_name: HashMap<u64, Vec<CertificateKey>>,
     secret_users: HashMap<ObjectKey, Vec<ObjectKey>>,
     /// The Secrets whose users must be linked again.
     to_relink: BTreeSet<ObjectKey>,
     /// The unmanaged objects that rely on each Secret.
     secret_readers: HashMap<ObjectKey, BTreeSet<ObjectKey>>,
-    /// By [`path_hash`].
+    /// The exposers on each host and path, keyed by [`path_hash`].
     exposers: BTreeMap<u64, BTreeSet<ObjectKey>>,
     /// How many of the certificates that we ordered have each authority key identifier and directory.
     authorities: BTreeMap<(String, ArcStr), usize>,
     /// How many certificates each issuer has made with RSA because its CA refused ECDSA.
     rsa_needed: BTreeMap<ObjectKey, usize>,
     pub backing_off: BTreeSet<CertificateKey>,
-    /// By the account, and by when their limit runs out.
+    /// The certificates whose record holds a rate limit, sorted by account and then by when the limit ends.
     rate_limited: BTreeSet<(String, Time, CertificateKey)>,
-    /// By [`holding_hash`], the names of the records whose current certificate it is, and that have its first name.
+    /// Record names, keyed by the [`holding_hash`] of their current certificate.
+    /// A record is listed only if it has that certificate's first name.
     holding: BTreeSet<(u64, ArcStr)>,
-    /// By the hash of a serial number, the names of the records that have revoked it or are about to.
+    /// Record names, keyed by the hash of each serial number that the record has revoked or is about to revoke.
     revoking: BTreeSet<(u64, ArcStr)>,
     pub ordering: BTreeSet<CertificateKey>,
-    /// How many certificates have made each choice of a shared issuer by default.
+    /// For each choice of a shared issuer, how many certificates got it by default rather than by annotation.
     pub shared_choices: BTreeMap<Arc<Choice>, usize>,
     /// Grows whenever the challenges to answer may have changed.
     pub orders_revision: u64,
 }
 
-/// Stands for an exposer's host and path, which a tenant can make long.
+/// A hash of an exposer's host and path. It is stored in their place, since a tenant can make them long.
 pub fn path_hash(host: &str, path: &str) -> u64 {
     hash((host, path))
 }
@@ -89,7 +90,7 @@ fn recount<K: Ord>(counts: &mut BTreeMap<K, usize>, before: Option<K>, after: Op
 pub trait Age: Fn(&ObjectKey) -> Option<Time> {}
 impl<F: Fn(&ObjectKey) -> Option<Time>> Age for F {}
 
-/// For a list that is in order of age.
+/// Inserts the target into a list that is sorted by age, the oldest first.
 fn insert_by_age(list: &mut Vec<ObjectKey>, target: &ObjectKey, age: &impl Age) {
     let own = (age(target), target);
     list.reserve_exact(1);
@@ -110,7 +111,7 @@ impl Index {
         self.certificates.len()
     }
 
-    /// Whether it has a target or a record.
+    /// Whether the certificate has a target or a record.
     pub fn knows(&self, key: &CertificateKey) -> bool {
         self.certificates.contains_key(key)
     }
@@ -129,7 +130,8 @@ impl Index {
         candidates.filter(move |key| key.names.has(name))
     }
 
-    /// The namespace's other certificates that share a name with this one, as it does with its earlier and later forms.
+    /// The namespace's other certificates that share a name with this one, such as those from before or
+    /// after a change of hosts.
     pub fn overlapping<'a>(&'a self, key: &'a CertificateKey) -> impl Iterator<Item = &'a CertificateKey> {
         let sharing = key.names.iter().flat_map(|name| self.with_name(name));
         sharing.filter(|other| other.namespace == key.namespace && *other != key).collect::<BTreeSet<_>>().into_iter()
@@ -150,7 +152,7 @@ impl Index {
         }
     }
 
-    /// For a change of `target`, which only concerns others if the Secret has other users.
+    /// Notes that `target` has changed. The Secret is marked for relinking only if it has other users.
     pub fn mark_for_relinking(&mut self, secret: &ObjectKey, target: &ObjectKey) {
         if self.secret_users(secret).iter().any(|user| user != target) {
             self.to_relink.insert(secret.clone());
@@ -249,7 +251,7 @@ impl Index {
             });
         }
         for (target, wanted) in all.iter().filter(|(_, wanted)| !wanted.is_empty()) {
-            // Equal keys, whose text is held already.
+            // Store clones of the keys that the index already holds, so that their text is shared.
             let held = wanted.iter().filter_map(|key| self.certificates.get_key_value(key));
             let keys: Vec<_> = held.map(|(key, _)| key.clone()).collect();
             self.wanted_by.insert(target.clone(), keys.as_slice().into());

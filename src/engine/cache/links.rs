@@ -1,8 +1,8 @@
 //! Which certificate serves each want of a target.
 //!
-//! Targets that share a Secret share one certificate for all their hosts, so a change of one can move a thousand. That
-//! is left for [`relink`], which runs once for many changes, and before anything is reconciled. Until
-//! then the changed target keeps the certificate that it had for the Secret, or else gets one for its own hosts.
+//! Targets that share a Secret share one certificate for all their hosts, so a change to one target can move a thousand
+//! to a new certificate. [`relink`] does that once for many changes, before anything is reconciled. Until then the
+//! changed target keeps the certificate that it had for the Secret, or else gets one for its own hosts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -60,7 +60,7 @@ pub fn target_changed(cache: &mut Cache, key: &ObjectKey, before: Option<&Object
     link(cache, joiners, certificate_of_all_users, affected);
 }
 
-/// For the Secrets whose users have changed. Returns the keys to reconcile.
+/// Links all users of each changed Secret to their common certificate. Returns the keys to reconcile.
 pub fn relink(cache: &mut Cache) -> Vec<ReconcileKey> {
     let (secrets, mut affected) = (cache.index.take_marked_for_relinking(), Affected::default());
     let users: BTreeSet<_> = secrets.iter().flat_map(|secret| cache.index.secret_users(secret)).cloned().collect();
@@ -98,7 +98,7 @@ fn shares_secrets(target: &Target) -> bool {
     target.wants.iter().any(|want| want.delivery == Delivery::SharedSecret)
 }
 
-/// Whether it is a Route with alt-names.
+/// Whether the target is a Route with alt-names.
 fn lends_names(target: &Target) -> bool {
     !target.other_names().is_empty() && !shares_secrets(target)
 }
@@ -110,7 +110,7 @@ fn may_join(cache: &Cache, target: &ObjectKey, want: &Want) -> bool {
         && cache.target(target).is_some_and(|own| !lends_names(own))
 }
 
-/// That certificate if there is one, and otherwise the one for just these names.
+/// The certificate of a Route whose alt-names cover `names`, or else a certificate for just these names.
 fn joined_or_own(cache: &Cache, namespace: &ArcStr, names: &Names) -> CertificateKey {
     let with_name = names.first().into_iter().flat_map(|name| certificates_with_name(cache, namespace, name));
     let wider = with_name.filter(|key| key.names != *names && key.names.cover(names));
@@ -143,7 +143,7 @@ fn certificate_of_all_users(cache: &Cache, secret: &ObjectKey, _: &Want) -> Cert
 
 fn certificate_for<'a>(secret: &ObjectKey, hosts: impl Iterator<Item = &'a String>) -> CertificateKey {
     let hosts: BTreeSet<&String> = hosts.collect();
-    // One name too many is enough to have it refused.
+    // Keep at most one name over the limit, which is enough for the certificate to be refused.
     let names = Names::new(Names::new(hosts.into_iter().cloned()).iter().take(MAX_NAMES + 1).cloned());
     CertificateKey::new(secret.namespace.clone(), names)
 }

@@ -1,4 +1,4 @@
-//! The cached objects, by what they are.
+//! The cache, and typed look-ups of the objects in it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -18,7 +18,8 @@ use crate::model::{
     Want, minutes, wording,
 };
 
-/// openshift-acme's lock lasts a minute. The rest allows for its flags and for a wrong clock.
+/// The longest that we believe an openshift-acme lock can last.
+/// The default is a minute; the rest allows for other flags and a wrong clock.
 const LONGEST_LOCK: Duration = minutes(10);
 
 pub struct Cache {
@@ -27,24 +28,25 @@ pub struct Cache {
     pub index: Index,
     pub freshness: WatchFreshness,
     records_readable: bool,
-    /// For each kind of an exposer that has been listed or found unavailable, whether its API has answered since our start.
+    /// Whether the API of each exposer kind has answered since our start.
+    /// A kind is absent until it has been listed or found unavailable.
     api_exists: BTreeMap<Kind, bool>,
     /// The watches of targets that cannot be read now.
     unreadable: BTreeSet<Source>,
     /// The Gateways that name Secrets in other namespaces, as they were read.
     pub(super) unrestricted: BTreeMap<ObjectKey, Arc<Target>>,
-    /// By namespace.
+    /// Each namespace's budget of names.
     pub(super) budgets: BTreeMap<ArcStr, Budget>,
 }
 
 /// How many names a namespace has in the cache. See `cache::budget`.
 #[derive(Default, PartialEq)]
 pub(super) struct Budget {
-    /// By its targets.
+    /// The number of names in the namespace's targets.
     pub used: usize,
-    /// By its records.
+    /// The number of names in the namespace's records.
     pub on_record: usize,
-    /// The targets that have lost names, each with the least room in which more of it would fit.
+    /// The targets whose names were dropped, each with the room that it needs to get some of them back.
     pub truncated: BTreeMap<ObjectKey, usize>,
 }
 
@@ -77,7 +79,8 @@ impl Cache {
         }
         let Some(exposer) = kind.exposer_kind() else { return false };
         let had_api = self.has_api(exposer);
-        // A 404 from an API that has answered is an outage. Turning to another kind would put two exposers on one path.
+        // An API that has answered once still counts as present: a later 404 is an outage.
+        // Switching to another exposer kind would put two exposers on one path.
         *self.api_exists.entry(kind).or_default() |= api_exists;
         had_api != self.has_api(exposer)
     }
@@ -86,7 +89,7 @@ impl Cache {
         self.api_exists.get(&kind.watched_as()) != Some(&false)
     }
 
-    /// Whether a target in the namespace may use a Secret for names that the cache does not show.
+    /// Whether the namespace has truncated targets. If so, one may use a Secret for names that the cache does not show.
     pub fn is_past_budget(&self, namespace: &str) -> bool {
         self.budgets.get(namespace).is_some_and(|budget| !budget.truncated.is_empty())
     }
@@ -100,7 +103,7 @@ impl Cache {
         self.records_readable
     }
 
-    /// None if the cluster has no API for any exposer that could reach the host.
+    /// The kind of exposer to use for a host. None if the cluster has no API for any kind that could reach it.
     pub fn exposer_kind_for(&self, routing: &HostRouting) -> Option<ExposerKind> {
         let reaches = |kind: &ExposerKind| match kind {
             ExposerKind::Route => routing.class.as_ref().is_none_or(|class| self.class_makes_routes(class)),
@@ -109,7 +112,8 @@ impl Cache {
         routing.exposer_kinds.iter().copied().filter(reaches).find(|kind| self.has_api(*kind))
     }
 
-    /// A project admin's install may not read the classes. It goes by the names that OpenShift gives its own.
+    /// Whether OpenShift turns Ingresses of this class into Routes.
+    /// A project admin's install may not read IngressClasses, and then goes by the `openshift-` prefix.
     fn class_makes_routes(&self, class: &ArcStr) -> bool {
         match self.store.get(&ObjectKey::new(Kind::IngressClass, "", class.clone())) {
             Some(Object::IngressClass { makes_routes }) => *makes_routes,
@@ -117,7 +121,8 @@ impl Cache {
         }
     }
 
-    /// A Route that only its Namespace has put in our care keeps a certificate that we did not order.
+    /// Whether we manage the target. A Route that is opted in only by its Namespace is left alone while it holds a key
+    /// and certificate that we did not order.
     pub fn manages(&self, target: &Target) -> bool {
         let is_ours = |held: &Arc<Certificate>| {
             target.status.order_url_of(held).is_some() && target.status.serial.is_some()
@@ -134,7 +139,7 @@ impl Cache {
         }
     }
 
-    /// None where we may not watch Namespaces.
+    /// The Namespace's labels. None where we may not watch Namespaces.
     pub fn namespace_labels(&self, name: &ArcStr) -> Option<Labels> {
         self.namespace(name).map(|namespace| namespace.labels.pairs().collect())
     }
@@ -146,7 +151,7 @@ impl Cache {
         target.fault.as_deref().cloned().or_else(|| forged().map(|domain| wording::no_routers_domain(domain)))
     }
 
-    /// True also where we may not read the routers' domains.
+    /// Whether a router has this domain. Also true where we may not read the routers' domains.
     pub fn is_router_domain(&self, domain: &str) -> bool {
         let mut known = self.store.range(Kind::RouterDomain, None).peekable();
         known.peek().is_none() || known.any(|(_, it)| matches!(it, Object::RouterDomain(own) if **own == *domain))
@@ -160,12 +165,12 @@ impl Cache {
         }
     }
 
-    /// The same, with the issuer that the certificate last took.
+    /// Like [`Self::schedules`], with the issuer that was last chosen for the certificate.
     pub fn schedules_for<'a>(&'a self, target: &'a Target, key: &CertificateKey) -> Schedules<'a> {
         self.schedules(target, self.record(key).and_then(|record| Some(&record.choice.as_ref()?.issuer)))
     }
 
-    /// `deciding` is the target whose settings the certificate follows.
+    /// When the certificate is to be renewed. `deciding` is the target whose settings it follows.
     pub fn renewal_time(&self, key: &CertificateKey, current: &Current, deciding: Option<&Target>) -> Time {
         let window = deciding.and_then(|target| self.schedules_for(target, key).renew_window());
         renewal::scheduled_at(key, current, deciding.and_then(|target| target.settings.renew_before), window)
@@ -213,7 +218,7 @@ impl Cache {
             .filter_map(move |kind| self.exposer(&ObjectKey::new(kind.watched_as(), namespace.clone(), name)))
     }
 
-    /// The backups in this one's namespace that are of the same object, the oldest first.
+    /// All backups in this namespace of the same object as `secret`, the oldest first.
     pub fn backups_beside(&self, key: &ObjectKey, secret: &TlsSecret) -> Vec<&ObjectKey> {
         let of = secret.backup().map(|backup| &backup.of);
         let beside = self.store.range(Kind::TlsSecret, Some(&key.namespace)).filter_map(|(key, object)| match object {
@@ -275,8 +280,8 @@ impl Cache {
         self.store.get(record)?.as_record().map(Record::key)
     }
 
-    /// The records in a namespace that may know this certificate. The record that ordered it has all of its names, so
-    /// one is enough to find it.
+    /// The records in a namespace that may know this certificate.
+    /// Only its first name is looked up, since the record that ordered it has all of its names.
     pub fn records_near<'a>(
         &'a self,
         namespace: &'a str,
@@ -286,7 +291,8 @@ impl Cache {
         keys.filter(move |key| *key.namespace == *namespace).filter_map(|key| self.record(key))
     }
 
-    /// Of those, one whose current certificate this is, as after a change of hosts.
+    /// A record in the namespace that has this as its current certificate, such as the old record after
+    /// a change of hosts.
     pub fn record_holding(&self, namespace: &str, certificate: &Certificate) -> Option<&Record> {
         let holds = |current: &Current| current.certificate.fingerprint == certificate.fingerprint;
         let mut records = self.index.records_holding(namespace, certificate).filter_map(|name| self.record_named(name));
@@ -297,7 +303,8 @@ impl Cache {
         self.store.get(&self.key_of_record_named(name))?.as_record()
     }
 
-    /// Another namespace's record counts only for a shared CA, since a tenant's own could forge any serial number.
+    /// Whether a record says that the certificate is revoked.
+    /// Another namespace's record counts only for a shared CA, since a tenant's own CA could forge any serial number.
     pub fn is_revoked(&self, namespace: &str, certificate: &Certificate) -> bool {
         let at_shared_ca = |revocation: &Revocation| {
             let shared = || self.issuers_for(&self.config.install);
@@ -311,8 +318,8 @@ impl Cache {
         })
     }
 
-    /// When the last lock of openshift-acme that is held now runs out: in one namespace, or in all that we can see.
-    /// Any tenant can write such a lock, so one that claims to last longer than a real one does not count.
+    /// When openshift-acme's last held lock expires, in one namespace or in all that we can see. A lock outside our
+    /// namespace is ignored if it claims to last longer than a real one, since any tenant can write one.
     pub fn predecessor_leads_until(&self, namespace: Option<&ArcStr>, now: Time) -> Option<Time> {
         let ends = self.store.range(Kind::PredecessorLock, namespace).filter_map(|(key, object)| match object {
             Object::PredecessorLock(until) if key.namespace == self.config.install || *until < now + LONGEST_LOCK => {
@@ -323,7 +330,7 @@ impl Cache {
         ends.max().filter(|until| now < *until)
     }
 
-    /// Where exposers in other namespaces should lead.
+    /// The controller's pods, to which exposers in other namespaces should lead.
     pub fn replicas(&self) -> Option<Replicas> {
         let slices = self.store.range(Kind::Replicas, None).filter_map(|(_, object)| match object {
             Object::Replicas(replicas) if !replicas.addresses.is_empty() => Some(&**replicas),

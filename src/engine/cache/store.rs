@@ -8,7 +8,7 @@ use crate::model::{Change, Kind, Object, ObjectKey, Preconditions, Source};
 
 struct Entry {
     version: u64,
-    /// The list during which it was last seen.
+    /// The number of the latest list that had begun when the object was last seen.
     list: u32,
     object: Object,
 }
@@ -45,7 +45,7 @@ impl Store {
             .take_while(move |(key, _)| key.kind == kind && namespace.is_none_or(|only| *only == key.namespace))
     }
 
-    /// Returns what was there.
+    /// Stores the change, and returns the object that it replaces.
     pub fn put(&mut self, change: Change) -> Option<Object> {
         let replaced = match change.object {
             Some(object) => {
@@ -89,7 +89,7 @@ impl Store {
         !unchanged && (change.version >= entry.version || entry.version <= reached)
     }
 
-    /// Whether to take what a write returned: not if the watch has already shown it, or its end.
+    /// Whether to take the object that a write returned: not if the watch has already shown it, or its deletion.
     pub fn admit_written(&self, change: &Change, planned_from: Option<&Preconditions>) -> bool {
         let held = self.entries.get(&change.key).map(|entry| entry.version);
         if change.object.is_none() {
@@ -97,7 +97,8 @@ impl Store {
                 held <= change.version.max(planned_from.map_or(0, |preconditions| preconditions.version))
             });
         }
-        // A list compares only public keys, so a read of the same version can know better.
+        // At the same version, take the object if it differs: a list checks only the public key, so a
+        // read can know more.
         if held == Some(change.version) {
             return self.get(&change.key) != change.object.as_ref();
         }
@@ -109,7 +110,7 @@ impl Store {
         self.watches.entry(source).or_default().listing = Some(self.lists);
     }
 
-    /// Returns the removals of what the list did not hold.
+    /// Ends a list, and returns a deletion for each cached object that the list did not contain.
     pub fn end_list(&mut self, source: &Source, version: u64) -> Vec<Change> {
         let watch = self.watches.entry(source.clone()).or_default();
         let Some(number) = watch.listing.take() else {

@@ -27,7 +27,8 @@ pub fn is_adoptable(record: &Record, found: &Certificate, now: Time) -> bool {
         && !record.replaced.contains(&found.serial)
 }
 
-/// A staging certificate that nobody asks for by name gives way to any other CA's, however old.
+/// Whether `found` replaces the record's staging certificate, even if it is older.
+/// It does if another CA signed it, unless an annotation names the staging issuer.
 fn outranks_staging(record: &Record, found: &Certificate) -> bool {
     let staging_choice = record.choice.as_ref().filter(|choice| choice.is_staging());
     record.current.as_ref().is_some_and(|current| {
@@ -45,8 +46,8 @@ pub fn choose<'a>(record: &Record, found: &'a [Found], now: Time) -> Option<&'a 
     adoptable.max_by_key(|found| (found.certificate.not_before, found.visibility))
 }
 
-/// Whether an adopted certificate is shown not to be from the CA with this directory: by evidence of
-/// another, or by a chain that neither we nor that CA's issuer trust.
+/// Whether an adopted certificate is known not to be from the CA with this directory.
+/// Either the evidence names another CA, or neither our roots nor the issuer's bundle trust its chain.
 pub fn is_from_elsewhere(provenance: &Provenance, directory: &str) -> bool {
     !provenance.is_from(directory) && (provenance.ca.is_some() || provenance.trust() == Some(Trust::Untrusted))
 }

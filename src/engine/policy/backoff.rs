@@ -11,7 +11,7 @@ const FAILURES_KEPT: usize = 10;
 /// Longer than any limit of Let's Encrypt.
 const LONGEST_RETRY_AFTER: Duration = days(8);
 
-/// Time for a replica that was killed to answer again.
+/// The wait after a failure with `retry_soon`. It gives a killed replica time to answer again.
 const SOON: Duration = seconds(5);
 
 /// Why an order failed, or could not be placed.
@@ -44,7 +44,7 @@ pub enum Cost {
     Nothing,
     Order,
     Validation,
-    /// With the CA's Retry-After.
+    /// The request hit a rate limit. The duration is the CA's Retry-After.
     Limit(RateLimit, Option<Duration>),
 }
 
@@ -84,13 +84,13 @@ pub fn after(failure: &OrderFailure, request: RequestDigest, before: Option<&Bac
     }
 }
 
-/// When the window that holds the last `most` of `times` has room for one more.
+/// When one more event fits under a limit of `most` in each `window`. `times` are the earlier events, oldest first.
 pub fn room_from(times: &[Time], most: usize, window: Duration) -> Time {
     times.len().checked_sub(most).map_or(Time::default(), |oldest| times[oldest] + window)
 }
 
-/// Let's Encrypt allows 5 failures an hour, and pauses a name that keeps failing more than daily.
-/// The second try of a day is for the moment at which the self check starts to pass.
+/// When the next validation may be tried: at most four failures an hour, and after ten failures one a day, or two if
+/// the self check passes. Let's Encrypt allows 5 an hour, and pauses a name that keeps failing more than daily.
 pub fn next_validation(failed: &[Time], check_passes: bool) -> Time {
     let hourly = room_from(failed, 4, hours(1));
     if failed.len() < FAILURES_KEPT {
@@ -104,7 +104,7 @@ pub fn next_validation(failed: &[Time], check_passes: bool) -> Time {
 pub fn retry_delay(failure: &Failure, at_api_server: bool, failures_before: u32) -> Duration {
     let asked = failure.retry_after().unwrap_or_default().min(hours(24));
     let quadrupling = |first, most| doubling(first, failures_before.saturating_mul(2), most);
-    // Slow enough in the end to be left for days.
+    // After 20 failures the wait grows again, since the cause may be left unfixed for days.
     let later = |most| doubling(seconds(1), failures_before.saturating_sub(20), most);
     match failure {
         Failure::Stale(_) | Failure::Blocked(_) if failures_before == 0 => Duration::ZERO,
@@ -121,7 +121,7 @@ pub fn retry_delay(failure: &Failure, at_api_server: bool, failures_before: u32)
     }
 }
 
-/// What to report of an operation's failure. One that is likely to pass by itself must come again first.
+/// What to report of an operation's failure. A failure that is likely to be brief is reported only if it repeats.
 pub fn problem_to_report(failure: &Failure, failures_before: u32) -> Option<Diagnostic> {
     match failure {
         Failure::Stale(_) | Failure::Blocked(_) if failures_before < 4 => None,
@@ -131,8 +131,8 @@ pub fn problem_to_report(failure: &Failure, failures_before: u32) -> Option<Diag
     }
 }
 
-/// How long a write waits that has been made again this often, because something undoes it.
-/// A site is down without its certificate, so the delay of a delivery grows more slowly.
+/// How long to delay a write that has been repeated this often because something undoes it.
+/// The delay for a certificate grows more slowly, since a site is down without it.
 pub fn repeat_delay(repeats: u32, delivers_certificate: bool) -> Duration {
     match (delivers_certificate, repeats) {
         (true, ..5) | (false, ..3) => Duration::ZERO,

@@ -10,7 +10,7 @@ const UNREACHABLE_FOR: Duration = hours(1);
 /// What is known of one router.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RouterView {
-    /// None until it has answered. The inner value is None for a certificate that is not trusted.
+    /// The router's default certificate. None until the router has answered, and `Some(None)` if it is not trusted.
     presents: Option<Option<Arc<Certificate>>>,
     unreachable_since: Option<Time>,
 }
@@ -27,7 +27,7 @@ impl RouterView {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Coverage {
-    /// By this certificate, the first of the routers' to expire. It must be judged again at `until`.
+    /// The Route is covered. `by` is the routers' certificate that expires first. Judge it again at `until`.
     Covered {
         by: Arc<Certificate>,
         until: Time,
@@ -36,6 +36,7 @@ pub enum Coverage {
     None,
 }
 
+/// The routers whose default certificate might cover the target.
 /// Empty if the target holds a certificate, or asks for something that a shared one cannot give.
 pub fn routers_to_ask(target: &Target) -> &[String] {
     let (settings, tls) = (&target.settings, &target.tls);
@@ -52,7 +53,7 @@ pub fn routers_to_ask(target: &Target) -> &[String] {
     }
 }
 
-/// `routers` are those of [`routers_to_ask`].
+/// Whether the default certificate of every router covers the target. `routers` are those of [`routers_to_ask`].
 pub fn coverage(target: &Target, routers: &[&RouterView], wildcard_is_coming: bool, now: Time) -> Coverage {
     let was_covered = target.status.is_covered(&target.tls);
     let at = |router: &&RouterView| {

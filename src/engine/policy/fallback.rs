@@ -7,7 +7,8 @@ use crate::model::{Diagnostic, Issuer, Reason, Record, Time};
 
 const MOST_IN_A_ROW: usize = 5;
 
-/// A shared issuer sees only shared ones, or a tenant could redirect it.
+/// The issuer that this one names as its fallback.
+/// A shared issuer can name only shared ones, or a tenant could redirect its orders.
 fn named_by<'a>(issuers: &[&'a Arc<Issuer>], issuer: &Issuer) -> Option<&'a Arc<Issuer>> {
     let name = &issuer.fallback()?.issuer;
     let named =
@@ -37,13 +38,14 @@ pub fn of<'a>(issuers: &[&'a Arc<Issuer>], issuer: &Issuer) -> Result<Option<&'a
     ))
 }
 
-/// From when the certificate may go to a fallback: at once if it is missing or revoked, and else in its last sixth.
+/// From when the certificate may use a fallback: at once if it is missing or revoked, and otherwise in the last sixth
+/// of its lifetime.
 pub fn urgent_from(record: &Record) -> Time {
     let usable = record.current.as_ref().filter(|current| !current.revoked);
     usable.map_or(Time::default(), |current| current.certificate.not_after - current.certificate.lifetime() / 6)
 }
 
-/// The fallback that the record has gone to, as long as `first` still leads there.
+/// The fallback that the record has switched to, if the chain of fallbacks from `first` still includes it.
 pub fn in_use<'a>(issuers: &[&'a Arc<Issuer>], first: &Issuer, record: &Record) -> Option<&'a Arc<Issuer>> {
     let taken = record.fallback.as_ref().filter(|taken| Some(&*taken.instead_of) == first.directory())?;
     let next = |issuer: &Issuer| of(issuers, issuer).ok().flatten();

@@ -22,7 +22,7 @@ pub fn preconditions(uid: &str) -> Preconditions {
     Preconditions { uid: uid.into(), version: 1 }
 }
 
-/// For `HOST`, valid from one day to another.
+/// A certificate for `HOST`, valid from one day to another.
 pub fn certificate(serial: &str, from: f64, until: f64) -> Certificate {
     Certificate {
         fingerprint: serial.into(),

@@ -22,7 +22,8 @@ impl StoredLimit<'_> {
     fn holds_new_order(&self, candidate: &Candidate<'_>) -> bool {
         let key = candidate.key;
         match self.scope {
-            // Let's Encrypt exempts renewals from most limits, and one request finds out whether this CA does.
+            // Try a renewal despite another certificate's limit: Let's Encrypt exempts renewals from most limits, and
+            // one request shows whether this CA does.
             _ if candidate.renews_at_same_ca => self.holds_recorded_order(key),
             Scope::Requests | Scope::Account => true,
             Scope::Domain(domain) => key.names.iter().any(|name| registered_domain(name) == domain),
@@ -31,12 +32,13 @@ impl StoredLimit<'_> {
         }
     }
 
-    /// An order that exists is held only by a limit that it met itself, or by one on all requests.
+    /// Whether this limit holds back an existing order: only if the order hit it itself, or it is on all requests.
     pub fn holds_recorded_order(&self, key: &CertificateKey) -> bool {
         self.holder == key || *self.scope == Scope::Requests
     }
 
-    /// The CA's words may name the holder's hosts, so another namespace is not shown them.
+    /// The problem to show for this certificate.
+    /// Other namespaces get generic text, since the CA's message may name the holder's hosts.
     pub fn problem_for(&self, key: &CertificateKey) -> Diagnostic {
         let problem = &self.backoff.problem;
         if self.holder.namespace == key.namespace {
@@ -53,9 +55,9 @@ pub struct Candidate<'a> {
     pub need: Need,
     /// Whether the record's certificate is from the CA that would be asked, as far as we know.
     pub renews_at_same_ca: bool,
-    /// Whether it is known to be from another.
+    /// Whether the record's certificate is known to be from another CA.
     pub leaves_ca: bool,
-    /// Whether what is asked for now is what failed last.
+    /// Whether the request is the same as the one that failed last.
     pub asks_the_same: bool,
     /// The latest `renew` annotation whose time has come.
     pub renew_request: Option<Time>,
@@ -63,7 +65,7 @@ pub struct Candidate<'a> {
     pub next_for_namespace: Option<Time>,
     /// When the namespace's weekly quota of new certificates has room, and that quota, if this order counts against it.
     pub next_new_certificate: Option<(Time, usize)>,
-    /// None also if one of the reasons to order cannot wait for it.
+    /// The window that the order must wait for. None if none is set, or if a reason to order cannot wait.
     pub renew_window: Option<RenewWindow>,
 }
 
@@ -86,7 +88,7 @@ pub enum Gate {
     },
 }
 
-/// `limits` are those in force on the account that would order.
+/// The first gate that holds the order back. `limits` are those in force on the account that would order.
 pub fn first_closed<'a>(
     candidate: &Candidate<'_>,
     limits: impl Iterator<Item = StoredLimit<'a>>,
@@ -167,13 +169,15 @@ fn backoff(candidate: &Candidate<'_>) -> Option<Closed> {
     })
 }
 
-/// Only a certificate that this account issued counts as being renewed, since anyone can paste one that is due.
+/// Whether the order is a due renewal.
+/// Only a certificate that this account ordered counts, since anyone can paste in one that is due.
 pub fn is_renewal(record: &Record, need: Need, account: &str) -> bool {
     let ours = record.current.as_ref().is_some_and(|current| current.account.as_deref() == Some(account));
     ours && matches!(need, Need::Due | Need::Advised)
 }
 
-/// Whether HTTP-01 must pass without an order first: where an order would cost others, or has been in vain before.
+/// Whether a preflight must pass before ordering: when a failed order would harm other namespaces, or a required self
+/// check has failed before.
 pub fn needs_preflight(
     record: &Record,
     self_check: SelfCheck,

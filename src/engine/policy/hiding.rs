@@ -1,17 +1,19 @@
-//! How to validate a host that exists only through a wildcard. A TXT record below it makes it stop resolving (RFC 4592).
+//! How to validate a host that exists only through a wildcard.
+//! A TXT record below such a host makes the host stop resolving (RFC 4592).
 
 use crate::model::{Reason, Record, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Validation {
     Http01,
-    /// With a warning, since the host is out of DNS meanwhile.
+    /// Use DNS-01 and warn, since the host does not resolve while the TXT record exists.
     Dns01,
     /// Nothing is ordered until the user has chosen a fix.
     Wait,
 }
 
-/// `has_http01` is whether the issuer allows HTTP-01 for the name, and an exposer could reach it.
+/// Chooses how to validate the name.
+/// `has_http01` is whether the issuer allows HTTP-01 for it, and an exposer could reach it.
 pub fn choose(record: &Record, name: &str, has_http01: bool, now: Time) -> Validation {
     let is_expiring = record.current.as_ref().is_some_and(|current| now >= current.certificate.expiring_from());
     match (has_http01, was_validated_by_dns01(record, name)) {
@@ -22,7 +24,8 @@ pub fn choose(record: &Record, name: &str, has_http01: bool, now: Time) -> Valid
     }
 }
 
-/// Each HTTP-01 challenge leaves a pin in the record, so a name that has none was validated by DNS-01.
+/// Whether DNS-01 has validated the name for a certificate that we ordered.
+/// Each HTTP-01 challenge leaves a pin in the record, so a name with no pin counts too.
 pub fn was_validated_by_dns01(record: &Record, name: &str) -> bool {
     record.current.as_ref().is_some_and(|current| current.is_made_by_us())
         && (record.dns01_names.contains(name) || record.pins.iter().all(|pin| pin.host != name))

@@ -9,7 +9,7 @@ use crate::model::{Choice, Diagnostic, Issuer, ObjectKey, Rank, Time, origin, wo
 
 pub struct Chosen {
     pub issuer: Arc<Issuer>,
-    /// The reason, if this is another CA than the certificate has had.
+    /// Why the certificate moves to this issuer. Meaningful only if that changes its CA.
     pub why: Move,
     /// The issuer that orders go to while this one's CA is failing.
     pub fallback: Option<Arc<Issuer>>,
@@ -37,7 +37,7 @@ pub enum Move {
 }
 
 impl Chosen {
-    /// None for a broken issuer, which is waited for but not remembered.
+    /// The choice to store in the record. None for a broken issuer, which is waited for but not remembered.
     pub fn to_remember(&self) -> Option<Arc<Choice>> {
         Some(Arc::new(Choice {
             issuer: self.issuer.key.clone(),
@@ -50,10 +50,10 @@ impl Chosen {
     }
 }
 
-/// What is known of one certificate's wishes and history.
+/// The settings and history of one certificate that bear on its choice of issuer.
 #[derive(Default)]
 pub struct Preference<'a> {
-    /// By the annotation.
+    /// The issuer that the annotation names.
     pub named: Option<&'a str>,
     pub remembered: Option<&'a Choice>,
     /// A URL at the CA that the present certificate came from.
@@ -68,7 +68,7 @@ pub struct Preference<'a> {
     pub replaces_production: bool,
 }
 
-/// A staging issuer loses every tie.
+/// The sort key for issuers: the rank's level, and then production before staging.
 fn standing(rank: Rank, staging: bool) -> ((bool, i64), bool) {
     (rank.level(), !staging)
 }
@@ -80,8 +80,8 @@ struct Candidates<'i, 'p> {
 }
 
 impl<'i> Candidates<'i, '_> {
-    /// Among equals, one with a solver wins and then the oldest, so adding an issuer changes nothing for what works.
-    /// A broken one may have a solver, and is waited for.
+    /// The highest issuer that fits. Ties go to the issuer of the order in flight, then to one with a solver, then to
+    /// the oldest, so adding an issuer changes nothing that works. A broken issuer counts as having a solver.
     fn best(&self, fits: impl Fn(&Issuer) -> bool) -> Option<&'i Arc<Issuer>> {
         let Preference { ordering_at, has_solver, .. } = self.preference;
         let fitting = || self.issuers.iter().copied().filter(|issuer| fits(issuer));
@@ -105,8 +105,8 @@ fn usable(issuers: &[&Arc<Issuer>]) -> Vec<String> {
     issuers.iter().filter(|issuer| issuer.spec.is_ok()).take(8).map(|issuer| issuer.key.name.to_string()).collect()
 }
 
-/// `issuers` are those that the namespace may use, its own first. `in_use` are the choices of shared issuers
-/// that certificates have made by default.
+/// Chooses the certificate's issuer. `issuers` are those that the namespace may use, its own first.
+/// `in_use` are the shared issuers that certificates have chosen by default.
 pub fn choose<'a>(
     issuers: &[&Arc<Issuer>],
     preference: &Preference<'_>,
@@ -133,7 +133,7 @@ pub fn choose<'a>(
 
     let by_default = preference.remembered.filter(|choice| !choice.named);
     let needs_production = preference.replaces_production || by_default.is_some_and(|choice| !choice.is_staging());
-    // An owner who points the certificate's own issuer at a staging CA has asked for that.
+    // Staging may not replace production, unless the certificate's own issuer was edited to point at a staging CA.
     let is_allowed = |issuer: &&Arc<Issuer>| {
         !(needs_production && issuer.staging) || by_default.is_some_and(|it| it.issuer == issuer.key)
     };
@@ -172,7 +172,8 @@ fn after_naming<'i>(issuers: &Candidates<'i, '_>, top: &'i Arc<Issuer>, choice: 
     }
 }
 
-/// Fails with the choice if its issuer is gone, and nothing may take its place.
+/// Chooses for a certificate that already has an issuer.
+/// Fails with the old choice if that issuer is gone, and no other may take its place.
 fn existing<'i, 'c>(
     issuers: &Candidates<'i, '_>,
     top: &'i Arc<Issuer>,
@@ -198,7 +199,8 @@ fn existing<'i, 'c>(
         .ok_or(choice)
 }
 
-/// A new Route, or a new host, must not slip down while other certificates wait for a deleted issuer.
+/// Chooses for a certificate that has no issuer yet. Fails if other certificates are waiting for a deleted issuer of
+/// higher rank, so that a new Route or host does not fall to a lower one.
 fn new<'i, 'c>(
     issuers: &Candidates<'i, '_>,
     top: &'i Arc<Issuer>,

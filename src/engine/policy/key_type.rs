@@ -18,7 +18,7 @@ pub fn for_order(request: &Request, record: &Record, needed_rsa: bool) -> KeyAlg
 }
 
 /// Notes that the CA has refused the record's next key, and returns whether RSA is worth a try at once.
-/// The two kinds take turns, since the key may not have been the reason.
+/// Later orders alternate between RSA and ECDSA, since the key may not have been the reason.
 pub fn note_refusal(request: &Request, record: &mut Record) -> bool {
     let Some(refused) = record.next_key.filter(|_| may_change(request)) else { return false };
     let is_first = own_refusal(request, record).is_none();

@@ -39,11 +39,11 @@ pub struct Usage {
     pub limit: Limit,
     /// The registered domain. Empty for a limit on the whole account.
     pub domain: String,
-    /// For a limit on single names, that of the name which has used the most.
+    /// How much of the limit is used. For a limit on names, this is the highest count in the domain.
     pub used: usize,
 }
 
-/// One for each limit of which anything is used.
+/// The usage of each limit, leaving out those that are unused.
 pub fn usage<'a>(records: impl Iterator<Item = &'a Record>, now: Time) -> Vec<Usage> {
     let mut used = BTreeMap::<(&ObjectKey, Limit, &str), usize>::new();
     // A CA counts a domain's certificates across its accounts.

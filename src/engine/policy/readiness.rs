@@ -9,7 +9,8 @@ pub fn held(target: &Target, want: &Want, in_secret: Option<Arc<Certificate>>) -
     if is_read_from_secret(target, want) { in_secret } else { target.tls.certificate.clone() }
 }
 
-/// Until a Route names its external certificate, it serves what it holds inline.
+/// Whether the target serves the certificate in the want's Secret.
+/// Until a Route's `externalCertificate` names that Secret, the Route serves its inline certificate.
 pub fn is_read_from_secret(target: &Target, want: &Want) -> bool {
     match want.delivery {
         Delivery::Inline => false,
@@ -36,7 +37,7 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// As far as the target's status tells.
+    /// The findings that the target's status reports.
     pub fn in_status(target: &Target, want: &Want, held: Option<&Certificate>) -> Self {
         let (status, serial) = (&target.status, held.map(|held| &*held.serial));
         let revoked = status.reason == Some(Reason::CertificateRevoked) && status.serial.as_deref() == serial;
@@ -44,7 +45,7 @@ impl Findings {
     }
 }
 
-/// The first reason that holds for one of the target's wants.
+/// Checks one of the target's wants, and fails with the first reason why it is not ready.
 pub fn check(
     target: &Target,
     want: &Want,

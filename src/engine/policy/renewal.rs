@@ -8,15 +8,15 @@ use crate::model::{
     CertificateKey, Current, Duration, Record, RenewBefore, RenewWindow, Settings, Time, doubling, spread,
 };
 
-/// However it is set, a renewal waits for a quarter of what the certificate had left, so none loops.
-/// Only the CA can ask for one sooner.
+/// The earliest time to renew: after a quarter of the validity that the certificate began with, so that no setting can
+/// cause a renewal loop. Only the CA can ask for a renewal sooner.
 pub fn earliest(current: &Current) -> Time {
     // An adopted certificate has been around since it became valid; an ordered one may be backdated.
     let start = if current.account.is_some() { current.obtained } else { current.certificate.not_before };
     (start + current.certificate.not_after.since(start) / 4).whole_seconds()
 }
 
-/// When it is renewed, once the user's window is taken into account.
+/// When the certificate is renewed, taking the user's renew window into account.
 pub fn scheduled_at(
     key: &CertificateKey,
     current: &Current,
@@ -24,7 +24,7 @@ pub fn scheduled_at(
     window: Option<RenewWindow>,
 ) -> Time {
     let wanted = renew_at(key, current, renew_before);
-    // Only the CA can ask for one before `earliest`.
+    // A time before `earliest` can only come from the CA, so it does not wait for the user's window.
     if wanted < earliest(current) {
         wanted
     } else {
@@ -80,7 +80,8 @@ pub enum Need {
 }
 
 impl Need {
-    /// False if the certificate is unusable, or if its owner or the CA wants a new one now.
+    /// Whether the order waits for the renew window.
+    /// It does not if the certificate is unusable, or if its owner or the CA wants a new one now.
     pub fn waits_for_window(self) -> bool {
         self == Self::Due || self.follows_an_edit()
     }
@@ -90,7 +91,7 @@ impl Need {
         matches!(self, Self::OtherCa | Self::NotFromNamedIssuer | Self::OtherKey | Self::OtherProfile)
     }
 
-    /// Whether a user or the CA caused it, and so could cause it again and again.
+    /// Whether the order comes before the usual renewal. A user or the CA could cause such orders again and again.
     pub fn is_early(self) -> bool {
         !matches!(self, Self::Missing | Self::Due)
     }
@@ -101,9 +102,9 @@ impl Need {
 pub struct RenewalSignals {
     /// The latest `renew` annotation whose time has come.
     pub renew_request: Option<Time>,
-    /// Whether a router refuses a target that holds it.
+    /// Whether a router refuses a target that holds the certificate.
     pub refused: bool,
-    /// Whether a target was not given it, or had it taken back, for a fault in the pair.
+    /// Whether the pair was withheld from a target, or taken back, because of a fault in the pair.
     pub rejected: bool,
     /// Whether a target needs a pair and may not have this one.
     pub unshareable: bool,
@@ -114,12 +115,12 @@ pub struct RenewalSignals {
 /// When a renewal that was refused is ordered again. The next chain may be no better, so the waits grow quickly.
 pub fn reorder_at(current: &Current, first_wait: Duration) -> Time {
     let longest = current.certificate.lifetime() / 24;
-    // A CA that the user has moved to most likely has a private root, which no new order cures.
+    // After a move to another CA, wait the longest: that CA most likely has a private root, which no new order cures.
     current.obtained
         + if current.moved { longest } else { doubling(first_wait, 4 * u32::from(current.rejections), longest) }
 }
 
-/// Every reason to order, the one to report first. `request` is None while no issuer can be used.
+/// Every reason to order, starting with the one to report. `request` is None while no issuer can be used.
 pub fn needs(
     key: &CertificateKey,
     record: &Record,

@@ -7,21 +7,21 @@ use crate::model::{Certificate, ChainVerification, Current, Diagnostic, KeyVisib
 #[derive(Clone, Copy)]
 pub struct NewPair<'a> {
     pub current: &'a Current,
-    /// The most widely read place that its key has been in. None for a key that we made, which may go anywhere.
+    /// The most widely readable place where the key has been. None for a key that we made, which may go anywhere.
     pub visibility: Option<KeyVisibility>,
-    /// Whether the target that is written has it already, in its other place.
+    /// Whether the target already serves this pair from its other place (inline, or its Secret).
     pub is_targets_own: bool,
-    /// Whether another target with these names serves it, or an earlier one of ours.
+    /// Whether another target with these names serves this pair, or an earlier one of ours.
     pub is_served_by_sibling: bool,
     /// Whether another target with these names serves some other pair.
     pub is_contested: bool,
     pub chain: Option<&'a ChainVerification>,
 }
 
-/// The pair that clients would no longer get.
+/// The pair that the write would replace.
 #[derive(Clone, Copy)]
 pub struct HeldPair<'a> {
-    /// None unless it still serves one of the names: unexpired, not revoked, and not refused by a router.
+    /// The held certificate, if it still serves one of the names: unexpired, not revoked, and not refused by a router.
     pub working: Option<&'a Certificate>,
     pub serves_all_names: bool,
     /// Whether neither we nor openshift-acme made it.
@@ -39,7 +39,7 @@ pub struct HeldPair<'a> {
 pub struct Replacement<'a> {
     pub new: NewPair<'a>,
     pub held: HeldPair<'a>,
-    /// Of the place that is written.
+    /// How widely readable the place to be written is.
     pub visibility: KeyVisibility,
     pub is_for_cluster: bool,
     /// Whether the target says which issuer it wants.
@@ -71,7 +71,8 @@ pub enum Verdict {
 pub fn decide(replacement: &Replacement<'_>, now: Time) -> Verdict {
     let Replacement { new, held, visibility, .. } = *replacement;
     if let Some(users_own) = held.working.filter(|_| held.is_newer && !held.is_given_up) {
-        // The record adopts it, unless that would leave a sibling with a pair that nothing renews.
+        // The user's newer pair stays, for the record to adopt.
+        // But if a sibling serves our pair, the record does not adopt, since nothing would renew the sibling's.
         if !new.is_served_by_sibling {
             return Verdict::Keep(None);
         }
@@ -119,7 +120,7 @@ fn by_trust(Replacement { new, held, is_for_cluster, names_an_issuer, .. }: &Rep
     };
     match excuse {
         Some(why) => write(Some(wording::less_trusted_written(&chain.issued_by, why))),
-        // Others already serve what this issuer makes, so another order would bring no better pair.
+        // Keep the held pair and order nothing: this issuer's pair is already served, and a new one would be no better.
         None if new.is_targets_own || (held.is_foreign && new.is_served_by_sibling) => {
             Verdict::Keep(Some(working.expiring_from()))
         }

@@ -13,23 +13,23 @@ use crate::model::{
 
 pub struct Request {
     pub issuer: Arc<Issuer>,
-    /// What to store, so that the issuer is chosen again.
+    /// The choice to store in the record, so that the same issuer is chosen next time.
     pub choice: Option<Arc<Choice>>,
-    /// The reason, if this is another CA than the certificate has had.
+    /// Why the certificate moves to this issuer. Meaningful only if that changes its CA.
     pub why_issuer: Move,
     /// If `issuer` is a fallback, the directory of the issuer that it stands in for.
     pub instead_of: Option<String>,
-    /// See `key_type` for what is made in the end.
+    /// The kind of key to ask for. `key_type` may change it to RSA.
     pub key_algorithm: KeyAlgorithm,
     /// Whether the target or the issuer names the kind of key.
     pub key_is_chosen: bool,
     pub profile: Option<String>,
-    /// The names that may have to do without HTTP-01.
+    /// The names that no target routes, so that HTTP-01 may be impossible for them.
     pub maybe_unrouted: Vec<String>,
     self_check: SelfCheck,
     namespace: ArcStr,
     names: Names,
-    /// Only a certificate that needs an order asks for it.
+    /// Computed on first use, since only a certificate that needs an order uses it.
     digest: OnceCell<RequestDigest>,
 }
 
@@ -50,7 +50,7 @@ impl Request {
         let inherited = record.current.as_ref().and_then(|current| current.certificate.key_algorithm);
         let named_key = settings.key_algorithm.or(spec.key_algorithm);
         let key_algorithm = named_key.or(inherited).unwrap_or(default_key);
-        // A profile's name means something only at the CA that the target expects.
+        // Do not send the target's profile to a fallback, since profile names differ between CAs.
         let profile = settings.profile.clone().filter(|_| instead_of.is_none()).or_else(|| spec.profile.clone());
         let (self_check, namespace, names) = (settings.self_check, record.namespace.clone(), record.names.clone());
         Ok(Self {
@@ -69,7 +69,8 @@ impl Request {
         })
     }
 
-    /// Records store this. When it no longer matches, the order in flight is dropped and the back-off ends.
+    /// A digest of what the order depends on.
+    /// Records store it; when it stops matching, the order in flight is dropped and the back-off ends.
     pub fn digest(&self) -> &RequestDigest {
         self.digest.get_or_init(|| {
             let (issuer, settings) = (&self.issuer, self.settings_as_text());
@@ -91,7 +92,8 @@ impl Request {
         })
     }
 
-    /// Another encoding would drop every order in flight, and end every back-off, at an upgrade.
+    /// The settings as they go into the digest.
+    /// Do not change the format: an upgrade would then drop every order in flight, and end every back-off.
     fn settings_as_text(&self) -> String {
         let profile = self.profile.as_ref().map_or_else(|| "None".to_owned(), |name| format!("Some({name:?})"));
         let self_check = match self.self_check {

@@ -1,4 +1,4 @@
-//! What the `paused` and `renew-window` annotations of a target, its Namespace and its issuer come to together.
+//! Combines the `paused` and `renew-window` annotations of a target, its Namespace and its issuer.
 
 use crate::model::{AriWindow, Current, Diagnostic, PauseEnd, Reason, RenewWindow, Schedule, Time};
 
@@ -30,13 +30,13 @@ impl<'a> Schedules<'a> {
         all.into_iter().filter_map(|(place, schedule)| Some((place, schedule?)))
     }
 
-    /// Any of them pauses, so that a tenant cannot lift an admin's pause.
+    /// The pause in force that ends last. A pause on any of the three counts, so that a tenant cannot lift an admin's.
     pub fn pause(self, now: Time) -> Option<Pause> {
         let pauses = self.all().filter_map(|(place, schedule)| Some(Pause { end: schedule.pause?, place }));
         pauses.filter(|pause| PauseEnd::At(now) < pause.end).max()
     }
 
-    /// The most specific one counts.
+    /// The target's renew window, or else the Namespace's, or else the issuer's.
     pub fn renew_window(self) -> Option<RenewWindow> {
         self.all().find_map(|(_, schedule)| schedule.window)
     }
@@ -53,7 +53,7 @@ pub fn within_window(window: Option<RenewWindow>, current: &Current, time: Time)
     window.map_or(time, |window| window.next_open(time).min(current.certificate.expiring_from()).max(time))
 }
 
-/// Whether the CA's new renewal window (ARI) says that the certificate must go early.
+/// Whether the CA's new renewal window (ARI) says that the certificate must be replaced early.
 pub fn is_urgent(current: &Current, new: AriWindow, now: Time) -> bool {
     let certificate = &current.certificate;
     match current.ari_window {

@@ -7,10 +7,10 @@ use crate::model::{
 
 #[derive(Debug, PartialEq)]
 pub enum Access {
-    /// It is ours or nobody's. What it holds may be adopted.
+    /// The Secret is ours or nobody's. What it holds may be adopted.
     Own,
-    /// It is someone else's, and `replace` or a ReferenceGrant says to overwrite it. Adopting from it would show its key to
-    /// someone who may only edit the target.
+    /// The Secret is someone else's, and `replace` or a ReferenceGrant says to overwrite it.
+    /// Its pair is never adopted, since that would show the key to someone who may only edit the target.
     Taken,
     Conflict(Diagnostic),
 }
@@ -18,9 +18,9 @@ pub enum Access {
 /// What is known of a Secret beyond its own content.
 #[derive(Clone, Default)]
 pub struct SecretUsage {
-    /// Another object that uses it, and a name of its that our certificate would not have.
+    /// Another object that uses the Secret, and one of its hosts that our certificate would not cover.
     pub lost_name: Option<(ObjectKey, String)>,
-    /// Whether it would lose a name, in a namespace that has more hosts than the cache keeps.
+    /// Whether our certificate would drop one of the Secret's names, and the cache is too full to tell who needs it.
     pub may_lose_name: bool,
     /// Whether something has put back what we overwrote.
     pub undone: bool,
@@ -28,6 +28,7 @@ pub struct SecretUsage {
     pub replace: bool,
 }
 
+/// Finds a user of the Secret, and a host that the present certificate covers but `ours` does not.
 /// `users` are the objects that take a certificate from the Secret, each with its hosts.
 pub fn lost_name<'a>(
     secret: &TlsSecret,

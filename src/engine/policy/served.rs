@@ -21,7 +21,7 @@ pub struct Expected<'a> {
     pub is_siblings: &'a dyn Fn(&str) -> bool,
 }
 
-/// With the certificate that decides the result, if that is not the expected one.
+/// Judges what one endpoint presented. Also returns the certificate behind the result, if it is not the expected one.
 pub fn judge<'h>(seen: &'h Handshakes, expected: &Expected<'_>, now: Time) -> (EndpointResult, Option<&'h Presented>) {
     let is_cdns = |other: &Presented| {
         let certificate = &other.certificate;
@@ -44,8 +44,8 @@ pub fn judge<'h>(seen: &'h Handshakes, expected: &Expected<'_>, now: Time) -> (E
     }
 }
 
-/// How long mismatches are put down to a reload. The kubelet takes up to two minutes to refresh a mounted Secret,
-/// and some ingress controllers as long to pass one on.
+/// How long a mismatch may last before it is reported. The kubelet takes up to two minutes to refresh a mounted Secret,
+/// and some ingress controllers take as long to load one.
 pub fn patience(delivery: Delivery) -> Duration {
     match delivery {
         Delivery::Inline | Delivery::External => seconds(14),
@@ -59,12 +59,12 @@ pub fn is_believed(mismatches: u32, lasted: Duration, delivery: Delivery) -> boo
     mismatches >= MISMATCHES_BELIEVED && lasted >= patience(delivery)
 }
 
-/// Soon while mismatches are new, and then less often.
+/// The wait before the next check: short while a mismatch is new, and longer the longer it has `lasted`.
 pub fn recheck_after(lasted: Duration) -> Duration {
     (lasted / 16).clamp(seconds(3), seconds(60))
 }
 
-/// `sibling` is another target on the host that holds the presented certificate.
+/// Explains why the endpoint presents another certificate. `sibling` is another target on the host that holds it.
 pub fn diagnose(
     seen: &Handshakes,
     other: &Presented,

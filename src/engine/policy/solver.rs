@@ -13,13 +13,14 @@ pub enum ChosenSolver {
     Preauthorized,
 }
 
-/// Whether an exposer may be put up for a name. The controller may set any host, and a tenant may not.
+/// Whether an exposer may be created for a name.
+/// An object in the namespace must have the host already, since the controller may set any host and a tenant may not.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reach {
     /// An object in the namespace has the host.
     Routed,
     NotRouted,
-    /// As for the API server's host.
+    /// No object can route the host, as with the API server's.
     NeverRouted,
 }
 
@@ -27,7 +28,7 @@ pub fn needs_labels(issuer: &Issuer) -> bool {
     issuer.spec.iter().flat_map(|spec| &spec.solvers).any(|solver| solver.namespace_selector.is_some())
 }
 
-/// By name.
+/// The solver chosen for each name.
 pub type Solvers = BTreeMap<String, ChosenSolver>;
 
 pub fn http01_names(solvers: &Solvers) -> impl Iterator<Item = &String> {
@@ -53,7 +54,7 @@ pub fn choose_all(
 }
 
 /// A text that changes whenever an edit of the issuer may change the name's solver. It goes into a stored digest.
-/// `may_be_unrouted` is for a name that may have to do without HTTP-01.
+/// `may_be_unrouted` is true if no target routes the name, so that HTTP-01 may be impossible.
 pub fn describe(issuer: &Issuer, name: &str, namespace: &str, may_be_unrouted: bool) -> String {
     let for_name =
         issuer.spec.iter().flat_map(|spec| &spec.solvers).filter(|solver| zone_match(solver, name).is_some());
@@ -112,7 +113,8 @@ fn choose(
     })
 }
 
-/// How closely it fits the name: the length of its longest zone that holds it, or the most if it lists the very name.
+/// How closely the solver fits the name: the length of its longest zone that holds the name, or `usize::MAX` if it
+/// lists the name itself. None if it does not apply.
 fn zone_match(solver: &Solver, name: &str) -> Option<usize> {
     let zones = solver.dns_zones.iter().filter(|zone| in_zone(name, zone)).map(String::len);
     let listed = solver.dns_names.iter().any(|listed| listed == name).then_some(usize::MAX);
@@ -129,7 +131,7 @@ pub fn allows_http01(issuer: &Issuer, name: &str, namespace: &str, labels: Optio
 
 fn grants(issuer: &Issuer, solver: &Solver, namespace: &str, labels: Option<&Labels>) -> bool {
     if solver.namespaces.is_empty() && solver.namespace_selector.is_none() {
-        // Only HTTP-01 checks that the namespace owns the host.
+        // With no grant, other namespaces may use only HTTP-01, since only that proves that they own the host.
         return solver.http01.is_some() || *issuer.key.namespace == *namespace;
     }
     solver.namespaces.iter().any(|listed| listed == namespace)

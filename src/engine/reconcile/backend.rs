@@ -11,10 +11,10 @@ use crate::model::{
     millis, seconds,
 };
 
-/// Spares a burst of orders from making it again for each.
+/// How long an unused backend is kept, so that a burst of orders does not create it again for each.
 const LINGER: Duration = seconds(1);
 const LINGER_FOR_ORDERS: Duration = seconds(15);
-/// Nothing watches its EndpointSlice or its pod. So they are read again when no self check has passed for this long.
+/// The backend's EndpointSlice or pod is read again when no self check has passed for this long. Nothing watches them.
 const RECHECK: Duration = seconds(10);
 const POD_START: Duration = seconds(10);
 
@@ -40,7 +40,7 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
         match finished.outcome {
             Ok(Reply::Backend { waiting, .. }) => state.ensured = Some(Ensured { form, at: ctx.now, waiting }),
             Ok(Reply::EndpointsForbidden) => ctx.shared.backends.set_needs_pod(&key.namespace, true),
-            // The right that gets fixed may be the one for EndpointSlices.
+            // After a refusal, try an EndpointSlice again: that may be the permission that the admin fixes.
             Err(Failure::Refused(_)) => ctx.shared.backends.set_needs_pod(&key.namespace, false),
             Ok(_) | Err(_) => {}
         }
@@ -98,7 +98,7 @@ fn remove_when_idle(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
         ctx.requeue_after(LINGER);
         return;
     }
-    // Its exposers are deleted first, and requeue this key as they are.
+    // Delete the backend only after its exposers. Each of their deletions requeues this key.
     let uses_it = |exposer: &Exposer| exposer.service == *key.name && exposer.terminating_since.is_none();
     if ctx.due_or_requeue(idle_since + LINGER)
         && !ctx.operations.is_in_flight(&Operation::EnsurePod)

@@ -8,7 +8,8 @@ use crate::model::{
     ClusterEffect, Diagnostic, Duration, Effect, ObjectKey, Preconditions, Reason, Time, minutes, wording,
 };
 
-/// A cloud's load balancer controller holds an Ingress with a finalizer until it has removed its rules.
+/// How long a finalizer may hold an object before we report it.
+/// A cloud's load balancer controller holds an Ingress until it has removed its rules.
 const FINALIZING: Duration = minutes(5);
 
 #[derive(Default, PartialEq)]
@@ -21,7 +22,7 @@ impl Cleanup {
         }
     }
 
-    /// `told` is the object that gets the event, with its UID.
+    /// Deletes the object, and sends an event if that keeps failing. `told` is the event's subject, with its UID.
     pub fn delete(
         &mut self,
         ctx: &mut Context<'_>,

@@ -7,11 +7,12 @@ use crate::model::{
     ClusterEffect, Diagnostic, Duration, Event, Failure, ObjectKey, Outcome, Reason, Time, doubling, minutes, seconds,
 };
 
-/// The API server forgets an event after an hour.
+/// The longest wait before a warning is repeated. The API server forgets an event after an hour.
 const LONGEST_SILENCE: Duration = minutes(30);
 /// A warning that was refused has reached nobody, so it is tried again sooner.
 const LONGEST_AFTER_REFUSAL: Duration = minutes(3);
-/// A cause whose words keep changing, as with rotating addresses, must not flood the events.
+/// The most wordings sent for one reason, so that text which keeps changing, such as addresses, cannot
+/// flood the events.
 const MOST_WORDINGS: usize = 10;
 
 /// The problems that an object has now, each with its next try.
@@ -19,7 +20,7 @@ pub type OpenProblems = Vec<(Diagnostic, Option<Time>)>;
 
 #[derive(Default, PartialEq)]
 pub struct Events {
-    /// To be sent once.
+    /// The events to send once.
     pending: Vec<Diagnostic>,
     /// The orders and revocations that are on record and have had their events.
     reported: Vec<String>,
@@ -31,7 +32,7 @@ struct Repeating {
     problem: Diagnostic,
     times: u32,
     again_at: Time,
-    /// A problem that is away for a moment, while it is tried again, is still the same problem.
+    /// When the problem was last open. One that disappears briefly during a retry is still the same problem.
     last_stood: Time,
 }
 
@@ -66,7 +67,7 @@ impl Events {
         for (problem, next_try) in open_problems {
             let wordings = self.repeating.iter().filter(|known| known.problem.reason == problem.reason).count();
             if wordings < MOST_WORDINGS && !self.repeating.iter().any(|known| known.problem == problem) {
-                // After a restart, what the status already says is in no hurry.
+                // After a restart, delay the event for a problem that the status already shows.
                 let is_old = is_in_status(problem.reason) && now < ctx.shared.started + seconds(1);
                 let again_at = if is_old { now + seconds(30) } else { now };
                 self.repeating.push(Repeating { problem: problem.clone(), times: 0, again_at, last_stood: now });
@@ -84,7 +85,8 @@ impl Events {
         }
     }
 
-    /// An event that we may not write counts as sent: the status and the log have it too.
+    /// Takes in the outcome of sending an event.
+    /// A refused one counts as sent, since the status and the log have it too.
     pub fn sent(&mut self, problem: &Diagnostic, outcome: &Outcome, now: Time) {
         if matches!(outcome, Err(Failure::Unavailable { .. } | Failure::Blocked(_))) {
             return;

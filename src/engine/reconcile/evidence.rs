@@ -1,4 +1,4 @@
-//! What the cluster shows of where a certificate came from. Its owner can forge all of it, and harms only itself.
+//! The evidence in the cluster of where a certificate came from. A tenant can forge all of it, but harms only itself.
 
 use std::sync::Arc;
 
@@ -22,7 +22,8 @@ pub fn order_url<'t>(target: &'t Target, certificate: &Certificate) -> Option<&'
     target.status.order_url_of(certificate)
 }
 
-/// A status describes only one of an Ingress's certificates. Another that the same key signed is from the same CA.
+/// The URL of an order at the CA that made the certificate.
+/// A status describes only one of an Ingress's certificates, so the order of another that the same key signed will do.
 pub fn url_at_same_ca<'t>(
     cache: &Cache,
     shared: &Shared,
@@ -40,7 +41,7 @@ impl<'a> Evidence<'a> {
         self.cache.record_holding(self.namespace, certificate)
     }
 
-    /// Whether a record says that we or openshift-acme ordered it. `own` need not be stored yet.
+    /// Whether a record says that we or openshift-acme ordered the certificate. `own` need not be stored yet.
     pub fn was_ordered(self, own: &Record, certificate: &Certificate) -> bool {
         self.cache
             .records_near(self.namespace, certificate)
@@ -48,7 +49,7 @@ impl<'a> Evidence<'a> {
             .any(|record| record.has_ordered(&certificate.serial))
     }
 
-    /// The directory of an issuer whose CA has signed one of our orders with the same key.
+    /// The directory of an issuer whose CA signed both this certificate and one that we ordered, with the same key.
     pub fn directory_by_chain(self, certificate: &Certificate) -> Option<&'a str> {
         let mut directories =
             self.cache.issuers_for(self.namespace).into_iter().filter_map(|issuer| issuer.directory());
@@ -61,7 +62,7 @@ impl<'a> Evidence<'a> {
         issuers.filter(move |issuer| issuer.directory().is_some_and(|directory| is_at(directory, ca)))
     }
 
-    /// A CA of which nothing is known counts as a production one.
+    /// Whether the CA is a production one. A CA of which nothing is known counts as one.
     pub fn is_production_ca(self, ca: &str, choice: Option<&Choice>) -> bool {
         if let Some(choice) = choice.filter(|choice| is_at(&choice.directory, ca)) {
             return !choice.is_staging();
@@ -87,11 +88,12 @@ impl<'a> Evidence<'a> {
     }
 }
 
-/// A chain that we do not trust may be a company's own, which its clients do trust. Let's Encrypt marks its test CAs.
+/// Whether the chain may be from a production CA.
+/// An untrusted one may be a company's own, so it counts unless it has Let's Encrypt's staging mark.
 fn may_be_production(chain: &ChainVerification) -> bool {
     match chain.trust {
         Trust::OurRoots => true,
-        // It belongs to the issuer that was chosen for it, and that choice is remembered.
+        // Such a chain is from the issuer chosen for it, and the record remembers that choice.
         Trust::IssuerBundle => false,
         Trust::Untrusted => !chain.issued_by.contains("(STAGING)"),
     }
@@ -101,7 +103,7 @@ fn is_at(directory: &str, ca: &str) -> bool {
     directory == ca || origin(directory) == ca
 }
 
-/// The directory or the origin of the CA that made it, if that is known.
+/// The directory or the origin of the CA that made the certificate, if that is known.
 pub fn ca_of(current: &Current) -> Option<&str> {
     current.provenance.as_ref().map_or(current.directory.as_deref(), |provenance| provenance.ca.as_deref())
 }

@@ -59,7 +59,7 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     };
     let has_account = ctx.shared.accounts.get(issuer).is_some();
     let ready = problem.as_ref().is_none_or(|problem| problem.reason == Reason::RateLimited && has_account);
-    // The issuer itself works without its fallback.
+    // A faulty fallback is reported but leaves the issuer ready, since the issuer works without it.
     let problem = problem.or(fallback_fault);
     let failed_write = issuer.has_status().then(|| write_status(ctx, issuer, ready, problem.as_ref())).flatten();
     let due = problem.or(failed_write).filter(|problem| {
@@ -72,14 +72,15 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     }
 }
 
-/// A ConfigMap issuer registers only once it is used. A CRD issuer does at once, to say if it is ready.
+/// Opens the account if it is needed, and returns why that fails. A ConfigMap issuer registers only once it is used.
+/// A CRD issuer registers at once, so that its status can say whether it is ready.
 fn open_account(ctx: &mut Context<'_>, issuer: &Arc<Issuer>) -> Option<Diagnostic> {
     let known_ready =
         issuer.condition.as_ref().is_some_and(|said| said.generation == issuer.generation && said.reason == READY);
     let accounts = &mut ctx.shared.accounts;
     accounts.track(issuer);
     let needed_for_status = issuer.has_status() && !known_ready && accounts.get(issuer).is_none();
-    // A failure is reported until the account opens, so it is tried again though nothing waits for it.
+    // Retry after a failure even if nothing waits for the account, since the failure is reported until it opens.
     if !accounts.has_waiters(issuer) && !needed_for_status && accounts.failure(issuer).is_none() {
         return None;
     }
@@ -115,7 +116,7 @@ fn held_back(ctx: &mut Context<'_>, issuer: &Issuer) -> Option<Diagnostic> {
     let StoredLimit { backoff, scope, .. } = rate_limits::in_force(ctx.cache, &account, ctx.now)
         .max_by_key(|limit| (limit.scope.is_whole_account(), limit.backoff.until))?;
     ctx.requeue_at(backoff.until);
-    // A shared issuer's status is no place for one tenant's names.
+    // Leave the names out, so that a shared issuer's status does not show one tenant's hosts to others.
     let what = if scope.is_whole_account() { "all orders" } else { "orders for some names" };
     let cause = format!("A rate limit of the CA holds back {what} until {}", backoff.until.whole_seconds());
     Some(Diagnostic::new(Reason::RateLimited, cause, "They go on by themselves"))

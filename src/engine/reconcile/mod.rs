@@ -27,7 +27,7 @@ pub struct State {
     issuer: Option<Box<issuer::State>>,
     backend: Option<Box<backend::State>>,
     sweep: Option<Box<cleanup::Cleanup>>,
-    /// When to probe it next.
+    /// When to probe the router next.
     router: Option<Box<Time>>,
 }
 

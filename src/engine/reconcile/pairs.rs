@@ -26,7 +26,7 @@ pub struct Place {
     pub is_refused: bool,
     /// Whether `replace` or a ReferenceGrant says to overwrite it.
     pub is_given_up: bool,
-    /// Of a key that is written there.
+    /// How widely readable a key is once it is written here.
     pub visibility: KeyVisibility,
 }
 
@@ -123,7 +123,7 @@ impl<'a> Pairs<'a> {
         served.into_iter().any(|held| held.fingerprint == fingerprint)
     }
 
-    /// For writing the record's pair to one of the target's places. No chain is verified yet.
+    /// Gathers the facts about writing the record's pair to one of the target's places. No chain is verified yet.
     pub fn replacement<'p>(
         &self,
         (record, current): (&Record, &'p Current),
@@ -132,7 +132,7 @@ impl<'a> Pairs<'a> {
     ) -> Replacement<'p> {
         let is_new = |held: &Certificate| held.fingerprint == current.certificate.fingerprint;
         let holders = || self.held.iter().filter(|(_, held, _)| held.certificate.as_deref().is_some_and(is_new));
-        // An earlier release did not note where it found a key.
+        // Guess where the key was found, for records of earlier releases, which did not note that.
         let likely = if self.are_all_inline { KeyVisibility::Route } else { KeyVisibility::Secret };
         let in_namespace = holders().map(|(_, held, _)| held.visibility).filter(|it| *it <= KeyVisibility::Route);
         let new = NewPair {

@@ -7,7 +7,8 @@ use crate::engine::policy::default_certificate::routers_to_ask;
 use crate::engine::runtime::{Context, Operation};
 use crate::model::{DefaultCertificate, Duration, Effect, Reply, Target, Time, seconds};
 
-/// Less than the served check's patience, so that a renewed wildcard is known before it counts as a mismatch.
+/// How often a router is probed.
+/// This is less than `served::patience`, so that a renewed wildcard is known before it is reported as a mismatch.
 const INTERVAL: Duration = seconds(10);
 
 pub fn reconcile(ctx: &mut Context<'_>, name: &ArcStr, next_probe: &mut Time) {

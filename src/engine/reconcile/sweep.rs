@@ -47,7 +47,7 @@ fn sweep_exposer(ctx: &mut Context<'_>, key: &ObjectKey, exposer: &Exposer, clea
         }
     };
     if unwanted {
-        // Users read their own object's events, not an exposer's.
+        // Send the event to a target on this host, since users do not read an exposer's events.
         let cache = ctx.cache;
         let certificates = cache.index.with_name(&exposer.host).filter(|other| other.namespace == key.namespace);
         let owner =
@@ -57,7 +57,7 @@ fn sweep_exposer(ctx: &mut Context<'_>, key: &ObjectKey, exposer: &Exposer, clea
     }
 }
 
-/// Whether a recorded order names the exposer, and that certificate has had no turn yet at saying that it needs it.
+/// Whether a recorded order names the exposer, and its certificate has not yet been reconciled to claim it.
 fn awaits_its_certificate(ctx: &Context<'_>, key: &ObjectKey, exposer: &Exposer) -> bool {
     let waiting = ctx.cache.index.with_name(&exposer.host).filter(|it| ctx.shared.progress.get(it).is_none());
     let mut challenges = waiting.filter_map(|it| ctx.cache.record(it)).flat_map(Record::challenges);

@@ -130,7 +130,7 @@ impl Context<'_> {
         }
     }
 
-    /// Whether the routers' default certificate will do for the target. This key is reconciled again when that may change.
+    /// Whether the routers' default certificate covers the target. Requeues this key for when that may change.
     pub fn coverage(&mut self, target: &Target) -> Coverage {
         if self.cache.config.use_default_certificate != Some(true) {
             return Coverage::None;
@@ -153,7 +153,7 @@ impl Context<'_> {
         Break(pause.notice().into())
     }
 
-    /// The issuer's account, as read from its Secret within `max_age`. If there is none, the issuer is asked to open it.
+    /// The issuer's account, as read from its Secret within `max_age`. Otherwise the issuer is asked to open it.
     pub fn require_account(&mut self, issuer: &Issuer, max_age: Duration) -> Flow<Account> {
         let accounts = &mut self.shared.accounts;
         if let Some(account) = accounts.read_since(issuer, self.now - max_age) {

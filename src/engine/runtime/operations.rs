@@ -6,7 +6,8 @@ use crate::engine::policy::backoff::{problem_to_report, retry_delay};
 use crate::engine::wait::Wait;
 use crate::model::{Diagnostic, Duration, Effect, Outcome, Time, minutes};
 
-/// An operation has one effect in flight at a time, and backs off by itself. The text is the name concerned.
+/// An operation has one effect in flight at a time, and its own back-off.
+/// The string in a variant tells apart operations of one kind, for example by host or Secret.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 pub enum Operation {
     /// A write to the object that the reconcile is about.
@@ -31,7 +32,7 @@ pub enum Operation {
     ProbeServed,
     FindSibling,
     FindHosts,
-    /// Of the pair in this object, to a Secret beside it.
+    /// Copies the pair in the named object to a backup Secret in the same namespace.
     BackUp(String),
     BackUpBesideRecord(String),
     ReadSecret(String),
@@ -105,7 +106,7 @@ impl Operations {
         std::mem::take(&mut self.finished)
     }
 
-    /// Returns the operation's problem if that is new.
+    /// Ends the operation, and starts its back-off if it failed. Returns its problem if that is new.
     pub fn finish(&mut self, operation: Operation, finished: Finished, now: Time) -> Option<Diagnostic> {
         self.in_flight.remove(&operation);
         let (failures, known) =
@@ -121,7 +122,8 @@ impl Operations {
         news
     }
 
-    /// The problem of each operation that keeps failing and is still being tried. An event that fails is only logged.
+    /// The problem of each operation that keeps failing and is still being retried.
+    /// Failed event writes are left out, and only logged.
     pub fn failures(&self, now: Time) -> impl Iterator<Item = &Diagnostic> {
         let tried = self.backoffs.iter().filter(move |(operation, backoff)| {
             **operation != Operation::WriteEvent && (now < backoff.until || self.is_in_flight(operation))
@@ -129,12 +131,12 @@ impl Operations {
         tried.filter_map(|(_, backoff)| backoff.problem.as_ref())
     }
 
-    /// For when the next try will differ from the last.
+    /// Ends the operation's back-off. Use it when the next try will differ from the last.
     pub fn clear_backoff(&mut self, operation: &Operation) {
         self.backoffs.remove(operation);
     }
 
-    /// For when the cause of every failure may have been fixed.
+    /// Ends every back-off. Use it when the cause of the failures may have been fixed.
     pub fn clear_backoffs(&mut self) {
         self.backoffs.clear();
     }

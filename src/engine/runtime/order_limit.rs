@@ -6,11 +6,11 @@ use arcstr::ArcStr;
 
 use crate::model::{CertificateKey, Duration, Time, seconds};
 
-/// Of the orders that are at work.
+/// The most working orders in one namespace. See [`WORKING_TIME`].
 const MOST_FOR_A_NAMESPACE: usize = 25;
-/// An order that has lasted this long, or has met a problem, is waiting and not at work. Others may then begin.
+/// An order stops counting as working after this long, or once it meets a problem, so that others may begin.
 const WORKING_TIME: Duration = seconds(15);
-/// Of all orders. Each has an exposer, which costs router reloads.
+/// The most orders in one namespace, working or not. Each has an exposer, which costs router reloads.
 const MOST_OPEN_IN_A_NAMESPACE: usize = 100;
 /// How many renewals may go past each of a namespace's limits.
 const RESERVE: usize = 5;
@@ -40,7 +40,7 @@ pub struct OrderLimit {
 }
 
 impl OrderLimit {
-    /// Returns whether it has been admitted. If not, it joins the queue.
+    /// Returns whether the certificate has been admitted. If not, it joins the queue.
     pub fn try_enter(&mut self, key: &CertificateKey, urgency: Urgency) -> bool {
         let in_flight = self.in_flight.contains_key(key);
         if !in_flight && !self.waiting.contains_key(key) {
@@ -51,7 +51,7 @@ impl OrderLimit {
         in_flight
     }
 
-    /// For an order that is already under way.
+    /// Counts an order that is already under way, whatever the limits.
     pub fn count_in_flight(&mut self, key: &CertificateKey, now: Time) {
         if !self.in_flight.contains_key(key) {
             self.release(key);
@@ -60,14 +60,14 @@ impl OrderLimit {
         }
     }
 
-    /// For an order in flight that has met a problem, such as a self check that fails.
+    /// Stops counting an order as working, because it has met a problem such as a failing self check.
     pub fn note_blocked(&mut self, key: &CertificateKey) {
         if let Some(since) = self.in_flight.get_mut(key).filter(|since| **since != Time::default()) {
             (*since, self.changed) = (Time::default(), true);
         }
     }
 
-    /// Takes it out of the orders in flight, or out of the queue.
+    /// Removes the certificate from the orders in flight, or from the queue.
     pub fn release(&mut self, key: &CertificateKey) {
         let Some(queue) = self.queues.get_mut(&key.namespace) else { return };
         if let Some(urgency) = self.waiting.remove(key) {
@@ -113,7 +113,7 @@ impl OrderLimit {
         self.waiting.len()
     }
 
-    /// Each order that is at work, and when it will stop counting as that.
+    /// Each working order, and when it will stop counting as working.
     fn working(&self, now: Time) -> impl Iterator<Item = (&CertificateKey, Time)> {
         self.in_flight.iter().map(|(key, since)| (key, *since + WORKING_TIME)).filter(move |(_, end)| now < *end)
     }

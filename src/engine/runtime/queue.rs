@@ -20,7 +20,7 @@ struct Due {
 pub struct Queue {
     due: HashMap<ArcStr, Due>,
     turns: VecDeque<ArcStr>,
-    /// All that are in `due`.
+    /// Every key in `due`, so that none is queued twice.
     waiting: HashSet<Arc<ReconcileKey>>,
     timers: BTreeSet<(Time, Arc<ReconcileKey>)>,
     timer_of: HashMap<Arc<ReconcileKey>, Time>,
@@ -45,7 +45,7 @@ impl Queue {
         keys.into_iter().for_each(|key| self.push(key));
     }
 
-    /// The earliest of a key's timers wins.
+    /// Queues the key at `time`, unless it already has an earlier timer.
     pub fn push_at(&mut self, key: &ReconcileKey, time: Time) {
         if self.timer_of.get(key).is_none_or(|set| time < *set) {
             self.cancel_timer(key);
@@ -55,14 +55,14 @@ impl Queue {
         }
     }
 
-    /// Also cancels its timer: each reconcile sets the one that it still needs.
+    /// Takes the next key that is due and cancels its timer. Each reconcile sets the timer that it still needs.
     pub fn pop(&mut self, now: Time) -> Option<ReconcileKey> {
         while let Some((_, due)) = self.timers.first().filter(|(time, _)| *time <= now).cloned() {
             self.cancel_timer(&due);
             self.push(Arc::unwrap_or_clone(due));
         }
         let Some(namespace) = self.turns.pop_front() else {
-            // A start or a changed issuer queues everything once; do not keep room for that.
+            // Free the memory left from a start or an issuer change, which queue every key at once.
             self.waiting.shrink_to(64);
             return None;
         };

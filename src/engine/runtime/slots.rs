@@ -9,13 +9,13 @@ use arcstr::ArcStr;
 use crate::engine::key::ReconcileKey;
 use crate::model::{ClusterEffect, DnsEffect, Effect, KeyAlgorithm, RSA_KEYS_AT_ONCE, TlsChange, origin};
 
-/// Each kind has slots of its own, so that one that hangs holds up no other.
+/// A kind of effect. Each kind has its own slots, so that one that hangs holds up no other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Work {
     ApiRequest,
     /// An event or a status. A flood of them must delay no order.
     Report,
-    /// It lists a whole namespace, which can keep the API server busy for seconds.
+    /// A search for the object that has a host. It lists a whole namespace, which can take the API server seconds.
     HostSearch,
     RsaKey,
     SharedCa,
@@ -27,7 +27,7 @@ enum Work {
 }
 
 impl Work {
-    /// The most at one server, and the most for one namespace.
+    /// The most effects of this kind in flight: at one server, and for one namespace.
     fn limits(self) -> (usize, usize) {
         match self {
             Self::ApiRequest => (18, 6),
@@ -47,7 +47,7 @@ impl Work {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Slot {
     work: Work,
-    /// Tells shared CAs, and DNS providers' accounts, apart. All else counts as one server.
+    /// A hash that identifies the shared CA or the DNS provider's account. Any other kind of work has just one server.
     server: u64,
 }
 
@@ -88,7 +88,7 @@ impl Slot {
 /// The keys of one namespace that wait for one slot.
 #[derive(Default)]
 struct Line {
-    /// They go first, so that work which holds memory ends before more begins.
+    /// Keys whose work has begun. They go first, so that work which holds memory ends before more begins.
     begun: VecDeque<ReconcileKey>,
     at_rest: VecDeque<ReconcileKey>,
     members: HashSet<ReconcileKey>,
@@ -143,7 +143,7 @@ impl Slots {
         count_down(&mut self.used.by_namespace, (slot.work, namespace));
     }
 
-    /// A later [`Self::next_with_room`] returns the key.
+    /// Puts the key in line for the slot. [`Self::next_with_room`] returns it once there is room.
     pub fn wait_for(&mut self, slot: Slot, key: &ReconcileKey, has_begun: bool) {
         let Waiting { lines, turns } = self.waiting.entry(slot).or_default();
         let line = lines.entry(key.namespace()).or_insert_with_key(|namespace| {

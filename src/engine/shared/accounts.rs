@@ -9,15 +9,15 @@ use crate::model::{
     hours, millis, minutes, seconds,
 };
 
-/// One failure may be the request's own; this many in a row are the CA's.
+/// How many failures in a row count as an outage of the CA. A single failure may be the request's own fault.
 const FAILURES_FOR_OUTAGE: u32 = 3;
-/// Longer than a request can take.
+/// How long other requests wait for a trial request during an outage. This is longer than a request can take.
 const TRIAL: Duration = seconds(40);
 
 #[derive(Default)]
 struct IssuerState {
     revision: String,
-    /// With the time at which it was read.
+    /// The account, and when it was read from its Secret.
     account: Option<(Account, Time)>,
     /// The CA no longer knows the account that the Secret names.
     forgotten: bool,
@@ -45,7 +45,7 @@ struct Outage {
 }
 
 impl Outage {
-    /// When it counts as over if nobody has tried since.
+    /// When the outage counts as over, if no request has been tried since.
     fn stale_at(&self) -> Time {
         self.until + minutes(2)
     }
@@ -55,7 +55,7 @@ impl Outage {
 pub struct Accounts(BTreeMap<ObjectKey, IssuerState>);
 
 impl Accounts {
-    /// A changed issuer starts afresh.
+    /// The issuer's state, which is reset if the issuer has changed.
     fn state(&mut self, issuer: &Issuer) -> &mut IssuerState {
         let state = self.0.entry(issuer.key.clone()).or_default();
         if state.revision != issuer.revision {
@@ -78,7 +78,7 @@ impl Accounts {
         self.current(issuer)?.account.as_ref().map(|(account, _)| account)
     }
 
-    /// The same, if its Secret has been read since `time`.
+    /// Like [`Self::get`], but only if the account's Secret has been read since `time`.
     pub fn read_since(&self, issuer: &Issuer, time: Time) -> Option<&Account> {
         self.current(issuer)?.account.as_ref().filter(|(_, read)| time <= *read).map(|(account, _)| account)
     }
@@ -96,19 +96,20 @@ impl Accounts {
         self.current(issuer).is_some_and(|state| !state.waiting.is_empty())
     }
 
-    /// Returns whether the key was not waiting yet.
+    /// Notes that the key needs the account. Returns false if it was already waiting.
     pub fn add_waiter(&mut self, issuer: &Issuer, key: &ReconcileKey) -> bool {
         self.state(issuer).waiting.insert(key.clone())
     }
 
-    /// Returns the keys to reconcile.
+    /// Stores the opened account, and returns the keys that were waiting for it.
     pub fn set_opened(&mut self, issuer: &Issuer, account: Account, now: Time) -> BTreeSet<ReconcileKey> {
         let state = self.state(issuer);
         (state.account, state.forgotten, state.failure) = (Some((account, now)), false, None);
         std::mem::take(&mut state.waiting)
     }
 
-    /// Returns the keys to reconcile. Those that still need the account add themselves again.
+    /// Stores why the account cannot be opened.
+    /// If that is a change, returns the waiting keys; those that still need the account add themselves again.
     pub fn set_failure(&mut self, issuer: &Issuer, failure: Option<Wait>) -> BTreeSet<ReconcileKey> {
         let state = self.state(issuer);
         if state.failure == failure {
@@ -132,11 +133,11 @@ impl Accounts {
         self.0.remove(issuer);
     }
 
-    /// The outage, and when this key may try.
+    /// If the CA is down, returns the problem and when this key may try, and adds the key to those held back.
     pub fn outage_for(&mut self, issuer: &Issuer, key: &ReconcileKey) -> Option<(Diagnostic, Time)> {
         let outage = self.state(issuer).outage.as_mut()?;
         outage.held_back.insert(key.clone());
-        // Others go first, so that one request that always fails cannot keep the outage up for all.
+        // The key that failed last goes after the others, so that one bad request cannot prolong the outage for all.
         let handicap = millis(if outage.last_to_fail == *key { 50 } else { 0 });
         Some((outage.problem.clone(), outage.until + handicap))
     }
@@ -147,7 +148,7 @@ impl Accounts {
         }
     }
 
-    /// Returns the keys to reconcile.
+    /// Updates the account and the outage from the outcome of a CA request. Returns the keys to reconcile.
     pub fn note_outcome(
         &mut self,
         issuer: &Issuer,
@@ -176,7 +177,7 @@ impl Accounts {
             _ => None,
         };
         let Some((problem, retry_after)) = failure else {
-            // An account that is already open is read from its Secret, with no word to the CA.
+            // Reopening an account only reads its Secret, so success does not show that the CA is up.
             let reopening = matches!(request, CaRequest::OpenAccount { .. }) && state.account.is_some();
             let answered = matches!(outcome, Ok(_) | Err(Failure::Ca { .. })) && !reopening;
             if answered {

@@ -6,7 +6,8 @@ use arcstr::ArcStr;
 
 use crate::model::{CertificateKey, Time};
 
-/// By the record's name. Nearly every certificate has one, so they are kept apart from the larger reconcile state.
+/// The time of each certificate's next check, by record name.
+/// Nearly every certificate has one, so they are kept apart from the larger reconcile state.
 #[derive(Default)]
 pub struct AriChecks(HashMap<ArcStr, Time>);
 

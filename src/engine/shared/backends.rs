@@ -18,7 +18,7 @@ pub struct BackendUser {
 struct Usage {
     thumbprint: String,
     users: BTreeMap<CertificateKey, BackendUser>,
-    /// None once it is ready.
+    /// What the backend is waiting for. None once it is ready.
     wait: Option<Wait>,
 }
 
@@ -27,7 +27,8 @@ pub struct Backends {
     in_use: BTreeMap<ObjectKey, Usage>,
     /// Namespaces in which we may not write EndpointSlices.
     needing_pods: BTreeSet<ArcStr>,
-    /// When a self check last passed through each. It outlasts the users, as the backend does.
+    /// When a self check last passed through each backend.
+    /// The entry stays after the last user goes, as the backend does.
     answered: BTreeMap<ObjectKey, Time>,
 }
 
@@ -47,31 +48,31 @@ impl Backends {
         is_new
     }
 
-    /// Returns whether that was its last user.
+    /// Returns whether that was the backend's last user.
     pub fn remove_user(&mut self, backend: &ObjectKey, user: &CertificateKey) -> bool {
         let Some(usage) = self.in_use.get_mut(backend) else { return false };
         usage.users.remove(user);
         usage.users.is_empty() && self.in_use.remove(backend).is_some()
     }
 
-    /// The account that it answers for. None if it has no user.
+    /// The thumbprint of the account that the backend answers for. None if the backend has no user.
     pub fn thumbprint(&self, backend: &ObjectKey) -> Option<&str> {
         self.in_use.get(backend).map(|usage| &*usage.thumbprint)
     }
 
-    /// None once it is ready.
+    /// What the backend is waiting for. None once it is ready.
     pub fn wait_of(&self, backend: &ObjectKey) -> Option<Wait> {
         self.in_use.get(backend).map_or(Some(Wait::InProgress), |usage| usage.wait.clone())
     }
 
-    /// Returns the users to reconcile: all of them if this is a change.
+    /// Stores what the backend is waiting for. If that is a change, returns its users, to be reconciled.
     pub fn set_wait(&mut self, backend: &ObjectKey, wait: Option<Wait>) -> Vec<CertificateKey> {
         let Some(usage) = self.in_use.get_mut(backend).filter(|usage| usage.wait != wait) else { return Vec::new() };
         usage.wait = wait;
         usage.users.keys().cloned().collect()
     }
 
-    /// The backend takes this user's labels and annotations.
+    /// The user with the oldest target. The backend takes its labels and annotations.
     pub fn oldest_user(&self, backend: &ObjectKey) -> Option<&BackendUser> {
         self.in_use.get(backend)?.users.values().min_by_key(|user| user.created)
     }

@@ -13,26 +13,26 @@ use crate::engine::policy::default_certificate::{
 };
 use crate::model::{DefaultCertificate, Duration, Target, Time, minutes, wildcard_over};
 
-/// A Route's owner can write any router's name into its status.
+/// The most routers that we follow. A limit is needed since a Route's owner can write any router name into its status.
 const MAX_ROUTERS: usize = 256;
 const MAX_FOR_A_NAMESPACE: usize = 64;
-/// A Route that is deleted and made again still finds what is known of its router.
+/// How long we go on following a router that no Route names, so that a re-created Route finds it still known.
 const KEPT_UNNAMED: Duration = minutes(60);
-/// A new wildcard restarts the routers.
+/// How long the routers get to restart and present a new wildcard certificate.
 const ROUTERS_RESTARTED: Duration = minutes(10);
 
 #[derive(Default)]
 pub struct DefaultCertificates(BTreeMap<ArcStr, Followed>);
 
 struct Followed {
-    /// The namespace that named it first.
+    /// The namespace whose Route first named the router.
     named_by: ArcStr,
     last_named: Time,
     view: RouterView,
 }
 
 impl DefaultCertificates {
-    /// Returns the target's routers that were not followed yet, and are from now on.
+    /// Starts to follow the target's routers, as far as the limits allow, and returns those that are new.
     pub fn follow(&mut self, target: &Target, now: Time) -> Vec<ArcStr> {
         let mut new: Vec<ArcStr> = default_certificate::routers_to_ask(target)
             .iter()
@@ -80,7 +80,7 @@ impl DefaultCertificates {
     }
 }
 
-/// Whether we are getting the default certificate for the target's host ourselves, and nothing has gone wrong with that.
+/// Whether we are ordering the default certificate for the target's host ourselves, with no problem so far.
 fn wildcard_is_coming(cache: &Cache, progress: &ProgressReports, target: &Target, now: Time) -> bool {
     let Some(wildcard) = target.wants.first().and_then(|want| wildcard_over(want.names.first()?)) else { return false };
     cache.index.with_name(&wildcard).any(|key| {

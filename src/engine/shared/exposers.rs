@@ -6,7 +6,7 @@ use arcstr::ArcStr;
 
 use crate::model::{CertificateKey, ObjectKey};
 
-/// Each preflight reloads the routers twice.
+/// The most preflights at once in a namespace. Each one reloads the routers twice.
 const PREFLIGHTS_IN_A_NAMESPACE: usize = 10;
 
 #[derive(Default)]

@@ -1,5 +1,6 @@
-//! One installation serves each target. The target's status says which, but an order is often done before a
-//! status is written. Both installations see exposers appear in the same order, so the later one yields.
+//! Which installation serves a target when several see it. The target's status says so, but an order often finishes
+//! before any status is written. Until then, the installation whose exposer appeared later yields: both see exposers
+//! appear in the same order.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use crate::engine::cache::Cache;
 use crate::model::{CertificateKey, Change, Duration, ExposerManager, Object, ObjectKey, Target, Time, seconds};
 
-/// Well past the time after which the other installation writes a status.
+/// How long we yield. By then the other installation has long since written a status.
 const YIELD_FOR: Duration = seconds(15);
 
 #[derive(Default)]
@@ -24,7 +25,7 @@ impl OtherInstallations {
         cache.manages(target) && (unclaimed || self.has_taken_over(&target.key))
     }
 
-    /// Those of these targets that this installation serves.
+    /// The targets among `keys` that this installation serves.
     pub fn ours<'a>(&self, cache: &'a Cache, keys: &'a [ObjectKey]) -> impl Iterator<Item = &'a Arc<Target>> {
         keys.iter().filter_map(|key| cache.target(key)).filter(move |target| self.is_ours(cache, target))
     }
@@ -45,7 +46,8 @@ impl OtherInstallations {
         self.yielded.get(certificate).copied()
     }
 
-    /// For a change that the cache has not taken in yet. Returns the certificates that now yield.
+    /// Notes a new exposer of another installation, and returns the certificates that must yield to it.
+    /// Call this before the cache takes the change.
     pub fn note_change(&mut self, cache: &Cache, change: &Change, now: Time) -> Vec<CertificateKey> {
         let Some(Object::Exposer(theirs)) = &change.object else { return Vec::new() };
         if theirs.manager != ExposerManager::OtherInstall || cache.exposer(&change.key).is_some() {

@@ -1,4 +1,5 @@
-//! What reconciles share: one type for each invariant. A new leader starts empty, but for what it counts from the records.
+//! The state that reconciles share, with one type for each invariant.
+//! A new leader starts empty, except for the orders that it counts from the records.
 
 mod accounts;
 mod ari_checks;
@@ -55,7 +56,7 @@ impl Shared {
     }
 }
 
-/// Something to count, by issuer.
+/// An event for the metrics, with its issuer.
 pub enum Metric {
     Issued(ObjectKey, Duration),
     Failed(ObjectKey),

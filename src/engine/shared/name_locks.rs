@@ -4,11 +4,12 @@
 //! A recorded order locks its names. Two leaders could each record one, so a certificate publishes
 //! nothing until the watch has shown its own record. By then the watch has shown every earlier lock.
 //!
-//! A dropped order locks its names for a minute more. Its exposer may stay far longer, if a policy or a finalizer
-//! holds it. If that locked the name, a tenant could block any host. So other namespaces only must not use its token.
+//! A dropped order locks its names for one more minute. Its exposer may stay far longer, if a policy or a finalizer
+//! holds it. Such an exposer does not lock the name, or a tenant could block any host; other namespaces only have to
+//! avoid its token.
 //!
-//! A tenant could also lock a name with one order after the other. So a certificate that waits may pass a self check,
-//! and other namespaces must then pass one too before they order that name again.
+//! A tenant could also keep a name locked by placing one order after another. To stop that, a waiting certificate runs
+//! a self check. Once it passes, other namespaces must pass one too before they order that name again.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -17,19 +18,20 @@ use arcstr::ArcStr;
 use crate::engine::cache::{Cache, path_hash};
 use crate::model::{CertificateKey, Change, Dropped, Duration, Object, Record, Time, challenge_path, minutes};
 
-/// Routers go on serving a deleted exposer until they reload.
+/// How long a dropped order or a deleted exposer still counts, since routers serve the exposer until they reload.
 const LINGER: Duration = minutes(1);
-/// For one namespace. It is more than the exposers of 64 orders for 100 names.
+/// The most exposer deletions remembered for one namespace. This is more than 64 orders of 100 names each can cause.
 const REMOVALS_KEPT: usize = 10_000;
 
-/// A name that may not be ordered now, by what holds it.
+/// Why a name may not be ordered now. Each variant holds the name.
 pub enum Lock<'a> {
     Order(&'a str),
     /// Another namespace has just dropped its order.
     DroppedOrder(&'a str),
 }
 
-/// The exposers that this process has lately seen go: for each namespace, when and their [`path_hash`], the oldest first.
+/// The exposer deletions that this process has seen lately: for each namespace, the time and
+/// [`path_hash`] of each, the oldest first.
 #[derive(Default)]
 struct Removals(BTreeMap<ArcStr, VecDeque<(Time, u64)>>);
 
@@ -57,9 +59,10 @@ pub struct NameLocks {
     /// When this process saw each recent dropping of an order.
     drops_seen: BTreeMap<CertificateKey, Time>,
     removals_seen: Removals,
-    /// The names that have passed a self check for a certificate that waits: in which namespace, and when it last said so.
+    /// The names for which a waiting certificate has passed a self check, each with its namespace and
+    /// when that was last noted.
     proven: BTreeMap<String, (ArcStr, Time)>,
-    /// Drops that were on record already count as seen at this time.
+    /// When this process began to reconcile. Drops that the records already held count as seen at this time.
     started: Time,
 }
 
@@ -108,12 +111,12 @@ impl NameLocks {
         self.proven.extend(names.map(|name| (name.clone(), (namespace.clone(), now))));
     }
 
-    /// Whether another namespace waits for the name, having shown that the routers lead it there.
+    /// Whether another namespace is waiting for the name, and has passed a self check for it.
     pub fn is_proven_outside(&self, namespace: &str, name: &str, now: Time) -> bool {
         self.proven.get(name).is_some_and(|(other, said)| **other != *namespace && now < *said + LINGER)
     }
 
-    /// For a change that the cache has not taken in yet.
+    /// Notes deleted exposers and dropped orders. Call this before the cache takes the change.
     pub fn note_change(&mut self, cache: &Cache, change: &Change, now: Time) {
         if let Some(exposer) = cache.exposer(&change.key).filter(|_| change.object.is_none()) {
             self.removals_seen.note(&change.key.namespace, path_hash(&exposer.host, &exposer.path), now);
@@ -127,8 +130,8 @@ impl NameLocks {
         }
     }
 
-    /// Whether routers may serve the host's token through an exposer that is not in `namespace`, where the certificate's
-    /// own goes. For the console that is not the certificate's namespace.
+    /// Whether routers may serve this host and token through an exposer outside `namespace`.
+    /// That is where the certificate's own exposer goes, which for the console is not the certificate's namespace.
     pub fn is_served_elsewhere(
         &self,
         cache: &Cache,
@@ -139,7 +142,7 @@ impl NameLocks {
         now: Time,
     ) -> bool {
         let path = challenge_path(token);
-        // Of exposers that went just before our start, only the pins tell.
+        // We did not see deletions before our start. For the first minute, use the tokens in the records.
         let others = cache.index.with_name(host).filter(|other| other.namespace != key.namespace);
         let mut pins = others.filter_map(|other| cache.record(other)).flat_map(|record| &record.pins);
         self.removals_seen.lingers_outside(namespace, path_hash(host, &path), now)
@@ -147,7 +150,8 @@ impl NameLocks {
             || cache.index.exposers_on(host, &path).any(|exposer| exposer.namespace != namespace)
     }
 
-    /// Counted from when this process saw the drop too, since the writer's clock may have been behind.
+    /// When a dropped order stops locking its names.
+    /// The minute starts no earlier than when this process saw the drop, since the writer's clock may have been behind.
     pub fn lingers_until(&self, key: &CertificateKey, dropped: &Dropped) -> Time {
         dropped.at.max(self.drops_seen.get(key).copied().unwrap_or(self.started)) + LINGER
     }
@@ -166,7 +170,7 @@ fn sharing_a_name<'a>(
     pairs.filter(move |(_, other)| *other != key)
 }
 
-/// Whether another namespace has a certificate with one of its names.
+/// Whether another namespace has a certificate that shares a name with this one.
 pub fn is_contested(cache: &Cache, key: &CertificateKey) -> bool {
     sharing_a_name(cache, key).any(|(_, other)| other.namespace != key.namespace)
 }
@@ -193,7 +197,7 @@ pub fn held_elsewhere<'a>(cache: &'a Cache, key: &'a CertificateKey, account: &s
 /// Whether this namespace validated the authorization itself, for this certificate or another.
 pub fn is_own_authorization(cache: &Cache, record: &Record, name: &str, authorization: &str) -> bool {
     let siblings = cache.index.with_name(name).filter(|other| other.namespace == record.namespace);
-    // A record of an earlier namespace of the same name is no sibling.
+    // Ignore records left by a deleted namespace of the same name.
     let same_namespace = |other: &&Record| other.namespace_uid.is_some() && other.namespace_uid == record.namespace_uid;
     let mut records = siblings.filter_map(|other| cache.record(other)).filter(same_namespace).chain([record]);
     records.any(|record| record.own_authorizations.contains(authorization))

@@ -7,12 +7,13 @@ use crate::model::{Change, Exposer, ExposerManager, Kind, Object, ObjectKey, Tim
 
 #[derive(Default)]
 pub struct Predecessor {
-    /// Its exposers that were made after our start, while we could not see the locks of all namespaces.
+    /// The exposers that openshift-acme has made since our start.
+    /// Where we cannot watch every namespace's lock, they show that it is running.
     new_exposers: BTreeSet<ObjectKey>,
 }
 
 impl Predecessor {
-    /// For a change that the cache has not taken in yet.
+    /// Tracks openshift-acme's new exposers. Call this before the cache takes the change.
     pub fn note_change(&mut self, cache: &Cache, change: &Change) {
         match &change.object {
             None => _ = self.new_exposers.remove(&change.key),

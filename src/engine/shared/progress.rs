@@ -9,9 +9,9 @@ use crate::model::{CertificateKey, Diagnostic, ObjectKey, Time};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Progress {
     pub wait: Wait,
-    /// Since when it has had this kind of wait.
+    /// Since when the certificate has had this kind of wait.
     pub since: Time,
-    /// Since when it has been in progress or queued, one after the other.
+    /// Since when the certificate has been in progress or queued, with no problem in between.
     pub began: Time,
     pub issuer: Option<ObjectKey>,
     pub names: NameReports,
@@ -23,7 +23,7 @@ pub enum NameProgress {
     Blocked(Diagnostic),
 }
 
-/// How the single names of one certificate stand.
+/// The progress of each name of one certificate.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NameReports(BTreeMap<String, NameProgress>);
 
@@ -32,7 +32,7 @@ impl NameReports {
         self.0.insert(name.to_owned(), progress);
     }
 
-    /// Keeps the wait's problem, if it has one.
+    /// Marks the name as blocked if the wait has a problem.
     pub fn note(&mut self, name: &str, wait: &Wait) {
         if let Some(problem) = wait.problem() {
             self.set(name, NameProgress::Blocked(problem.clone()));
@@ -51,7 +51,7 @@ impl NameReports {
     }
 }
 
-/// Holds only certificates that are not at rest.
+/// The progress of each certificate that is waiting for something.
 #[derive(Default)]
 pub struct ProgressReports(BTreeMap<CertificateKey, Progress>);
 

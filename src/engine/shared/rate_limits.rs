@@ -18,7 +18,8 @@ pub fn in_force<'a>(cache: &'a Cache, account: &'a str, now: Time) -> impl Doubl
     })
 }
 
-/// Just after a limit on the whole account there is likely room for one order only.
+/// Whether a limit on the whole account was in force in the last ten minutes.
+/// If so, there is likely room for only one order.
 pub fn is_near_limit(cache: &Cache, account: &str, now: Time) -> bool {
     in_force(cache, account, now - minutes(10)).any(|limit| limit.scope.is_whole_account())
 }
@@ -41,7 +42,7 @@ impl NamespaceOrders {
     const BEFORE_PREFLIGHT: usize = 50;
     const MOST: usize = 100;
 
-    /// As much as the records tell a new leader: the orders that failed, and those under way.
+    /// Rebuilds the counts for a new leader from what the records show: failed orders, and those under way.
     pub fn on_record(cache: &Cache) -> Self {
         let mut orders = Self::default();
         for record in cache.index.backing_off.union(&cache.index.ordering).filter_map(|key| cache.record(key)) {
@@ -69,7 +70,7 @@ impl NamespaceOrders {
         self.0.entry(namespace.clone()).or_default().push(now);
     }
 
-    /// For an order that brought its certificate, or that the CA never made.
+    /// Takes one order off the namespace's count, because it brought a certificate or the CA never created it.
     pub fn discount(&mut self, namespace: &ArcStr) {
         self.0.get_mut(namespace).and_then(Vec::pop);
     }
@@ -86,7 +87,8 @@ impl NamespaceOrders {
     }
 }
 
-/// When the namespace's quota of new certificates has room for this one, and that quota. Orders under way count too.
+/// When the namespace's weekly quota of new certificates has room for this one, and the quota's size.
+/// Orders under way count too.
 pub fn next_new_certificate(
     cache: &Cache,
     locks: &super::name_locks::NameLocks,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::model::ObjectKey;
 
-/// By target, the fingerprints.
+/// For each target, the fingerprints of the pairs that it has refused.
 #[derive(Default)]
 pub struct Rejections(BTreeMap<ObjectKey, Vec<String>>);
 

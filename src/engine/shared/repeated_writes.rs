@@ -19,17 +19,17 @@ enum Written {
 
 struct Write<'a> {
     object: &'a ObjectKey,
-    /// Empty for a write that may create the object.
+    /// The object's UID. Empty for a write that may create the object.
     uid: &'a str,
     written: Written,
     content: u64,
-    /// The version that it replaces, if nobody but us should be writing the object.
+    /// The version that the write replaces. Set only for records, which nobody but us should write.
     own_version: Option<u64>,
 }
 
 struct Last {
     content: u64,
-    /// The version that it made.
+    /// The version that the write produced.
     version: u64,
     at: Time,
     repeats: u32,
@@ -37,7 +37,7 @@ struct Last {
     delivers: bool,
 }
 
-/// By a hash of the object and the kind of write, which is smaller than they are.
+/// The last write of each kind to each object. The key is a hash, to save memory.
 #[derive(Default)]
 pub struct RepeatedWrites {
     last: HashMap<u64, Last>,
@@ -45,12 +45,12 @@ pub struct RepeatedWrites {
 }
 
 impl<'a> Write<'a> {
-    /// None for a read, and for a write that keeps a pace of its own.
+    /// Describes the effect's write. None for a read, and for a write that is paced elsewhere.
     fn of(effect: &'a Effect) -> Option<Self> {
         use ClusterEffect::*;
         let Effect::Cluster(cluster_effect) = effect else { return None };
         let (object, written, content) = match cluster_effect {
-            // A record that keeps vanishing comes back with another order each time.
+            // Ignore the content of a create: a record that keeps being deleted comes back with a new order each time.
             WriteRecord { key, preconditions: None, .. } => (key, Written::Content, 0),
             WriteRecord { key, record, .. } => (key, Written::Content, hash(serde_json::to_vec(record).ok())),
             CreateExposer { plan, .. } => (&plan.key, Written::Content, hash(plan.revision())),
@@ -97,7 +97,8 @@ impl<'a> Write<'a> {
 }
 
 impl Last {
-    /// A record holds times, so one that is put back is written again with other content.
+    /// Whether `write` repeats this one. For a record, any change by someone else in between counts too: records hold
+    /// timestamps, so a reverted one is rewritten with different content.
     fn is_repeated_by(&self, write: &Write<'_>) -> bool {
         self.content == write.content || write.own_version.is_some_and(|version| version != self.version)
     }
@@ -106,7 +107,8 @@ impl Last {
         repeat_delay(self.repeats, self.delivers)
     }
 
-    /// GitOps tools may take minutes to remove a certificate again.
+    /// Whether `time` is recent enough to count toward repeats.
+    /// A certificate counts for longer, since GitOps tools may take minutes to remove it again.
     fn is_recent(&self, time: Time, now: Time) -> bool {
         now < time + if self.delivers { minutes(10) } else { self.delay() + seconds(30) }
     }
@@ -129,9 +131,10 @@ impl RepeatedWrites {
             self.prune_at = now + seconds(10);
         }
         match write.written {
-            // A delivery writes a status too, so the status after it repeats nothing.
+            // Delivering a certificate writes the status too, so the next status write is not a repeat.
             Written::Certificate => _ = self.last.remove(&write.slot(Written::Status)),
-            // Backends and records come and go with orders. An exposer's name is for one challenge only.
+            // Creating a backend or record again after we deleted it is not a repeat: they come and go with orders.
+            // For an exposer it is, since its name belongs to one challenge.
             Written::Deletion if write.object.kind.exposer_kind().is_none() => {
                 self.last.remove(&Write { uid: "", ..write }.slot(Written::Content));
             }
@@ -143,7 +146,7 @@ impl RepeatedWrites {
             if last.is_recent(last.repeated_at, now) {
                 (new.repeats, new.repeated_at) = (last.repeats, last.repeated_at);
             }
-            // A backend that is as it should be is only read.
+            // `EnsureBackend` only reads a backend that is already correct, and that is not a write.
             let wrote = last.version != version || !matches!(outcome, Ok(Reply::Backend { .. }));
             if wrote && last.is_repeated_by(&write) && last.is_recent(last.at, now) {
                 (new.repeats, new.repeated_at) = (new.repeats + 1, now);

@@ -11,14 +11,14 @@ use crate::model::{
 
 #[derive(Default)]
 pub struct TargetSecrets {
-    /// Each as it was last read, and when that was.
+    /// Each Secret that the watch does not show, as last read (None if missing), and when it was read.
     unwatched: BTreeMap<ObjectKey, (Option<Arc<TlsSecret>>, Time)>,
     /// The fingerprint of the foreign certificate that we overwrote, and the version that our write made.
     overwritten: BTreeMap<ObjectKey, (String, u64)>,
 }
 
 impl TargetSecrets {
-    /// From the watch if it shows the Secret, and otherwise from the last read.
+    /// Looks the Secret up in the cache, and otherwise takes it from the last read.
     pub fn lookup(&self, cache: &Cache, key: &ObjectKey) -> SecretLookup {
         match (cache.store.get(key), self.unwatched.get(key)) {
             (Some(Object::TlsSecret(secret)), _) | (_, Some((Some(secret), _))) => SecretLookup::Found(secret.clone()),
@@ -36,7 +36,8 @@ impl TargetSecrets {
         self.overwritten.insert(write.key.clone(), (fingerprint, write.version));
     }
 
-    /// A certificate that we put back ourselves does not show that a tool has undone our write.
+    /// Forgets an overwritten certificate when we write it back ourselves, so that this does not look like a tool
+    /// undoing our write.
     pub fn note_own_write(&mut self, secret: &ObjectKey, fingerprint: &str) {
         if self.overwritten.get(secret).is_some_and(|(overwritten, _)| overwritten == fingerprint) {
             self.forget_overwritten(secret);
@@ -47,7 +48,7 @@ impl TargetSecrets {
         self.overwritten.remove(secret);
     }
 
-    /// For writing a certificate with these names to the Secret.
+    /// How the Secret is used, for deciding whether a certificate with these names may be written to it.
     pub fn usage(&self, cache: &Cache, key: &ObjectKey, secret: &TlsSecret, names: &Names, now: Time) -> SecretUsage {
         let readers = cache.index.secret_readers(key).filter_map(|decoder| cache.target(decoder));
         let hosts = readers.flat_map(|decoder| {
@@ -62,7 +63,8 @@ impl TargetSecrets {
                 .filter(|want| want.delivery == Delivery::External && route.tls.external.as_ref() == Some(&key.name));
             served.map(|want| (&route.key, &want.names))
         }));
-        // We may have written such a pair ourselves, for the hosts that a target had before.
+        // A pair that another record holds does not count as put back: we may have written it for a
+        // target's earlier hosts.
         let is_on_record = |held: &Certificate| {
             let mut currents = cache
                 .records_near(&key.namespace, held)

@@ -13,14 +13,14 @@ use crate::model::{Delivery, Duration, NotServed, ObjectKey, Target, Time, milli
 #[derive(Default)]
 pub struct ServedChecks {
     checks: HashMap<ObjectKey, Check>,
-    /// Only for targets that have lately been shown another certificate.
+    /// The targets whose checks have lately seen the wrong certificate.
     mismatches: HashMap<ObjectKey, Mismatch>,
 }
 
 struct Check {
-    /// Stands for the certificates and sites that are checked.
+    /// A hash of the certificates and sites that are checked.
     revision: u64,
-    /// When they last changed, if this process saw that.
+    /// When `revision` last changed, if this process saw that.
     changed: Time,
     /// When the last check began.
     last: Time,
@@ -39,13 +39,14 @@ struct Mismatch {
 }
 
 impl ServedChecks {
-    /// The time of the next check. `first` gives it for a target that has not changed since before our start.
+    /// Schedules a check if `revision` is new, and returns the time of the next one.
+    /// `first` is the time to use for a target that has not changed since before our start.
     pub fn schedule(&mut self, target: &Target, revision: u64, first: Option<Time>, now: Time) -> Time {
         let known = self.checks.get(&target.key);
         if let Some(check) = known.filter(|check| check.revision == revision) {
             return check.next;
         }
-        // A result stands until repeated matches clear it, but reloads get their time again.
+        // Keep a `NotServed` result until repeated matches clear it, but restart the time allowed for a reload.
         let believed = self.not_served(target);
         let first = first.filter(|_| known.is_none() && believed.is_none());
         let (changed, next) = first.map_or((now, now + FIRST_CHECK_AFTER), |time| (Time::default(), time));
@@ -60,7 +61,7 @@ impl ServedChecks {
         next
     }
 
-    /// Until a target is scheduled, its status tells.
+    /// The target's `NotServed` result, if any. Until its first check is scheduled, this comes from its status.
     pub fn not_served(&self, target: &Target) -> Option<Arc<NotServed>> {
         if !self.checks.contains_key(&target.key) {
             return target.status.not_served.clone();
@@ -78,7 +79,7 @@ impl ServedChecks {
         self.mismatches.contains_key(target)
     }
 
-    /// One for each of the target's sites, or none before its first check.
+    /// Whether each of the target's sites has presented the right certificate. Empty before the first check.
     pub fn confirmed(&self, target: &ObjectKey) -> &[bool] {
         self.checks.get(target).map_or(&[], |check| &check.confirmed)
     }
@@ -88,7 +89,7 @@ impl ServedChecks {
         self.mismatches.get(target).is_some_and(|it| served::is_believed(it.times + 1, at.since(it.since), delivery))
     }
 
-    /// `result` takes the place of the one that is believed.
+    /// Counts a mismatch. If `result` is given, it replaces the result that is reported.
     pub fn note_mismatch(&mut self, target: &ObjectKey, result: Option<NotServed>, at: Time) {
         let mismatch =
             self.mismatches.entry(target.clone()).or_insert_with(|| Mismatch { since: at, ..Mismatch::default() });
@@ -114,11 +115,12 @@ impl ServedChecks {
         let pause = match self.mismatches.get(target) {
             Some(mismatch) if mismatch.matches > 0 => served::recheck_after(Duration::ZERO),
             Some(Mismatch { since, believed: None, .. }) => served::recheck_after(at.since(*since)),
-            // A fault of a whole router must not bring thousands of checks a minute.
+            // Slow down as more targets mismatch, so that one broken router does not cause thousands of
+            // checks a minute.
             Some(Mismatch { since, .. }) => {
                 served::recheck_after(at.since(*since)).max(millis(100 * self.mismatches.len() as u64))
             }
-            // A new Route or its pod may not be reachable yet.
+            // No site is confirmed yet, so check again soon: a new Route or its pod may not be reachable at first.
             None if !check.confirmed.contains(&true) => at.since(check.changed).max(seconds(8)),
             None => interval,
         };

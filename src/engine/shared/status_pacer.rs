@@ -1,4 +1,4 @@
-//! Each status written reloads the routers. Those that can wait go in waves, with quiet between.
+//! Paces the status writes that can wait. They go in waves with pauses between, since each one reloads the routers.
 
 use crate::model::{Duration, Time, seconds};
 

@@ -2,7 +2,7 @@
 
 use crate::engine::cache::Cache;
 
-/// Each one's host, token and answer.
+/// The host, token and answer of every recorded HTTP-01 challenge.
 pub fn all(cache: &Cache) -> impl Iterator<Item = (&str, &str, &str)> {
     let records = cache.index.ordering.iter().filter_map(|key| cache.record(key));
     let challenges = records.flat_map(|record| record.challenges());

@@ -46,7 +46,7 @@ pub fn wanted_secrets(cache: &Cache) -> impl Iterator<Item = &ObjectKey> {
 #[derive(Default)]
 pub struct Lookups {
     pub chains: BTreeMap<VerifyChain, ChainVerification>,
-    /// By namespace.
+    /// Each namespace's labels.
     pub labels: BTreeMap<ArcStr, Labels>,
     pub hosts: BTreeMap<CertificateKey, Arc<[HostRouting]>>,
     /// Each issuer's [`Account::id`](crate::model::Account::id).
@@ -112,7 +112,7 @@ pub fn plan(cache: &Cache, lookups: &Lookups, now: Time) -> Vec<PlannedAction> {
         };
         actions.push(lone(Intent::Wait, &target.key, Names::default(), why));
     }
-    // One in the controller's own namespace will have stopped before the controller does anything.
+    // Ignore an openshift-acme in the controller's own namespace: the controller does nothing until that has stopped.
     let is_running_elsewhere = cache.store.range(Kind::PredecessorLock, None).any(|(lock, _)| {
         lock.namespace != cache.config.install && cache.predecessor_leads_until(Some(&lock.namespace), now).is_some()
     });
@@ -171,7 +171,8 @@ fn for_certificate<'a>(
         }
         (None, _) if !steps.is_empty() => {}
         (None, Err(problem)) => {
-            // The problem is worded for the targets that share a faulty one's certificate.
+            // Prefer a lone target's own fault, since `problem` is worded for targets that share a
+            // faulty one's certificate.
             let own_fault = if let [only] = &cert.targets[..] { only.fault.as_deref() } else { None };
             let problem = own_fault.unwrap_or(&problem);
             steps.push((Intent::Keep, format!("nothing is due, but it could not be renewed: {problem}")))
@@ -204,7 +205,7 @@ fn for_certificate<'a>(
             cert.cache.wants_of(target).filter(|(_, key)| *key == cert.key).map(move |(want, _)| (target, want))
         })
     };
-    // The status is all that tells of a switch that a policy refuses, since `plan` tries no write.
+    // `plan` tries no write, so only the status can show that a policy refuses the switch.
     let is_switch_refused = |(target, want): (&&Arc<Target>, &Want)| {
         want.delivery == Delivery::Cluster { linked: false } && target.status.reason == Some(Reason::Conflict)
     };
@@ -266,7 +267,7 @@ fn order_or_wait(
     }
 }
 
-/// `conflict` is why its Secret may not be written.
+/// Why nothing can be ordered for the target. `conflict` is why its Secret may not be written.
 fn obstacle(target: &Target, conflict: Option<&Diagnostic>) -> Diagnostic {
     target.fault.as_deref().or(conflict).cloned().unwrap_or_else(|| wording::not_admitted(&target.admission))
 }

@@ -24,7 +24,7 @@ pub struct HostGauge {
     pub namespace: ArcStr,
     pub host: String,
     pub ready: bool,
-    /// None where the served check cannot tell.
+    /// Whether clients get the host's certificate. None where the served check cannot tell.
     pub served: Option<bool>,
     pub expiry: Option<Time>,
     pub renewal: Option<Time>,

@@ -21,7 +21,8 @@ pub struct Failing {
     fallback: Option<Time>,
 }
 
-/// Looks at what the reconcile has ended with. It adds to that problem why a fallback cannot be used.
+/// Switches to or from a fallback, depending on the wait that the reconcile ended with.
+/// If the fallback cannot be used, the reason is added to that wait's problem.
 pub fn consider(
     ctx: &mut Context<'_>,
     cert: &mut WorkingCopy<'_>,
@@ -44,7 +45,8 @@ pub fn consider(
             }
         }
     }
-    // The first CA may be back. An order that is under way gets time for slow DNS, and may have cost a certificate.
+    // Leave a fallback that keeps failing, since the first CA may be back.
+    // An order under way gets longer: DNS may be slow, and the order may already have cost a certificate.
     let patience = if cert.record.order.is_some() { hours(1) } else { minutes(5) };
     if request.instead_of.is_some() && ctx.due_or_requeue(*failing.fallback.get_or_insert(ctx.now) + patience) {
         switch(ctx, cert, failing, None);
@@ -76,7 +78,7 @@ fn is_time_to_leave(
         .is_some_and(|spec| ctx.due_or_requeue((*since + spec.after()).max(fallback::urgent_from(&cert.record))))
 }
 
-/// None while the namespace's labels are being read.
+/// The next fallback to use. None if there is none, or while the namespace's labels are being read.
 fn next(
     ctx: &mut Context<'_>,
     cert: &WorkingCopy<'_>,

@@ -27,7 +27,7 @@ use crate::engine::shared::Coverage;
 use crate::engine::wait::{Flow, Wait, wait_for};
 use crate::model::{CertificateKey, KeyChange, minutes, seconds};
 
-/// `kept` is None while the certificate is at rest.
+/// Reconciles one certificate. `kept` is its state between reconciles, and None while it is at rest.
 pub fn reconcile(ctx: &mut Context<'_>, key: &CertificateKey, kept: &mut Option<Box<State>>) {
     let _span = tracing::debug_span!("certificate", namespace = %key.namespace, names = %key.names).entered();
     let mut state = kept.take().unwrap_or_default();
@@ -64,7 +64,7 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &CertificateKey, kept: &mut Option<
 
 fn advance(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &mut State) -> Flow {
     if let Err(problem) = cert.check_usable() {
-        // The watch may still show a record that a webhook has changed, and that our write has taken back.
+        // Wait for our own write first: the watch may still show a record that a webhook altered and we have deleted.
         ctx.wait_until_idle(&Operation::Write)?;
         return Break(problem.into());
     }
@@ -78,7 +78,7 @@ fn advance(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &mut State)
     if dns01::clean_up_leftovers(ctx, &mut cert.record, &state.txt_removals) {
         return Break(cert.write_record(ctx, KeyChange::Keep));
     }
-    // These two are only reported, since neither a DNS provider nor a revocation may hold up a certificate.
+    // A failing TXT removal or revocation is only reported, since neither may hold up a certificate.
     let failing_cleanup = dns01::failing_cleanup(ctx, &cert.record);
     let revoking = revocation::request(ctx, cert);
 
@@ -113,7 +113,8 @@ fn is_covered_by_default(ctx: &mut Context<'_>, cert: &WorkingCopy<'_>) -> Flow<
     }
 }
 
-/// An API that is missing at our start may only be restarting. Its objects' records and orders are left alone a while.
+/// Whether the certificate may lack targets only because their API is unreadable.
+/// That API may just be restarting, so the record and its order are left alone for ten minutes after our start.
 fn targets_may_be_hidden(ctx: &mut Context<'_>, cert: &WorkingCopy<'_>, state: &mut State) -> bool {
     state.has_had_targets |= !cert.targets.is_empty();
     !state.has_had_targets
@@ -121,7 +122,8 @@ fn targets_may_be_hidden(ctx: &mut Context<'_>, cert: &WorkingCopy<'_>, state: &
         && !ctx.due_or_requeue(ctx.shared.started + minutes(10))
 }
 
-/// See `shared::installations`. A status that names this installation has settled the matter.
+/// Waits if another installation made the first exposer (see `shared::installations`), unless every target's status
+/// names this one or the CA has been asked to validate.
 fn yield_to_other_installation(ctx: &mut Context<'_>, cert: &WorkingCopy<'_>) -> Flow {
     let Some(until) = ctx.shared.installations.yielded_until(cert.key) else { return Continue(()) };
     let install = &ctx.cache.config.install;
@@ -130,7 +132,8 @@ fn yield_to_other_installation(ctx: &mut Context<'_>, cert: &WorkingCopy<'_>) ->
     if settled || asked_the_ca || ctx.due_or_requeue(until) { Continue(()) } else { Break(Wait::Queued) }
 }
 
-/// A stored choice that went stale would let a lower issuer take over when the chosen one is deleted.
+/// Keeps the record's choice of issuer up to date.
+/// A stale one would let a lower issuer take over when the chosen one is deleted.
 fn remember_issuer(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>) -> Flow {
     let Ok(request) = cert.request() else { return Continue(()) };
     let (is_named, record) = (cert.settings().issuer.is_some(), &mut cert.record);
@@ -138,12 +141,12 @@ fn remember_issuer(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>) -> Flow {
         return Continue(());
     };
     let directory = request.issuer.directory();
-    // A bought certificate is only told who is to renew it. One that was made elsewhere waits for its order.
+    // A bought certificate only gets the new issuer noted for its renewal. One that another issuer made needs an order.
     let is_unclaimed = !current.belongs_to_its_issuer() && !is_named && current.directory.as_deref() != directory;
     if current.directory.is_none() || is_unclaimed {
         (current.directory, current.profile) = (directory.map(Into::into), request.profile);
     } else if current.directory.as_deref() != directory {
-        // That choice is stored with the order that it leads to.
+        // The new choice is stored with the order that it causes.
         return Continue(());
     }
     record.choice = request.choice;

@@ -10,14 +10,15 @@ use crate::model::{
     Outcome, RateLimit, Reason, Reply, Scope, minutes, seconds, wording,
 };
 
-/// With the delays between them, about two minutes.
+/// How many refusals or 500s end a recorded order. With the delays between them, that takes about two minutes.
 const REFUSALS_BELIEVED: u32 = 8;
-/// About seven seconds.
+/// How many 500s from finalize end the order. That takes about seven seconds.
 const FINALIZES_BELIEVED: u32 = 4;
-/// About two hours, for when a certificate may have been issued or the whole CA seems down.
+/// How many 500s end the order if a certificate may have been issued or the CA seems down. That takes about two hours.
 const ERRORS_BELIEVED_LATE: u32 = 30;
 
-/// No match here ends in a wildcard, so a new effect does not compile until its outcome has a place.
+/// Applies an effect's outcome to the state.
+/// Effects are matched without a wildcard, so that a new one does not compile until it is handled.
 pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, finished: Finished) {
     let (now, attempt) = (ctx.now, &mut state.attempt);
     match (finished.effect, finished.outcome) {
@@ -95,7 +96,7 @@ fn absorb_from_cluster(
         (CreateExposer { plan, .. }, Err(Failure::Refused(problem))) if problem.reason == Reason::ExposerRejected => {
             http01::refused(ctx, &mut state.attempt.checks, &plan);
         }
-        // The cache or the operation's back-off has all that these tell.
+        // These outcomes need nothing more: the cache or the operation's back-off has taken them in.
         (
             ReadNamespace(_) | FindHosts { .. } | Reread(_) | WriteRecord { .. } | CreateExposer { .. } | Delete { .. },
             _,
@@ -180,7 +181,8 @@ fn ca_failed(
         CaRequest::Accept { .. } if matches!(failure, Failure::Ca { status: 400 | 409, .. }) => {
             return ca_answered(ctx, state, request, Reply::Done, took);
         }
-        // step-ca validates before it answers, and may cut the connection first. Then only the challenge tells.
+        // With no answer, read the order again to learn the result: step-ca validates before it answers, and may cut
+        // the connection first.
         CaRequest::Accept { challenge } if !refused => {
             let Some(live) = state.phase.live_mut() else { return };
             live.unanswered.insert(challenge);
@@ -216,7 +218,7 @@ fn ca_failed(
     }
 }
 
-/// Whether the CA has answered this request with 500 so often that it is its way of refusing the order.
+/// Whether the CA has answered this request with 500 so often that we take it as a refusal of the order.
 fn has_server_error_lasted(
     ctx: &Context<'_>,
     state: &State,
@@ -226,7 +228,7 @@ fn has_server_error_lasted(
 ) -> bool {
     let Some(live) = state.phase.live().filter(|_| matches!(failure, Failure::ServerError(_))) else { return false };
     let (operation, most) = match request {
-        // Between two of these the CA has said that the order is still ready, so it is up and has issued nothing.
+        // Between two finalizes the CA has said that the order is still ready, so it is up and has issued nothing.
         CaRequest::Finalize { .. } => {
             return ctx.operations.failures_in_a_row(&Operation::Finalize) >= FINALIZES_BELIEVED;
         }
@@ -239,7 +241,7 @@ fn has_server_error_lasted(
     ctx.operations.failures_in_a_row(&operation) >= most
 }
 
-/// Returns whether it was a failure that says nothing about the request itself.
+/// Handles a failure that is not about the request itself, such as a rate limit. Returns whether this was one.
 fn absorb_general_failure(
     ctx: &mut Context<'_>,
     key: &CertificateKey,
@@ -255,12 +257,13 @@ fn absorb_general_failure(
     if failure.is_ca_error(&AcmeError::AccountDoesNotExist) {
         return true;
     }
-    // A shorter wait is over before a restart is, and is not worth a write.
+    // Record a rate limit only if it lasts over 5 s. A shorter one would be over before a restart is.
     let is_lasting_limit = failure.is_rate_limit() && failure.retry_after() > Some(seconds(5));
     if !is_lasting_limit || ctx.shared.accounts.get(issuer).is_none() {
         return false;
     }
-    // A recorded order may already have cost a certificate. One that is not holds others up while it waits.
+    // Keep a recorded order, which may already have cost a certificate.
+    // Keep an unrecorded one only through a brief limit, since it holds up others while it waits.
     let order = state.phase.live().map(|live| live.url.clone());
     let is_brief = failure.retry_after() <= Some(minutes(1));
     let keeps_order = order.is_some() || (state.phase.unrecorded().is_some() && is_brief);
@@ -291,7 +294,7 @@ fn order_failure(ctx: &Context<'_>, key: &CertificateKey, issuer: &Issuer, failu
     if let Failure::Ca { error, retry_after, .. } = failure {
         let own = error.subproblems.iter().filter_map(|sub| Some((sub.name.clone()?, wording::ca_refused(sub))));
         names.extend(own.filter(|(name, _)| key.names.contains(name)).take(key.names.len()));
-        // With no Retry-After it is a pause of these names, which a person must lift.
+        // A limit with no Retry-After means that the CA has paused these names, until a person lifts that.
         scope = if retry_after.is_some() { error.limit_scope(&key.names) } else { Scope::Certificate };
     }
     let problem = match failure {

@@ -16,10 +16,11 @@ use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::{BackendUser, rate_limits};
 use crate::model::{CertificateKey, ExposerKind, ObjectKey, Order, minutes};
 
-/// Brings all of them in line with the order's phase.
+/// Takes or releases each of the certificate's resources, as the order's phase requires.
 pub fn hold(ctx: &mut Context<'_>, cert: &WorkingCopy<'_>, state: &mut State) {
     let (key, cache, phase) = (cert.key, ctx.cache, &state.phase);
-    // An order may wait out a rate limit for days. Once the CA has had time to come, it keeps only its name locks.
+    // A rate limit can hold an order for days.
+    // After a minute, in which the CA may still validate, the order keeps only its name locks.
     let limit = rate_limits::on_recorded_order(cache, key, ctx.now);
     let parked = limit.is_some_and(|limit| ctx.due_or_requeue(limit.backoff.at + minutes(1)));
     let order = cache.record(key).and_then(|record| record.order.as_deref()).filter(|_| !parked);
@@ -67,7 +68,7 @@ fn exposer_keys(cert: &WorkingCopy<'_>, exposures: &[Exposure<'_>]) -> BTreeSet<
     keys
 }
 
-/// The HTTP-01 challenges that the CA may still come for. Until the order has been read, that is all of them.
+/// The HTTP-01 challenges that the CA may still request. Until the order has been read, that is all of them.
 fn open_challenges<'a>(order: &'a Order, phase: &Phase) -> Vec<Exposure<'a>> {
     let live = phase.live_for(&order.url);
     let open = order.challenges.iter().filter(|challenge| live.is_none_or(|live| live.is_open(challenge)));
@@ -115,7 +116,7 @@ fn hold_backend(
         ctx.queue.push(ReconcileKey::Backend(backend.clone()));
     }
     if held.replace(backend).is_none() {
-        // It may be ready already, for another certificate.
+        // Reconcile again, since the backend may already be ready for another certificate.
         ctx.requeue();
     }
 }

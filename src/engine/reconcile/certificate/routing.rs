@@ -7,14 +7,15 @@ use crate::engine::policy::solver::Reach;
 use crate::model::{ExposerKind, HostRouting, Target, is_wildcard};
 
 pub struct ExposerPlace<'a> {
-    /// The exposer is deleted with it.
+    /// The target that owns the exposer. Deleting it deletes the exposer too.
     pub owner: &'a Target,
     pub kind: ExposerKind,
     pub routing: HostRouting,
 }
 
 impl<'a> WorkingCopy<'a> {
-    /// By the oldest target that has the host, or else by another object in the namespace.
+    /// The exposer's owner, and how the host is routed: by the oldest target that has it, or else by
+    /// another object in the namespace.
     fn routing(&self, host: &str) -> Option<(&'a Target, HostRouting)> {
         let own = self.orderable.iter().find_map(|target| Some((&***target, target.routing(host)?)));
         own.or_else(|| {
@@ -25,10 +26,10 @@ impl<'a> WorkingCopy<'a> {
         })
     }
 
-    /// None if nothing routes the host, or the cluster has no API for its exposer.
+    /// Where the host's exposer goes. None if nothing routes the host, or the cluster has no API for its exposer.
     pub fn exposer_place(&self, host: &str) -> Option<ExposerPlace<'a>> {
         let (owner, mut routing) = self.routing(host)?;
-        // No TLS Route can stand beside a passthrough Route.
+        // Use plain HTTP if any target on the host needs it: a TLS Route cannot share a host with a passthrough Route.
         routing.style.plain_http |=
             self.targets.iter().any(|target| target.exposer_style.plain_http && target.routing(host).is_some());
         Some(ExposerPlace { owner, kind: self.cache.exposer_kind_for(&routing)?, routing })
@@ -45,7 +46,8 @@ impl<'a> WorkingCopy<'a> {
         others.into_iter().filter(is_open).cloned().collect()
     }
 
-    /// A name that has not been looked up yet counts as routed.
+    /// Whether an object in the namespace routes the name.
+    /// An alt-name that has not been looked up yet counts as routed.
     pub fn reach(&self, name: &str) -> Reach {
         let is_other_name =
             || self.orderable.iter().any(|target| target.other_names().iter().any(|other| other == name));

@@ -43,37 +43,37 @@ const REPLACED_KEPT: usize = 8;
 pub struct WorkingCopy<'a> {
     pub cache: &'a Cache,
     pub key: &'a CertificateKey,
-    /// Those that this installation serves, the oldest first.
+    /// The targets that this installation serves, the oldest first.
     pub targets: Vec<&'a Arc<Target>>,
-    /// Those for which a certificate can be ordered.
+    /// The targets for which a certificate can be ordered.
     pub orderable: Vec<&'a Arc<Target>>,
     pub(super) found: Vec<Found>,
     /// By fingerprint, what the targets' statuses say of the certificates in `found`.
     pub(super) in_status: BTreeMap<String, InStatus<'a>>,
     /// Why a target's Secret may not be written.
     pub conflict: Option<Diagnostic>,
-    /// Whether that can end with a change to an object that has nothing to do with this certificate.
+    /// Whether a change to an unrelated object can end `conflict`. No watch requeues this certificate for that.
     pub(super) conflict_may_end_unseen: bool,
     has_unread_secret: bool,
     /// Whether a target needs a pair, and may not be given the record's.
     is_unshareable: bool,
-    /// When that is judged again.
+    /// When to judge again a target that keeps its own pair for now.
     pub(super) next_verdict: Option<Time>,
-    /// Whether a target has refused the record's pair, or was spared it.
+    /// Whether the record's pair was refused at a target, or withheld from it, because of a fault in the pair.
     is_rejected: bool,
     /// The certificates in Secrets that `replace` lets us overwrite. They are never adopted.
     taken: Vec<Arc<Certificate>>,
     pub(super) now: Time,
     /// How other objects route the names that no target does. None until they have been looked for.
     pub found_hosts: Option<Arc<[HostRouting]>>,
-    /// A working copy, which `write_record` stores. Empty if there is none yet.
+    /// A copy of the record to edit, which `write_record` stores. Empty if there is no record yet.
     pub record: Record,
     pub preconditions: Option<Preconditions>,
 }
 
 pub(super) struct InStatus<'a> {
     pub order_url: Option<&'a str>,
-    /// The same, or the URL of another order at the same CA.
+    /// `order_url`, or else the URL of another order at the same CA.
     pub url_at_ca: &'a str,
 }
 
@@ -138,7 +138,7 @@ impl<'a> WorkingCopy<'a> {
         let secret = match shared.secrets.lookup(self.cache, key) {
             SecretLookup::Unread => {
                 self.has_unread_secret = true;
-                // That is no reason to give up an order.
+                // An unread Secret holds back a new order, but does not end one under way.
                 return has_order.then_some(None).ok_or(());
             }
             SecretLookup::Missing => return Ok(Some(Place::secret(target, want, key, None, false))),
@@ -200,7 +200,7 @@ impl<'a> WorkingCopy<'a> {
     ) {
         let is_to_be_linked = want.delivery == Delivery::External && !readiness::is_read_from_secret(target, want);
         let is_written = place.key != target.key || want.delivery == Delivery::Inline || is_to_be_linked;
-        // The link replaces what the Route has inline, and puts no key there.
+        // Setting `externalCertificate` replaces the Route's inline pair, but the new key stays in the Secret.
         let place = &Place {
             visibility: if is_to_be_linked { KeyVisibility::Secret } else { place.visibility },
             ..place.clone()
@@ -262,7 +262,7 @@ impl<'a> WorkingCopy<'a> {
         Ok(())
     }
 
-    /// Where targets disagree, the oldest decides.
+    /// The settings that the certificate follows, which are those of its oldest target.
     pub fn settings(&self) -> Arc<Settings> {
         self.targets.first().map(|target| target.settings.clone()).unwrap_or_default()
     }
@@ -287,7 +287,7 @@ impl<'a> WorkingCopy<'a> {
         let holds_production = |record: &Record| {
             record.current.as_ref().is_some_and(|current| evidence.is_production(current, record.choice.as_deref()))
         };
-        // One that every router refuses serves nobody, so any certificate is better.
+        // A certificate that is refused wherever it is held serves nobody, so even a staging one may replace it.
         let mut copies = self.found.iter().filter(|found| self.is_current(&found.certificate)).peekable();
         let is_refused = copies.peek().is_some() && copies.all(|found| found.refused);
         (holds_production(&self.record) && !is_refused)
@@ -335,7 +335,7 @@ impl<'a> WorkingCopy<'a> {
     }
 
     pub fn request(&self) -> Result<Request, Diagnostic> {
-        // The oldest target's settings are unknown then, and going by another's could mean another CA.
+        // Fail if the oldest target is faulty: its settings are unknown, and another target's could mean another CA.
         if let Some((oldest, fault)) = self.targets.first().and_then(|oldest| Some((oldest, oldest.fault.as_ref()?))) {
             return Err(fault.within(&format!("It shares its certificate with the older {}", oldest.key.name)));
         }
@@ -359,7 +359,7 @@ impl<'a> WorkingCopy<'a> {
         self.targets.iter().flat_map(|target| &target.wants).any(|want| want.delivery.is_for_cluster())
     }
 
-    /// An order is held back only if no target may take its certificate.
+    /// The pause that holds the order back. There is one only if every orderable target is paused.
     pub fn pause(&self, issuer: Option<&ObjectKey>) -> Option<Pause> {
         self.orderable.iter().map(|target| self.cache.schedules(target, issuer).pause(self.now)).min().flatten()
     }
@@ -420,7 +420,7 @@ impl<'a> WorkingCopy<'a> {
         self.is_not_from(request.issuer.directory())
     }
 
-    /// Whether the CA with this directory would take the next certificate for a renewal.
+    /// Whether the CA with this directory would count the next order as a renewal.
     pub fn renews_at(&self, directory: Option<&str>) -> bool {
         self.record.current.as_ref().is_some_and(|current| current.certificate.names == self.key.names)
             && !self.is_not_from(directory)
@@ -471,7 +471,8 @@ impl<'a> WorkingCopy<'a> {
         }
     }
 
-    /// What it replaces is remembered, since a CA's backdating can make an old certificate look newer.
+    /// Makes this the record's certificate. The replaced serial numbers are remembered, so that they are not adopted
+    /// again: a CA's backdating can make an old certificate look newer.
     pub fn replace_current(&mut self, current: Current) {
         let new = &current.certificate;
         let held = self.record.current.as_ref().map(|old| &old.certificate);

@@ -21,7 +21,7 @@ struct Backup {
     from: ObjectKey,
     version: u64,
     certificate: Option<Arc<Certificate>>,
-    /// None until it is written.
+    /// The backup Secret. None until it is written.
     secret: Option<ObjectKey>,
 }
 
@@ -35,7 +35,7 @@ impl Backups {
         old: &Place,
         preconditions: &Preconditions,
     ) -> Flow {
-        // Without a certificate to know it by, it is the same key only in the same version of the object.
+        // A key with no certificate to identify it counts as backed up only while the object's version is unchanged.
         let is_it = |backup: &Backup| {
             backup.from == old.key
                 && backup.certificate == old.certificate
@@ -86,7 +86,7 @@ impl Backups {
         self.0.iter_mut().filter(|backup| backup.from == *from).for_each(|backup| backup.secret = Some(secret.clone()));
     }
 
-    /// For when `place` has been overwritten. Returns the event to send, and the certificate that was there.
+    /// Ends the backup's tracking once `place` is overwritten. Returns the event to send, and the old certificate.
     pub fn replaced(&mut self, target: &Target, place: &ObjectKey) -> Option<(Diagnostic, Option<Arc<Certificate>>)> {
         let Backup { certificate, secret, .. } = self.0.extract_if(.., |backup| backup.from == *place).last()?;
         let what = certificate.as_ref().map_or_else(

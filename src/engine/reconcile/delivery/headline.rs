@@ -16,12 +16,12 @@ use crate::model::{
     Admission, Certificate, Diagnostic, Duration, NotServed, Reason, Target, Time, TlsChange, seconds, wording,
 };
 
-/// Most orders are done sooner, and are spared a status that reloads the routers.
+/// How long an order runs before the status shows it. Most finish sooner, which saves a write and a router reload.
 const ISSUING_SHOWN_AFTER: Duration = seconds(5);
 const QUEUED_SHOWN_AFTER: Duration = seconds(30);
 const LONGEST_SILENCE: Duration = seconds(35);
 
-/// A part as the status describes it.
+/// One of a target's certificates, with the readiness and progress that the status reports.
 pub struct JudgedCertificate<'a> {
     pub cert: &'a TargetCertificate<'a>,
     pub held: Option<&'a Certificate>,
@@ -43,7 +43,8 @@ impl<'a> JudgedCertificate<'a> {
             revoked: held.is_some_and(|held| ctx.cache.is_revoked(&cert.key.namespace, held)),
             not_served: not_served.is_some_and(|not_served| not_served.affects(&cert.want.names)),
         };
-        // The watch can show a new certificate before its own reconcile has heard that it is done.
+        // Ignore the progress when delivering: the watch can show a new certificate before its
+        // reconcile knows it is done.
         let progress =
             ctx.shared.progress.get(cert.key).filter(|_| !after_delivery || cert.tls == TlsChange::Undo).cloned();
         Self { cert, held, readiness: readiness::check(target, cert.want, held, findings, ctx.now), progress }
@@ -53,11 +54,11 @@ impl<'a> JudgedCertificate<'a> {
 pub struct Headline {
     pub problem: Diagnostic,
     pub next_try: Option<Time>,
-    /// Whether it describes a passing moment, and is not worth a write of its own.
+    /// Whether the headline describes a passing moment, and is not worth a write of its own.
     pub premature: bool,
-    /// To be reported once this status is written.
+    /// An adoption to report once this status is written.
     pub adoption: Option<Delivered>,
-    /// Another problem, which this one has taken the main line from.
+    /// A second problem, which lost the main line to `problem`.
     pub displaced: Option<Diagnostic>,
 }
 
@@ -67,7 +68,7 @@ impl Headline {
     }
 }
 
-/// `first` is the part that speaks for the target.
+/// Chooses the main line of the status. `first` is the certificate that the status describes.
 pub fn choose(
     ctx: &mut Context<'_>,
     target: &Target,
@@ -152,7 +153,7 @@ fn first_wait(
     waits.into_iter().reduce(Wait::or)
 }
 
-/// Its reason tells how the certificate came.
+/// The headline of a target with no problem. Its reason says whether the certificate was issued, restored or adopted.
 fn all_is_well(
     ctx: &Context<'_>,
     target: &Target,

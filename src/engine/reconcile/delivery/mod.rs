@@ -59,7 +59,7 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     } else {
         release(ctx, target)
     };
-    // The status cannot tell of its own failure, nor of one that no wait depends on.
+    // Send an event for each failing operation that the status leaves out, such as the status write itself.
     let failures =
         ctx.operations.failures(ctx.now).filter(|failure| !open_problems.iter().any(|(told, _)| told.repeats(failure)));
     open_problems.extend(failures.map(|failure| (failure.clone(), None)).collect::<Vec<_>>());
@@ -71,7 +71,7 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     }
 }
 
-/// For an object that does not ask for a certificate. What it serves stays.
+/// Removes our status from an object that does not ask for a certificate. The certificate that it serves stays.
 fn release(ctx: &mut Context<'_>, target: &Target) -> OpenProblems {
     ctx.shared.served.forget(&target.key);
     if target.status.install.as_ref() == Some(&ctx.cache.config.install) {
@@ -84,7 +84,7 @@ fn serve(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> OpenProbl
     if matches!(target.admission, Admission::Admitted(_)) {
         state.unadmitted_since = None;
     }
-    // Until its router has answered, the status is all that says that the default certificate covers the Route.
+    // Leave a status that says the default certificate covers the Route, until the router has been probed.
     let awaits_router = target.status.is_covered(&target.tls) && ctx.coverage(target) == Coverage::Unknown;
     if awaits_router || tls::was_rejected_before_restart(ctx, target, state) {
         return Vec::new();
@@ -106,7 +106,8 @@ fn serve(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> OpenProbl
         if ctx.has_started(&Operation::Deliver) {
             state.writes.begin(&target.key, certs.iter().filter_map(|cert| cert.delivers.clone()));
         }
-        // There is something else to say only while that write keeps failing, or is put off under a `Ready` status.
+        // That write carries the status.
+        // Write a separate one only if it keeps failing, or is delayed while the status says `Ready`.
         let says_ready = target.status.state == Some(model::State::Ready);
         if ctx.operations.wait_of(&Operation::Deliver).problem().is_none() && !(is_slowed && says_ready) {
             return report.open_problems;
@@ -119,7 +120,7 @@ fn serve(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> OpenProbl
     report.open_problems
 }
 
-/// One write makes the changes of all parts.
+/// Merges the changes for all of the target's certificates, so that one write makes them.
 fn tls_change(certs: &[TargetCertificate<'_>]) -> Option<TlsChange> {
     let changes = certs.iter().map(|cert| cert.tls.clone()).filter(|change| *change != TlsChange::Keep);
     changes.reduce(|all, more| match (all, more) {

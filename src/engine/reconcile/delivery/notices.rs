@@ -46,7 +46,7 @@ fn order_begins(ctx: &Context<'_>, record: &Record, order: &Order) -> Vec<Diagno
     });
     let begins = wording::notice(Reason::Issuing, format!("Ordering a certificate for {names} from issuer {issuer}"));
     let skew = Some(seconds(order.clock_skew)).filter(|skew| *skew > SKEW_WORTH_TELLING).map(wording::clock_skewed);
-    // While orders queue, the API server is spared this event. An order that lasts shows in the status.
+    // Skip this event while orders are queued, to spare the API server. A slow order still shows in the status.
     let begins = (ctx.order_limit.queued() == 0).then_some(begins);
     let hidden = order.challenges.iter().find(|it| it.txt().is_some_and(|txt| txt.place.hides_host));
     moves.into_iter().chain(begins).chain(skew).chain(hidden.map(|it| wording::hides_host(&it.name))).collect()
@@ -62,12 +62,12 @@ pub fn untrusted(ctx: &Context<'_>, cert: &TargetCertificate<'_>) -> Option<Diag
     (!is_named && !is_credited).then(|| wording::untrusted(&chain.issued_by))
 }
 
-/// The name of the issuer, or the X.509 issuer, of the part's current certificate.
+/// The name of the issuer that made the current certificate, or else its X.509 issuer.
 pub fn issued_by(ctx: &Context<'_>, cert: &TargetCertificate<'_>, current: &Current) -> Option<String> {
     Evidence { cache: ctx.cache, namespace: &cert.key.namespace }.issued_by(current, cert.record?.choice.as_deref())
 }
 
-/// Who issued it, when it will be replaced, and which names that drops.
+/// The event about an adopted certificate: who issued it, when it will be replaced, and which names that will drop.
 pub fn adopted(ctx: &Context<'_>, cert: &TargetCertificate<'_>, current: &Current) -> Diagnostic {
     let certificate = &current.certificate;
     let by = issued_by(ctx, cert, current).map(|issuer| format!(", issued by {issuer}")).unwrap_or_default();

@@ -14,7 +14,7 @@ const GRACE: Duration = minutes(10);
 pub struct OtherInstallation {
     namespace: ArcStr,
     since: Time,
-    /// Whether its Lease is held, if we may read it, and when we tried.
+    /// Whether the other installation's Lease is held (None if we may not read it), and when we last tried to read it.
     lease: Option<(Option<bool>, Time)>,
 }
 
@@ -59,7 +59,8 @@ pub fn served_by(ctx: &mut Context<'_>, target: &Target, other: &mut Option<Othe
     ServedBy::Other(Diagnostic::new(Reason::Conflict, cause, fix))
 }
 
-/// An installation that is known to be alive is trusted as long as it says that something is wrong.
+/// Whether the target needs a certificate, and the other installation plans no attempt.
+/// One that is known to be alive keeps the target as long as it reports a problem.
 fn is_neglected(ctx: &Context<'_>, target: &Target, alive: Option<bool>) -> bool {
     let in_need = target.wants.iter().any(|want| {
         match readiness::held(target, want, ctx.shared.secrets.certificate_for(ctx.cache, want)) {

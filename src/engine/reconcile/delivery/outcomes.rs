@@ -7,7 +7,8 @@ use crate::engine::key::ReconcileKey;
 use crate::engine::runtime::{Context, Finished};
 use crate::model::{ClusterEffect, Effect, Failure, Kind, Outcome, Reply, Target, TlsChange, minutes};
 
-/// No match here ends in a wildcard, so a new effect does not compile until its outcome has a place.
+/// Applies an effect's outcome to the state.
+/// Effects are matched without a wildcard, so that a new one does not compile until it is handled.
 pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finished: Finished) {
     use ClusterEffect::*;
     let effect = match (finished.effect, &finished.outcome) {
@@ -49,7 +50,7 @@ pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finishe
         }
         (CreatePlaceholder { key, .. }, Err(Failure::Stale(_))) => ctx.shared.secrets.forget(&key),
         (UndoSecret { key, .. }, Ok(_)) => ctx.shared.secrets.forget_overwritten(&key),
-        // The router has refused what someone else wrote.
+        // Someone else has written the Secret since, so the router refused their certificate and not ours.
         (UndoSecret { .. }, Err(Failure::Stale(_))) => state.rejected = None,
         (GrantRouter { uid, .. }, Ok(_)) => {
             let is_recent = |grant: &&Grant| grant.secret == uid && ctx.now < grant.at + minutes(10);
@@ -70,7 +71,7 @@ pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finishe
         (WriteEvent(event), outcome) if event.uid == target.preconditions.uid => {
             state.events.sent(&event.problem, &outcome, ctx.now);
         }
-        // The cache or the operation's back-off has all that these tell.
+        // These outcomes need nothing more: the cache or the operation's back-off has taken them in.
         (
             ReadSecret(_)
             | ReadInstall(_)

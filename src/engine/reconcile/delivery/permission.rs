@@ -12,16 +12,17 @@ use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::Flow;
 use crate::model::{Diagnostic, Duration, Effect, ObjectKey, Preconditions, Target, VerifyChain, seconds};
 
-/// How soon a root that has been added takes effect.
+/// How often an untrusted chain is verified again, so that a newly added root takes effect.
 const RECHECK: Duration = seconds(30);
 
 pub enum Permission {
-    /// With a warning to send once it is written.
+    /// The pair may be written. Holds any warning to send afterwards.
     Granted(Option<Diagnostic>),
     /// What the place holds stays. If it needs a pair, its certificate orders one.
     Denied,
 }
 
+/// Asks whether the deliverable may be written to the place, and first makes any backup that is needed.
 /// `preconditions` are those of the object whose key the write destroys.
 pub fn ask(
     ctx: &mut Context<'_>,

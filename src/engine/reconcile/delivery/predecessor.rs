@@ -3,7 +3,8 @@
 use crate::engine::runtime::Context;
 use crate::model::{Diagnostic, ExposerManager, Reason, Target};
 
-/// `seen` remembers the evidence, which goes with the exposer or with our next status.
+/// The warning that a running openshift-acme wants this target too.
+/// `seen` remembers that, since the evidence is lost when its exposer is deleted or we write a status.
 pub fn conflict(ctx: &mut Context<'_>, target: &Target, seen: &mut bool) -> Option<Diagnostic> {
     let cache = ctx.cache;
     let holds_a_lock = cache.predecessor_leads_until(None, ctx.now).is_some();

@@ -23,14 +23,15 @@ const STALE_READY: Duration = seconds(1);
 
 pub struct Report {
     pub status: Status,
-    /// Whether it describes a passing moment, and is not worth a write of its own.
+    /// Whether the status describes a passing moment, and is not worth a write of its own.
     pub premature: bool,
     pub open_problems: OpenProblems,
-    /// To be reported once this status is written.
+    /// An adoption to report once this status is written.
     pub adoption: Option<Delivered>,
 }
 
-/// `after_delivery` describes the target as it will be once its `spec.tls` is written.
+/// Works out the target's status and open problems.
+/// With `after_delivery`, they describe the target as it will be once its `spec.tls` is written.
 pub fn compose(
     ctx: &mut Context<'_>,
     target: &Target,
@@ -41,7 +42,7 @@ pub fn compose(
 ) -> Report {
     let judged: Vec<_> =
         certs.iter().map(|cert| JudgedCertificate::new(ctx, target, cert, not_served, after_delivery)).collect();
-    // The part that expires first speaks for the target, unless another's certificate is revoked.
+    // The status describes a revoked certificate if there is one, and otherwise the one that expires first.
     let first =
         judged.iter().min_by_key(|it| (it.readiness != Err(NotReady::Revoked), it.held.map(|held| held.not_after)));
     let mut headline = headline::choose(ctx, target, kept, &judged, first, not_served, after_delivery);
@@ -52,7 +53,7 @@ pub fn compose(
     let stands = headline.problem.reason.is_warning() || headline.problem.reason == Reason::Paused;
     let is_blocked = stands && (headline.problem.reason != Reason::NotServed || headline.displaced.is_some());
     let is_queued = !headline.premature && judged.iter().flat_map(|it| &it.progress).any(|it| it.wait == Wait::Queued);
-    // A pause, or a renewal that may not be written, leaves a certificate that is not the record's.
+    // Warn of expiry for the record's certificate, and for another that a pause or a withheld renewal leaves in place.
     let is_left = |first: &&JudgedCertificate<'_>| {
         first.cert.current_if(first.held).is_some()
             || first.cert.pause.is_some()
@@ -88,7 +89,7 @@ pub fn compose(
     Report { status, premature, open_problems, adoption }
 }
 
-/// Whether the target's status has said `Ready` for too long, though `status` does not.
+/// Whether the stored status has said `Ready` for too long while the new `status` does not.
 fn says_ready_falsely(
     ctx: &mut Context<'_>,
     target: &Target,
@@ -124,7 +125,7 @@ fn status(
     let record = first.and_then(|first| first.cert.record);
     let current = first.and_then(|first| Some((first.cert, first.cert.current_if(certificate)?)));
     let backoff = record.and_then(|record| record.backoff.as_deref()).filter(|_| reason.is_warning());
-    // A certificate that no record has is credited to nobody. With none, the issuer is the one that is asked.
+    // Name no issuer for a ready certificate that no record has. If the target is not ready, name the one being asked.
     let asked = judged.iter().find_map(|it| it.progress.as_ref()?.issuer.as_ref());
     let asked = asked.or(record.and_then(|record| Some(&record.choice.as_ref()?.issuer))).filter(|_| !is_ready);
     // Until the record has the certificate, the old URL is the only evidence of its CA.
@@ -179,7 +180,7 @@ fn serials(ctx: &Context<'_>, judged: &[JudgedCertificate<'_>]) -> Vec<String> {
     recorded.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-/// All of an object's annotations may have 256 KiB together. The names that have a problem are kept first.
+/// Trims the list of names, keeping first those that have a problem. An object's annotations may total only 256 KiB.
 fn shorten(names: &mut Vec<NameStatus>) {
     const MOST_BYTES: usize = 64 * 1024;
     const WITH_MESSAGE: usize = 10;

@@ -19,10 +19,10 @@ use crate::model::{
     SecretLookup, SecretManager, SecretOptions, Target, TlsSecret, Want, seconds, wording,
 };
 
-/// Nothing watches a Secret that is not ours.
+/// How often a Secret that is not ours is read again, since nothing watches it.
 const REREAD: Duration = seconds(10);
 
-/// Continues with the Secret once it holds the offer, or is to keep what it has.
+/// Writes the deliverable to the Secret. Continues with the Secret once it holds that, or is to keep what it has.
 pub fn fill(
     ctx: &mut Context<'_>,
     target: &Target,
@@ -48,7 +48,7 @@ pub fn fill(
         ctx.requeue_after(REREAD);
         return Break(problem.into());
     }
-    // Of all that name this Secret, the oldest writes it.
+    // Of the targets that name this Secret, the oldest writes it.
     let users = ctx.shared.installations.ours(cache, cache.index.secret_users(key));
     let users: Vec<_> = users.filter(|user| user.fault.is_none()).collect();
     let writer = users.first().map_or(target, |user| user);
@@ -133,7 +133,8 @@ fn stale_copies(key: &ObjectKey, secret: &TlsSecret, wanted: &SecretOptions) -> 
     (!stale.is_empty()).then(|| wording::copies_not_renewed(key, &stale))
 }
 
-/// OpenShift deletes an Ingress's Routes while its Secret is missing. An empty one keeps them, on the default certificate.
+/// Creates an empty Secret for an Ingress that has none. OpenShift deletes the Ingress's Routes while its Secret is
+/// missing; with an empty one, they stay and use the default certificate.
 pub fn ensure_placeholder(ctx: &mut Context<'_>, target: &Target, want: &Want) -> Flow {
     let is_served_by_routes = target.key.kind == Kind::INGRESS
         && ctx.cache.exposer_kind_for(&target.own_routing("")) == Some(ExposerKind::Route);

@@ -25,11 +25,11 @@ pub struct Probed {
     pub revision: u64,
     pub began: Time,
     pub handshakes: Vec<Handshakes>,
-    /// None until it has been looked for.
+    /// Another object on the host that holds the presented certificate. None until it has been looked for.
     pub sibling: Option<Option<ObjectKey>>,
 }
 
-/// What one endpoint presented, held against the part that is for its host.
+/// What one endpoint presented, compared with the target's certificate for that host.
 struct Row<'a> {
     seen: &'a Handshakes,
     cert: &'a TargetCertificate<'a>,
@@ -62,7 +62,7 @@ pub fn check(
     certs.iter().for_each(|cert| cert.held.as_ref().map(|held| &held.fingerprint).hash(&mut hasher));
     let revision = hasher.finish();
 
-    // After a start, about one check every two seconds.
+    // After a start, spread the first checks out to about one every two seconds.
     let all_checked_within = seconds(2 * ctx.cache.index.count() as u64).min(interval);
     // A first start needs minutes to adopt thousands of certificates.
     let start_lasts = minutes(1) + millis(50 * ctx.cache.index.count() as u64);
@@ -81,7 +81,7 @@ pub fn check(
     ctx.shared.served.not_served(target)
 }
 
-/// The first part that holds a good certificate for the host, and that certificate.
+/// The first of `certs` that holds a good certificate for the host, and that certificate.
 fn part_for<'a>(
     certs: &'a [TargetCertificate<'a>],
     host: &str,
@@ -107,7 +107,7 @@ fn with_expected<T>(
     })
 }
 
-/// Returns false if the cause of a mismatch must be looked for first.
+/// Takes in a probe's result. Returns false if the cause of a mismatch must be looked up first.
 fn take_in(ctx: &mut Context<'_>, target: &Target, certs: &[TargetCertificate<'_>], probed: &Probed) -> bool {
     let rows = probed.handshakes.iter().filter_map(|seen| {
         let (cert, held) = part_for(certs, &seen.host, ctx.now)?;
@@ -156,7 +156,7 @@ fn take_in(ctx: &mut Context<'_>, target: &Target, certs: &[TargetCertificate<'_
 
     let is_confirmed =
         |site: &Site| rows.iter().any(|row| row.result == EndpointResult::Served && row.seen.host == site.host);
-    // Targets that were written together drift apart.
+    // Vary the interval by target, so that targets that were written together are not checked together.
     let interval = ctx.cache.config.served_check_interval.mul_f64(1.0 - spread(&target.preconditions.uid) / 10.0);
     ctx.shared.served.finish(&target.key, target.sites().iter().map(is_confirmed).collect(), interval, probed.began);
     true

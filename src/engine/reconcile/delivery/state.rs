@@ -13,7 +13,7 @@ use crate::model::{ChainVerification, Diagnostic, ObjectKey, Time, VerifyChain};
 
 #[derive(Default, PartialEq)]
 pub struct State {
-    /// The object that this is about. A new one of the same name starts afresh.
+    /// The UID of the target that this state is for. A new object of the same name starts afresh.
     pub(super) uid: Option<ArcStr>,
     pub(super) unadmitted_since: Option<Time>,
     pub(super) writes: RecentWrites,
@@ -44,7 +44,7 @@ pub struct Grant {
     /// The Secret's UID.
     pub secret: ArcStr,
     pub at: Time,
-    /// How often it has been made again while a router went on refusing.
+    /// How often the grant has been made again while a router went on refusing.
     pub repeats: u32,
 }
 
@@ -60,7 +60,7 @@ impl Chains {
         self.verified.insert(asked.place.clone(), (asked, result, now));
     }
 
-    /// For the end of a reconcile.
+    /// Forgets the chains if this reconcile used none. Call it once the target's deliveries are worked out.
     pub fn forget_if_unused(&mut self) {
         if !std::mem::take(&mut self.is_in_use) {
             self.verified.clear();

@@ -4,7 +4,7 @@ use super::writes::{Delivered, MEMORY, RecentWrites, patch};
 use crate::engine::runtime::{Context, Operation};
 use crate::model::{Reason, State, Status, Target, TlsChange, doubling, millis, minutes};
 
-/// `adoption` is reported once the status is written.
+/// Writes the status if it has changed and a write is due. `adoption` is reported once it is written.
 pub fn write(
     ctx: &mut Context<'_>,
     target: &Target,

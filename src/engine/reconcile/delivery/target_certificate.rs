@@ -16,7 +16,7 @@ use crate::model::{
 pub struct TargetCertificate<'a> {
     pub key: &'a CertificateKey,
     pub want: &'a Want,
-    /// None until the record has let the target in.
+    /// The certificate's record. None until that lists the target as a member.
     pub record: Option<&'a Record>,
     /// What the target holds now, and what it will once `tls` is written.
     pub held: Option<Arc<Certificate>>,
@@ -25,7 +25,7 @@ pub struct TargetCertificate<'a> {
     pub delivers: Option<Delivered>,
     /// What keeps the certificate from the target.
     pub wait: Option<Wait>,
-    /// What keeps it from an extra Secret.
+    /// A problem that does not block delivery, such as a failure to write an extra Secret.
     pub warning: Option<Diagnostic>,
     pub pause: Option<Wait>,
     /// Whether `held` is the routers' default certificate.
@@ -114,7 +114,7 @@ impl<'a> Deliverable<'a> {
         there.is_some_and(|there| there.fingerprint == self.stored.fingerprint)
     }
 
-    /// What to remember and report once it is written.
+    /// What to remember and report once the certificate is written to the target.
     pub fn delivery_to(&self, target: &Target, writes: &RecentWrites, warning: Option<Diagnostic>) -> Delivered {
         let certificate = &self.current.certificate;
         let came_later =
@@ -145,7 +145,7 @@ fn is_refused(ctx: &Context<'_>, key: &CertificateKey, certificate: &Certificate
     })
 }
 
-/// For a Secret that no watch shows.
+/// Starts a live read of a Secret that no watch shows.
 pub fn read_secret(ctx: &mut Context<'_>, key: &ObjectKey) -> Wait {
     ctx.start_on_cluster(Operation::ReadSecret(key.name.to_string()), ClusterEffect::ReadSecret(key.clone()))
 }

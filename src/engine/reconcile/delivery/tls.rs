@@ -50,8 +50,8 @@ pub fn use_default(ctx: &mut Context<'_>, target: &Target, cert: &mut TargetCert
     (cert.held_after, cert.is_covered) = (Some(by), true);
 }
 
-/// For a change of `spec.tls`, after which the offer's key has this visibility. What the Route serves until then is
-/// inline, or in the Secret that it names. That Secret is not written, so its key needs no backup.
+/// Asks whether `spec.tls` may be changed to serve the deliverable, whose key then has this `visibility`. The pair that
+/// it replaces is inline, or in a Secret that the Route names. That Secret is not written, so it needs no backup.
 fn ask_to_replace(
     ctx: &mut Context<'_>,
     target: &Target,
@@ -67,7 +67,7 @@ fn ask_to_replace(
             SecretLookup::Unread => return Break(target_certificate::read_secret(ctx, &place.key)),
             known => known.found().and_then(|secret| secret.certificate.clone()),
         };
-        // The Route says that it is to leave this Secret, so what is there is never adopted.
+        // The Route asks to stop using this Secret, so the pair in it is never adopted.
         (place.is_given_up, place.loses_key) = (true, false);
     }
     // A pair that only moves between the Route and a Secret is not lost.
@@ -77,8 +77,8 @@ fn ask_to_replace(
     permission::ask(ctx, target, state, cert, deliverable, (&place, Some(&target.preconditions)))
 }
 
-/// First the Secret, then the routers' right to read it, then the Route: the API server checks both. `deliverable` is None
-/// unless the Secret holds it.
+/// Points the Route's `externalCertificate` at its Secret. The Secret and the routers' right to read it come first,
+/// since the API server checks both. `deliverable` is None unless the Secret holds it.
 pub fn external(
     ctx: &mut Context<'_>,
     target: &Target,
@@ -92,7 +92,7 @@ pub fn external(
     if deliverable.is_none() && !linked {
         return Continue(());
     }
-    // Our grant goes with the Secret that owns it, so a Secret made anew needs it again.
+    // The grant is deleted with the Secret that owns it, so a re-created Secret needs a new one.
     let is_new = state.writes.created_secret;
     let granted = state.granted.as_ref().filter(|grant| grant.secret == secret.preconditions.uid);
     // Without the grant, the API server refuses every patch of the Route, often before a router has noticed.
@@ -126,7 +126,8 @@ pub fn external(
     Continue(())
 }
 
-/// A router drops the whole Route for a certificate that it dislikes.
+/// Undoes our write if it made a router refuse the Route.
+/// A router drops the whole Route for a certificate that it does not accept.
 fn undo_if_refused(
     ctx: &mut Context<'_>,
     target: &Target,
@@ -136,7 +137,7 @@ fn undo_if_refused(
 ) -> Flow {
     let (fingerprint, is_external) = (&current.certificate.fingerprint, cert.want.delivery == Delivery::External);
     let our_doing = match state.writes.delivery_of(fingerprint) {
-        // Someone else may have written to a Secret since, and the watch may not have shown that yet.
+        // After a minute, do not blame our write: someone else may have written the Secret, unseen by the watch.
         Some(_) if is_external && state.writes.delivered_at.is_none_or(|at| ctx.now > at + minutes(1)) => false,
         Some(delivered) => delivered.was_admitted,
         // What a Secret held before a restart is not known.
@@ -202,7 +203,8 @@ pub fn wait_after_rejection(
         .map_or(Continue(()), |rejected| ctx.block_until(rejected.until, || rejected.problem.clone()))
 }
 
-/// The status is all that is left of a rejection after a restart. Trying again at once would take the Route down.
+/// Whether the status shows a rejection from before our start whose back-off is still running.
+/// Nothing else records it, and writing the certificate again at once would take the Route down.
 pub fn was_rejected_before_restart(ctx: &mut Context<'_>, target: &Target, state: &State) -> bool {
     let (hint, since) = (&target.status, ctx.shared.started);
     let mut records = ctx.cache.index.wanted_by(&target.key).iter().filter_map(|key| ctx.cache.record(key));

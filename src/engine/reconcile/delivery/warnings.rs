@@ -41,7 +41,8 @@ pub fn collect(ctx: &mut Context<'_>, target: &Target, certs: &[TargetCertificat
     warnings
 }
 
-/// Also tells the record of the target's earlier names of a request, since that no longer follows the target.
+/// Warns of the revocation requests that cannot be met. If the serial number is in the record of the target's earlier
+/// names, that record is requeued, since changes to the target do not wake it.
 fn unmet_revocations(ctx: &mut Context<'_>, target: &Target, certs: &[TargetCertificate<'_>]) -> Vec<Diagnostic> {
     let (cache, settings, mut unmet) = (ctx.cache, &target.settings, Vec::new());
     let own = || certs.iter().filter_map(|cert| cert.record);

@@ -68,7 +68,7 @@ impl RecentWrites {
         if !succeeded {
             return Vec::new();
         }
-        // A first start adopts thousands of certificates, and nothing can go wrong with one that was there already.
+        // Do not remember adoptions: they change no certificate, and a first start makes thousands.
         let is_adoption =
             |delivered: &Delivered| matches!(delivered.event.reason, Reason::Adopted | Reason::CoveredByDefault);
         if !done.iter().any(is_adoption) {
@@ -88,7 +88,7 @@ pub fn conflict(ctx: &Context<'_>, target: &Target) -> Option<Diagnostic> {
     let is_undone = |object, uid| ctx.shared.repeated_writes.is_undone(object, uid, ctx.now);
     let mut secrets = target.wants.iter().filter_map(|want| want.secret.as_ref());
     (is_undone(&target.key, &target.preconditions.uid) || secrets.any(|secret| is_undone(secret, ""))).then(|| {
-        // Only a lead: a write that does nothing but remove fields leaves no trace of its manager.
+        // The last field manager is only a hint, since a write that just removes fields leaves no trace of its manager.
         let lead = target.last_editors.as_ref().map(|names| format!("; the last field manager on record is {names}"));
         let cause = format!(
             "Something keeps undoing what route-acme writes, so the certificate is restored ever more slowly{}",

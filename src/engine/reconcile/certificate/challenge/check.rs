@@ -9,14 +9,14 @@ use crate::engine::wait::Wait;
 use crate::model::{Diagnostic, Duration, OfferedChallenge, ProbeResult, Reason, Time, doubling, is_token, seconds};
 
 pub enum CheckVerdict {
-    /// With the self check's failure, if the CA is to be asked all the same.
+    /// The CA may be asked to validate. Holds the self check's failure, if the CA is asked despite one.
     Ready(Option<Diagnostic>),
     Wait(Wait),
     GiveUp(Diagnostic),
 }
 
 impl CheckVerdict {
-    /// For a challenge that could not be presented yet.
+    /// The verdict on a challenge that is not presented yet: wait, or give up if it has a problem at the deadline.
     pub(super) fn give_up_at(ctx: &mut Context<'_>, deadline: Time, wait: Wait) -> Self {
         match wait.problem() {
             Some(problem) if ctx.due_or_requeue(deadline) => Self::GiveUp(problem.clone()),
@@ -25,7 +25,7 @@ impl CheckVerdict {
     }
 }
 
-/// By the id of the exposure or of the TXT value.
+/// The self checks, by the id of the exposure or of the TXT value.
 #[derive(Default)]
 pub struct Checks(BTreeMap<String, Check>);
 
@@ -64,7 +64,7 @@ pub struct Check {
     pub(super) result: Option<ProbeResult>,
     /// The name servers that do not show the TXT value yet.
     pub(super) missing_on: Vec<String>,
-    /// The provider's change, until that has called it done.
+    /// The id of the DNS provider's change, if it gave one. The check passes only once the provider calls it done.
     pub(super) change: Option<String>,
     /// Whether the name servers that we can ask show the value.
     pub(super) is_visible: bool,

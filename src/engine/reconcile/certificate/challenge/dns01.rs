@@ -12,17 +12,18 @@ use crate::model::{
     Time, TxtPlace, TxtValue, days, hours, millis, minutes, seconds, txt_value,
 };
 
-/// After this the provider's credentials are taken to be gone for good.
+/// How long we try to remove a TXT value. After this, the provider's credentials are taken to be gone for good.
 const GIVE_UP_CLEANUP: Duration = days(1);
-/// A write that timed out, or that a replaced leader sent, can land after the removal. So there is a second.
+/// Each TXT value is removed a second time after this long, since a write that timed out, or that a former leader sent,
+/// can land after the first removal.
 const SECOND_REMOVAL: Duration = seconds(30);
 
 /// Where each name's TXT value goes.
 #[derive(Default)]
 pub struct TxtPlaces {
-    /// As DNS shows it, until the provider has confirmed it.
+    /// The places found in DNS that the provider has not confirmed yet.
     found: BTreeMap<String, (DnsAccess, TxtPlace)>,
-    /// With the time of that.
+    /// The places that the provider has confirmed, and when.
     confirmed: BTreeMap<String, (DnsAccess, TxtPlace, Time)>,
 }
 
@@ -31,7 +32,7 @@ impl TxtPlaces {
         self.confirmed.get(name).is_some_and(|(_, place, _)| place.hides_host)
     }
 
-    /// Locates the name again each minute, while a change in DNS may be the cure.
+    /// Locates the name again each minute. Call it while a change in DNS could fix the name's problem.
     pub fn poll(&self, ctx: &mut Context<'_>, name: &str) {
         if let Some((access, _, at)) = self.confirmed.get(name)
             && ctx.due_or_requeue(*at + minutes(1))
@@ -52,7 +53,7 @@ impl TxtPlaces {
         }
     }
 
-    /// The cure for a refusal may be in DNS, so the name is located again.
+    /// Forgets a place that the provider did not confirm. The fix may be in DNS, so the name is located again.
     pub fn forget_found(&mut self, name: &str) {
         self.found.remove(name);
     }
@@ -114,7 +115,7 @@ fn present(ctx: &mut Context<'_>, removals: &mut TxtRemovals, txt: &TxtValue) ->
     if ctx.operations.is_in_flight(&Operation::RemoveTxt(txt.id())) {
         return Wait::InProgress;
     }
-    // From here on it may be published, whatever comes back.
+    // Forget earlier removals: from here on the value may be published, even if the request fails.
     removals.0.remove(&txt.id());
     ctx.start_on_dns(Operation::Present(txt.id()), DnsEffect::Add(txt.clone()))
 }
@@ -129,7 +130,7 @@ fn check(
 ) -> CheckVerdict {
     let operation = Operation::Probe(txt.id());
     if ctx.due_or_requeue(state.next_probe) {
-        // An anycast service can show the value here before it does where the CA asks.
+        // Once DNS shows the value, ask the provider too: an anycast service can show it to us before the CA sees it.
         let effect = match state.change.clone().filter(|_| state.is_visible) {
             Some(change) => DnsEffect::AskAbout(txt.clone(), change),
             None => DnsEffect::Check(txt.clone()),
@@ -151,7 +152,7 @@ fn check(
     }
 }
 
-/// Sees to the value's first removal.
+/// Starts the TXT value's first removal, unless that is done.
 pub fn clean_up(ctx: &mut Context<'_>, removals: &TxtRemovals, txt: &TxtValue) {
     if !removals.0.contains_key(&txt.id()) {
         remove(ctx, txt);
@@ -164,7 +165,7 @@ fn remove(ctx: &mut Context<'_>, txt: &TxtValue) {
     }
 }
 
-/// Removes the values of ended orders. Returns whether the record has changed, because one is dealt with.
+/// Removes the TXT values of ended orders. Returns whether a leftover was taken out of the record.
 pub fn clean_up_leftovers(ctx: &mut Context<'_>, record: &mut Record, removals: &TxtRemovals) -> bool {
     let before = record.leftovers.len();
     let in_use: Vec<String> = record.challenges().iter().filter_map(|challenge| Some(challenge.txt()?.id())).collect();

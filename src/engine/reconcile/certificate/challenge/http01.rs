@@ -22,18 +22,18 @@ const PINS_PER_NAME: usize = 3;
 /// Routers reload at most every 5 s, so a wrong answer means nothing before this.
 const ROUTERS_RELOADED: Duration = seconds(10);
 const WITHOUT_CHECK: Duration = seconds(6);
-/// A router may serve an exposer for a minute before it writes that it has admitted it.
+/// How long to wait for an exposer's admission. A router may serve it for a minute before it writes that status.
 pub const ADMISSION: Duration = seconds(70);
-/// A Gateway's controller writes an HTTPRoute's conditions at once.
+/// How long to wait for an HTTPRoute's acceptance. This is short, since a Gateway's controller reports at once.
 const ACCEPTANCE: Duration = seconds(10);
-/// Most exposers are admitted sooner, and are spared probes that would fail.
+/// When to start probing an exposer that is not admitted yet. Most are admitted sooner, and earlier probes would fail.
 const PROBED_UNADMITTED_AFTER: Duration = seconds(1);
 
 /// A challenge that needs an exposer.
 pub struct Exposure<'a> {
     pub host: &'a str,
     pub challenge: &'a Http01Challenge,
-    /// Of the account's key.
+    /// The thumbprint of the account's key.
     pub thumbprint: &'a str,
 }
 
@@ -43,12 +43,12 @@ impl Exposure<'_> {
     }
 }
 
-/// The path alone would not do, since a CA may give all names of an order one token.
+/// The id of an exposure. It includes the host, since a CA may give all names of an order one token.
 fn id_of(host: &str, path: &str) -> String {
     format!("{host}{path}")
 }
 
-/// A cloud's load balancer can take many minutes to learn an Ingress's path.
+/// The self check's timeout behind a cloud's load balancer, which can take many minutes to learn an Ingress's path.
 pub fn slow_balancer_timeout(config: &Config) -> Duration {
     config.self_check_timeout.saturating_mul(8)
 }
@@ -57,7 +57,7 @@ pub fn exposer_may_be_slow(cert: &WorkingCopy<'_>) -> bool {
     cert.key.names.iter().filter_map(|name| cert.exposer_place(name)).any(|place| place.kind.may_be_slow())
 }
 
-/// The backend that exposers in this namespace need. None beside the controller, whose own Service will do.
+/// The backend that exposers in this namespace need. None in the controller's namespace, where they use its Service.
 pub fn backend_for(config: &Config, namespace: &ArcStr, thumbprint: &str) -> Option<ObjectKey> {
     (*namespace != config.install)
         .then(|| ObjectKey::new(Kind::Backend, namespace.clone(), backend_name(&config.install, thumbprint)))
@@ -83,8 +83,9 @@ pub fn prepare(
     Ok(Challenge::new(given, offered, Method::Http01(http)))
 }
 
-/// A CA may give a second order the same token. Two exposers on one path would refuse each other.
-/// Two leaders may each have pinned a name, and only the earlier can have been published.
+/// The exposer name that the namespace first pinned for this host and token. A CA may give a second order the same
+/// token, and two exposers on one path would conflict. If two leaders each pinned a name, only the earlier can have
+/// been published.
 fn earliest_pin(cert: &WorkingCopy<'_>, host: &str, token: &str) -> Option<Pin> {
     let keys = cert.cache.index.with_name(host).filter(|other| other.namespace == cert.key.namespace);
     let pins = keys.filter_map(|key| cert.cache.stored_record(key)).filter_map(|stored| {
@@ -94,7 +95,7 @@ fn earliest_pin(cert: &WorkingCopy<'_>, host: &str, token: &str) -> Option<Pin> 
     pins.min_by_key(|pin| pin.version)
 }
 
-/// Whether another leader had pinned another name for the challenge's path, unseen when this one was recorded.
+/// Whether another leader pinned a different exposer name for the challenge's path, before we recorded ours.
 pub fn has_lost_its_pin(cert: &WorkingCopy<'_>, challenge: &Challenge) -> bool {
     challenge.http().is_some_and(|http| {
         earliest_pin(cert, &challenge.name, &http.token).is_some_and(|pin| pin.exposer != http.exposer)
@@ -153,8 +154,8 @@ pub fn readiness(
     }
 }
 
-/// Sees to it that the exposer is served, and continues with the routers that admitted it.
-/// Unless it `needs_admission`, a probe that passes is as good as their word.
+/// Ensures that the exposer is served, and continues with the routers that admitted it.
+/// Unless `needs_admission` is set, a probe that passes counts as admission.
 pub fn present(
     ctx: &mut Context<'_>,
     cert: &WorkingCopy<'_>,
@@ -206,7 +207,7 @@ fn await_admission(
     }
 }
 
-/// Takes in that a policy has refused the exposer. After the first refusal, the other form is tried at once.
+/// Notes that a policy has refused the exposer. After the first refusal, one without TLS is tried at once.
 pub fn refused(ctx: &mut Context<'_>, checks: &mut Checks, plan: &ExposerPlan) {
     let id = id_of(&plan.host, &plan.path);
     let Some(state) = checks.get_mut(&id) else { return };
@@ -216,7 +217,7 @@ pub fn refused(ctx: &mut Context<'_>, checks: &mut Checks, plan: &ExposerPlan) {
     }
 }
 
-/// Sees to it that the exposer exists as planned, and continues with what the routers say of it.
+/// Ensures that the exposer exists as planned, and continues with its admission by the routers.
 fn ensure_exposer(
     ctx: &mut Context<'_>,
     place: &ExposerPlace<'_>,
@@ -232,7 +233,7 @@ fn ensure_exposer(
 
     let key = ObjectKey::new(kind.watched_as(), routing.namespace.clone(), &*exposure.challenge.exposer);
     let mut style = routing.style.clone();
-    // A policy may refuse an exposer for its TLS, as one that requires HSTS does. So the two forms take turns.
+    // After each refusal, alternate between TLS and plain HTTP: a policy such as required HSTS may refuse the TLS form.
     style.plain_http |= state.refusals % 2 == 1;
     let plan = ExposerPlan {
         key: key.clone(),
@@ -246,7 +247,7 @@ fn ensure_exposer(
     };
     let operation = Operation::Present(exposure.id());
     let Some(exposer) = cache.exposer(&key) else {
-        // One of another kind has the same path, and the sweep deletes it first.
+        // Wait for the sweep to delete our exposer of another kind, which has the same path.
         if cache.exposers_named(&key.namespace, &key.name).any(|other| other.manager == ExposerManager::ThisInstall) {
             ctx.requeue_after(seconds(1));
             return Break(Wait::InProgress);
@@ -258,12 +259,13 @@ fn ensure_exposer(
         );
     };
     if exposer.manager != ExposerManager::ThisInstall {
-        // It may be our own, which a webhook has changed and our write is taking back.
+        // Wait for our own write first: a webhook may have altered our exposer, and that write is then deleting it.
         ctx.wait_until_idle(&operation)?;
         let cause = format!("Something else has the name {key}, which the challenge needs");
         return Break(Diagnostic::new(Reason::Conflict, cause, "Delete that object").into());
     }
-    // A webhook may have replaced the annotation that holds the revision.
+    // Replace an outdated exposer, unless we made it from this plan: a webhook may have changed its
+    // revision annotation.
     let (revision, has_backend) = (plan.revision(), exposer.service == *plan.service);
     if exposer.revision != revision && !(has_backend && state.made_from == Some(revision)) {
         if exposer.terminating_since.is_some() {
@@ -276,7 +278,7 @@ fn ensure_exposer(
     Continue(admission_that_counts(&exposer.admission, &routing.admission))
 }
 
-/// A router that does not serve the Route itself, or that `router-name` rules out, does not count.
+/// The exposer's admission, counting only the routers that serve its owner and that `router-name` allows.
 fn admission_that_counts(exposer: &Admission, owner: &Admission) -> Admission {
     match (exposer, owner) {
         (Admission::Admitted(routers), Admission::Admitted(counting))
@@ -289,7 +291,8 @@ fn admission_that_counts(exposer: &Admission, owner: &Admission) -> Admission {
     }
 }
 
-/// A live list makes the API server read every Route of the namespace. In a burst the watch says as much.
+/// Whether an up-to-date watch shows that the namespace has no exposer on this path.
+/// That saves a live list, for which the API server reads every Route in the namespace.
 fn is_clear(ctx: &Context<'_>, plan: &ExposerPlan) -> bool {
     ctx.cache.freshness.is_current(&ctx.cache.store, &plan.key, ctx.now)
         && ctx.cache.index.exposers_on(&plan.host, &plan.path).all(|there| there.namespace != plan.key.namespace)

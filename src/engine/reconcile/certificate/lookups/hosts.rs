@@ -25,7 +25,7 @@ impl HostLookup {
         (self.last, self.repeats) = (Some((found.into(), now)), if is_same { self.repeats + 1 } else { 0 });
     }
 
-    /// Continues once they have been looked for within `max_age`.
+    /// Continues once the hosts have been looked up within `max_age`.
     pub fn require(&self, ctx: &mut Context<'_>, cert: &WorkingCopy<'_>, max_age: Duration) -> Flow {
         let hosts = cert.names_to_look_up();
         if hosts.is_empty() || self.last.as_ref().is_some_and(|(_, at)| ctx.now.since(*at) < max_age) {
@@ -37,7 +37,7 @@ impl HostLookup {
         ))
     }
 
-    /// Looks again now and then, while something that it finds may be what is missing.
+    /// Repeats the lookup at growing intervals. Call it while a new or changed object could unblock the certificate.
     pub fn poll(&self, ctx: &mut Context<'_>, cert: &WorkingCopy<'_>) {
         let interval = doubling(seconds(2), self.repeats / 8, minutes(1));
         if self.require(ctx, cert, interval).is_continue()

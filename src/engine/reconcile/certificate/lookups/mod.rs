@@ -1,4 +1,4 @@
-//! What a certificate finds out with requests of its own, and keeps while it needs it.
+//! The lookups and probes that a certificate makes itself. Their results are kept only while it needs them.
 
 pub mod caa;
 pub mod hosts;

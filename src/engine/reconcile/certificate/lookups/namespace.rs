@@ -9,7 +9,7 @@ use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::Flow;
 use crate::model::{ClusterEffect, Duration, NamespaceView, Time};
 
-/// Their UIDs.
+/// The UIDs of a certificate's targets.
 type Targets = Vec<ArcStr>;
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub struct NamespaceLookup {
 }
 
 struct Read {
-    /// None if we may not read it.
+    /// The Namespace, or None if we may not read it.
     view: Option<NamespaceView>,
     targets: Targets,
     at: Time,

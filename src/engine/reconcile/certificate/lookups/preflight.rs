@@ -27,7 +27,7 @@ const PASS_HOLDS: Duration = minutes(10);
 pub struct Preflight {
     reachability: BTreeMap<String, Reachability>,
     run: Option<Run>,
-    /// Whether this reconcile has gone on with the run. One that it has not is ended.
+    /// Whether this reconcile has continued the run. If not, the run ends with the reconcile.
     run_is_wanted: bool,
     failed_runs: u32,
     next_run: Time,
@@ -45,7 +45,7 @@ struct Reachability {
 struct Run {
     since: Time,
     thumbprint: String,
-    /// With their hosts.
+    /// Each host, with its challenge.
     challenges: Vec<(String, Http01Challenge)>,
 }
 
@@ -104,7 +104,7 @@ impl Preflight {
     /// Takes in the result of a reachability probe. One that has changed brings the next preflight forward.
     pub fn probed(&mut self, host: String, result: ProbeResult, now: Time) {
         let before = self.reachability.get(&host);
-        // Addresses are left out: those of a cloud's load balancer change all the time.
+        // Compare results without their addresses, since those of a cloud's load balancer change all the time.
         let outline = |result: &ProbeResult| match &result.public {
             Observation::Unreachable(_) => Observation::Unreachable(String::new()),
             seen => seen.clone(),
@@ -171,7 +171,7 @@ impl Preflight {
     }
 
     fn begin(&self, ctx: &mut Context<'_>, cert: &WorkingCopy<'_>, solvers: &Solvers, thumbprint: &str) -> Flow<Run> {
-        // Where there is no room, the next reachability probe brings another reconcile.
+        // Waiting for room needs no timer, since the next reachability probe causes another reconcile.
         let has_room = ctx.shared.exposers.has_room_for_preflight(&cert.key.namespace);
         if !ctx.due_or_requeue(self.next_run) || !has_room {
             let blocked = |problem| Wait::Blocked { problem, next_try: has_room.then_some(self.next_run) };

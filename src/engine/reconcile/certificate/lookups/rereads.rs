@@ -1,7 +1,7 @@
 //! Reading a target and its issuer again before a sound certificate is replaced because of their settings.
 //!
-//! Each kind has its own watch. So a new leader may see a record that follows an edit which it has not seen itself,
-//! and would order a certificate to undo that edit.
+//! Each kind has its own watch, so a new leader may see the record that resulted from an edit before it sees the edit.
+//! Without these reads it would order a certificate for the old settings.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::{Break, Continue};
@@ -13,13 +13,13 @@ use crate::model::{ClusterEffect, ObjectKey};
 
 #[derive(Default)]
 pub struct Rereads {
-    /// The fingerprint of the record's certificate when they were read.
+    /// The fingerprint of the record's certificate when the objects in `done` were read.
     certificate: Option<String>,
     done: BTreeSet<ObjectKey>,
 }
 
 impl Rereads {
-    /// Continues once both have been read since the record's certificate was seen.
+    /// Continues once the oldest target and the issuer have been read since the record's certificate was seen.
     pub fn require(&mut self, ctx: &mut Context<'_>, cert: &WorkingCopy<'_>, issuer: &ObjectKey) -> Flow {
         ctx.wait_until_idle(&Operation::Reread)?;
         let certificate = cert.record.current.as_ref().map(|current| current.certificate.fingerprint.clone());

@@ -18,7 +18,7 @@ use crate::model::{
     push_recent,
 };
 
-/// A few for each name, since a CA may offer any authorization that is still valid.
+/// How many of its own authorizations a record remembers for each name. A CA may reuse any that is still valid.
 const AUTHORIZATIONS_PER_NAME: usize = 4;
 
 /// Takes the order out of the working copy. Its key stays, since the CA may hand the order back.
@@ -26,7 +26,7 @@ pub fn end_order(cert: &mut WorkingCopy<'_>, phase: &Phase, now: Time) {
     let record = &mut cert.record;
     let Some(order) = record.order.take() else { return };
     let live = phase.live_for(&order.url);
-    // A tenant's own CA could call any URL valid.
+    // Remember authorizations only from shared issuers, since a tenant's own CA could call any URL valid.
     let at_shared_issuer = cert.cache.is_shared(&order.issuer);
     for challenge in &order.challenges {
         let valid = live.is_some_and(|live| live.is_validated(challenge));
@@ -50,7 +50,7 @@ pub fn end_order(cert: &mut WorkingCopy<'_>, phase: &Phase, now: Time) {
 /// Ends the order with no failure, so that the next can start at once.
 pub fn drop_order(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, phase: &Phase) -> Wait {
     end_order(cert, phase, ctx.now);
-    // What was asked for has not been served.
+    // Reset `last_attempt`, so that a `renew` annotation still counts as unanswered.
     cert.record.last_attempt = cert.record.current.as_ref().map(|current| current.obtained).unwrap_or_default();
     cert.write_record(ctx, KeyChange::Keep)
 }
@@ -76,7 +76,7 @@ pub fn store_failure(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &
         return Continue(());
     }
     if stored || failed.order.as_ref() != order.map(|order| &order.url) {
-        // An order that is being placed is seen out, so that its names stay locked.
+        // Keep the phase while an order is being placed, so that its names stay locked.
         if !ctx.operations.is_in_flight(&Operation::PlaceOrder) {
             state.phase = Phase::Idle;
         }
@@ -101,7 +101,7 @@ pub fn store_failure(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &
     Break(cert.write_record(ctx, KeyChange::Keep))
 }
 
-/// Returns whether RSA is worth a try at once.
+/// Notes that the CA may have refused the kind of key. Returns whether RSA is worth a try at once.
 fn note_key_refusal(cert: &mut WorkingCopy<'_>, blame: KeyBlame) -> bool {
     let (cache, Some(order)) = (cert.cache, &cert.record.order) else { return false };
     let has_signed_ecdsa = || {

@@ -54,7 +54,7 @@ pub fn drive(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &mut Stat
         && cert.replaces_production();
     let other_issuer =
         request.map(|request| request.issuer).filter(|issuer| issuer.key != order.issuer && !cert.orderable.is_empty());
-    // Another CA needs a certificate of its own, whatever this order brings.
+    // Drop the order if the certificate moves to another CA, which needs a new order whatever this one brings.
     let own_ca = ctx.cache.issuer(&order.issuer).and_then(|issuer| issuer.directory());
     let leaves_ca = other_issuer.as_ref().is_some_and(|issuer| issuer.directory() != own_ca);
     let overdue = ctx.due_or_requeue(if committed {
@@ -85,7 +85,7 @@ pub fn drive(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &mut Stat
     wait
 }
 
-/// Returns when the order is given up. A certificate that may have been issued is worth the wait for a limit.
+/// Returns when to give the order up. A rate limit extends that time, since a certificate may already have been issued.
 fn extend_for_rate_limits(ctx: &Context<'_>, cert: &WorkingCopy<'_>, phase: &mut Phase, order: &Order) -> Time {
     let at_this_account =
         |backoff: &&Backoff| backoff.limit.as_ref().is_some_and(|limit| limit.account == order.account);
@@ -128,7 +128,8 @@ fn advance(
             return Continue(End::Drop);
         }
         let (open, closed): (Vec<_>, Vec<_>) = order.challenges.iter().partition(|challenge| live.is_open(challenge));
-        // With one token for all names, a wildcard and its apex share a value.
+        // Keep a TXT value that an open challenge needs: with one token for all names, a wildcard and
+        // its apex share one.
         let unused = closed.iter().filter_map(|it| it.txt()).filter(|txt| open.iter().all(|it| it.txt() != Some(txt)));
         unused.for_each(|txt| dns01::clean_up(ctx, &state.txt_removals, txt));
     }
@@ -189,7 +190,8 @@ fn can_expose(
     Continue(by_http.all(|challenge| challenge.accepted || cert.reach(&challenge.name) == Reach::Routed))
 }
 
-/// The record may say that the CA will be asked, though it has not been. With no target there is no exposer to ask it for.
+/// Whether the CA has yet to be asked about this challenge, so that it still needs an exposer.
+/// `accepted` does not tell, since the record is written before the request is sent.
 fn needs_exposer_to_begin(ctx: &Context<'_>, live: &LiveOrder, challenge: &Challenge) -> bool {
     let is_asked =
         live.posted.contains(&challenge.url) || ctx.operations.is_in_flight(&Operation::Accept(challenge.name.clone()));
@@ -197,14 +199,15 @@ fn needs_exposer_to_begin(ctx: &Context<'_>, live: &LiveOrder, challenge: &Chall
 }
 
 fn read_again(ctx: &mut Context<'_>, live: &LiveOrder, issuer: &Arc<Issuer>, order: &Order) -> Wait {
-    // Their failure is why the order is read again, and is what the user should hear of.
+    // Report a failing finalize or download, since that is why the order is read again.
     let failing = ctx.operations.wait_of(&Operation::Finalize).or(ctx.operations.wait_of(&Operation::Download));
     live.read(ctx, issuer, order, false).or(failing)
 }
 
-/// An order may lose a race to another. A second loss soon after is a failure, so that it backs off and is reported.
+/// Ends an order that lost the race for its names.
+/// A second loss within five minutes is a failure, so that it backs off and is reported.
 fn come_second(state: &mut State, order: &Order, now: Time) -> End {
-    // The same order ends again for as long as the write of its end fails.
+    // Do not count one order twice: it comes here again for as long as the write that drops it fails.
     let earlier = state.came_second.filter(|earlier| *earlier != order.started && now < *earlier + minutes(5));
     if earlier.is_none() {
         state.came_second = Some(order.started);

@@ -38,7 +38,7 @@ const FRESH: Duration = seconds(5);
 pub fn order_if_needed(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &mut State) -> Flow {
     state.phase.forget_recorded();
     requeue_for_renewal(ctx, cert);
-    // An order in flight is seen out, so that its names stay locked and its outcome is counted.
+    // Wait for a request in flight to end, so that the order's names stay locked and its outcome is counted.
     let in_flight =
         [Operation::PlaceOrder, Operation::Deactivate].into_iter().find(|it| ctx.operations.is_in_flight(it));
     wait_for(in_flight.map(|operation| ctx.operations.wait_of(&operation)))?;
@@ -51,7 +51,7 @@ pub fn order_if_needed(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state:
         state.phase.drop_unrecorded();
     }
     let Some(need) = need else {
-        // A broken shared issuer is told to its owner, not to every Route with months to go.
+        // With nothing due, report a broken issuer only to targets that name it, and not to every Route that uses it.
         let named = cert.settings().issuer.is_some() && !cert.orderable.is_empty();
         return wait_for(request.err().filter(|_| named).map(Wait::from));
     };
@@ -113,7 +113,7 @@ fn requeue_for_renewal(ctx: &mut Context<'_>, cert: &WorkingCopy<'_>) {
     }
 }
 
-/// A name that has no solver hides no other name's problem.
+/// Chooses a solver for each name. If a name has none, the others are still probed, so that all problems show at once.
 fn choose_solvers(
     ctx: &mut Context<'_>,
     cert: &WorkingCopy<'_>,
@@ -230,7 +230,7 @@ fn pass_gates(
         ctx.requeue_at(closed.until);
         match closed.gate {
             Gate::RateLimit | Gate::CertificatesAWeek | Gate::RenewWindow => {}
-            // An order that is under way may yet bring its certificate, and make room.
+            // Check again soon, since an order under way may succeed and make room.
             Gate::NamespaceShare => ctx.requeue_after(minutes(1)),
             Gate::Backoff { preflight_from } => {
                 if preflight_from.is_some_and(|time| ctx.due_or_requeue(time)) && preflight(ctx).is_continue() {

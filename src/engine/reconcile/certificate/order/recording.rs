@@ -61,13 +61,14 @@ pub fn record_order(
         state.attempt.preparation.deactivating = names;
         return ctx.start_at_ca(issuer, Operation::Deactivate, CaRequest::Deactivate { authorizations: urls });
     }
-    // Pins outlive their certificate, since a create that timed out can still land. By now none can.
     let record = &mut cert.record;
+    // Note which hosts DNS-01 has validated before, since the pins that HTTP-01 is about to add would hide that.
     for name in solver::http01_names(solvers).filter(|name| state.attempt.txt_places.hides(name)) {
         if hiding::was_validated_by_dns01(record, name) {
             record.dns01_names.remember(name, record.names.len());
         }
     }
+    // We remember exposer names in case a create that timed out succeeds late. After a quiet day, forget them.
     if record.dropped.is_none() && record.backoff.is_none() && now > record.last_attempt + days(1) {
         record.pins.clear();
     }
@@ -93,7 +94,7 @@ pub fn record_order(
     (record.choice, record.last_attempt) = (request.choice.clone(), now);
     let algorithm = key_type::for_order(request, record, ctx.cache.index.has_needed_rsa(&issuer.key));
     if algorithm != request.key_algorithm {
-        // Each such record remembers it, so that it is not forgotten with the first.
+        // Note the need for RSA in this record too, so that it outlives the record that first found it.
         record.key_refusal = Some(Box::new(KeyRefusal { issuer: issuer.key.clone(), use_rsa: true }));
     }
     let has_key = record.next_key.replace(algorithm) == Some(algorithm);
@@ -101,7 +102,7 @@ pub fn record_order(
     cert.write_record(ctx, if has_key { KeyChange::Keep } else { KeyChange::MakeNext(algorithm) })
 }
 
-/// The reason, if this is the first order that takes the certificate to another CA.
+/// Why the certificate moves to another CA, if this is the first order that takes it there.
 fn issuer_change(cert: &WorkingCopy<'_>, request: &Request) -> Option<String> {
     let leaves_choice =
         cert.record.choice.as_ref().is_some_and(|choice| Some(&*choice.directory) != request.issuer.directory());
@@ -116,7 +117,8 @@ fn issuer_change(cert: &WorkingCopy<'_>, request: &Request) -> Option<String> {
     Some(why.to_string())
 }
 
-/// For a shared account. Only HTTP-01 must be validated by the namespace itself, since other solvers need a grant.
+/// Whether an authorization of a shared account was, or would be, validated by another namespace.
+/// Only HTTP-01 names are checked, since other solvers need a grant.
 fn is_another_namespaces(ctx: &Context<'_>, cert: &WorkingCopy<'_>, solvers: &Solvers, given: &Authorization) -> bool {
     let Authorization { name, url, .. } = given;
     if solvers.get(name).is_some_and(|solver| *solver != ChosenSolver::Http01) {
@@ -126,7 +128,8 @@ fn is_another_namespaces(ctx: &Context<'_>, cert: &WorkingCopy<'_>, solvers: &So
         AuthorizationStatus::Valid | AuthorizationStatus::Validating => {
             !name_locks::is_own_authorization(ctx.cache, &cert.record, name, url)
         }
-        // Let's Encrypt counts the deactivation of a pending one as a failed validation, which is the lesser harm.
+        // Deactivate a pending authorization whose token another namespace serves, although Let's Encrypt counts that
+        // as a failed validation.
         AuthorizationStatus::Pending => {
             given.http01.as_ref().is_some_and(|offered| http01::is_served_elsewhere(ctx, cert, name, &offered.token))
         }
@@ -134,7 +137,7 @@ fn is_another_namespaces(ctx: &Context<'_>, cert: &WorkingCopy<'_>, solvers: &So
     }
 }
 
-/// One for each name that the CA has not validated yet.
+/// Prepares a challenge for each name that the CA has not validated yet.
 fn prepare_challenges(
     cert: &mut WorkingCopy<'_>,
     view: &OrderView,

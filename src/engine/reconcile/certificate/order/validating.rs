@@ -61,7 +61,8 @@ impl Validation<'_> {
         }
     }
 
-    /// Some CAs retry a failed challenge for hours. A new order finds out sooner that the cause is fixed.
+    /// Whether to give up on a challenge that the CA keeps retrying.
+    /// Some CAs retry for hours, and a new order finds out sooner that the cause is fixed.
     fn has_failed_for_long(&mut self, ctx: &mut Context<'_>, cert: &WorkingCopy<'_>) -> bool {
         let is_retried = |it: &Challenge| {
             self.live.status_of(it) == Some(AuthorizationStatus::Validating) && self.live.error_of(it).is_some()
@@ -113,7 +114,7 @@ impl Validation<'_> {
                     let accept = CaRequest::Accept { challenge: challenge.url.clone() };
                     wait = wait.or(ctx.start_at_ca(self.issuer, Operation::Accept(name.clone()), accept));
                 }
-                // The record says that the CA will be asked before it is.
+                // Record first that the CA will be asked. A later reconcile asks it.
                 CheckVerdict::Ready(failure) => (challenge.accepted, challenge.self_check_failure) = (true, failure),
                 CheckVerdict::Wait(own) => {
                     self.names.note(name, &own);
@@ -137,7 +138,7 @@ impl Validation<'_> {
     }
 }
 
-/// Why the CA calls the order invalid, or does not get on with it.
+/// Why the CA calls the order invalid, or keeps failing to validate it.
 pub fn failure_of(cert: &WorkingCopy<'_>, order: &Order, live: &LiveOrder, now: Time) -> OrderFailure {
     let view = live.view.as_ref();
     let order_error = view.and_then(|view| view.error.as_ref());

@@ -25,13 +25,13 @@ pub struct LiveOrder {
     pub chain: Option<Box<Chain>>,
     pub refusals: u32,
     pub first_seen: Option<Time>,
-    /// The end of the last rate limit that held it back.
+    /// The end of the last rate limit that held the order back.
     pub limited_until: Time,
     /// When a poll last failed, or could not be sent.
     pub last_out_of_reach: Time,
     /// The challenges that this process has told the CA to validate.
     pub posted: BTreeSet<String>,
-    /// The challenges for which that request got no answer. The CA may have validated them all the same.
+    /// The challenges whose validation request got no answer. The CA may have validated them all the same.
     pub unanswered: BTreeSet<String>,
     /// Since when the CA has shown an error on a challenge that it is still trying.
     pub erring_since: Option<Time>,
@@ -44,7 +44,7 @@ impl LiveOrder {
         Self { url: url.to_owned(), ..Self::default() }
     }
 
-    /// None until this process has heard from the CA about it.
+    /// The order's status. None until this process has heard it from the CA.
     pub fn status(&self) -> Option<OrderStatus> {
         self.view.as_ref().map(|view| view.status)
     }
@@ -81,7 +81,8 @@ impl LiveOrder {
         self.poll_after(None, took, now);
     }
 
-    /// Quickly at first, in step with how fast the CA answers. Some CAs ask for a day and finish in a minute.
+    /// Schedules the next poll: soon at first, in step with how fast the CA answers.
+    /// A Retry-After of over a minute is ignored, since some CAs ask for a day and finish in a minute.
     fn poll_after(&mut self, retry_after: Option<Duration>, took: Duration, now: Time) {
         let first = took.clamp(millis(25), millis(500));
         let own = doubling(first, self.polls, seconds(2))
@@ -109,7 +110,7 @@ impl LiveOrder {
         )
     }
 
-    /// The time from which the deadlines for its challenges run.
+    /// The time from which the deadlines for the order's challenges run.
     pub fn resumed(&self, order: &Order) -> Time {
         order.started.max(self.limited_until).max(self.last_out_of_reach)
     }
@@ -119,7 +120,7 @@ impl LiveOrder {
         self.polls > 6
     }
 
-    /// Whether the CA may still come for this challenge. Until the order has been read, it may.
+    /// Whether the CA may still validate this challenge. True until the order has been read.
     pub fn is_open(&self, challenge: &Challenge) -> bool {
         let is_pending = self.view.as_ref().is_none_or(|view| view.status == OrderStatus::Pending);
         is_pending && self.status_of(challenge) != Some(AuthorizationStatus::Valid)

@@ -61,7 +61,7 @@ pub struct Preparation {
     pub without_replaces: bool,
     /// The names whose authorizations are being deactivated, since another namespace has validated them.
     pub deactivating: Vec<String>,
-    /// The names for which that is done.
+    /// The names whose authorizations have been deactivated.
     pub deactivated: BTreeSet<String>,
 }
 
@@ -77,9 +77,9 @@ pub struct Held {
 pub struct Report {
     pub issuer: Option<ObjectKey>,
     pub names: NameReports,
-    /// Whether it has asked the order limit to admit it.
+    /// Whether the certificate has asked the order limit to admit it.
     pub wants_turn: bool,
-    /// Whether it waits for a problem to be fixed.
+    /// Whether the certificate is waiting for a problem to be fixed.
     pub is_blocked: bool,
 }
 
@@ -97,12 +97,12 @@ impl State {
         self.attempt.preparation.preflight.end_reconcile();
     }
 
-    /// It takes the place of an earlier failure that is not on record yet.
+    /// Keeps a failure until it is stored in the record. It replaces any earlier one that is not stored yet.
     pub fn fail(&mut self, failure: OrderFailure, order: Option<String>, keeps_order: bool) {
         self.failure = Some(Box::new(Failed { failure, order, keeps_order }));
     }
 
-    /// A back-off that one issuer's CA asked for does not hold for the next issuer.
+    /// Notes the issuer in use. If it has changed, the order's back-offs end, since they applied to the previous one.
     pub fn use_issuer(&mut self, ctx: &mut Context<'_>, issuer: &Issuer) {
         if !self.uses_issuer(issuer) {
             self.issuer = Some((issuer.key.clone(), issuer.revision.clone()));

@@ -8,7 +8,7 @@ use crate::model::{Duration, OrderView, RequestDigest, Time};
 
 #[derive(Default, strum::IntoStaticStr)]
 pub enum Phase {
-    /// There is no order. The gates and the preflight come here.
+    /// There is no order. The gates and the preflight run in this phase.
     #[default]
     Idle,
     /// The CA has been asked for an order.
@@ -41,7 +41,7 @@ pub struct Failed {
 }
 
 impl Phase {
-    /// Some from the moment an order is asked for until it is on record.
+    /// What the order is placed for, from when the CA is asked until the order is on record.
     pub fn placement(&self) -> Option<&Placement> {
         match self {
             Self::Placing(placement) | Self::Placed(Unrecorded { placement, .. }) => Some(placement),
@@ -72,7 +72,7 @@ impl Phase {
         }
     }
 
-    /// For when the CA has made no order.
+    /// Returns to `Idle` after the CA has failed to create the order.
     pub fn not_placed(&mut self) {
         if let Self::Placing(_) = self {
             *self = Self::Idle;
@@ -86,7 +86,7 @@ impl Phase {
         }
     }
 
-    /// For when the record holds the order with this URL, whoever wrote it there.
+    /// Moves to `Recorded` for the order that the record holds, whichever process wrote it there.
     pub fn resume(&mut self, url: &str, now: Time) {
         if self.live_for(url).is_none() {
             let mut live = LiveOrder::new(url);
@@ -97,7 +97,7 @@ impl Phase {
         }
     }
 
-    /// For when the record no longer holds an order.
+    /// Returns from `Recorded` to `Idle`. Call it when the record holds no order.
     pub fn forget_recorded(&mut self) {
         if let Self::Recorded(_) = self {
             *self = Self::Idle;
@@ -113,7 +113,7 @@ impl Phase {
         }
     }
 
-    /// Has a recorded order read again before anything more is done about it.
+    /// Marks a recorded order to be read again before anything more is done with it.
     pub fn mark_stale(&mut self) {
         if let Some(live) = self.live_mut() {
             live.stale = true;

@@ -13,13 +13,13 @@ use crate::model::{ChainVerification, Current, Effect, KeyChange, Provenance, Tr
 
 pub enum Adoption {
     Nothing,
-    /// The evidence names none of our issuers, so the chain decides.
+    /// This chain must be verified first, since the evidence names none of our issuers.
     NeedsChain(VerifyChain),
-    /// It is in the working copy.
+    /// The certificate is adopted in the working copy, which has yet to be stored.
     Adopted(Found),
 }
 
-/// `verified` is the last chain that was verified for this certificate.
+/// Adopts a certificate that a target holds, if one qualifies. `verified` is the last chain verified for that.
 pub fn adopt(
     ctx: &mut Context<'_>,
     cert: &mut WorkingCopy<'_>,
@@ -46,7 +46,8 @@ impl WorkingCopy<'_> {
         if let Some(record) = self.evidence().record_holding(&certificate)
             && let Some(theirs) = record.current.clone()
         {
-            // It stays what it was, so a change of issuer in the same edit is still a change.
+            // Copy the certificate's origin from the other record, so that a change of issuer in the
+            // same edit is noticed.
             current = Current {
                 found_in: theirs.found_in.map(|earlier| earlier.max(found.visibility)),
                 moved: theirs.moved,
@@ -70,7 +71,8 @@ impl WorkingCopy<'_> {
                 let wanted =
                     VerifyChain { place: found.place.clone(), fingerprint: certificate.fingerprint.clone(), ca_bundle };
                 let Some(chain) = verified(&wanted) else { return Adoption::NeedsChain(wanted) };
-                // The named issuer may trust the chain once it exists. Judging it now would cost an order then.
+                // Wait until the named issuer exists, since its bundle may trust the chain.
+                // Adopting the chain as untrusted would cost an order later.
                 if chain.trust == Trust::Untrusted && spec.is_none() && self.settings().issuer.is_some() {
                     return Adoption::Nothing;
                 }
@@ -82,12 +84,13 @@ impl WorkingCopy<'_> {
             self.replace_current(current);
             self.choose_issuer_for_adopted();
         }
-        // An old `renew` annotation has been served.
+        // Count an older `renew` annotation as answered.
         self.record.last_attempt = self.now;
         Adoption::Adopted(found)
     }
 
-    /// The certificate counts as what is asked for now, so that adopting it orders nothing by itself.
+    /// Chooses an issuer for the adopted certificate, and notes that issuer's directory and profile on it, so that
+    /// adoption alone causes no order.
     fn choose_issuer_for_adopted(&mut self) {
         // A staging issuer that was chosen for an earlier certificate must not renew this one unasked.
         self.record.choice.take_if(|choice| choice.is_staging());

@@ -9,10 +9,10 @@ use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{ClusterEffect, Duration, KeyChange, Member, Record, days, seconds};
 
-/// So that a Route that is deleted and made again costs no certificate.
+/// How long an unused record is kept, so that a Route that is deleted and made again costs no certificate.
 const KEPT_UNUSED: Duration = days(7);
 
-/// Lets new targets in, once it is sure that the namespace is not a new one with a deleted one's name.
+/// Adds new targets to the record. If the namespace was deleted and created again, the record's keys are erased first.
 pub fn enrol(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &mut State) -> Flow {
     let known: HashSet<_> = cert.record.targets.iter().map(|member| &member.uid).collect();
     let any_new = cert.targets.iter().any(|target| !known.contains(&target.preconditions.uid));
@@ -47,7 +47,8 @@ pub fn enrol(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &mut Stat
     if cert.preconditions.is_some() { Break(cert.write_record(ctx, keys)) } else { Continue(()) }
 }
 
-/// What counts against rate limits stays, since the CA counts by name, whoever asks.
+/// Clears what belonged to a deleted namespace.
+/// The rate limit history stays, since the CA counts by name, whoever asks.
 fn forget_secrets(record: &mut Record) {
     (record.current, record.next_key, record.choice, record.namespace_uid) = (None, None, None, None);
     record.targets.clear();
@@ -55,7 +56,7 @@ fn forget_secrets(record: &mut Record) {
     (record.own_authorizations, record.replaced, record.foreign) = Default::default();
 }
 
-/// For a record with no target and no order.
+/// Deletes a record that has no target and no order, once it has been kept long enough.
 pub fn retire(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>) -> Flow {
     let record = &cert.record;
     let Some(preconditions) = cert

@@ -40,7 +40,7 @@ fn requests<'a>(cert: &WorkingCopy<'a>, serial: &String) -> Vec<(&'a Settings, b
     requests
 }
 
-/// None if no target asks for this serial number to be revoked.
+/// Whether every request to revoke this serial number waits for the replacement. None if there is no request.
 fn asked_after_replacing(cert: &WorkingCopy<'_>, serial: &String) -> Option<bool> {
     requests(cert, serial).into_iter().map(|(_, waits)| waits).min()
 }
@@ -100,7 +100,8 @@ fn release_one(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>) -> Option<KeyC
     Some(KeyChange::Keep)
 }
 
-/// Another Route on the host, or a pod that has not reloaded, may go on presenting the old certificate.
+/// Whether clients get the new certificate, as far as the served check knows.
+/// Another Route on the host, or a pod that has not reloaded, may still present the old one.
 fn is_served(ctx: &mut Context<'_>, cert: &WorkingCopy<'_>, current: &Current) -> bool {
     let is_checked = !ctx.cache.config.served_check_interval.is_zero();
     let is_in_doubt =
@@ -111,7 +112,7 @@ fn is_served(ctx: &mut Context<'_>, cert: &WorkingCopy<'_>, current: &Current) -
     !is_in_doubt
 }
 
-/// No CA revokes a certificate that has expired, so that ends a revocation too.
+/// Ends one revocation that the CA has done, or whose certificate has expired: no CA revokes an expired one.
 fn end_one(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, revoked: Option<&str>) -> Option<KeyChange> {
     let record = &mut cert.record;
     let is_over =
@@ -126,7 +127,7 @@ fn end_one(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, revoked: Option<&s
     Some(KeyChange::DropRevoked(serial))
 }
 
-/// Asks the CA. None if there is nothing to revoke now.
+/// Asks the CA to revoke a certificate. None if there is nothing to revoke now.
 pub fn request(ctx: &mut Context<'_>, cert: &WorkingCopy<'_>) -> Option<Wait> {
     // The newest goes first, so that one that a CA keeps refusing holds up no later one.
     let revocation = cert.record.pending_revocations().filter(|it| !it.after_replacing).last()?;
