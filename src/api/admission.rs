@@ -11,7 +11,7 @@ use crate::model::{Admission, Refusal, RefusalReason, Site, is_dns_label, normal
 
 pub const MAX_ROUTERS: usize = 16;
 
-/// Each counting router's entry for the present host, with its `Admitted` condition.
+/// The `status.ingress` entries of `routers` (all, if empty) for the present host, each with its `Admitted` condition.
 fn router_entries<'a>(manifest: &'a Manifest, routers: &'a [String]) -> impl Iterator<Item = (&'a Value, &'a Value)> {
     let host = text(&manifest.spec["host"]);
     let routers: BTreeSet<String> = routers.iter().map(|name| name.to_ascii_lowercase()).collect();
@@ -25,8 +25,8 @@ fn router_entries<'a>(manifest: &'a Manifest, routers: &'a [String]) -> impl Ite
         .filter_map(|entry| Some((entry, condition(entry, "Admitted")?)))
 }
 
-/// For a Route with no `spec.host`: the domain that a router would have put behind `spec.subdomain` to give this host.
-/// Its owner can write any host into the status, even without the right to set one in the spec.
+/// The router domain in `host`, if the Route has no `spec.host` and `host` is `spec.subdomain` plus a domain. This is
+/// checked because a Route's owner can write any host into the status, even one that they may not set in the spec.
 pub fn router_domain(manifest: &Manifest, host: &str) -> Option<String> {
     let subdomain = text(&manifest.spec["subdomain"]).to_ascii_lowercase();
     let domain = host.to_ascii_lowercase().strip_prefix(&subdomain)?.strip_prefix('.')?.to_owned();
@@ -37,15 +37,15 @@ fn refusal_reason(admitted: &Value) -> RefusalReason {
     printable(text(&admitted["reason"]), 80).as_str().into()
 }
 
-/// One router that admits it is enough, unless another refuses its certificate. Only `routers` count, or all if that
-/// is empty.
+/// Reads a Route's admission. One admitting router is enough, unless another refuses the certificate.
+/// Only `routers` count, or all if that is empty.
 pub fn read(manifest: &Manifest, routers: &[String]) -> Admission {
     let (admitting, refusing): (Vec<_>, Vec<_>) =
         router_entries(manifest, routers).partition(|(_, admitted)| admitted["status"] == "True");
     let mut refusals = refusing.iter().filter(|(_, admitted)| admitted["status"] == "False");
     let of_certificate = refusals.clone().find(|(_, admitted)| refusal_reason(admitted).is_about_certificate());
     if !admitting.is_empty() && of_certificate.is_none() {
-        // A Route's owner can write its status, and a router's name becomes part of an address.
+        // Keep only DNS labels: a router's name becomes part of an address, and the Route's owner can forge it.
         let names = admitting.iter().map(|(entry, _)| text(&entry["routerName"])).filter(|name| is_dns_label(name));
         let names: Vec<String> = names.take(MAX_ROUTERS).map(str::to_owned).collect();
         return Admission::Admitted(ROUTERS.share(names));

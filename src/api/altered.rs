@@ -9,10 +9,10 @@ use super::annotations::{EXPOSER_REVISION, PREFIX};
 use super::manifest::Manifest;
 use crate::model::Labels;
 
-/// What decides where a challenge is routed.
+/// The spec fields that decide where a challenge is routed.
 const SPEC_FIELDS: [&str; 7] = ["/host", "/hostnames", "/parentRefs", "/path", "/to/name", "/rules", "/selector"];
 
-/// The first such field that differs, in words. `sent` is a whole object or a merge patch.
+/// Names the first field that we depend on and that differs in `kept`. `sent` is a whole object or a merge patch.
 pub fn field(sent: &Value, kept: &Manifest) -> Option<String> {
     let is_our_label = |key: &str| key.starts_with(PREFIX) || key == "kubernetes.io/service-name";
     // An exposer works without its revision.

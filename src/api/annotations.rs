@@ -55,7 +55,7 @@ pub fn invalid(key: &str, what: &str, fix: impl AsRef<str>) -> Diagnostic {
     Diagnostic::new(Reason::InvalidAnnotation, format!("The annotation {key} {what}"), fix)
 }
 
-/// Its trimmed value; None if it is absent or empty.
+/// The annotation's trimmed value, or None if it is absent or empty.
 pub fn value<'a>(manifest: &'a Manifest, key: &str) -> Result<Option<&'a str>, Diagnostic> {
     match manifest.annotation(key).map(trimmed) {
         Some(long) if long.len() > MAX_VALUE => {
@@ -81,7 +81,7 @@ pub fn one_of<T: FromStr + VariantNames>(manifest: &Manifest, key: &str) -> Resu
     value(manifest, key)?.map(|typed| typed.to_lowercase().parse().map_err(|_| refusal(typed))).transpose()
 }
 
-/// Words in lower case, with commas or spaces between them, or as a YAML or JSON list.
+/// Reads a list of words, in lower case. They may be separated by commas or spaces, or be a YAML or JSON list.
 pub fn list(manifest: &Manifest, key: &str) -> Result<Vec<String>, Diagnostic> {
     let typed = value(manifest, key)?.unwrap_or_default().to_lowercase();
     let words = typed.split(|it: char| it.is_whitespace() || ",[]\"'".contains(it));
@@ -93,7 +93,7 @@ pub fn object_name(manifest: &Manifest, key: &str) -> Result<Option<String>, Dia
     parsed(manifest, key, fix, |typed| Some(typed.to_lowercase()).filter(|name| is_object_name(name)))
 }
 
-/// A YAML or JSON map, or `key=value` pairs separated by commas.
+/// Reads a YAML or JSON map, or `key=value` pairs separated by commas.
 pub fn pairs(manifest: &Manifest, key: &str) -> Result<Labels, Diagnostic> {
     let Some(typed) = value(manifest, key)? else { return Ok(Labels::new()) };
     let plain = |value: Value| match value {

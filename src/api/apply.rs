@@ -12,7 +12,7 @@ use crate::model::{Kind, TargetKind, Time};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// None for a kind that no decision depends on.
+/// The kind of an object in a file. None if no decision depends on that kind.
 pub fn kind_of(object: &Value) -> Option<Kind> {
     kind_among(
         Kind::targets().chain(Kind::ISSUERS).chain([Kind::TlsSecret, Kind::Namespace, Kind::ReferenceGrant]),
@@ -20,8 +20,8 @@ pub fn kind_of(object: &Value) -> Option<Kind> {
     )
 }
 
-/// `live` is the object in the cluster, if there is one. `apps_domain` is where the cluster puts a Route that names
-/// no host, if that is known. The result is newer than anything that a list can show.
+/// The object as it would be once `given` is applied, with a resourceVersion above any real one.
+/// `live` is the object in the cluster, if any. `apps_domain` is the domain for Routes that name no host, if known.
 pub fn applied(
     decoder: &Decoder,
     kind: Kind,
@@ -53,7 +53,7 @@ pub fn applied(
         default_termination(&mut manifest.spec);
         assume_admitted(decoder, &mut manifest, host, apps_domain);
     } else if kind == Kind::Target(TargetKind::Gateway) && manifest.status.is_null() {
-        // No controller can have taken up a new Gateway yet.
+        // Assume that a new Gateway is accepted, since no controller can have seen it yet.
         manifest.status = json!({"conditions": [{"type": "Accepted", "status": "True"}]});
     }
     Ok(manifest)
@@ -96,7 +96,7 @@ fn merge(live: &mut Value, last: &Value, given: &Value) {
     *live = merged.into();
 }
 
-/// The API server takes `Edge` for `edge`, and an empty `tls` too.
+/// Normalizes `tls.termination` as the API server does: lower case, and `edge` if it is empty.
 fn default_termination(spec: &mut Value) {
     if let Some(tls) = spec.get_mut("tls").filter(|tls| tls.is_object()) {
         let typed = text(&tls["termination"]).to_lowercase();
@@ -104,7 +104,8 @@ fn default_termination(spec: &mut Value) {
     }
 }
 
-/// No router has seen a new host yet. A Route keeps the host that it has unless another is given.
+/// Marks a Route with a new host as admitted, since no router has seen it yet.
+/// A Route that names no host keeps its old one, or gets one under `apps_domain`.
 fn assume_admitted(decoder: &Decoder, route: &mut Manifest, earlier_host: Value, apps_domain: Option<&str>) {
     let (Metadata { name, namespace, .. }, subdomain) = (&route.metadata, text(&route.spec["subdomain"]));
     let host = match (text(&route.spec["host"]), apps_domain) {

@@ -28,7 +28,8 @@ pub fn read_replicas(slice: &Manifest) -> Replicas {
     Replicas { addresses, port: port.and_then(|port| port.try_into().ok()).unwrap_or(POD_PORT) }
 }
 
-/// An exposer's labels and annotations, so that a policy which accepts the exposer accepts its backend too.
+/// A backend's metadata. It has an exposer's labels and added annotations, so that a policy which accepts the exposer
+/// accepts the backend too.
 fn metadata(install: &str, name: &str, style: &ExposerStyle) -> Value {
     let labels: Labels =
         super::targets::exposer_style::labels(style).into_iter().chain(temporary_labels(install)).collect();
@@ -43,7 +44,8 @@ pub fn service(install: &str, key: &ObjectKey, form: &BackendForm, style: &Expos
     Resource::SERVICE.object(json!({"metadata": metadata(install, &key.name, style), "spec": spec}))
 }
 
-/// Named for the Service's UID too, so that collecting an earlier Service's part cannot take a new one's.
+/// The name of the Service's EndpointSlice or ReplicaSet. It includes the Service's UID, so that garbage collection
+/// after an earlier Service of that name cannot delete the new one's.
 pub fn part_name(service: &Manifest) -> String {
     format!("{}-{}", service.metadata.name, service.metadata.uid.get(..8).unwrap_or("0"))
 }
@@ -51,7 +53,7 @@ pub fn part_name(service: &Manifest) -> String {
 fn part_metadata(install: &str, service: &Manifest, style: &ExposerStyle) -> Value {
     let mut metadata = metadata(install, &part_name(service), style);
     metadata["ownerReferences"] = owned_by(&service.key(Kind::Backend), &service.preconditions().uid);
-    // A Deployment adopts any ReplicaSet that has its labels and no controller.
+    // Make the Service the controller, since a Deployment adopts any matching ReplicaSet that has none.
     metadata["ownerReferences"][0]["controller"] = true.into();
     metadata
 }
@@ -74,7 +76,7 @@ pub fn pod_selector(service: &Manifest) -> String {
     format!("{BACKEND_LABEL}={}", service.metadata.name)
 }
 
-/// The labels for the pod: only the added ones, and none by which one of `services` would send it users' requests.
+/// The pod's labels: the added ones, minus any that would make one of `services` send users' requests to the pod.
 pub fn pod_labels(style: &ExposerStyle, services: &[Manifest]) -> Labels {
     let mut labels: Labels = style.added_labels.pairs().collect();
     for selector in services.iter().filter_map(|service| service.spec["selector"].as_object()) {
@@ -85,7 +87,8 @@ pub fn pod_labels(style: &ExposerStyle, services: &[Manifest]) -> Labels {
     labels
 }
 
-/// The pod needs no API access: it answers any token for one account, and only exposers lead to it.
+/// The ReplicaSet for the responder pod. The pod needs no API access, since it answers any token for one account.
+/// Only exposers route to it.
 pub fn replica_set(
     install: &str,
     service: &Manifest,
@@ -123,7 +126,7 @@ pub fn replica_set(
     Resource::REPLICA_SET.object(json!({"metadata": metadata, "spec": spec}))
 }
 
-/// Requests equal limits, which suits every quota and every limit-to-request ratio.
+/// The pod's resources, fitted to the LimitRanges. Requests equal limits, which suits every quota and every ratio.
 fn resources(limit_ranges: &[Manifest]) -> Value {
     let limits = limit_ranges.iter().flat_map(|range| items(&range.spec["limits"]));
     let limits: Vec<_> = limits.filter(|limit| limit["type"] == "Container" || limit["type"] == "Pod").collect();
@@ -137,7 +140,7 @@ fn resources(limit_ranges: &[Manifest]) -> Value {
     json!({"requests": amounts, "limits": amounts})
 }
 
-/// A quantity in the canonical form in which the API server returns it.
+/// Parses a quantity in the canonical form that the API server returns.
 fn quantity(text: &str) -> f64 {
     let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let power = suffix

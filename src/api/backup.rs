@@ -25,7 +25,7 @@ pub fn read(manifest: &Manifest) -> Backup {
     }
 }
 
-/// A merge patch that fills a backup again which was emptied.
+/// A merge patch that fills an emptied backup again.
 pub fn refilled(from: &ObjectKey, pair: &KeyPairPem, emptied: &Manifest, now: Time) -> Value {
     let mut patch = manifest(from, pair);
     patch["metadata"]["resourceVersion"] = emptied.metadata.resource_version.as_str().into();
@@ -39,7 +39,7 @@ pub fn name(from: &ObjectKey, pair: &KeyPairPem) -> String {
     format!("{}-replaced-{}", from.name[..from.name.len().min(200)].trim_end_matches(['.', '-']), &digest[..10])
 }
 
-/// It has no owner, so that it outlives the object. Our TLS label brings it into the watch, so that it is counted.
+/// The backup Secret. It has no owner, so that it outlives the object, and has our TLS label, so that we watch it.
 pub fn manifest(from: &ObjectKey, pair: &KeyPairPem) -> Value {
     let fingerprint = pair.inspect().map_or_else(|_| "unusable".to_owned(), |certificate| certificate.fingerprint);
 
@@ -51,7 +51,7 @@ pub fn manifest(from: &ObjectKey, pair: &KeyPairPem) -> Value {
     Resource::SECRET.object(json!({"metadata": metadata, "type": TLS_TYPE, "data": tls_data::data(Some(pair))}))
 }
 
-/// A merge patch. A TLS Secret must have both fields, so they stay, empty.
+/// A merge patch that empties a backup. The two data keys stay, since a TLS Secret must have both.
 pub fn emptied(preconditions: &Preconditions) -> Value {
     let mut metadata = precondition_fields(preconditions);
     metadata["labels"] = json!({TLS_LABEL: null});

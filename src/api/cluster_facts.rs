@@ -12,7 +12,7 @@ use crate::model::{Kind, TargetKind, normal_host};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterFacts {
-    /// Those that say `manage-routes`.
+    /// The Namespaces that have the annotation `manage-routes`.
     pub managed_namespaces: BTreeSet<String>,
     pub infrastructure: Option<Infrastructure>,
 }
@@ -26,7 +26,7 @@ pub struct Infrastructure {
     pub is_managed_by_red_hat: bool,
 }
 
-/// The kind whose facts a target of this kind is read with.
+/// The kind whose facts are needed to decode a target of this kind.
 pub fn needed_by(kind: Kind) -> Option<Kind> {
     match kind.target_kind()? {
         TargetKind::Route => Some(Kind::Namespace),
@@ -36,7 +36,7 @@ pub fn needed_by(kind: Kind) -> Option<Kind> {
 }
 
 impl ClusterFacts {
-    /// Takes in an object of any kind, or its deletion.
+    /// Updates the facts from a changed or deleted object. Objects of other kinds are ignored.
     pub fn note(&mut self, kind: Kind, manifest: &Manifest, exists: bool) {
         let name = &manifest.metadata.name;
         match kind {
@@ -51,7 +51,7 @@ impl ClusterFacts {
         }
     }
 
-    /// These facts, with those that objects of this kind give taken from `other`.
+    /// A copy of these facts in which the part that comes from objects of `kind` is taken from `other`.
     pub fn with_part_of(&self, kind: Kind, other: &Self) -> Self {
         match kind {
             Kind::Namespace => Self { managed_namespaces: other.managed_namespaces.clone(), ..self.clone() },

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::certificate_spec::AcmeCertificate;
 use crate::model::IssuerSpec;
 
-/// The two kinds differ only in their scope.
+/// Defines AcmeIssuer or ClusterAcmeIssuer, which differ only in their scope.
 macro_rules! issuer_kind {
     ($spec:ident, $($own:tt)*) => {
         /// A certificate authority that speaks ACME, and how names are validated.

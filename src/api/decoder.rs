@@ -12,7 +12,7 @@ pub struct Decoder {
     pub install: ArcStr,
     /// The annotation that asks for a certificate.
     pub annotation: String,
-    /// The routers that count; all if empty.
+    /// The routers whose admission counts. Empty means all.
     pub routers: Vec<String>,
     /// The kinds of target that are managed.
     pub kinds: Vec<TargetKind>,

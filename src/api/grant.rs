@@ -7,7 +7,7 @@ use crate::model::text::bounded;
 
 const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
 
-/// None unless it is from Gateways to Secrets. The API allows 16 entries in each list.
+/// Reads a grant from Gateways to Secrets, and returns None for any other. The API allows 16 entries in each list.
 pub fn read(manifest: &Manifest) -> Option<Grant> {
     let values = |list: &str, group: &str, kind: &str, field: &str| -> Vec<String> {
         let entries = items(&manifest.spec[list]).iter().take(16);

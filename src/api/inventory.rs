@@ -79,7 +79,7 @@ impl Held {
     }
 }
 
-/// Empty for an object with no TLS.
+/// The certificates that an object serves. Empty if it has no TLS.
 pub fn uses(kind: TargetKind, manifest: &Manifest) -> Vec<TlsUse> {
     let (key, spec) = (manifest.key(Kind::Target(kind)), &manifest.spec);
     let names =

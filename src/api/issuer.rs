@@ -24,7 +24,7 @@ pub static SPEC_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     settings.into_generator().into_root_schema_for::<IssuerSpec>().to_value()
 });
 
-/// openshift-acme's form, with our further settings under `acmeCertIssuer`.
+/// The schema of a ConfigMap issuer: openshift-acme's format, with our further settings under `acmeCertIssuer`.
 static CONFIG_MAP_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let mut acme = SPEC_SCHEMA.clone();
     if let Some(fields) = acme["properties"].as_object_mut() {
@@ -52,7 +52,7 @@ pub fn read(decoder: &Decoder, kind: IssuerKind, manifest: &Manifest) -> Issuer 
         spec =
             Err(Diagnostic::new(Reason::NotAllowed, cause, "Use a shared issuer, or ask the cluster's admin for one"));
     }
-    // It is taken out of the spec, since it changes nothing about what is ordered.
+    // Take `staging` out of the spec, so that changing it does not count as a change to what is ordered.
     let staging =
         spec.as_mut().is_ok_and(|spec| spec.staging.take() == Some(true) || is_staging_url(&spec.directory_url));
     let status = &manifest.status;
@@ -60,7 +60,7 @@ pub fn read(decoder: &Decoder, kind: IssuerKind, manifest: &Manifest) -> Issuer 
         preconditions: manifest.preconditions(),
         rank: Rank {
             tenant_owned: !shared,
-            // An unreadable priority may be meant as the highest. Guessing low would send Routes to another CA.
+            // An unreadable priority counts as the highest, since guessing low could send Routes to another CA.
             priority: priority.unwrap_or(i64::MAX),
             created: manifest.metadata.creation_timestamp.unwrap_or_default(),
         },
@@ -82,7 +82,7 @@ pub fn read(decoder: &Decoder, kind: IssuerKind, manifest: &Manifest) -> Issuer 
     }
 }
 
-/// Those of the labels that make a ConfigMap an issuer which this one lacks.
+/// The labels that this ConfigMap still needs in order to be seen as an issuer.
 pub fn missing_labels(config_map: &Manifest) -> Vec<&'static str> {
     let lacks = |label: &&str| label.split_once('=').is_none_or(|(key, value)| config_map.label(key) != Some(value));
     CONFIG_MAP_SELECTOR.split(',').filter(lacks).collect()
@@ -129,7 +129,7 @@ fn spec(kind: IssuerKind, manifest: &Manifest) -> Result<IssuerSpec, Fault> {
     let mut spec: IssuerSpec =
         serde_json::from_value(value).map_err(|error| fault(format!("{root}: {error}"), "Correct it"))?;
     check(&mut spec, root, kind)?;
-    // The rank has it, and a change of priority is no change to what is ordered.
+    // The priority is kept only in the rank, so that changing it does not count as a change to what is ordered.
     spec.priority = None;
     Ok(spec)
 }
@@ -151,7 +151,7 @@ fn from_config_map(manifest: &Manifest) -> Result<Value, Fault> {
     Ok(spec)
 }
 
-/// What a schema cannot say. Also brings values into their normal form.
+/// Makes the checks that a schema cannot express, and normalizes the values.
 fn check(spec: &mut IssuerSpec, root: &str, kind: IssuerKind) -> Result<(), Fault> {
     spec.directory_url = web_address(&spec.directory_url, &format!("{root}.directoryURL"), &["https"])?;
     for contact in &mut spec.contacts {

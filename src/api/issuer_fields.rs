@@ -34,7 +34,7 @@ pub fn check_dns(dns: &mut Dns01, path: &str) -> Result<(), Fault> {
         return Err(fault(format!("{path}.resolvers has {}", quoted(odd)), "Write IP or IP:PORT"));
     }
     duration(dns.settle_time.as_deref(), &format!("{path}.settleTime"), minutes(10))?;
-    // A record holds a copy for each name.
+    // Limit the size of the settings, since a record holds a copy of them for each name.
     if serde_json::to_vec(dns).is_ok_and(|text| text.len() > MAX_DNS01) {
         let fix = "List fewer resolvers, or shorten the webhook's config";
         return Err(fault(format!("{path} is larger than the limit of {MAX_DNS01} bytes"), fix));
@@ -103,7 +103,7 @@ fn check_provider(provider: DnsProvider<'_>, path: &str) -> Result<(), Fault> {
         .try_for_each(|url| web_address(url, &format!("An endpoint in {path}"), &["https", "http"]).map(drop))
 }
 
-/// Whether it stays one part of a URL's path.
+/// Whether `id` is safe to use as one segment of a URL's path.
 pub fn is_path_segment(id: &str) -> bool {
     id.contains(char::is_alphanumeric)
         && id.len() <= 253
@@ -133,7 +133,7 @@ pub fn exactly_one(given: usize, path: &str, choices: &str) -> Result<(), Fault>
     }
 }
 
-/// The URL is not quoted back, since it may hold a password.
+/// Checks and normalizes a URL. The error does not quote the URL, since it may hold a password.
 pub fn web_address(typed: &str, place: &str, schemes: &[&str]) -> Result<String, Fault> {
     let url =
         Url::parse(typed).ok().filter(|url| schemes.contains(&url.scheme()) && url.has_host() && typed.len() <= 2048);

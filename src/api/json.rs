@@ -5,13 +5,13 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-/// About 25 MB. An Ingress with a rule for each of 5,000 names fits.
+/// This many JSON objects take about 25 MB once decoded. An Ingress with a rule for each of 5,000 names fits.
 const MAX_OBJECTS: usize = 40_000;
 const MAX_VALUES: usize = 400_000;
 /// Stands in for a `spec` or a `status` that is past the limits.
 const TOO_LARGE: &str = "(too large for route-acme)";
 
-/// None if it is not JSON, is past the limits, or is nested deeper than serde_json allows.
+/// Parses JSON. None if the text is invalid, exceeds the limits, or is nested deeper than serde_json allows.
 pub fn parse(text: impl AsRef<[u8]>) -> Option<Value> {
     let count = |wanted: u8| text.as_ref().iter().filter(|byte| **byte == wanted).count();
     let fits =
@@ -19,12 +19,12 @@ pub fn parse(text: impl AsRef<[u8]>) -> Option<Value> {
     serde_json::from_slice(Some(text.as_ref()).filter(|_| fits)?).ok()
 }
 
-/// For a field of an object, which must not fail the whole list that it is in.
+/// Deserializes a field within the limits. One that exceeds them becomes a marker, so that it cannot fail a whole list.
 pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
     Ok(parse(Box::<RawValue>::deserialize(deserializer)?.get()).unwrap_or_else(|| json!({TOO_LARGE: true})))
 }
 
-/// What to tell of a field that [`deserialize`] has left out, if it has.
+/// The end of an error message, if [`deserialize`] has replaced this field with its marker.
 pub fn too_large(decoded: &Value) -> Option<String> {
     decoded
         .get(TOO_LARGE)

@@ -8,10 +8,10 @@ use super::pem::{
     KeyPairPem, {self},
 };
 
-/// cert-manager's, so that an application's settings need no change.
+/// The entry's alias. It is the same as cert-manager's, so that an application's settings need no change.
 const ALIAS: &str = "certificate";
 
-/// None if the pair cannot be read.
+/// Builds the keystore. None if the pair cannot be read.
 pub fn pkcs12(pair: &KeyPairPem, password: &str) -> Option<Vec<u8>> {
     let chain = pem::certificates(&pair.chain)?;
     let chain: Vec<_> = chain.iter().map(|der| Certificate::from_der(der).ok()).collect::<Option<_>>()?;
@@ -21,7 +21,7 @@ pub fn pkcs12(pair: &KeyPairPem, password: &str) -> Option<Vec<u8>> {
     store.writer(password).write().ok()
 }
 
-/// An adopted key may be in one of the older forms.
+/// Converts a key to PKCS #8. An adopted key may be in PKCS #1 or SEC 1.
 fn pkcs8(key: &str) -> Option<Vec<u8>> {
     use aws_lc_rs::encoding::AsDer;
     use aws_lc_rs::signature::{

@@ -25,14 +25,15 @@ pub fn resource_of(kind: Kind) -> Resource {
     }
 }
 
-/// With no `blockOwnerDeletion`, which would need a right that project admins lack.
+/// The `ownerReferences` for one owner.
+/// `blockOwnerDeletion` is left out, since it needs a right that project admins lack.
 pub fn owned_by(owner: &ObjectKey, uid: &ArcStr) -> Value {
     let resource = resource_of(owner.kind);
     json!([{"apiVersion": resource.api_version, "kind": resource.kind, "name": owner.name, "uid": uid}])
 }
 
-/// The kind that an object in a file has, by its kind. Two groups have a kind `Ingress`, and others may have any of
-/// our kinds, so the group decides where the file gives one that can be told apart from a slip.
+/// Finds which of `kinds` an object in a file is. Its API group must match too, allowing for a typo, since two groups
+/// have a kind `Ingress` and other groups may reuse any of our kinds' names.
 pub fn kind_among(kinds: impl Iterator<Item = Kind>, object: &Value) -> Option<Kind> {
     let group = text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group.trim());
     let of_kind = kinds.filter(|kind| resource_of(*kind).kind.eq_ignore_ascii_case(text(&object["kind"]).trim()));

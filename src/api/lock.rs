@@ -7,26 +7,26 @@ use crate::model::{Duration, Time, seconds};
 
 pub const PREDECESSOR: &str = "acme-controller-locks";
 
-/// None if openshift-acme's ConfigMap names no holder.
+/// When openshift-acme's lock runs out. None if its ConfigMap names no holder.
 pub fn held_until(config_map: &Manifest) -> Option<Time> {
     let lock = json::parse(config_map.annotation("control-plane.alpha.kubernetes.io/leader")?)?;
     let renewed: Time = text(&lock["renewTime"]).parse().ok()?;
     (!text(&lock["holderIdentity"]).is_empty()).then(|| renewed + duration(&lock).unwrap_or(seconds(60)))
 }
 
-/// Whether our Lease has been renewed lately. It allows several durations, so that a change of leader is not taken
-/// for the end.
+/// Whether an install's Lease was renewed within four lease durations.
+/// The margin keeps a change of leader from looking like a stopped install.
 pub fn is_renewed(lease: &Manifest, now: Time) -> bool {
     let renewed: Time = text(&lease.spec["renewTime"]).parse().unwrap_or_default();
     now < renewed + duration(&lease.spec).unwrap_or(seconds(15)) * 4
 }
 
-/// Of a Lease's spec, or of the lock.
+/// The lease duration in a Lease's spec or in openshift-acme's lock, capped at an hour.
 pub fn duration(spec: &Value) -> Option<Duration> {
     spec["leaseDurationSeconds"].as_u64().map(|count| seconds(count.min(3600)))
 }
 
-/// The Lease as `holder` would have it; an empty holder lets it go.
+/// The Lease to write so that `holder` holds it. An empty holder releases it.
 pub fn lease(before: Option<&Manifest>, holder: &str, lasts: Duration, now: Time) -> Value {
     let now = format!("{:.6}", now.timestamp());
     let earlier = before.map_or(&Value::Null, |lease| &lease.spec);

@@ -10,7 +10,7 @@ use super::pool::shared;
 use super::{TEMPORARY_LABEL, json};
 use crate::model::{ExposerKind, Kind, Labels, ObjectKey, Preconditions, Time};
 
-/// No `Debug`: it may be a Secret.
+/// A Kubernetes object. It does not derive `Debug`, since it may be a Secret.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Manifest {
@@ -48,7 +48,7 @@ pub struct Metadata {
     pub owner_references: Vec<Owner>,
     #[serde(deserialize_with = "null_as_default")]
     pub managed_fields: Vec<Editor>,
-    /// Of a list.
+    /// The token for a list's next page.
     #[serde(rename = "continue")]
     pub next_page: String,
 }
@@ -90,7 +90,7 @@ impl Manifest {
         self.metadata.labels.get(key).map(String::as_str)
     }
 
-    /// None if it is no exposer.
+    /// The kind of exposer that this object is, if it is one.
     pub fn exposer_kind(&self, kind: Kind) -> Option<ExposerKind> {
         kind.exposer_kind().filter(|_| self.label(TEMPORARY_LABEL) == Some("true"))
     }
@@ -113,12 +113,12 @@ pub fn secret_value(text: &str) -> Value {
     BASE64_STANDARD.encode(text).into()
 }
 
-/// The string there, or an empty one.
+/// The value as a string, or an empty string if it is anything else.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// The list there, or an empty one.
+/// The value as a list, or an empty list if it is anything else.
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
@@ -128,7 +128,7 @@ pub fn condition<'a>(status: &'a Value, kind: &str) -> Option<&'a Value> {
     items(&status["conditions"]).iter().find(|condition| condition["type"] == kind)
 }
 
-/// What makes a write fail against any other state of the object.
+/// The metadata fields that make a write fail if the object has changed or been replaced.
 pub fn precondition_fields(preconditions: &Preconditions) -> Value {
     json!({"uid": preconditions.uid, "resourceVersion": preconditions.version.to_string()})
 }

@@ -23,10 +23,10 @@ const MAX_OBJECT: usize = 3 << 20;
 
 pub struct Finding {
     pub object: String,
-    /// What it was understood to say.
+    /// What the controller would understand the object to ask for.
     pub summary: String,
     pub problems: Vec<Diagnostic>,
-    /// What works, but may do harm.
+    /// Settings that work, but may do harm.
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -70,7 +70,7 @@ pub fn objects(file: &[u8]) -> Result<Vec<Value>, String> {
     Ok(objects)
 }
 
-/// PowerShell's `>` writes UTF-16.
+/// Decodes a file as UTF-8 or UTF-16. PowerShell's `>` writes UTF-16.
 fn decode(file: &[u8]) -> Result<String, String> {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
@@ -148,7 +148,8 @@ fn judge(mut object: Value) -> Result<Option<Finding>, String> {
         problems.push(problem(("The API server will not know its apiVersion or kind".to_owned(), fix)));
     }
     let (summary, own) = as_the_controller_reads(kind, &mut manifest, whole.contains(UNKNOWN));
-    // The two often find the same fault, and the controller's words are the better ones.
+    // If the controller's own check finds fault with an issuer, drop the schema's faults in `spec`.
+    // They are often the same ones, and the controller words them better.
     let is_issuer_broken = matches!(kind, Kind::Issuer(_)) && !own.is_empty();
     problems
         .extend(refusals.into_iter().filter(|(cause, _)| !(is_issuer_broken && cause.contains("spec"))).map(problem));
@@ -157,7 +158,7 @@ fn judge(mut object: Value) -> Result<Option<Finding>, String> {
     finding(summary, problems)
 }
 
-/// A create takes no status, and sets most of the metadata itself. Charts often have stubs or nulls there.
+/// Drops the status and the metadata that the API server sets itself. Charts often have stubs or nulls there.
 fn drop_what_the_server_ignores(object: &mut Value) {
     object["status"].take();
     if let Some(metadata) = object["metadata"].as_object_mut() {
@@ -192,7 +193,8 @@ fn is_older_version(kind: Kind, version: &str) -> bool {
     )
 }
 
-/// What only the cluster can tell, and a Template's parameters that have no value yet, are taken to be right.
+/// Decodes the object as the controller would, and returns a summary and the problems.
+/// Whatever depends on the cluster, or on a Template parameter with no value, is assumed to be right.
 fn as_the_controller_reads(kind: Kind, manifest: &mut Manifest, has_parameters: bool) -> (String, Vec<Diagnostic>) {
     if has_parameters {
         if manifest.spec.to_string().contains(UNKNOWN)
@@ -232,7 +234,7 @@ fn as_the_controller_reads(kind: Kind, manifest: &mut Manifest, has_parameters: 
     }
 }
 
-/// None if it has no annotation of ours.
+/// The problems in a Namespace's annotations. None if it has no annotation of ours.
 fn of_namespace(mut object: Value) -> Option<Vec<Diagnostic>> {
     object["metadata"]["annotations"].as_object()?.keys().find(|key| key.starts_with(PREFIX))?;
     let mut problems = make_values_text(&mut object, Kind::Namespace);
@@ -252,7 +254,8 @@ fn reason_for(kind: Kind) -> Reason {
     if matches!(kind, Kind::Issuer(_)) { Reason::InvalidIssuer } else { Reason::InvalidAnnotation }
 }
 
-/// `tls-acme: true` without quotes is no text, and the API server refuses it.
+/// Reports each annotation, label or data value that is no string, and turns it into one.
+/// The API server refuses such values, as in `tls-acme: true` without quotes.
 fn make_values_text(object: &mut Value, kind: Kind) -> Vec<Diagnostic> {
     let mut problems = Vec::new();
     for place in ["/metadata/annotations", "/metadata/labels", "/data"] {

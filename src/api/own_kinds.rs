@@ -18,7 +18,7 @@ static CERTIFICATE_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     json!(AcmeCertificate::crd())["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"].take()
 });
 
-/// Other kinds are for `oc apply --dry-run=server` to judge.
+/// Checks an object of our own kinds. Other kinds are left to `oc apply --dry-run=server`.
 pub fn faults(kind: Kind, object: &Value) -> Vec<Fault> {
     let schema: &Value = match kind {
         Kind::ACME_ISSUER | Kind::CLUSTER_ISSUER => &SPEC_SCHEMA,
@@ -50,7 +50,7 @@ fn unknown_value(value: &Value, place: &str, valid: &[&str]) -> Option<Fault> {
     Some((format!("{place} has the unknown value {}", quoted(typed)), suggestion(typed, valid)))
 }
 
-/// Unlike the controller, the API server forgives no slip of case or type.
+/// Checks a value as strictly as the API server does. Unlike the controller, it accepts no wrong case or type.
 fn against_schema(value: &Value, schema: &Value, place: &str) -> Result<(), Fault> {
     if text(value).contains(UNKNOWN) {
         return Ok(());

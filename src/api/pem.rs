@@ -13,10 +13,10 @@ use x509_parser::public_key::{PublicKey, RSAPublicKey};
 use crate::model::text::printable;
 use crate::model::{Certificate, KeyAlgorithm, Names, Presented, Time, normal_host, short_digest};
 
-/// Far more than any chain with its key.
+/// The size limit for a chain and its key together. Real ones are far smaller.
 const MAX_PEM: usize = 128 * 1024;
 
-/// A chain and its private key. No `Debug`.
+/// A chain and its private key. It does not derive `Debug`, so that the key cannot be logged.
 #[derive(Clone, PartialEq)]
 pub struct KeyPairPem {
     pub chain: String,
@@ -26,19 +26,19 @@ pub struct KeyPairPem {
 /// How a private key is checked against its certificate.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum KeyCheck {
-    /// For lists. Checking the private part of thousands of RSA keys would add seconds to a start.
+    /// Compares only the public part of an RSA key. Lists use this, since thousands of full checks would slow a start.
     PublicKeysOnly,
     /// aws-lc loads the key, as a router would. Every pair passes this before we adopt or write it.
     Full,
 }
 
-/// None unless there is at least one and all of them parse.
+/// The certificates in a PEM text. None if there are none, or if any fails to parse.
 pub fn certificates(pem: &str) -> Option<Vec<CertificateDer<'static>>> {
     let all: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().ok()?;
     (!all.is_empty() && all.iter().all(|der| X509Certificate::from_der(der).is_ok())).then_some(all)
 }
 
-/// The first private key in a text that also holds certificates. One with no last line runs to the text's end.
+/// The first private key in a text that may also hold certificates. A key with no END line runs to the end of the text.
 pub fn key_block(pem: &str) -> Option<&str> {
     const MARK: &str = "PRIVATE KEY-----";
     let mut marks = pem.match_indices(MARK).map(|(at, _)| at);
@@ -129,7 +129,7 @@ fn is_key_for(
     public: Option<&PublicKey<'_>>,
     check: KeyCheck,
 ) -> Result<bool, &'static str> {
-    // The likely kind of key comes first, since each try checks the whole key.
+    // Try the certificate's key type first, since each attempt to load the key checks all of it.
     let likely = match public {
         Some(PublicKey::RSA(public)) if check == KeyCheck::PublicKeysOnly && has_public_key(key, public) => {
             return Ok(true);
@@ -141,7 +141,8 @@ fn is_key_for(
     Ok(signer.public_key().is_some_and(|own| own.as_ref() == public_der))
 }
 
-/// An RSA private key begins with a version, the modulus and the public exponent (RFC 8017 appendix A.1.2).
+/// Whether an RSA private key contains this public key.
+/// Its first fields are a version, the modulus and the public exponent (RFC 8017 appendix A.1.2).
 fn has_public_key(key: &PrivateKeyDer<'_>, public: &RSAPublicKey<'_>) -> bool {
     fn field(sequence: &[u8], position: usize) -> Option<&[u8]> {
         parse_der(sequence).ok()?.1.as_sequence().ok()?.get(position)?.as_slice().ok()
@@ -174,7 +175,7 @@ mod tests {
 
     use super::*;
 
-    /// What PKCS#8 puts before an RSA key of the usual sizes.
+    /// The length of the header that PKCS#8 puts before an RSA key of the usual sizes.
     const PKCS8_HEADER: usize = 26;
 
     #[test]

@@ -43,7 +43,7 @@ pub struct Pool<P>(LazyLock<Mutex<Values<P>>>);
 
 struct Values<P> {
     known: HashSet<P>,
-    /// The size at which those that nothing uses any more are dropped.
+    /// The size of `known` at which unused values are next dropped.
     sweep_at: usize,
 }
 

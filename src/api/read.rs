@@ -12,7 +12,7 @@ impl Decoder {
             Some(kind) => Some(Object::Exposer(Arc::new(exposers::read(self, kind, manifest)))),
             None => self.read_as(kind, manifest),
         };
-        // A target's own copy of its key is shared, which saves memory.
+        // Reuse the target's key, so that both share one allocation.
         let key = match &object {
             Some(Object::Target(target)) => target.key.clone(),
             _ => manifest.key(kind),

@@ -28,7 +28,7 @@ pub fn read(manifest: &Manifest) -> StoredRecord {
     StoredRecord { preconditions: manifest.preconditions(), content }
 }
 
-/// Thousands of these are held at once.
+/// Shares repeated values and frees spare capacity, since thousands of records are held at once.
 fn compact(mut record: Record) -> Record {
     let origin = record.current.iter_mut().flat_map(|it| [&mut it.account, &mut it.directory, &mut it.order_url]);
     let members = record.targets.iter_mut().map(|member| &mut member.uid);
@@ -67,7 +67,7 @@ pub fn pair_to_revoke(manifest: &Manifest, serial: &str) -> Option<KeyPairPem> {
 pub struct Keys {
     pub current: Option<Option<KeyPairPem>>,
     pub next: Option<Option<String>>,
-    /// By serial number, the copy of a pair that is to be revoked.
+    /// A serial number, and the copy of its pair to keep for revocation. No pair removes that copy.
     pub revoking: Option<(String, Option<KeyPairPem>)>,
 }
 

@@ -10,7 +10,7 @@ const MAX: usize = 250 * 1024;
 const WITH_ALL_PROBLEMS: usize = 48 * 1024;
 const PROBLEMS_KEPT: usize = 5;
 
-/// The size past which each step is taken. The least harmful comes first.
+/// A size, and how to shrink a record that exceeds it. `STEPS` has the least harmful first.
 type Step = (usize, fn(&mut Record));
 const STEPS: [Step; 4] = [
     (WITH_ALL_PROBLEMS, shorten_problems),
@@ -47,7 +47,7 @@ fn forget_name_problems(record: &mut Record) {
     record.backoff.iter_mut().for_each(|backoff| backoff.names.truncate(PROBLEMS_KEPT));
 }
 
-/// At worst, a name is validated again.
+/// Keeps only as many authorizations as there are names. At worst, a name is then validated again.
 fn forget_old_authorizations(record: &mut Record) {
     let surplus = record.own_authorizations.iter().count().saturating_sub(record.names.len());
     record.own_authorizations = record.own_authorizations.iter().skip(surplus).collect();
@@ -62,7 +62,7 @@ mod tests {
     use super::*;
     use crate::model::*;
 
-    /// One that has been renewed, has failed three times, and is being ordered again.
+    /// A record whose certificate has been renewed, has failed three times, and is being ordered again.
     fn worst_record(count: usize, url_length: usize) -> Record {
         let names = Names::new((0..count).map(|number| format!("{number:a>253}")));
         let problem = Diagnostic::new(Reason::ValidationFailed, "c".repeat(900), "f".repeat(400));

@@ -11,7 +11,7 @@ pub const RECORD_LABEL: &str = "acme.openshift.io/record";
 pub const TLS_LABEL: &str = "acme.openshift.io/tls";
 /// On a backup of a replaced pair. Its value is the certificate's fingerprint.
 pub const BACKUP_LABEL: &str = "acme.openshift.io/replaced";
-/// A tenant's Secret needs this before an issuer may send it to an `endpoint`.
+/// The label that a tenant's Secret needs before an issuer may send its content to a custom `endpoint`.
 pub const ISSUER_USE_LABEL: &str = "acme.openshift.io/issuer-use";
 /// The only namespace in which OpenShift reads IngressControllers.
 pub const INGRESS_OPERATOR_NAMESPACE: &str = "openshift-ingress-operator";
@@ -48,7 +48,7 @@ impl Resource {
         resource("authorization.k8s.io/v1", "LocalSubjectAccessReview", "localsubjectaccessreviews");
     pub const ISSUER: Self = resource("acme.openshift.io/v1alpha1", "AcmeIssuer", "acmeissuers");
     pub const CLUSTER_ISSUER: Self = resource("acme.openshift.io/v1alpha1", "ClusterAcmeIssuer", "clusteracmeissuers");
-    /// What a webhook solver takes. Each serves it in a group and under a name of its own.
+    /// The request to a webhook solver. Each solver serves it under its own API group and resource name.
     pub const CHALLENGE_PAYLOAD: Self =
         resource("webhook.acme.cert-manager.io/v1alpha1", "ChallengePayload", "challengepayloads");
     pub const CONFIG_MAP: Self = resource("v1", "ConfigMap", "configmaps");

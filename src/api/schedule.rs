@@ -4,8 +4,8 @@ use super::annotations::{PAUSED, RENEW_WINDOW, parsed};
 use super::manifest::Manifest;
 use crate::model::{PauseEnd, Schedule};
 
-/// A pause that cannot be read counts as one, since its author wanted nothing to change. A window that cannot be
-/// read is ignored, so that it lets no certificate expire.
+/// Reads both annotations. An unreadable `paused` counts as paused, since its author wanted nothing to change.
+/// An unreadable `renew-window` is ignored, so that it cannot let a certificate expire.
 pub fn read(manifest: &Manifest) -> Schedule {
     let fix = "It counts as paused. Set it to \"true\", \"false\" or a time such as 2030-01-31T12:00:00Z";
     let pause = parsed(manifest, PAUSED, fix, |typed| match typed.to_lowercase().as_str() {

@@ -64,7 +64,7 @@ pub fn key_pair(manifest: &Manifest) -> Option<KeyPairPem> {
     Some(KeyPairPem { chain: pem::clean_chain(&manifest.secret_text(CERTIFICATE)?)?, key: manifest.secret_text(KEY)? })
 }
 
-/// The same as they were written, whether or not they parse.
+/// The Secret's chain and key exactly as they were written, whether or not they parse.
 pub fn raw_pair(manifest: &Manifest) -> Option<KeyPairPem> {
     Some(KeyPairPem { chain: manifest.secret_text(CERTIFICATE).unwrap_or_default(), key: manifest.secret_text(KEY)? })
 }
@@ -95,7 +95,7 @@ pub fn placeholder(key: &ObjectKey) -> Value {
     write(key, None, &KeyPairPem { chain: String::new(), key: String::new() }, None, None)
 }
 
-/// A merge patch that gives the Secret the content and our notes that it had `earlier`.
+/// A merge patch that restores the Secret's data, and our annotations, to what they were in `earlier`.
 pub fn put_back(earlier: &Manifest, now: &Manifest) -> Value {
     let mut patch = json!({"metadata": precondition_fields(&now.preconditions())});
     for key in now.data.keys() {
@@ -109,7 +109,7 @@ pub fn put_back(earlier: &Manifest, now: &Manifest) -> Value {
 
 /// A Role on this one Secret and its binding to the routers. Both go when the Secret does.
 pub fn router_grant(secret: &ObjectKey, uid: &ArcStr) -> [(Resource, Value); 2] {
-    // Named for the UID too, so that collecting an earlier Secret's grant cannot take this one.
+    // The name includes the Secret's UID, so that garbage collection after an earlier Secret cannot delete this grant.
     let name = format!("route-acme-{}-{}", &secret.name[..secret.name.len().min(200)], &short_digest(&[&**uid])[..5]);
     let metadata = json!({"name": name, "ownerReferences": owned_by(secret, uid)});
     let rule = json!({"apiGroups": [""], "resources": ["secrets"], "resourceNames": [secret.name], "verbs": ["get", "list", "watch"]});

@@ -13,7 +13,7 @@ use crate::model::{SecretFormat, TextList};
 
 const MOST_NAMED: usize = 8;
 
-/// The keys that hold a private key too: by their name, or by their PEM.
+/// The Secret's other data keys that hold a private key, judged by their name or by PEM in their value.
 pub fn copies(secret: &Manifest, is_ours: impl Fn(&str) -> bool) -> TextList {
     let is_keystore = |key: &str| {
         [".p12", ".pfx", ".jks"].iter().any(|end| key.to_lowercase().ends_with(end))
@@ -28,7 +28,7 @@ pub fn copies(secret: &Manifest, is_ours: impl Fn(&str) -> bool) -> TextList {
     others.filter(|key| is_copy(key)).take(MOST_NAMED).map(|key| bounded(key)).collect()
 }
 
-/// The forms are cert-manager's, so that an application reads them as before.
+/// Adds the pair to a write in each of `formats`. They match cert-manager's, so that applications need no change.
 pub fn add_to_write(write: &mut Value, formats: &[SecretFormat], pair: &KeyPairPem) {
     for format in formats {
         let bytes = match format {

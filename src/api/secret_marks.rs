@@ -1,11 +1,11 @@
 //! The labels, annotations and owners by which other tools mark the Secrets that they keep.
 //!
-//! A field manager is no mark: it stays after its tool has gone.
+//! Field managers are not used as marks, since they stay after their tool has been removed.
 
 use super::manifest::Manifest;
 use crate::model::SecretOptions;
 
-/// Tools that fill a Secret from elsewhere. None of these keys is on the source of a copy.
+/// The marks of tools that fill a Secret from elsewhere. Copying tools put these on the copy, never on its source.
 const WRITERS: [(&str, &str); 21] = [
     ("cert-manager.io/certificate-name", "cert-manager"),
     ("service.beta.openshift.io/originating-service-name", "OpenShift's service CA"),
@@ -30,7 +30,7 @@ const WRITERS: [(&str, &str); 21] = [
     ("clustersecret.io/version", "ClusterSecret"),
 ];
 
-/// Tools that apply manifests.
+/// The marks of tools that apply manifests.
 const DEPLOYERS: [(&str, &str); 4] = [
     ("meta.helm.sh/release-name", "Helm"),
     ("argocd.argoproj.io/tracking-id", "Argo CD"),
@@ -51,13 +51,13 @@ fn marked_by(
     marks.iter().find(|(key, _)| has(key) && !is_ours(key)).map(|(_, tool)| *tool)
 }
 
-/// Such a mark counts even beside our own label, which a copy takes along from its source.
-/// One that we have added for a target is no mark.
+/// The tool that writes the Secret's content, if any. Its mark counts even beside our label, since a copy inherits that
+/// label from its source. Keys that we added for a target (`ours`) do not count.
 pub fn writer_of_content(manifest: &Manifest, ours: Option<&SecretOptions>) -> Option<&'static str> {
     marked_by(manifest, &WRITERS, ours)
 }
 
-/// Whatever else says that it has made the Secret.
+/// The deployment tool or owner that claims to have made the Secret, if any.
 pub fn deployer(manifest: &Manifest) -> Option<&str> {
     let owner = manifest.metadata.owner_references.iter().find(|owner| owner.kind != "Route");
     marked_by(manifest, &DEPLOYERS, None)

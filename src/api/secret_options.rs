@@ -16,7 +16,7 @@ use crate::model::text::quoted;
 use crate::model::{Added, Diagnostic, KEYSTORE_KEY, Labels, SecretOptions};
 
 pub const PASSWORD_KEY: &str = "password";
-/// On the Secret. It holds a [`Note`].
+/// The Secret's annotation that lists what we have added, as a [`Note`].
 const NOTE: &str = "acme.openshift.io/added";
 const MAX_BYTES: usize = 6 * 1024;
 const MAX_ENTRIES: usize = 64;
@@ -54,7 +54,7 @@ pub fn asked(target: &Manifest) -> Result<SecretOptions, Diagnostic> {
     })
 }
 
-/// YAML's aliases can make a short value long.
+/// Checks the size after parsing, since YAML aliases can expand a short annotation.
 fn is_within_limits(pairs: &Labels) -> bool {
     pairs.len() <= MAX_ENTRIES && pairs.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() <= MAX_BYTES
 }
@@ -81,7 +81,7 @@ fn pairs(target: &Manifest, annotation: &str) -> Result<Labels, Diagnostic> {
     Ok(pairs)
 }
 
-/// The Secret's owner can write it, so one that we cannot have written counts as empty.
+/// Reads our note on the Secret. A note that we cannot have written counts as empty, since the owner can forge it.
 fn note(secret: &Manifest) -> Option<Note> {
     let could_be_ours = |Note { options, .. }: &Note| {
         is_within_limits(&options.labels)

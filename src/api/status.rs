@@ -8,21 +8,21 @@ use super::{Manifest, precondition_fields, yaml};
 use crate::model::text::{bounded, printable};
 use crate::model::{MAX_SERVED_ROWS, Preconditions, Status, StatusHint, is_dns_label};
 
-/// The controller parses a status with each change of its object, and a tenant can write any text there. We write
-/// none that is larger: see [`crate::model::MAX_NAMES_IN_STATUS`].
+/// The most YAML nodes that the controller parses in a status, since it does so on every change and a tenant can write
+/// anything there. Our own statuses fit: see [`crate::model::MAX_NAMES_IN_STATUS`].
 const MAX_NODES: usize = 4000;
 
-/// None if there is none, or it cannot be read.
+/// Our status on the object. None if there is none, or it cannot be read.
 pub fn read(manifest: &Manifest) -> Option<Status> {
     yaml::parse(text_of(manifest)?).ok().map(tidy)
 }
 
-/// The same, within the controller's budget. It writes a status anew that it cannot read.
+/// Like [`read`], but limited to `MAX_NODES`. The controller overwrites a status that it cannot read.
 pub fn read_small(manifest: &Manifest) -> Option<Status> {
     yaml::parse_small(text_of(manifest)?, MAX_NODES).map(tidy)
 }
 
-/// An AcmeCertificate has a status of its own.
+/// The status text: `status.report` in an AcmeCertificate, and our annotation in other kinds.
 fn text_of(manifest: &Manifest) -> Option<&str> {
     manifest.status["report"].as_str().or(manifest.annotation(STATUS))
 }
@@ -44,7 +44,7 @@ fn tidy(mut status: Status) -> Status {
 
 pub fn hint(manifest: &Manifest) -> StatusHint {
     let hint = read_small(manifest).map(|status| status.hint()).unwrap_or_default();
-    // The record has the same URL.
+    // Pool the order URL, since the record holds the same one.
     StatusHint { order_url: hint.order_url.as_deref().map(shared), ..hint }
 }
 

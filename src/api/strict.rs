@@ -1,4 +1,4 @@
-//! Holding what a user wrote against a JSON schema: forgiving in form, strict in meaning.
+//! Checks what a user wrote against a JSON schema, and corrects harmless differences in form.
 //!
 //! Case, spaces and a lone value in place of a list are fixed. An unknown field or value is refused
 //! with its place and the nearest valid one. No value of a wrong type is quoted: it may be a credential.
@@ -55,7 +55,7 @@ pub fn conform(value: &mut Value, schema: &Value, path: &str) -> Result<(), Faul
 
 fn conform_text(typed: &str, schema: &Value, place: &str) -> Result<String, Fault> {
     let valid: Vec<&str> = items(&schema["enum"]).iter().filter_map(Value::as_str).collect();
-    // BIND writes an algorithm's name with a final dot.
+    // Ignore a final dot, since BIND writes a TSIG algorithm's name with one.
     match valid.iter().find(|word| word.eq_ignore_ascii_case(typed.trim_end_matches('.'))) {
         Some(word) => Ok((*word).to_owned()),
         None if valid.is_empty() => Ok(typed.to_owned()),

@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::manifest::{items, text};
 
-/// In place of a parameter that has no value yet. It fits into a name, a host and a label.
+/// The placeholder for a parameter that has no value yet. It is valid in a name, a host and a label.
 pub const UNKNOWN: &str = "unknown-parameter";
-/// A parameter's value can be used many times over.
+/// The most bytes that substitution may add, since a parameter's value can be used many times.
 const MAX_GROWTH: usize = 16 << 20;
 
 pub fn objects(mut template: Value) -> Result<Vec<Value>, String> {
@@ -38,7 +38,7 @@ fn fill(value: &mut Value, parameters: &BTreeMap<&str, &str>, room: &mut usize) 
     }
 }
 
-/// A name that is no parameter stays as it is, as it does for `oc process`.
+/// Replaces each `${NAME}` with its value. An unknown name stays as it is, as with `oc process`.
 fn substitute(typed: &str, parameters: &BTreeMap<&str, &str>, room: &mut usize) -> Result<String, String> {
     let mut pieces = typed.split("${");
     let mut filled = pieces.next().unwrap_or_default().to_owned();

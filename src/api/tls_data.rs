@@ -9,7 +9,7 @@ pub const TLS_TYPE: &str = "kubernetes.io/tls";
 pub const CERTIFICATE: &str = "tls.crt";
 pub const KEY: &str = "tls.key";
 
-/// With no pair, a merge patch that removes both.
+/// A Secret's `data` for the pair. With no pair both values are null, so that a merge patch removes them.
 pub fn data(pair: Option<&KeyPairPem>) -> Value {
     json!({CERTIFICATE: pair.map(|pair| secret_value(&pair.chain)), KEY: pair.map(|pair| secret_value(&pair.key))})
 }

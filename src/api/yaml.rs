@@ -7,13 +7,13 @@ use serde_saphyr::{Error, Options};
 
 use crate::model::text::printable;
 
-/// An annotation cannot be longer, and no real issuer comes near it.
+/// The longest text that is parsed. No annotation can be longer, and real issuers are far shorter.
 pub const MAX_TEXT: usize = 256 * 1024;
 
 /// The budgets stop aliases from expanding a small text into a huge value.
 fn options(most_bytes: usize) -> Options {
     let mut options = Options::default();
-    // A snippet could quote a credential that was pasted into the wrong place.
+    // Keep snippets out of errors, since one could quote a credential that was pasted into the wrong place.
     options.with_snippet = false;
     options.strict_booleans = true;
     options.alias_limits.max_total_replayed_events = 10_000;
@@ -52,7 +52,8 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_saphyr::from_str_with_options(within(text, MAX_TEXT)?, options(MAX_TEXT)).map_err(|error| complaint(&error))
 }
 
-/// For a text that is read with every change of its object. A node takes about a microsecond.
+/// Parses with no aliases and at most `most_nodes` nodes, for a text that is read on every change of its object.
+/// A node takes about a microsecond.
 pub fn parse_small<T: DeserializeOwned>(text: &str, most_nodes: usize) -> Option<T> {
     let mut options = options(MAX_TEXT);
     options.alias_limits.max_total_replayed_events = 0;

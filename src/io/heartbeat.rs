@@ -1,4 +1,4 @@
-//! Whether the engine's loop still turns. The election and `/healthz` run on other threads, and would not notice.
+//! Shows whether the engine's loop still runs. The election and `/healthz` run on other threads, and would not notice.
 
 use std::sync::Arc;
 
@@ -9,10 +9,10 @@ use crate::model::{Duration, seconds};
 
 /// The loop beats at least this often, even when it has nothing to do.
 pub const BEAT_EVERY: Duration = seconds(5);
-/// Far more than one turn takes, even on a starved node.
+/// The loop counts as hung after this long without a beat. One turn takes far less, even on a starved node.
 const HUNG_AFTER: Duration = seconds(45);
 
-/// It counts as alive until its first beat, so a responder with no engine is healthy.
+/// The time of the last beat. Before the first one the loop counts as alive, so a responder with no engine is healthy.
 #[derive(Clone, Default)]
 pub struct Heartbeat(Arc<Mutex<Option<Instant>>>);
 

@@ -12,7 +12,7 @@ fn failed(error: impl std::fmt::Display) -> Diagnostic {
     )
 }
 
-/// As PKCS#8 PEM.
+/// Generates a private key, as PKCS#8 PEM.
 pub async fn generate(algorithm: KeyAlgorithm) -> Result<String, Diagnostic> {
     let size = match algorithm {
         KeyAlgorithm::EcdsaP256 => return pem(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)),
@@ -29,7 +29,7 @@ fn pem(key: Result<KeyPair, rcgen::Error>) -> Result<String, Diagnostic> {
     key.map(|key| key.serialize_pem()).map_err(failed)
 }
 
-/// In DER. A common name has room for only 64 bytes, and most CAs choose one themselves.
+/// Builds a CSR, in DER. The common name is optional, since it holds only 64 bytes and most CAs choose one themselves.
 pub fn request(key_pem: &str, names: &Names, with_common_name: bool) -> Result<Vec<u8>, Diagnostic> {
     let key = KeyPair::from_pem(key_pem).map_err(failed)?;
     let mut parameters = CertificateParams::new(names.to_vec()).map_err(failed)?;

@@ -45,7 +45,8 @@ impl Metrics {
         self.count_order(issuer, if rate_limited { "rate_limited" } else { "failed" });
     }
 
-    /// Every result starts at 0, since Prometheus sees no increase in a series that begins at 1.
+    /// Counts an order, and creates the other results' series at 0.
+    /// Prometheus sees no increase in one that starts at 1.
     fn count_order(&self, issuer: &str, result: &str) {
         for each in ORDER_RESULTS {
             let labels = [("issuer", issuer.to_owned()), ("result", each.to_owned())];
@@ -73,7 +74,7 @@ impl Metrics {
         self.self_checks.get_or_create(&[("result", result)]).inc();
     }
 
-    /// Tenants can make issuers without end, so a deleted one takes its series along.
+    /// Removes a deleted issuer's series, since tenants can create any number of issuers.
     pub fn forget_issuer(&self, issuer: &str) {
         for (family, results) in [(&self.orders, &ORDER_RESULTS[..]), (&self.acme_requests, &REQUEST_RESULTS)] {
             for result in results {

@@ -25,12 +25,12 @@ use crate::model::{CHALLENGE_PATH, Duration, is_token, made_up_answer, millis, s
 const MAX_CONNECTIONS: usize = 1000;
 const MAX_HEADERS: usize = 16 * 1024;
 const MAX_IDLE: Duration = seconds(10);
-/// A router gives up after 30 s.
+/// How long a challenge request is held while the records are still being read. A router gives up after 30 s.
 const LONGEST_HOLD: Duration = seconds(20);
 
 #[derive(Default)]
 struct Answers {
-    /// Each host and its answer.
+    /// For each token, the hosts that use it and their answers.
     by_token: HashMap<String, Vec<(String, String)>>,
     /// False while a new process is still reading the records.
     complete: bool,
@@ -39,7 +39,8 @@ struct Answers {
 #[derive(Default)]
 pub struct Responder {
     answers: watch::Sender<Answers>,
-    /// The stand-alone responder knows no tokens, and answers any for this account.
+    /// Set for the stand-alone responder, which knows no tokens and answers any token for the account with this
+    /// thumbprint.
     thumbprint: Option<String>,
     pub ready: AtomicBool,
     pub heartbeat: Heartbeat,
@@ -72,12 +73,13 @@ impl Responder {
         if let Some(answer) = made_up_answer(token).or_else(for_account) {
             return Some(answer);
         }
+        // Hold the request until the records are read.
         // Routers still send to a container that has just restarted, and a 404 would fail the order.
         let mut answers = self.answers.subscribe();
         let decided = answers.wait_for(|answers| answers.complete || answers.by_token.contains_key(token));
         let answers = timeout(LONGEST_HOLD, decided).await.ok()?.ok()?;
         let all = answers.by_token.get(token)?;
-        // The host decides only if a tenant's own CA hands out a token that is already in use.
+        // The host matters only if a tenant's own CA hands out a token that is already in use.
         all.iter().find(|(own, _)| own.eq_ignore_ascii_case(host)).or(all.first()).map(|(_, answer)| answer.clone())
     }
 
@@ -108,7 +110,7 @@ impl Responder {
     }
 }
 
-/// At the limit the oldest connection makes way, so that idle ones cannot keep a CA out.
+/// Serves HTTP. At the connection limit the oldest one is closed, so that idle connections cannot keep a CA out.
 pub async fn serve<F, B>(
     listener: TcpListener,
     respond: impl Fn(Request<Incoming>) -> F + Clone + Send + 'static,
@@ -121,7 +123,7 @@ where
     let mut by_age = std::collections::VecDeque::<AbortHandle>::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
-            // Out of file descriptors, most likely.
+            // We are most likely out of file descriptors, so close the oldest connection.
             by_age.pop_front().inspect(AbortHandle::abort);
             tokio::time::sleep(millis(10)).await;
             continue;

@@ -28,7 +28,7 @@ pub enum AcmeError {
     Tls,
     UnsupportedContact,
     UnsupportedIdentifier,
-    /// One that no decision depends on.
+    /// Any type that no decision depends on, as the CA spelled it.
     #[strum(default)]
     Other(String),
 }
@@ -42,7 +42,7 @@ pub struct CaError {
     pub subproblems: Vec<CaError>,
 }
 
-/// ACME has one error type for every limit, so only the CA's words tell them apart. Nothing else reads those words.
+/// These methods match on the CA's message, since ACME has one error type for every limit. No other code does so.
 impl CaError {
     pub fn new(kind: AcmeError, detail: impl Into<String>) -> Self {
         Self { kind, detail: detail.into(), name: None, subproblems: Vec::new() }
@@ -59,7 +59,8 @@ impl CaError {
             && (self.detail.contains("temporarily prevented") || self.detail.contains("unpause"))
     }
 
-    /// What a rate limit on an order for `names` holds back. One that mentions none of them is the account's.
+    /// What this rate limit blocks, judged by its message. `names` are those of the refused order.
+    /// A message that points to none of them is taken to be about the whole account.
     pub fn limit_scope(&self, names: &Names) -> Scope {
         let detail = self.detail.to_lowercase();
         let words: Vec<&str> = detail.split(|c: char| !c.is_alphanumeric() && !"*.-".contains(c)).collect();

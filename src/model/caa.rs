@@ -1,10 +1,10 @@
 //! CAA records, by which a domain says which CAs may issue for it (RFC 8659).
 
-/// What a CA would hold against a name's records.
+/// A name, and the facts that a CA would compare with its CAA records.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CaaQuery {
     pub name: String,
-    /// The names by which the CA knows itself.
+    /// The domain names that identify the CA in CAA records.
     pub identities: Vec<String>,
     pub account_url: String,
     /// The challenge type, if the name is validated by one.

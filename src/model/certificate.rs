@@ -58,7 +58,7 @@ pub struct Certificate {
     pub not_after: Time,
     /// None for a kind of key that we would not make.
     pub key_algorithm: Option<KeyAlgorithm>,
-    /// RFC 9773 section 4.1.
+    /// The identifier for asking the CA about renewal (RFC 9773 section 4.1).
     pub ari_id: Option<String>,
     #[serde(skip)]
     pub self_signed: bool,
@@ -74,7 +74,7 @@ impl Certificate {
         !self.self_signed && self.not_before <= now + hours(1) && now < self.not_after && self.names.cover(names)
     }
 
-    /// Drops the names that would take more than 32 KiB of memory, but none that is for `hosts`. Returns whether it did.
+    /// Drops names beyond 32 KiB of memory, except those that cover `hosts`, and returns whether any were dropped.
     /// A hundred of the longest names fit.
     pub fn drop_excess_names(&mut self, hosts: &Names) -> bool {
         let mut bytes = 0;
@@ -95,18 +95,18 @@ impl Certificate {
         self.ari_id.as_deref()?.split('.').next()
     }
 
-    /// When it would be renewed if nothing else said when: at two thirds of its life, or at half of a short one.
+    /// The default renewal time: at two thirds of the lifetime, or at half if that is under 10 days.
     pub fn usual_renewal(&self) -> Time {
         self.not_before + if self.lifetime() < days(10) { self.lifetime() / 2 } else { self.lifetime() * 2 / 3 }
     }
 
-    /// From here on a renewal is overdue enough to warn about.
+    /// The start of the last sixth of the lifetime, from which we warn that the renewal is overdue.
     pub fn expiring_from(&self) -> Time {
         self.not_after - self.lifetime() / 6
     }
 }
 
-/// A serial number as openssl, browsers and our status print it, in the form of [`Certificate::serial`].
+/// Converts a serial number, as openssl, browsers or our status print it, to the form of [`Certificate::serial`].
 pub fn normal_serial(typed: &str) -> Option<String> {
     let digits = typed.trim().to_ascii_lowercase().replace([':', ' '], "");
     let digits = digits.trim_start_matches("serial=").trim_start_matches("0x").trim_start_matches('0');

@@ -58,7 +58,7 @@ pub enum Object {
     TlsSecret(Arc<TlsSecret>),
     Backend(Arc<Backend>),
     Replicas(Arc<Replicas>),
-    /// openshift-acme leads until this time, unless it renews its lock.
+    /// The time until which openshift-acme holds its leader lock, unless it renews the lock.
     PredecessorLock(Time),
     /// Whether OpenShift makes Routes from the Ingresses of this class.
     IngressClass {
@@ -73,7 +73,7 @@ pub enum Object {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Namespace {
     pub schedule: Schedule,
-    /// Each is `key=value`.
+    /// Each label as `key=value`.
     pub labels: TextList,
 }
 
@@ -86,7 +86,7 @@ impl Object {
         if let Self::Issuer(issuer) = self { Some(issuer) } else { None }
     }
 
-    /// None also for a record that this release cannot read.
+    /// None if the object is no record, or is a record that this release cannot read.
     pub fn as_record(&self) -> Option<&Record> {
         if let Self::Record(stored) = self { stored.content.as_ref().ok() } else { None }
     }
@@ -116,11 +116,11 @@ pub struct TlsSecret {
     pub has_key: bool,
     /// Whether we took it from someone else, with `replace`.
     pub taken: bool,
-    /// Whether it was taken, and someone has put another pair into it since. That pair is never adopted.
+    /// Whether someone has put another pair into the Secret since we took it. That pair is never adopted.
     pub holds_foreign_pair: bool,
-    /// What we have added for a target. None if that is nothing.
+    /// The labels, annotations and keystore that we have added for a target, if any.
     pub added: Option<Box<Added>>,
-    /// Its other keys that hold a copy of the pair, and that we did not add.
+    /// The Secret's other data keys that hold a copy of the pair, apart from a keystore that we added.
     pub copies: TextList,
 }
 
@@ -140,7 +140,7 @@ pub struct Backup {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Added {
     pub options: Arc<SecretOptions>,
-    /// Whether all of it is still there, and the keystore is for the present certificate.
+    /// Whether the Secret still has all that we added, and its keystore holds the present certificate.
     pub is_intact: bool,
 }
 
@@ -149,11 +149,11 @@ pub struct Added {
 pub enum SecretManager {
     Us,
     Nobody,
-    /// We made it to keep a pair that we replaced, and it still holds that pair.
+    /// The Secret is our backup of a pair that we replaced, and still holds that pair.
     Backup(Box<Backup>),
-    /// Says who or what has it. `replace` overrules that.
+    /// Someone else manages the Secret; the text says who. The annotation `replace` lets us take it anyway.
     Other(String),
-    /// Says why it cannot be written at all.
+    /// The Secret cannot be written at all; the text says why.
     Unwritable(String),
 }
 
@@ -176,7 +176,7 @@ pub struct Replicas {
 pub struct Change {
     pub key: ObjectKey,
     pub version: u64,
-    /// None if it is gone, or of no interest.
+    /// None if the object is deleted, or is of no interest to the engine.
     pub object: Option<Object>,
 }
 
@@ -213,7 +213,7 @@ pub enum Input {
         api_missing: bool,
     },
     Leading(bool),
-    /// The clock has been set, so no wait that is under way means what it did.
+    /// The wall clock has jumped, so the deadlines of running waits are wrong.
     ClockJumped,
     Finished {
         task: u64,

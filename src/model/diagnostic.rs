@@ -82,19 +82,19 @@ impl Diagnostic {
         Self { reason, cause: sentence(cause.as_ref(), MAX_CAUSE), fix: sentence(fix.as_ref(), MAX_FIX) }
     }
 
-    /// Whether this is `other`, or was made from it by [`Self::within`], so that reporting both would say it twice.
+    /// Whether this diagnostic contains the cause of `other`, as after [`Self::within`]. Only one should be reported.
     pub fn repeats(&self, other: &Self) -> bool {
         self.cause.contains(&other.cause)
     }
 
-    /// The same problem, told of something larger.
+    /// A copy of this diagnostic with `context` in front of its cause.
     pub fn within(&self, context: &str) -> Self {
         Self::new(self.reason, format!("{context}: {}", self.cause), &self.fix)
     }
 }
 
 fn sentence(text: &str, limit: usize) -> String {
-    // Servers quote what they refuse, and that may be a key: as PEM, or as PEM in base64.
+    // Cut the text off where PEM begins, plain or in base64: a server's refusal may quote a private key.
     let pem = ["-----BEGIN", "LS0tLS1CRUdJT"].iter().filter_map(|start| text.find(start)).min();
     let mut line = printable(&text[..pem.unwrap_or(text.len())], limit);
     if !line.is_empty() && !line.ends_with(['.', '?', '…']) {

@@ -38,7 +38,7 @@ fn sha256<P: AsRef<[u8]>>(parts: &[P]) -> [u8; 32] {
     hash.finalize().into()
 }
 
-/// For keys in memory only, since another Rust release may give other values.
+/// A hash for use in memory. Never store it, since another Rust release may give other values.
 pub fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }

@@ -77,12 +77,12 @@ impl Dns01 {
             DnsProvider::Cloudflare(it) => it.endpoint.is_some(),
             DnsProvider::Azure(it) => it.endpoint.is_some() || it.login_endpoint.is_some(),
             DnsProvider::Google(it) => it.endpoint.is_some(),
-            // These send a signature, or only the fields of an acme-dns account.
+            // These providers get only a signature or the fields of an acme-dns account, never a whole Secret value.
             DnsProvider::Rfc2136(_) | DnsProvider::AcmeDns(_) | DnsProvider::Webhook(_) => false,
         })
     }
 
-    /// A valid solver has exactly one.
+    /// The providers that are set. A valid solver has exactly one.
     pub fn providers(&self) -> impl Iterator<Item = DnsProvider<'_>> {
         let Self {
             rfc2136,
@@ -242,7 +242,7 @@ pub struct WebhookSolver {
     pub config: Option<JsonText>,
 }
 
-/// Any JSON value, held as text. Decoded, a tenant's could take a hundred times the room.
+/// Any JSON value, held as text, since a tenant's value could take a hundred times the memory once decoded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Value", into = "Value")]
 pub struct JsonText(String);

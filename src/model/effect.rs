@@ -15,7 +15,7 @@ use crate::model::{SecretFormat, TxtPlace};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Task {
     pub id: u64,
-    /// The namespace that it is done for.
+    /// The namespace on whose behalf the effect is performed.
     pub namespace: ArcStr,
     pub effect: Effect,
 }
@@ -35,7 +35,7 @@ pub enum Effect {
     VerifyChain(VerifyChain),
 }
 
-/// An RSA key can take a thread for seconds.
+/// How many RSA keys may be generated at once. Each can occupy a thread for seconds.
 pub const RSA_KEYS_AT_ONCE: usize = 2;
 
 impl Effect {
@@ -68,7 +68,7 @@ impl Effect {
 #[derive(Clone, Debug, PartialEq)]
 pub enum ClusterEffect {
     ReadNamespace(ArcStr),
-    /// Is the install in this namespace running?
+    /// Checks, by its Lease, whether the install in this namespace is running.
     ReadInstall(ArcStr),
     ReadSecret(ObjectKey),
     /// Looks for the objects, annotated or not, that route these hosts.
@@ -76,16 +76,16 @@ pub enum ClusterEffect {
         namespace: ArcStr,
         hosts: Vec<String>,
     },
-    /// For an object of which the cache has kept only a part.
+    /// Reads an object from the API server again, since the cached copy is truncated or may be out of date.
     Reread(ObjectKey),
-    /// With no preconditions, creates it.
+    /// Patches the record, or creates it if there are no preconditions.
     WriteRecord {
         key: ObjectKey,
         preconditions: Option<Preconditions>,
         record: Box<Record>,
         keys: KeyChange,
     },
-    /// Unless the path is known to be clear, a live list comes first.
+    /// Creates an exposer. Unless `path_is_clear`, a live list first looks for other exposers on its path.
     CreateExposer {
         plan: Box<ExposerPlan>,
         path_is_clear: bool,
@@ -94,21 +94,23 @@ pub enum ClusterEffect {
         key: ObjectKey,
         form: BackendForm,
         style: Box<ExposerStyle>,
-        /// Whether the watch shows its Service. If not, it is created with no read first.
+        /// Whether the watch shows the backend's Service. If not, the Service is created without being read first.
         exists: bool,
     },
     WriteSecret {
         key: ObjectKey,
         preconditions: Option<Preconditions>,
         from: Stored,
-        /// The target that asks for it, with its UID. If that is gone, the namespace may be a new one of the same name.
+        /// The target that asks for the Secret, with its UID.
+        /// The write is refused if that target is gone, since its namespace may have been deleted and created again.
         target: (ObjectKey, ArcStr),
         owner: Option<(ObjectKey, ArcStr)>,
-        /// It was someone else's. It keeps its owners, and is marked so that their pair is never adopted.
+        /// Whether the Secret was someone else's.
+        /// It then keeps its owners, and is marked so that we never adopt a pair that they write.
         taken: bool,
-        /// None if the Secret neither has nor is to have any.
+        /// The labels, annotations and keystore to set. None if the Secret has none of ours and is to get none.
         options: Option<Box<SecretOptions>>,
-        /// The other forms of the pair that it has.
+        /// The other formats in which the Secret holds the pair. They are rewritten with it.
         formats: Vec<SecretFormat>,
     },
     /// Creates the Secret with no pair in it.
@@ -144,7 +146,7 @@ pub enum ClusterEffect {
         secret: ObjectKey,
         uid: ArcStr,
     },
-    /// With no status, removes it.
+    /// Writes a target's TLS fields and our status. If `status` is None, our status is removed.
     PatchTarget {
         key: ObjectKey,
         preconditions: Preconditions,
@@ -174,12 +176,12 @@ pub enum KeyChange {
     Adopt(ObjectKey),
     /// Copy the current pair under this serial number, so that it can be revoked after it has been replaced.
     KeepForRevocation(String),
-    /// Remove that copy.
+    /// Remove the copy that `KeepForRevocation` made under this serial number.
     DropRevoked(String),
     Erase,
 }
 
-/// A certificate and its key, by where they are kept.
+/// Points to a certificate and key that are stored in a record.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stored {
     pub record: ObjectKey,
@@ -191,7 +193,7 @@ pub struct Stored {
 pub enum TlsChange {
     Keep,
     Inline(Stored),
-    /// The same for a Route that has no `spec.tls`, which need not be read first.
+    /// Like `Inline`, for a Route that has no `spec.tls` yet and so need not be read first.
     First(Stored),
     External(ArcStr),
     /// Point an object of the cluster's own at these Secrets.
@@ -218,7 +220,7 @@ pub struct Event {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum CaRequest {
-    /// With `forgotten`, asks the CA even if the Secret already names an account.
+    /// Finds or registers the account. With `forgotten`, the CA is asked even if the Secret already names an account.
     OpenAccount {
         forgotten: bool,
     },
@@ -230,7 +232,7 @@ pub enum CaRequest {
     ReadOrder {
         url: String,
         authorizations: bool,
-        /// The authorizations on record. A CA may leave them out of the order once it is invalid.
+        /// The authorization URLs in our record. They are read too, since a CA may leave them out of an invalid order.
         recorded: Vec<String>,
     },
     Accept {
@@ -249,7 +251,7 @@ pub enum CaRequest {
         record: ObjectKey,
         preconditions: Preconditions,
     },
-    /// Without `by_account`, or if the CA refuses the account, the certificate's own key signs the request.
+    /// Revokes a certificate. Its own key signs the request if `by_account` is false or the CA refuses the account.
     Revoke {
         serial: String,
         record: ObjectKey,

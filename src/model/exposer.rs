@@ -14,7 +14,7 @@ pub fn challenge_path(token: &str) -> String {
     format!("{CHALLENGE_PATH}{token}")
 }
 
-/// RFC 8555 section 8.3 allows only base64url, which also keeps a token inside its path.
+/// Whether the token is base64url, as RFC 8555 section 8.3 demands. Such a token cannot escape its URL path.
 pub fn is_token(token: &str) -> bool {
     (1..=256).contains(&token.len())
         && token.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
@@ -24,7 +24,7 @@ pub fn exposer_name(order: &str, authorization: &str, challenge: &str, path: &st
     format!("exposer-{}", digest(&[order, authorization, challenge, path]))
 }
 
-/// One backend serves all exposers of one account in a namespace.
+/// The name of the backend that all exposers of one account share in a namespace.
 pub fn backend_name(install: &str, thumbprint: &str) -> String {
     format!("exposer-{}", short_digest(&[install, thumbprint]))
 }
@@ -34,7 +34,7 @@ pub fn made_up_token(install: &str, certificate: &CertificateKey, name: &str) ->
     format!("{MADE_UP_PREFIX}{}", short_digest(&[install, &certificate.record_name, name]))
 }
 
-/// Every responder knows this answer without being told. No CA would accept it.
+/// The answer to a [`made_up_token`], which every responder can work out by itself. No CA would accept it.
 pub fn made_up_answer(token: &str) -> Option<String> {
     token.starts_with(MADE_UP_PREFIX).then(|| format!("{token}.self-check"))
 }
@@ -51,7 +51,7 @@ pub struct Exposer {
     pub admission: Admission,
     /// The [`ExposerPlan::revision`] that it was made from.
     pub revision: String,
-    /// Set once it has been deleted, for as long as a finalizer holds it.
+    /// When the exposer was deleted, if a finalizer still holds it.
     pub terminating_since: Option<Time>,
 }
 
@@ -77,7 +77,8 @@ pub struct ExposerPlan {
 }
 
 impl ExposerPlan {
-    /// Changes when the user fixes a label or the backend moves, so that the exposer is made again.
+    /// A digest of the exposer's style and Service.
+    /// When it changes, as after a label is fixed, the exposer is made again.
     pub fn revision(&self) -> String {
         let style = &self.style;
         let labels: Labels = style.copied_labels.pairs().chain(style.added_labels.pairs()).collect();

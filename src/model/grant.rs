@@ -5,7 +5,7 @@ use super::{Delivery, Diagnostic, ObjectKey, Reason, Target, Want};
 /// A ReferenceGrant from Gateways to Secrets.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Grant {
-    /// Its own, and that of the Secrets.
+    /// The namespace of the grant, and so of the Secrets that it covers.
     pub namespace: String,
     pub from_namespaces: Vec<String>,
     /// An empty name stands for every Secret.
@@ -37,14 +37,14 @@ impl SecretPermission {
 }
 
 impl Target {
-    /// The Secrets that it names, and that it has a right to only by a grant.
+    /// The Secrets in other namespaces that the target names, and may use only with a ReferenceGrant.
     pub fn secrets_needing_grants(&self) -> impl Iterator<Item = &ObjectKey> {
         let wanted = self.wants.iter().filter(|want| want.delivery == Delivery::GrantedSecret);
         let used = self.relies_on.iter().map(|(secret, _)| secret).filter(|it| it.namespace != self.key.namespace);
         wanted.flat_map(|want| &want.secret).chain(used)
     }
 
-    /// Takes out what the grants do not allow. A target is read as if they allowed all.
+    /// Removes the Secrets that the grants do not allow. A target is first decoded as if all were allowed.
     pub fn restrict(&mut self, permission: impl Fn(&ObjectKey) -> SecretPermission) {
         let used = std::mem::take(&mut self.relies_on).into_iter();
         self.relies_on = used.filter(|(secret, _)| permission(secret) >= SecretPermission::Use).collect();

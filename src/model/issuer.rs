@@ -14,7 +14,7 @@ pub struct Issuer {
     /// Whether its CA is a test CA, which browsers do not trust.
     pub staging: bool,
     pub schedule: Schedule,
-    /// Where its Secrets are.
+    /// The namespace of the issuer's account and credential Secrets.
     pub secret_namespace: ArcStr,
     pub spec: Result<IssuerSpec, Diagnostic>,
     /// Changes whenever `spec` does.
@@ -34,7 +34,7 @@ impl Issuer {
         self.spec.as_ref().ok()?.fallback.as_ref()
     }
 
-    /// A ConfigMap has no status in which to say whether it is ready.
+    /// Whether the issuer has a status in which to report readiness. A ConfigMap has none.
     pub fn has_status(&self) -> bool {
         self.key.kind != Kind::CONFIG_MAP_ISSUER
     }
@@ -55,7 +55,8 @@ pub fn is_staging_url(url: &str) -> bool {
     ORIGINS.contains(&origin(url))
 }
 
-/// Greater is better: a namespace's own, then the highest priority. The age only settles ties.
+/// How issuers are ordered. Greater is better: a namespace's own issuer first, then the priority.
+/// Age only settles ties.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Rank {
@@ -84,16 +85,16 @@ pub struct IssuerCondition {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Account {
-    /// Derived from the directory and the key. The URL would not do: a tenant's CA could forge it.
+    /// A digest of the directory URL and the key. The account URL is not used, since a tenant's CA could forge it.
     pub id: String,
     pub url: String,
-    /// RFC 7638.
+    /// The account key's JWK thumbprint (RFC 7638).
     pub thumbprint: String,
     /// How far the CA's clock is from ours.
     pub clock_skew: Duration,
     /// Whether the CA has registered it just now.
     pub is_new: bool,
-    /// The names by which the CA knows itself in CAA records, if its directory lists any.
+    /// The domain names that identify the CA in CAA records, if its directory lists any.
     pub caa_identities: Vec<String>,
 }
 
@@ -103,16 +104,16 @@ pub struct Account {
 pub struct DnsAccess {
     pub provider: Dns01,
     pub secret_namespace: ArcStr,
-    /// The operator's issuers may use ambient credentials and any address.
+    /// Whether the issuer is the operator's. Only those may use ambient credentials and reach any address.
     pub shared: bool,
 }
 
-/// Where a name's TXT values go, after any delegation. Both are lower case with no final dot.
+/// Where a name's TXT values go, after any delegation. `name` and `zone` are lower case with no final dot.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TxtPlace {
     pub name: String,
     pub zone: String,
-    /// The zone's name servers, where the provider names them. The cluster's DNS may show a private zone's.
+    /// The zone's name servers, if the provider lists them. The cluster's DNS might give those of a private zone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub servers: Vec<String>,
     /// Whether the host exists only through a wildcard in this zone, so that a record here takes it out of DNS.
@@ -128,7 +129,7 @@ pub struct TxtValue {
 }
 
 impl TxtValue {
-    /// The value alone would not do, since a CA may give all names of an order one token.
+    /// Identifies the TXT value by its DNS name too, since a CA may give all names of an order the same token.
     pub fn id(&self) -> String {
         format!("{} {}", self.place.name, self.value)
     }

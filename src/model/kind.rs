@@ -17,7 +17,7 @@ pub enum TargetKind {
 }
 
 impl TargetKind {
-    /// Whether a cluster that serves Routes or Ingresses may well lack it, or keep it from us.
+    /// Whether it is normal for a cluster to lack this kind, or not to let us read it.
     pub fn is_optional(self) -> bool {
         !matches!(self, Self::Route | Self::Ingress)
     }
@@ -31,7 +31,7 @@ pub enum ExposerKind {
     HttpRoute,
 }
 
-/// Records store these names.
+/// The three forms of issuer. Records store the variant names, so they must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Display)]
 pub enum IssuerKind {
     AcmeIssuer,
@@ -39,12 +39,12 @@ pub enum IssuerKind {
     ConfigMap,
 }
 
-/// What an object is to us. Each kind has its own watches. Only issuers' keys are ever stored, so only their kinds are
-/// read back.
+/// What an object is to us. Each kind has its own watches.
+/// Only issuer kinds can be deserialized, since only issuers' keys are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Display)]
 #[serde(from = "IssuerKind")]
 pub enum Kind {
-    /// The same watch also shows the exposers of that API kind.
+    /// A target. The watch of Routes or Ingresses also shows the exposers of that API kind.
     #[strum(transparent)]
     Target(TargetKind),
     #[strum(transparent)]
@@ -59,13 +59,13 @@ pub enum Kind {
     /// The ConfigMap in which openshift-acme elects its leader.
     PredecessorLock,
     IngressClass,
-    /// Only exposers are watched.
+    /// An HTTPRoute. Only those that are exposers are watched.
     #[strum(serialize = "HTTPRoute")]
     HttpRoute,
     Namespace,
     /// An IngressController, read only for its domain.
     RouterDomain,
-    /// It changes how targets are read, and never reaches the engine.
+    /// OpenShift's Infrastructure object. It affects how targets are decoded, and the engine never sees its content.
     Infrastructure,
     ReferenceGrant,
 }
@@ -76,7 +76,7 @@ impl Kind {
     pub const ACME_ISSUER: Self = Self::Issuer(IssuerKind::AcmeIssuer);
     pub const CLUSTER_ISSUER: Self = Self::Issuer(IssuerKind::ClusterAcmeIssuer);
     pub const CONFIG_MAP_ISSUER: Self = Self::Issuer(IssuerKind::ConfigMap);
-    /// Where two issuers have one name, the one that is earlier in this list is meant.
+    /// The issuer kinds by precedence: if two issuers have the same name, the earlier kind wins.
     pub const ISSUERS: [Self; 3] = [Self::CLUSTER_ISSUER, Self::ACME_ISSUER, Self::CONFIG_MAP_ISSUER];
 
     pub fn targets() -> impl Iterator<Item = Self> {
@@ -114,7 +114,7 @@ impl ExposerKind {
         }
     }
 
-    /// It is used only by an install that manages this kind of target.
+    /// The kind of target that an install must manage in order to use this kind of exposer.
     pub fn target_kind(self) -> TargetKind {
         match self {
             Self::Route => TargetKind::Route,
@@ -123,7 +123,7 @@ impl ExposerKind {
         }
     }
 
-    /// Whether a cloud's load balancer may serve it. Those can take many minutes to learn a new path.
+    /// Whether a cloud load balancer may serve this kind of exposer. Those can take many minutes to learn a new path.
     pub fn may_be_slow(self) -> bool {
         match self {
             Self::Route => false,

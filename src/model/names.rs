@@ -14,7 +14,7 @@ use super::short_digest;
 
 pub type Labels = std::collections::BTreeMap<String, String>;
 
-/// Let's Encrypt's limit, which no public CA exceeds by much.
+/// The most names on one certificate. This is Let's Encrypt's limit, and no public CA allows many more.
 pub const MAX_NAMES: usize = 100;
 
 /// The names on one certificate: sorted, each once, and none that a wildcard among them covers.
@@ -48,7 +48,7 @@ impl Names {
         self.binary_search_by(|own| own.as_str().cmp(name)).is_ok()
     }
 
-    /// For a message. `left_out` counts further names.
+    /// The first few names and a count of the rest, for a message. `left_out` is added to that count.
     pub fn summary(&self, left_out: usize) -> String {
         let count = self.len() + left_out;
         let shown = &self[..self.len().min(if count > 4 { 3 } else { 4 })];
@@ -87,7 +87,7 @@ pub fn in_zone(name: &str, zone: &str) -> bool {
     name.strip_suffix(zone).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
 }
 
-/// What CAs count their per-domain limit by.
+/// The domain just below the public suffix, by which CAs count their per-domain rate limit.
 pub fn registered_domain(name: &str) -> &str {
     psl::domain_str(name).unwrap_or(name)
 }
@@ -97,7 +97,7 @@ pub fn is_dns_label(label: &str) -> bool {
     (1..=63).contains(&label.len()) && label.bytes().all(allowed) && !label.starts_with('-') && !label.ends_with('-')
 }
 
-/// Lower-case ASCII with no final dot; otherwise why this is no DNS name.
+/// Converts a host to lower-case ASCII with no final dot. The error says why it is no DNS name.
 pub fn normal_host(typed: &str) -> Result<String, &'static str> {
     let typed = super::text::trimmed(typed).trim_end_matches('.');
     if typed.len() > 1024 {
@@ -123,7 +123,7 @@ pub fn normal_host(typed: &str) -> Result<String, &'static str> {
     }
 }
 
-/// Targets with the same key share a certificate.
+/// Identifies a certificate by its namespace and names. Targets with the same key share a certificate.
 #[derive(Clone, Debug, Eq)]
 pub struct CertificateKey {
     pub namespace: ArcStr,
@@ -131,7 +131,7 @@ pub struct CertificateKey {
     pub names: Names,
 }
 
-/// The record's name is a digest of the rest, and far shorter than a hundred names.
+/// Hashes only the record's name, which is a digest of the other fields and far shorter than a hundred names.
 impl Hash for CertificateKey {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.record_name.hash(state);
@@ -162,7 +162,7 @@ impl CertificateKey {
         Self { namespace, record_name: format!("record-{hash}").into(), names }
     }
 
-    /// Sorts before every real key of the namespace, whose keys sort together.
+    /// A key that sorts just before all real keys of the namespace, as the start of a range.
     pub fn first_in(namespace: &ArcStr) -> Self {
         Self { namespace: namespace.clone(), record_name: ArcStr::new(), names: Names::default() }
     }

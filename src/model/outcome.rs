@@ -18,12 +18,12 @@ pub enum Reply {
     Done,
     /// The object as our write left it.
     Wrote(Change),
-    /// None if we may not read it.
+    /// The Namespace, or None if we may not read it.
     Namespace(Option<NamespaceView>),
-    /// None if we may not look.
+    /// Whether the other install is running, or None if we may not read its Lease.
     InstallAlive(Option<bool>),
     Secret(Option<Arc<TlsSecret>>),
-    /// What is not ready yet, if anything.
+    /// The backend's Service exists. `waiting` says why its pod is not ready yet, if it is not.
     Backend {
         service: Change,
         waiting: Option<Diagnostic>,
@@ -34,11 +34,11 @@ pub enum Reply {
     Chain(Box<Chain>),
     AriWindow(AriAdvice),
     Located(TxtPlace),
-    /// With the change's ID, if the provider can say when that has reached all its servers.
+    /// The value was added. Holds the change's ID if the provider can report when all its servers have the change.
     TxtAdded(Option<String>),
     /// The name servers that do not show the value yet.
     TxtMissingOn(Vec<String>),
-    /// With no records if none apply, or they cannot be read.
+    /// The CAA records that apply. The set is empty if there are none, or if they cannot be read.
     Caa(CaaSet),
     ProbeResult(ProbeResult),
     Served(Vec<Handshakes>),
@@ -70,10 +70,10 @@ pub struct AriAdvice {
     pub retry_after: Option<Duration>,
 }
 
-/// Typed by what to do next.
+/// Why an effect failed. The variants differ in what the engine should do next.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Failure {
-    /// The object is no longer as planned, but like this. Plan again.
+    /// The object has changed since the effect was planned. Holds its present state, from which to plan again.
     Stale(Change),
     /// Nothing was done, since something else must happen first. That usually takes only a moment.
     Blocked(Diagnostic),
@@ -103,7 +103,7 @@ impl Failure {
             .any(|kind| self.is_ca_error(kind))
     }
 
-    /// A 429, with a problem document or without.
+    /// Whether the CA reported a rate limit, in a problem document or by a bare 429.
     pub fn is_rate_limit(&self) -> bool {
         self.is_ca_error(&AcmeError::RateLimited)
             || matches!(self, Self::Unavailable { problem, .. } if problem.reason == Reason::RateLimited)

@@ -44,23 +44,23 @@ pub enum Observation {
     PortClosed,
     SilentIpv6(IpAddr),
     RedirectDropsPath,
-    /// A redirect that a CA would not follow. Says why.
+    /// A redirect that a CA would not follow. The text says why.
     BadRedirect(&'static str),
     Status(u16),
     WrongBody,
-    /// The right answer at first, and then none.
+    /// The first request got the right answer, and a later one got no answer.
     Unsteady,
 }
 
 impl Observation {
-    /// Whether it is a fault that no exposer, and no reload of a router, could change.
+    /// Whether the request failed before it reached any router, so that waiting for an exposer or a reload cannot help.
     pub fn is_before_any_router(&self) -> bool {
         matches!(self, Self::NoSuchName | Self::ServFail | Self::PortClosed)
     }
 }
 
 impl ProbeResult {
-    /// A router's word counts only when the public address shows nothing at all.
+    /// Whether the self check passed. The router's answer counts only if the public address could not be reached.
     pub fn passes(&self) -> bool {
         match self.public {
             Observation::Pass => true,

@@ -11,7 +11,7 @@ pub struct Provenance {
     /// The [`origin`] of the ACME CA that made it, if there is evidence of one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ca: Option<String>,
-    /// None if the evidence named one of our issuers, so that the chain was not looked at.
+    /// The result of verifying the chain. None if that was skipped because the evidence named one of our issuers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chain: Option<ChainVerification>,
 }
@@ -30,7 +30,7 @@ pub struct ChainVerification {
 pub enum Trust {
     Untrusted,
     IssuerBundle,
-    /// The system's, `SSL_CERT_FILE` or `--trust-bundle`.
+    /// The roots of the system, `SSL_CERT_FILE` or `--trust-bundle`.
     OurRoots,
 }
 
@@ -39,7 +39,7 @@ pub enum Trust {
 #[serde(rename_all = "camelCase")]
 pub enum KeyVisibility {
     Secret,
-    /// OpenShift copies an Ingress's Secret into the Routes that it generates.
+    /// An Ingress's Secret. It has more readers, since OpenShift copies it into the Routes that it generates.
     IngressSecret,
     Route,
     OtherNamespace,
@@ -50,7 +50,7 @@ pub enum KeyVisibility {
 pub struct VerifyChain {
     pub place: ObjectKey,
     pub fingerprint: String,
-    /// Of the issuer that would renew it.
+    /// The `caBundle` of the issuer that would renew the certificate.
     pub ca_bundle: Option<String>,
 }
 
@@ -65,7 +65,7 @@ impl Provenance {
     }
 }
 
-/// A URL's scheme, host and port. A CA's orders have the same as its directory.
+/// A URL's scheme, host and port. A CA's order URLs have the same origin as its directory.
 pub fn origin(url: &str) -> &str {
     url.match_indices('/').nth(2).map_or(url, |(end, _)| &url[..end])
 }

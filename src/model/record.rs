@@ -17,7 +17,7 @@ use crate::model::KeyVisibility;
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredRecord {
     pub preconditions: Preconditions,
-    /// The error says why this release cannot read it.
+    /// The record, or why this release cannot read it.
     pub content: Result<Record, String>,
 }
 
@@ -37,10 +37,11 @@ pub struct Record {
     /// Serial numbers of the latest certificates that were replaced. None of them is adopted again.
     #[serde(skip_serializing_if = "TextList::is_empty")]
     pub replaced: TextList,
-    /// Those of `replaced` that neither we nor openshift-acme ordered. Each is backed up before it is overwritten.
+    /// The serial numbers in `replaced` that neither we nor openshift-acme ordered.
+    /// Such a certificate is backed up before it is overwritten.
     #[serde(skip_serializing_if = "TextList::is_empty")]
     pub foreign: TextList,
-    /// Each is stored before the CA is asked.
+    /// Requested revocations. Each is stored here before the CA is asked.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub revocations: Vec<Revocation>,
     /// Serial numbers of the latest certificates that were revoked.
@@ -76,7 +77,7 @@ pub struct Record {
     pub fallback: Option<Box<Fallback>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_refusal: Option<Box<KeyRefusal>>,
-    /// The names that DNS-01 has validated, where `pins` would suggest that only HTTP-01 has.
+    /// Names that DNS-01 has validated and that also have a pin. A pin alone is taken to mean that HTTP-01 was used.
     #[serde(skip_serializing_if = "TextList::is_empty")]
     pub dns01_names: TextList,
 }
@@ -90,7 +91,7 @@ impl Record {
         self.targets.iter().find(|member| &*member.uid == uid)
     }
 
-    /// Whether the CA has revoked it, or may have by now.
+    /// Whether the certificate with this serial number is revoked, or its revocation may have reached the CA.
     pub fn has_revoked(&self, serial: &str) -> bool {
         self.revoked.contains(serial) || self.pending_revocations().any(|it| it.serial == serial && !it.after_replacing)
     }
@@ -130,23 +131,23 @@ pub struct Member {
     pub since: Time,
 }
 
-/// While it is pending, the record's Secret keeps the certificate and its key.
+/// A request to revoke a certificate. While it is pending, the record's Secret keeps that certificate and its key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Revocation {
     pub serial: String,
     pub not_after: Time,
-    /// Where it was ordered, and by whom.
+    /// The directory of the CA that issued the certificate. `account` is the account that ordered it.
     pub directory: ArcStr,
     pub account: ArcStr,
-    /// Whether it waits until no target holds the certificate.
+    /// Whether the revocation waits until no target holds the certificate.
     pub after_replacing: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<RevocationReason>,
     pub done: Option<Time>,
 }
 
-/// The last order that ended with its challenges open. Routers may serve them a while longer.
+/// The last order that ended while its HTTP-01 challenges were open. Routers may serve them a while longer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dropped {
     pub account: String,
@@ -157,7 +158,7 @@ pub struct Dropped {
 }
 
 impl Dropped {
-    /// Well past the minute for which a dropped order locks its names.
+    /// How long a drop counts as recent. This is well past the minute for which a dropped order locks its names.
     const EARLIER_KEPT_FOR: Duration = minutes(10);
     const MOST_EARLIER: usize = 8;
 
@@ -198,11 +199,11 @@ pub struct Fallback {
 #[serde(rename_all = "camelCase")]
 pub struct KeyRefusal {
     pub issuer: ObjectKey,
-    /// False if RSA was refused last.
+    /// Whether to make an RSA key next. False if the last key that the CA refused was RSA.
     pub use_rsa: bool,
 }
 
-/// Which issuer was taken, and why it stays.
+/// The issuer that was chosen for a certificate, and the facts that decide whether a later issuer replaces it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Choice {
@@ -211,10 +212,11 @@ pub struct Choice {
     pub directory: String,
     /// Whether an annotation named it.
     pub named: bool,
-    /// The rank of a better issuer that was already there. Only one above it counts as appearing later.
+    /// The rank of the best issuer at the time, if a lower one was chosen.
+    /// Only an issuer that outranks it counts as new.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub passed_over: Option<Rank>,
-    /// Set for a staging issuer: when the newest production issuer that was already there had been created.
+    /// If a staging issuer was chosen: the creation time of the newest production issuer that existed then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub newest_production: Option<Time>,
 }
@@ -234,25 +236,26 @@ pub struct Current {
     pub obtained: Time,
     /// The account that ordered it; None if it was adopted.
     pub account: Option<ArcStr>,
-    /// For an adopted one, the CA that is to renew it.
+    /// The directory URL of the CA that issued the certificate or, if it was adopted, of the CA that is to renew it.
     pub directory: Option<ArcStr>,
     pub order_url: Option<ArcStr>,
     pub profile: Option<String>,
     #[serde(rename = "window")]
     pub ari_window: Option<AriWindow>,
-    /// The CA wanted it renewed as soon as it was issued. Obeying that would loop.
+    /// Whether the ARI window was already open at issuance. Following such a window would renew in a loop.
     #[serde(default)]
     pub born_due: bool,
     /// The CA has brought its window forward, as it does before it revokes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not", rename = "windowIsUrgent")]
     pub ari_is_urgent: bool,
-    /// Set before the CA is asked to revoke it.
+    /// Whether the certificate counts as revoked. It is set before the CA is asked.
     #[serde(default)]
     pub revoked: bool,
-    /// None if we ordered it, or an earlier release adopted it.
+    /// Where an adopted certificate came from. None if we ordered it, or if an earlier release adopted it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provenance: Option<Arc<Provenance>>,
-    /// Whether a staging issuer made it. The record's choice cannot tell once an order has gone to another CA.
+    /// Whether a staging issuer made the certificate.
+    /// `Record::choice` cannot tell once a later order goes to another CA.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub staging: bool,
     /// Set if a fallback issuer made it.
@@ -274,18 +277,18 @@ fn is_zero(count: &u8) -> bool {
 }
 
 impl Current {
-    /// Whether this record or another of ours ordered it. Unlike a status, a tenant cannot forge that.
+    /// Whether we ordered the certificate, for this record or another. Unlike a status, a tenant cannot forge this.
     pub fn is_made_by_us(&self) -> bool {
         self.account.is_some() || (self.order_url.is_some() && self.provenance.is_none())
     }
 
-    /// Whether we or openshift-acme made its key. An adoption with no `found_in` took any order in the status for
-    /// evidence, even one that had failed.
+    /// Whether we or openshift-acme made the key. An order URL counts only with `found_in`, since releases without that
+    /// field copied the URL from the status even if that order had failed.
     pub fn is_ours(&self) -> bool {
         self.is_made_by_us() || (self.order_url.is_some() && self.found_in.is_some())
     }
 
-    /// Whether the CA that is to renew it has made it. A bought certificate belongs to no issuer.
+    /// Whether the certificate was issued by the CA that is to renew it. A bought certificate belongs to no issuer.
     pub fn belongs_to_its_issuer(&self) -> bool {
         self.provenance.as_ref().zip(self.directory.as_ref()).is_none_or(|(found, directory)| found.is_from(directory))
     }
@@ -305,7 +308,7 @@ pub struct Order {
     /// How many seconds the CA's clock was from ours.
     #[serde(default)]
     pub clock_skew: u64,
-    /// Why the certificate leaves the CA that it had, if it does.
+    /// Why this order goes to another CA than the present certificate's, if it does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub issuer_change: Option<String>,
     /// One for each name that needs validating.
@@ -321,7 +324,7 @@ pub struct Challenge {
     #[serde(rename = "challenge")]
     pub url: String,
     pub method: Method,
-    /// Set before the CA is asked to validate.
+    /// Whether the CA may have been asked to validate. It is stored before the request is sent.
     pub accepted: bool,
     /// What the self check saw, if the CA was asked all the same.
     #[serde(rename = "doubt", default, skip_serializing_if = "Option::is_none")]
@@ -349,7 +352,7 @@ impl Http01Challenge {
 }
 
 impl Challenge {
-    /// One that the CA has not been asked to validate yet.
+    /// A challenge that the CA has not been asked to validate yet.
     pub fn new(given: &Authorization, offered: &OfferedChallenge, method: Method) -> Self {
         let (name, authorization, url) = (given.name.clone(), given.url.clone(), offered.url.clone());
         Self { name, authorization, url, method, accepted: false, self_check_failure: None }
@@ -375,7 +378,7 @@ pub struct Pin {
     pub host: String,
     pub token: String,
     pub exposer: String,
-    /// The version of the record that first held this name. None until that record is written again.
+    /// The resourceVersion of the record that first held this pin. None until that record is written again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<u64>,
 }
@@ -389,10 +392,10 @@ pub struct Leftover {
 /// Digests of what was asked of the CA.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RequestDigest {
-    /// Of the target's settings and the whole issuer. An older replica reads only this during an upgrade.
+    /// A digest of the target's settings and the whole issuer. During an upgrade, an older replica reads only this one.
     #[serde(rename = "request")]
     pub whole: String,
-    /// Of only what an order for these names depends on.
+    /// A digest of only the settings that an order for these names depends on.
     #[serde(rename = "requestEssentials", default, skip_serializing_if = "Option::is_none")]
     pub essentials: Option<String>,
 }
@@ -408,7 +411,7 @@ impl RequestDigest {
 #[serde(rename_all = "camelCase")]
 pub struct Backoff {
     pub problem: Diagnostic,
-    /// What was wrong with single names.
+    /// The problem of each name that failed individually.
     #[serde(default)]
     pub names: Vec<(String, Diagnostic)>,
     pub at: Time,
@@ -418,10 +421,10 @@ pub struct Backoff {
     /// When the latest validations failed.
     #[serde(default)]
     pub failed_validations: Vec<Time>,
-    /// Asking for something else ends the wait.
+    /// What the failed attempt asked for. The back-off ends early when the request changes.
     #[serde(flatten)]
     pub request: RequestDigest,
-    /// Whether our own check was failing, so that its passing is news.
+    /// Whether the self check was failing too. If so, a check that passes can end the back-off early.
     pub check_failed: bool,
     pub limit: Option<RateLimit>,
 }
@@ -432,13 +435,13 @@ pub struct RateLimit {
     pub scope: Scope,
 }
 
-/// What a CA's limit holds back.
+/// What a CA's rate limit blocks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Scope {
     /// Every request of the account, and so orders that are under way too.
     Requests,
-    /// All its new orders.
+    /// All new orders of the account.
     Account,
     Domain(String),
     Name(String),

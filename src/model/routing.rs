@@ -14,15 +14,15 @@ use super::text_list::TextList;
 pub struct HostRouting {
     pub host: String,
     pub namespace: ArcStr,
-    /// The first that the cluster has, and `class` allows, is used.
+    /// The kinds of exposer that can reach the host. The first that the cluster has, and `class` allows, is used.
     pub exposer_kinds: &'static [ExposerKind],
     pub class: Option<ArcStr>,
     pub style: ExposerStyle,
-    /// Of the object that has the host.
+    /// The admission of the object that routes the host.
     pub admission: Admission,
-    /// If only a `subdomain` Route's status gives the host: the domain that it claims.
+    /// The router domain that a `subdomain` Route's status claims, if the host comes only from that status.
     pub router_domain: Option<String>,
-    /// Why no exposer could work.
+    /// Why no exposer could work for this host, if none could.
     pub obstacle: Option<Diagnostic>,
 }
 
@@ -33,12 +33,12 @@ pub struct Listener {
     pub name: String,
 }
 
-/// What the routers that count have said.
+/// Whether the routers have admitted an object. Routers that the settings leave out are ignored.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Admission {
     #[default]
     Pending,
-    /// By these routers. An Ingress has none and always counts as admitted.
+    /// Admitted by these routers. An Ingress always counts as admitted, with an empty list.
     Admitted(Arc<[String]>),
     Refused(Box<Refusal>),
 }
@@ -54,7 +54,7 @@ pub struct Refusal {
 pub enum RefusalReason {
     HostAlreadyClaimed,
     ExtendedValidationFailed,
-    /// This and the next two are a Gateway's.
+    /// This reason and the next two come from a Gateway's controller.
     NotAllowedByListeners,
     NoMatchingListenerHostname,
     NoMatchingParent,
@@ -63,7 +63,8 @@ pub enum RefusalReason {
 }
 
 impl RefusalReason {
-    /// Whether the router has not read the Secret that the Route names. Its releases keep adding reasons for that.
+    /// Whether the router could not read the Route's `externalCertificate`.
+    /// This matches a prefix, since router releases keep adding such reasons.
     pub fn is_about_external_certificate(&self) -> bool {
         matches!(self, Self::Other(reason) if reason.starts_with("ExternalCertificate"))
     }
@@ -78,7 +79,7 @@ impl Admission {
         if let Self::Refused(refusal) = self { Some(refusal) } else { None }
     }
 
-    /// Whether its host is its own, so that a certificate can be ordered.
+    /// Whether the object holds its host, so that we can order: it is admitted, or refused only for its certificate.
     pub fn has_host(&self) -> bool {
         matches!(self, Self::Admitted(_)) || self.refusal().is_some_and(|refusal| refusal.reason.is_about_certificate())
     }
@@ -93,19 +94,19 @@ impl Admission {
     }
 }
 
-/// What a target's exposers take from it.
+/// The labels, annotations and other settings that a target passes on to its exposers.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct ExposerStyle {
-    /// From the target's own metadata. Each entry of these four is `key=value`.
+    /// Labels copied from the target. In all four lists of labels and annotations, each entry is `key=value`.
     pub copied_labels: TextList,
     pub copied_annotations: TextList,
-    /// The regular expressions for the keys of copied labels, and of copied annotations, that are left out.
+    /// Two regular expressions, for labels and for annotations. A copied entry whose key matches is left out.
     pub filters: Option<Box<[Option<String>; 2]>>,
-    /// By the flags and annotations that say so. They win over the copied ones.
+    /// Labels from the controller's flags and the target's `exposer-labels`. Added entries win over copied ones.
     pub added_labels: TextList,
     pub added_annotations: TextList,
     pub ingress_class: Option<Box<str>>,
     pub listener: Option<Box<Listener>>,
-    /// No TLS Route can stand beside a passthrough Route.
+    /// Whether the exposer must have no TLS. A TLS Route cannot share a host with a passthrough Route.
     pub plain_http: bool,
 }

@@ -8,7 +8,7 @@ use super::time::{Time, days, minutes};
 const DAY_NAMES: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 const MINUTES_A_DAY: u16 = 24 * 60;
 
-/// What a target, a Namespace or an issuer says.
+/// The pause and the renew window that a target, a Namespace or an issuer sets.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Schedule {
     pub pause: Option<PauseEnd>,
@@ -57,7 +57,7 @@ impl RenewWindow {
 impl FromStr for RenewWindow {
     type Err = ();
 
-    /// `Sat,Sun 02:00-05:00` or `Mon-Fri 22:00-04:00`. The days or the hours alone will do.
+    /// Parses `Sat,Sun 02:00-05:00` or `Mon-Fri 22:00-04:00`. Either the days or the hours may be left out.
     fn from_str(typed: &str) -> Result<Self, ()> {
         let typed = typed.trim().to_lowercase().replace('–', "-");
         let typed = typed.trim_end_matches("utc");

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::names::Labels;
 
-/// Another form of the pair that needs no password, by the key that it has in a Secret.
+/// Another format of the pair that needs no password. It converts to and from its data key in a Secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumString, strum::IntoStaticStr)]
 pub enum SecretFormat {
     #[strum(serialize = "tls-combined.pem")]
@@ -15,7 +15,7 @@ pub enum SecretFormat {
 
 pub const KEYSTORE_KEY: &str = "keystore.p12";
 
-/// A Secret's annotation stores these, so that what we added can be told from what others did.
+/// What we add to a TLS Secret. An annotation on the Secret stores it, so that we can tell our additions from others'.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SecretOptions {
@@ -23,7 +23,7 @@ pub struct SecretOptions {
     pub labels: Labels,
     #[serde(skip_serializing_if = "Labels::is_empty")]
     pub annotations: Labels,
-    /// Set if there is to be a PKCS #12 keystore: the name of the Secret that has its password.
+    /// The name of the Secret with the keystore's password, if a PKCS #12 keystore is wanted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keystore_password_secret: Option<String>,
 }

@@ -23,7 +23,7 @@ pub struct Site {
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub enum Server {
     Router,
-    /// With no port, `--served-check-port` is meant.
+    /// A Gateway's listener, with its port. None means `--served-check-port`.
     Gateway(Option<u16>),
     ApiServer(u16),
 }
@@ -38,7 +38,7 @@ impl Site {
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServedProbe {
     pub sites: Vec<Site>,
-    /// To each address. Behind one there may be several replicas.
+    /// How many connections to make to each address, since several replicas may be behind one.
     pub connections: usize,
     /// Tells the engine which state of the target the result is about.
     pub revision: u64,
@@ -47,10 +47,10 @@ pub struct ServedProbe {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Endpoint {
     Router(String),
-    /// From `--router-address`, for a target that names no router.
+    /// The address from `--router-address`, for a target that names no router.
     IngressController,
     Public,
-    /// No CDN stands in front of it.
+    /// The API server's address. Unlike a public address, it has no CDN in front of it.
     ApiServer,
 }
 
@@ -68,7 +68,7 @@ pub struct Presented {
     pub certificate: Certificate,
     /// Its X.509 issuer.
     pub issued_by: String,
-    /// How many of its names `certificate` lacks.
+    /// How many of the leaf's names were dropped from `certificate` to save memory.
     pub names_left_out: usize,
 }
 
@@ -85,7 +85,7 @@ pub struct EndpointStatus {
     /// An [`Endpoint`], in words.
     pub endpoint: String,
     pub result: EndpointResult,
-    /// The other certificate, in words.
+    /// A description of the certificate that the endpoint presents instead of ours.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub presents: String,
 }
@@ -107,7 +107,7 @@ impl NotServed {
 }
 
 impl Presented {
-    /// Keeps the first names, for messages, and the one that covers `host`. A tenant's server can present thousands.
+    /// Keeps only the first names, for messages, and those that cover `host`. A tenant's server can present thousands.
     pub fn cut_down_for(mut self, host: &str) -> Self {
         let (all, wildcard) = (std::mem::take(&mut self.certificate.names), wildcard_over(host));
         let covering = all.iter().filter(|name| *name == host || Some(*name) == wildcard.as_ref());
@@ -116,7 +116,7 @@ impl Presented {
         self
     }
 
-    /// OpenShift's ingress operator signs the wildcard that a router presents when it has nothing better.
+    /// Whether this is the wildcard that OpenShift's ingress operator generates for a router with no other default.
     pub fn is_generated_default(&self) -> bool {
         self.issued_by.contains("CN=ingress-operator@")
     }

@@ -13,12 +13,13 @@ use crate::model::{Certificate, RouteTls, hours, minutes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
 pub enum State {
-    /// It holds a good certificate, and nothing shows that clients get another. The reason tells if a renewal is in trouble.
+    /// The target holds a good certificate, and clients are not known to get another.
+    /// The reason shows if a renewal is in trouble.
     Ready,
     Issuing,
     /// An attempt failed, or a setting is wrong.
     Failed,
-    /// For something outside the controller. A later release's states read as this one.
+    /// Waiting for something outside the controller. A state that only a later release knows is read as this one.
     #[serde(other)]
     Waiting,
 }
@@ -26,7 +27,7 @@ pub enum State {
 /// A status lists this many of its object's names, those with a problem first.
 pub const MAX_NAMES_IN_STATUS: usize = 250;
 
-/// A reason that only a later release knows reads as none.
+/// Deserializes a reason. One that only a later release knows becomes None.
 fn known_reason<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Reason>, D::Error> {
     Ok(Option::<String>::deserialize(deserializer)?.and_then(|word| word.parse().ok()))
 }
@@ -47,10 +48,10 @@ pub struct Status {
     pub issuer: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub serial: Option<String>,
-    /// The Secret that a Route under `manage-routes` has from us as its `externalCertificate`.
+    /// The Secret that we set as the `externalCertificate` of a Route under `manage-routes`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret: Option<String>,
-    /// Of each certificate that a record has, where the target has several.
+    /// The serial number of each of the target's certificates, if it has several.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub serials: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,7 +74,7 @@ pub struct Status {
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub struct Warning {
-    /// None if this release does not know it. It is then part of the text.
+    /// None if this release does not know the stored reason, which then stays in `text`.
     pub reason: Option<Reason>,
     pub text: String,
 }
@@ -116,7 +117,7 @@ pub struct NameStatus {
     pub message: String,
 }
 
-/// As openshift-acme wrote it.
+/// The certificate's dates and names, in openshift-acme's format.
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct CertificateMeta {
@@ -125,7 +126,7 @@ pub struct CertificateMeta {
     pub domains: Vec<String>,
 }
 
-/// As openshift-acme wrote it.
+/// The progress of the latest order, in openshift-acme's format.
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ProvisioningStatus {
@@ -145,7 +146,7 @@ impl Status {
         if self.serials.is_empty() { self.serial.as_slice() } else { &self.serials }
     }
 
-    /// Equal for two statuses that differ only in the times of attempts. Never stored.
+    /// A hash of the status that ignores the times of attempts. It is never stored.
     pub fn digest(&self) -> u64 {
         let mut timeless = self.clone();
         timeless.next_attempt_at = None;
@@ -180,7 +181,7 @@ impl Status {
     }
 }
 
-/// The little that we keep of a target's status. Its owner can forge all of it.
+/// The parts of a target's status that the cache keeps. The target's owner can forge all of them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StatusHint {
     pub install: Option<ArcStr>,
@@ -197,8 +198,8 @@ pub struct StatusHint {
 }
 
 impl StatusHint {
-    /// The order's URL, if that order brought this very certificate. openshift-acme's status names no serial number,
-    /// so there the certificate must date from the order. Let's Encrypt backdates by an hour.
+    /// The order's URL, if that order produced `certificate`. openshift-acme's status has no serial number, so there we
+    /// compare `not_before` with the order's time, allowing for Let's Encrypt's backdating by an hour.
     pub fn order_url_of(&self, certificate: &Certificate) -> Option<&str> {
         let dates_from = |placed: Time| (placed - minutes(65)..placed + hours(1)).contains(&certificate.not_before);
         self.order_url.as_deref().filter(|_| match &self.serial {
@@ -207,7 +208,8 @@ impl StatusHint {
         })
     }
 
-    /// Whether it last described the routers' default certificate. The reason is another while something is wrong.
+    /// Whether the status describes the routers' default certificate. While something is wrong the reason is not
+    /// `CoveredByDefault`, so a serial number with no order and no key on the Route counts too.
     pub fn is_covered(&self, tls: &RouteTls) -> bool {
         self.reason == Some(Reason::CoveredByDefault)
             || (self.serial.is_some()

@@ -19,17 +19,18 @@ pub struct Target {
     pub key: ObjectKey,
     pub preconditions: Preconditions,
     pub created: Time,
-    /// False for one that only needs a warning or our status removed, or that only relies on a Secret.
+    /// Whether we get certificates for the target.
+    /// False if it only needs a warning or our status removed, or only relies on a Secret.
     pub managed: bool,
-    /// Whether it is managed only because its Namespace says so. It then keeps a certificate that is not ours.
+    /// Whether the target is managed only through its Namespace's `manage-routes`. It then keeps a foreign certificate.
     pub by_namespace: bool,
     pub wants: Vec<Want>,
-    /// For one that is not managed: the Secrets that it takes certificates from, each with its hosts.
+    /// The Secrets that the target takes certificates from without asking us for them, each with its hosts.
     pub relies_on: Box<[(ObjectKey, Names)]>,
-    /// Where clients reach it. None if that is each wanted name, at each router that admits it.
+    /// Where clients reach the target. None means every wanted name, at every router that admits the target.
     pub sites: Option<Box<[Site]>>,
     pub settings: Arc<Settings>,
-    /// Why nothing can be done for it.
+    /// A fault that stops all work for the target.
     pub fault: Option<Box<Diagnostic>>,
     /// Faults that stop nothing else.
     pub warnings: Vec<Diagnostic>,
@@ -40,7 +41,7 @@ pub struct Target {
     /// An Ingress's class, if it has one.
     pub class: Option<ArcStr>,
     pub exposer_style: ExposerStyle,
-    /// Few targets have any.
+    /// Boxed, since few targets have extras.
     pub extras: Option<Box<Extras>>,
     pub status: StatusHint,
     /// The field managers, other than us, that set a field last, quoted for a sentence.
@@ -50,11 +51,11 @@ pub struct Target {
 /// What only some targets have.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Extras {
-    /// For hosts whose exposers differ from one another.
+    /// The routing of each host, for a target whose hosts need different exposers.
     pub routings: Vec<HostRouting>,
     /// The wanted names that the target does not route itself. HTTP-01 needs another object in the namespace that does.
     pub other_names: Vec<String>,
-    /// For a `subdomain` Route, the domains that its status claims. Its owner can write that status.
+    /// The router domains that a `subdomain` Route's status claims. The Route's owner can forge them.
     pub router_domains: Vec<String>,
     /// One for each Secret that the target has yet to point at.
     pub switches: Vec<Switch>,
@@ -66,7 +67,7 @@ pub struct Switch {
     pub secret: ArcStr,
     /// What restarts, and what else changes.
     pub consequences: &'static str,
-    /// The command that takes it back.
+    /// The `oc` command that undoes the switch.
     pub undo: String,
 }
 
@@ -75,7 +76,8 @@ impl Target {
         self.extras.as_ref().map_or(&[], |extras| &extras.other_names)
     }
 
-    /// A faulty entry of the spec does not hold up the sound ones.
+    /// Adds faults of single spec entries as warnings, so that the sound entries go on.
+    /// If the target wants no certificate at all, the first becomes its `fault`.
     pub fn add_faults(&mut self, mut faults: Vec<Diagnostic>) {
         if self.wants.is_empty() && self.fault.is_none() && !faults.is_empty() {
             self.fault = Some(Box::new(faults.remove(0)));
@@ -88,7 +90,7 @@ impl Target {
         self.extras.as_ref()?.switches.iter().find(|switch| switch.secret == secret.name)
     }
 
-    /// None if the target does not route this host itself.
+    /// How the target routes this host. None if it does not route the host itself.
     pub fn routing(&self, host: &str) -> Option<HostRouting> {
         let listed = self.extras.iter().flat_map(|extras| &extras.routings).find(|routing| routing.host == host);
         let is_own = !self.exposer_kinds.is_empty()
@@ -97,7 +99,7 @@ impl Target {
         listed.cloned().or_else(|| is_own.then(|| self.own_routing(host)))
     }
 
-    /// For a host that the target's own spec has.
+    /// The routing of a host in the target's own spec.
     pub fn own_routing(&self, host: &str) -> HostRouting {
         HostRouting {
             host: host.to_owned(),
@@ -111,13 +113,14 @@ impl Target {
         }
     }
 
-    /// Whether two readings of one version agree. They differ once its Namespace or the Infrastructure has changed.
+    /// Whether two decodings of the same resourceVersion ask for the same.
+    /// They can differ after the Namespace or the Infrastructure has changed.
     pub fn asks_the_same_as(&self, other: &Self) -> bool {
         (self.managed, &self.wants, &self.relies_on, &self.fault, &self.warnings, &self.extras)
             == (other.managed, &other.wants, &other.relies_on, &other.fault, &other.warnings, &other.extras)
     }
 
-    /// The first [`MAX_NAMES`] of them. A wildcard is no name that a client asks for, so it is left out.
+    /// The first [`MAX_NAMES`] sites for the served check. Wildcards are left out, since no client asks for one.
     pub fn sites(&self) -> Vec<Site> {
         let Admission::Admitted(routers) = &self.admission else { return Vec::new() };
         let names = self.wants.iter().flat_map(|want| want.names.iter()).filter(|name| !is_wildcard(name));
@@ -132,7 +135,7 @@ impl Target {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Want {
     pub names: Names,
-    /// It need not be in the target's namespace.
+    /// The Secret that is to hold the certificate, if any. It may be in another namespace than the target.
     pub secret: Option<ObjectKey>,
     pub delivery: Delivery,
 }
@@ -204,7 +207,7 @@ impl Settings {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RenewBefore {
     Span(Duration),
-    /// Of the lifetime, between 0 and 1.
+    /// A share of the lifetime, between 0 and 1.
     Share(f64),
 }
 

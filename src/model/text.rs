@@ -1,12 +1,12 @@
 //! Making other people's text safe to show, and guessing what they meant.
 
-/// Whether a terminal or a log would obey it.
+/// Whether this is a control, invisible or text-direction character, which could garble a terminal or a log.
 pub fn unsafe_to_show(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// One line of at most `limit` characters, with nothing that a terminal or a log would obey.
+/// The text as one line of at most `limit` characters, with each unsafe character replaced by a space.
 pub fn printable(text: &str, limit: usize) -> String {
     let mut characters = text.trim().chars().map(|c| if unsafe_to_show(c) { ' ' } else { c });
     let mut line: String = characters.by_ref().take(limit).collect();
@@ -17,12 +17,12 @@ pub fn printable(text: &str, limit: usize) -> String {
     line
 }
 
-/// For a text that is kept, where the API server sets no limit. No real name or path is cut short.
+/// Cuts a text to 512 bytes, for cached fields that the API server does not limit. Real names and paths are shorter.
 pub fn bounded(text: &str) -> String {
     text[..text.floor_char_boundary(512)].to_owned()
 }
 
-/// A value that someone typed, for use inside a sentence.
+/// Quotes and shortens a value that someone typed, for use inside a sentence.
 pub fn quoted(text: &str) -> String {
     format!("\"{}\"", printable(text, 80))
 }
@@ -32,7 +32,7 @@ pub fn trimmed(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
 }
 
-/// The valid word that `typed` is most likely a slip for.
+/// The valid word that `typed` is most likely a typo for.
 pub fn nearest<'a>(typed: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = printable(typed, 100).to_lowercase();
     let likeness = |word: &str| strsim::jaro_winkler(&typed, &word.to_lowercase());
@@ -44,7 +44,7 @@ pub fn nearest<'a>(typed: &str, valid: impl IntoIterator<Item = &'a str>) -> Opt
         .map(|(_, word)| word)
 }
 
-/// The sentence that follows the refusal of `typed`.
+/// The advice for an invalid value `typed`: the nearest valid word, if any, and the list of all.
 pub fn suggestion(typed: &str, valid: &[&str]) -> String {
     let all = valid.join(", ");
     match nearest(typed, valid.iter().copied()) {

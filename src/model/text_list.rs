@@ -5,10 +5,10 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// Ends each text. No UTF-8 holds this byte.
+/// The byte that ends each text. It never occurs in UTF-8.
 const END: u8 = 0xff;
 
-/// Stored as a plain list of strings.
+/// Serialized as a plain list of strings.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct TextList(Box<[u8]>);
 
@@ -31,7 +31,7 @@ impl TextList {
         self.iter().any(|text| text == wanted)
     }
 
-    /// Appends a text that it lacks, and keeps the last `most`.
+    /// Appends `text` unless the list has it, and keeps only the last `most` texts.
     pub fn remember(&mut self, text: &str, most: usize) {
         if !self.contains(text) {
             let surplus = (self.iter().count() + 1).saturating_sub(most);
@@ -47,7 +47,7 @@ impl<T: AsRef<str>> FromIterator<T> for TextList {
             bytes.extend_from_slice(text.as_ref().as_bytes());
             bytes.push(END);
         }
-        // A copy, since shrinking in place would leave a small hole behind each list.
+        // Copy the bytes, since shrinking the Vec in place would leave a small hole in the heap behind each list.
         Self(bytes.as_slice().into())
     }
 }

@@ -65,7 +65,7 @@ impl Time {
 
 impl From<Timestamp> for Time {
     fn from(timestamp: Timestamp) -> Self {
-        // jiff parses a fraction of its last second, but makes no timestamp from one.
+        // Clamp to jiff's last whole second: it parses a fraction beyond that, but cannot convert one back.
         Self(timestamp.as_millisecond()).min(Self::from_unix_seconds(Timestamp::MAX.as_second()))
     }
 }
@@ -137,7 +137,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "expected a duration with its unit, such as 90s, 1h30m or 30d".to_owned())
 }
 
-/// The largest whole unit that does not mislead: `45s`, `12m`, `30h`, `89d`.
+/// A duration in the largest unit of which it has at least two: `45s`, `12m`, `30h`, `89d`.
 pub fn roughly(span: Duration) -> String {
     match span.as_secs() {
         count @ ..120 => format!("{count}s"),

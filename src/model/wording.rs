@@ -202,7 +202,7 @@ pub fn ca_refused(error: &CaError) -> Diagnostic {
     Diagnostic::new(reason, format!("The CA refused: {}", ca_words(error)), fix)
 }
 
-/// `error` has the CA's own words, for those who may see them.
+/// Describes a rate limit. Pass `error` only if the reader may see the CA's message, which can name others' hosts.
 pub fn rate_limited(scope: &Scope, error: Option<&CaError>) -> Diagnostic {
     let limit = match scope {
         Scope::Requests => "requests".to_owned(),
@@ -245,7 +245,7 @@ pub fn no_issuer(named: Option<&str>, usable: &[String]) -> Diagnostic {
     Diagnostic::new(NoIssuer, cause, choose_an_issuer(usable))
 }
 
-/// Adds to a problem with the choice of issuer why the namespace's own issuers do not help.
+/// Extends a diagnostic about the choice of issuer, to say that the namespace's own issuers are ignored.
 pub fn only_shared_issuers(problem: Diagnostic) -> Diagnostic {
     let cause = format!(
         "{} The controller runs with --shared-issuers-only, so it ignores the issuers in this namespace",
@@ -337,7 +337,7 @@ pub fn held_elsewhere(name: &str, seen: &Diagnostic) -> Diagnostic {
 }
 
 pub fn clock_skewed(skew: Duration) -> Diagnostic {
-    // A wrong time zone measures a moment short of whole hours, and must not read as an hour less.
+    // Round up a little: a wrong time zone measures just under whole hours, which would be shown as an hour less.
     let skew = skew + super::seconds(5);
     Diagnostic::new(
         ClockSkewed,
@@ -362,7 +362,7 @@ pub fn untrusted(issued_by: &str) -> Diagnostic {
     )
 }
 
-/// `obstacle` is what keeps the replacement away.
+/// `obstacle` is what prevents the replacement, if anything does.
 pub fn revoked_and_not_replaced(serial: &str, obstacle: Option<&Diagnostic>) -> Diagnostic {
     let cause = format!("The certificate with serial {serial} is revoked, and has not been replaced yet");
     match obstacle {
@@ -504,7 +504,7 @@ pub fn short_lived_for_cluster() -> Diagnostic {
     )
 }
 
-/// Good news, in the same shape.
+/// A diagnostic that reports good news, and so has no fix.
 pub fn notice(reason: Reason, text: impl AsRef<str>) -> Diagnostic {
     Diagnostic::new(reason, text, "")
 }

@@ -1,4 +1,4 @@
-//! Noticing that the wall clock has jumped, by holding it against a steady one.
+//! Noticing that the wall clock has jumped, by comparing it with the monotonic clock.
 
 use tokio::time::Instant;
 
@@ -6,7 +6,7 @@ use crate::model::{Duration, Time, seconds};
 
 const TOLERANCE: Duration = seconds(2);
 
-/// Both clocks at the last look.
+/// The last readings of both clocks.
 pub struct Clocks {
     wall: Time,
     steady: Instant,
@@ -17,7 +17,7 @@ impl Clocks {
         Self { wall, steady }
     }
 
-    /// Takes a new look. After a jump, returns what the wall clock should have shown.
+    /// Stores new readings. If the wall clock has jumped, returns what it should have shown.
     pub fn jumped_from(&mut self, wall: Time, steady: Instant) -> Option<Time> {
         let expected = self.wall + (steady - self.steady);
         *self = Self { wall, steady };

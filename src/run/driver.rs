@@ -20,11 +20,11 @@ use crate::io::responder::Responder;
 use crate::io::{Io, now};
 use crate::model::{Diagnostic, Duration, Failure, Input, Outcome, Reason, millis};
 
-/// Cutting an effect off is safe, but finishing it is cheaper.
+/// How long running effects get to finish at shutdown. Aborting one is safe, but it must then be repeated.
 const LAST_EFFECTS: Duration = millis(500);
-/// One namespace's changes can be slow to take in, and all other work waits meanwhile.
+/// How long one turn of the loop handles inputs. A namespace's changes can be slow to handle, and all else waits.
 const INPUTS_FOR: Duration = millis(2);
-/// Few, since an object that has not been cut to its namespace's limits yet can take a megabyte.
+/// The capacity of the input channel. It is small, since an object can take a megabyte until the cache truncates it.
 pub const INPUTS_AT_ONCE: usize = 32;
 
 pub struct Driver {
@@ -93,14 +93,14 @@ impl Driver {
         }
     }
 
-    /// Forgets all that it knew, as in a restart.
+    /// Switches to a new engine and aborts the running effects, as if the process had restarted.
     pub fn start_again(&mut self, engine: Engine, inputs: mpsc::Receiver<Input>) {
         (self.engine, self.inputs, self.leading) = (engine, inputs, false);
         self.effects.abort_all();
         self.tasks.clear();
     }
 
-    /// From here on it only answers challenges.
+    /// Stops leading, after a short wait for running effects. From then on the driver only answers challenges.
     pub async fn stop_working(&mut self) {
         self.stopping = true;
         _ = timeout(LAST_EFFECTS, async { while self.effects.join_next().await.is_some() {} }).await;

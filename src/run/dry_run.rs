@@ -1,4 +1,4 @@
-//! Showing the engine a cluster once, read-only, to hear what it would do.
+//! Feeds the engine one read-only listing of a cluster, and returns what it would do.
 
 use anyhow::Context;
 use tokio::sync::mpsc;
@@ -14,7 +14,7 @@ use crate::io::net::ChainVerifier;
 use crate::io::now;
 use crate::model::{Change, Input, IssuerKind, Kind, TargetKind};
 
-/// The planned actions, and what could not be read for them. `applied` are taken to be in the cluster.
+/// Returns the planned actions, and the errors of reads that failed. The objects in `applied` count as in the cluster.
 pub async fn dry_run(
     cluster: &Cluster,
     config: Config,

@@ -19,7 +19,8 @@ pub struct Timing {
     pub retry_period: Duration,
 }
 
-/// Until when this process may act. A paused process finds that time gone when it wakes.
+/// The time until which this process may act as leader.
+/// It is a deadline, so that it runs out while a process is paused.
 #[derive(Clone)]
 pub struct Leadership(pub watch::Receiver<Option<Instant>>);
 
@@ -52,7 +53,8 @@ impl Candidate {
         (Self { cluster, namespace, identity, timing, leadership, seen: None, versions }, Leadership(receiver))
     }
 
-    /// Stands until `stop`, then lets the Lease go so that a follower need not wait it out.
+    /// Takes part in the election until `stop`, then releases the Lease so that a follower need not wait for it to
+    /// expire.
     pub async fn run(mut self, heartbeat: Heartbeat, stop: impl Future<Output = ()>) {
         tokio::select! {
             () = stop => {}
@@ -148,7 +150,7 @@ impl Candidate {
     }
 
     async fn release(&mut self) -> ApiResult<()> {
-        // A renewal may have been cut off after it took effect.
+        // Read the Lease first, since a cancelled renewal may still have changed its resourceVersion.
         self.read().await?;
         if self.seen.as_ref().is_some_and(|(lease, _)| self.is_ours(lease)) {
             self.write(String::new()).await?;

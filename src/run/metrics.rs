@@ -36,7 +36,7 @@ const HOST_FAMILIES: [HostFamily; 4] = [
     ("certificate_renewal_timestamp_seconds", "When its renewal is due", |host| host.renewal.map(Time::unix_seconds)),
 ];
 
-/// Its name, its help and a host's value.
+/// A per-host metric: its name, its help text, and the function that gives a host's value.
 type HostFamily = (&'static str, &'static str, fn(&HostGauge) -> Option<i64>);
 
 pub type Scrape = oneshot::Sender<Gauges>;
@@ -85,13 +85,13 @@ fn host_family(hosts: Arc<Vec<HostGauge>>, (name, help, value): HostFamily) -> i
         });
         family(name, help, series)
     });
-    // A family may be described only once.
+    // Keep the HELP and TYPE lines only in the first piece, since a family may be described only once.
     pieces.filter(|piece| !piece.is_empty()).enumerate().map(|(number, piece)| {
         piece.split_inclusive('\n').filter(|line| number == 0 || !line.starts_with('#')).collect()
     })
 }
 
-/// With the closing line.
+/// Renders all metrics but the per-host ones, followed by the closing `# EOF` line.
 fn all_but_hosts(metrics: &Metrics, gauges: &Gauges) -> String {
     let mut registry = Registry::with_prefix("route_acme");
     registry.register("orders", "Orders that ended", metrics.orders.clone());
@@ -136,7 +136,7 @@ fn all_but_hosts(metrics: &Metrics, gauges: &Gauges) -> String {
     text
 }
 
-/// Empty if it has no series.
+/// Renders one family of gauges. The text is empty if the family has no series.
 fn family(name: &str, help: &str, series: impl Iterator<Item = (Vec<(&'static str, String)>, i64)>) -> String {
     let family = Family::<_, Gauge>::default();
     for (labels, value) in series {

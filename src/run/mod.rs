@@ -30,7 +30,8 @@ use crate::io::probe::Prober;
 use crate::io::responder::Responder;
 use crate::model::{Duration, seconds};
 
-/// A CA may be on its way when we are told to stop, and routers take a moment to learn that we have.
+/// How long we keep answering open challenges at shutdown.
+/// A CA may be about to ask, and routers take a moment to learn that we have stopped.
 const LAST_CHALLENGES: Duration = seconds(5);
 
 pub struct Controller {
@@ -61,7 +62,7 @@ impl Controller {
             scrape_sender,
         ));
 
-        // A pod's name is its own, so a restarted container may take its Lease straight back.
+        // Use the pod's name as the identity, so that a restarted container can take its Lease straight back.
         let identity = self
             .pod_name
             .clone()

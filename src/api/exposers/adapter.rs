@@ -21,7 +21,7 @@ pub trait ExposerAdapter: Sync {
 
     fn spec(&self, plan: &ExposerPlan) -> Value;
 
-    /// The user's annotations of the same keys win over these.
+    /// Annotations that every exposer of this kind gets, unless the user sets the same keys.
     fn default_annotations(&self) -> &'static [(&'static str, &'static str)] {
         &[]
     }

@@ -23,18 +23,19 @@ impl ExposerAdapter for HttpRoute {
         }
     }
 
-    /// An exact host with an exact path wins over any redirect on the same listener.
+    /// Matches the exact host and path, so that the exposer wins over any redirect on the same listener.
     fn spec(&self, plan: &ExposerPlan) -> Value {
         let parents: Vec<_> =
             plan.style.listener.iter().map(|it| json!({"name": it.gateway, "sectionName": it.name})).collect();
-        // An HTTPRoute cannot name a port. A temporary backend has 80, and the controller's own Service 8080.
+        // An HTTPRoute needs the port's number: 80 for a temporary backend, 8080 for the controller's own Service.
         let port = if plan.service.starts_with("exposer-") { 80 } else { 8080 };
         let rule = json!({"matches": [{"path": {"type": "Exact", "value": plan.path}}], "backendRefs": [{"name": plan.service, "port": port}]});
         json!({"parentRefs": parents, "hostnames": [plan.host], "rules": [rule]})
     }
 }
 
-/// The closest `hostnames` entry by which this HTTPRoute takes the plan's host on its listener; empty for a catch-all.
+/// The most specific `hostnames` entry of `route` that matches the plan's host, or an empty string for a catch-all.
+/// None if `route` is an exposer, or does not serve that host on the plan's listener.
 pub fn hostname_for(route: &Manifest, plan: &ExposerPlan) -> Option<String> {
     let listener = plan.style.listener.as_ref()?;
     let is_listener = |parent: &Value| {
@@ -56,8 +57,8 @@ fn closest(hostnames: impl Iterator<Item = String>) -> Option<String> {
     hostnames.max_by_key(|hostname| hostname.trim_start_matches('*').len() + usize::from(!hostname.starts_with('*')))
 }
 
-/// Gives the exposer the hostname by which its host is served now. Istio makes a virtual host for each hostname and
-/// never falls back to a wider one, so with a closer hostname the exposer would turn the site into 404s.
+/// Gives the exposer the hostname under which its host is already served. Istio makes a virtual host for each hostname
+/// and never falls back to a wider one, so a more specific hostname would make the rest of the site answer 404.
 pub fn share_hostname(exposer: &mut Value, host: &str, in_use: Vec<String>) {
     let Some(hostname) = closest(in_use.into_iter()).filter(|hostname| hostname != host) else { return };
     exposer["metadata"]["annotations"][EXPOSER_HOST] = host.into();
@@ -74,7 +75,7 @@ fn admission(manifest: &Manifest) -> Admission {
     let is_current =
         |it: &&Value| it["observedGeneration"].as_i64().is_none_or(|seen| seen == manifest.metadata.generation);
     let conditions = ["Accepted", "ResolvedRefs"].map(|kind| condition(parent, kind).filter(is_current));
-    // The backend is made just before the exposer, and the Gateway's controller may see it later.
+    // BackendNotFound is no refusal: the Gateway's controller may not have seen the new backend yet.
     match conditions.iter().flatten().find(|it| it["status"] == "False" && it["reason"] != "BackendNotFound") {
         Some(refusal) => Admission::Refused(Box::new(Refusal {
             router: printable(gateway, 80),

@@ -27,7 +27,7 @@ impl ExposerAdapter for Ingress {
         json!({"ingressClassName": plan.style.ingress_class, "rules": [{"host": plan.host, "http": {"paths": [path]}}]})
     }
 
-    /// ingress-nginx would otherwise redirect as soon as any Ingress on the host has TLS.
+    /// Turns off ingress-nginx's redirect to HTTPS, which applies as soon as any Ingress on the host has TLS.
     fn default_annotations(&self) -> &'static [(&'static str, &'static str)] {
         &[("nginx.ingress.kubernetes.io/ssl-redirect", "false")]
     }

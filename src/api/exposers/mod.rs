@@ -26,7 +26,7 @@ fn adapter(kind: ExposerKind) -> &'static dyn ExposerAdapter {
 
 pub fn read(decoder: &Decoder, kind: ExposerKind, manifest: &Manifest) -> Exposer {
     let routing = adapter(kind).read(manifest);
-    // A label alone does not make someone's Route ours to delete.
+    // Check the name and path too, so that a label alone cannot make us delete someone's Route.
     let has_our_shape = manifest.metadata.name.starts_with("exposer-") && routing.path.starts_with(CHALLENGE_PATH);
     let manager = match manifest.label(INSTALL_LABEL) {
         Some(install) if has_our_shape && *install == *decoder.install => ExposerManager::ThisInstall,

@@ -27,7 +27,7 @@ impl ExposerAdapter for Route {
             "port": {"targetPort": PORT},
         });
         if !plan.style.plain_http {
-            // On both ports, so that it survives a redirect to HTTPS in front of the router.
+            // Serve both HTTP and HTTPS, in case something in front of the router redirects to HTTPS.
             spec["tls"] = json!({"termination": "edge", "insecureEdgeTerminationPolicy": "Allow"});
         }
         spec

@@ -23,26 +23,27 @@ pub type StatusPatch = fn(&Manifest, Option<&Status>, Time) -> Value;
 pub trait TargetAdapter: Sync {
     fn resource(&self) -> Resource;
 
-    /// The word for it in `oc` commands.
+    /// The kind's name in `oc` commands.
     fn command_name(&self) -> &'static str;
 
-    /// None if the object neither asks for a certificate nor needs a warning or its status removed.
+    /// Decodes the object.
+    /// None if it asks for no certificate, relies on no Secret, and needs no warning or status removed.
     fn read(&self, decoder: &Decoder, manifest: &Manifest) -> Option<Target>;
 
     /// The hosts as the user wrote them, whether or not the object is managed.
     fn hosts<'a>(&self, manifest: &'a Manifest) -> Vec<&'a str>;
 
-    /// What works in a live object, but does harm in a file that is applied again and again.
+    /// Warnings about settings that work in a live object, but do harm in a file that is applied repeatedly.
     fn warnings_for_file(&self, _manifest: &Manifest) -> Vec<Diagnostic> {
         Vec::new()
     }
 
-    /// How the object, managed or not, routes those of these hosts that it has.
+    /// The routing of each of `hosts` that the object has, whether or not the object is managed.
     fn routings(&self, _reader: &Decoder, _manifest: &Manifest, _hosts: &[String]) -> Vec<HostRouting> {
         Vec::new()
     }
 
-    /// For a kind that has a status subresource, a merge patch of that. Others keep the status in an annotation.
+    /// How to patch the status subresource, if the kind has one for us. Other kinds keep our status in an annotation.
     fn own_status(&self) -> Option<StatusPatch> {
         None
     }
@@ -62,7 +63,7 @@ pub trait TargetAdapter: Sync {
         None
     }
 
-    /// The same as the user wrote them, whether or not they parse.
+    /// Like [`Self::key_pair`], but as the user wrote them, whether or not they parse.
     fn raw_pair(&self, _manifest: &Manifest) -> Option<KeyPairPem> {
         None
     }

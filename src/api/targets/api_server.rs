@@ -15,7 +15,7 @@ use crate::model::{Diagnostic, Names, Reason, Server, Site, Target, TargetKind};
 
 const TITLE: &str = "spec.servingCerts.namedCertificates";
 const PATH: &str = "/spec/servingCerts/namedCertificates";
-/// The operator takes no more, though the schema does.
+/// The most named certificates that OpenShift's operator accepts. The schema allows more.
 const MAX_ENTRIES: usize = 10;
 const CONSEQUENCES: &str = "The switch restarts kube-apiserver on each control plane node in turn. Kubeconfigs that pin the cluster's CA, such as the installer's, stop working until you remove their certificate-authority-data or add the new root";
 
@@ -60,7 +60,7 @@ impl TargetAdapter for ApiServer {
         Vec::from_iter(lacks_ours.then(|| Diagnostic::new(Reason::Disruptive, cause, fix)))
     }
 
-    /// The list is replaced whole. The write's preconditions protect what someone else has just added.
+    /// Replaces the whole list. The write's preconditions protect an entry that someone else has just added.
     fn switch_patch(&self, decoder: &Decoder, manifest: &Manifest, secrets: &[ArcStr]) -> Value {
         let Ok((_, entries)) = address(decoder).and_then(|(host, _)| edit(manifest, &host)) else { return json!({}) };
         cluster::switch_patch(manifest, secrets, json!({"servingCerts": {"namedCertificates": entries}}))
@@ -78,13 +78,14 @@ fn address(decoder: &Decoder) -> Result<(String, u16), Diagnostic> {
     })
 }
 
-/// The field as it stands, and the list as it would be with our entry. Other entries lose only this very host.
+/// Describes the present field, and returns the list with our entry in it. Other entries lose `host` and nothing else.
 fn edit(manifest: &Manifest, host: &str) -> Result<(Field, Vec<Value>), Diagnostic> {
     let secret = cluster::secret(CONFIG_NAMESPACE, "api");
     let mut entries = items(&manifest.spec["servingCerts"]["namedCertificates"]).to_vec();
     let is_host = |name: &Value| text(name).eq_ignore_ascii_case(host);
     let serves_host = |entry: &&Value| {
-        // With no names, an entry serves those of its certificate, which are not known here.
+        // An entry with no names serves those of its certificate.
+        // We cannot see them, so assume that they cover the host.
         let names = Names::new(items(&entry["names"]).iter().map(|name| text(name).to_lowercase()));
         names.is_empty() || names.cover_name(host)
     };

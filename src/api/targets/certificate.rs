@@ -27,13 +27,13 @@ impl TargetAdapter for Certificate {
             common::read(decoder, TargetKind::AcmeCertificate, &[], false, &as_annotated(decoder, manifest))?;
         target.fault = target.fault.map(|fault| Box::new(in_terms_of_spec(*fault, manifest)));
         target.status = status::hint(manifest);
-        // The condition must be written again for each generation, since `oc wait` compares the two.
+        // Force a status write for each new generation, since `oc wait` compares it with `observedGeneration`.
         if condition(&manifest.status, "Ready")
             .is_none_or(|ready| ready["observedGeneration"] != manifest.metadata.generation)
         {
             target.status.digest = 0;
         }
-        // Nothing says where the application listens.
+        // There is no served check, since nothing says where the application listens.
         target.sites = Some(Box::default());
         match want(&target.key, &self.hosts(manifest), text(&manifest.spec["secretName"])) {
             Ok(want) => {

@@ -17,9 +17,9 @@ pub const CONFIG_NAMESPACE: &str = "openshift-config";
 
 /// A field of the object that names a certificate's Secret.
 pub struct Field {
-    /// Its place in the object, for messages.
+    /// The field's place in the object, for messages.
     pub title: String,
-    /// What to write in a file of the object so that it names our Secret, as a clause.
+    /// Advice, as a clause, on what to put in the object's manifest file so that it names our Secret.
     pub in_file: String,
     pub host: String,
     pub secret: ObjectKey,
@@ -33,7 +33,7 @@ pub struct Field {
 pub enum Holder {
     Nobody,
     Us,
-    /// With the name of their Secret.
+    /// Someone else's, in the Secret of this name.
     Other(String),
 }
 
@@ -52,7 +52,7 @@ pub fn secret(namespace: &str, part: &str) -> ObjectKey {
     ObjectKey::new(Kind::TlsSecret, namespace, format!("route-acme-{part}"))
 }
 
-/// A target that wants nothing yet.
+/// Decodes what the three kinds have in common. [`add_fields`] adds the wants.
 pub fn read(decoder: &Decoder, kind: TargetKind, manifest: &Manifest) -> Option<Target> {
     let mut target = common::read(decoder, kind, &[], false, manifest)?;
     if target.managed {
@@ -105,7 +105,7 @@ fn check(decoder: &Decoder, manifest: &Manifest, target: &Target, field: &Field)
             "The nodes trust only the cluster's own CA there. Give it another host, or leave it without a certificate",
         ));
     }
-    // Their webhooks let any service account through, so a write that succeeds is no sign of consent.
+    // Detect managed services by their marks. Their webhooks let any service account write, so they would not stop us.
     let is_labelled = ["hive.openshift.io/managed", "hypershift.openshift.io/managed"]
         .iter()
         .any(|key| manifest.label(key) == Some("true"));
@@ -149,22 +149,23 @@ fn switched(manifest: &Manifest) -> impl Iterator<Item = &str> {
     manifest.annotation(SWITCHED).unwrap_or_default().split(',').map(str::trim).filter(|name| !name.is_empty())
 }
 
-/// A merge patch with this spec. It notes the switch in the same write, so that an undone one is known after a restart.
+/// A merge patch that sets `spec` and the annotation `switched` together.
+/// The annotation lets us see, even after a restart, that someone has undone a switch.
 pub fn switch_patch(manifest: &Manifest, secrets: &[ArcStr], spec: Value) -> Value {
     let all: BTreeSet<&str> = switched(manifest).chain(secrets.iter().map(|name| &**name)).collect();
     json!({"metadata": {"annotations": {SWITCHED: Vec::from_iter(all).join(",")}}, "spec": spec})
 }
 
-/// The operation that gives a reference to a Secret the value that it has now.
+/// The JSON patch operation that restores the Secret reference at `path` to its present value, `now`.
 pub fn restore(path: &str, now: &Value) -> Value {
-    // The name ends up in a shell command.
+    // Accept only a valid object name, since it ends up in a shell command.
     match Some(text(&now["name"])).filter(|name| is_object_name(name)) {
         Some(name) => json!({"op": "replace", "path": format!("{path}/name"), "value": name}),
         None => json!({"op": "remove", "path": path}),
     }
 }
 
-/// The operation that fails the patch if the list has changed, and another entry is at this place.
+/// The JSON patch operation that fails the patch unless the reference at `path` still names our Secret.
 pub fn only_if_ours(path: &str, secret: &ObjectKey) -> Value {
     json!({"op": "test", "path": format!("{path}/name"), "value": secret.name})
 }
@@ -175,7 +176,7 @@ fn undo_command(adapter: &dyn TargetAdapter, manifest: &Manifest, undo: Vec<Valu
     format!("oc patch {} {name}{place} --type=json -p '{}'", adapter.command_name(), Value::from(undo))
 }
 
-/// OpenShift reads only the one that is named `cluster`.
+/// Refuses an object that is not named `cluster`, since OpenShift ignores it.
 pub fn check_name(manifest: &Manifest) -> Result<(), Diagnostic> {
     if manifest.metadata.name == "cluster" {
         return Ok(());

@@ -20,8 +20,8 @@ use crate::model::{
 /// Shared by the many targets that set nothing.
 static DEFAULT_SETTINGS: LazyLock<Arc<Settings>> = LazyLock::new(Arc::default);
 
-/// A target that wants nothing yet. None if the object is nothing to us. `uses_secret` is whether it takes a
-/// certificate from a Secret, which we must then not take away from it.
+/// Decodes what all targets have in common; the adapter adds the wants. None if the object is of no interest.
+/// With `uses_secret` it is kept even if unmanaged, so that we do not take away a certificate that it relies on.
 pub fn read(
     decoder: &Decoder,
     kind: TargetKind,
@@ -42,7 +42,7 @@ pub fn read(
     }
     let mut target = Target {
         key: manifest.key(Kind::Target(kind)),
-        // Its record and its Secret hold the UID too.
+        // Pool the UID, since the target's record and Secret hold it too.
         preconditions: Preconditions { uid: shared(&manifest.metadata.uid), version: manifest.version() },
         created: manifest.metadata.creation_timestamp.unwrap_or_default(),
         managed,
@@ -117,7 +117,7 @@ pub fn yield_to_cert_manager(target: &mut Target, manifest: &Manifest) {
     }
 }
 
-/// Wants that name one Secret become one.
+/// Adds a want, or merges its names into an earlier want for the same Secret.
 pub fn add_want(wants: &mut Vec<Want>, new: Want) {
     match wants.iter_mut().find(|want| want.secret == new.secret) {
         Some(want) => want.names = Names::new(want.names.iter().chain(new.names.iter()).cloned()),
@@ -125,7 +125,7 @@ pub fn add_want(wants: &mut Vec<Want>, new: Want) {
     }
 }
 
-/// For an object that need not be managed. If its own exposer settings cannot be read, it has none.
+/// The routing of each host, for an object that need not be managed. Unreadable exposer settings are ignored.
 pub fn routings<'a>(
     decoder: &Decoder,
     manifest: &Manifest,
@@ -170,7 +170,7 @@ fn oversized(manifest: &Manifest) -> Option<Diagnostic> {
     })
 }
 
-/// Times of edits are whole seconds, so several can be the last.
+/// The field managers that edited the object last, apart from us. Several can tie, since the times are whole seconds.
 fn last_editors(manifest: &Manifest) -> Option<ArcStr> {
     let editors = manifest.metadata.managed_fields.iter();
     let others = editors.filter(|editor| editor.manager != FIELD_MANAGER && editor.subresource.is_empty());

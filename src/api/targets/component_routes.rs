@@ -40,7 +40,8 @@ impl TargetAdapter for IngressConfig {
         for (field, entry) in
             fields.iter().zip(entries(manifest)).filter_map(|(field, entry)| Some((field.as_ref().ok()?, entry)))
         {
-            // The component's namespace has claimed the host, and OAuth's Route is a passthrough one.
+            // The exposer goes to the component's namespace, which holds the host.
+            // OAuth's Route is passthrough, so its exposer has no TLS.
             let (namespace, mut routing) = (text(&entry["namespace"]), target.own_routing(&field.host));
             (routing.namespace, routing.exposer_kinds) = (namespace.into(), &[ExposerKind::Route]);
             routing.style.plain_http = namespace == OAUTH_NAMESPACE;
@@ -81,7 +82,7 @@ fn secret(entry: &Value) -> ObjectKey {
     cluster::secret(CONFIG_NAMESPACE, &format!("{namespace}-{}", text(&entry["name"])))
 }
 
-/// For an entry that names no Secret. One that names a Secret which does not exist yet is safe.
+/// A warning if the entry names no Secret. Naming a Secret that does not exist yet is safe.
 fn advice_to_name_secret(entry: &Value) -> Option<Diagnostic> {
     let cause = match text(&entry["namespace"]) {
         OAUTH_NAMESPACE => "The OAuth entry of spec.componentRoutes names no Secret, so logins move to its host at once and fail until that has a certificate".to_owned(),
@@ -127,7 +128,7 @@ fn field(position: usize, entry: &Value) -> Result<Field, Diagnostic> {
     }
     let (path, now) =
         (format!("/spec/componentRoutes/{position}/servingCertKeyPairSecret"), &entry["servingCertKeyPairSecret"]);
-    // OAuth's entry must not be left without a Secret.
+    // If OAuth's entry named no Secret, the undo removes the whole entry, since logins would fail without one.
     let undo = match text(&now["name"]) {
         "" if namespace == OAUTH_NAMESPACE => {
             json!({"op": "remove", "path": format!("/spec/componentRoutes/{position}")})

@@ -9,14 +9,14 @@ use crate::api::{Decoder, Manifest, annotations};
 use crate::model::text::quoted;
 use crate::model::{Diagnostic, ExposerStyle, Labels, Reason, TextList};
 
-/// In bytes of the compiled expression. It is run only when an exposer is made, so a slow one delays no watch.
+/// The size limit of a compiled filter, in bytes. Filters run only when an exposer is made, so they delay no watch.
 const MAX_FILTER: usize = 64 << 10;
 const MAX_COPIED: usize = 6 * 1024;
 const NAMED_IN_WARNING: usize = 3;
-/// All else could break validation: allow lists, rewrites, rate limits, authentication.
+/// The only annotations that are copied. Others could break validation: allow lists, rewrites, rate limits, logins.
 const COPIED_ANNOTATIONS: [&str; 2] = ["haproxy.router.openshift.io/hsts_header", "kubernetes.io/ingress.class"];
 
-/// GitOps tools prune what carries their labels.
+/// Whether a GitOps tool tracks objects by this label. Such labels are not copied, or the tool would prune the exposer.
 fn is_tracking_label(key: &str) -> bool {
     let domain = key.split_once('/').map_or("", |(domain, _)| domain);
     matches!(key, "app.kubernetes.io/instance" | "app.kubernetes.io/managed-by")
@@ -42,7 +42,7 @@ pub fn read(
     let filters = [filter(manifest, FILTER_LABELS)?, filter(manifest, FILTER_ANNOTATIONS)?];
     let add = |by_flags: &Labels, key: &str| {
         let own: Vec<String> = annotations::pairs(manifest, key)?.iter().filter_map(entry).collect();
-        // YAML's aliases can make a short value long.
+        // Check the size after parsing, since YAML aliases can expand a short annotation.
         if own.iter().map(String::len).sum::<usize>() > MAX_COPIED {
             return Err(invalid(key, &format!("expands to more than the limit of {MAX_COPIED} bytes"), "Shorten it"));
         }
@@ -89,7 +89,7 @@ fn split_off_longest(entries: &mut Vec<String>) -> Vec<String> {
     entries.split_off(fitting.count())
 }
 
-/// Each entry is `key=value`.
+/// The warning about labels or annotations that were not copied. Each entry of `dropped` is `key=value`.
 fn not_copied(dropped: &[String]) -> Diagnostic {
     let keys = dropped.iter().filter_map(|entry| entry.split('=').next());
     let mut named = keys.take(NAMED_IN_WARNING).map(quoted).collect::<Vec<_>>().join(", ");

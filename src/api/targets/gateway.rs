@@ -77,7 +77,7 @@ fn secret_of(gateway: &ObjectKey, reference: &Value) -> Option<ObjectKey> {
         .then(|| ObjectKey::new(Kind::TlsSecret, namespace, name))
 }
 
-/// The Secrets of listeners that we leave alone, which no other listener's certificate may take away from them.
+/// The Secrets and hosts of listeners that we do not manage, so that we do not overwrite a certificate that they need.
 fn reliances<'a>(listeners: impl Iterator<Item = &'a Value>, gateway: &ObjectKey) -> Box<[(ObjectKey, Names)]> {
     let all = listeners.flat_map(|listener| {
         let secrets =
@@ -87,7 +87,8 @@ fn reliances<'a>(listeners: impl Iterator<Item = &'a Value>, gateway: &ObjectKey
     all.take(MAX_LISTENERS).collect()
 }
 
-/// The names in `skip-listeners`. One that is misspelled must not cost the listener that was meant its certificate.
+/// The names in `skip-listeners`.
+/// An unknown name is an error, since after a typo we would overwrite the certificate of the listener that was meant.
 fn skipped(manifest: &Manifest) -> Result<BTreeSet<String>, Diagnostic> {
     let known: Vec<_> = listeners(manifest).map(|listener| text(&listener["name"])).collect();
     let names = annotations::list(manifest, SKIP_LISTENERS)?;
@@ -100,7 +101,8 @@ fn skipped(manifest: &Manifest) -> Result<BTreeSet<String>, Diagnostic> {
     }
 }
 
-/// Istio copies a Gateway's annotations into its pods, unless the Gateway lists some for them. OpenShift's does not.
+/// Warns if each status write restarts Envoy. Istio copies a Gateway's annotations into its pods unless the Gateway has
+/// `spec.infrastructure.annotations`. OpenShift's own gateway class does not.
 fn restarts_with_our_status(manifest: &Manifest) -> Option<Diagnostic> {
     let has_own = manifest.spec["infrastructure"]["annotations"].as_object().is_some_and(|own| !own.is_empty());
     (text(&manifest.spec["gatewayClassName"]).contains("istio") && !has_own).then(|| {
@@ -136,7 +138,7 @@ fn read_listeners(manifest: &Manifest, target: &mut Target) {
                     .push(fault.within(&format!("Listener {} gets no certificate", quoted(text(&listener["name"]))))),
             }
         }
-        // With several Secrets, the Gateway chooses which to present.
+        // The served check covers only a listener with one Secret. With several, the Gateway chooses which to present.
         if let Some(host) = normal_host(text(&listener["hostname"]))
             .ok()
             .filter(|host| is_wanted && references.len() == 1 && !is_wildcard(host))
@@ -201,7 +203,7 @@ fn attach(mut routing: HostRouting, manifest: &Manifest) -> HostRouting {
 
 /// The most specific port 80 listener for the host, since a wider one may never see its requests.
 fn http_listener(manifest: &Manifest, host: &str) -> Result<String, (String, &'static str)> {
-    // Any verdict will do. A controller may refuse the Gateway until its Secrets exist.
+    // Any verdict shows that a controller runs. Even a refusal counts, since it may last until the Secrets exist.
     if items(&manifest.status["conditions"]).iter().all(|condition| condition["status"] == "Unknown")
         && items(&manifest.status["listeners"]).is_empty()
     {

@@ -46,7 +46,7 @@ impl TargetAdapter for Ingress {
     }
 }
 
-/// The hosts of the rules. There can be tens of thousands, so they are looked up and never searched.
+/// The hosts of an Ingress's rules, indexed, since there can be tens of thousands.
 struct Rules {
     hosts: BTreeSet<String>,
     by_wildcard: BTreeMap<String, Vec<String>>,
@@ -117,7 +117,7 @@ fn read(decoder: &Decoder, manifest: &Manifest) -> Option<Target> {
     Some(target)
 }
 
-/// Returns its class, and sets what follows from that for its exposers.
+/// Returns the Ingress's class, and sets the class and the TLS mode of its exposers in `style`.
 fn read_class(manifest: &Manifest, style: &mut ExposerStyle) -> Option<ArcStr> {
     let class = manifest.spec["ingressClassName"].as_str();
     style.ingress_class = class.map(Into::into);

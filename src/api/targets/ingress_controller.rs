@@ -30,7 +30,7 @@ impl TargetAdapter for IngressController {
         if !target.managed {
             return Some(target);
         }
-        // HAProxy prefers an ECDSA wildcard to a Route's own RSA certificate.
+        // Default to RSA, since HAProxy would serve an ECDSA wildcard in place of a Route's own RSA certificate.
         Arc::make_mut(&mut target.settings).key_algorithm.get_or_insert(KeyAlgorithm::Rsa2048);
         let field = field(manifest);
         if let Ok(field) = &field {
@@ -56,7 +56,7 @@ fn secret(manifest: &Manifest) -> ObjectKey {
 }
 
 fn field(manifest: &Manifest) -> Result<Field, Diagnostic> {
-    // Its Secret goes to openshift-ingress, so one that a tenant could write must not count.
+    // Refuse one in any other namespace, or a tenant could have us write a Secret to openshift-ingress.
     if manifest.metadata.namespace != INGRESS_OPERATOR_NAMESPACE {
         let cause = format!("OpenShift reads IngressControllers only in namespace {INGRESS_OPERATOR_NAMESPACE}");
         return Err(Diagnostic::new(Reason::NotAllowed, cause, "Annotate one there"));

@@ -19,7 +19,7 @@ pub use self::route::{key_text, routers_that_count};
 use crate::api::{Decoder, Manifest};
 use crate::model::TargetKind;
 
-/// The annotation for which the object is left to cert-manager.
+/// The cert-manager annotation that makes us leave this object alone, if it has one.
 pub fn left_to_cert_manager(kind: TargetKind, manifest: &Manifest) -> Option<&'static str> {
     common::cert_manager_annotation(manifest).filter(|_| matches!(kind, TargetKind::Ingress | TargetKind::Gateway))
 }

@@ -74,7 +74,7 @@ impl TargetAdapter for Route {
         manifest.owner("Ingress").map(|owner| (TargetKind::Ingress, &*owner.name))
     }
 
-    /// Its `caCertificate` may hold the rest of the chain.
+    /// If `certificate` holds only the leaf, the rest of the chain is taken from `caCertificate`.
     fn key_pair(&self, manifest: &Manifest) -> Option<KeyPairPem> {
         let tls = &manifest.spec["tls"];
         let certificate = text(&tls["certificate"]);
@@ -115,13 +115,13 @@ impl TargetAdapter for Route {
     }
 }
 
-/// Empty if there is none. The router also takes a key that stands in the certificate's field.
+/// The Route's private key, or an empty string. Like the router, this also finds a key inside `certificate`.
 pub fn key_text(tls: &Value) -> &str {
     let own = Some(text(&tls["key"])).filter(|key| !key.trim().is_empty());
     own.or_else(|| pem::key_block(text(&tls["certificate"]))).unwrap_or_default()
 }
 
-/// A field that `tls` lacks is null, so that a merge patch clears it.
+/// Our fields of `tls`. A missing one becomes null, so that a merge patch clears it.
 fn own_fields(tls: &Value) -> Value {
     OWN_FIELDS.into_iter().map(|field| (field, tls[field].clone())).collect()
 }
@@ -131,7 +131,7 @@ fn read_spec(decoder: &Decoder, manifest: &Manifest, target: &mut Target) {
     let routers = routers_that_count(decoder, manifest);
     target.admission = admission::read(manifest, &routers);
     target.exposer_style.plain_http = is_passthrough(manifest);
-    // The router may have refused it for a fault in the private part of the key.
+    // Check the whole key if a router has refused the Route's TLS, since the fault may be in the private part.
     let key_check = if target.admission.refused_for_tls() { KeyCheck::Full } else { decoder.key_check };
     let certificate = pem::inspect(text(&tls["certificate"]), key_text(tls), key_check);
     let own_names = names(manifest, &routers);
@@ -165,7 +165,7 @@ fn read_spec(decoder: &Decoder, manifest: &Manifest, target: &mut Target) {
         has_key: !key_text(tls).is_empty(),
         external: tls["externalCertificate"]["name"].as_str().map(|name| bounded(name).into()),
     };
-    // Only here do the hosts differ from the certificate's names, or from router to router.
+    // List the sites only if the hosts can differ from the certificate's names, or from router to router.
     if text(&manifest.spec["host"]).is_empty()
         || manifest.spec["wildcardPolicy"] == "Subdomain"
         || target.extras.is_some()
@@ -175,7 +175,7 @@ fn read_spec(decoder: &Decoder, manifest: &Manifest, target: &mut Target) {
     match names {
         Ok(names) if names.is_empty() => {}
         Ok(names) => {
-            // Where the certificate has the same names, its copy serves for both.
+            // If the held certificate has the same names, share its list to save memory.
             let served = target.tls.certificate.as_ref().map(|served| &served.names);
             let names = served.filter(|served| **served == names).cloned().unwrap_or(names);
             target.wants = vec![Want { names, secret: secret.map(|name| target.key.secret_beside(&name)), delivery }];
@@ -197,7 +197,7 @@ fn alt_names(manifest: &Manifest) -> Result<Vec<String>, Diagnostic> {
     typed.map(|typed| normal_host(typed).map_err(|why| refusal(typed, why))).collect()
 }
 
-/// A Route that has no host yet wants nothing.
+/// Adds the `alt-names` to the Route's own names. A Route that has no host yet gets no names at all.
 fn with_other_names(own: Names, others: &[String]) -> Result<Names, Diagnostic> {
     if own.is_empty() || others.is_empty() {
         return Ok(own);
@@ -213,13 +213,14 @@ fn with_other_names(own: Names, others: &[String]) -> Result<Names, Diagnostic> 
     Ok(all)
 }
 
-/// The routers that count; all if empty.
+/// The routers whose admission counts: those in `router-name`, or else the controller's setting. Empty means all.
 pub fn routers_that_count(decoder: &Decoder, manifest: &Manifest) -> Vec<String> {
     let own = annotations::value(manifest, ROUTER_NAME).ok().flatten();
     own.map_or_else(|| decoder.routers.clone(), |list| list.split(',').map(|name| name.trim().to_lowercase()).collect())
 }
 
-/// Edits to a Route made from an Ingress are reverted, so writing to it would loop.
+/// Never manages a Route that is generated from an Ingress, since OpenShift reverts each edit.
+/// If the Route asks for a certificate and we do not manage Ingresses, it gets a warning.
 fn generated(decoder: &Decoder, mut target: Target, ingress: &str) -> Option<Target> {
     let cause = format!(
         "This Route is made from Ingress {}, and route-acme is not set to manage Ingresses",
@@ -240,7 +241,8 @@ fn names(manifest: &Manifest, routers: &[String]) -> Result<Names, Diagnostic> {
     normal.collect::<Result<Vec<_>, _>>().map(Names::new)
 }
 
-/// A Route keeps its `externalCertificate`, so that a key which is in a Secret stays there.
+/// Where the Route's certificate goes, and the name of its Secret if it has one.
+/// A Route keeps its `externalCertificate` by default, so that a key which is in a Secret stays there.
 fn delivery(manifest: &Manifest, warnings: &mut Vec<Diagnostic>) -> Result<(Delivery, Option<String>), Diagnostic> {
     let asked = annotations::one_of::<AskedDelivery>(manifest, DELIVERY)?;
     let named = annotations::object_name(manifest, SECRET_NAME)?;

@@ -9,27 +9,27 @@ use crate::model::{
 };
 
 const MAX_WARNINGS: usize = 5;
-/// More than fit in an annotation if they are as long as a public CA's.
+/// The most serial numbers in one annotation. With a public CA's long ones, the length limit is reached first.
 const MAX_SERIALS: usize = 128;
 
-/// It is given the object and the annotation's key.
+/// Reads the annotation with the given key from the object into the settings.
 type ReadFn = fn(&Manifest, &str, &mut Settings) -> Result<(), Diagnostic>;
 
 enum Read {
-    /// While it cannot be read, nothing is ordered for the object.
+    /// A setting. While it is invalid, nothing is ordered for the object.
     Setting(ReadFn),
-    /// One that cannot be read is not carried out, and stops nothing else.
+    /// A request for an action. An invalid one is ignored with a warning, and stops nothing else.
     Request(ReadFn),
-    /// By its kind's adapter, by the exposer's style, or together with another row.
+    /// Read by the kind's adapter, by `exposer_style`, or together with another row of the table.
     Elsewhere,
 }
 
 struct Annotation {
     key: &'static str,
     read: Read,
-    /// None if it applies to every kind.
+    /// The only kind that the annotation applies to. None means every kind.
     only_on: Option<TargetKind>,
-    /// Where an AcmeCertificate has it in its spec.
+    /// The JSON pointer of the field that stands for this annotation in an AcmeCertificate's spec.
     field: Option<&'static str>,
 }
 
@@ -118,7 +118,7 @@ pub fn read(kind: TargetKind, manifest: &Manifest, warnings: &mut Vec<Diagnostic
 }
 
 pub fn near_misses(decoder: &Decoder, manifest: &Manifest) -> Vec<Diagnostic> {
-    // An exposer is read as a target if a webhook has removed its labels.
+    // Accept `exposer-revision` too, since an exposer is decoded as a target if a webhook has removed its labels.
     let is_known = |key: &str| keys().any(|known| known == key) || key == decoder.annotation || key == EXPOSER_REVISION;
     let unknown = manifest.metadata.annotations.keys().filter(|key| !is_known(key));
     let misses = unknown.take(100).filter_map(|key| {
@@ -157,7 +157,8 @@ fn revoke_reason(manifest: &Manifest, key: &str) -> Result<RevocationReason, Dia
     one_of(manifest, key).map(Option::unwrap_or_default).map_err(|problem| problem.within("Nothing is revoked"))
 }
 
-/// None while the reason cannot be read, since a revocation cannot be repeated with the right one.
+/// The serial numbers to revoke.
+/// Empty while `revoke-reason` is invalid, since a revocation cannot be redone with the right reason.
 fn serials(manifest: &Manifest, key: &str) -> Result<Vec<String>, Diagnostic> {
     if manifest.annotation(key).is_none() {
         return Ok(Vec::new());

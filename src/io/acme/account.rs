@@ -14,7 +14,7 @@ use crate::io::cluster::{ApiResult, Cluster};
 use crate::io::keys;
 use crate::model::{Account, Diagnostic, Failure, Issuer, IssuerSpec, KeyAlgorithm, Reason, short_digest};
 
-/// These are annotations, so that the Secret's data stays as openshift-acme expects it.
+/// The account's details go in annotations, so that the Secret's data stays as openshift-acme expects it.
 const ACCOUNT_URL: &str = "acme.openshift.io/account-url";
 
 const ACCOUNT_ID: &str = "acme.openshift.io/account-id";
@@ -34,7 +34,7 @@ fn secret_name<'a>(issuer: &'a Issuer, spec: &'a IssuerSpec) -> &'a str {
     spec.account_secret_name.as_deref().unwrap_or(&issuer.key.name)
 }
 
-/// The [`Account::id`] of the key in the issuer's Secret, with no word to the CA. None if it has no account yet.
+/// The [`Account::id`] of the key in the issuer's Secret, found without contacting the CA. None if there is no key yet.
 pub async fn stored_id(cluster: &Cluster, issuer: &Issuer) -> ApiResult<Option<String>> {
     let Ok(spec) = &issuer.spec else { return Ok(None) };
     let secret = cluster.at(Resource::SECRET, &issuer.secret_namespace).find(secret_name(issuer, spec)).await?;
@@ -73,7 +73,8 @@ impl Opener<'_> {
         keys::generate(self.spec.account_key_algorithm.unwrap_or(unless_chosen)).await
     }
 
-    /// Only an ECDSA key that we made by default, and that no CA has registered.
+    /// Whether the account key may be replaced by an RSA key: only an unregistered ECDSA key that we made by default
+    /// may.
     fn may_change_to_rsa(&self, secret: &Manifest) -> bool {
         let editors = &secret.metadata.managed_fields;
         let is_ours = !editors.is_empty() && editors.iter().all(|editor| editor.manager == FIELD_MANAGER);
@@ -85,7 +86,7 @@ impl Opener<'_> {
     }
 
     async fn open_with(&self, secret: &Manifest, forgotten: bool) -> Result<(AccountKey, Account), Failure> {
-        // An account that a release has registered already must go on working.
+        // Refuse the key of a TLS certificate, unless it is already registered: that account must keep working.
         let is_for_tls = secret.data.contains_key(CERTIFICATE);
         if is_for_tls && secret.annotation(ACCOUNT_URL).is_none() {
             let Metadata { namespace, name, .. } = &secret.metadata;
@@ -118,7 +119,7 @@ impl Opener<'_> {
         if known.is_none() || !same_contacts {
             let mut patch = json!({"metadata": precondition_fields(&secret.preconditions())});
             patch["metadata"]["annotations"] = json!({ACCOUNT_URL: url, ACCOUNT_ID: id, CONTACTS: contacts});
-            // Without the note the CA is only asked again next time.
+            // A failure here is harmless: without the annotations, the CA is just asked again next time.
             if let Err(error) =
                 self.cluster.at(Resource::SECRET, &secret.metadata.namespace).patch(&secret.metadata.name, &patch).await
             {
@@ -153,7 +154,7 @@ impl Opener<'_> {
             request["contact"] = json!(self.spec.contacts);
         }
         if let Some(binding) = &self.spec.external_account_binding {
-            // The binding may be spent, or its Secret gone, though the account lives.
+            // Look for an existing account first, since the binding may be used up or its Secret deleted.
             match self.new_account(key, &json!({"onlyReturnExisting": true})).await {
                 Err(Failure::Ca { .. }) => {}
                 found => return found,

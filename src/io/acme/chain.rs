@@ -20,7 +20,7 @@ pub async fn download(signed: &Signed, url: &str, preferred_root: Option<&str>, 
     };
     if !is_preferred(&chain) {
         for alternate in view::alternates(first.headers()) {
-            // It is only a preference, so a chain that cannot be had is passed over.
+            // Skip an alternate chain that cannot be fetched, since the root is only a preference.
             let other = signed.post(&alternate, None).await.ok().as_ref().and_then(chain_in);
             if let Some(other) =
                 other.filter(|other| is_preferred(other) && pem::inspect(other, key, KeyCheck::Full).is_ok())
@@ -41,7 +41,7 @@ pub async fn download(signed: &Signed, url: &str, preferred_root: Option<&str>, 
     if certificate.self_signed {
         return Err(rejected("is self-signed").into());
     }
-    // Asked now, so that the window is stored with the certificate and costs no write of its own.
+    // Ask for the ARI window right away, so that it is stored with the certificate and needs no write of its own.
     let advice = match &certificate.ari_id {
         Some(id) => timeout(seconds(2), window(&signed.transport, id)).await.ok().and_then(Result::ok),
         None => Some(AriAdvice::default()),
@@ -50,7 +50,8 @@ pub async fn download(signed: &Signed, url: &str, preferred_root: Option<&str>, 
     Ok(Chain { pem: chain.into(), certificate, advice: advice.unwrap_or(ask_again_soon) })
 }
 
-/// RFC 9773. A CA that has no window, or does not know the certificate, gives empty advice.
+/// Asks the CA for a renewal window (RFC 9773).
+/// The advice is empty if the CA has no ARI or does not know the certificate.
 pub async fn window(transport: &Transport, ari_id: &str) -> Result<AriAdvice, Failure> {
     let endpoint = transport.endpoint("renewalInfo").trim_end_matches('/');
     if endpoint.is_empty() {

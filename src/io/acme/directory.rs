@@ -8,7 +8,7 @@ use crate::io::net::Net;
 use crate::model::{Diagnostic, Duration, Issuer, Reason};
 
 pub struct Directory {
-    /// None if the CA does not tell the time.
+    /// How far the CA's clock is from ours. None if its reply has no Date header.
     pub clock_skew: Option<Duration>,
     pub caa_identities: Vec<String>,
 }

@@ -1,4 +1,5 @@
-//! The CA. instant-acme drives orders through our transport; what it cannot ask, we ask beside it.
+//! Talking to the CA.
+//! instant-acme drives orders through our transport, and we send the requests that it lacks ourselves.
 
 mod account;
 mod chain;
@@ -39,7 +40,8 @@ use crate::model::{
 
 /// A directory and the trusted roots are read again after this.
 const TRANSPORT_LIFE: Duration = hours(1);
-/// For one namespace's own issuers. A deleted issuer's connection is kept too, so no quota on objects bounds them.
+/// The most connections that are kept for one namespace's own issuers.
+/// A quota on objects would not bound them, since a connection outlives its deleted issuer.
 const CONNECTIONS_OF_A_TENANT: usize = 64;
 const AUTHORIZATIONS_AT_ONCE: usize = 4;
 
@@ -52,7 +54,7 @@ pub struct Acme {
     /// Orders as last read, by issuer and URL, so that finalizing and downloading need not read them again.
     live: Recent<(ObjectKey, String), Order, 128>,
     paces: Paces,
-    /// Of the requests that find no session, one opens it and the others wait.
+    /// A lock for each directory or account that is being opened, so that one request opens it and the others wait.
     opening: Mutex<HashMap<String, std::sync::Weak<tokio::sync::Mutex<()>>>>,
 }
 
@@ -83,7 +85,7 @@ impl Acme {
             Err(Failure::ServerError(problem)) => Err(blame(problem)),
             result => result,
         };
-        // A CA that cannot be reached may have moved, or be waiting for a root that has just been added.
+        // Drop the connection to an unreachable CA, so that the next try reads its directory and our roots again.
         if let Err(Failure::Unavailable { .. }) = &result {
             let mut connections = self.connections.lock();
             if connections.get(&issuer.key).is_some_and(|known| known.transport.opened.elapsed() > minutes(1)) {
@@ -201,7 +203,8 @@ impl Acme {
     }
 }
 
-/// Some CAs refuse an order with 500. So a 500 shows an outage by itself only for a request that is about no order.
+/// Chooses the failure that a 500 becomes.
+/// It means an outage only for account and ARI requests, since some CAs answer 500 to refuse a single order.
 fn blame_for_500(request: &CaRequest) -> fn(Diagnostic) -> Failure {
     match request {
         CaRequest::OpenAccount { .. } | CaRequest::ReadAri { .. } => Failure::unavailable,
@@ -241,7 +244,7 @@ impl Call<'_> {
         if order.url().len() > MAX_URL || !order.url().starts_with("https://") {
             return Err(transport.odd("gave the order a URL that is not https"));
         }
-        // The order is not lost for want of its authorizations: the engine asks for them again.
+        // If the authorizations cannot be read, return the order without them. The engine asks for them again.
         let bare = view::order(&mut order, None);
         self.describe(order, true, Vec::new(), None).await.or(Ok(Reply::Order(bare)))
     }
@@ -287,7 +290,7 @@ impl Call<'_> {
         let read = |url: String| async move {
             let document: Value = match signed.post(&url, None).await {
                 Ok(answer) => json::parse(answer.body()).ok_or_else(|| signed.transport.garbled())?,
-                // Let's Encrypt answers 404 for one that has expired, and Dogtag 500.
+                // For an expired authorization, Let's Encrypt answers 404 and Dogtag 500.
                 Err(Failure::Ca { status: 404, .. } | Failure::ServerError(_)) if ended => Value::Null,
                 Err(failure) => return Err(failure),
             };
@@ -323,7 +326,8 @@ impl Call<'_> {
     }
 }
 
-/// In the CA's own spelling. A CA without profiles would ignore the field and issue something else.
+/// Finds the profile in the CA's directory, in the CA's spelling.
+/// An unlisted one is an error, since a CA without profiles would ignore it and issue something else.
 fn offered_profile<'a>(transport: &'a Transport, wanted: &str) -> Result<&'a str, Diagnostic> {
     let profiles = transport.directory["meta"]["profiles"].as_object();
     let offered: Vec<&str> = profiles.into_iter().flatten().map(|(name, _)| name.as_str()).collect();

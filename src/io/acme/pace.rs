@@ -1,4 +1,4 @@
-//! Staying within what a CA's front end allows one address.
+//! Spacing out requests for new nonces, which a CA limits for each client address.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -20,7 +20,7 @@ impl Pace {
     }
 }
 
-/// By origin, since issuers for one CA share its limits.
+/// One [`Pace`] for each CA origin, since all issuers for a CA share its limits.
 #[derive(Default)]
 pub struct Paces(parking_lot::Mutex<HashMap<String, Weak<Pace>>>);
 

@@ -10,7 +10,7 @@ use crate::api::pem::{
 };
 use crate::model::{AcmeError, Diagnostic, Failure, Reason, RevocationReason};
 
-/// A CA may take only some reasons, and the revocation matters more than its reason.
+/// Revokes the certificate. If the CA refuses the reason, asks again with `unspecified`: the revocation matters more.
 pub async fn revoke(
     transport: &Transport,
     account: Option<&Signed>,
@@ -28,7 +28,7 @@ pub async fn revoke(
     }
 }
 
-/// The account asks if there is one. If there is none, or the CA refuses it, the certificate's own key does.
+/// Sends the request signed by the account. With no account, or if the CA refuses it, the certificate's key signs.
 async fn ask(
     transport: &Transport,
     account: Option<&Signed>,

@@ -21,11 +21,11 @@ use crate::api::{json, text};
 use crate::io::recent::Recent;
 use crate::model::{Account, Duration, Failure};
 
-/// Orders are kept. One for 100 of the longest names is a third of this.
+/// The size limit for an order, since orders are kept in memory. One for 100 of the longest names takes a third of it.
 const MAX_ORDER: usize = 128 * 1024;
 
 tokio::task_local! {
-    /// From the last answer to the current call. instant-acme does not pass it on.
+    /// The Retry-After of the last answer in the current library call, since instant-acme does not pass it on.
     static RETRY_AFTER: Cell<Option<Duration>>;
 }
 
@@ -33,12 +33,12 @@ pub struct Signed {
     pub transport: Arc<Transport>,
     pub key: AccountKey,
     pub account: Account,
-    /// By the order's URL. Entrust has left it out of later replies.
+    /// Each order's finalize URL, by the order's URL. Entrust has been seen to leave it out of later replies.
     pub finalize_urls: Recent<String, String, 256>,
 }
 
 impl Signed {
-    /// With no payload, a POST-as-GET.
+    /// Sends a request signed by the account. With no payload, it is a POST-as-GET.
     pub async fn post(&self, url: &str, payload: Option<&Value>) -> Result<Answer, Failure> {
         let payload = payload.map(|payload| base64url(payload.to_string())).unwrap_or_default();
         self.transport.post(&self.key, Some(&self.account.url), url, &payload).await
@@ -90,7 +90,7 @@ fn failure_of(transport: &Transport, error: Error) -> Failure {
         Error::Other(other) => other
             .downcast::<Carried>()
             .map_or_else(|other| transport.odd(&format!("misbehaves: {other}")), |carried| carried.0),
-        // Such as a captive portal's page with status 200. The parser's words could quote it.
+        // The reply may be any page, such as a captive portal's. Drop the parser's message, which could quote it.
         Error::Json(_) => transport.garbled(),
         other => transport.odd(&format!("misbehaves: {other}")),
     }
@@ -105,7 +105,7 @@ impl HttpClient for Bridge {
     ) -> Pin<Box<dyn Future<Output = Result<BytesResponse, Error>> + Send>> {
         let signed = self.0.clone();
         if request.method() != Method::POST {
-            // The directory is already known, and nonces are the transport's business.
+            // Answer the library's directory and nonce requests locally, since the transport handles both.
             let mut answer = Response::new(Full::new(Bytes::from(signed.transport.directory.to_string())));
             answer.headers_mut().insert("replay-nonce", http::HeaderValue::from_static("unused"));
             return Box::pin(future::ready(Ok(answer.into())));
@@ -120,7 +120,7 @@ impl HttpClient for Bridge {
             let answer = answer.and_then(|answer| usable(&signed.transport, answer, places_order));
             let mut answer = answer.map_err(|failure| Error::Other(Box::new(Carried(failure))))?;
             let asked = retry_after(answer.headers());
-            // The library adds it to the time unchecked, and a huge one would panic.
+            // Hide Retry-After from the library, which adds it to the time unchecked and would panic on a huge value.
             answer.headers_mut().remove(http::header::RETRY_AFTER);
             _ = RETRY_AFTER.try_with(|last| last.set(asked));
             tidy_order(&signed, &url, &mut answer, text(&jws["payload"]));
@@ -139,7 +139,8 @@ fn usable(transport: &Transport, answer: Answer, is_new_order: bool) -> Result<A
     }
 }
 
-/// Every reply that the library reads is an order, and it insists on more than CAs send.
+/// Rewrites a reply into the form that the library demands, which is stricter than what CAs send.
+/// Every reply that the library reads is an order.
 fn tidy_order(signed: &Signed, url: &str, answer: &mut Answer, payload: &str) {
     let mut order = view::tidy_order(&json::parse(answer.body()).unwrap_or_default());
     let own_url = header(answer.headers(), http::header::LOCATION).unwrap_or(url).to_owned();

@@ -38,7 +38,7 @@ impl AccountKey {
         }
     }
 
-    /// With only the members that the thumbprint covers, in its order (RFC 7638).
+    /// The public key as a JWK, with just the members of the thumbprint, in the order that RFC 7638 demands.
     fn jwk(&self) -> String {
         match self {
             Self::Ecdsa(key) => {
@@ -58,7 +58,7 @@ impl AccountKey {
         base64url(Sha256::digest(self.jwk()))
     }
 
-    /// The request's body. `payload` is in base64url. With no account URL, the public key goes along.
+    /// Builds a request's JWS body. `payload` is in base64url. With no account URL, the header carries the public key.
     pub fn sign(&self, account: Option<&str>, url: &str, nonce: &str, payload: &str) -> Option<String> {
         let algorithm = match self {
             Self::Ecdsa(key) => format!("ES{}", curve_bits(key)),
@@ -81,7 +81,7 @@ impl AccountKey {
         body.map(|body| body.to_string())
     }
 
-    /// RFC 8555 section 7.3.4.
+    /// The external account binding for this key (RFC 8555 section 7.3.4).
     pub fn external_binding(&self, key_id: &str, mac_key: &[u8], url: &str) -> Option<Value> {
         let mac =
             |message: &[u8]| Some(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, mac_key), message).as_ref().to_vec());
@@ -89,7 +89,7 @@ impl AccountKey {
     }
 }
 
-/// The public key is one byte and two coordinates.
+/// The curve's size, from the length of the public key: one byte and two coordinates.
 fn curve_bits(key: &EcdsaKeyPair) -> usize {
     key.public_key().as_ref().len() / 2 * 8
 }

@@ -23,14 +23,14 @@ use crate::model::{
     AcmeError, CaError, Diagnostic, Duration, Failure, Issuer, IssuerSpec, Reason, millis, minutes, origin, seconds,
 };
 
-/// If a CA refuses half of all nonces, ten tries fail once in a thousand.
+/// How many nonces a request tries. Even if a CA refuses half of them, only one request in a thousand fails.
 const NONCE_TRIES: usize = 10;
-/// Let's Encrypt reads from replicas, which may not have what was just made.
+/// The pauses before retrying a 404. Let's Encrypt reads from replicas, which may lack what was just created.
 const NOT_FOUND_PAUSES: [Duration; 3] = [millis(200), seconds(1), seconds(3)];
-/// The directory stays in memory. Real ones are about 1 KiB.
+/// The size limit for a directory, since it stays in memory. Real ones are about 1 KiB.
 const MAX_DIRECTORY: usize = 16 * 1024;
 const NONCES_KEPT: usize = 64;
-/// A CA forgets its nonces after a while.
+/// How long a stored nonce is used, since a CA forgets its nonces after a while.
 const NONCE_LIFE: Duration = minutes(1);
 
 pub type Answer = Response<Bytes>;
@@ -80,7 +80,7 @@ impl Transport {
             Failure::from(Diagnostic::new(Reason::InvalidIssuer, cause, "Check the URL; it often ends in /directory"))
         };
         let answer = match transport.get(&spec.directory_url).await {
-            // Its body is not passed on: a tenant chose the URL, and could read other servers through us.
+            // Do not quote the reply: a tenant may have chosen the URL, and could read other servers through us.
             Err(Failure::Ca { .. } | Failure::Refused(Diagnostic { reason: Reason::OrderRejected, .. })) => {
                 return Err(not_acme(&transport.host));
             }
@@ -135,7 +135,7 @@ impl Transport {
     async fn nonce(&self) -> Result<String, Failure> {
         let newest = || self.nonces.lock().pop().filter(|(_, received)| received.elapsed() < NONCE_LIFE);
         let mut turn = std::pin::pin!(self.pace.wait_for_nonce());
-        // Every reply brings a nonce, so one often comes before the turn to ask for a new one.
+        // While waiting for our turn to ask for a nonce, take one that another reply brings.
         loop {
             if let Some((nonce, _)) = newest() {
                 return Ok(nonce);
@@ -161,7 +161,7 @@ impl Transport {
         if method == Method::POST {
             request = request.header(CONTENT_TYPE, "application/jose+json");
         }
-        // Otherwise a CA could leave an idle connection for each port that it names.
+        // Close connections to other origins, or a CA could make us keep an idle one for each port that it names.
         if origin(url) != origin(&self.directory_url) {
             request = request.header(CONNECTION, "close");
         }
@@ -188,7 +188,7 @@ impl Transport {
     fn failure(&self, answer: &Answer) -> Failure {
         let (status, retry_after) = (answer.status().as_u16(), retry_after(answer.headers()));
         let document = json::parse(answer.body()).unwrap_or_default();
-        // Nothing but an ACME problem is ever quoted.
+        // Quote the reply only if it is an ACME problem document.
         let error = text(&document["type"]).contains("acme:error:").then(|| ca_error(&document));
         let words = error.as_ref().map_or_else(String::new, |error| format!(": {}", error.detail));
         let overloaded = error.as_ref().is_some_and(CaError::is_overload);
@@ -225,7 +225,7 @@ impl Transport {
         self.trouble(Reason::CAUnavailable, "gives an answer that is not ACME", None)
     }
 
-    /// For an answer that breaks the protocol.
+    /// The failure for an answer that breaks the protocol.
     pub fn odd(&self, what: &str) -> Failure {
         Diagnostic::new(Reason::OrderRejected, format!("The CA at {} {what}", self.host), "Ask the CA's operator")
             .into()
@@ -244,7 +244,7 @@ fn unreachable(host: &str, error: &NetError) -> Failure {
             .into();
         }
         NetError::Untrusted(why) if is_about_time(why) => {
-            // Without the times, which would make each try a new event.
+            // Leave the times out of the message, or each try would make a new event.
             let cause = format!(
                 "The TLS certificate of the CA at {host} has expired or is not yet valid by the controller's clock"
             );

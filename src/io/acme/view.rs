@@ -34,7 +34,7 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     value.parse().map(seconds).ok().or_else(|| Some(http_date(value)?.since(their_now)))
 }
 
-/// Dogtag sends the problem document as a string of JSON, and others send only a sentence.
+/// Reads an `error` field as a problem document. Dogtag sends it as a string of JSON, and others send only a sentence.
 fn problem_document(error: &Value) -> Option<Value> {
     match error {
         Value::Object(fields) if !fields.is_empty() => Some(error.clone()),
@@ -46,7 +46,7 @@ fn problem_document(error: &Value) -> Option<Value> {
     }
 }
 
-/// Only the fields that we use, each in the form that RFC 8555 section 7.1.3 gives it. Only the status must be there.
+/// Reduces an order to the fields that we use, in the form of RFC 8555 section 7.1.3. Only `status` is required.
 pub fn tidy_order(document: &Value) -> Value {
     let words = |problem: &Value| json!({"type": text(&problem["type"]), "detail": text(&problem["detail"])});
     let error = problem_document(&document["error"]).map(|problem| {
@@ -97,7 +97,7 @@ pub fn window(document: &Value) -> Option<AriWindow> {
     time("start").zip(time("end")).filter(|(start, end)| start <= end).map(|(start, end)| AriWindow { start, end })
 }
 
-/// Without its authorizations.
+/// Converts the library's order, leaving out its authorizations.
 pub fn order(order: &mut library::Order, retry_after: Option<Duration>) -> OrderView {
     let url = order.url().to_owned();
     let state = order.state();
@@ -132,7 +132,7 @@ fn order_error(problem: &library::Problem) -> CaError {
     ca_error(&whole)
 }
 
-/// Read loosely: CAs leave out tokens, challenges and statuses where the library insists on them.
+/// Reads an authorization leniently, since CAs leave out tokens, challenges and statuses that the library requires.
 pub fn authorization(url: &str, document: &Value) -> Authorization {
     let challenges = items(&document["challenges"]);
     let offered = |kind: &str| {

@@ -44,7 +44,7 @@ impl ClusterIo {
             Some(service) => service,
             None => match services.create(&wanted).await {
                 Ok(created) => return Ok((created, true)),
-                // A quota that is full refuses a create before the API server looks whether the name is taken.
+                // Look for the Service after a 403 too, since a full quota refuses a create even if the name exists.
                 Err(error) if error.is_conflict() || error.is_forbidden() => {
                     services.find(&key.name).await?.ok_or_else(|| rejected(error))?
                 }
@@ -77,7 +77,7 @@ impl ClusterIo {
             backend::part_name(service),
             backend::endpoint_slice(&self.decoder.get().install, service, replicas, style),
         );
-        // Its name has the Service's UID in it, so a new Service has none yet.
+        // A new Service cannot have a slice yet, since the slice's name includes the Service's UID.
         match if is_new { None } else { slices.find(&name).await? } {
             None => slices.create(&wanted).await.map(drop),
             Some(slice) if backend::read_replicas(&slice) == *replicas => Ok(()),
@@ -118,7 +118,7 @@ impl ClusterIo {
             return Ok(None);
         }
         let why = match condition(&set.status, "ReplicaFailure") {
-            // The message begins with the pod's random name, which would make each try a new event.
+            // Cut off the pod's random name, or each try would make a new event.
             Some(failure) => text(&failure["message"]).rsplit("is forbidden: ").next().map(str::to_owned),
             None => self.why_not_started(service).await,
         };

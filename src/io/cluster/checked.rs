@@ -1,5 +1,5 @@
-//! The checked write, for what does harm if a webhook changes it on the way: an exposer with no path claims its whole
-//! host, and a Route whose certificate is stripped keeps a status that says `Ready`.
+//! Writes that are tried as a dry run first, since a webhook that changed them would do harm: an exposer with no path
+//! claims its whole host, and a Route whose certificate is stripped keeps a status that says `Ready`.
 
 use arcstr::ArcStr;
 use serde_json::Value;
@@ -27,7 +27,7 @@ impl Collection<'_> {
     ) -> ApiResult {
         let (proofs, kind) = (&self.cluster.proofs, (purpose, self.resource.plural, self.namespace.into()));
         let is_proven = proofs.find(&kind).is_some_and(|time| now() < time + PROOF_HOLDS);
-        // A webhook with side effects answers every dry run with a 400.
+        // Ignore a 400 from the dry run, since a webhook with side effects refuses every dry run that way.
         if !is_proven
             && let Err(error) = send(true).await
             && error.code != 400
@@ -43,7 +43,7 @@ impl Collection<'_> {
         written
     }
 
-    /// An object that comes back changed is deleted at once, since nothing would find it again without its labels.
+    /// Creates an object, and deletes it at once if it comes back changed: without its labels we would never find it.
     pub(super) async fn create_checked(&self, object: &Value) -> ApiResult {
         let send = |dry_run| async move {
             let created: Manifest = self.send("create", self.create_request(object, dry_run)).await?;
@@ -56,7 +56,7 @@ impl Collection<'_> {
         self.checked("a new object", send).await
     }
 
-    /// `field` names, for a message, what the patch is for. `is_kept` says whether the result has it.
+    /// Patches an object, and fails unless `is_kept` accepts the result. `field` names what was patched, for messages.
     pub(super) async fn patch_checked(
         &self,
         name: &str,

@@ -27,7 +27,7 @@ pub struct ClusterIo {
     pub(super) recent_records: Recent<ArcStr, Arc<Manifest>, 128>,
     /// What the latest Routes had in `spec.tls` before we wrote to it, by UID. A router objects within seconds.
     pub(super) earlier_tls: Recent<ArcStr, Value, 1000>,
-    /// The same for the latest Secrets.
+    /// The latest Secrets as they were before we wrote to them, by UID.
     earlier_secrets: Recent<ArcStr, Arc<Manifest>, 256>,
     /// The image for responder pods, and the pod to learn it from if it was not given.
     pub(super) image: OnceCell<String>,
@@ -65,7 +65,7 @@ impl ClusterIo {
     }
 
     pub async fn perform(&self, effect: ClusterEffect) -> Outcome {
-        // The process may have been paused since the effect was planned.
+        // Check the Lease again, since the process may have been paused after the effect was planned.
         if !(self.still_leading)() {
             return Err(Failure::Blocked(wording::not_leading()));
         }
@@ -95,7 +95,8 @@ impl ClusterIo {
                     let pair = (&pair, &*from.fingerprint);
                     Box::pin(self.add_options(&mut body, &key, before.as_ref(), &options, pair)).await?;
                 }
-                // A write that is repeated must not make its own result the earlier state.
+                // Keep the old Secret for an undo, unless it is huge or already has the new key, as when a write is
+                // repeated.
                 let is_worth_keeping = |it: &Manifest| {
                     it.data.values().map(String::len).sum::<usize>() <= MAX_KEPT
                         && body["data"][secret::KEY] != json!(it.data.get(secret::KEY))
@@ -151,14 +152,14 @@ impl ClusterIo {
         }
     }
 
-    /// By a live read, since the watch may still show an object that is gone.
+    /// Fails unless the object with this UID exists. It reads live, since the watch may still show a deleted object.
     async fn check_exists(&self, key: &ObjectKey, uid: &str) -> Result<(), Failure> {
         let found = self.at(key).find(&key.name).await?;
         let exists = found.is_some_and(|manifest| *manifest.metadata.uid == *uid);
         if exists { Ok(()) } else { Err(Failure::Blocked(wording::deletion_not_watched(key))) }
     }
 
-    /// By a live list, since the watch may still show a grant that has been withdrawn.
+    /// Fails unless the target may write the Secret. It lists grants live, since the watch may show a withdrawn one.
     async fn check_grant(&self, target: &ObjectKey, secret: &ObjectKey) -> Result<(), Failure> {
         let lacks_grant = target.kind == Kind::Target(TargetKind::Gateway)
             && target.namespace != secret.namespace
@@ -205,7 +206,7 @@ impl ClusterIo {
         }
     }
 
-    /// What a write left. If its preconditions failed, what is there instead, since the watch may be far behind.
+    /// Turns a write's result into an outcome. After a conflict it reads the object live, since the watch may lag.
     pub(super) async fn wrote(&self, key: &ObjectKey, result: ApiResult, if_refused: Reason) -> Outcome {
         match result {
             Ok(manifest) => Ok(Reply::Wrote(self.decoder.get().read(key.kind, &manifest))),
@@ -224,7 +225,7 @@ impl ClusterIo {
     }
 
     pub(super) fn stale_from(&self, key: &ObjectKey, found: Option<&Manifest>) -> Failure {
-        // The watch would never tell of a change to a Secret that lacks our label.
+        // Report a Secret without our label as gone, since the watch would never update it in the cache.
         let watched = |manifest: &&Manifest| key.kind != Kind::TlsSecret || manifest.label(TLS_LABEL).is_some();
         Failure::Stale(
             found.filter(watched).map_or_else(|| gone(key), |manifest| self.decoder.get().read(key.kind, manifest)),
@@ -239,9 +240,9 @@ impl ClusterIo {
         }
     }
 
-    /// By a list, since we may not `get` issuers.
+    /// Reads an object again. It uses a list, since we may not `get` issuers.
     async fn reread(&self, key: &ObjectKey) -> Outcome {
-        // The watch would never tell of a ConfigMap that has lost its label.
+        // Use the watch's selector, since the watch would never update a cached ConfigMap that has lost its labels.
         let selector = (key.kind == Kind::CONFIG_MAP_ISSUER).then_some(issuer::CONFIG_MAP_SELECTOR);
         let found = self.at(key).find_by_list(&key.name, selector).await?;
         let found = found.ok_or_else(|| Failure::Blocked(wording::deletion_not_watched(key)))?;
@@ -305,7 +306,8 @@ impl ClusterIo {
             result => result,
         };
         match result {
-            // openshift-acme's Role has no right to events. The status and the log say the same.
+            // Ignore a 403, since openshift-acme's Role may not write events.
+            // The status and the log have the same message.
             Err(error) if !error.is_forbidden() => Err(error.into()),
             _ => Ok(Reply::Done),
         }

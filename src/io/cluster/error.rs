@@ -26,7 +26,7 @@ pub struct ApiError {
 /// Why the API server refused, where the status code does not tell.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Denial {
-    /// By RBAC. Quotas, admission policies and terminating namespaces answer 403 too.
+    /// RBAC denies the request. Quotas, admission policies and terminating namespaces answer 403 too.
     MissingRight,
     CustomHost,
     RestrictedEndpoints,
@@ -34,12 +34,12 @@ pub enum Denial {
     RbacEscalation,
     /// The object has been deleted and created again.
     OtherUid,
-    /// By a ResourceQuota.
+    /// A ResourceQuota is used up.
     Quota,
 }
 
 impl ApiError {
-    /// The API server gives these causes only in words. Nothing else reads those words.
+    /// Finds the cause in the error's message, the only place where the API server gives it. No other code does so.
     pub fn denial(&self) -> Option<Denial> {
         let says = |words: &str| self.message.contains(words);
         Some(match self.code {
@@ -62,7 +62,7 @@ impl ApiError {
         self.is_not_found() && self.names_an_object
     }
 
-    /// A create of what exists, or a write whose preconditions no longer hold.
+    /// Whether a create found the name taken, or a write's preconditions no longer hold.
     pub fn is_conflict(&self) -> bool {
         self.code == 409 || self.denial() == Some(Denial::OtherUid)
     }
@@ -75,7 +75,7 @@ impl ApiError {
         self.code == 403
     }
 
-    /// `reason` is for a refusal that is not about a missing right.
+    /// Converts the error. `reason` is used for a refusal that is not about a missing right.
     pub fn into_failure(self, reason: Reason) -> Failure {
         let namespace = &self.namespace;
         match (self.code, self.denial()) {

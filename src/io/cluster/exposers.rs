@@ -12,7 +12,8 @@ use crate::model::{
 };
 
 impl ClusterIo {
-    /// It succeeds only if this call has created the exposer, since `WatchFreshness` takes the version for a new one.
+    /// Creates the exposer. Finding it already there gives `Stale`, since `WatchFreshness` takes the version in a
+    /// successful reply as that of a new write.
     pub(super) async fn create_exposer(&self, plan: &ExposerPlan, path_is_clear: bool) -> Outcome {
         let (key, collection) = (&plan.key, self.at(&plan.key));
         self.check_no_other_kind(key).await?;
@@ -36,7 +37,8 @@ impl ClusterIo {
         }
     }
 
-    /// An HTTPRoute in any namespace may be attached to the listener, but not every install may list them all.
+    /// The hostnames under which other HTTPRoutes serve the plan's host.
+    /// They may be in any namespace, but an install that may not list them all looks only in the plan's.
     async fn hostnames_in_use(&self, plan: &ExposerPlan) -> ApiResult<Vec<String>> {
         let list = async |namespace| {
             let (routes, all) = (self.cluster.at(Resource::HTTP_ROUTE, namespace), ListParams::default());
@@ -48,12 +50,12 @@ impl ClusterIo {
         }
     }
 
-    /// A second leader with another view of the targets may have made it as another kind, under the same name.
+    /// Fails if an exposer of another kind has this name. A second leader with another view may have created one.
     async fn check_no_other_kind(&self, key: &ObjectKey) -> Result<(), Failure> {
         let in_use = ExposerKind::VARIANTS.iter().filter(|kind| self.decoder.get().kinds.contains(&kind.target_kind()));
         for kind in in_use.filter(|kind| kind.watched_as() != key.kind) {
             match self.cluster.at(resource_of(kind.watched_as()), &key.namespace).get::<Manifest>(&key.name).await {
-                // The sweep deletes it, once the watch has shown it.
+                // The sweep deletes that exposer once the watch shows it.
                 Ok(_) => return Err(Failure::Blocked(wording::earlier_exposer_remains(&key.name))),
                 Err(error) if error.is_not_found() || error.is_forbidden() => {}
                 Err(error) => return Err(error.into()),
@@ -62,7 +64,7 @@ impl ClusterIo {
         Ok(())
     }
 
-    /// Deletes what a live list shows on the path. Returns whether the planned exposer is already there.
+    /// Lists exposers live, and deletes our earlier ones on the plan's path. Returns whether the planned one exists.
     async fn clear_path(&self, plan: &ExposerPlan) -> Result<bool, Failure> {
         let (key, collection) = (&plan.key, self.at(&plan.key));
         let on_the_path = |manifest: Manifest| {
@@ -74,7 +76,7 @@ impl ClusterIo {
             if **name == *key.name {
                 return Ok(true);
             } else if there.manager == ExposerManager::Predecessor {
-                // The sweep deletes it, once openshift-acme has stopped.
+                // The sweep deletes that exposer once openshift-acme has stopped.
                 return Err(Failure::Blocked(wording::earlier_exposer_remains(name)));
             } else if there.manager != ExposerManager::ThisInstall {
                 let cause = format!("{name} is already on the challenge's path, and this install did not make it");

@@ -41,7 +41,7 @@ use crate::model::text::{quoted, trimmed, with_causes};
 use crate::model::{Diagnostic, Duration, Failure, Preconditions, Reason, SecretRef, seconds};
 
 const DEADLINE: Duration = seconds(30);
-/// For one object, or one page of a list. etcd stores at most 1.5 MiB, and JSON may write each byte of it as six.
+/// The size limit for one object or one page of a list. etcd stores at most 1.5 MiB, and JSON can take six times that.
 const MAX_REPLY: usize = 16 << 20;
 
 pub type ApiResult<T = Manifest> = Result<T, ApiError>;
@@ -61,12 +61,12 @@ pub struct Collection<'a> {
 }
 
 impl Cluster {
-    /// From the file given, else `KUBECONFIG`, else the pod's service account, else `~/.kube/config`.
+    /// Connects with the file given, else `KUBECONFIG`, else the pod's service account, else `~/.kube/config`.
     pub async fn for_controller(kubeconfig: Option<&Path>) -> anyhow::Result<Self> {
         Self::connect(kubeconfig, None, true).await
     }
 
-    /// As `oc` does: a pod's service account comes last, and never where a context is named.
+    /// Connects as `oc` does: a pod's service account is the last resort, and is never used if a context is named.
     pub async fn for_user(kubeconfig: Option<&Path>, context: Option<String>) -> anyhow::Result<Self> {
         let logged_in =
             context.is_some() || std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
@@ -111,7 +111,7 @@ impl Cluster {
         self.at(Resource::CHALLENGE_PAYLOAD, "").send("create", request).await
     }
 
-    /// Read live each time, so that a changed credential takes effect at once.
+    /// One value of an issuer's Secret. It is read live each time, so that a changed credential takes effect at once.
     pub async fn secret_value(
         &self,
         namespace: &str,
@@ -212,7 +212,7 @@ impl Collection<'_> {
         tokio::time::timeout(limit, exchange).await.unwrap_or_else(late)
     }
 
-    /// Not through kube's own decoding, which logs a body that it cannot parse.
+    /// Decodes a reply. kube's own decoding is avoided, since it logs a body that it cannot parse.
     fn decode<'body, T: Deserialize<'body>>(&self, verb: &'static str, body: &'body [u8]) -> ApiResult<T> {
         serde_json::from_slice(body)
             .map_err(|error| self.error(verb, 0, format!("unreadable reply, at column {}", error.column())))
@@ -238,7 +238,7 @@ impl Collection<'_> {
         }
     }
 
-    /// Each object is cut down by `keep` before the next is decoded.
+    /// Lists objects, and passes each through `keep` before decoding the next, which saves memory.
     pub async fn list_with<T: DeserializeOwned, U>(
         &self,
         parameters: &ListParams,
@@ -248,7 +248,8 @@ impl Collection<'_> {
         while let Some(objects) = pages.next().await? {
             for object in objects {
                 all.extend(keep(object?));
-                // A tenant's objects can be slow to read, and this thread has other work too.
+                // Yield after each object, since a tenant's objects can be slow to decode and this thread has other
+                // work.
                 tokio::task::yield_now().await;
             }
         }
@@ -310,7 +311,7 @@ impl Collection<'_> {
         self.check_unaltered("patch", patch, &kept).map(|()| kept)
     }
 
-    /// The caller checks what comes back.
+    /// Patches as the given field manager. Unlike `patch`, it leaves checking the result to the caller.
     pub async fn patch_as(&self, manager: &str, name: &str, patch: &Value, dry_run: bool) -> ApiResult {
         let parameters = PatchParams { field_manager: Some(manager.to_owned()), dry_run, ..PatchParams::default() };
         self.send("patch", self.requests().patch(name, &parameters, &Patch::Merge(patch))).await
@@ -327,7 +328,7 @@ impl Collection<'_> {
             .await
     }
 
-    /// What it owns is collected in the background.
+    /// Deletes the object. Its dependents are garbage-collected in the background.
     pub async fn delete(&self, name: &str, preconditions: &Preconditions) -> ApiResult<()> {
         self.delete_version(name, &preconditions.uid, Some(preconditions.version)).await
     }

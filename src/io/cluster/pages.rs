@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::{ApiResult, Collection, MAX_REPLY};
 use crate::api::Metadata;
 
-/// Smaller pages cost etcd more, since it counts what remains for each.
+/// The most objects in a page. Smaller pages cost etcd more, since it counts the remaining objects for each page.
 const MOST_IN_A_PAGE: usize = 250;
 /// The size that pages should have.
 const PAGE_BYTES: usize = 2 << 20;
@@ -18,13 +18,13 @@ const PAGE_BYTES: usize = 2 << 20;
 #[derive(Clone, Copy, Default)]
 pub struct PageOptions {
     pub metadata_only: bool,
-    /// A connection that has carried a large page keeps a large buffer, and a watch would hold it for good.
+    /// Closes each page's connection. It would otherwise keep its large buffer for as long as a watch reuses it.
     pub close_connections: bool,
 }
 
 pub struct Pages<'a> {
     collection: Collection<'a>,
-    /// For the next page. None after the last.
+    /// The parameters for the next page. None after the last page.
     parameters: Option<ListParams>,
     options: PageOptions,
     limit: usize,

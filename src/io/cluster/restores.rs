@@ -1,7 +1,7 @@
 //! Noticing that etcd has been restored from a backup.
 //!
-//! The API server then keeps a watch open and silent, since it waits for a version that is yet to come.
-//! What shows the restore is a resourceVersion that runs backwards: the Lease's, or a list's.
+//! After a restore, the API server keeps a watch open and silent, since the watch's version lies in its future.
+//! We detect the restore by a resourceVersion that goes backwards: the Lease's, or a list's.
 
 use std::sync::Arc;
 

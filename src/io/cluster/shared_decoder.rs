@@ -36,7 +36,7 @@ impl SharedDecoder {
         });
     }
 
-    /// Waits until the facts that objects of `kind` give are no longer as in `known`. With no kind, it waits for ever.
+    /// Waits until the facts that come from objects of `kind` differ from `known`. With no kind, it waits for ever.
     pub(super) async fn facts_differ(&self, kind: Option<Kind>, known: &ClusterFacts) {
         let Some(kind) = kind else { return std::future::pending().await };
         _ = self.0.subscribe().wait_for(|decoder| known.with_part_of(kind, &decoder.facts) != *known).await;
@@ -44,7 +44,7 @@ impl SharedDecoder {
 }
 
 impl Cluster {
-    /// For a command, which has no watches: adds the facts that targets of this kind need, if the user may read them.
+    /// Adds the facts that targets of this kind need, if the user may read them. Commands use this in place of watches.
     pub async fn load_facts(&self, facts: &mut ClusterFacts, kind: Kind, namespace: &str) {
         let Some(kind) = cluster_facts::needed_by(kind) else { return };
         let collection = self.at(resource_of(kind), "");
@@ -55,7 +55,7 @@ impl Cluster {
         manifests.unwrap_or_default().iter().for_each(|manifest| facts.note(kind, manifest, true));
     }
 
-    /// In one namespace or, if that is empty, in all.
+    /// Lists the ReferenceGrants in one namespace or, if that is empty, in all.
     pub async fn grants(&self, namespace: &str) -> ApiResult<Vec<Grant>> {
         let grants = self.at(Resource::REFERENCE_GRANT, namespace);
         grants.list_with(&ListParams::default(), |manifest| grant::read(&manifest)).await

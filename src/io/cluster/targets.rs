@@ -15,10 +15,10 @@ use crate::model::{
     Delivery, Diagnostic, Failure, Kind, ObjectKey, Outcome, Preconditions, Reason, Status, Target, TlsChange,
 };
 
-/// Several times the size of any real chain with its key.
+/// The most bytes of one object that are kept for an undo. Any real chain with its key is several times smaller.
 pub(super) const MAX_KEPT: usize = 32 * 1024;
 
-/// Huge TLS fields count as empty, since a tenant could fill our memory with them.
+/// The TLS fields to keep for an undo. Huge ones are kept as empty, since a tenant could fill our memory with them.
 fn worth_keeping(tls: &Value) -> Value {
     if tls.to_string().len() <= MAX_KEPT { tls.clone() } else { json!({}) }
 }
@@ -67,7 +67,8 @@ impl ClusterIo {
                 let is_kept = |result: &Manifest| holds(key.kind, result, &from.fingerprint);
                 targets.patch_checked(&key.name, &patch, "the certificate or key", is_kept).await
             }
-            // A cluster without the feature drops the field silently, and would leave the Route with no certificate.
+            // A cluster without `externalCertificate` drops the field silently, which would leave the Route with no
+            // certificate.
             TlsChange::External(_) => {
                 let is_kept = |result: &Manifest| read(result).is_none_or(|target| target.tls.external.is_some());
                 match targets.patch_checked(&key.name, &patch, "spec.tls.externalCertificate", is_kept).await {
@@ -118,7 +119,7 @@ impl ClusterIo {
             }
             TlsChange::External(name) => adapter.tls_patch(&had, TlsSource::External(name)),
             TlsChange::Edge => adapter.tls_patch(&had, TlsSource::Earlier(&json!({}))),
-            // After a restart nothing is known of it. With no certificate the router's own is served.
+            // After a restart the earlier fields are unknown, so ours are cleared and the router serves its default.
             TlsChange::Undo | TlsChange::Keep | TlsChange::Switch(_) => {
                 let earlier = self.earlier_tls.find(&preconditions.uid).unwrap_or_else(|| json!({}));
                 return Ok(adapter.tls_patch(&had, TlsSource::Earlier(&earlier)));

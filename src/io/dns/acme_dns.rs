@@ -14,13 +14,13 @@ use crate::model::text::quoted;
 use crate::model::{AcmeDns, Duration, Failure, TxtPlace, minutes, short_digest};
 
 const SERVICE: &str = "acme-dns";
-/// A value whose removal never came stops holding up others after this.
+/// How long a value counts as in use if it is never removed. After that, another may push it out.
 const IN_USE_AT_MOST: Duration = minutes(30);
 
-/// By server and account, the two values that it holds, the older first, each with the time until which it is needed.
+/// The two values that each acme-dns account holds, the older first, each with the time until which it is needed.
 pub type LatestValues = Recent<String, Vec<(String, Instant)>, 1024>;
 
-/// What `/register` answers, and clients keep by domain.
+/// An account as `/register` returns it. Clients store one for each domain.
 #[derive(Deserialize)]
 struct Account {
     username: String,
@@ -42,7 +42,7 @@ impl<'a> AcmeDnsApi<'a> {
         settings: &'a AcmeDns,
         latest: &'a LatestValues,
     ) -> Result<Self, Failure> {
-        // The parser's own words could quote a password.
+        // Drop the parser's message, since it could quote a password.
         let accounts = serde_json::from_str(&context.secret(&settings.account_secret_ref).await?).map_err(|_| {
             refused(
                 format!("The Secret {} is not a JSON file of acme-dns accounts", settings.account_secret_ref.name),
@@ -52,7 +52,7 @@ impl<'a> AcmeDnsApi<'a> {
         Ok(Self { settings, api: PacedApi::new(context, SERVICE, &settings.url)?, accounts, latest })
     }
 
-    /// The CNAME decides, since it is what the CA follows.
+    /// The account whose `fulldomain` the challenge's CNAME points to, since the CA follows that CNAME.
     fn account(&self, place: &TxtPlace) -> Result<&Account, Failure> {
         let same = |one: &str, other: &str| {
             one.trim().trim_start_matches("*.").trim_end_matches('.').eq_ignore_ascii_case(other)
@@ -78,7 +78,7 @@ impl<'a> AcmeDnsApi<'a> {
         })
     }
 
-    /// Returns whether the server took the value, as against refusing just its form.
+    /// Sets a TXT value. Returns false if the server accepts the credentials but refuses the value's form.
     async fn update(&self, place: &TxtPlace, value: &str) -> Result<bool, Failure> {
         let account = self.account(place)?;
         let body = json!({"subdomain": account.subdomain, "txt": value}).to_string();
@@ -99,14 +99,15 @@ impl<'a> AcmeDnsApi<'a> {
         }
     }
 
-    /// By the username, which the server checks. A tenant's Secret could claim another's `fulldomain`.
+    /// The account's key in [`LatestValues`]. It uses the username, which the server checks, since a tenant's Secret
+    /// could claim another account's `fulldomain`.
     fn key(&self, place: &TxtPlace) -> Result<String, Failure> {
         Ok(short_digest(&[&self.settings.url, &self.account(place)?.username]))
     }
 }
 
 impl Provider for AcmeDnsApi<'_> {
-    /// The server checks the credentials first, and then refuses a value of the wrong length.
+    /// Sends an empty value. The server checks the credentials first, and then refuses the value for its length.
     async fn confirm(&self, place: &TxtPlace) -> Result<TxtPlace, Failure> {
         self.update(place, "").await.map(|_| place.clone())
     }
@@ -129,7 +130,7 @@ impl Provider for AcmeDnsApi<'_> {
         Ok(None)
     }
 
-    /// The value stays until a later one pushes it out.
+    /// Only marks the value as no longer needed. It stays on the server until a later one pushes it out.
     async fn remove(&self, place: &TxtPlace, value: &str) -> Result<(), Failure> {
         if let Ok(key) = self.key(place)
             && let Some(mut held) = self.latest.find(&key)

@@ -56,7 +56,7 @@ impl WebIdentities {
 }
 
 fn sts_failure(kind: &str, error: &Error) -> Failure {
-    // After the colon comes the reply's own text, with times in it.
+    // Keep only the part before the colon. The rest is the reply's own text, which has times in it.
     let text = error.to_string();
     let cause = format!("Cannot assume the AWS role {kind}: {}", text.split(':').next().unwrap_or_default());
     if error.is_retryable() {
@@ -96,13 +96,13 @@ impl Signer {
                 return Err(refused("The route53 solver has half an access key", fix));
             }
         };
-        // The global endpoint takes no other region, wherever the cluster is.
+        // Use the issuer's region only with a custom endpoint, since the global one accepts only us-east-1.
         let region = settings.region.as_deref().filter(|_| settings.endpoint.is_some()).unwrap_or(DEFAULT_REGION);
         Ok(Self { credential, signer: RequestSigner::new("route53", region) })
     }
 
     pub async fn sign(&self, request: http::Request<Bytes>) -> Result<http::Request<Bytes>, Failure> {
-        // The library's error could quote the key.
+        // Drop the library's error, since it could quote the key.
         let unusable = || refused("Cannot sign with this AWS access key", "Store each part alone, on one line");
         let (mut head, body) = request.into_parts();
         // Without this header the library leaves the body unsigned, which only S3 accepts.

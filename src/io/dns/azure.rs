@@ -26,7 +26,7 @@ pub struct AzureApi<'a> {
     bearer: HeaderValue,
 }
 
-/// Resource Manager, and the login service.
+/// The URLs of Resource Manager and of the login service.
 fn endpoints(environment: AzureEnvironment) -> (&'static str, &'static str) {
     match environment {
         AzureEnvironment::Public => ("https://management.azure.com", "https://login.microsoftonline.com"),
@@ -104,7 +104,7 @@ impl<'a> AzureApi<'a> {
         self.call(Method::GET, path, None, String::new()).await
     }
 
-    /// Makes the set hold the value, or not, and keeps all else in it.
+    /// Adds the value to the record set or removes it, and keeps the set's other values.
     async fn change(&self, place: &TxtPlace, value: &str, is_wanted: bool) -> Result<(), Failure> {
         let relative = place.name.strip_suffix(&format!(".{}", place.zone)).unwrap_or("@");
         let (path, ours) = (format!("{}/TXT/{relative}", place.zone), json!({"value": [value]}));
@@ -148,7 +148,8 @@ impl Provider for AzureApi<'_> {
             match self.get(zone).await? {
                 (StatusCode::OK, found) => return Ok(in_public_zone(place, zone, &found["properties"]["nameServers"])),
                 (StatusCode::NOT_FOUND, _) => {}
-                // A role on one zone gets this for every other name, whether or not such a zone exists.
+                // Keep looking: an identity with a role on one zone gets 403 for every other name, even one that is no
+                // zone.
                 (status @ StatusCode::FORBIDDEN, reply) => denial = Some(refusal(status, &reply)),
                 (status, reply) => return Err(refusal(status, &reply)),
             }

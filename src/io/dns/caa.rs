@@ -14,7 +14,7 @@ use crate::model::{CaaRecord, CaaSet, Duration, seconds};
 const DEADLINE: Duration = seconds(5);
 const MAX_RECORDS: usize = 100;
 
-/// Empty if no records apply. None if DNS does not say.
+/// The CAA records that apply to `name`. The set is empty if there are none. None if DNS gives no usable answer.
 pub async fn relevant_set(resolvers: &[SocketAddr], name: &str) -> Option<CaaSet> {
     let search = async {
         for owner in ancestors(&absolute(name.trim_start_matches("*.")).ok()?) {

@@ -16,7 +16,7 @@ const SERVICE: &str = "Cloudflare";
 const ENDPOINT: &str = "https://api.cloudflare.com/client/v4";
 /// Errors that count as success: 81057 and 81058 mean that the record exists, and 81044 that it is gone.
 const ALREADY_SO: [u64; 3] = [81057, 81058, 81044];
-/// A malformed token gets these, with status 400.
+/// The error codes for a malformed token, which come with status 400.
 const BAD_TOKEN: [u64; 3] = [6003, 6111, 9106];
 
 pub struct CloudflareApi<'a> {
@@ -33,7 +33,7 @@ impl<'a> CloudflareApi<'a> {
         Ok(Self { settings, api, bearer })
     }
 
-    /// Only its `id` if the issuer gives that.
+    /// Finds the zone for the place. If the issuer gives `zoneID`, the result has only that `id`.
     async fn zone(&self, place: &TxtPlace) -> Result<Value, Failure> {
         if let Some(id) = &self.settings.zone_id {
             return Ok(json!({"id": id}));
@@ -84,7 +84,7 @@ impl Provider for CloudflareApi<'_> {
     async fn confirm(&self, place: &TxtPlace) -> Result<TxtPlace, Failure> {
         let mut zone = self.zone(place).await?;
         self.texts(&zone, &place.name).await?;
-        // A token for one zone may not be allowed to read it. Then DNS has to name its servers.
+        // A token for one zone may not be allowed to read the zone's details. Its name servers then come from DNS.
         if self.settings.zone_id.is_some()
             && let Ok(reply) = self.call(Method::GET, &zone_path(&zone)?, &[], String::new()).await
         {
@@ -117,7 +117,7 @@ impl Provider for CloudflareApi<'_> {
     }
 }
 
-/// Of a zone or a record. A tenant's endpoint could pad each with anything.
+/// The fields of a zone or a record that we use, within limits, since a tenant's endpoint could send any amount.
 fn essentials(item: &Value) -> Value {
     let short = |value: &Value| value.as_str().filter(|text| text.len() <= 512).map(str::to_owned);
     let servers: Vec<_> = items(&item["name_servers"]).iter().filter_map(short).take(MAX_SERVERS).collect();

@@ -47,7 +47,7 @@ impl<'a> GoogleApi<'a> {
             self.api.request(method, &format!("dns/v1/projects/{}/{path}", self.settings.project), query, body)?;
         request.headers_mut().insert(AUTHORIZATION, self.bearer.clone());
         let (status, reply) = self.api.send_json(request).await?;
-        // These come with status 403.
+        // Google reports throttling with status 403, and not 429.
         if matches!(reason(&reply), "rateLimitExceeded" | "userRateLimitExceeded") {
             return Err(self.api.throttled(None));
         }
@@ -61,7 +61,7 @@ impl<'a> GoogleApi<'a> {
         }
     }
 
-    /// The items under `field` on every page that `keep` accepts.
+    /// The first two items under `field` that `keep` accepts, from all pages.
     async fn list(
         &self,
         path: &str,
@@ -106,12 +106,12 @@ impl<'a> GoogleApi<'a> {
         Err(no_such_zone(SERVICE, place, "managedZone"))
     }
 
-    /// An ID that the service chose, as part of a path.
+    /// Checks that an ID from the service is safe as a segment of a URL's path.
     fn segment<'v>(&self, id: &'v Value) -> Result<&'v str, Failure> {
         id.as_str().filter(|id| is_path_segment(id)).ok_or_else(|| self.api.unintelligible(StatusCode::OK))
     }
 
-    /// Makes the set hold the value, or not. Returns the path of the change while that is pending.
+    /// Adds the value to the record set or removes it. Returns the path of the change if that is still pending.
     async fn change(&self, place: &TxtPlace, value: &str, is_wanted: bool) -> Result<Option<String>, Failure> {
         let zone = format!("managedZones/{}", self.segment(&self.public_zone(place).await?["name"])?);
         let (name, sets) = (format!("{}.", place.name), format!("{zone}/rrsets"));

@@ -41,7 +41,7 @@ pub async fn log_in(
     match (text(&file["type"]), reference) {
         ("service_account", _) => tokens.get(context, &written, by_key(context, &file)).await,
         ("external_account", None) => tokens.get(context, &written, by_federation(context, &file)).await,
-        // Other types can name a file in the controller's pod, and a URL to send it to.
+        // Refuse other types from a Secret: they can name a file in the controller's pod, and a URL to send it to.
         (_, Some(reference)) => Err(refused(
             format!("The Secret {} holds no JSON key of the type service_account", reference.name),
             "Store the file that `gcloud iam service-accounts keys create` writes; other types are not accepted from a Secret",
@@ -53,7 +53,7 @@ pub async fn log_in(
     }
 }
 
-/// RFC 7523.
+/// Gets an access token with a JWT that the service account's key has signed (RFC 7523).
 async fn by_key(context: &ProviderContext<'_>, key: &Value) -> Result<HeaderValue, Failure> {
     let (url, issued) = (key["token_uri"].as_str().unwrap_or(TOKEN_URL), now().unix_seconds());
     let header = json!({"alg": "RS256", "typ": "JWT", "kid": key["private_key_id"]});

@@ -16,7 +16,7 @@ use crate::model::text::quoted;
 use crate::model::{Failure, TxtPlace};
 
 const MAX_DELEGATIONS: usize = 8;
-/// A tenant's zone could list any number of servers, and of addresses for each.
+/// Limits on name servers and on the addresses of each, since a tenant's zone could list any number.
 const MAX_SERVERS: usize = 16;
 const MAX_ADDRESSES: usize = 4;
 /// Every private zone in Route 53 lists this server, which answers for none of them.
@@ -47,7 +47,7 @@ impl<'a> Lookup<'a> {
         Ok(Self { net, chosen_by, resolvers, primary })
     }
 
-    /// RFC 8555 section 8.4, and then any CNAMEs that delegate the challenge.
+    /// Finds where the host's TXT value belongs: at `_acme-challenge` (RFC 8555 section 8.4), or where its CNAMEs lead.
     pub async fn locate(&self, host: &str) -> Result<TxtPlace, Failure> {
         let start = format!("_acme-challenge.{}", host.trim_start_matches("*."));
         let mut name = absolute(&start)?;
@@ -70,7 +70,8 @@ impl<'a> Lookup<'a> {
         ))
     }
 
-    /// A CNAME that `*.apps` merely answers with delegates nothing: a TXT record at the name overrides it.
+    /// The target of the CNAME at `name`.
+    /// A CNAME that comes from a wildcard such as `*.apps` does not count, since a TXT record at the name overrides it.
     async fn delegation(&self, name: &Name) -> Result<Option<Name>, Failure> {
         let Some(target) = alias(&self.ask(name, RecordType::CNAME).await?, name) else {
             return Ok(None);
@@ -89,7 +90,7 @@ impl<'a> Lookup<'a> {
 
     async fn zone_of(&self, name: &Name) -> Result<Name, Failure> {
         for candidate in ancestors(name) {
-            // An alias answers with its target's SOA, so the owner's name counts.
+            // Check the SOA's owner name, since a query for a CNAME returns the SOA of its target.
             if data_at(&self.ask(&candidate, RecordType::SOA).await?, &candidate)
                 .any(|data| matches!(data, RData::SOA(_)))
             {
@@ -108,7 +109,8 @@ impl<'a> Lookup<'a> {
         if place.name != format!("_acme-challenge.{base}") || place.zone == base {
             return Ok(false);
         }
-        // Once a name exists, no wildcard above it answers below it. One at `*.HOST` does not answer below itself.
+        // Ask for `x.*.HOST`, which resolves only if HOST itself comes from a wildcard. If HOST existed, no wildcard
+        // above it would answer below it, and one at `*.HOST` does not answer below itself.
         let (host, below) = (absolute(base)?, absolute(&format!("x.*.{base}")));
         let Ok(below) = below else { return Ok(false) };
         let (servers, recurse) = self.servers_to_ask(place, port).await.unwrap_or_default();
@@ -165,7 +167,7 @@ impl<'a> Lookup<'a> {
         Ok(missing)
     }
 
-    /// The servers that the CA will ask. Where the cluster sees a private zone, they are found from above it.
+    /// The name servers that the CA will ask. If the cluster sees a private zone, they are found through its parent.
     async fn authoritative_servers(&self, name: &Name, mut zone: Name, port: u16) -> Result<Vec<Server>, Failure> {
         let mut reply = self.ask(&zone, RecordType::NS).await?;
         let mut private_zones = 0;
@@ -210,7 +212,7 @@ impl<'a> Lookup<'a> {
         join_all(lookups).await
     }
 
-    /// The addresses that came with the NS records serve where the cluster's resolver does not know the zone.
+    /// A name server's addresses. The glue records are used if the cluster's resolver cannot resolve its name.
     async fn server_addresses(&self, host: &Name, glue: &[Record]) -> Result<Vec<IpAddr>, NetError> {
         self.net.addresses(&host.to_ascii(), self.chosen_by).await.or_else(|error| {
             let glue = glue.iter().filter(|record| record.name == *host);
@@ -220,9 +222,10 @@ impl<'a> Lookup<'a> {
         })
     }
 
-    /// Every address that answers must agree. One may be silent: many clusters have no route for IPv6.
+    /// Whether every address of a server that answers shows the value.
+    /// Silent ones are ignored as long as one answers, since many clusters have no route for IPv6.
     async fn shows(&self, addresses: Addresses, name: &Name, value: &str, recurse: bool) -> Result<bool, NetError> {
-        // No reply is kept while another address is waited for.
+        // Reduce each reply to a result at once, so that none stays in memory while another address is awaited.
         let ask = |address| async move {
             let reply = self.query(address, name, RecordType::TXT, recurse).await?;
             Ok(if is_answer(&reply) { Ok(has_text(&reply, name, value)) } else { Err(reply.response_code) })
@@ -310,7 +313,8 @@ fn parse_resolver(typed: &str) -> Option<SocketAddr> {
     typed.parse().ok().or_else(|| Some(SocketAddr::new(typed.parse().ok()?, DNS_PORT)))
 }
 
-/// A CNAME may point at any bytes, which providers' APIs each escape in their own way.
+/// The name as text, if it has only plain characters.
+/// A CNAME may point at any bytes, which each provider's API escapes differently.
 fn plain(name: &Name) -> Result<String, Failure> {
     let text = shown(name);
     if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {

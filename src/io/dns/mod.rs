@@ -36,7 +36,7 @@ use crate::model::{Dns01, DnsAccess, DnsEffect, DnsProvider, Outcome, Reply, Txt
 enum Job<'a> {
     Confirm(&'a TxtPlace),
     Add(&'a TxtValue),
-    /// With the ID of the change that added a value.
+    /// Asks whether the change with this ID is still pending.
     AskAbout(&'a str),
     Remove(&'a TxtValue),
 }
@@ -69,7 +69,7 @@ impl Dns {
             }
             DnsEffect::Confirm { access, name, place } => {
                 let mut reply = self.run(&access, Job::Confirm(&place)).await?;
-                // Cloudflare's servers let a wildcard answer for a name that has only records below it.
+                // Cloudflare never hides a host: its wildcards still answer for a name that only has records below it.
                 let may_hide = !access.provider.allow_hiding_hosts && access.provider.cloudflare.is_none();
                 if let (Reply::Located(place), true) = (&mut reply, may_hide) {
                     let lookup = Lookup::new(&self.context(&access)).await?;

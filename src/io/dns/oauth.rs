@@ -11,12 +11,12 @@ use super::provider::{ProviderContext, error_code, refused};
 use crate::io::recent::Recent;
 use crate::model::{Duration, Failure, minutes};
 
-/// Long enough for a burst to share a token, and shorter than any token's life.
+/// How long a token is reused: enough for a burst of requests, and less than any token's lifetime.
 const REUSE_FOR: Duration = minutes(1);
-/// Tokens are kept. Real ones are a few KiB.
+/// The size limit for a token, since tokens are kept in memory. Real ones are a few KiB.
 const MAX_TOKEN: usize = 32 * 1024;
 
-/// `Authorization` headers, by a hash of all that led to them.
+/// Recent `Authorization` headers, by a hash of the solver's settings and its secret.
 #[derive(Default)]
 pub struct Tokens(Recent<Vec<u8>, (HeaderValue, Instant), 64>);
 
@@ -56,7 +56,7 @@ pub async fn request_token(
         Some(token) => bearer(token),
         None if status.is_success() => Err(api.unintelligible(status)),
         None => {
-            // Entra's number is what its documentation goes by.
+            // Include Entra's AADSTS number, by which its documentation lists errors.
             let number = reply["error_codes"][0].as_u64().map(|number| format!(", AADSTS{number}")).unwrap_or_default();
             Err(refused(format!("{service} rejects the credentials ({}{number})", error_code(&reply["error"])), fix))
         }

@@ -11,10 +11,11 @@ use crate::api::json;
 use crate::io::net::Http;
 use crate::model::{Diagnostic, Duration, Failure, Reason, millis, minutes, seconds};
 
-/// Route 53 allows five requests a second, and Cloudflare four on average.
+/// The least time that a request takes. Route 53 allows five requests a second, and Cloudflare four on average.
 const REQUEST_GAP: Duration = millis(250);
 
-/// A provider's HTTP API, asked no faster than it allows.
+/// A provider's HTTP API. Each request takes at least `REQUEST_GAP`, and the engine runs one effect at a time for
+/// each provider account, which together keeps within the rate limit.
 pub struct PacedApi {
     service: &'static str,
     endpoint: Url,
@@ -54,7 +55,7 @@ impl PacedApi {
         response.map_err(|error| out_of_reach(self.service, &error))
     }
 
-    /// For an API that speaks JSON. Throttling and a server's error are failures; any other status is the caller's.
+    /// Sends a request to a JSON API. A 429 or a 5xx is a failure, and any other status is returned to the caller.
     pub async fn send_json(&self, mut request: http::Request<Bytes>) -> Result<(StatusCode, Value), Failure> {
         request.headers_mut().entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
         let response = self.send(request).await?;
@@ -78,7 +79,8 @@ impl PacedApi {
         Failure::Unavailable { problem, retry_after: retry_after.map(|wait| wait.min(minutes(5))) }
     }
 
-    /// Says nothing of the body: a tenant's endpoint may be any server that the controller can reach.
+    /// The failure for a reply that is not from the API.
+    /// It does not quote the body, since a tenant's endpoint may be any server that the controller can reach.
     pub fn unintelligible(&self, status: http::StatusCode) -> Failure {
         let cause =
             format!("The endpoint for {} answered HTTP {}, but not as its API does", self.service, status.as_u16());

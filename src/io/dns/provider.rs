@@ -8,12 +8,12 @@ use crate::io::net::{ChosenBy, Net, NetError};
 use crate::model::text::trimmed;
 use crate::model::{Diagnostic, DnsAccess, Failure, Reason, SecretRef, TxtPlace, normal_host};
 
-/// The least that Cloudflare takes.
+/// The TTL of our TXT records. It is the lowest that Cloudflare accepts.
 pub const TTL: u32 = 60;
-/// How often a change is planned again after another writer came between.
+/// How many times a change is tried when it conflicts with another writer's.
 pub const ATTEMPTS: u32 = 4;
 pub const MAX_PAGES: u32 = 20;
-/// Of a zone's name servers, so many are kept.
+/// How many of a zone's name servers are kept.
 pub const MAX_SERVERS: usize = 4;
 
 /// A service that publishes TXT records. A change is safe to repeat and spares other values at the name.
@@ -39,12 +39,13 @@ pub struct ProviderContext<'a> {
 
 impl ProviderContext<'_> {
     pub async fn secret(&self, reference: &SecretRef) -> Result<String, Failure> {
-        // Whoever may write an issuer need not be able to read Secrets, and must not get one sent to their own server.
+        // A tenant's custom endpoint gets only a labelled Secret.
+        // Otherwise whoever may write an issuer could have a Secret that they may not read sent to their own server.
         let label = (!self.access.shared && self.access.provider.sets_endpoint()).then_some(ISSUER_USE_LABEL);
         self.cluster.secret_value(&self.access.secret_namespace, reference, label).await
     }
 
-    /// What the controller itself is trusted with is not lent to tenants.
+    /// Fails for a tenant's issuer, which may not use the controller's own identity or rights.
     pub fn require_shared(&self, what: &str, fix: &str) -> Result<(), Failure> {
         let refusal =
             || Diagnostic::new(Reason::NotAllowed, format!("A namespace's own issuer may not use {what}"), fix).into();
@@ -80,7 +81,7 @@ pub fn zone_candidates(place: &TxtPlace) -> impl Iterator<Item = &str> {
     })
 }
 
-/// `servers` is the provider's list of the zone's name servers. They go into the record, so their size is bounded.
+/// The place within the provider's public `zone`. Its name `servers` are limited in size, since the record stores them.
 pub fn in_public_zone(place: &TxtPlace, zone: &str, servers: &Value) -> TxtPlace {
     let hosts = items(servers).iter().filter_map(|server| normal_host(server.as_str()?).ok());
     TxtPlace {

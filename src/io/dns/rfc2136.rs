@@ -47,7 +47,8 @@ impl<'a> Primary<'a> {
         Ok(Self { settings, signer, addresses: addresses(context.net, settings, context.chosen_by()).await? })
     }
 
-    /// Signed, since BIND can choose a view by the key. Unsigned if the key may only update.
+    /// Sends a signed query, since BIND can choose a view by the key.
+    /// If that is refused, as for a key that may only update, it asks again unsigned.
     pub async fn query(
         &self,
         server: SocketAddr,
@@ -79,11 +80,11 @@ impl<'a> Primary<'a> {
         let (server, key) = (judged(self.settings), quoted(&self.settings.tsig_key_name));
         let cause = |what: &str| format!("Cannot update the zone {zone}: {server} {what}");
         let signature = answer.message.signature().map(|record| &record.data);
-        // hickory subtracts the one from the other unchecked.
+        // Compare the time with the fudge first, since hickory subtracts them without checking for underflow.
         let verified = signature.is_some_and(|signature| signature.time >= signature.fudge.into())
             && verifier.is_some_and(|mut verifier| verifier.verify(&answer.bytes).is_ok());
         let (what, fix) = match (signature.and_then(|signature| signature.error), answer.message.response_code) {
-            // Knot says this too of a key that no ACL of the zone names.
+            // Knot also answers BADKEY for a key that no ACL of the zone names.
             (Some(TsigError::BadKey), _) => (
                 format!("refuses the TSIG key {key}"),
                 "Check tsigKeyName and tsigAlgorithm, and that the key may update this zone",
@@ -140,7 +141,7 @@ fn unix_now() -> u64 {
 
 fn record_in_zone(place: &TxtPlace, value: &str) -> Result<(RecordSet, Name), Failure> {
     let (name, zone) = (absolute(&place.name)?, absolute(&place.zone)?);
-    // hickory asserts this.
+    // hickory panics if the name is outside the zone.
     if !zone.zone_of(&name) {
         return Err(refused(format!("{} is outside the zone {}", place.name, place.zone), ""));
     }

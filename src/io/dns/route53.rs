@@ -12,7 +12,7 @@ use super::provider::{
 };
 use crate::model::{Failure, Route53, TxtPlace, doubling, millis, seconds};
 
-/// The bytes of all pages of one list, since what they hold is kept until the last.
+/// The size limit for all pages of one list together, since their items are kept until the last page.
 const MAX_LIST: usize = 1 << 20;
 const SERVICE: &str = "Route 53";
 const ENDPOINT: &str = "https://route53.amazonaws.com";
@@ -168,7 +168,7 @@ impl<'a> Route53Api<'a> {
         }
     }
 
-    /// The API's lists start at a name; they do not filter by it.
+    /// The hosted zones with this name. The API's list only starts at a name, so we filter it ourselves.
     async fn zones_named(&self, name: &str) -> Result<Vec<Zone>, Failure> {
         let (mut zones, mut resume, mut room) = (Vec::new(), None::<String>, MAX_LIST);
         let start = format!("{name}.");
@@ -202,7 +202,8 @@ impl<'a> Route53Api<'a> {
         Err(refused(format!("Route 53 has too many TXT record sets at {name}"), "Delete the stale ones"))
     }
 
-    /// A batch that deletes the old set and creates the new one fails whole if another writer came between.
+    /// Applies the changes that `plan` makes from the present sets, and plans again after a conflict.
+    /// A batch deletes the old set and creates the new one, so it fails whole if another writer came between.
     async fn change(
         &self,
         place: &TxtPlace,
@@ -216,7 +217,8 @@ impl<'a> Route53Api<'a> {
             if changes.is_empty() {
                 return Ok(None);
             }
-            // The records are unchanged, so this was no race. moto, the Route 53 mock, can refuse a valid DELETE and CREATE.
+            // If the batch was rejected though the sets have not changed, there was no race, so use UPSERT.
+            // moto, the Route 53 mock, can refuse a valid DELETE and CREATE.
             if rejected_for.as_ref() == Some(&sets) && matches!(changes[..], [_, Change { action: "CREATE", .. }]) {
                 changes.remove(0);
                 changes[0].action = "UPSERT";
@@ -272,7 +274,8 @@ impl<'a> Route53Api<'a> {
                 None if status == StatusCode::FORBIDDEN => "Forbidden".to_owned(),
                 None => return Err(self.api.unintelligible(status)),
             };
-            // Both come with status 400.
+            // Retry after throttling or an unfinished earlier change.
+            // Both come with status 400, so only the code tells.
             if !matches!(code.as_str(), "Throttling" | "ThrottlingException" | "PriorRequestNotComplete") {
                 return Ok(Err(code));
             }
@@ -364,7 +367,7 @@ fn same_name(listed: &str, name: &str) -> bool {
     listed.trim_end_matches('.').eq_ignore_ascii_case(name)
 }
 
-/// Only the code is kept: the message can hold the access key's ID and the time.
+/// The error code in a reply. The message is dropped, since it can hold the access key's ID and the time.
 fn error_code(body: &str) -> Option<String> {
     match quick_xml::de::from_str::<ErrorReply>(body) {
         Ok(reply) => Some(reply.error.code).filter(|code| path_segment(code, "code").is_ok()),

@@ -36,7 +36,7 @@ impl<'a> Webhook<'a> {
         let solver = format!("the webhook solver {solver_name}.{group_name}");
         match self.cluster.call_solver(group_name, solver_name, &request).await {
             Ok(reply) if reply["response"]["success"] == true => Ok(()),
-            // Its message is not passed on: tenants read our events, and it may quote the operator's credentials.
+            // Drop the webhook's message: it may quote the operator's credentials, and tenants read our events.
             Ok(_) => Err(refused(
                 format!("{action} failed at {solver}"),
                 "See the webhook's log, and check its config and credentials",
@@ -60,7 +60,7 @@ impl<'a> Webhook<'a> {
 }
 
 impl Provider for Webhook<'_> {
-    /// The protocol has no dry run.
+    /// Checks nothing, since the webhook protocol has no dry run.
     async fn confirm(&self, place: &TxtPlace) -> Result<TxtPlace, Failure> {
         Ok(place.clone())
     }

@@ -20,12 +20,13 @@ pub const DNS_PORT: u16 = 53;
 const UDP_DEADLINE: Duration = seconds(2);
 const TCP_DEADLINE: Duration = seconds(5);
 const MAX_DATAGRAM: usize = 4096;
-/// About 140 TXT values at one name. A tenant's server could send 64 KiB, whose compressed names take far more once decoded.
+/// The size limit for a reply, which fits about 140 TXT values.
+/// A tenant's server could otherwise send 64 KiB of compressed names, which take far more memory once decoded.
 const MAX_MESSAGE: usize = 8192;
 
 pub struct Answer {
     pub message: Message,
-    /// As received, since that is what TSIG signs.
+    /// The reply's bytes as received, which the TSIG signature covers.
     pub bytes: Vec<u8>,
 }
 
@@ -59,7 +60,7 @@ pub async fn query(server: SocketAddr, name: &Name, kind: RecordType, recurse: b
     Ok(exchange(server, &question(name, kind, recurse)).await?.message)
 }
 
-/// By UDP, then by TCP if that gave no whole answer. The request must be safe to repeat.
+/// Sends the request by UDP, and again by TCP if that gave no whole answer. The request must be safe to repeat.
 pub async fn exchange(server: SocketAddr, request: &Message) -> Result<Answer, NetError> {
     let bytes = request.to_vec().map_err(|error| NetError::Other(error.to_string()))?;
     if let Ok(Ok(answer)) = timeout(UDP_DEADLINE, by_udp(server, request, &bytes)).await

@@ -14,7 +14,8 @@ use crate::model::{Duration, seconds};
 
 const CONNECT_DEADLINE: Duration = seconds(10);
 const REQUEST_DEADLINE: Duration = seconds(30);
-/// A connection keeps a buffer as large as its largest reply. One to a tenant's server is closed after a larger one.
+/// After a reply larger than this, we close the connections to a tenant's server.
+/// A connection keeps a buffer as large as its largest reply.
 const ORDINARY_REPLY: usize = 32 * 1024;
 
 #[derive(Clone)]
@@ -22,14 +23,14 @@ pub struct Http {
     net: Net,
     chosen_by: ChosenBy,
     tls: ClientConfig,
-    /// The direct one and the proxied one, each with its idle connections.
+    /// The direct client and the proxied client, each with its idle connections.
     clients: Arc<Mutex<[Option<reqwest::Client>; 2]>>,
 }
 
 impl Http {
     pub(super) fn new(net: Net, chosen_by: ChosenBy, roots: Arc<RootCertStore>) -> Self {
         let mut tls = tls_builder().with_root_certificates(roots).with_no_client_auth();
-        // A tenant's server decides how large its session tickets are.
+        // Keep no session tickets, since a tenant's server could make them large.
         tls.resumption = rustls::client::Resumption::disabled();
         Self { net, chosen_by, tls, clients: Arc::default() }
     }
@@ -62,7 +63,7 @@ impl Http {
         if let Some(client) = kept {
             return Ok(client.clone());
         }
-        // The proxied one looks up nothing but the proxy, which the operator chose.
+        // The proxied client resolves only the proxy's name, which the operator chose.
         let chosen_by = if proxied { ChosenBy::Operator } else { self.chosen_by };
         let builder = reqwest::Client::builder()
             .tls_backend_preconfigured(self.tls.clone())

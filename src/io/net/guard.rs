@@ -24,7 +24,7 @@ pub struct AddressGuard {
 }
 
 impl AddressGuard {
-    /// The metadata addresses are added to any list but an empty one.
+    /// Denies `denied` and the metadata addresses. An empty list turns the guard off.
     pub fn new(mut denied: Vec<IpNet>) -> Self {
         if !denied.is_empty() {
             denied.extend(METADATA.iter().filter_map(|range| range.parse::<IpNet>().ok()));

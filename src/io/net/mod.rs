@@ -112,7 +112,7 @@ pub struct Net {
 }
 
 impl Net {
-    /// With no name servers, the system's are used.
+    /// If `nameservers` is empty, the system's are used.
     pub fn new(nameservers: &[SocketAddr], guard: AddressGuard, trust_bundle: Option<PathBuf>) -> anyhow::Result<Self> {
         let (config, hosts_file) = if nameservers.is_empty() {
             let system = hickory_resolver::system_conf::read_system_conf();
@@ -136,9 +136,10 @@ impl Net {
         options.ip_strategy = LookupIpStrategy::Ipv4AndIpv6;
         options.use_hosts_file = hosts_file;
         options.timeout = seconds(2);
-        // As in a pod, so that `name.namespace.svc` resolves. A final dot turns the search off.
+        // Use the search domains as a pod does, so that `name.namespace.svc` resolves.
+        // A final dot turns the search off.
         options.ndots = 3;
-        // A fixed record must be seen at once.
+        // Cache nothing, so that a corrected DNS record is seen at once.
         options.cache_size = 0;
         Ok(Self {
             resolver: builder.build()?,
@@ -182,7 +183,8 @@ impl Net {
         Err(NetError::NoSuchName)
     }
 
-    /// Whether the resolver knows anything of the host's top-level domain. A resolver without internet access fails for every name.
+    /// Whether the resolver can reach the host's top-level domain.
+    /// If not, it probably has no internet access, and its SERVFAIL says nothing about the host.
     pub async fn resolves_beyond(&self, host: &str) -> bool {
         let top = host.trim_end_matches('.').rsplit('.').next().unwrap_or_default();
         self.resolver.soa_lookup(format!("{top}.")).await.map_or_else(|error| error.is_no_records_found(), |_| true)
@@ -196,7 +198,8 @@ impl Net {
         if found.is_empty() { Err(NetError::Denied) } else { Ok(found) }
     }
 
-    /// For a tenant's host where someone else picks the address. A name that we cannot resolve is the proxy's to judge.
+    /// Whether any address of a tenant's host is denied, for when a proxy or the HTTP client picks the address.
+    /// A name that we cannot resolve is left to the proxy.
     pub async fn has_denied_address(&self, host: &str) -> bool {
         self.resolve(host).await.is_ok_and(|found| found.iter().any(|address| !self.guard.allows(*address)))
     }
@@ -212,7 +215,7 @@ impl Net {
     }
 }
 
-/// Every way in which a machine without IPv6 refuses such an address becomes `NetworkUnreachable`.
+/// The kind of a connect error. Every error that means "this machine has no IPv6" becomes `NetworkUnreachable`.
 pub fn connect_failure(error: &std::io::Error) -> std::io::ErrorKind {
     const EAFNOSUPPORT: i32 = 97;
     if error.kind() == std::io::ErrorKind::AddrNotAvailable || error.raw_os_error() == Some(EAFNOSUPPORT) {

@@ -4,10 +4,10 @@ use std::env;
 
 use hyper_util::client::proxy::matcher::Matcher;
 
-/// In order. A name with no final dot goes through the pod's search domains.
+/// The names to look up for a host, in order. A name with no final dot goes through the pod's search domains.
 ///
-/// A wildcard record in one of those would capture a mistyped public name. So such a name is tried only under
-/// `service_domain`, which is `svc.cluster.local.` in most clusters.
+/// A wildcard record in a search domain would capture a mistyped public name. So a name that may be public is searched
+/// only under `service_domain`, which is `svc.cluster.local.` in most clusters.
 pub fn candidates(host: &str, service_domain: Option<&str>) -> Vec<String> {
     if !host.contains('.') || host.ends_with('.') || host.ends_with(".svc") {
         return vec![host.to_owned()];

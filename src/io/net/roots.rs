@@ -1,4 +1,4 @@
-//! The roots that CAs and DNS providers are trusted by.
+//! The root certificates by which we verify CAs and DNS providers.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,7 +12,8 @@ use rustls::pki_types::pem::PemObject;
 use crate::model::{Duration, seconds};
 
 const SYSTEM_BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
-/// Reading takes milliseconds, and each DNS job and each adopted certificate needs the roots. A changed bundle needs no restart.
+/// How long the roots are cached. Reading them takes milliseconds, and each DNS job and adoption needs them.
+/// The time is short so that a changed bundle needs no restart.
 const KEPT: Duration = seconds(5);
 
 /// The system's roots and those of `--trust-bundle`.
@@ -26,7 +27,7 @@ impl Roots {
         Self { trust_bundle, kept: Mutex::default() }
     }
 
-    /// With those of an issuer's `ca_bundle` added.
+    /// The roots, plus those in an issuer's `ca_bundle`.
     pub fn with(&self, ca_bundle: Option<&str>) -> Arc<RootCertStore> {
         let mut kept = self.kept.lock();
         kept.take_if(|(_, read)| read.elapsed() > KEPT);
@@ -41,7 +42,7 @@ impl Roots {
     fn read(&self) -> RootCertStore {
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        // SSL_CERT_FILE would otherwise take the place of the system's roots, and not add to them.
+        // Add the system's bundle ourselves, since the library reads SSL_CERT_FILE in place of it.
         if std::env::var_os("SSL_CERT_FILE").is_some() {
             store.add_parsable_certificates(parse_roots(&std::fs::read(SYSTEM_BUNDLE).unwrap_or_default()));
         }

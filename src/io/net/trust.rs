@@ -19,7 +19,8 @@ impl ChainVerifier {
         Self(Roots::new(trust_bundle).into())
     }
 
-    /// `chains` are what a router's replicas present. While they differ, the one that expires first counts.
+    /// Judges a router's default certificate by the `chains` that its replicas present.
+    /// All must be trusted, and the one that expires first counts.
     pub fn judge_default(&self, chains: &[Vec<CertificateDer<'static>>], now: Time) -> DefaultCertificate {
         let roots = self.0.with(None);
         let trusted = |chain: &Vec<CertificateDer<'static>>| {
@@ -36,11 +37,11 @@ impl ChainVerifier {
         }
     }
 
-    /// None if the chain does not parse.
+    /// Finds which roots the chain leads to. None if the chain does not parse.
     pub fn verify(&self, chain: &str, ca_bundle: Option<&str>, now: Time) -> Option<ChainVerification> {
         let chain = pem::certificates(chain)?;
         let leaf = pem::presented(&chain[0])?;
-        // A certificate from a CA whose clock is a little ahead is no less trusted.
+        // Verify no earlier than `not_before`, since the CA's clock may be a little ahead of ours.
         let at = now.max(leaf.certificate.not_before);
         let mut issuers_own = RootCertStore::empty();
         issuers_own.add_parsable_certificates(ca_bundle.and_then(pem::certificates).unwrap_or_default());

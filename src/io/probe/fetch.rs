@@ -25,7 +25,7 @@ use crate::model::{Duration, Observation, Probe, seconds};
 
 const DEADLINE: Duration = seconds(3);
 const MAX_REDIRECTS: usize = 10;
-/// OpenShift's router passes no more by default.
+/// The size limit for a reply's headers. OpenShift's router has the same limit by default.
 const MAX_HEADERS: usize = 32 * 1024;
 const MAX_BODY: usize = 1024;
 
@@ -82,7 +82,7 @@ impl Fetcher {
             let answer = timeout(DEADLINE, self.ask(probe, &url, via, preamble)).await;
             let location = match answer.unwrap_or_else(|_| Err(unreachable("timed out"))) {
                 Ok(Answer::Redirect(location)) => location,
-                // Wherever it led, the path was lost on the way.
+                // A redirect has changed the path, so report that and not what the final server said.
                 Ok(Answer::Final(observation)) | Err(observation)
                     if observation != Observation::Pass && url.path() != probe.path =>
                 {
@@ -165,7 +165,7 @@ impl Fetcher {
             &url[Position::BeforePath..Position::AfterQuery]
         };
         match get(stream, probe, url, target, credentials).await {
-            // A proxy's own error page cannot be told from the server's.
+            // These statuses count as unreachable, since they may come from the proxy and not from the server.
             Ok(Answer::Final(Observation::Status(code @ (403 | 407 | 500..)))) if proxy.is_some() => {
                 Err(unreachable(format!("status {code} through the proxy")))
             }

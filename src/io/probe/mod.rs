@@ -1,5 +1,5 @@
-//! The self check: asking for a challenge by every way there is, since a pod often cannot
-//! take the way that the CA will.
+//! The self check. It asks for a challenge at the public addresses and at the routers, since a pod often cannot reach
+//! the address that the CA will use.
 
 mod fetch;
 mod routers;
@@ -21,12 +21,12 @@ use self::served::ServedProber;
 use super::net::{ChosenBy, Net, NetError};
 use crate::model::{Duration, Handshakes, Observation, Probe, ProbeResult, ServedProbe, millis};
 
-/// Router replicas reload apart, so one right answer says little.
+/// How many right answers in a row a check needs. Router replicas reload at different times, so one says little.
 const STREAK: usize = 30;
-/// In this many rounds, so that more addresses mean hardly more requests at once.
+/// A streak is sent in this many rounds, so that a host with more addresses gets hardly more requests at once.
 const STREAK_ROUNDS: usize = 6;
 const MAX_ADDRESSES: usize = 8;
-/// How long the way that worked last time has to itself.
+/// How long the preamble that worked last time is tried alone, before the others start.
 const HEAD_START: Duration = millis(200);
 
 pub struct Prober {
@@ -122,7 +122,7 @@ impl Prober {
         (addresses, observation)
     }
 
-    /// None if no router's address is known.
+    /// Probes each router, and returns the worst answer. None if no router's address is known.
     async fn at_routers(&self, probe: &Probe) -> Option<Observation> {
         let observations = join_all(self.router_hosts(probe).into_iter().map(|(host, port, chosen_by)| async move {
             match self.fetcher.net.addresses(&host, chosen_by).await {
@@ -130,7 +130,7 @@ impl Prober {
                 Err(error) => Observation::Unreachable(error.to_string()),
             }
         }));
-        // A router that we cannot see does not outvote one that we can.
+        // A wrong answer wins over a pass, and a pass wins over a router that we cannot reach.
         observations.await.into_iter().min_by_key(|observation| match observation {
             Observation::Unreachable(_) => 2,
             Observation::Pass => 1,
@@ -148,7 +148,7 @@ impl Prober {
         hosts
     }
 
-    /// One address, bare and with each PROXY header. They overlap, so one that hangs delays no other.
+    /// Probes one address, bare and with each PROXY header. The tries overlap, so one that hangs delays no other.
     async fn at(&self, probe: &Probe, via: Via, streak: usize, on_first_pass: impl FnOnce()) -> Observation {
         let worked = &self.worked[usize::from(matches!(via, Via::Router(_)))];
         let favourite = worked.load(Ordering::Relaxed);
@@ -195,7 +195,8 @@ impl Prober {
         while let Some(observation) = observations.next().await {
             match observation {
                 Observation::Pass => {}
-                // It has answered before, so it is reachable, and a router's answer cannot make up for this.
+                // The address has answered before, so do not report it as unreachable: a router's answer would overrule
+                // that.
                 Observation::Unreachable(_) if via != Via::Proxy => return Observation::Unsteady,
                 other => return other,
             }
@@ -204,7 +205,7 @@ impl Prober {
     }
 }
 
-/// The CA may pick any address, and prefers IPv6.
+/// Combines the observations of a host's addresses. All must pass, since the CA may pick any, and prefers IPv6.
 fn combine(mut observations: Vec<(IpAddr, Observation)>) -> Observation {
     // A cluster with no IPv6 of its own can say nothing about an AAAA record.
     if observations.iter().any(|(address, _)| address.is_ipv4()) {

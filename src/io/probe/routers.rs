@@ -2,13 +2,13 @@
 
 use crate::io::net::ChosenBy;
 
-/// From `--router-address`.
+/// One value of `--router-address`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RouterAddress {
-    /// None for any router.
+    /// The router that the address is for. None means any router.
     pub router: Option<String>,
     pub host: String,
-    /// For plain HTTP.
+    /// The port for plain HTTP.
     pub port: Option<u16>,
 }
 
@@ -28,7 +28,8 @@ impl Routers {
             own.map(|address| Place { host: address.host.clone(), port: address.port, chosen_by: ChosenBy::Operator })
                 .collect()
         };
-        // A Route's owner can write any router's name into its status.
+        // This address counts as the tenant's choice, since a Route's owner can write any router's name into its
+        // status.
         let usual = router.map(|name| Place {
             host: format!("router-internal-{name}.openshift-ingress.svc"),
             port: None,

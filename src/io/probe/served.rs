@@ -19,14 +19,14 @@ use crate::api::pem;
 use crate::io::net::{ChosenBy, Net};
 use crate::model::{Duration, Endpoint, Handshakes, ServedProbe, Server, Site, seconds};
 
-/// For all that is asked of one endpoint, its name included.
+/// The time limit for one endpoint: its DNS lookup and all handshakes.
 const DEADLINE: Duration = seconds(3);
 const HANDSHAKE: Duration = seconds(2);
 const MAX_ADDRESSES: usize = 4;
 const SITES_AT_ONCE: usize = 4;
-/// A tenant's server can present another leaf in each handshake.
+/// The most leaves kept for one endpoint, since a tenant's server can present a different one in each handshake.
 const MAX_LEAVES: usize = 4;
-/// At one address. Each can hold 64 KiB of certificates.
+/// The most handshakes at once with one address. Each can hold 64 KiB of certificates.
 const HANDSHAKES_AT_ONCE: usize = 2;
 
 pub type Chain = Vec<CertificateDer<'static>>;
@@ -43,9 +43,9 @@ pub struct ServedProber {
 struct Question<'a, T> {
     host: Option<&'a str>,
     worked: &'a AtomicUsize,
-    /// To each address.
+    /// How many connections to make to each address.
     connections: usize,
-    /// Takes what is needed from a chain, which is never empty, as soon as it has come.
+    /// Extracts what is needed from a chain as soon as it arrives. The chain is never empty.
     keep: &'a (dyn Fn(&[CertificateDer<'static>]) -> Option<T> + Sync),
 }
 
@@ -134,7 +134,7 @@ impl ServedProber {
         let mut stream = TcpStream::connect(address).await.ok()?;
         _ = stream.set_nodelay(true);
         send_preamble(&mut stream, preamble).await.ok()?;
-        // No name is sent for an address.
+        // With no host, pass the IP address as the server name, so that rustls sends no SNI.
         let name = question.host.map_or(Ok(address.ip().into()), |host| ServerName::try_from(host.to_owned())).ok()?;
         let mut stream = self.tls.connect(name, stream).await.ok()?;
         let kept = (question.keep)(stream.get_ref().1.peer_certificates().filter(|chain| !chain.is_empty())?);

@@ -27,7 +27,8 @@ use crate::model::{Change, Duration, Input, Kind, Source, TargetKind, doubling, 
 
 const WATCH_SECONDS: u32 = 290;
 const WHILE_UNAVAILABLE: Duration = seconds(10);
-/// OpenShift serves Routes from a server of its own, and answers 404 for moments while that is replaced.
+/// How long a 404 is treated as temporary after a watch has worked.
+/// OpenShift serves Routes from a separate API server, and answers 404 for moments while that is replaced.
 const NOT_FOUND_BELIEVED: Duration = seconds(120);
 
 pub struct Watch {
@@ -49,10 +50,10 @@ impl FirstLists {
     }
 }
 
-/// Where a watch goes on from.
+/// Where a watch resumes.
 struct Position {
     version: String,
-    /// Those that its objects were read with.
+    /// The facts with which the watch's objects were decoded. When they change, the objects are listed again.
     facts: ClusterFacts,
 }
 
@@ -81,7 +82,8 @@ impl Watch {
         loop {
             let began = Instant::now();
             let result = match &mut position {
-                // Asking by a watch keeps an idle controller to watches and its Lease.
+                // Test for the API with a short watch, so that an idle controller sends only watches and Lease
+                // requests.
                 None if unavailable => self.open("", 1).await.map(|_| unavailable = false),
                 None => self.list_from_start(&inputs).await.map(|listed| position = Some(listed)),
                 Some(reached) => {
@@ -143,7 +145,7 @@ impl Watch {
         }
     }
 
-    /// For a command, which lists once and follows nothing.
+    /// Lists the objects once and does not watch them, as commands need.
     pub async fn list(&self, inputs: &mpsc::Sender<Input>) -> ApiResult<()> {
         self.list_from_start(inputs).await.map(drop)
     }
@@ -190,7 +192,7 @@ impl Watch {
             let rest = buffer.split_off(buffer.len() - data.len() + last + 1);
             let lines = std::mem::replace(&mut buffer, rest);
             for line in lines.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
-                // Whatever the error, and whatever cannot be read, a new list sets it right.
+                // Treat an ERROR event or an unreadable one as an expired watch, since a new list repairs either.
                 let event = serde_json::from_slice::<Event>(line).ok().filter(|event| event.change != "ERROR");
                 let Event { change, object } = event.ok_or_else(|| broken(410, "the watch has expired".to_owned()))?;
                 if change != "BOOKMARK" {
@@ -202,7 +204,8 @@ impl Watch {
         if began.elapsed() < seconds(1) {
             return Err(broken(0, "the watch ended at once".to_owned()));
         }
-        // A server that etcd's restore has put behind our version waits for that version in silence.
+        // List again if the watch showed nothing, not even a bookmark.
+        // After an etcd restore, the server waits in silence for a version that it has not reached.
         Ok(has_shown_anything)
     }
 

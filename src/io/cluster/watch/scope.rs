@@ -77,7 +77,7 @@ pub fn all(cluster: &Cluster, shared: &SharedDecoder, scope: &Scope, service: &s
         );
     }
     if !served.contains(&Some(install)) && (!served.contains(&None) || scope.excluded.contains(install)) {
-        // For the backups that are kept beside the records.
+        // Watch the backups that are kept in the controller's own namespace.
         watches.push(watch(Kind::TlsSecret, Some(install)));
     }
     let others = [Kind::CONFIG_MAP_ISSUER, Kind::ACME_ISSUER, Kind::TlsSecret, Kind::Backend, Kind::PredecessorLock];
