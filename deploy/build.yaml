@@ -18,7 +18,7 @@ spec:
       dockerfilePath: Containerfile
   output:
     to: {kind: ImageStreamTag, name: "route-acme:latest"}
-  # Without these, the project's default limits apply. docs/performance.md has the measurements.
+  # Without these, the project's default limits apply. docs/dev/benchmarks.md has the measurements.
   # Cargo runs as many jobs as the CPU limit allows, so that limit also bounds the memory.
   resources:
     requests: {cpu: "1", memory: 2560Mi}

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use route_acme::api::crd;
 use route_acme::api::targets::settings;
+use route_acme::api::{crd, offline};
 use route_acme::engine::Gauges;
 use route_acme::io::metrics::Metrics;
 use route_acme::model::{Duration, Observation, ProbeResult, Reason};
+use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
 fn path(relative: &str) -> PathBuf {
@@ -22,6 +24,11 @@ fn read(relative: &str) -> String {
 fn files(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     entries.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+}
+
+fn pages() -> impl Iterator<Item = PathBuf> {
+    let all = files(&path("docs")).into_iter().chain(["README.md", "CONTRIBUTING.md", "CHANGELOG.md"].map(path));
+    all.filter(|page| page.extension().is_some_and(|extension| extension == "md"))
 }
 
 /// What stands in backticks in the first column of a section's tables.
@@ -53,7 +60,10 @@ fn each_reason_has_its_entry() {
     let (warnings, normal): (Vec<_>, Vec<_>) = Reason::iter().partition(|reason| reason.is_warning());
     assert_eq!(listed(&page, "Normal events"), normal.iter().map(ToString::to_string).collect());
     let headings = page.lines().filter_map(|line| line.strip_prefix("### ")).filter(|heading| !heading.contains(' '));
-    assert_eq!(headings.collect::<Vec<_>>(), warnings.iter().map(ToString::to_string).collect::<Vec<_>>());
+    assert_eq!(
+        headings.map(str::to_owned).collect::<BTreeSet<_>>(),
+        warnings.iter().map(ToString::to_string).collect()
+    );
 }
 
 #[test]
@@ -75,10 +85,10 @@ fn each_metric_is_described() {
     let issuer = gauges.issuers[0].issuer.clone();
     gauges.limits.push(Usage { issuer, limit: Limit::NewOrders, domain: String::new(), used: 1 });
     let (text, page) =
-        (route_acme::run::metrics::render(&metrics, gauges).collect::<String>(), read("docs/monitoring.md"));
+        (route_acme::run::metrics::render(&metrics, gauges).collect::<String>(), read("docs/reference.md"));
     let names: Vec<&str> =
         text.lines().filter_map(|line| line.strip_prefix("# TYPE route_acme_")?.split(' ').next()).collect();
-    assert_eq!(names.len(), 15);
+    assert_eq!(names.len(), 14);
     for name in names {
         assert!(page.contains(&format!("`{name}")) || page.contains(&format!("`route_acme_{name}")), "{name}");
     }
@@ -86,8 +96,7 @@ fn each_metric_is_described() {
 
 #[test]
 fn each_link_leads_somewhere() {
-    let pages = files(&path("docs")).into_iter().chain([path("README.md"), path("CONTRIBUTING.md")]);
-    for page in pages.filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
+    for page in pages() {
         let text = fs::read_to_string(&page).unwrap();
         for link in
             text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()).filter(|link| !link.contains("://"))
@@ -117,4 +126,57 @@ fn the_crds_are_what_the_types_generate() {
         }
         assert!(read(&file) == yaml, "{file} is out of date: run UPDATE=1 cargo test --workspace --test manual crds");
     }
+}
+
+/// Each code block of the manual, with its language and its page.
+fn code_blocks() -> Vec<(String, String, PathBuf)> {
+    let mut blocks = Vec::new();
+    for page in pages() {
+        let text = fs::read_to_string(&page).unwrap();
+        for (language, code) in text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
+            let indent = &code[..code.len() - code.trim_start_matches(' ').len()];
+            let lines = code.lines().map(|line| format!("{}\n", line.strip_prefix(indent).unwrap_or(line)));
+            blocks.push((language.to_owned(), lines.collect(), page.clone()));
+        }
+    }
+    blocks
+}
+
+#[test]
+fn each_yaml_example_parses_and_passes_check() {
+    let mut judged = 0;
+    for (_, code, page) in code_blocks().into_iter().filter(|(language, ..)| ["yaml", "json"].contains(&&**language)) {
+        let mut object: Value = serde_yaml::from_str(&code).unwrap_or_else(|error| panic!("{error} in {code}"));
+        if let Some(dns01) = object.get("dns01") {
+            let spec =
+                json!({"directoryURL": "https://ca.example", "solvers": [{"namespaces": ["a"], "dns01": dns01}]});
+            let (version, kind) = ("acme.openshift.io/v1alpha1", "ClusterAcmeIssuer");
+            object = json!({"apiVersion": version, "kind": kind, "metadata": {"name": "ca"}, "spec": spec});
+        }
+        for finding in
+            object.get("kind").into_iter().flat_map(|_| offline::check(object.to_string().as_bytes()).unwrap())
+        {
+            assert_eq!((finding.problems, finding.warnings), (Vec::new(), Vec::new()), "{code} in {}", page.display());
+            judged += 1;
+        }
+    }
+    assert!(judged > 12, "only {judged} examples were judged");
+}
+
+#[test]
+fn each_shell_example_parses_and_so_do_our_commands_in_it() {
+    let mut parsed = 0;
+    for (_, code, page) in code_blocks().into_iter().filter(|(language, ..)| language == "sh") {
+        let shell = Command::new("sh").env_clear().args(["-n", "-c", &code]).output().unwrap();
+        assert!(shell.status.success(), "{code} in {}", page.display());
+        for command in
+            code.replace("\\\n", " ").split(['\n', '|']).map(str::trim).filter(|it| it.starts_with("route-acme "))
+        {
+            let words = command.split_whitespace().take_while(|word| !["#", ">", "<"].contains(word));
+            let result = route_acme::cli::command().try_get_matches_from(words);
+            assert!(result.is_ok(), "{command} in {}: {result:?}", page.display());
+            parsed += 1;
+        }
+    }
+    assert!(parsed > 20, "only {parsed} commands were found");
 }

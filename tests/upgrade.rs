@@ -8,9 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use lab::base::json::{documents, merge};
-use route_acme::api::{
-    Decoder, Manifest, {self},
-};
+use route_acme::api::{self, Decoder, Manifest};
 use route_acme::engine::{Config, Engine};
 use route_acme::model::*;
 use serde_json::{Value, json};

@@ -6,7 +6,7 @@ namespaces: []
 clusterRoleName: openshift-acme
 
 image:
-  # Required. docs/installing.md says how to build one.
+  # Required. docs/start/install.md says how to build one.
   repository: ""
   tag: latest
   pullSecrets: []

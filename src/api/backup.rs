@@ -6,9 +6,7 @@ use super::kinds::resource_of;
 use super::manifest::precondition_fields;
 use super::pem::KeyPairPem;
 use super::resource::{BACKUP_LABEL, Resource, TLS_LABEL};
-use super::tls_data::{
-    TLS_TYPE, {self},
-};
+use super::tls_data::{self, TLS_TYPE};
 use crate::api::Manifest;
 use crate::model::text::bounded;
 use crate::model::{Backup, ObjectKey, Preconditions, Time, short_digest};

@@ -4,9 +4,7 @@ use p12_keystore::{Certificate, KeyStore, KeyStoreEntry, PrivateKey, PrivateKeyC
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::pem::{
-    KeyPairPem, {self},
-};
+use super::pem::{self, KeyPairPem};
 
 /// The entry's alias. It is the same as cert-manager's, so that an application's settings need no change.
 const ALIAS: &str = "certificate";

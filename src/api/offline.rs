@@ -6,9 +6,7 @@ use serde_json::{Value, json};
 use strum::VariantArray;
 
 use super::annotations::{MANAGE_ROUTES, PREFIX, TLS_ACME};
-use super::issuer::{
-    CONFIG_MAP_KEY, {self},
-};
+use super::issuer::{self, CONFIG_MAP_KEY};
 use super::kinds::kind_among;
 use super::template::UNKNOWN;
 use super::{

@@ -3,9 +3,7 @@
 use arcstr::ArcStr;
 use serde_json::{Value, json};
 
-use super::pem::{
-    KeyCheck, KeyPairPem, {self},
-};
+use super::pem::{self, KeyCheck, KeyPairPem};
 use super::pool::{CERTIFICATES, shared};
 pub use super::tls_data::{CERTIFICATE, KEY, TLS_TYPE, data};
 use super::{BACKUP_LABEL, Manifest, Resource, TLS_LABEL, owned_by, precondition_fields, secret_marks, secret_options};

@@ -6,7 +6,7 @@ use serde_json::Value;
 use strum::{EnumString, VariantNames};
 
 use super::annotations::{
-    KEYSTORE, KEYSTORE_PASSWORD, PREFIX, SECRET_ANNOTATIONS, SECRET_LABELS, TLS_ACME, invalid, {self},
+    self, KEYSTORE, KEYSTORE_PASSWORD, PREFIX, SECRET_ANNOTATIONS, SECRET_LABELS, TLS_ACME, invalid,
 };
 use super::manifest::Manifest;
 use super::pem::KeyPairPem;

@@ -15,7 +15,10 @@ pub fn conform(value: &mut Value, schema: &Value, path: &str) -> Result<(), Faul
     let kind = schema["type"].as_str().or_else(|| schema["type"][0].as_str()).unwrap_or_default();
     let place = if path.is_empty() { "The issuer" } else { path };
     let wrong_type = |wanted: &str| {
-        (format!("{place} must be {wanted}"), "Correct it: docs/issuers.md and docs/dns01.md have examples".to_owned())
+        (
+            format!("{place} must be {wanted}"),
+            "Correct it: docs/tasks/issuers.md and docs/tasks/dns01.md have examples".to_owned(),
+        )
     };
     match (kind, &mut *value) {
         ("object", Value::Object(fields)) => return conform_fields(fields, schema, path),

@@ -9,15 +9,9 @@ use clap::Args;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
-use super::client::{
-    Place, Subject, {self},
-};
-use super::following::{
-    Ask, Unfinished, {self},
-};
-use super::output::{
-    safe, say, {self},
-};
+use super::client::{self, Place, Subject};
+use super::following::{self, Ask, Unfinished};
+use super::output::{self, safe, say};
 use crate::engine::policy::rate_limit_usage::Limit;
 use crate::io::cluster::Cluster;
 use crate::io::now;

@@ -7,12 +7,8 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::output::{
-    safe, say, {self},
-};
-use crate::api::offline::{
-    MAX_FILE, {self},
-};
+use super::output::{self, safe, say};
+use crate::api::offline::{self, MAX_FILE};
 
 /// Validate issuers, AcmeCertificates and annotated objects, offline. Exits with 1 on a fault
 #[derive(Args)]

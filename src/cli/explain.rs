@@ -9,15 +9,11 @@ use strum::VariantArray;
 
 use super::client;
 use super::client::{Event, Place, Subject};
-use super::output::{
-    Format, relative, safe, say, {self},
-};
+use super::output::{self, Format, relative, safe, say};
 use crate::api::annotations::TLS_ACME;
 use crate::api::pem::KeyCheck;
 use crate::api::{Resource, TEMPORARY_LABEL, resource_of, secret, targets};
-use crate::engine::policy::readiness::{
-    Findings, NotReady, {self},
-};
+use crate::engine::policy::readiness::{self, Findings, NotReady};
 use crate::io::cluster::Cluster;
 use crate::io::now;
 use crate::model::text::printable;

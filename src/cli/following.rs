@@ -3,9 +3,7 @@
 use serde_json::{Value, json};
 
 use super::client::{Event, Subject};
-use super::output::{
-    safe, say, {self},
-};
+use super::output::{self, safe, say};
 use crate::api::targets;
 use crate::io::cluster::{ApiResult, Cluster};
 use crate::io::now;

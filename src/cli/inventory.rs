@@ -9,12 +9,8 @@ use kube::api::ListParams;
 use serde::Serialize;
 
 use super::client;
-use super::output::{
-    Format, relative, safe, {self},
-};
-use crate::api::inventory::{
-    Held, TlsFault, TlsPlace, TlsUse, {self},
-};
+use super::output::{self, Format, relative, safe};
+use crate::api::inventory::{self, Held, TlsFault, TlsPlace, TlsUse};
 use crate::api::{Manifest, Resource, TEMPORARY_LABEL, annotations, secret, targets};
 use crate::io::cluster::Cluster;
 use crate::io::now;

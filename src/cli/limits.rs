@@ -7,17 +7,11 @@ use clap::Args;
 use kube::api::ListParams;
 use serde::Serialize;
 
-use super::client::{
-    Connection, {self},
-};
+use super::client::{self, Connection};
 use super::flags;
-use super::output::{
-    Format, safe, say, {self},
-};
+use super::output::{self, Format, safe, say};
 use crate::api::{LEASE_NAME, RECORD_LABEL, Resource, record};
-use crate::engine::policy::rate_limit_usage::{
-    Limit, Usage, {self},
-};
+use crate::engine::policy::rate_limit_usage::{self, Limit, Usage};
 use crate::io::now;
 
 /// Show how much of Let's Encrypt's rate limits is used. It needs to read the Secrets in the controller's namespace

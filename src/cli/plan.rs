@@ -11,9 +11,7 @@ use serde_json::Value;
 
 use super::client::Connection;
 use super::deployment::Deployment;
-use super::output::{
-    Format, safe, say, {self},
-};
+use super::output::{self, Format, safe, say};
 use super::selection::Selection;
 use super::{check, client};
 use crate::api::{Decoder, Manifest, Resource, apply, cluster_facts, is_object_name, offline, resource_of, text};

@@ -7,13 +7,9 @@ use clap::Args;
 use serde_json::json;
 use strum::VariantNames;
 
-use super::bulk::{
-    Selection, {self},
-};
+use super::bulk::{self, Selection};
 use super::client::{Place, Subject};
-use super::following::{
-    Ask, {self},
-};
+use super::following::{self, Ask};
 use super::output;
 use super::output::{safe, say};
 use crate::api::annotations::{RENEW, REVOKE, REVOKE_AFTER_REPLACING, REVOKE_REASON};

@@ -11,18 +11,14 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::flags::{
-    setting, {self},
-};
+use super::flags::{self, setting};
 use super::selection::Selection;
 use crate::api::Decoder;
 use crate::engine::Config;
 use crate::io::cluster::Cluster;
 use crate::model::{Duration, KeyAlgorithm, Replicas, hours, is_token, millis, parse_duration, seconds};
 use crate::run::lease::Timing;
-use crate::run::{
-    Controller, {self},
-};
+use crate::run::{self, Controller};
 
 /// Run the controller
 #[derive(Args)]

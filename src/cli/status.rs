@@ -8,13 +8,9 @@ use serde::Serialize;
 
 use super::client;
 use super::client::{Place, Subject};
-use super::output::{
-    Format, relative, safe, {self},
-};
+use super::output::{self, Format, relative, safe};
 use crate::api::{annotations, targets};
-use crate::engine::policy::readiness::{
-    Findings, {self},
-};
+use crate::engine::policy::readiness::{self, Findings};
 use crate::io::now;
 use crate::model::{Duration, Names, Reason, State, Target, TargetKind, Time, Want, Warning, parse_duration};
 

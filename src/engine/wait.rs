@@ -1,8 +1,6 @@
 //! How a reconcile says that it can go no further for now.
 
-use std::ops::ControlFlow::{
-    Break, Continue, {self},
-};
+use std::ops::ControlFlow::{self, Break, Continue};
 
 use crate::model::{Diagnostic, Time};
 

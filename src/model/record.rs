@@ -1,4 +1,4 @@
-//! A certificate's durable state. These types are stored: docs/architecture.md describes format 1,
+//! A certificate's durable state. These types are stored: docs/dev/architecture.md describes format 1,
 //! and a change to them must keep reading tests/formats.
 
 use std::sync::Arc;

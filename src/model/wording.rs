@@ -384,7 +384,7 @@ pub fn write_is_undone(kind: &str, name: &str) -> Diagnostic {
     Diagnostic::new(
         Conflict,
         format!("Something keeps undoing what route-acme writes to {kind} {name}, so it is written ever more slowly"),
-        "Find the tool that does so in the audit log, and have it leave the object alone: see docs/gitops.md",
+        "Find the tool that does so in the audit log, and have it leave the object alone: see docs/tasks/gitops.md",
     )
 }
 
@@ -426,7 +426,7 @@ pub fn forbidden(verb: &str, resource: &str, namespace: &str) -> Diagnostic {
     Diagnostic::new(
         Forbidden,
         format!("The controller may not {verb} {resource} in namespace {namespace}"),
-        "Grant that to its service account; docs/security.md lists each right",
+        "Grant that to its service account; docs/reference.md lists each right",
     )
 }
 

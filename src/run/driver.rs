@@ -10,9 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::clocks::Clocks;
 use super::lease::Leadership;
-use super::metrics::{
-    Scrape, {self},
-};
+use super::metrics::{self, Scrape};
 use crate::engine::Engine;
 use crate::io::heartbeat::BEAT_EVERY;
 use crate::io::metrics::Metrics;

@@ -6,9 +6,7 @@ use tokio::sync::mpsc;
 use crate::api::{Decoder, Manifest, Resource, issuer, resource_of, targets};
 use crate::engine::{Config, Engine, Lookups, PlannedAction};
 use crate::io::acme::stored_account_id;
-use crate::io::cluster::watch::{
-    Scope, {self},
-};
+use crate::io::cluster::watch::{self, Scope};
 use crate::io::cluster::{Cluster, SharedDecoder, pair_in};
 use crate::io::net::ChainVerifier;
 use crate::io::now;

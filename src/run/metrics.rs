@@ -19,9 +19,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::engine::{Gauges, HostGauge, IssuerGauge, Metric};
 use crate::io::metrics::Metrics;
-use crate::io::responder::{
-    plain, {self},
-};
+use crate::io::responder::{self, plain};
 use crate::model::Time;
 
 const HOSTS_IN_A_PIECE: usize = 250;

@@ -20,9 +20,7 @@ use self::lease::{Candidate, Timing};
 use crate::api::Decoder;
 use crate::engine::{Config, Engine};
 use crate::io::Io;
-use crate::io::cluster::watch::{
-    Scope, {self},
-};
+use crate::io::cluster::watch::{self, Scope};
 use crate::io::cluster::{Cluster, ClusterIo, Restores, SharedDecoder};
 use crate::io::metrics::Metrics;
 use crate::io::net::Net;

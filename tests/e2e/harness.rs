@@ -1,9 +1,7 @@
 //! Gives each test a lab, checks the promises after it, and reports on a failure.
 
 use std::cell::RefCell;
-use std::panic::{
-    AssertUnwindSafe, {self},
-};
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};

@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use lab::base::json::documents;
 use lab::base::process::repository;
 use lab::{Json, Lab, Layout, User, assert_says, eventually};
 use serde_json::{Value, json};
@@ -13,7 +12,6 @@ pub fn tests() -> Vec<Test> {
     tests![
         crds_that_arrive_late_are_noticed_and_report_readiness: alone,
         a_project_admin_uses_an_acme_issuer_and_typos_are_refused: alone,
-        every_example_in_the_manual_passes_check,
     ]
 }
 
@@ -98,24 +96,8 @@ fn a_project_admin_uses_an_acme_issuer_and_typos_are_refused(lab: &Lab) {
         assert_says(&apply("--validate=false", &with_solver(solver)).failure(), &["exactly one of"]);
     }
 
-    for example in ["issuers.md", "dns01.md"].map(examples).concat() {
+    for example in ["tasks/issuers.md", "tasks/dns01.md", "operate/security.md"].map(examples).concat() {
         let admin = lab.tool("oc").user(User::ClusterAdmin);
         admin.words("apply --dry-run=server --validate=strict -f -").stdin(&example).run().success();
     }
-}
-
-fn every_example_in_the_manual_passes_check(lab: &Lab) {
-    let check = |manifest: &str| lab.cli().words("check -").stdin(manifest).run();
-    let issuers = ["issuers.md", "dns01.md"].map(examples).concat();
-    assert_says(
-        &issuers.concat(),
-        &["letsencrypt.org", "zerossl.com", "pki.goog", "step-ca", "rfc2136:", "route53:", "cloudflare:"],
-    );
-    for example in &issuers {
-        assert_eq!(documents(example).len(), 1);
-        check(example).success();
-        // This shows that `check` read it as an issuer.
-        check(&example.replace("directoryURL:", "directory:")).failure();
-    }
-    check(&examples("gitops.md").join("---\n")).success();
 }

@@ -31,7 +31,7 @@ fn alerts_fire_when_they_should_and_link_to_the_manual(lab: &Lab) {
 
     for rule in rules["groups"][0]["rules"].items() {
         assert_says(&cases, &[rule["alert"].text()]);
-        assert_says(&read("docs/monitoring.md"), &[rule["alert"].text()]);
+        assert_says(&read("docs/operate/monitor.md"), &[rule["alert"].text()]);
         let (page, anchor) = rule["annotations"]["runbook"].text().split_once('#').expect("an anchor");
         let as_anchor =
             |heading: &str| heading.trim_start_matches('#').trim().to_lowercase().replace('`', "").replace(' ', "-");

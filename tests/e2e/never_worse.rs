@@ -4,9 +4,7 @@ use lab::outside::Knot;
 use lab::{Authority, Fault, Lab, Step, eventually, secs, throughout};
 use serde_json::{Value, json};
 
-use crate::dns01::{
-    TXT_NAME, ZONE, put_secret, {self},
-};
+use crate::dns01::{self, TXT_NAME, ZONE, put_secret};
 use crate::endurance::{this_moment, wait_settled};
 use crate::harness::Test;
 

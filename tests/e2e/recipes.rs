@@ -1,4 +1,4 @@
-//! Runs the commands of docs/recipes.md, with the lab's addresses in place of the public ones.
+//! Runs the commands of the manual's recipes, with the lab's addresses in place of the public ones.
 
 use std::fs;
 
@@ -15,7 +15,6 @@ pub fn tests() -> Vec<Test> {
 
 struct Reader<'lab> {
     lab: &'lab Lab,
-    page: String,
     replacements: Vec<(&'static str, String)>,
 }
 
@@ -25,10 +24,10 @@ impl Reader<'_> {
     }
 
     /// Runs each block of a recipe. One that only looks at the result is repeated until the result is there.
-    fn follow(&mut self, title: &str) {
-        let start = self.page.find(&format!("## {title}\n")).expect("the recipe");
-        let end = self.page[start..].find("\n## ").map_or(self.page.len(), |length| start + length);
-        let recipe: String = self.page.drain(start..end).collect();
+    fn follow(&self, page: &str, title: &str) {
+        let page = fs::read_to_string(repository().join(format!("docs/{page}.md"))).unwrap();
+        let recipe = page.split(&format!("\n## {title}\n")).nth(1).expect("the recipe").split("\n## ").next().unwrap();
+        assert!(recipe.contains("```sh\n"), "{title} has no commands");
         for block in
             recipe.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()).map(|block| self.in_lab(block))
         {
@@ -59,8 +58,7 @@ fn each_recipe_works(lab: &Lab) {
         ("ns1.example.org:53", knot.address.to_string()),
         ("openshift-default", lab::gateway::CLASS.to_owned()),
     ];
-    let mut reader =
-        Reader { lab, page: fs::read_to_string(repository().join("docs/recipes.md")).unwrap(), replacements };
+    let reader = Reader { lab, replacements };
     for folder in ["deploy/issuers/letsencrypt-live", "deploy/issuers/letsencrypt-staging", "crds"] {
         for file in fs::read_dir(repository().join(folder)).unwrap().map(Result::unwrap) {
             let text = reader.in_lab(&fs::read_to_string(file.path()).unwrap());
@@ -75,26 +73,32 @@ fn each_recipe_works(lab: &Lab) {
     lab.install().component("cluster-certificates").component("gateway").apply();
 
     let route = lab.route("shop").unmanaged().create();
-    reader.follow("A first certificate");
+    reader.follow("start/first-certificate", "Get a certificate");
     let first = route.wait_served();
-    reader.follow("From staging to production");
+    reader.follow("start/first-certificate", "From staging to production");
     let second = route.wait_replaced(&first);
     assert_eq!((staging.issued(), lab.ca.issued()), (1, 1));
 
     let metadata = json!({"name": "default", "namespace": "openshift-ingress-operator"});
     let router = lab.create("ingresscontrollers", &json!({"apiVersion": "operator.openshift.io/v1", "kind": "IngressController", "metadata": metadata, "spec": {}}));
     router.set_status(json!({"domain": "apps.example.org", "availableReplicas": 2, "selector": "router"}));
-    reader.follow("The cluster's wildcard");
+    reader.follow("tasks/cluster-certificates", "The wildcard");
     assert_eq!(router.spec()["defaultCertificate"]["name"], "route-acme-default");
+    let cluster = |kind: &str| json!({"apiVersion": "config.openshift.io/v1", "kind": kind, "metadata": {"name": "cluster"}, "spec": {}});
+    lab.create("infrastructures", &cluster("Infrastructure"))
+        .set_status(json!({"apiServerURL": "https://api.example.org:26443"}));
+    let server = lab.create("apiservers", &cluster("APIServer"));
+    reader.follow("tasks/cluster-certificates", "The API server");
+    assert_eq!(server.spec()["servingCerts"]["namedCertificates"][0]["names"], json!(["api.example.org"]));
 
-    reader.follow("A private CA");
+    reader.follow("tasks/issuers", "A private CA");
     route.wait_replaced(&second);
     assert_eq!(private.issued(), 1);
 
     let template = json!({"metadata": {"labels": {"app": "broker"}}, "spec": {"containers": [{"name": "broker", "image": "broker"}]}});
     let spec = json!({"replicas": 0, "selector": {"matchLabels": {"app": "broker"}}, "template": template});
     lab.kube.create(&json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "broker", "namespace": lab.shop}, "spec": spec}));
-    reader.follow("A passthrough app");
+    reader.follow("tasks/secrets", "A passthrough app");
     lab.wait_secret(&lab.shop, "broker", |it| it.names == [format!("broker.{DOMAIN}")]);
     assert_eq!(
         lab.kube.get("deployments", &lab.shop, "broker").unwrap()["spec"]["template"].annotation("tls-sum").len(),
@@ -103,9 +107,8 @@ fn each_recipe_works(lab: &Lab) {
 
     let gateways = lab.gateway_controller();
     lab.dns.point("web.example.net", gateways.address);
-    reader.follow("A Gateway");
+    reader.follow("tasks/ingresses-and-gateways", "A Gateway");
 
-    reader.follow("A leaked key");
-    assert_eq!((private.accepted(lab::Step::Revoke).len(), lab.ca.accepted(lab::Step::Revoke).len()), (2, 2));
-    assert!(!reader.page.contains("```"), "a recipe was not run: {}", reader.page);
+    reader.follow("operate/incidents", "A leaked key");
+    assert_eq!((private.accepted(lab::Step::Revoke).len(), lab.ca.accepted(lab::Step::Revoke).len()), (2, 1));
 }

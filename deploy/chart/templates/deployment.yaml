@@ -67,7 +67,7 @@ spec:
       {{- end }}
       containers:
       - name: openshift-acme
-        image: "{{ required "set image.repository: docs/installing.md says how to build an image" .Values.image.repository }}:{{ .Values.image.tag }}"
+        image: "{{ required "set image.repository: docs/start/install.md says how to build an image" .Values.image.repository }}:{{ .Values.image.tag }}"
         {{- /* The API server sets this by the first tag, and keeps it when the tag changes. */}}
         {{- if and .Release.IsUpgrade (eq .Values.image.tag "latest") }}
         imagePullPolicy: Always

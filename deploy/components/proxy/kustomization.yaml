@@ -1,5 +1,5 @@
 # Sends traffic to CAs, DNS providers and the self check through an egress proxy. The overlay makes
-# the ConfigMap, with HTTPS_PROXY, HTTP_PROXY and NO_PROXY: see docs/installing.md.
+# the ConfigMap, with HTTPS_PROXY, HTTP_PROXY and NO_PROXY: see docs/start/install.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:

@@ -1,4 +1,4 @@
-# Applies over a running openshift-acme. Run `route-acme plan -A` first: see docs/migrating.md.
+# Applies over a running openshift-acme. Run `route-acme plan -A` first: see docs/start/from-openshift-acme.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 # The namespace that openshift-acme runs in.

@@ -39,7 +39,7 @@ pub trait TargetAdapter: Sync {
     }
 
     /// The routing of each of `hosts` that the object has, whether or not the object is managed.
-    fn routings(&self, _reader: &Decoder, _manifest: &Manifest, _hosts: &[String]) -> Vec<HostRouting> {
+    fn routings(&self, _decoder: &Decoder, _manifest: &Manifest, _hosts: &[String]) -> Vec<HostRouting> {
         Vec::new()
     }
 
@@ -49,7 +49,7 @@ pub trait TargetAdapter: Sync {
     }
 
     /// For one of the cluster's own objects, a merge patch that points it at these Secrets.
-    fn switch_patch(&self, _reader: &Decoder, _manifest: &Manifest, _secrets: &[ArcStr]) -> Value {
+    fn switch_patch(&self, _decoder: &Decoder, _manifest: &Manifest, _secrets: &[ArcStr]) -> Value {
         json!({})
     }
 

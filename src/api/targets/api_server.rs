@@ -6,9 +6,7 @@ use arcstr::ArcStr;
 use serde_json::{Value, json};
 
 use super::adapter::TargetAdapter;
-use super::cluster::{
-    CONFIG_NAMESPACE, Field, Holder, {self},
-};
+use super::cluster::{self, CONFIG_NAMESPACE, Field, Holder};
 use crate::api::{Decoder, Manifest, Resource, items, text};
 use crate::model::text::bounded;
 use crate::model::{Diagnostic, Names, Reason, Server, Site, Target, TargetKind};

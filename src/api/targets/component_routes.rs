@@ -4,9 +4,7 @@ use arcstr::ArcStr;
 use serde_json::{Value, json};
 
 use super::adapter::TargetAdapter;
-use super::cluster::{
-    CONFIG_NAMESPACE, Field, Holder, {self},
-};
+use super::cluster::{self, CONFIG_NAMESPACE, Field, Holder};
 use crate::api::{Decoder, Manifest, Resource, is_object_name, items, text};
 use crate::model::text::{bounded, quoted};
 use crate::model::{
@@ -64,7 +62,7 @@ impl TargetAdapter for IngressConfig {
         entries(manifest).iter().filter_map(advice_to_name_secret).collect()
     }
 
-    fn switch_patch(&self, _reader: &Decoder, manifest: &Manifest, secrets: &[ArcStr]) -> Value {
+    fn switch_patch(&self, _decoder: &Decoder, manifest: &Manifest, secrets: &[ArcStr]) -> Value {
         let mut entries = entries(manifest).to_vec();
         for entry in entries.iter_mut().filter(|entry| secrets.contains(&secret(entry).name)) {
             entry["servingCertKeyPairSecret"] = json!({"name": secret(entry).name});

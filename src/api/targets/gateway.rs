@@ -7,9 +7,7 @@ use serde_json::Value;
 
 use super::adapter::TargetAdapter;
 use super::common;
-use crate::api::annotations::{
-    SKIP_LISTENERS, {self},
-};
+use crate::api::annotations::{self, SKIP_LISTENERS};
 use crate::api::{Decoder, Manifest, Resource, is_object_name, items, text};
 use crate::model::text::{bounded, quoted, suggestion};
 use crate::model::{

@@ -6,9 +6,7 @@ use arcstr::ArcStr;
 use serde_json::{Value, json};
 
 use super::adapter::TargetAdapter;
-use super::cluster::{
-    Field, Holder, {self},
-};
+use super::cluster::{self, Field, Holder};
 use crate::api::{Decoder, INGRESS_OPERATOR_NAMESPACE, Manifest, Resource, text};
 use crate::model::{Diagnostic, KeyAlgorithm, ObjectKey, Reason, Site, Target, TargetKind, normal_host, wording};
 
@@ -46,7 +44,7 @@ impl TargetAdapter for IngressController {
         manifest.status["domain"].as_str().into_iter().collect()
     }
 
-    fn switch_patch(&self, _reader: &Decoder, manifest: &Manifest, secrets: &[ArcStr]) -> Value {
+    fn switch_patch(&self, _decoder: &Decoder, manifest: &Manifest, secrets: &[ArcStr]) -> Value {
         cluster::switch_patch(manifest, secrets, json!({"defaultCertificate": {"name": secret(manifest).name}}))
     }
 }

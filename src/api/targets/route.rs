@@ -4,12 +4,8 @@ use serde_json::{Value, json};
 use strum::{EnumString, VariantNames};
 
 use super::{TargetAdapter, TlsSource, common};
-use crate::api::annotations::{
-    ALT_NAMES, DELIVERY, ROUTER_NAME, SECRET_NAME, invalid, {self},
-};
-use crate::api::pem::{
-    KeyCheck, KeyPairPem, {self},
-};
+use crate::api::annotations::{self, ALT_NAMES, DELIVERY, ROUTER_NAME, SECRET_NAME, invalid};
+use crate::api::pem::{self, KeyCheck, KeyPairPem};
 use crate::api::pool::CERTIFICATES;
 use crate::api::{Decoder, Manifest, Resource, admission, is_object_name, text};
 use crate::model::text::{bounded, printable, quoted};

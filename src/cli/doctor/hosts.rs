@@ -6,12 +6,8 @@ use std::net::IpAddr;
 use super::issuers::Taken;
 use super::report::Report;
 use crate::engine::policy::caa;
-use crate::engine::policy::solver::{
-    ChosenSolver, Reach, {self},
-};
-use crate::io::net::{
-    ChosenBy, Net, NetError, {self},
-};
+use crate::engine::policy::solver::{self, ChosenSolver, Reach};
+use crate::io::net::{self, ChosenBy, Net, NetError};
 use crate::model::{
     CaaQuery, CertificateKey, Duration, Labels, Names, Observation, ProbeResult, is_wildcard, seconds, wording,
 };

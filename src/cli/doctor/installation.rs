@@ -124,8 +124,9 @@ async fn predecessor(report: &mut Report, cluster: &Cluster, near: &[&str]) -> a
         looked_in.insert(*namespace);
     }
     for namespace in &running {
-        let fix =
-            format!("Stop it: `oc scale -n {namespace} deploy/openshift-acme --replicas=0`, or see docs/migrating.md");
+        let fix = format!(
+            "Stop it: `oc scale -n {namespace} deploy/openshift-acme --replicas=0`, or see docs/start/from-openshift-acme.md"
+        );
         report.fault("Migration", format!("openshift-acme is still running in namespace {namespace}."), &fix)?;
     }
     match looked_in.first() {

@@ -14,12 +14,8 @@ use anyhow::Context;
 use clap::Args;
 
 use self::report::Report;
-use super::client::{
-    Place, {self},
-};
-use super::flags::{
-    Network, {self},
-};
+use super::client::{self, Place};
+use super::flags::{self, Network};
 use super::output::Format;
 use crate::api::{Resource, schedule};
 use crate::engine::policy::schedule::Schedules;

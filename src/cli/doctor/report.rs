@@ -5,9 +5,7 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use crate::cli::output::{
-    Format, safe, say, {self},
-};
+use crate::cli::output::{self, Format, safe, say};
 use crate::io::cluster::ApiError;
 use crate::model::Diagnostic;
 

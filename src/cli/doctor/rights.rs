@@ -4,9 +4,7 @@ use serde_json::json;
 
 use super::report::Report;
 use crate::api::{LEASE_NAME, Resource};
-use crate::cli::client::{
-    Subject, {self},
-};
+use crate::cli::client::{self, Subject};
 use crate::cli::deployment::Deployment;
 use crate::cli::flags;
 use crate::io::cluster::{ApiResult, Cluster};
@@ -58,7 +56,7 @@ const FOR_SECRET_DELIVERY: &[Rule] =
 /// A backend needs only one of these: it lists the controller's pods, or else starts a responder pod.
 const FOR_BACKENDS: &[Rule] = &[(Resource::ENDPOINT_SLICE, &["create"]), (Resource::REPLICA_SET, &["create"])];
 
-const APPLY_AGAIN: &str = "Apply the manifests of its layout again; docs/security.md lists each right";
+const APPLY_AGAIN: &str = "Apply the manifests of its layout again; docs/reference.md lists each right";
 
 pub struct Rights<'a> {
     cluster: &'a Cluster,

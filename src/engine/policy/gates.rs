@@ -190,9 +190,7 @@ pub fn needs_preflight(
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixtures::{
-        HOST, day, key, names, record, with, {self},
-    };
+    use super::super::fixtures::{self, HOST, day, key, names, record, with};
     use super::*;
     use crate::model::minutes;
 

@@ -182,9 +182,7 @@ mod tests {
     use super::super::fixtures::*;
     use super::*;
     use crate::engine::policy::issuer::{Preference, choose};
-    use crate::model::Trust::{
-        IssuerBundle, OurRoots, Untrusted, {self},
-    };
+    use crate::model::Trust::{self, IssuerBundle, OurRoots, Untrusted};
     use crate::model::{AriWindow, Certificate, ChainVerification, KeyAlgorithm, Names, Provenance, days};
 
     fn current(lifetime: f64, obtained: f64, window: Option<(f64, f64)>) -> Current {

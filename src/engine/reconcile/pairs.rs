@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use super::evidence::{
-    Evidence, {self},
-};
+use super::evidence::{self, Evidence};
 use crate::engine::cache::Cache;
 use crate::engine::policy::replacement::{HeldPair, NewPair, Replacement};
 use crate::engine::policy::{adoption, readiness};

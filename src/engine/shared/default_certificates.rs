@@ -8,9 +8,7 @@ use arcstr::ArcStr;
 use super::progress::ProgressReports;
 use crate::engine::cache::Cache;
 pub use crate::engine::policy::default_certificate::Coverage;
-use crate::engine::policy::default_certificate::{
-    RouterView, {self},
-};
+use crate::engine::policy::default_certificate::{self, RouterView};
 use crate::model::{DefaultCertificate, Duration, Target, Time, minutes, wildcard_over};
 
 /// The most routers that we follow. A limit is needed since a Route's owner can write any router name into its status.

@@ -50,9 +50,9 @@ impl TargetSecrets {
 
     /// How the Secret is used, for deciding whether a certificate with these names may be written to it.
     pub fn usage(&self, cache: &Cache, key: &ObjectKey, secret: &TlsSecret, names: &Names, now: Time) -> SecretUsage {
-        let readers = cache.index.secret_readers(key).filter_map(|decoder| cache.target(decoder));
-        let hosts = readers.flat_map(|decoder| {
-            decoder.relies_on.iter().filter(|(read, _)| read == key).map(|(_, hosts)| (&decoder.key, hosts))
+        let readers = cache.index.secret_readers(key).filter_map(|reader| cache.target(reader));
+        let hosts = readers.flat_map(|reader| {
+            reader.relies_on.iter().filter(|(read, _)| read == key).map(|(_, hosts)| (&reader.key, hosts))
         });
         // Routes that share one `externalCertificate` each have a certificate of their own.
         let routes = cache.index.secret_users(key).iter().filter_map(|user| cache.target(user));

@@ -5,9 +5,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::engine::policy::served::{
-    FIRST_CHECK_AFTER, MATCHES_BELIEVED, {self},
-};
+use crate::engine::policy::served::{self, FIRST_CHECK_AFTER, MATCHES_BELIEVED};
 use crate::model::{Delivery, Duration, NotServed, ObjectKey, Target, Time, millis, seconds};
 
 #[derive(Default)]

@@ -90,8 +90,8 @@ pub fn wanted_namespaces(cache: &Cache) -> BTreeSet<ArcStr> {
 
 pub fn plan(cache: &Cache, lookups: &Lookups, now: Time) -> Vec<PlannedAction> {
     let shared = as_after_a_start(cache, now);
-    let snapshots = cache.index.certificates(None).map(|key| WorkingCopy::take(cache, &shared, key, now));
-    let wanted = snapshots.filter(|cert| !cert.targets.is_empty());
+    let certs = cache.index.certificates(None).map(|key| WorkingCopy::take(cache, &shared, key, now));
+    let wanted = certs.filter(|cert| !cert.targets.is_empty());
     let covered = CoveredDomains::new(cache);
     let mut actions: Vec<_> = wanted.flat_map(|cert| for_certificate(cert, &shared, lookups, &covered, now)).collect();
 

@@ -6,9 +6,7 @@ use super::session::Signed;
 use super::transport::{Answer, Transport};
 use super::view;
 use crate::api::json;
-use crate::api::pem::{
-    KeyCheck, {self},
-};
+use crate::api::pem::{self, KeyCheck};
 use crate::model::{AriAdvice, Chain, Diagnostic, Failure, Reason, seconds};
 
 pub async fn download(signed: &Signed, url: &str, preferred_root: Option<&str>, key: &str) -> Result<Chain, Failure> {

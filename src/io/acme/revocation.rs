@@ -5,9 +5,7 @@ use serde_json::json;
 use super::session::Signed;
 use super::signer::{AccountKey, base64url};
 use super::transport::Transport;
-use crate::api::pem::{
-    KeyPairPem, {self},
-};
+use crate::api::pem::{self, KeyPairPem};
 use crate::model::{AcmeError, Diagnostic, Failure, Reason, RevocationReason};
 
 /// Revokes the certificate. If the CA refuses the reason, asks again with `unspecified`: the revocation matters more.

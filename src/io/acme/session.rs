@@ -14,9 +14,7 @@ use serde_json::Value;
 
 use super::signer::{AccountKey, base64url};
 use super::transport::{Answer, Transport};
-use super::view::{
-    header, retry_after, {self},
-};
+use super::view::{self, header, retry_after};
 use crate::api::{json, text};
 use crate::io::recent::Recent;
 use crate::model::{Account, Duration, Failure};

@@ -3,9 +3,7 @@
 use kube::api::ListParams;
 
 use super::ClusterIo;
-use crate::api::pem::{
-    KeyPairPem, {self},
-};
+use crate::api::pem::{self, KeyPairPem};
 use crate::api::{BACKUP_LABEL, Manifest, backup, secret, targets};
 use crate::io::now;
 use crate::model::{Diagnostic, Failure, Kind, ObjectKey, Outcome, Preconditions, Reason, Reply, TargetKind};

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use super::ClusterIo;
 use crate::api::pem::KeyPairPem;
-use crate::api::record::{
-    Keys, {self},
-};
+use crate::api::record::{self, Keys};
 use crate::api::{Manifest, record_size, secret};
 use crate::model::{Diagnostic, Failure, KeyChange, ObjectKey, Outcome, Preconditions, Reason, Record, Stored};
 

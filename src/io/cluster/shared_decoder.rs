@@ -6,9 +6,7 @@ use kube::api::ListParams;
 use tokio::sync::watch;
 
 use super::{ApiResult, Cluster};
-use crate::api::cluster_facts::{
-    ClusterFacts, {self},
-};
+use crate::api::cluster_facts::{self, ClusterFacts};
 use crate::api::{Decoder, Manifest, Resource, grant, resource_of};
 use crate::model::{Grant, Kind};
 

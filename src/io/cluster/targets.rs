@@ -5,9 +5,7 @@ use serde_json::{Value, json};
 
 use super::{ClusterIo, pair_in};
 use crate::api::annotations::{DELIVERY, invalid};
-use crate::api::targets::{
-    TargetAdapter, TlsSource, {self},
-};
+use crate::api::targets::{self, TargetAdapter, TlsSource};
 use crate::api::{Manifest, status};
 use crate::io::cluster::ApiError;
 use crate::io::now;

@@ -23,21 +23,21 @@ pub struct WebIdentities(Mutex<HashMap<(String, Option<String>), Credential>>);
 
 impl WebIdentities {
     async fn assume(&self, settings: &Route53, http: &Http) -> Result<Credential, Failure> {
-        let kind = settings.role_arn.clone().or_else(|| env::var("AWS_ROLE_ARN").ok());
-        let (Some(kind), Ok(token_file)) = (kind, env::var("AWS_WEB_IDENTITY_TOKEN_FILE")) else {
+        let role = settings.role_arn.clone().or_else(|| env::var("AWS_ROLE_ARN").ok());
+        let (Some(role), Ok(token_file)) = (role, env::var("AWS_WEB_IDENTITY_TOKEN_FILE")) else {
             return Err(refused(
                 "The route53 solver has no access key, and the controller has no web identity",
                 "Set accessKeyIDSecretRef and secretAccessKeySecretRef, \
                  or give the controller AWS_WEB_IDENTITY_TOKEN_FILE and AWS_ROLE_ARN",
             ));
         };
-        let key = (kind.clone(), settings.sts_endpoint.clone());
+        let key = (role.clone(), settings.sts_endpoint.clone());
         if let Some(fresh) = self.0.lock().await.get(&key).filter(|credential| credential.is_valid()) {
             return Ok(fresh.clone());
         }
         let token = read_identity_file(&token_file).await?;
         let mut provider = AssumeRoleWithWebIdentityCredentialProvider::new()
-            .with_role_arn(&kind)
+            .with_role_arn(&role)
             .with_subject_token(&token)
             .with_role_session_name("route-acme".to_owned());
         if let Some(region) = &settings.region {
@@ -49,16 +49,16 @@ impl WebIdentities {
         let assumed = provider.provide_credential(&Context::new().with_http_send(Transport(http.clone()))).await;
         let credential = assumed
             .and_then(|credential| credential.ok_or_else(|| Error::unexpected("no credentials")))
-            .map_err(|error| sts_failure(&kind, &error))?;
+            .map_err(|error| sts_failure(&role, &error))?;
         self.0.lock().await.insert(key, credential.clone());
         Ok(credential)
     }
 }
 
-fn sts_failure(kind: &str, error: &Error) -> Failure {
+fn sts_failure(role: &str, error: &Error) -> Failure {
     // Keep only the part before the colon. The rest is the reply's own text, which has times in it.
     let text = error.to_string();
-    let cause = format!("Cannot assume the AWS role {kind}: {}", text.split(':').next().unwrap_or_default());
+    let cause = format!("Cannot assume the AWS role {role}: {}", text.split(':').next().unwrap_or_default());
     if error.is_retryable() {
         unavailable(cause, "Check stsEndpoint, and that the controller's pods may reach it")
     } else {

@@ -4,9 +4,7 @@ use std::net::SocketAddr;
 
 use hickory_proto::rr::{RData, RecordType};
 
-use super::wire::{
-    absolute, ancestors, is_answer, shown, {self},
-};
+use super::wire::{self, absolute, ancestors, is_answer, shown};
 use crate::model::text::printable;
 use crate::model::{CaaRecord, CaaSet, Duration, seconds};
 

@@ -8,9 +8,7 @@ use hickory_proto::rr::{Name, RData, Record, RecordType};
 
 use super::provider::{ProviderContext, out_of_reach, refused, unavailable};
 use super::rfc2136::Primary;
-use super::wire::{
-    DNS_PORT, absolute, ancestors, is_answer, shown, {self},
-};
+use super::wire::{self, DNS_PORT, absolute, ancestors, is_answer, shown};
 use crate::io::net::{ChosenBy, Net, NetError};
 use crate::model::text::quoted;
 use crate::model::{Failure, TxtPlace};

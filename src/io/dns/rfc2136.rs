@@ -6,15 +6,11 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hickory_proto::op::{Message, OpCode, Query, ResponseCode, update_message};
 use hickory_proto::rr::rdata::TXT;
-use hickory_proto::rr::rdata::tsig::{
-    TsigError, {self},
-};
+use hickory_proto::rr::rdata::tsig::{self, TsigError};
 use hickory_proto::rr::{Name, RData, Record, RecordSet, RecordType, TSigVerifier, TSigner};
 
 use super::provider::{Provider, ProviderContext, TTL, out_of_reach, refused, unavailable};
-use super::wire::{
-    Answer, DNS_PORT, absolute, is_answer, {self},
-};
+use super::wire::{self, Answer, DNS_PORT, absolute, is_answer};
 use crate::io::net::{ChosenBy, Net, NetError};
 use crate::model::text::quoted;
 use crate::model::{Failure, Rfc2136, TsigAlgorithm, TxtPlace};
@@ -73,11 +69,11 @@ impl<'a> Primary<'a> {
                 Err(error) => trouble = error,
             }
         }
-        Err(out_of_reach(&judged(self.settings), &trouble))
+        Err(out_of_reach(&described(self.settings), &trouble))
     }
 
     fn judge(&self, answer: &Answer, verifier: Option<TSigVerifier>, zone: &str) -> Result<(), Failure> {
-        let (server, key) = (judged(self.settings), quoted(&self.settings.tsig_key_name));
+        let (server, key) = (described(self.settings), quoted(&self.settings.tsig_key_name));
         let cause = |what: &str| format!("Cannot update the zone {zone}: {server} {what}");
         let signature = answer.message.signature().map(|record| &record.data);
         // Compare the time with the fudge first, since hickory subtracts them without checking for underflow.
@@ -154,11 +150,11 @@ async fn addresses(net: &Net, settings: &Rfc2136, chosen_by: ChosenBy) -> Result
     let (host, port) = host_and_port(&settings.nameserver).ok_or_else(|| {
         refused(format!("The name server {} has a bad port", quoted(&settings.nameserver)), "Write it as HOST:PORT")
     })?;
-    let found = net.addresses(host, chosen_by).await.map_err(|error| out_of_reach(&judged(settings), &error))?;
+    let found = net.addresses(host, chosen_by).await.map_err(|error| out_of_reach(&described(settings), &error))?;
     Ok(found.into_iter().map(|address| SocketAddr::new(address, port)).collect())
 }
 
-fn judged(settings: &Rfc2136) -> String {
+fn described(settings: &Rfc2136) -> String {
     format!("the name server {}", quoted(&settings.nameserver))
 }
 

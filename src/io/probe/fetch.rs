@@ -18,9 +18,7 @@ use tokio_rustls::TlsConnector;
 use url::{Position, Url};
 
 use super::unverified;
-use crate::io::net::{
-    ChosenBy, Net, NetError, {self},
-};
+use crate::io::net::{self, ChosenBy, Net, NetError};
 use crate::model::{Duration, Observation, Probe, seconds};
 
 const DEADLINE: Duration = seconds(3);

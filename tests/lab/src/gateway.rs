@@ -17,9 +17,7 @@ use crate::app::PAGE;
 use crate::base::addresses::{Block, HTTP_PORT, HTTPS_PORT};
 use crate::base::pki::server_config;
 use crate::base::runtime::Task;
-use crate::base::server::{
-    Server, host_of, serve_http, {self},
-};
+use crate::base::server::{self, Server, host_of, serve_http};
 use crate::cluster::path;
 use crate::{Identity, Json, Kube, Lab, Object, Reply, TLS_ACME};
 

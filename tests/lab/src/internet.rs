@@ -14,9 +14,7 @@ use tokio_rustls::LazyConfigAcceptor;
 use crate::base::addresses::{HTTP_PORT, HTTPS_PORT};
 use crate::base::pki::{Certificate, server_config};
 use crate::base::runtime::{block_on, lock};
-use crate::base::server::{
-    Reply, Server, {self},
-};
+use crate::base::server::{self, Reply, Server};
 use crate::base::wait::secs;
 use crate::{Identity, Lab, router_service};
 

@@ -6,9 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use crate::app::{
-    App, {self},
-};
+use crate::app::{self, App};
 use crate::base::addresses::{Block, HTTP_PORT, HTTPS_PORT, all_but_loopback};
 use crate::base::json::Json;
 use crate::base::process::Scratch;

@@ -6,9 +6,7 @@ use serde_json::{Value, json};
 
 use crate::base::json::documents;
 use crate::base::process::repository;
-use crate::cluster::crds::{
-    CLUSTER_APIS, GATEWAY_APIS, {self},
-};
+use crate::cluster::crds::{self, CLUSTER_APIS, GATEWAY_APIS};
 use crate::{Certificate, Event, Identity, Json, Lab, STATUS, eventually};
 
 /// Any object that has our status.

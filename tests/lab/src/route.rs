@@ -5,9 +5,7 @@ use std::fmt;
 use anyhow::ensure;
 use serde_json::{Value, json};
 
-use crate::app::{
-    PAGE, {self},
-};
+use crate::app::{self, PAGE};
 use crate::base::json::{Json, merge};
 use crate::base::pki::{Certificate, Identity};
 use crate::base::wait::eventually;

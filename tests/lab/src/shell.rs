@@ -1,9 +1,7 @@
 //! Running `oc`, the product's own commands and other tools, as a user at a terminal would.
 
 use std::ffi::OsStr;
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 

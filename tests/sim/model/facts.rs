@@ -1,8 +1,6 @@
 //! Writes to the model cluster, as the checker of the promises is told them.
 
-use lab::promises::{
-    Actor, Fact, KeyPair, ObjectId, Temporary, Tls, {self},
-};
+use lab::promises::{self, Actor, Fact, KeyPair, ObjectId, Temporary, Tls};
 use route_acme::api::resource_of;
 use route_acme::model::*;
 

@@ -5,9 +5,7 @@ use std::collections::BTreeSet;
 use arcstr::ArcStr;
 use strum::VariantArray;
 
-use super::challenge::http01::{
-    Exposure, {self},
-};
+use super::challenge::http01::{self, Exposure};
 use super::state::phase::Phase;
 use super::{State, WorkingCopy};
 use crate::engine::key::ReconcileKey;

@@ -6,28 +6,16 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::engine::cache::Cache;
-use crate::engine::policy::adoption::{
-    Found, {self},
-};
-use crate::engine::policy::gates::{
-    Candidate, {self},
-};
-use crate::engine::policy::issuer::{
-    Chosen, Preference, {self},
-};
-use crate::engine::policy::renewal::{
-    Need, RenewalSignals, {self},
-};
+use crate::engine::policy::adoption::{self, Found};
+use crate::engine::policy::gates::{self, Candidate};
+use crate::engine::policy::issuer::{self, Chosen, Preference};
+use crate::engine::policy::renewal::{self, Need, RenewalSignals};
 use crate::engine::policy::replacement::Verdict;
 use crate::engine::policy::request::Request;
 use crate::engine::policy::schedule::Pause;
-use crate::engine::policy::secrets::{
-    Access, SecretUsage, {self},
-};
+use crate::engine::policy::secrets::{self, Access, SecretUsage};
 use crate::engine::policy::{fallback, readiness, replacement, solver};
-use crate::engine::reconcile::evidence::{
-    Evidence, {self},
-};
+use crate::engine::reconcile::evidence::{self, Evidence};
 use crate::engine::reconcile::pairs::{Pairs, Place};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::{Shared, rate_limits};

@@ -3,12 +3,8 @@
 use super::notices;
 use super::state::State;
 use super::target_certificate::TargetCertificate;
-use super::writes::{
-    ADMISSION, Delivered, {self},
-};
-use crate::engine::policy::readiness::{
-    Findings, NotReady, {self},
-};
+use super::writes::{self, ADMISSION, Delivered};
+use crate::engine::policy::readiness::{self, Findings, NotReady};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::Progress;
 use crate::engine::wait::Wait;

@@ -29,9 +29,7 @@ use crate::engine::reconcile::events::OpenProblems;
 use crate::engine::reconcile::pairs::Place;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::Coverage;
-use crate::model::{
-    Admission, CertificateKey, Delivery, KeyVisibility, ObjectKey, Target, TlsChange, Want, {self},
-};
+use crate::model::{self, Admission, CertificateKey, Delivery, KeyVisibility, ObjectKey, Target, TlsChange, Want};
 
 pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     let finished = ctx.operations.take_finished();

@@ -4,9 +4,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use super::state::State;
 use super::target_certificate::{Deliverable, TargetCertificate};
-use crate::engine::policy::replacement::{
-    Side, Verdict, {self},
-};
+use crate::engine::policy::replacement::{self, Side, Verdict};
 use crate::engine::reconcile::pairs::{Pairs, Place};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::Flow;

@@ -25,7 +25,7 @@ pub fn conflict(ctx: &mut Context<'_>, target: &Target, seen: &mut bool) -> Opti
         Diagnostic::new(
             Reason::Conflict,
             cause,
-            "Stop openshift-acme, or give the two different namespaces: see docs/migrating.md",
+            "Stop openshift-acme, or give the two different namespaces: see docs/start/from-openshift-acme.md",
         )
     })
 }

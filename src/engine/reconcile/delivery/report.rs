@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::headline::{
-    Headline, JudgedCertificate, {self},
-};
+use super::headline::{self, Headline, JudgedCertificate};
 use super::target_certificate::TargetCertificate;
 use super::writes::Delivered;
 use super::{notices, predecessor, state, warnings};

@@ -3,14 +3,10 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
-use super::permission::{
-    Permission, {self},
-};
+use super::permission::{self, Permission};
 use super::state::State;
 use super::target_certificate::{Deliverable, TargetCertificate, read_secret};
-use crate::engine::policy::secrets::{
-    Access, {self},
-};
+use crate::engine::policy::secrets::{self, Access};
 use crate::engine::reconcile::pairs::Place;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
@@ -63,7 +59,7 @@ pub fn fill(
     let outlives = users.iter().flat_map(|user| &user.wants).any(|want| want.delivery.secret_outlives_target());
     let owner = (!outlives).then(|| (writer.key.clone(), writer.preconditions.uid.clone()));
     let there = secret.as_ref().and_then(|secret| secret.certificate.as_deref());
-    let holds_offer = deliverable.is(there);
+    let holds_deliverable = deliverable.is(there);
     let is_elsewhere = want.delivery == Delivery::GrantedSecret;
     let is_taken = is_elsewhere || matches!(access, Access::Taken);
     let wanted = if is_elsewhere { &SecretOptions::default() } else { &writer.settings.secret_options };
@@ -75,12 +71,12 @@ pub fn fill(
         (secret.taken && !secret.holds_foreign_pair)
             || (!is_taken && secret.manager == SecretManager::Us && (owner.is_some() || secret.owner.is_none()))
     };
-    if holds_offer && has_options && secret.as_ref().is_some_and(marked) {
+    if holds_deliverable && has_options && secret.as_ref().is_some_and(marked) {
         return Continue(secret);
     }
     let operation = Operation::WriteSecret(key.name.to_string());
     let mut warning = None;
-    if !holds_offer {
+    if !holds_deliverable {
         if want.delivery == Delivery::External {
             super::tls::wait_after_rejection(ctx, state, cert, &deliverable.stored.fingerprint)?;
         }
@@ -91,13 +87,14 @@ pub fn fill(
             Permission::Denied => return Continue(secret),
         }
     }
-    let delivers = (!holds_offer && !matches!(want.delivery, Delivery::Inline | Delivery::Cluster { linked: false }))
-        .then(|| deliverable.delivery_to(target, &state.writes, warning))
-        .map(|mut delivered| {
-            // The router may not have judged what someone has just put into the Secret.
-            delivered.was_admitted &= there.is_none_or(|it| target.status.serial.as_deref() == Some(&it.serial));
-            delivered
-        });
+    let delivers = (!holds_deliverable
+        && !matches!(want.delivery, Delivery::Inline | Delivery::Cluster { linked: false }))
+    .then(|| deliverable.delivery_to(target, &state.writes, warning))
+    .map(|mut delivered| {
+        // The router may not have judged what someone has just put into the Secret.
+        delivered.was_admitted &= there.is_none_or(|it| target.status.serial.as_deref() == Some(&it.serial));
+        delivered
+    });
     if writer.key == target.key {
         let formats =
             secret.iter().flat_map(|secret| secret.copies.iter()).filter_map(|key| key.parse().ok()).collect();

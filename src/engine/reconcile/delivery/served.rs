@@ -4,9 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use super::target_certificate::TargetCertificate;
-use crate::engine::policy::served::{
-    Expected, FIRST_CHECK_AFTER, {self},
-};
+use crate::engine::policy::served::{self, Expected, FIRST_CHECK_AFTER};
 use crate::engine::reconcile::pairs::Pairs;
 use crate::engine::runtime::{Context, Operation};
 use crate::model::text::bounded;
@@ -51,7 +49,7 @@ pub fn check(
         return None;
     }
     let mut sites = target.sites();
-    sites.retain(|site| part_for(certs, &site.host, ctx.now).is_some());
+    sites.retain(|site| cert_for(certs, &site.host, ctx.now).is_some());
     if sites.is_empty() || certs.iter().any(|cert| cert.tls != TlsChange::Keep) {
         *probed = None;
         return ctx.shared.served.not_served(target).filter(|_| !target.sites().is_empty());
@@ -82,7 +80,7 @@ pub fn check(
 }
 
 /// The first of `certs` that holds a good certificate for the host, and that certificate.
-fn part_for<'a>(
+fn cert_for<'a>(
     certs: &'a [TargetCertificate<'a>],
     host: &str,
     now: Time,
@@ -110,7 +108,7 @@ fn with_expected<T>(
 /// Takes in a probe's result. Returns false if the cause of a mismatch must be looked up first.
 fn take_in(ctx: &mut Context<'_>, target: &Target, certs: &[TargetCertificate<'_>], probed: &Probed) -> bool {
     let rows = probed.handshakes.iter().filter_map(|seen| {
-        let (cert, held) = part_for(certs, &seen.host, ctx.now)?;
+        let (cert, held) = cert_for(certs, &seen.host, ctx.now)?;
         let (result, other) = with_expected(ctx, cert, held, |expected| served::judge(seen, expected, ctx.now));
         Some(Row { seen, cert, held, result, other })
     });

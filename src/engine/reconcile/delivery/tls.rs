@@ -2,13 +2,9 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::permission::{
-    Permission, {self},
-};
+use super::permission::{self, Permission};
 use super::state::{Grant, Rejected, State};
-use super::target_certificate::{
-    Deliverable, TargetCertificate, {self},
-};
+use super::target_certificate::{self, Deliverable, TargetCertificate};
 use super::writes::{ADMISSION, MEMORY};
 use crate::engine::reconcile::pairs::Place;
 use crate::engine::runtime::{Context, Operation};
@@ -121,7 +117,7 @@ pub fn external(
     {
         (state.writes.added_tls, state.writes.linked) = (!target.tls.present, true);
         (cert.tls, cert.held_after) = (TlsChange::External(key.name), Some(certificate.clone()));
-        cert.warning = warning;
+        cert.warning = warning.or(cert.warning.take());
     }
     Continue(())
 }

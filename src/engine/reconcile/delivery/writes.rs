@@ -94,7 +94,7 @@ pub fn conflict(ctx: &Context<'_>, target: &Target) -> Option<Diagnostic> {
             "Something keeps undoing what route-acme writes, so the certificate is restored ever more slowly{}",
             lead.unwrap_or_default()
         );
-        let fix = "Have the tool that does so ignore spec.tls and the annotation acme.openshift.io/status: see docs/gitops.md";
+        let fix = "Have the tool that does so ignore spec.tls and the annotation acme.openshift.io/status: see docs/tasks/gitops.md";
         Diagnostic::new(Reason::Conflict, cause, fix)
     })
 }

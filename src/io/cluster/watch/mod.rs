@@ -18,9 +18,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 pub use self::scope::{Scope, all};
 use super::pages::{PageOptions, Pages};
 use super::{ApiResult, Cluster, Collection, DEADLINE, Restores, SharedDecoder, with_causes};
-use crate::api::cluster_facts::{
-    ClusterFacts, {self},
-};
+use crate::api::cluster_facts::{self, ClusterFacts};
 use crate::api::pem::KeyCheck;
 use crate::api::{Decoder, Manifest, resource_of};
 use crate::model::{Change, Duration, Input, Kind, Source, TargetKind, doubling, millis, seconds};

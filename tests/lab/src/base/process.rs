@@ -1,8 +1,6 @@
 //! Child processes and scratch folders that go away with the lab: on drop, on a signal, or if it is killed.
 
-use std::fs::{
-    DirBuilder, File, {self},
-};
+use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};

@@ -29,9 +29,7 @@ use crate::base::json::Json;
 use crate::base::pki::{Authority, Certificate};
 use crate::base::process::Scratch;
 use crate::base::runtime::lock;
-use crate::base::server::{
-    Reply, Server, {self},
-};
+use crate::base::server::{self, Reply, Server};
 use crate::faults::{Fault, Rule, Rules};
 
 pub struct Ca {

@@ -11,9 +11,7 @@ use super::exchange::{CaRequest, Exchange, Step};
 use super::extras::Extras;
 use crate::base::json::Json;
 use crate::base::runtime::{detach, lock};
-use crate::base::server::{
-    Reply, {self},
-};
+use crate::base::server::{self, Reply};
 use crate::faults::{Fault, Rule, Rules};
 
 type Rewrite = Box<dyn FnMut(&CaRequest, &mut Reply) + Send>;

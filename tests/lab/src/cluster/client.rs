@@ -7,9 +7,7 @@ use serde_json::{Value, json};
 
 use crate::base::json::Json;
 use crate::base::runtime::block_on;
-use crate::base::server::{
-    Reply, {self},
-};
+use crate::base::server::{self, Reply};
 use crate::base::wait::PATIENCE;
 
 /// The API version of each resource that the lab knows, by its plural.

@@ -17,9 +17,7 @@ use tokio::time::{Instant, sleep_until};
 use super::{Fault, Rule, Rules};
 use crate::base::addresses::unprivileged;
 use crate::base::runtime::{detach, lock};
-use crate::base::server::{
-    Body, Reply, Server, {self},
-};
+use crate::base::server::{self, Body, Reply, Server};
 use crate::cluster::Cluster;
 use crate::cluster::mirror::whole_lines;
 

@@ -9,9 +9,7 @@ use nix::sys::signal::Signal;
 use crate::base::addresses::unprivileged;
 use crate::base::process::Process;
 use crate::base::runtime::{block_on, lock};
-use crate::base::server::{
-    Reply, {self},
-};
+use crate::base::server::{self, Reply};
 use crate::base::wait::PATIENCE;
 
 pub const LISTEN_PORT: u16 = 8080;

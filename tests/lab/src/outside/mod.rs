@@ -25,9 +25,7 @@ pub use traefik::Traefik;
 pub use webhook_solver::WebhookSolver;
 
 use crate::base::runtime::block_on;
-use crate::base::server::{
-    Reply, {self},
-};
+use crate::base::server::{self, Reply};
 
 fn client() -> reqwest::Client {
     server::client("").build().expect("an HTTP client")

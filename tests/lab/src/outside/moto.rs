@@ -14,9 +14,7 @@ use super::{Disturbances, Knot, client, send};
 use crate::Lab;
 use crate::base::addresses::unprivileged;
 use crate::base::process::{Process, command, find_tool};
-use crate::base::server::{
-    Reply, Server, {self},
-};
+use crate::base::server::{self, Reply, Server};
 use crate::base::wait::eventually;
 
 const ROUTE53: &str = "2013-04-01";
@@ -66,7 +64,7 @@ impl Lab {
         backend.create_zone(zone, PRIVATE);
         backend.zone_path.get_or_init(|| format!("/{ROUTE53}{}/rrset", first(&backend.create_zone(zone, ""), "Id")));
 
-        // The rights that docs/dns01.md asks for, and no more.
+        // The rights that docs/tasks/dns01.md asks for, and no more.
         let actions = ["ListHostedZonesByName", "ListResourceRecordSets", "ChangeResourceRecordSets", "GetChange"];
         let statement =
             json!({"Effect": "Allow", "Action": actions.map(|action| format!("route53:{action}")), "Resource": "*"});

@@ -27,9 +27,7 @@ use crate::base::addresses::{Block, HTTP_PORT, HTTPS_PORT};
 use crate::base::json::Json;
 use crate::base::pki::Authority;
 use crate::base::runtime::{Task, lock};
-use crate::base::server::{
-    Server, {self},
-};
+use crate::base::server::{self, Server};
 use crate::cluster::Kube;
 use crate::cluster::mirror::{Mirror, Watches};
 

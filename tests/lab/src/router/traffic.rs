@@ -21,9 +21,7 @@ use crate::base::addresses::HTTPS_PORT;
 use crate::base::json::Json;
 use crate::base::pki::server_config;
 use crate::base::runtime::lock;
-use crate::base::server::{
-    Reply, host_of, serve_http, {self},
-};
+use crate::base::server::{self, Reply, host_of, serve_http};
 
 const BACKEND_TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -9,9 +9,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use crate::engine::policy::solver::{Solvers, http01_names};
 use crate::engine::reconcile::certificate::WorkingCopy;
 use crate::engine::reconcile::certificate::challenge::Checks;
-use crate::engine::reconcile::certificate::challenge::http01::{
-    Exposure, {self},
-};
+use crate::engine::reconcile::certificate::challenge::http01::{self, Exposure};
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::NameReports;
 use crate::engine::wait::{Flow, Wait, wait_for};

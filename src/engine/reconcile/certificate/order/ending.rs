@@ -2,9 +2,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use crate::engine::policy::backoff::{
-    Cost, KeyBlame, OrderFailure, {self},
-};
+use crate::engine::policy::backoff::{self, Cost, KeyBlame, OrderFailure};
 use crate::engine::policy::gates::CERTIFICATES_A_WEEK;
 use crate::engine::policy::key_type;
 use crate::engine::reconcile::certificate::state::Attempt;

@@ -2,29 +2,17 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use crate::engine::policy::gates::{
-    Gate, {self},
-};
-use crate::engine::policy::hiding::{
-    Validation, {self},
-};
-use crate::engine::policy::renewal::{
-    Need, {self},
-};
+use crate::engine::policy::gates::{self, Gate};
+use crate::engine::policy::hiding::{self, Validation};
+use crate::engine::policy::renewal::{self, Need};
 use crate::engine::policy::request::Request;
-use crate::engine::policy::solver::{
-    ChosenSolver, Solvers, {self},
-};
-use crate::engine::reconcile::certificate::challenge::dns01::{
-    TxtPlaces, {self},
-};
+use crate::engine::policy::solver::{self, ChosenSolver, Solvers};
+use crate::engine::reconcile::certificate::challenge::dns01::{self, TxtPlaces};
 use crate::engine::reconcile::certificate::order::recording;
 use crate::engine::reconcile::certificate::state::phase::{Phase, Placement};
 use crate::engine::reconcile::certificate::{State, WorkingCopy};
 use crate::engine::runtime::{Context, Operation, Urgency};
-use crate::engine::shared::name_locks::{
-    Lock, {self},
-};
+use crate::engine::shared::name_locks::{self, Lock};
 use crate::engine::shared::{NameProgress, NameReports, rate_limits};
 use crate::engine::wait::{Flow, OrBlock, Wait, wait_for};
 use crate::model::{

@@ -7,9 +7,7 @@ use crate::engine::policy::renewal::Need;
 use crate::engine::policy::request::Request;
 use crate::engine::policy::solver::{ChosenSolver, Solvers};
 use crate::engine::policy::{hiding, key_type, solver};
-use crate::engine::reconcile::certificate::challenge::dns01::{
-    TxtPlaces, {self},
-};
+use crate::engine::reconcile::certificate::challenge::dns01::{self, TxtPlaces};
 use crate::engine::reconcile::certificate::challenge::{Checks, http01};
 use crate::engine::reconcile::certificate::state::phase::Unrecorded;
 use crate::engine::reconcile::certificate::{State, WorkingCopy};

@@ -6,9 +6,7 @@ use std::sync::Arc;
 use crate::engine::config::Config;
 use crate::engine::policy::backoff::{Cost, OrderFailure};
 use crate::engine::reconcile::certificate::WorkingCopy;
-use crate::engine::reconcile::certificate::challenge::dns01::{
-    TxtRemovals, {self},
-};
+use crate::engine::reconcile::certificate::challenge::dns01::{self, TxtRemovals};
 use crate::engine::reconcile::certificate::challenge::{CheckVerdict, Checks, http01};
 use crate::engine::reconcile::certificate::state::live_order::LiveOrder;
 use crate::engine::runtime::{Context, Operation};

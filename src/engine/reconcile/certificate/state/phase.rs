@@ -124,9 +124,7 @@ impl Phase {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::OrderStatus::{
-        Pending, Ready, Valid, {self},
-    };
+    use crate::model::OrderStatus::{self, Pending, Ready, Valid};
 
     const URL: &str = "https://ca/order/1";
 

@@ -3,9 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
-use crate::engine::policy::adoption::{
-    Found, {self},
-};
+use crate::engine::policy::adoption::{self, Found};
 use crate::engine::reconcile::certificate::working_copy::WorkingCopy;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::Flow;

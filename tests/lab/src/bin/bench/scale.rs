@@ -11,9 +11,7 @@ use lab::kubelet::LISTEN_PORT;
 use lab::{ApiRequest, Cluster, Controller, Lab, Pod, Step, User, secs};
 
 use crate::measure::{install, median, memory, memory_while_running, poll, processor_time, ratio, row, timed};
-use crate::plot::{
-    Point, {self},
-};
+use crate::plot::{self, Point};
 use crate::population::{Form, Population};
 use crate::shares::Shares;
 use crate::single::time_a_new_route;
