@@ -271,7 +271,7 @@ impl Cluster {
                 }
                 return Ok(Reply::Backend { service: self.view(&key), waiting: None });
             }
-            ClusterEffect::CreateExposer { plan, .. } => {
+            ClusterEffect::CreateExposer { plan } => {
                 self.exposers_made += 1;
                 let mut exposer = api::exposers::manifest(INSTALL, &plan);
                 let conditions = json!([{"type": "Admitted", "status": "True"}]);

@@ -56,7 +56,6 @@ impl Engine {
             return;
         };
         self.slots.give_back(Slot::of(&effect), key.namespace());
-        self.cache.freshness.note_outcome(&effect, &outcome, since, now);
         self.shared.repeated_writes.note_outcome(&effect, &outcome, now);
         match (&effect, &outcome) {
             (_, Ok(Reply::Wrote(change) | Reply::Backend { service: change, .. }) | Err(Failure::Stale(change))) => {
@@ -79,7 +78,7 @@ impl Engine {
         }
         // If the watch has already shown the new exposer deleted, count the create as failed.
         // It then backs off, where creating it again at once would spin.
-        if let (Effect::Cluster(ClusterEffect::CreateExposer { plan, .. }), Ok(_)) = (&effect, &outcome)
+        if let (Effect::Cluster(ClusterEffect::CreateExposer { plan }), Ok(_)) = (&effect, &outcome)
             && self.cache.store.get(&plan.key).is_none()
         {
             outcome = Err(Failure::Blocked(wording::exposer_is_deleted(&plan.key)));

@@ -18,7 +18,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use arcstr::ArcStr;
 
-use self::cache::{Cache, WatchFreshness};
+use self::cache::Cache;
 pub use self::config::Config;
 use self::key::ReconcileKey;
 use self::runtime::{Context, Operation, Operations, OrderLimit, Queue, Slot, Slots};
@@ -205,7 +205,6 @@ impl Engine {
     fn start_afresh(&mut self, now: Time) {
         self.link_all();
         (self.entries, self.running, self.queue, self.slots, self.order_limit) = Default::default();
-        self.cache.freshness = WatchFreshness::default();
         self.shared = Shared::new(&self.cache, now);
         self.enqueue(cache::all_keys(&self.cache));
     }

@@ -85,10 +85,9 @@ pub enum ClusterEffect {
         record: Box<Record>,
         keys: KeyChange,
     },
-    /// Creates an exposer. Unless `path_is_clear`, a live list first looks for other exposers on its path.
+    /// Creates an exposer. A live list first looks for other exposers on its path.
     CreateExposer {
         plan: Box<ExposerPlan>,
-        path_is_clear: bool,
     },
     EnsureBackend {
         key: ObjectKey,

@@ -2,7 +2,6 @@
 
 mod budget;
 mod changes;
-mod freshness;
 mod grants;
 mod index;
 mod links;
@@ -11,7 +10,6 @@ mod store;
 
 pub use self::budget::due_for_reread;
 pub use self::changes::{all_keys, apply};
-pub use self::freshness::WatchFreshness;
 pub use self::index::path_hash;
 pub use self::links::relink;
 pub use self::objects::Cache;

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use arcstr::ArcStr;
 use strum::VariantArray;
 
-use super::freshness::WatchFreshness;
 use super::index::Index;
 use super::store::Store;
 use crate::engine::config::Config;
@@ -26,7 +25,6 @@ pub struct Cache {
     pub config: Config,
     pub store: Store,
     pub index: Index,
-    pub freshness: WatchFreshness,
     records_readable: bool,
     /// Whether the API of each exposer kind has answered since our start.
     /// A kind is absent until it has been listed or found unavailable.
@@ -52,12 +50,11 @@ pub(super) struct Budget {
 
 impl Cache {
     pub fn new(config: Config) -> Self {
-        let (store, index, freshness, api_exists, unreadable, budgets) = Default::default();
+        let (store, index, api_exists, unreadable, budgets) = Default::default();
         Self {
             config,
             store,
             index,
-            freshness,
             unrestricted: BTreeMap::new(),
             records_readable: true,
             api_exists,

@@ -53,7 +53,7 @@ impl<'a> Write<'a> {
             // Ignore the content of a create: a record that keeps being deleted comes back with a new order each time.
             WriteRecord { key, preconditions: None, .. } => (key, Written::Content, 0),
             WriteRecord { key, record, .. } => (key, Written::Content, hash(serde_json::to_vec(record).ok())),
-            CreateExposer { plan, .. } => (&plan.key, Written::Content, hash(plan.revision())),
+            CreateExposer { plan } => (&plan.key, Written::Content, hash(plan.revision())),
             EnsureBackend { key, form, .. } => (key, Written::Content, hash(format!("{form:?}"))),
             WriteSecret { key, from, owner, options, .. } => {
                 return Some(Self {

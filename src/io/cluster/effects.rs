@@ -80,9 +80,7 @@ impl ClusterIo {
             ClusterEffect::WriteRecord { key, preconditions, record, keys } => {
                 Box::pin(self.write_record(&key, preconditions.as_ref(), &record, keys)).await
             }
-            ClusterEffect::CreateExposer { plan, path_is_clear } => {
-                Box::pin(self.create_exposer(&plan, path_is_clear)).await
-            }
+            ClusterEffect::CreateExposer { plan } => Box::pin(self.create_exposer(&plan)).await,
             ClusterEffect::EnsureBackend { key, form, style, exists } => {
                 Box::pin(self.ensure_backend(&key, &form, &style, exists)).await
             }

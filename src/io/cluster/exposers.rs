@@ -12,12 +12,11 @@ use crate::model::{
 };
 
 impl ClusterIo {
-    /// Creates the exposer. Finding it already there gives `Stale`, since `WatchFreshness` takes the version in a
-    /// successful reply as that of a new write.
-    pub(super) async fn create_exposer(&self, plan: &ExposerPlan, path_is_clear: bool) -> Outcome {
+    /// Creates the exposer. Finding it already there gives `Stale`.
+    pub(super) async fn create_exposer(&self, plan: &ExposerPlan) -> Outcome {
         let (key, collection) = (&plan.key, self.at(&plan.key));
         self.check_no_other_kind(key).await?;
-        let exists = !path_is_clear && self.clear_path(plan).await?;
+        let exists = self.clear_path(plan).await?;
         if !exists {
             let mut manifest = exposers::manifest(&self.decoder.get().install, plan);
             if plan.kind == ExposerKind::HttpRoute {

@@ -58,13 +58,11 @@ impl World {
                 world.schedule(delay, Scheduled::Reply { process, task: id, outcome });
             }
         };
-        if let Effect::Cluster(ClusterEffect::CreateExposer { plan, path_is_clear }) = effect
+        if let Effect::Cluster(ClusterEffect::CreateExposer { plan }) = effect
             && !listed
             && !self.cluster.down
         {
-            if !path_is_clear {
-                self.clear_path(replica, plan);
-            }
+            self.clear_path(replica, plan);
             let timed_out = self.chance(self.faults.late_writes);
             if timed_out {
                 reply(self, millis(1), Err(failure()));

@@ -28,7 +28,7 @@ pub fn describe(effect: &Effect) -> String {
                 status.as_ref().map(|status| (status.state, status.reason))
             )
         }
-        Effect::Cluster(ClusterEffect::CreateExposer { plan, .. }) => {
+        Effect::Cluster(ClusterEffect::CreateExposer { plan }) => {
             format!("create {:.14} on {}{}", plan.key.name, plan.host, plan.path)
         }
         Effect::Cluster(ClusterEffect::Delete { key, .. }) => format!("delete {:?} {:.14}", key.kind, key.name),

@@ -29,7 +29,7 @@ pub const WRITES: [(&str, Matcher); 11] = [
     ("a record's update", |effect| matches!(effect, WriteRecord { preconditions: Some(_), .. })),
     ("a backend", |effect| matches!(effect, EnsureBackend { .. })),
     ("an exposer", |effect| matches!(effect, CreateExposer { .. })),
-    ("an exposer with TLS", |effect| matches!(effect, CreateExposer { plan, .. } if !plan.style.plain_http)),
+    ("an exposer with TLS", |effect| matches!(effect, CreateExposer { plan } if !plan.style.plain_http)),
     ("a TLS Secret", |effect| matches!(effect, WriteSecret { .. } | CreatePlaceholder { .. })),
     ("the routers' grant", |effect| matches!(effect, GrantRouter { .. })),
     ("any patch of a target", |effect| matches!(effect, PatchTarget { .. })),
@@ -43,7 +43,7 @@ fn written_object(effect: &ClusterEffect) -> Option<ObjectKey> {
         WriteRecord { key, .. } | EnsureBackend { key, .. } | WriteSecret { key, .. } | PatchTarget { key, .. } => {
             Some(key.clone())
         }
-        CreateExposer { plan, .. } => Some(plan.key.clone()),
+        CreateExposer { plan } => Some(plan.key.clone()),
         _ => None,
     }
 }

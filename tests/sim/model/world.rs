@@ -65,7 +65,6 @@ pub struct World {
     pub scripted: ScriptedFaults,
     pub events: Vec<Event>,
     pub metrics: Vec<Metric>,
-    pub live_lists: usize,
     /// Whether or not they succeeded, events included.
     pub attempted_writes: usize,
     /// How often all issuers' account Secrets have been deleted.

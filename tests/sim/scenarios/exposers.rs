@@ -3,7 +3,7 @@
 use route_acme::model::*;
 
 use super::{HOST, add_shop, is_validation, issued, orders, stalled_route, world_with_route};
-use crate::model::{Body, LIVE, TargetTls, World, simulate};
+use crate::model::{LIVE, TargetTls, World, simulate};
 
 fn records_an_order(effect: &Effect) -> bool {
     matches!(effect, Effect::Cluster(ClusterEffect::WriteRecord { record, .. }) if record.order.is_some())
@@ -99,19 +99,6 @@ fn a_pin_outlives_its_order_and_goes_with_the_next_renewal() {
 }
 
 #[test]
-fn an_exposer_that_the_watch_has_shown_spares_the_next_a_live_list() {
-    for (pause, lists) in [(seconds(1), 1), (seconds(30), 2)] {
-        let mut world = World::new(1, 1);
-        stalled_route(&mut world);
-        world.run_for(pause);
-        world.add_route("shop", "next", "next.shop.test");
-        world
-            .wait_until("both exposers", |world| world.cluster.keys(|_, it| matches!(it, Body::Exposer(_))).len() == 2);
-        assert_eq!(world.live_lists, lists, "after {pause:?}");
-    }
-}
-
-#[test]
 fn a_backend_is_read_again_only_while_no_self_check_passes_through_it() {
     for (backends_blocked, rereads) in [(false, 0), (true, 1)] {
         let mut world = World::new(1, 1);
@@ -123,18 +110,6 @@ fn a_backend_is_read_again_only_while_no_self_check_passes_through_it() {
             world.run_for(millis(500));
         }
         assert_eq!(world.scripted.held.len(), rereads, "with backends blocked: {backends_blocked}");
-    }
-}
-
-#[test]
-fn a_burst_lists_live_only_until_the_watch_has_proved_current() {
-    for (watch_lag, lists) in [(Duration::ZERO, 6), (seconds(60), 150)] {
-        let mut world = World::new(1, 1);
-        let routes = world.add_routes("crowd", 100);
-        world.run_for(millis(1));
-        world.faults.watch_lag = watch_lag;
-        assert!(world.run_until(hours(1), |world| routes.iter().all(|route| world.has_good_certificate(route))));
-        assert_eq!(world.live_lists, lists, "with a lag of {watch_lag:?}");
     }
 }
 

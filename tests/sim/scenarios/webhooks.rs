@@ -51,7 +51,8 @@ fn an_exposer_whose_annotations_are_replaced_is_made_once() {
 #[test]
 fn an_exposer_that_is_refused_for_its_tls_is_made_without() {
     simulate(|world| {
-        let matches = |effect: &ClusterEffect| matches!(effect, ClusterEffect::CreateExposer { plan, .. } if !plan.style.plain_http);
+        let matches =
+            |effect: &ClusterEffect| matches!(effect, ClusterEffect::CreateExposer { plan } if !plan.style.plain_http);
         world.cluster.webhook = Some(Webhook { matches, action: Interference::Refuses });
         let route = add_shop(world);
         world.wait_within(seconds(1), "the certificate", |world| world.has_good_certificate(&route));
@@ -145,7 +146,7 @@ fn a_status_that_cannot_be_written_is_reported_in_an_event() {
 fn a_refused_backend_names_the_route_whose_labels_it_has() {
     let lacks_team = |effect: &ClusterEffect| match effect {
         ClusterEffect::EnsureBackend { style, .. } => !has_team(style),
-        ClusterEffect::CreateExposer { plan, .. } => !has_team(&plan.style),
+        ClusterEffect::CreateExposer { plan } => !has_team(&plan.style),
         _ => false,
     };
     simulate(|world| {

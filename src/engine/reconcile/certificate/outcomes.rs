@@ -93,7 +93,7 @@ fn absorb_from_cluster(
             }
             ctx.shared.metrics.push(Metric::Issued(issuer, ctx.now.since(record.last_attempt)));
         }
-        (CreateExposer { plan, .. }, Err(Failure::Refused(problem))) if problem.reason == Reason::ExposerRejected => {
+        (CreateExposer { plan }, Err(Failure::Refused(problem))) if problem.reason == Reason::ExposerRejected => {
             http01::refused(ctx, &mut state.attempt.checks, &plan);
         }
         // These outcomes need nothing more: the cache or the operation's back-off has taken them in.

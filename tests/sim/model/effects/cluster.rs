@@ -35,7 +35,6 @@ impl World {
 
     /// The first half of making an exposer: the live list, and the removal of what is in the way.
     pub(in crate::model) fn clear_path(&mut self, replica: usize, plan: &ExposerPlan) {
-        self.live_lists += 1;
         for other in self.cluster.router.exposers_on(&plan.key.namespace, &plan.host, &plan.path) {
             if other != plan.key {
                 self.cluster.delete(self.actor(replica), &other, self.now);
@@ -96,10 +95,10 @@ impl World {
                     self.changed_record(&key, route_acme::api::record_size::fit(&record)?.into_owned(), keys)?;
                 (key, Body::Record(Box::new(secret)))
             }
-            ClusterEffect::CreateExposer { plan, .. } if self.cluster.objects.contains_key(&plan.key) => {
+            ClusterEffect::CreateExposer { plan } if self.cluster.objects.contains_key(&plan.key) => {
                 return Err(Failure::Stale(self.cluster.view(&plan.key)));
             }
-            ClusterEffect::CreateExposer { plan, .. } => {
+            ClusterEffect::CreateExposer { plan } => {
                 let as_kind = |kind: &ExposerKind| ObjectKey { kind: kind.watched_as(), ..plan.key.clone() };
                 if ExposerKind::VARIANTS.iter().any(|kind| self.cluster.objects.contains_key(&as_kind(kind))) {
                     return Err(Failure::Blocked(wording::earlier_exposer_remains(&plan.key.name)));

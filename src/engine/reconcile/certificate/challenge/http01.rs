@@ -253,10 +253,7 @@ fn ensure_exposer(
             return Break(Wait::InProgress);
         }
         (state.created, state.made_from) = (None, Some(plan.revision()));
-        let path_is_clear = is_clear(ctx, &plan);
-        return Break(
-            ctx.start_on_cluster(operation, ClusterEffect::CreateExposer { plan: Box::new(plan), path_is_clear }),
-        );
+        return Break(ctx.start_on_cluster(operation, ClusterEffect::CreateExposer { plan: Box::new(plan) }));
     };
     if exposer.manager != ExposerManager::ThisInstall {
         // Wait for our own write first: a webhook may have altered our exposer, and that write is then deleting it.
@@ -289,13 +286,6 @@ fn admission_that_counts(exposer: &Admission, owner: &Admission) -> Admission {
         }
         _ => exposer.clone(),
     }
-}
-
-/// Whether an up-to-date watch shows that the namespace has no exposer on this path.
-/// That saves a live list, for which the API server reads every Route in the namespace.
-fn is_clear(ctx: &Context<'_>, plan: &ExposerPlan) -> bool {
-    ctx.cache.freshness.is_current(&ctx.cache.store, &plan.key, ctx.now)
-        && ctx.cache.index.exposers_on(&plan.host, &plan.path).all(|there| there.namespace != plan.key.namespace)
 }
 
 /// Probes again and again until the answer is seen.
