@@ -297,7 +297,7 @@ impl Cluster {
                     }
                     other => panic!("an upgrade gives no reason for {other:?}"),
                 }
-                api::status::add_to_patch(&mut patch, &preconditions, status.as_deref());
+                api::status::add_to_patch(&mut patch, &preconditions, &status);
                 (key, Some(preconditions), patch)
             }
             ClusterEffect::Delete { key, preconditions } => (key, Some(preconditions), Value::Null),

@@ -7,7 +7,9 @@ use super::manifest::{Manifest, items, text};
 use super::pem::{self, KeyCheck};
 use super::resource::is_object_name;
 use super::{admission, annotations, secret};
-use crate::model::{Kind, MAX_NAMES, Names, ObjectKey, Presented, TargetKind, Time, hours, is_dns_label, normal_host};
+use crate::model::{
+    Kind, MAX_NAMES, Names, ObjectKey, Presented, TargetKind, Time, hours, is_dns_label, normal_host, wildcard_over,
+};
 
 /// One certificate that an object serves.
 pub struct TlsUse {
@@ -29,6 +31,9 @@ pub enum TlsPlace {
 pub struct Held {
     pub leaf: Option<Presented>,
     pub key_matches: bool,
+    /// Whether its chain leads to a trusted root. None until that has been checked.
+    pub is_trusted: Option<bool>,
+    pub chain: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Display, serde::Serialize)]
@@ -43,6 +48,8 @@ pub enum TlsFault {
     KeyMismatch,
     #[strum(to_string = "self-signed")]
     SelfSigned,
+    #[strum(to_string = "not trusted")]
+    Untrusted,
     #[strum(to_string = "unreadable")]
     Unreadable,
     #[strum(to_string = "Secret missing")]
@@ -53,9 +60,13 @@ pub enum TlsFault {
 
 impl Held {
     pub fn of(chain: &str, key: &str) -> Self {
-        let mut leaf = pem::certificates(chain).and_then(|chain| pem::presented(&chain[0]));
-        leaf.iter_mut().for_each(|leaf| leaf.certificate.ari_id = None);
-        Self { leaf, key_matches: pem::inspect(chain, key, KeyCheck::PublicKeysOnly).is_ok() }
+        let leaf = pem::certificates(chain).and_then(|chain| {
+            let mut leaf = pem::presented(&chain[0])?;
+            (leaf.certificate.ari_id, leaf.certificate.not_after) = (None, pem::expiry_of(&chain));
+            Some(leaf)
+        });
+        let key_matches = pem::inspect(chain, key, KeyCheck::PublicKeysOnly).is_ok();
+        Self { leaf, key_matches, is_trusted: None, chain: chain.to_owned() }
     }
 
     pub fn in_secret(secret: &Manifest) -> Self {
@@ -72,6 +83,10 @@ impl Held {
             (TlsFault::WrongHost, !certificate.names.cover(hosts)),
             (TlsFault::KeyMismatch, !self.key_matches),
             (TlsFault::SelfSigned, certificate.self_signed),
+            (
+                TlsFault::Untrusted,
+                self.is_trusted == Some(false) && !certificate.self_signed && now < certificate.not_after,
+            ),
         ];
         faults.into_iter().filter_map(|(fault, holds)| holds.then_some(fault)).collect()
     }
@@ -94,19 +109,17 @@ pub fn uses(kind: TargetKind, manifest: &Manifest) -> Vec<TlsUse> {
     match kind {
         TargetKind::Route if spec["tls"].is_object() => {
             let is_refused = admission::read(manifest, &[]).refusal().is_some();
+            let hosts = names(admission::hosts(manifest, &[]));
+            let wildcards = hosts.iter().filter_map(|host| wildcard_over(host));
             vec![TlsUse {
-                hosts: names(admission::hosts(manifest, &[])),
+                hosts: if spec["wildcardPolicy"] == "Subdomain" { Names::new(wildcards) } else { hosts.clone() },
                 source: route_source(&key, manifest),
                 is_refused,
             }]
         }
         TargetKind::Ingress => {
             let entries = items(&spec["tls"]).iter().take(MAX_NAMES);
-            entries
-                .map(|entry| {
-                    in_secret(items(&entry["hosts"]).iter().map(text).collect(), None, text(&entry["secretName"]))
-                })
-                .collect()
+            entries.map(|entry| in_secret(texts(&entry["hosts"]), None, text(&entry["secretName"]))).collect()
         }
         TargetKind::Gateway => {
             let listeners = items(&spec["listeners"])
@@ -119,20 +132,79 @@ pub fn uses(kind: TargetKind, manifest: &Manifest) -> Vec<TlsUse> {
                 })
                 .collect()
         }
-        _ => Vec::new(),
+        TargetKind::AcmeCertificate => vec![in_secret(texts(&spec["dnsNames"]), None, text(&spec["secretName"]))],
+        TargetKind::IngressController => {
+            let (wildcard, generated) =
+                (format!("*.{}", text(&manifest.status["domain"])), format!("router-certs-{}", key.name));
+            let name = spec["defaultCertificate"]["name"].as_str().unwrap_or(&generated);
+            vec![in_secret(vec![&wildcard], Some("openshift-ingress"), name)]
+        }
+        TargetKind::APIServer => {
+            let entries = items(&spec["servingCerts"]["namedCertificates"]).iter().take(MAX_NAMES);
+            entries
+                .map(|it| {
+                    in_secret(texts(&it["names"]), Some("openshift-config"), text(&it["servingCertificate"]["name"]))
+                })
+                .collect()
+        }
+        TargetKind::IngressConfig => {
+            let entries = items(&spec["componentRoutes"]).iter().take(MAX_NAMES);
+            entries
+                .map(|it| {
+                    in_secret(
+                        vec![text(&it["hostname"])],
+                        Some("openshift-config"),
+                        text(&it["servingCertKeyPairSecret"]["name"]),
+                    )
+                })
+                .collect()
+        }
+        TargetKind::Route => Vec::new(),
     }
+}
+
+fn texts(list: &serde_json::Value) -> Vec<&str> {
+    items(list).iter().map(text).collect()
+}
+
+/// The controller that keeps the object's certificates, as far as the object shows.
+pub fn manager_of(kind: TargetKind, manifest: &Manifest) -> Option<&'static str> {
+    let asks = kind == TargetKind::AcmeCertificate || annotations::is_true(manifest, annotations::TLS_ACME);
+    match manifest.annotation(STATUS) {
+        _ if super::targets::left_to_cert_manager(kind, manifest).is_some() => Some("cert-manager"),
+        Some(status) if !status.contains("install") => Some("openshift-acme"),
+        Some(_) => Some(OURS),
+        None if manifest.annotation("cert-manager.io/issuer-name").is_some() => Some("cert-manager"),
+        None => asks.then_some(OURS),
+    }
+}
+
+pub const OURS: &str = "route-acme";
+
+/// The tool that writes the Secret, by the marks that it has left.
+pub fn manager_of_secret(secret: &Manifest) -> Option<String> {
+    super::secret_marks::writer_of_content(secret, None)
+        .or_else(|| super::secret_marks::deployer(secret))
+        .map(str::to_owned)
 }
 
 fn route_source(key: &ObjectKey, route: &Manifest) -> TlsPlace {
     let tls = &route.spec["tls"];
     let in_secret = |name: &str| is_object_name(name).then(|| TlsPlace::Secret(key.secret_beside(name)));
-    if tls["termination"] == "passthrough" {
+    if text(&tls["termination"]).eq_ignore_ascii_case("passthrough") {
         let named = annotations::object_name(route, SECRET_NAME).ok().flatten();
-        let is_managed = route.annotation(STATUS).is_some();
+        let is_managed = route.annotation(STATUS).is_some() || annotations::is_true(route, annotations::TLS_ACME);
         return in_secret(named.as_deref().unwrap_or(&key.name)).filter(|_| is_managed).unwrap_or(TlsPlace::Pod);
     }
     match text(&tls["certificate"]) {
         "" => in_secret(text(&tls["externalCertificate"]["name"])).unwrap_or(TlsPlace::RouterDefault),
-        chain => TlsPlace::Inline(Box::new(Held::of(chain, super::targets::key_text(tls)))),
+        chain => {
+            let chain = format!("{chain}\n{}", text(&tls["caCertificate"]));
+            let whole = Some(&*chain).filter(|whole| pem::certificates(whole).is_some());
+            TlsPlace::Inline(Box::new(Held::of(
+                whole.unwrap_or(text(&tls["certificate"])),
+                super::targets::key_text(tls),
+            )))
+        }
     }
 }

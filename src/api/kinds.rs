@@ -20,6 +20,8 @@ pub fn resource_of(kind: Kind) -> Resource {
         Kind::RouterDomain => Resource::INGRESS_CONTROLLER,
         Kind::Infrastructure => Resource::INFRASTRUCTURE,
         Kind::ReferenceGrant => Resource::REFERENCE_GRANT,
+        Kind::RouterRole => Resource::ROLE,
+        Kind::RouterRoleBinding => Resource::ROLE_BINDING,
         Kind::Backend => Resource::SERVICE,
         Kind::Replicas => Resource::ENDPOINT_SLICE,
     }

@@ -19,6 +19,7 @@ pub mod issuer_fields;
 pub mod json;
 mod keystore;
 mod kinds;
+pub mod left_out;
 pub mod lock;
 mod manifest;
 pub mod offline;

@@ -69,7 +69,28 @@ pub fn inspect(chain: &str, key: &str, check: KeyCheck) -> Result<Certificate, &
     if !matches!(public_key, Ok(PublicKey::RSA(_) | PublicKey::EC(_))) {
         return Err("has a key that is neither RSA nor ECDSA");
     }
-    Ok(describe_leaf(&chain[0], &leaf))
+    Ok(Certificate { not_after: expiry_of(&chain), ..describe_leaf(&chain[0], &leaf) })
+}
+
+/// When the chain stops verifying: the first expiry on the way from the leaf to the root.
+pub fn expiry_of(chain: &[CertificateDer<'_>]) -> Time {
+    let all: Vec<_> = chain.iter().take(10).filter_map(|der| Some(X509Certificate::from_der(der).ok()?.1)).collect();
+    let expiry = |it: &X509Certificate<'_>| it.validity().not_after.timestamp();
+    let path = std::iter::successors(all.first(), |below| {
+        let is_issuer = |it: &&X509Certificate<'_>| it.subject().as_raw() == below.issuer().as_raw();
+        // Clients use their own copy of a root.
+        all[1..]
+            .iter()
+            .filter(is_issuer)
+            .max_by_key(|it| expiry(it))
+            .filter(|it| it.subject().as_raw() != it.issuer().as_raw())
+    });
+    // A cross-signed root that had expired before the leaf was issued is a leftover, which clients pass over.
+    let is_leftover = |(depth, it): &(usize, &X509Certificate<'_>)| {
+        *depth > 1 && expiry(it) < all[0].validity().not_before.timestamp()
+    };
+    let first = path.take(all.len()).enumerate().filter(|link| !is_leftover(link)).map(|(_, it)| expiry(it)).min();
+    Time::from_unix_seconds(first.unwrap_or_default())
 }
 
 /// Describes a certificate whose key is not at hand.

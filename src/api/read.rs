@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Decoder, Manifest, backend, exposers, issuer, lock, record, schedule, secret, targets};
+use super::{Decoder, Manifest, admission, backend, exposers, issuer, left_out, lock, record, schedule, secret};
 use crate::api::text;
-use crate::model::{Change, Kind, Namespace, Object, normal_host};
+use crate::model::text::bounded;
+use crate::model::{Change, GeneratedRoute, Kind, Namespace, Object, ObjectKey, TargetKind, normal_host};
 
 impl Decoder {
     pub fn read(&self, kind: Kind, manifest: &Manifest) -> Change {
@@ -23,7 +24,25 @@ impl Decoder {
     fn read_as(&self, kind: Kind, manifest: &Manifest) -> Option<Object> {
         match kind {
             Kind::Target(_) if manifest.metadata.deletion_timestamp.is_some() => None,
-            Kind::Target(kind) => targets::adapter(kind).read(self, manifest).map(Arc::new).map(Object::Target),
+            Kind::ROUTE
+                if self.kinds.contains(&TargetKind::Ingress)
+                    && let Some(ingress) = manifest.owner("Ingress") =>
+            {
+                Some(Object::GeneratedRoute(Arc::new(GeneratedRoute {
+                    ingress: ObjectKey {
+                        kind: Kind::INGRESS,
+                        name: bounded(&ingress.name).into(),
+                        ..manifest.key(kind)
+                    },
+                    host: normal_host(text(&manifest.spec["host"])).ok()?,
+                    admission: admission::read(manifest, &self.routers),
+                })))
+            }
+            Kind::Target(kind) => left_out::read_target(self, kind, manifest).map(Arc::new).map(Object::Target),
+            Kind::RouterRole | Kind::RouterRoleBinding => {
+                let owner = manifest.owner("Secret").filter(|_| manifest.metadata.name.starts_with("route-acme-"))?;
+                Some(Object::RouterGrant { secret: manifest.key(kind).secret_beside(&bounded(&owner.name)) })
+            }
             Kind::Issuer(kind) => Some(Object::Issuer(Arc::new(issuer::read(self, kind, manifest)))),
             Kind::Record => Some(Object::Record(Arc::new(record::read(manifest)))),
             Kind::TlsSecret => Some(Object::TlsSecret(Arc::new(secret::read(manifest, self.key_check)))),

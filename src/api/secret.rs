@@ -10,7 +10,7 @@ use super::{BACKUP_LABEL, Manifest, Resource, TLS_LABEL, owned_by, precondition_
 use crate::api::annotations::PREFIX;
 use crate::api::{backup, secret_formats};
 use crate::model::text::{bounded, printable};
-use crate::model::{Added, KEYSTORE_KEY, Names, ObjectKey, Preconditions, SecretManager, TlsSecret, short_digest};
+use crate::model::{Added, KEYSTORE_KEY, Names, ObjectKey, Preconditions, SecretManager, TlsSecret, router_grant_name};
 
 /// On a Secret that we took with `replace`: the fingerprint of the certificate that we wrote last.
 const TAKEN: &str = "acme.openshift.io/taken";
@@ -107,8 +107,7 @@ pub fn put_back(earlier: &Manifest, now: &Manifest) -> Value {
 
 /// A Role on this one Secret and its binding to the routers. Both go when the Secret does.
 pub fn router_grant(secret: &ObjectKey, uid: &ArcStr) -> [(Resource, Value); 2] {
-    // The name includes the Secret's UID, so that garbage collection after an earlier Secret cannot delete this grant.
-    let name = format!("route-acme-{}-{}", &secret.name[..secret.name.len().min(200)], &short_digest(&[&**uid])[..5]);
+    let name = router_grant_name(secret, uid);
     let metadata = json!({"name": name, "ownerReferences": owned_by(secret, uid)});
     let rule = json!({"apiGroups": [""], "resources": ["secrets"], "resourceNames": [secret.name], "verbs": ["get", "list", "watch"]});
     let binding = json!({

@@ -6,7 +6,7 @@ use super::annotations::STATUS;
 use super::pool::shared;
 use super::{Manifest, precondition_fields, yaml};
 use crate::model::text::{bounded, printable};
-use crate::model::{MAX_SERVED_ROWS, Preconditions, Status, StatusHint, is_dns_label};
+use crate::model::{MAX_SERVED_ROWS, Preconditions, Status, StatusChange, StatusHint, is_dns_label};
 
 /// The most YAML nodes that the controller parses in a status, since it does so on every change and a tenant can write
 /// anything there. Our own statuses fit: see [`crate::model::MAX_NAMES_IN_STATUS`].
@@ -53,11 +53,15 @@ pub fn write(status: &Status) -> String {
 }
 
 /// Adds the status and the preconditions to a merge patch for a target. With no status, it removes ours.
-pub fn add_to_patch(patch: &mut Value, preconditions: &Preconditions, status: Option<&Status>) {
+pub fn add_to_patch(patch: &mut Value, preconditions: &Preconditions, status: &StatusChange) {
     let annotations = patch["metadata"]["annotations"].take();
     patch["metadata"] = precondition_fields(preconditions);
-    patch["metadata"]["annotations"] = annotations;
-    patch["metadata"]["annotations"][STATUS] = status.map(write).into();
+    if !annotations.is_null() {
+        patch["metadata"]["annotations"] = annotations;
+    }
+    if *status != StatusChange::Keep {
+        patch["metadata"]["annotations"][STATUS] = status.new_status().map(write).into();
+    }
 }
 
 #[cfg(test)]

@@ -56,10 +56,9 @@ impl Place {
 
     /// `typed` is `NAME` or `KIND/NAME`.
     pub async fn find(&self, typed: &str) -> anyhow::Result<(Cluster, Subject)> {
-        let typed = typed.trim().to_lowercase();
-        let (word, name) = typed.split_once('/').map_or((None, &*typed), |(word, name)| (Some(word), name));
+        let (word, name) = &kind_and_name(typed)?;
         let kinds = match word {
-            Some(word) => vec![kind_named(word)?],
+            Some(kind) => vec![*kind],
             None => TargetKind::VARIANTS
                 .iter()
                 .copied()
@@ -89,6 +88,13 @@ impl Place {
     }
 }
 
+/// Reads `NAME` or `KIND/NAME`.
+pub fn kind_and_name(typed: &str) -> anyhow::Result<(Option<TargetKind>, String)> {
+    let typed = typed.trim().to_lowercase();
+    let (word, name) = typed.split_once('/').map_or((None, &*typed), |(word, name)| (Some(word), name));
+    Ok((word.map(kind_named).transpose()?, name.to_owned()))
+}
+
 /// As `oc` takes it: singular or plural, with or without its group.
 fn kind_named(word: &str) -> anyhow::Result<TargetKind> {
     let (bare, group) = word.split_once('.').unwrap_or((word, ""));
@@ -109,35 +115,60 @@ fn kind_named(word: &str) -> anyhow::Result<TargetKind> {
 }
 
 /// What asks for a certificate, or has our status, in one namespace or, if that is empty, in all.
-pub async fn subjects(cluster: &Cluster, namespace: &str, selector: Option<&str>) -> ApiResult<Vec<Subject>> {
+pub async fn subjects(cluster: &Cluster, namespace: &str, selector: Option<&str>) -> anyhow::Result<Vec<Subject>> {
+    let (mut all, plain) = (Vec::new(), Arc::new(Reading::default()));
+    let keep = |kind, manifest| {
+        let subject = Subject::new(kind, manifest, &plain);
+        let asks = kind == TargetKind::AcmeCertificate || targets::asks(&plain.decoder, &subject.manifest) != Ok(false);
+        all.extend((asks || subject.status.is_some()).then_some(subject));
+    };
+    list_each_kind(cluster, namespace, selector, keep).await?;
+    for of_one_kind in all.chunk_by_mut(|a, b| a.kind == b.kind) {
+        let reading = Reading::load(cluster, of_one_kind[0].kind, namespace).await;
+        of_one_kind.iter_mut().for_each(|subject| subject.reading = reading.clone());
+    }
+    Ok(all)
+}
+
+/// Shows `take` the users' own objects of each kind that can have a certificate. Returns the kinds that the user may not
+/// list. It fails if OpenShift's Route API is away, since an empty list would then pass for good news.
+pub async fn list_each_kind(
+    cluster: &Cluster,
+    namespace: &str,
+    selector: Option<&str>,
+    mut take: impl FnMut(TargetKind, Manifest),
+) -> anyhow::Result<Vec<TargetKind>> {
     let labels: Vec<_> = [format!("{TEMPORARY_LABEL}!=true")].into_iter().chain(selector.map(str::to_owned)).collect();
-    let (users_own, decoder) = (ListParams::default().labels(&labels.join(",")), Arc::new(Reading::default()));
-    let (mut all, mut has_listed) = (Vec::new(), false);
+    let users_own = ListParams::default().labels(&labels.join(","));
+    let (mut forbidden, mut has_listed, mut has_any, mut lacks_routes) = (Vec::new(), false, false, false);
     for &kind in TargetKind::VARIANTS
         .iter()
         .filter(|kind| namespace.is_empty() || !adapter(**kind).resource().is_cluster_scoped())
     {
         let keep = |manifest: Manifest| {
-            let subject = Some(Subject::new(kind, manifest, &decoder))
-                .filter(|it| adapter(kind).generated_from(&it.manifest).is_none())?;
-            let asks =
-                kind == TargetKind::AcmeCertificate || targets::asks(&decoder.decoder, &subject.manifest) != Ok(false);
-            (asks || subject.status.is_some()).then_some(subject)
+            has_any = true;
+            adapter(kind).generated_from(&manifest).is_none().then(|| take(kind, manifest)).and(None::<()>)
         };
         match cluster.at(adapter(kind).resource(), namespace).list_with(&users_own, keep).await {
-            Err(error) if error.is_not_found() || (error.is_forbidden() && has_listed) => {}
-            listed => {
-                let mut listed = listed?;
-                if !listed.is_empty() {
-                    let reading = Reading::load(cluster, kind, namespace).await;
-                    listed.iter_mut().for_each(|subject| subject.reading = reading.clone());
-                }
-                all.extend(listed);
-                has_listed = true;
-            }
+            Err(error) if error.is_not_found() => lacks_routes |= kind == TargetKind::Route,
+            Err(error) if error.is_forbidden() && has_listed => forbidden.push(kind),
+            listed => has_listed = listed.map(|_| true)?,
         }
     }
-    Ok(all)
+    ensure!(
+        !lacks_routes || ((has_any || selector.is_some()) && !cluster.is_openshift().await),
+        "the API server has no Route API at the moment, so Routes cannot be listed; check `oc get apiservice v1.route.openshift.io`"
+    );
+    Ok(forbidden)
+}
+
+/// Our events about the object with this UID, the oldest first. None is needed, so none is fine where they cannot be read.
+pub async fn events(cluster: &Cluster, namespace: &str, uid: &str) -> Vec<Event> {
+    let about = ListParams::default().fields(&format!("involvedObject.uid={uid},source={FIELD_MANAGER}"));
+    let namespace = if namespace.is_empty() { "default" } else { namespace };
+    let mut events: Vec<Event> = cluster.at(Resource::EVENT, namespace).list(&about).await.unwrap_or_default();
+    events.sort_by_key(|event| event.metadata.resource_version.parse::<u64>().unwrap_or(0));
+    events
 }
 
 /// The controller's namespace, if that is beyond doubt.
@@ -307,7 +338,7 @@ impl Subject {
                 self.manifest.metadata.annotations.iter().find(|(_, value)| value.trim().eq_ignore_ascii_case("true"));
             decoder.annotation = asks.map_or(decoder.annotation, |(key, _)| key.clone());
         }
-        let mut target = adapter(self.kind).read(&decoder, &self.manifest)?;
+        let mut target = crate::api::left_out::read_target(&decoder, self.kind, &self.manifest)?;
         let key = target.key.clone();
         target.restrict(|secret| SecretPermission::by(&self.reading.grants, &key, secret));
         Some(target)
@@ -338,18 +369,8 @@ impl Subject {
         Some(leader(cluster, install).await.ok()?.is_some())
     }
 
-    /// Ours, the oldest first. None of them is needed, so none is fine where they cannot be read.
     pub async fn events(&self, cluster: &Cluster) -> Vec<Event> {
-        let metadata = &self.manifest.metadata;
-        let about =
-            ListParams::default().fields(&format!("involvedObject.uid={},source={}", metadata.uid, FIELD_MANAGER));
-        let mut events: Vec<Event> = cluster
-            .at(Resource::EVENT, if metadata.namespace.is_empty() { "default" } else { &metadata.namespace })
-            .list(&about)
-            .await
-            .unwrap_or_default();
-        events.sort_by_key(|event| event.metadata.resource_version.parse::<u64>().unwrap_or(0));
-        events
+        events(cluster, &self.manifest.metadata.namespace, &self.manifest.metadata.uid).await
     }
 }
 

@@ -1,6 +1,7 @@
 //! `explain`: the chain from a Route to its certificate, and where it breaks.
 
 use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
@@ -9,17 +10,20 @@ use strum::VariantArray;
 
 use super::client;
 use super::client::{Event, Place, Subject};
+use super::health::{self, Secrets};
 use super::output::{self, Format, relative, safe, say};
 use crate::api::annotations::TLS_ACME;
+use crate::api::inventory::{self, Held, TlsPlace};
 use crate::api::pem::KeyCheck;
 use crate::api::{Resource, TEMPORARY_LABEL, resource_of, secret, targets};
-use crate::engine::policy::readiness::{self, Findings, NotReady};
+use crate::engine::policy::health::{Facts, Health, NotReady, judge};
 use crate::io::cluster::Cluster;
+use crate::io::net::ChainVerifier;
 use crate::io::now;
 use crate::model::text::printable;
 use crate::model::{
-    Admission, Endpoint, EndpointResult, ExposerKind, Reason, Server, State, Status, Target, TargetKind, Time, Warning,
-    wording,
+    Admission, ChainVerification, Endpoint, EndpointResult, ExposerKind, Reason, Server, State, Status, Target,
+    TargetKind, Time, Trust, Warning, wording,
 };
 
 /// Find what keeps an object from its certificate. Exits with 1 if it is not ready
@@ -30,6 +34,9 @@ pub struct Explain {
     name: String,
     #[command(flatten)]
     place: Place,
+    /// More roots that clients trust
+    #[arg(long, value_name = "FILE")]
+    trust_bundle: Option<PathBuf>,
     /// For scripts
     #[arg(long, short, value_name = "FORMAT", ignore_case = true)]
     output: Option<Format>,
@@ -83,6 +90,10 @@ struct Link {
 struct Explanation {
     object: String,
     has_certificate: bool,
+    serial: Option<String>,
+    expires_at: Option<Time>,
+    /// Whether this machine trusts its chain. None if that could not be checked.
+    trusted: Option<bool>,
     /// None where the user may not read its Lease.
     controller_running: Option<bool>,
     reason: Option<Reason>,
@@ -96,8 +107,9 @@ impl Explain {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let (cluster, subject) = self.place.find(&self.name).await?;
         let (target, events) = (subject.target(), subject.events(&cluster).await);
-        let readiness = readiness(&cluster, &subject, target.as_ref()).await;
-        let has_certificate = readiness.is_ok();
+        super::flags::warn_if_unreadable(self.trust_bundle.as_deref());
+        let seen = Seen::read(&cluster, &subject, target.as_ref(), &ChainVerifier::new(self.trust_bundle)).await?;
+        let has_certificate = seen.health.is_some_and(|health| health.is_ready() && seen.is_managed);
         let exposers = exposers(&cluster, &subject).await;
         let mut status = subject.status.clone().unwrap_or_else(|| without_status(&subject, target.as_ref(), &events));
         if status.reason == Some(Reason::NoIssuer) {
@@ -106,8 +118,11 @@ impl Explain {
         let explanation = Explanation {
             object: subject.title(),
             has_certificate,
+            serial: seen.serial.clone().or(status.serial.clone()),
+            expires_at: seen.health.and_then(|health| health.good_until),
+            trusted: seen.is_trusted(&status),
             controller_running: subject.controller_is_running(&cluster).await,
-            chain: chain(&subject, target.as_ref(), &status, readiness, &exposers),
+            chain: chain(&subject, target.as_ref(), &status, &seen, &exposers),
             reason: status.reason,
             message: status.message,
             warnings: status.warnings,
@@ -137,36 +152,94 @@ async fn name_unlabelled_issuer(cluster: &Cluster, subject: &Subject, target: Op
     }
 }
 
-/// By the certificate itself. The status is believed about what only the controller knows, and about a Secret that
-/// the user may not read.
-async fn readiness(cluster: &Cluster, subject: &Subject, target: Option<&Target>) -> Result<(), NotReady> {
-    let target = target.filter(|target| !target.wants.is_empty()).ok_or(NotReady::NoGoodCertificate)?;
-    if subject.is_covered_by_default() {
-        return readiness_in_status(subject.status.as_ref(), target);
-    }
-    for want in &target.wants {
-        let mut in_secret = None;
-        if let Some(key) = want.secret.as_ref().filter(|_| readiness::is_read_from_secret(target, want)) {
-            let Ok(found) = cluster.at(Resource::SECRET, &key.namespace).find(&key.name).await else {
-                return readiness_in_status(subject.status.as_ref(), target);
-            };
-            in_secret = found.and_then(|found| secret::read(&found, KeyCheck::Full).certificate);
-        }
-        let held = readiness::held(target, want, in_secret);
-        readiness::check(target, want, held.as_deref(), Findings::in_status(target, want, held.as_deref()), now())?;
-    }
-    Ok(())
+/// What the command has found out by itself.
+struct Seen {
+    health: Option<Health>,
+    is_managed: bool,
+    serial: Option<String>,
+    /// Of the least trusted chain that could be read.
+    chain: Option<ChainVerification>,
 }
 
-fn readiness_in_status(status: Option<&Status>, target: &Target) -> Result<(), NotReady> {
-    let unexpired = status.filter(|status| status.certificate_meta.as_ref().is_some_and(|meta| now() < meta.not_after));
-    match unexpired.map(|status| (status.state, status.reason)) {
-        _ if target.admission.refusal().is_some() => Err(NotReady::Refused),
-        Some((Some(State::Ready), _)) => Ok(()),
-        Some((_, Some(Reason::NotServed))) => Err(NotReady::NotServed),
-        _ => Err(NotReady::NoGoodCertificate),
+impl Seen {
+    async fn read(
+        cluster: &Cluster,
+        subject: &Subject,
+        target: Option<&Target>,
+        chains: &ChainVerifier,
+    ) -> anyhow::Result<Self> {
+        let (mut secrets, mut verified, mut unmanaged) = (Secrets::new(), Vec::new(), Vec::new());
+        for used in inventory::uses(subject.kind, &subject.manifest) {
+            let held = match used.source {
+                TlsPlace::Inline(held) => *held,
+                TlsPlace::Secret(key) => match cluster.at(Resource::SECRET, &key.namespace).find(&key.name).await {
+                    Err(error) if error.is_forbidden() => continue,
+                    found => {
+                        let found = found?.unwrap_or_default();
+                        secrets.insert(key, secret::read(&found, KeyCheck::Full).certificate);
+                        Held::in_secret(&found)
+                    }
+                },
+                TlsPlace::RouterDefault | TlsPlace::Pod => continue,
+            };
+            let certificate = held.leaf.map(|leaf| leaf.certificate).filter(|_| held.key_matches);
+            let facts = Facts { is_refused: used.is_refused, ..health::facts(None, &used.hosts, certificate.as_ref()) };
+            unmanaged.push((judge(facts, now()), certificate.as_ref().map(|it| it.serial.clone())));
+            verified.extend(chains.verify(&held.chain, None, now()));
+        }
+        let managed = target.and_then(|target| health::of_target(target, subject.status.as_ref(), &secrets, now()));
+        let (worst, serial) =
+            unmanaged.into_iter().min_by_key(|(health, _)| (health.is_ready(), health.good_until)).unzip();
+        Ok(Self {
+            health: managed.or(worst),
+            is_managed: target.is_some_and(|it| it.managed)
+                && (subject.status.is_some() || subject.left_out_by_namespace().is_none()),
+            serial: serial.flatten(),
+            chain: verified.into_iter().min_by_key(|chain| chain.trust),
+        })
+    }
+
+    fn is_trusted(&self, status: &Status) -> Option<bool> {
+        if status.staging { Some(false) } else { self.chain.as_ref().map(|chain| chain.trust != Trust::Untrusted) }
+    }
+
+    /// The links for a certificate that is there: how long it lasts, and whether clients trust it.
+    fn links(&self, status: &Status) -> Vec<Link> {
+        let Some((health, expiry)) = self.health.and_then(|it| Some((it, it.good_until?))) else { return Vec::new() };
+        let now = now();
+        let renewal = match (health.problem, health.renew_at) {
+            _ if !self.is_managed => "route-acme does not renew it".to_owned(),
+            (Some(reason), _) if reason != Reason::NotServed && reason != Reason::Expiring => {
+                format!("its renewal is held up: {reason}")
+            }
+            (_, Some(time)) if status.reason != Some(Reason::CoveredByDefault) => {
+                format!("renewal {}", relative(time, now))
+            }
+            _ => "the routers' default".to_owned(),
+        };
+        let (mark, verdict) = match health.readiness {
+            _ if expiry <= now => (Mark::Broken, "expired"),
+            Err(NotReady::NoGoodCertificate) => (Mark::Broken, "not valid for all its hosts, expires"),
+            Err(NotReady::Revoked) => (Mark::Broken, "revoked, expires"),
+            _ if health.is_expiring(now) => (Mark::Broken, "running out, expires"),
+            _ => (Mark::Ok, "good, expires"),
+        };
+        let trust = match &self.chain {
+            _ if status.staging => (Mark::Broken, "it is from a staging CA, so clients do not trust it".to_owned()),
+            Some(chain) if chain.trust == Trust::Untrusted => {
+                (Mark::Broken, format!("not trusted by this machine's roots; issued by {}", chain.issued_by))
+            }
+            Some(chain) => (Mark::Ok, format!("issued by {}", chain.issued_by)),
+            None => (Mark::Pending, NOT_CHECKED.to_owned()),
+        };
+        let lasts = (mark, format!("{verdict} {}, {renewal}", relative(expiry, now)));
+        [("Certificate", lasts), ("Trust", trust)]
+            .map(|(step, (mark, detail))| Link { step: step.to_owned(), mark, detail })
+            .into()
     }
 }
+
+const NOT_CHECKED: &str = "not checked";
 
 async fn exposers(cluster: &Cluster, subject: &Subject) -> Vec<String> {
     let metadata = &subject.manifest.metadata;
@@ -233,13 +306,7 @@ fn without_status(subject: &Subject, target: Option<&Target>, events: &[Event]) 
     Status { reason, message, ..Status::default() }
 }
 
-fn chain(
-    subject: &Subject,
-    target: Option<&Target>,
-    status: &Status,
-    readiness: Result<(), NotReady>,
-    exposers: &[String],
-) -> Vec<Link> {
+fn chain(subject: &Subject, target: Option<&Target>, status: &Status, seen: &Seen, exposers: &[String]) -> Vec<Link> {
     let stop = status.reason.filter(|reason| reason.is_warning() || matches!(reason, Reason::Issuing | Reason::Paused));
     let link = |stage: Stage, step: &str, when_ok: String| {
         let (mark, detail) = match stop {
@@ -254,7 +321,8 @@ fn chain(
     };
     let mut object = link(Stage::Object, &subject.kind.to_string(), "asks for a certificate".to_owned());
     if status.reason.is_none() && !target.is_some_and(|target| target.managed) {
-        return vec![Link { mark: Mark::Pending, detail: "does not ask for a certificate".to_owned(), ..object }];
+        let unmanaged = Link { mark: Mark::Pending, detail: "does not ask for a certificate".to_owned(), ..object };
+        return [unmanaged].into_iter().chain(seen.links(status)).collect();
     }
     match target.map(|target| &target.admission) {
         Some(Admission::Admitted(routers)) if object.mark == Mark::Ok && !routers.is_empty() => {
@@ -267,6 +335,7 @@ fn chain(
         Some(_) => {}
     }
     let adopted = status.reason == Some(Reason::Adopted);
+    let has_no_order = adopted || status.reason == Some(Reason::CoveredByDefault);
     let order = if adopted {
         "none: the certificate was adopted"
     } else if status.reason == Some(Reason::CoveredByDefault) {
@@ -278,7 +347,12 @@ fn chain(
     };
     let mut chain = vec![
         object,
-        link(Stage::Issuer, "Issuer", status.issuer.clone().unwrap_or_default()),
+        match link(Stage::Issuer, "Issuer", status.issuer.clone().unwrap_or_default()) {
+            unused if has_no_order => {
+                Link { mark: Mark::Pending, detail: format!("{NOT_CHECKED}, since none has been asked yet"), ..unused }
+            }
+            used => used,
+        },
         link(Stage::Order, "Order", order.to_owned()),
     ];
     for host in subject.hosts() {
@@ -305,33 +379,23 @@ fn chain(
     if exposer.mark == Mark::Ok && stop.is_none() && !exposers.is_empty() {
         (exposer.mark, exposer.detail) = (Mark::Pending, format!("not deleted yet: {}", exposer.detail));
     }
-    chain.extend([exposer, link(Stage::SelfCheck, "Self check", "nothing to report".to_owned())]);
-    let mut certificate = link(Stage::Certificate, "Certificate", String::new());
-    if matches!(readiness, Ok(()) | Err(NotReady::NotServed)) {
-        let expiry =
-            status.certificate_meta.as_ref().map(|meta| format!(", expires {}", relative(meta.not_after, now())));
-        let renewal = status.renew_at.map(|time| match target.is_some_and(|target| target.fault.is_some()) {
-            true => ", not renewed until this is fixed".to_owned(),
-            false => format!(", renewal {}", relative(time, now())),
-        });
-        let good = format!("good{}{}", expiry.unwrap_or_default(), renewal.unwrap_or_default());
-        (certificate.mark, certificate.detail) = match status.reason {
-            Some(reason @ (Reason::Untrusted | Reason::CertificateRejected)) => {
-                (Mark::Broken, format!("{good}; the next one is refused: {reason}"))
-            }
-            _ => (Mark::Ok, good),
-        };
-    } else if certificate.mark == Mark::Ok {
-        (certificate.mark, certificate.detail) =
-            (Mark::Broken, "not what the status says; is the controller running?".to_owned());
+    // The controller reports a self check only when it fails.
+    let mut self_check = link(Stage::SelfCheck, "Self check", NOT_CHECKED.to_owned());
+    self_check.mark = if self_check.mark == Mark::Ok { Mark::Pending } else { self_check.mark };
+    chain.extend([exposer, self_check]);
+    let links = seen.links(status);
+    if links.is_empty() {
+        let lacking =
+            link(Stage::Certificate, "Certificate", "not what the status says; is the controller running?".to_owned());
+        chain.push(Link { mark: if lacking.mark == Mark::Ok { Mark::Broken } else { lacking.mark }, ..lacking });
     }
-    chain.push(certificate);
-    chain.extend(served(target, status, readiness.is_ok()));
+    chain.extend(links);
+    chain.extend(served(target, status));
     chain
 }
 
 /// One for each router and public address. The status has the controller's findings only while one is a mismatch.
-fn served(target: Option<&Target>, status: &Status, is_ready: bool) -> Vec<Link> {
+fn served(target: Option<&Target>, status: &Status) -> Vec<Link> {
     let link = |mark, host: &str, endpoint: &str, found: &str| Link {
         step: "Served".to_owned(),
         mark,
@@ -348,11 +412,8 @@ fn served(target: Option<&Target>, status: &Status, is_ready: bool) -> Vec<Link>
         };
         link(mark, &row.host, &row.endpoint, &found)
     });
-    let (mark, note) = if is_ready && status.state.is_some() {
-        (Mark::Ok, "no mismatch reported")
-    } else {
-        (Mark::Pending, "not checked")
-    };
+    // A check that has passed costs no write, so the status cannot tell it from one that has not run.
+    let (mark, note) = (Mark::Pending, "not checked here, and the controller has reported no mismatch");
     let sites = target.filter(|_| status.served.is_empty()).map(Target::sites).unwrap_or_default();
     let others = sites.iter().flat_map(|site| {
         let public = if let Server::ApiServer(_) = site.server { Endpoint::ApiServer } else { Endpoint::Public };
@@ -363,10 +424,15 @@ fn served(target: Option<&Target>, status: &Status, is_ready: bool) -> Vec<Link>
 }
 
 fn print(explanation: &Explanation, events: &[Event]) -> anyhow::Result<()> {
-    let summary = if explanation.has_certificate {
-        output::good("has a good certificate")
-    } else if explanation.chain.len() == 1 {
+    let is_broken = |step: &str| explanation.chain.iter().any(|link| link.step == step && link.mark == Mark::Broken);
+    let summary = if explanation.chain.iter().all(|link| link.step != "Issuer") {
         output::pending("is not managed")
+    } else if explanation.has_certificate && is_broken("Certificate") {
+        output::bad("has a certificate that is running out")
+    } else if explanation.has_certificate && is_broken("Trust") {
+        output::pending("has a certificate that is not trusted")
+    } else if explanation.has_certificate {
+        output::good("has a good certificate")
     } else if explanation.reason == Some(Reason::NotServed) {
         output::bad("has a certificate that clients do not get")
     } else {

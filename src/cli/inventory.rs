@@ -1,4 +1,4 @@
-//! `status --all`: every certificate that Routes, Ingresses and Gateways serve, read from the objects themselves.
+//! `status --all`: every certificate that an object serves, managed or not, read from the objects themselves.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::IsTerminal;
@@ -11,10 +11,12 @@ use serde::Serialize;
 use super::client;
 use super::output::{self, Format, relative, safe};
 use crate::api::inventory::{self, Held, TlsFault, TlsPlace, TlsUse};
-use crate::api::{Manifest, Resource, TEMPORARY_LABEL, annotations, secret, targets};
+use crate::api::{Manifest, Resource, secret, status};
+use crate::engine::policy::health::judge;
 use crate::io::cluster::Cluster;
+use crate::io::net::ChainVerifier;
 use crate::io::now;
-use crate::model::{Duration, Kind, Names, ObjectKey, TargetKind, Time};
+use crate::model::{Duration, Kind, Names, ObjectKey, Status, TargetKind, Time, Trust};
 
 /// With more Secrets than this, one list costs less than reading each.
 const READ_SINGLY: usize = 200;
@@ -27,27 +29,48 @@ struct Row {
     name: String,
     hosts: Names,
     managed: bool,
+    managed_by: Option<String>,
     /// `inline`, `secret`, `routerDefault` or `pod`.
     source: &'static str,
     secret: Option<String>,
     /// The X.509 issuer. None where there is no certificate to read.
     issuer: Option<String>,
+    serial: Option<String>,
+    /// When the first certificate of its chain expires.
     expires_at: Option<Time>,
     faults: Vec<TlsFault>,
     #[serde(skip)]
     unread_secret: Option<ObjectKey>,
+    /// Kept only for `--expiring`, and only if a running controller wrote it.
+    #[serde(skip)]
+    status: Option<Box<Status>>,
+    #[serde(skip)]
+    is_on_course: bool,
+}
+
+pub struct Query<'a> {
+    /// Empty for all.
+    pub namespace: &'a str,
+    pub selector: Option<&'a str>,
+    pub name: Option<(Option<TargetKind>, String)>,
+    pub expiring: Option<Duration>,
+    pub only_problems: bool,
+    pub chains: &'a ChainVerifier,
 }
 
 impl Row {
-    fn new(kind: TargetKind, manifest: &Manifest, tls: TlsUse) -> Self {
+    fn new(kind: TargetKind, manifest: &Manifest, tls: TlsUse, query: &Query<'_>) -> Self {
+        let manager = inventory::manager_of(kind, manifest);
         let mut row = Self {
             kind,
             namespace: manifest.metadata.namespace.clone(),
             name: manifest.metadata.name.clone(),
             hosts: tls.hosts,
-            managed: (annotations::is_true(manifest, annotations::TLS_ACME)
-                && targets::left_to_cert_manager(kind, manifest).is_none())
-                || manifest.annotation(annotations::STATUS).is_some(),
+            managed: manager.is_some_and(|it| it != "cert-manager"),
+            managed_by: manager.map(str::to_owned),
+            serial: None,
+            status: query.expiring.and_then(|_| status::read(manifest)).filter(|it| it.install.is_some()).map(Box::new),
+            is_on_course: false,
             source: "inline",
             secret: None,
             issuer: None,
@@ -56,7 +79,7 @@ impl Row {
             unread_secret: None,
         };
         match tls.source {
-            TlsPlace::Inline(held) => row.describe(&held),
+            TlsPlace::Inline(held) => row.describe(&verified(*held, query.chains)),
             TlsPlace::Secret(key) => {
                 (row.source, row.secret, row.unread_secret) = ("secret", Some(key.name.to_string()), Some(key))
             }
@@ -70,6 +93,13 @@ impl Row {
         self.faults.splice(..0, held.faults(&self.hosts, now()));
         (self.issuer, self.expires_at) =
             held.leaf.as_ref().map(|leaf| (leaf.issued_by.clone(), leaf.certificate.not_after)).unzip();
+        let certificate = held.leaf.as_ref().map(|leaf| &leaf.certificate).filter(|_| held.key_matches);
+        self.serial = certificate.map(|it| it.serial.clone());
+        self.is_on_course = self.status.as_deref().is_some_and(|status| {
+            let is_reported = status.all_serials().iter().any(|serial| Some(serial) == self.serial.as_ref());
+            is_reported
+                && judge(super::health::facts(Some(status), &self.hosts, certificate), now()).is_on_course(now())
+        });
     }
 
     fn cells(&self) -> Vec<String> {
@@ -89,12 +119,18 @@ impl Row {
             safe(&self.namespace),
             safe(&client::typed_name(self.kind, &self.name)),
             safe(&self.hosts.to_string()),
-            if self.managed { "yes" } else { "no" }.to_owned(),
+            output::or_dash(self.managed_by.as_deref()),
             safe(issuer.unwrap_or(elsewhere)),
             self.expires_at.map_or_else(|| "-".to_owned(), |time| relative(time, now())),
             if faults.is_empty() { "-".to_owned() } else { output::bad(&faults.join(", ")) },
         ]
     }
+}
+
+/// Checks the chain against this machine's roots, and lets go of its text.
+fn verified(mut held: Held, chains: &ChainVerifier) -> Held {
+    let verified = chains.verify(&std::mem::take(&mut held.chain), None, now());
+    Held { is_trusted: verified.map(|it| it.trust != Trust::Untrusted), ..held }
 }
 
 /// Counts objects on a terminal, and leaves the line empty at the end.
@@ -117,15 +153,10 @@ impl Drop for Progress {
     }
 }
 
-pub async fn run(
-    cluster: &Cluster,
-    namespace: &str,
-    expiring: Option<Duration>,
-    format: Option<Format>,
-) -> anyhow::Result<ExitCode> {
-    let mut progress = Progress(0);
-    let mut rows = list(cluster, namespace, &mut progress).await?;
-    read_secrets(cluster, namespace, &mut rows, &mut progress).await?;
+pub async fn run(cluster: &Cluster, query: &Query<'_>, format: Option<Format>) -> anyhow::Result<ExitCode> {
+    let (mut progress, &Query { namespace, expiring, .. }) = (Progress(0), query);
+    let mut rows = list(cluster, query, &mut progress).await?;
+    read_secrets(cluster, query, &mut rows, &mut progress).await?;
     drop(progress);
     if rows.is_empty() {
         client::ensure_namespace_exists(cluster, namespace).await?;
@@ -138,54 +169,72 @@ pub async fn run(
         );
     }
     if let Some(span) = expiring {
-        rows.retain(|row| row.expires_at.is_some_and(|time| time <= now() + span));
+        let installs: BTreeSet<_> = rows.iter().filter_map(|row| row.status.as_ref()?.install.clone()).collect();
+        let mut stopped = BTreeSet::new();
+        for install in installs {
+            stopped.extend(matches!(client::leader(cluster, &install).await, Ok(None)).then_some(Some(install)));
+        }
+        let is_renewed =
+            |row: &Row| row.is_on_course && row.status.as_ref().is_some_and(|it| !stopped.contains(&it.install));
+        rows.retain(|row| row.expires_at.is_some_and(|time| time <= now() + span) && !is_renewed(row));
         rows.sort_by_key(|row| row.expires_at);
     }
-    match (format, expiring) {
+    rows.retain(|row| !query.only_problems || !row.faults.is_empty());
+    let is_filtered = expiring.is_some() || query.only_problems;
+    match (format, is_filtered) {
         (Some(format), _) => format.print(&rows)?,
         // Silence suits cron.
-        (None, Some(_)) if rows.is_empty() => {}
-        (None, None) if rows.is_empty() => eprintln!("No Route, Ingress or Gateway here has TLS."),
+        (None, true) if rows.is_empty() => {}
+        (None, false) if rows.is_empty() => eprintln!("Nothing here has TLS."),
         (None, _) => {
-            let heading = output::heading(&["NAMESPACE", "NAME", "HOST", "MANAGED", "ISSUER", "EXPIRES", "FAULTS"]);
+            let heading = output::heading(&["NAMESPACE", "NAME", "HOST", "MANAGED BY", "ISSUER", "EXPIRES", "FAULTS"]);
             let lines = [heading].into_iter().chain(rows.iter().map(Row::cells));
             output::listing(lines.map(|mut line| line.split_off(usize::from(!namespace.is_empty()))))?;
         }
     }
-    Ok(if expiring.is_some() && !rows.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if is_filtered && !rows.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-async fn list(cluster: &Cluster, namespace: &str, progress: &mut Progress) -> anyhow::Result<Vec<Row>> {
-    let (mut rows, mut has_listed) = (Vec::new(), false);
-    for kind in [TargetKind::Route, TargetKind::Ingress, TargetKind::Gateway] {
-        let adapter = targets::adapter(kind);
-        let keep = |manifest: Manifest| {
-            progress.count();
-            if manifest.label(TEMPORARY_LABEL) != Some("true") && adapter.generated_from(&manifest).is_none() {
-                rows.extend(inventory::uses(kind, &manifest).into_iter().map(|tls| Row::new(kind, &manifest, tls)));
-            }
-            None::<()>
-        };
-        match cluster.at(adapter.resource(), namespace).list_with(&ListParams::default(), keep).await {
-            Err(error) if error.is_not_found() || (error.is_forbidden() && has_listed) => {}
-            listed => has_listed = listed.map(|_| true)?,
+async fn list(cluster: &Cluster, query: &Query<'_>, progress: &mut Progress) -> anyhow::Result<Vec<Row>> {
+    let mut rows = Vec::new();
+    let take = |kind, manifest: Manifest| {
+        progress.count();
+        if query
+            .name
+            .as_ref()
+            .is_none_or(|(only, name)| *name == manifest.metadata.name && only.is_none_or(|it| it == kind))
+        {
+            rows.extend(inventory::uses(kind, &manifest).into_iter().map(|tls| Row::new(kind, &manifest, tls, query)));
         }
+    };
+    let forbidden = client::list_each_kind(cluster, query.namespace, query.selector, take).await?;
+    // An IngressController matters only to whoever looks at the whole cluster.
+    let matters = |kind: &&TargetKind| query.namespace.is_empty() || **kind != TargetKind::IngressController;
+    let kinds: Vec<_> = forbidden.iter().filter(matters).map(ToString::to_string).collect();
+    if !kinds.is_empty() {
+        anstream::eprintln!(
+            "{} not checked, since you may not list them: {}",
+            output::pending("warning:"),
+            kinds.join(", ")
+        );
     }
     Ok(rows)
 }
 
 async fn read_secrets(
     cluster: &Cluster,
-    namespace: &str,
+    query: &Query<'_>,
     rows: &mut [Row],
     progress: &mut Progress,
 ) -> anyhow::Result<()> {
     let mut wanted: BTreeSet<_> = rows.iter().filter_map(|row| row.unread_secret.clone()).collect();
-    let mut found = BTreeMap::new();
+    let (mut found, namespace) = (BTreeMap::new(), query.namespace);
+    let read =
+        |secret: &Manifest| (verified(Held::in_secret(secret), query.chains), inventory::manager_of_secret(secret));
     if wanted.len() > READ_SINGLY {
         let keep = |secret: Manifest| {
             progress.count();
-            wanted.take(&secret.key(Kind::TlsSecret)).map(|key| (key, Some(Held::in_secret(&secret))))
+            wanted.take(&secret.key(Kind::TlsSecret)).map(|key| (key, Some(read(&secret))))
         };
         let of_type = ListParams::default().fields(&format!("type={}", secret::TLS_TYPE));
         match cluster.at(Resource::SECRET, namespace).list_with(&of_type, keep).await {
@@ -200,14 +249,17 @@ async fn read_secrets(
         progress.count();
         match result {
             Err(error) if error.is_forbidden() => {}
-            result => _ = found.insert(key, result?.as_ref().map(Held::in_secret)),
+            result => _ = found.insert(key, result?.as_ref().map(read)),
         }
     }
     for row in rows {
         match row.unread_secret.as_ref().and_then(|key| found.get(key)) {
             None => continue,
             Some(None) => row.faults.push(TlsFault::SecretMissing),
-            Some(Some(held)) => row.describe(held),
+            Some(Some((held, manager))) => {
+                row.managed_by = row.managed_by.take().or(manager.clone());
+                row.describe(held);
+            }
         }
         row.unread_secret = None;
     }

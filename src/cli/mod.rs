@@ -8,7 +8,9 @@ mod doctor;
 mod explain;
 mod flags;
 mod following;
+mod health;
 mod inventory;
+mod issuers;
 mod limits;
 mod output;
 mod plan;
@@ -48,6 +50,7 @@ enum Command {
     Status(status::Status),
     Explain(explain::Explain),
     Doctor(Box<doctor::Doctor>),
+    Issuers(issuers::Issuers),
     Limits(limits::Limits),
     Renew(request::Renew),
     Revoke(request::Revoke),
@@ -151,6 +154,7 @@ fn execute(chosen: Option<Command>, mut command: clap::Command) -> anyhow::Resul
         Some(Command::Explain(explain)) => return block_on(explain.run()),
         Some(Command::Doctor(doctor)) => return block_on(doctor.run()),
         Some(Command::Limits(limits)) => return block_on(limits.run()),
+        Some(Command::Issuers(issuers)) => return block_on(issuers.run()),
         Some(Command::Renew(renew)) => return block_on(renew.run()),
         Some(Command::Revoke(revoke)) => return block_on(revoke.run()),
         Some(Command::Plan(plan)) => return block_on(plan.run()),

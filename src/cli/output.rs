@@ -6,6 +6,7 @@ use anstyle::{AnsiColor, Style};
 use clap::ValueEnum;
 use serde::Serialize;
 use tabwriter::TabWriter;
+use textwrap::core::display_width;
 
 use crate::model::text::{printable, unsafe_to_show};
 use crate::model::{Time, roughly};
@@ -43,10 +44,14 @@ pub fn wrapped(first: &str, text: &str, indent: usize) -> String {
     if !std::io::stdout().is_terminal() {
         return format!("{first}{text}");
     }
+    fill(first, text, indent, textwrap::termwidth())
+}
+
+fn fill(first: &str, text: &str, indent: usize, width: usize) -> String {
     let rest = " ".repeat(indent);
     textwrap::fill(
         text,
-        textwrap::Options::with_termwidth()
+        textwrap::Options::new(width)
             .break_words(false)
             .word_splitter(textwrap::WordSplitter::NoHyphenation)
             .initial_indent(first)
@@ -88,24 +93,48 @@ pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> anyhow::Result<()> 
     aligned(rows)?.iter().try_for_each(|line| say(line))
 }
 
-/// A table with a heading. Where it is too wide for the terminal, each row's last cell goes on a line of its own.
+pub fn or_dash(text: Option<&str>) -> String {
+    text.filter(|text| !text.is_empty()).map_or_else(|| "-".to_owned(), safe)
+}
+
+/// A table with a heading, which fits the terminal.
 pub fn listing(rows: impl IntoIterator<Item = Vec<String>>) -> anyhow::Result<()> {
     if !std::io::stdout().is_terminal() {
         return table(rows);
     }
-    let mut rows = Vec::from_iter(rows);
-    let (whole, width) = (aligned(rows.clone())?, textwrap::termwidth());
-    if whole.iter().all(|line| textwrap::core::display_width(line) <= width) {
-        return whole.iter().try_for_each(|line| say(line));
-    }
-    let last: Vec<_> = rows.iter_mut().map(|row| row.pop().unwrap_or_default()).collect();
-    for (position, (line, last)) in aligned(rows)?.iter().zip(last).enumerate() {
-        say(line)?;
-        if position > 0 && last != "-" {
-            say(&wrapped("    ", &last, 4))?;
+    fitted(Vec::from_iter(rows), textwrap::termwidth())?.iter().try_for_each(|line| say(line))
+}
+
+/// While the table is too wide, columns move below their rows: the last one first, and then always the widest.
+fn fitted(mut rows: Vec<Vec<String>>, width: usize) -> anyhow::Result<Vec<String>> {
+    let mut below = vec![Vec::new(); rows.len()];
+    let mut lines = aligned(rows.clone())?;
+    for is_last in std::iter::once(true).chain(std::iter::repeat(false)) {
+        if lines.iter().all(|line| display_width(line) <= width) || rows[0].len() == 1 {
+            break;
         }
+        // The name stays, since it is what the eye looks for.
+        let width_of = |column: &usize| {
+            rows.iter().map(|row| display_width(&row[*column])).max().filter(|_| rows[0][*column] != strong("NAME"))
+        };
+        let column = (0..rows[0].len()).max_by_key(width_of).filter(|_| !is_last).unwrap_or(rows[0].len() - 1);
+        let label = if is_last {
+            String::new()
+        } else {
+            format!("{}: ", anstream::adapter::strip_str(&rows[0][column]).to_string().to_lowercase())
+        };
+        for (position, (row, below)) in rows.iter_mut().zip(&mut below).enumerate() {
+            below.splice(
+                ..0,
+                Some(row.remove(column)).filter(|cell| position > 0 && cell != "-").map(|cell| label.clone() + &cell),
+            );
+        }
+        lines = aligned(rows.clone())?;
     }
-    Ok(())
+    let with_rest = lines.into_iter().zip(below).flat_map(|(line, below)| {
+        [line].into_iter().chain(below.into_iter().map(|text| fill("    ", &text, 4, width)))
+    });
+    Ok(with_rest.collect())
 }
 
 fn aligned(rows: impl IntoIterator<Item = Vec<String>>) -> anyhow::Result<Vec<String>> {
@@ -129,6 +158,22 @@ pub fn relative(time: Time, now: Time) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_table_that_is_too_wide_moves_columns_below_their_rows() {
+        let row = |cells: [&str; 4]| cells.map(str::to_owned).to_vec();
+        let rows = vec![
+            heading(&["NAME", "HOST", "STATE", "NEXT"]),
+            row(["shop", "shop.apps.example.com", "Ready", "renews soon"]),
+        ];
+        for (width, want) in [
+            (80, "shop   shop.apps.example.com   Ready   renews soon"),
+            (40, "shop   shop.apps.example.com   Ready\n    renews soon"),
+            (32, "shop   Ready\n    host: shop.apps.example.com\n    renews soon"),
+        ] {
+            assert_eq!(fitted(rows.clone(), width).unwrap()[1..].join("\n"), want);
+        }
+    }
 
     #[test]
     fn output_for_scripts_reads_back_the_same_and_holds_nothing_that_a_terminal_obeys() {

@@ -1,37 +1,53 @@
 //! `status`: a table of managed objects.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::ensure;
 use clap::Args;
 use serde::Serialize;
 
 use super::client;
 use super::client::{Place, Subject};
-use super::output::{self, Format, relative, safe};
+use super::health::{self, Secrets};
+use super::inventory::Query;
+use super::output::{self, Format, or_dash, relative, safe};
 use crate::api::{annotations, targets};
-use crate::engine::policy::readiness::{self, Findings};
+use crate::io::net::ChainVerifier;
 use crate::io::now;
-use crate::model::{Duration, Names, Reason, State, Target, TargetKind, Time, Want, Warning, parse_duration};
+use crate::model::text::quoted;
+use crate::model::{Duration, Names, Reason, State, Target, TargetKind, Time, Warning, parse_duration};
 
 /// List the objects that ask for a certificate
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  route-acme status\n  route-acme status --all -A --expiring 30d\n  route-acme status -A -o json | jq '.[] | select(.state != \"Ready\")'"
+    after_help = "Examples:\n  route-acme status\n  route-acme status --all -A --expiring 30d\n  route-acme status -A --problems"
 )]
 pub struct Status {
+    /// Only this object: NAME, or KIND/NAME such as ingress/blog
+    name: Option<String>,
+    /// Only objects with these labels
+    #[arg(long, short = 'l', value_name = "SELECTOR")]
+    selector: Option<String>,
+    /// Only what is not served or will not be renewed, and exit with 1 if there is any
+    #[arg(long)]
+    problems: bool,
     /// In every namespace
     #[arg(long, short = 'A')]
     all_namespaces: bool,
     /// For scripts
     #[arg(long, short, value_name = "FORMAT", ignore_case = true)]
     output: Option<Format>,
-    /// List every Route, Ingress and Gateway with TLS, managed or not. This needs no controller
+    /// List every certificate that an object serves, managed or not. This needs no controller
     #[arg(long)]
     all: bool,
-    /// List only certificates, managed or not, that expire within this time, and exit with 1 if there are any
+    /// List only certificates, managed or not, that expire within this time with no renewal on course, and exit with 1 if there are any
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     expiring: Option<Duration>,
+    /// More roots that clients trust, for --all
+    #[arg(long, value_name = "FILE")]
+    trust_bundle: Option<PathBuf>,
     #[command(flatten)]
     place: Place,
 }
@@ -48,7 +64,12 @@ struct Row {
     reason: Option<Reason>,
     message: String,
     warnings: Vec<Warning>,
+    /// The reason of what stands in the way of serving or renewing it.
+    problem: Option<Reason>,
     issuer: Option<String>,
+    staging: bool,
+    serial: Option<String>,
+    serials: Vec<String>,
     expires_at: Option<Time>,
     renew_at: Option<Time>,
     next_attempt_at: Option<Time>,
@@ -57,17 +78,36 @@ struct Row {
     controller_running: Option<bool>,
     #[serde(skip)]
     is_left_to_cert_manager: bool,
+    #[serde(skip)]
+    needs_attention: bool,
 }
 
 impl Status {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let (cluster, namespace) = self.place.open().await?;
         let namespace = if self.all_namespaces { "" } else { &namespace };
+        let selector = self.selector.as_deref().map(str::trim).filter(|selector| !selector.is_empty());
         if self.all || self.expiring.is_some() {
-            return super::inventory::run(&cluster, namespace, self.expiring, self.output).await;
+            super::flags::warn_if_unreadable(self.trust_bundle.as_deref());
+            let (name, chains) =
+                (self.name.as_deref().map(client::kind_and_name).transpose()?, &ChainVerifier::new(self.trust_bundle));
+            let query =
+                Query { namespace, selector, name, expiring: self.expiring, only_problems: self.problems, chains };
+            return super::inventory::run(&cluster, &query, self.output).await;
         }
+        let subjects = match &self.name {
+            Some(name) if !self.all_namespaces && selector.is_none() => vec![self.place.find(name).await?.1],
+            name => {
+                let mut all = client::subjects(&cluster, namespace, selector).await?;
+                if let Some((kind, name)) = name.as_deref().map(client::kind_and_name).transpose()? {
+                    all.retain(|it| it.manifest.metadata.name == name && kind.is_none_or(|kind| kind == it.kind));
+                    ensure!(!all.is_empty(), "nothing named {} asks for a certificate", quoted(&name));
+                }
+                all
+            }
+        };
         let (mut rows, mut running) = (Vec::new(), BTreeMap::new());
-        for subject in client::subjects(&cluster, namespace, None).await? {
+        for subject in subjects {
             let install = subject.status.as_ref().and_then(|status| status.install.clone());
             if !running.contains_key(&install) {
                 running.insert(install.clone(), subject.controller_is_running(&cluster).await);
@@ -85,8 +125,11 @@ impl Status {
                 output::pending("warning:")
             );
         }
+        rows.retain(|row| row.needs_attention || !self.problems);
         match self.output {
             Some(format) => format.print(&rows)?,
+            // Silence suits cron.
+            None if rows.is_empty() && self.problems => {}
             None if rows.is_empty() => {
                 let place =
                     if namespace.is_empty() { "the cluster".to_owned() } else { format!("namespace {namespace}") };
@@ -102,40 +145,44 @@ impl Status {
                 output::listing(lines.map(|mut line| line.split_off(usize::from(!self.all_namespaces))))?;
             }
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(if self.problems && !rows.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
-}
-
-/// Whether the object itself shows that a `Ready` in its status is no longer true. Secrets are not read for this.
-fn contradicts_ready(subject: &Subject, now: Time) -> bool {
-    let expiry = subject.status.as_ref().and_then(|status| status.certificate_meta.as_ref()).map(|meta| meta.not_after);
-    let lacks = |target: &Target, want: &Want| {
-        let held = readiness::held(target, want, None);
-        !readiness::is_read_from_secret(target, want)
-            && readiness::check(target, want, held.as_deref(), Findings::default(), now).is_err()
-    };
-    expiry.is_some_and(|time| time <= now)
-        || subject.target().filter(|_| !subject.is_covered_by_default()).is_some_and(|target| {
-            target.admission.refusal().is_some() || target.wants.iter().any(|want| lacks(&target, want))
-        })
 }
 
 fn row(subject: Subject, controller_running: Option<bool>, now: Time) -> Row {
     let (hosts, mut status) = (subject.hosts(), subject.status.clone().unwrap_or_default());
     // An annotation that cannot be read gets an event and no status.
-    if let Some(target) = subject.target().filter(|target| !target.managed && subject.status.is_none())
+    let target = subject.target();
+    if let Some(target) = target.as_ref().filter(|target| !target.managed && subject.status.is_none())
         && let Some(warning) = target.warnings.first()
     {
         (status.state, status.reason, status.message) =
             (Some(State::Failed), Some(warning.reason), warning.to_string());
     }
-    if status.state == Some(State::Ready) && contradicts_ready(&subject, now) {
+    // A list reads no Secrets, so it believes the status about them.
+    let health = target.as_ref().and_then(|it| health::of_target(it, subject.status.as_ref(), &Secrets::new(), now));
+    if status.state == Some(State::Ready) && !health.is_some_and(|it| it.is_ready()) {
         status.state = Some(State::Waiting);
         status.message =
             "Its status says Ready, but it no longer holds a good certificate that routers admit.".to_owned();
     }
+    let is_left_to_cert_manager = targets::left_to_cert_manager(subject.kind, &subject.manifest).is_some();
+    let left_out = target.as_ref().filter(|it| !it.left_out().is_empty()).and_then(Target::why_left_out);
+    let expiring = status.warnings.iter().find_map(|it| it.reason.filter(|reason| *reason == Reason::Expiring));
+    let problem = health.map_or(status.reason.filter(|it| it.is_warning()), |it| it.problem).or(left_out).or(expiring);
+    let is_well = status.state == Some(State::Issuing)
+        || (status.state.is_some() && health.is_some_and(|it| it.is_on_course(now)));
+    let renew_at = health
+        .and_then(|it| it.renew_at)
+        .filter(|_| status.reason != Some(Reason::CoveredByDefault) && status.state.is_some());
     Row {
-        is_left_to_cert_manager: targets::left_to_cert_manager(subject.kind, &subject.manifest).is_some(),
+        is_left_to_cert_manager,
+        needs_attention: !is_left_to_cert_manager
+            && (!is_well || problem.is_some() || controller_running == Some(false)),
+        problem,
+        staging: status.staging,
+        serials: status.all_serials().to_vec(),
+        serial: status.serial,
         kind: subject.kind,
         namespace: subject.manifest.metadata.namespace,
         name: subject.manifest.metadata.name,
@@ -145,17 +192,17 @@ fn row(subject: Subject, controller_running: Option<bool>, now: Time) -> Row {
         message: status.message,
         warnings: status.warnings,
         issuer: status.issuer,
-        expires_at: status.certificate_meta.map(|meta| meta.not_after),
-        renew_at: status.renew_at,
+        expires_at: health.and_then(|it| it.good_until).or(status.certificate_meta.map(|meta| meta.not_after)),
+        renew_at,
         next_attempt_at: status.next_attempt_at,
-        renewal_overdue: status.renew_at.is_some_and(|time| time <= now),
+        renewal_overdue: renew_at.is_some_and(|time| time <= now),
         controller_running,
     }
 }
 
 fn cells(row: &Row, now: Time) -> Vec<String> {
     let name = client::typed_name(row.kind, &row.name);
-    let problem = row.reason.filter(|reason| reason.is_warning());
+    let problem = row.problem.filter(|reason| reason.is_warning());
 
     let expired = row.expires_at.is_some_and(|time| time <= now);
     let state = match row.state {
@@ -185,16 +232,15 @@ fn cells(row: &Row, now: Time) -> Vec<String> {
     let next = next.filter(|_| stopped.is_none() || problem.is_some());
     let warned = (problem.is_none() && !row.warnings.is_empty()).then(|| "see explain for a warning".to_owned());
     let steps: Vec<_> = [stopped, overdue, next, warned].into_iter().flatten().collect();
-    let or_dash =
-        |text: Option<String>| text.filter(|text| !text.is_empty()).map_or_else(|| "-".to_owned(), |text| safe(&text));
+    let issuer = row.issuer.as_ref().map(|name| if row.staging { format!("{name} (untrusted)") } else { name.clone() });
     let (hosts, expiry) = (Names::new(row.hosts.clone()).to_string(), row.expires_at.map(|time| relative(time, now)));
     vec![
         safe(&row.namespace),
         safe(&name),
-        or_dash(Some(hosts)),
+        or_dash(Some(&hosts)),
         state,
-        or_dash(row.issuer.clone()),
-        or_dash(expiry),
+        or_dash(issuer.as_deref()),
+        or_dash(expiry.as_deref()),
         steps.join("; "),
     ]
 }

@@ -25,7 +25,7 @@ use self::runtime::{Context, Operation, Operations, OrderLimit, Queue, Slot, Slo
 pub use self::shared::Metric;
 use self::shared::Shared;
 pub use self::views::dry_run::{Intent, Lookups, PlannedAction};
-pub use self::views::gauges::{Gauges, HostGauge, IssuerGauge};
+pub use self::views::gauges::{Gauges, HostGauge, IssuerGauge, ProblemGauge};
 use crate::model::{CertificateKey, Effect, Issuer, ObjectKey, Source, Task, Time, VerifyChain};
 
 /// A poll returns after so many reconciles, so that the caller can take in what has happened meanwhile.

@@ -53,6 +53,11 @@ pub struct Preconditions {
 pub enum Object {
     Target(Arc<Target>),
     Exposer(Arc<Exposer>),
+    GeneratedRoute(Arc<GeneratedRoute>),
+    /// A Role or a RoleBinding of ours, which lets the routers read this Secret.
+    RouterGrant {
+        secret: ObjectKey,
+    },
     Issuer(Arc<Issuer>),
     Record(Arc<StoredRecord>),
     TlsSecret(Arc<TlsSecret>),
@@ -68,6 +73,20 @@ pub enum Object {
     /// The domain under which a router gives `subdomain` Routes their hosts.
     RouterDomain(ArcStr),
     ReferenceGrant(Arc<super::Grant>),
+}
+
+/// A Route that OpenShift has made from an Ingress.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GeneratedRoute {
+    pub ingress: ObjectKey,
+    pub host: String,
+    pub admission: super::Admission,
+}
+
+/// The name of the Role and the RoleBinding for a Secret. It includes the Secret's UID, so that garbage collection after
+/// an earlier Secret of that name cannot delete them.
+pub fn router_grant_name(secret: &ObjectKey, uid: &str) -> String {
+    format!("route-acme-{}-{}", &secret.name[..secret.name.len().min(200)], &super::short_digest(&[uid])[..5])
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -64,6 +64,12 @@ pub enum DnsProvider<'a> {
 }
 
 impl Dns01 {
+    /// Whether the provider has no key, and so logs in with the controller's own cloud identity.
+    pub fn uses_own_identity(&self) -> bool {
+        self.route53.as_ref().is_some_and(|it| it.access_key_id_secret_ref.is_none())
+            || self.azure_dns.as_ref().is_some_and(|it| it.client_secret_secret_ref.is_none())
+            || self.cloud_dns.as_ref().is_some_and(|it| it.service_account_secret_ref.is_none())
+    }
     pub const PROVIDERS: &str = "rfc2136, route53, cloudflare, azureDNS, cloudDNS, acmeDNS and webhook";
 
     pub fn settle_time(&self) -> Duration {

@@ -150,7 +150,13 @@ pub enum ClusterEffect {
         key: ObjectKey,
         preconditions: Preconditions,
         tls: TlsChange,
-        status: Option<Box<Status>>,
+        status: StatusChange,
+    },
+    /// Makes a dry run of writing the pair to a Route or a Secret. `options` apply to a Secret.
+    TryWrite {
+        place: ObjectKey,
+        from: Stored,
+        options: Box<SecretOptions>,
     },
     WriteIssuerStatus {
         key: ObjectKey,
@@ -186,6 +192,19 @@ pub struct Stored {
     pub record: ObjectKey,
     pub preconditions: Preconditions,
     pub fingerprint: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub enum StatusChange {
+    Keep,
+    Set(Box<Status>),
+    Remove,
+}
+
+impl StatusChange {
+    pub fn new_status(&self) -> Option<&Status> {
+        if let Self::Set(status) = self { Some(status) } else { None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

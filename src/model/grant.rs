@@ -66,9 +66,14 @@ impl Target {
         if faults.is_empty() {
             return;
         }
-        self.wants.retain(|want| refusal(want).is_none());
+        let refused: Vec<_> = self.wants.extract_if(.., |want| refusal(want).is_some()).collect();
+        // The Gateway's owner learns when such a Secret expires only if the Gateway may use it.
+        let usable = |secret: &ObjectKey| permission(secret) >= SecretPermission::Use;
+        let refused = refused.into_iter().map(|want| Want { secret: want.secret.filter(usable), ..want });
+        self.extras.get_or_insert_default().left_out.extend(refused);
         let sites = self.sites.take().unwrap_or_default().into_iter();
-        self.sites = Some(sites.filter(|site| self.wants.iter().any(|want| want.names.has(&site.host))).collect());
+        self.sites =
+            Some(sites.filter(|site| self.wants.iter().any(|want| want.names.cover_name(&site.host))).collect());
         self.add_faults(faults);
     }
 }

@@ -68,10 +68,16 @@ pub enum Kind {
     /// OpenShift's Infrastructure object. It affects how targets are decoded, and the engine never sees its content.
     Infrastructure,
     ReferenceGrant,
+    /// The Role that lets the routers read a Route's `externalCertificate`.
+    #[strum(serialize = "Role")]
+    RouterRole,
+    #[strum(serialize = "RoleBinding")]
+    RouterRoleBinding,
 }
 
 impl Kind {
     pub const ROUTE: Self = Self::Target(TargetKind::Route);
+    pub const ROUTER_GRANT: [Self; 2] = [Self::RouterRole, Self::RouterRoleBinding];
     pub const INGRESS: Self = Self::Target(TargetKind::Ingress);
     pub const ACME_ISSUER: Self = Self::Issuer(IssuerKind::AcmeIssuer);
     pub const CLUSTER_ISSUER: Self = Self::Issuer(IssuerKind::ClusterAcmeIssuer);

@@ -46,6 +46,9 @@ pub struct Status {
     pub install: Option<ArcStr>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub issuer: Option<String>,
+    /// Whether the certificate is from a staging CA.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub staging: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub serial: Option<String>,
     /// The Secret that we set as the `externalCertificate` of a Route under `manage-routes`.

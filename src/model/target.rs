@@ -13,6 +13,7 @@ use super::{
     Certificate, Diagnostic, Duration, ExposerKind, KeyAlgorithm, MAX_NAMES, Names, ObjectKey, Preconditions, Site,
     StatusHint, Time, is_wildcard,
 };
+use crate::model::Reason;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
@@ -59,6 +60,12 @@ pub struct Extras {
     pub router_domains: Vec<String>,
     /// One for each Secret that the target has yet to point at.
     pub switches: Vec<Switch>,
+    /// What the target asks for but cannot get, because of its fault or one of its warnings.
+    pub left_out: Vec<Want>,
+    /// The hosts of an Ingress that OpenShift would make no Route for, each with the reason.
+    pub unconverted: Vec<(String, &'static str)>,
+    /// A warning for an Ingress that holds only where OpenShift serves it.
+    pub on_openshift: Option<Diagnostic>,
 }
 
 /// The edit that makes part of the cluster serve our Secret.
@@ -74,6 +81,15 @@ pub struct Switch {
 impl Target {
     pub fn other_names(&self) -> &[String] {
         self.extras.as_ref().map_or(&[], |extras| &extras.other_names)
+    }
+
+    pub fn left_out(&self) -> &[Want] {
+        self.extras.as_ref().map_or(&[], |extras| &extras.left_out)
+    }
+
+    pub fn why_left_out(&self) -> Option<Reason> {
+        // The faults of single entries are the last warnings to be added.
+        self.fault.as_deref().or(self.warnings.last()).map(|problem| problem.reason)
     }
 
     /// Adds faults of single spec entries as warnings, so that the sound entries go on.

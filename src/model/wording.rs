@@ -38,6 +38,28 @@ pub fn not_admitted(admission: &Admission) -> Diagnostic {
     Diagnostic::new(NotAdmitted, format!("Router {router} refused the Route ({reason}): {message}"), fix)
 }
 
+/// `why` is the reason, where the Ingress's own spec shows it.
+pub fn no_route_made(host: &str, why: Option<&str>) -> Diagnostic {
+    let cause = format!("OpenShift makes no Route for {host} from this Ingress, so the router answers 503");
+    match why {
+        Some(why) => {
+            Diagnostic::new(NotAdmitted, format!("{cause}: {why}"), "Give the host a path / with pathType: Prefix")
+        }
+        None => Diagnostic::new(
+            NotAdmitted,
+            cause,
+            "Check that its Service exists. OpenShift says why in the Ingress's events FailedIngressToRouteConversion and IncompleteIngressToRouteRules",
+        ),
+    }
+}
+
+/// `why` is what the CA says.
+pub fn account_closed(why: &str) -> Diagnostic {
+    let fix =
+        "Delete the issuer's account Secret, or give it another accountSecretName. A new account is then registered";
+    Diagnostic::new(InvalidIssuer, format!("The CA no longer accepts the account: {why}"), fix)
+}
+
 pub fn held_by_finalizer(key: &ObjectKey) -> Diagnostic {
     let cause = format!("The temporary {} {} was deleted, but a finalizer still holds it", key.kind, key.name);
     Diagnostic::new(CleanupFailed, cause, "Find what adds the entry in its metadata.finalizers, and why it stays")
@@ -153,7 +175,7 @@ pub fn self_check(host: &str, result: &ProbeResult) -> Diagnostic {
     Diagnostic::new(SelfCheckFailed, cause, fix)
 }
 
-fn ca_words(error: &CaError) -> String {
+pub fn ca_words(error: &CaError) -> String {
     let own = format!("{} ({})", printable(&error.detail, MAX_DETAIL), error.kind);
     let by_name = error.subproblems.iter().take(3).map(|sub| {
         format!("; {}: {}", printable(sub.name.as_deref().unwrap_or("also"), 253), printable(&sub.detail, 200))
@@ -346,9 +368,12 @@ pub fn clock_skewed(skew: Duration) -> Diagnostic {
     )
 }
 
-pub fn expiring(certificate: &Certificate, now: Time) -> Diagnostic {
-    let verb = if now < certificate.not_after { "expires" } else { "expired" };
-    let cause = format!("The certificate {verb} at {} and has not been renewed", certificate.not_after);
+/// Ends a sentence about a certificate.
+pub const FROM_STAGING: &str = ". It is from a staging CA, so clients do not trust it";
+
+pub fn expiring(expiry: Time, now: Time) -> Diagnostic {
+    let verb = if now < expiry { "expires" } else { "expired" };
+    let cause = format!("The certificate {verb} at {expiry} and has not been renewed");
     Diagnostic::new(Expiring, cause, "Fix what keeps it from renewal; `route-acme explain` shows it")
 }
 

@@ -5,7 +5,7 @@ use tokio::sync::mpsc;
 
 use crate::api::{Decoder, Manifest, Resource, issuer, resource_of, targets};
 use crate::engine::{Config, Engine, Lookups, PlannedAction};
-use crate::io::acme::stored_account_id;
+use crate::io::acme::stored_account;
 use crate::io::cluster::watch::{self, Scope};
 use crate::io::cluster::{Cluster, SharedDecoder, pair_in};
 use crate::io::net::ChainVerifier;
@@ -123,8 +123,8 @@ async fn look_up(
         }
     }
     for issuer in engine.issuers() {
-        match stored_account_id(cluster, issuer).await {
-            Ok(id) => lookups.accounts.extend(id.map(|id| (issuer.key.clone(), id))),
+        match stored_account(cluster, issuer).await {
+            Ok(stored) => lookups.accounts.extend(stored.map(|stored| (issuer.key.clone(), stored.id))),
             Err(error) => unread.push(error.to_string()),
         }
     }

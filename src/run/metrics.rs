@@ -17,7 +17,7 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::engine::{Gauges, HostGauge, IssuerGauge, Metric};
+use crate::engine::{Gauges, HostGauge, IssuerGauge, Metric, ProblemGauge};
 use crate::io::metrics::Metrics;
 use crate::io::responder::{self, plain};
 use crate::model::Time;
@@ -73,16 +73,35 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, scrapes: mpsc::
 pub fn render(metrics: &Metrics, gauges: Gauges) -> impl Iterator<Item = String> + use<> {
     let end = all_but_hosts(metrics, &gauges);
     let hosts = Arc::new(gauges.hosts);
-    HOST_FAMILIES.into_iter().flat_map(move |family| host_family(hosts.clone(), family)).chain([end])
+    let of_hosts = HOST_FAMILIES.into_iter().flat_map(move |(name, help, value)| {
+        in_pieces(name, help, hosts.clone(), move |gauge: &HostGauge| {
+            Some((vec![("namespace", gauge.namespace.to_string()), ("host", gauge.host.clone())], value(gauge)?))
+        })
+    });
+    let help = "1 while this stands in the way of serving or renewing the host's certificate";
+    let problems =
+        in_pieces("object_problem", help, Arc::new(gauges.problems), |ProblemGauge { object, host, reason }| {
+            let labels = [
+                ("namespace", &object.namespace as &dyn ToString),
+                ("kind", &object.kind),
+                ("name", &object.name),
+                ("host", host),
+                ("reason", reason),
+            ];
+            Some((labels.map(|(name, value)| (name, value.to_string())).into(), 1))
+        });
+    of_hosts.chain(problems).chain([end])
 }
 
-fn host_family(hosts: Arc<Vec<HostGauge>>, (name, help, value): HostFamily) -> impl Iterator<Item = String> {
-    let pieces = (0..hosts.len()).step_by(HOSTS_IN_A_PIECE).map(move |first| {
-        let series = hosts[first..].iter().take(HOSTS_IN_A_PIECE).filter_map(|gauge| {
-            Some((vec![("namespace", gauge.namespace.to_string()), ("host", gauge.host.clone())], value(gauge)?))
-        });
-        family(name, help, series)
-    });
+fn in_pieces<T>(
+    name: &'static str,
+    help: &'static str,
+    all: Arc<Vec<T>>,
+    series: impl Fn(&T) -> Option<(Vec<(&'static str, String)>, i64)>,
+) -> impl Iterator<Item = String> {
+    let pieces = (0..all.len())
+        .step_by(HOSTS_IN_A_PIECE)
+        .map(move |first| family(name, help, all[first..].iter().take(HOSTS_IN_A_PIECE).filter_map(&series)));
     // Keep the HELP and TYPE lines only in the first piece, since a family may be described only once.
     pieces.filter(|piece| !piece.is_empty()).enumerate().map(|(number, piece)| {
         piece.split_inclusive('\n').filter(|line| number == 0 || !line.starts_with('#')).collect()
@@ -116,6 +135,8 @@ fn all_but_hosts(metrics: &Metrics, gauges: &Gauges) -> String {
     let mut text = family("issuer_ready", "0 if the issuer is broken or its CA is down", ready);
     let held = issuers(|issuer| issuer.held_until.map_or(0, Time::unix_seconds));
     text += &family("issuer_held_until_timestamp_seconds", "When its last rate limit ends, or 0", held);
+    let version = [(vec![("version", env!("CARGO_PKG_VERSION").to_owned())], 1)];
+    text += &family("build_info", "1, with the version as a label", version.into_iter());
     let ratios = Family::<_, Gauge<f64, std::sync::atomic::AtomicU64>>::default();
     for usage in &gauges.limits {
         let labels = [

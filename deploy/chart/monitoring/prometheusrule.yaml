@@ -1,5 +1,6 @@
 # Prometheus puts the controller's namespace in `namespace`, and so a Route's in `exported_namespace`.
 # Each rule drops the pod's labels, so that a change of leader does not restart its `for`.
+# For the same reason, a rule about a host looks the object and its reason up for its description, and not for its labels.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -22,8 +23,44 @@ spec:
         severity: warning
       annotations:
         summary: A certificate is close to expiry and its renewal is overdue.
-        description: "Run `route-acme status -n {{ $labels.exported_namespace }}` to see why {{ $labels.host }} is not renewed."
+        description: |-
+          {{ $labels.host }} is not renewed. {{ range printf "route_acme_object_problem{exported_namespace='%s',host='%s'}" $labels.exported_namespace $labels.host | query | sortByLabel "name" }}{{ .Labels.kind }} {{ .Labels.name }} has {{ .Labels.reason }}. {{ end }}Run `route-acme status -n {{ $labels.exported_namespace }} --problems`.
         runbook: docs/troubleshooting.md#expiring
+    # A sixth of the time from the renewal to the expiry, so that a 6-day certificate gets 12 hours and not 3 days.
+    - alert: RouteAcmeCertificateNearlyExpired
+      expr: |
+        max by (namespace, exported_namespace, host) (route_acme_certificate_expiry_timestamp_seconds) - time()
+        <
+        clamp_max(max by (namespace, exported_namespace, host) (
+          route_acme_certificate_expiry_timestamp_seconds - route_acme_certificate_renewal_timestamp_seconds
+        ) / 6, 3 * 86400)
+      for: 5m
+      labels:
+        severity: critical
+      annotations:
+        summary: A certificate has expired, or is about to.
+        description: |-
+          {{ $labels.host }} is not renewed. {{ range printf "route_acme_object_problem{exported_namespace='%s',host='%s'}" $labels.exported_namespace $labels.host | query | sortByLabel "name" }}{{ .Labels.kind }} {{ .Labels.name }} has {{ .Labels.reason }}. {{ end }}Run `route-acme status -n {{ $labels.exported_namespace }} --problems`.
+        runbook: docs/troubleshooting.md#expiring
+    - alert: RouteAcmeCertificateRevoked
+      expr: max by (namespace, exported_namespace, kind, name, host, reason) (route_acme_object_problem{reason="CertificateRevoked"})
+      for: 5m
+      labels:
+        severity: critical
+      annotations:
+        summary: A revoked certificate is still served.
+        description: "{{ $labels.kind }} {{ $labels.name }} holds a revoked certificate for {{ $labels.host }}. Run `route-acme explain` on it."
+        runbook: docs/troubleshooting.md#certificaterevoked
+    # The reasons that are left out have alerts of their own.
+    - alert: RouteAcmeObjectProblem
+      expr: max by (namespace, exported_namespace, kind, name, host, reason) (route_acme_object_problem{reason!~"CertificateRevoked|NotServed|Expiring"})
+      for: 6h
+      labels:
+        severity: warning
+      annotations:
+        summary: Something keeps a certificate from being served or renewed.
+        description: "{{ $labels.kind }} {{ $labels.name }} has {{ $labels.reason }} for {{ $labels.host }}. Run `route-acme explain` on it."
+        runbook: docs/troubleshooting.md#warnings
     - alert: RouteAcmeCertificateMissing
       expr: |
         max by (namespace, exported_namespace, host) (route_acme_certificate_ready) == 0
@@ -34,7 +71,8 @@ spec:
         severity: warning
       annotations:
         summary: A host was never issued a certificate, or has no valid one left.
-        description: "Run `route-acme status -n {{ $labels.exported_namespace }}` to see why {{ $labels.host }} has none."
+        description: |-
+          {{ $labels.host }} has no valid certificate. {{ range printf "route_acme_object_problem{exported_namespace='%s',host='%s'}" $labels.exported_namespace $labels.host | query | sortByLabel "name" }}{{ .Labels.kind }} {{ .Labels.name }} has {{ .Labels.reason }}. {{ end }}Run `route-acme status -n {{ $labels.exported_namespace }} --problems`.
         runbook: docs/troubleshooting.md#validationfailed
     - alert: RouteAcmeCertificateNotServed
       expr: max by (namespace, exported_namespace, host) (route_acme_certificate_served) == 0
@@ -43,7 +81,8 @@ spec:
         severity: warning
       annotations:
         summary: Clients get another certificate than the one that the object holds.
-        description: "Run `route-acme status -n {{ $labels.exported_namespace }}` and `explain` to see what {{ $labels.host }} presents."
+        description: |-
+          {{ $labels.host }} presents another certificate. {{ range printf "route_acme_object_problem{exported_namespace='%s',host='%s'}" $labels.exported_namespace $labels.host | query | sortByLabel "name" }}{{ .Labels.kind }} {{ .Labels.name }} has {{ .Labels.reason }}. {{ end }}Run `route-acme explain` on it.
         runbook: docs/troubleshooting.md#notserved
     - alert: RouteAcmeRateLimited
       expr: |

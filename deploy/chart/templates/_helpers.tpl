@@ -49,7 +49,7 @@ subjects:
 - {apiGroups: [gateway.networking.k8s.io], resources: [referencegrants], verbs: [list, watch]}
 {{- end }}
 {{- if .Values.secretDelivery }}
-- {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [create]}
+- {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [create, list, watch]}
 - {apiGroups: [""], resources: [secrets], verbs: [delete]}
 {{- end }}
 {{- if .Values.issuerCRDs }}

@@ -10,7 +10,7 @@ patches:
       value:
         apiGroups: [rbac.authorization.k8s.io]
         resources: [roles, rolebindings]
-        verbs: [create]
+        verbs: [create, list, watch]
     # Such a Secret must outlive its Route, and only who may delete an object may change its owners.
     - op: add
       path: /rules/-

@@ -137,10 +137,10 @@ fn read_listeners(manifest: &Manifest, target: &mut Target) {
             }
         }
         // The served check covers only a listener with one Secret. With several, the Gateway chooses which to present.
-        if let Some(host) = normal_host(text(&listener["hostname"]))
-            .ok()
-            .filter(|host| is_wanted && references.len() == 1 && !is_wildcard(host))
+        if let Some(host) = normal_host(text(&listener["hostname"])).ok().filter(|_| is_wanted && references.len() == 1)
         {
+            // No client asks for a wildcard, so the check asks for a name under it.
+            let host = host.replace('*', "route-acme-check");
             let port = listener["port"].as_u64().and_then(|port| u16::try_from(port).ok()).filter(|port| *port != 443);
             sites.push(Site { host, routers: Arc::default(), server: Server::Gateway(port) });
         }

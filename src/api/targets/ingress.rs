@@ -10,8 +10,8 @@ use crate::api::pool::{ROUTERS, shared};
 use crate::api::{Decoder, Manifest, Resource, admission, is_object_name, items, text};
 use crate::model::text::{bounded, quoted};
 use crate::model::{
-    Delivery, Diagnostic, ExposerKind, ExposerStyle, HostRouting, MAX_NAMES, Names, ObjectKey, Reason, Site, Target,
-    TargetKind, Want, is_dns_label, is_wildcard, normal_host, wildcard_over, wording,
+    Delivery, Diagnostic, ExposerKind, ExposerStyle, Extras, HostRouting, MAX_NAMES, Names, ObjectKey, Reason, Site,
+    Target, TargetKind, Want, is_dns_label, is_wildcard, normal_host, wildcard_over, wording,
 };
 
 const MAX_ENTRIES: usize = 50;
@@ -114,6 +114,10 @@ fn read(decoder: &Decoder, manifest: &Manifest) -> Option<Target> {
     }
     target.add_faults(faults);
     target.sites = Some(sites(manifest, &target.wants, &rules));
+    let (unconverted, on_openshift) = (unconverted(manifest, &target), unmatched_wildcard(&target, &rules));
+    if !unconverted.is_empty() || on_openshift.is_some() {
+        target.extras = Some(Box::new(Extras { unconverted, on_openshift, ..Extras::default() }));
+    }
     Some(target)
 }
 
@@ -149,6 +153,38 @@ fn sites(manifest: &Manifest, wants: &[Want], rules: &Rules) -> Box<[Site]> {
     let hosts: BTreeSet<&String> =
         names.into_iter().flat_map(|name| rules.covered_by(name)).filter(|host| !is_wildcard(host)).collect();
     hosts.into_iter().take(MAX_NAMES).map(|host| Site::at_routers(host.clone(), routers.clone())).collect()
+}
+
+/// The served hosts of which OpenShift's ingress-to-route controller converts no path.
+fn unconverted(manifest: &Manifest, target: &Target) -> Vec<(String, &'static str)> {
+    let mut by_host: BTreeMap<&str, _> = target.sites.iter().flatten().map(|site| (&*site.host, None)).collect();
+    for rule in items(&manifest.spec["rules"]) {
+        for path in items(&rule["http"]["paths"]) {
+            let host = text(&rule["host"]);
+            let has_path = !text(&path["path"]).is_empty();
+            let why = match text(&path["pathType"]) {
+                "Exact" => Some("a Route cannot match pathType: Exact"),
+                _ if target.exposer_style.plain_http && has_path => Some("a passthrough Route cannot have a path"),
+                _ => None,
+            };
+            match (why, by_host.get_mut(host)) {
+                (Some(_), Some(known)) => *known = why,
+                _ => _ = by_host.remove(host),
+            }
+        }
+    }
+    by_host.into_iter().filter_map(|(host, why)| Some((host.to_owned(), why?))).collect()
+}
+
+/// OpenShift uses a Secret only for a rule whose host is in `tls.hosts` letter for letter.
+fn unmatched_wildcard(target: &Target, rules: &Rules) -> Option<Diagnostic> {
+    let names = || target.wants.iter().flat_map(|want| want.names.iter());
+    let listed: BTreeSet<_> = names().collect();
+    let (wildcard, host) =
+        names().find_map(|name| Some((name, rules.covered_by(name).iter().find(|host| !listed.contains(host))?)))?;
+    let cause =
+        format!("OpenShift does not use the certificate for {host}, since spec.tls has only the wildcard {wildcard}");
+    Some(Diagnostic::new(Reason::Disruptive, cause, "Add each rule's host to tls.hosts"))
 }
 
 fn incomplete(cause: String, fix: &str) -> Diagnostic {

@@ -129,7 +129,11 @@ fn read_spec(decoder: &Decoder, manifest: &Manifest, target: &mut Target) {
     target.exposer_style.plain_http = is_passthrough(manifest);
     // Check the whole key if a router has refused the Route's TLS, since the fault may be in the private part.
     let key_check = if target.admission.refused_for_tls() { KeyCheck::Full } else { decoder.key_check };
-    let certificate = pem::inspect(text(&tls["certificate"]), key_text(tls), key_check);
+    let mut certificate = pem::inspect(text(&tls["certificate"]), key_text(tls), key_check);
+    if let (Ok(found), false) = (&mut certificate, text(&tls["caCertificate"]).is_empty()) {
+        let chain = Route.key_pair(manifest).and_then(|pair| pem::certificates(&pair.chain));
+        found.not_after = chain.map_or(found.not_after, |chain| pem::expiry_of(&chain));
+    }
     let own_names = names(manifest, &routers);
     let other_names = alt_names(manifest).map(|mut others| {
         others.retain(|name| !own_names.as_ref().is_ok_and(|own| own.cover_name(name)));

@@ -17,6 +17,7 @@ const CONNECT_DEADLINE: Duration = seconds(3);
 pub struct Lookup<'a> {
     pub net: &'a Net,
     pub port: u16,
+    pub dns: &'a crate::io::dns::Dns,
     pub namespace: &'a str,
     pub labels: Option<&'a Labels>,
     pub issuer: Option<&'a Taken>,
@@ -28,6 +29,9 @@ impl Lookup<'_> {
         let needs_http = !is_wildcard(host) && solver.as_ref().is_none_or(|solver| *solver == ChosenSolver::Http01);
         if !is_wildcard(host) {
             self.addresses(report, host, needs_http).await?;
+        }
+        if let Some(ChosenSolver::Dns01(access)) = &solver {
+            super::credentials::provider_for(report, self.dns, access, host).await?;
         }
         self.caa(report, host, solver).await
     }
@@ -132,33 +136,22 @@ impl Lookup<'_> {
     }
 
     async fn caa(&self, report: &mut Report, host: &str, solver: Option<ChosenSolver>) -> anyhow::Result<()> {
-        let Some(mut set) = crate::io::dns::caa::relevant_set(self.net.nameservers(), host).await else {
+        let Some(set) = crate::io::dns::caa::relevant_set(self.net.nameservers(), host).await else {
             let text =
                 format!("DNS gave no answer about the CAA records of {host}. A CA that gets none refuses to issue.");
-            return report.not_checked("CAA", text);
+            return report.fault("CAA", text, "Check the zone's name servers and its DNSSEC");
         };
         if set.records.is_empty() {
             return report.ok("CAA", format!("No CAA record was found for {host}, so any CA may issue."));
         }
-        let Some(Taken { issuer, caa_identities }) = self.issuer.filter(|taken| !taken.caa_identities.is_empty())
+        let Some(Taken { caa_identities, account_url, .. }) =
+            self.issuer.filter(|taken| !taken.caa_identities.is_empty())
         else {
             return report.not_checked(
                 "CAA",
                 format!("{} has CAA records, and the CA's own name for them is not known.", set.at),
             );
         };
-        let account_url = issuer.condition.as_ref().and_then(|said| said.account_url.clone());
-        if account_url.is_none() {
-            // Only the controller knows the account of a ConfigMap issuer.
-            let without_account = |value: &str| {
-                value
-                    .split(';')
-                    .filter(|part| !part.trim().to_lowercase().starts_with("accounturi"))
-                    .collect::<Vec<_>>()
-                    .join(";")
-            };
-            set.records.iter_mut().for_each(|record| record.value = without_account(&record.value));
-        }
         let method = solver.and_then(|solver| match solver {
             ChosenSolver::Http01 => Some("http-01"),
             ChosenSolver::Dns01(_) => Some("dns-01"),
@@ -167,10 +160,12 @@ impl Lookup<'_> {
         let query = CaaQuery {
             name: host.to_owned(),
             identities: caa_identities.clone(),
-            account_url: account_url.unwrap_or_default(),
+            account_url: account_url.clone().unwrap_or_default(),
             method,
         };
         match caa::forbids(&set, &query) {
+            Some(_) if account_url.is_none() && caa::accounts_named(&set, &query).next().is_some() => report
+                .not_checked("CAA", format!("{} allows only certain accounts, and the issuer's is not known.", set.at)),
             Some(problem) => report.problem("CAA", &problem),
             None => report.ok("CAA", format!("The CAA records of {} allow this CA.", set.at)),
         }

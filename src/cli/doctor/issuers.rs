@@ -3,19 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use kube::api::ListParams;
-
+use super::credentials;
 use super::report::Report;
-use crate::api::{Decoder, Manifest, issuer, resource_of};
 use crate::cli::client;
 use crate::cli::deployment::Deployment;
-use crate::engine::policy::issuer::{
-    Preference, {self as choice},
-};
+use crate::cli::issuers::{Found, find};
+use crate::engine::policy::issuer::{self as choice, Preference};
 use crate::io::acme;
 use crate::io::cluster::Cluster;
+use crate::io::dns::Dns;
 use crate::io::net::Net;
-use crate::model::{Duration, Issuer, Kind, Reason, minutes, roughly, seconds};
+use crate::model::{Duration, Issuer, Reason, minutes, roughly, seconds};
 
 /// The controller warns at the same skew.
 const MAX_SKEW: Duration = minutes(5);
@@ -24,20 +22,24 @@ const MAX_SKEW: Duration = minutes(5);
 pub struct Taken {
     pub issuer: Arc<Issuer>,
     pub caa_identities: Vec<String>,
+    pub account_url: Option<String>,
 }
 
 pub async fn check(
     report: &mut Report,
     cluster: &Cluster,
-    net: &Net,
+    (net, dns): (&Net, &Dns),
+    has_hosts: bool,
     install: Option<&str>,
     namespace: &str,
     deployment: Option<&Deployment>,
 ) -> anyhow::Result<Option<Taken>> {
     let shared_issuers_only = deployment.is_some_and(|it| it.is_on("shared-issuers-only"));
-    let decoder = Decoder { shared_issuers_only, ..Decoder::new(install.unwrap_or_default()) };
     let near: BTreeSet<_> = install.into_iter().chain([namespace]).collect();
-    let (all, sees_shared) = list(cluster, &decoder, &near).await;
+    let Found { issuers: all, sees_shared } = match find(cluster, install, namespace).await {
+        Ok(found) => found,
+        Err(error) => return report.unreadable("Issuer", &error).map(|()| None),
+    };
     let (mut usable, elsewhere): (Vec<_>, Vec<_>) =
         all.iter().partition(|it| it.is_shared() || *it.key.namespace == *namespace);
     usable.sort_by_key(|issuer| issuer.is_shared());
@@ -60,7 +62,9 @@ pub async fn check(
                 let staging = if issuer.staging { " It is a staging issuer, which browsers do not trust." } else { "" };
                 report.ok("Issuer", format!("{}: its CA answers.{staging}", issuer.key))?;
                 skews.extend(directory.clock_skew);
-                identities.insert(&issuer.key, directory.caa_identities);
+                let account_url = credentials::account(report, cluster, issuer, &directory).await?;
+                credentials::solvers(report, dns, issuer, has_hosts).await?;
+                identities.insert(&issuer.key, (directory.caa_identities, account_url));
             }
         }
     }
@@ -105,30 +109,8 @@ pub async fn check(
     let chosen = choice::choose(&usable, &Preference::default(), [].into_iter())
         .ok()
         .filter(|chosen| sees_shared || !chosen.issuer.is_shared());
-    Ok(chosen.map(|chosen| Taken {
-        caa_identities: identities.remove(&chosen.issuer.key).unwrap_or_default(),
-        issuer: chosen.issuer,
+    Ok(chosen.map(|chosen| {
+        let (caa_identities, account_url) = identities.remove(&chosen.issuer.key).unwrap_or_default();
+        Taken { issuer: chosen.issuer, caa_identities, account_url }
     }))
-}
-
-/// Those of the whole cluster if the user may list them, and else those `near`. Also says if the shared ones are among them.
-async fn list(cluster: &Cluster, decoder: &Decoder, near: &BTreeSet<&str>) -> (Vec<Arc<Issuer>>, bool) {
-    let (mut all, mut sees_shared) = (BTreeMap::new(), false);
-    for kind in Kind::ISSUERS {
-        let selector = if kind == Kind::CONFIG_MAP_ISSUER { issuer::CONFIG_MAP_SELECTOR } else { "" };
-        for namespace in [""].iter().chain(near) {
-            let read = |manifest: Manifest| decoder.read(kind, &manifest).object?.as_issuer().cloned();
-            let Ok(found) =
-                cluster.at(resource_of(kind), namespace).list_with(&ListParams::default().labels(selector), read).await
-            else {
-                continue;
-            };
-            all.extend(found.into_iter().map(|issuer| (issuer.key.clone(), issuer)));
-            sees_shared |= kind == Kind::CONFIG_MAP_ISSUER && ["", &decoder.install].contains(namespace);
-            if namespace.is_empty() {
-                break;
-            }
-        }
-    }
-    (all.into_values().collect(), sees_shared)
 }

@@ -1,5 +1,6 @@
 //! `doctor`: checks the installation and some hosts, and names a fix for each fault.
 
+mod credentials;
 mod hosts;
 mod installation;
 mod issuers;
@@ -19,6 +20,7 @@ use super::flags::{self, Network};
 use super::output::Format;
 use crate::api::{Resource, schedule};
 use crate::engine::policy::schedule::Schedules;
+use crate::io::dns::Dns;
 use crate::io::now;
 use crate::model::{Duration, normal_host, parse_duration};
 
@@ -96,8 +98,17 @@ impl Doctor {
 
         let deployment =
             installation::check(&mut report, &cluster, install.as_deref(), &namespace, pod.is_some()).await?;
-        let issuers =
-            issuers::check(&mut report, &cluster, &net, install.as_deref(), &namespace, deployment.as_ref()).await?;
+        let dns = Dns::new(net.clone(), cluster.clone(), None);
+        let issuers = issuers::check(
+            &mut report,
+            &cluster,
+            (&net, &dns),
+            !self.hosts.is_empty(),
+            install.as_deref(),
+            &namespace,
+            deployment.as_ref(),
+        )
+        .await?;
         let schedule = own.as_ref().map(schedule::read);
         let issuer = issuers.as_ref().map(|taken| &taken.issuer.schedule);
         if let Some(pause) = (Schedules { target: None, namespace: schedule.as_ref(), issuer }).pause(now()) {
@@ -107,6 +118,7 @@ impl Doctor {
         let labels = own.map(|found| found.metadata.labels);
         let lookup = hosts::Lookup {
             net: &net,
+            dns: &dns,
             port: self.network.self_check_port,
             namespace: &namespace,
             labels: labels.as_ref(),

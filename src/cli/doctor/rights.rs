@@ -7,7 +7,7 @@ use crate::api::{LEASE_NAME, Resource};
 use crate::cli::client::{self, Subject};
 use crate::cli::deployment::Deployment;
 use crate::cli::flags;
-use crate::io::cluster::{ApiResult, Cluster};
+use crate::io::cluster::{ApiError, ApiResult, Cluster};
 use crate::model::Delivery;
 
 /// A resource and its verbs.
@@ -51,8 +51,11 @@ const FOR_FLAGS: [(&str, &[Rule]); 3] = [
         ],
     ),
 ];
-const FOR_SECRET_DELIVERY: &[Rule] =
-    &[(Resource::ROLE, &["create"]), (Resource::ROLE_BINDING, &["create"]), (Resource::SECRET, &["delete"])];
+const FOR_SECRET_DELIVERY: &[Rule] = &[
+    (Resource::ROLE, &["create", "list", "watch"]),
+    (Resource::ROLE_BINDING, &["create", "list", "watch"]),
+    (Resource::SECRET, &["delete"]),
+];
 /// A backend needs only one of these: it lists the controller's pods, or else starts a responder pod.
 const FOR_BACKENDS: &[Rule] = &[(Resource::ENDPOINT_SLICE, &["create"]), (Resource::REPLICA_SET, &["create"])];
 
@@ -108,14 +111,16 @@ impl<'a> Rights<'a> {
                 groups.push((self.missing(namespace, FOR_SECRET_DELIVERY).await?, fix.to_owned()));
             }
             // A fault that was found is worth more than the news that this could not be read.
-            Err(error) if groups.iter().all(|(missing, _)| missing.is_empty()) => return Err(error),
+            Err(error) if groups.iter().all(|(missing, _)| missing.is_empty()) => {
+                error.downcast().map_or(Ok(()), Err::<(), ApiError>)?
+            }
             _ => {}
         }
         Ok(groups)
     }
 
     /// No flag turns it on, so only the Routes tell whether its rights are needed.
-    async fn has_secret_delivery(&self, namespace: &str) -> ApiResult<bool> {
+    async fn has_secret_delivery(&self, namespace: &str) -> anyhow::Result<bool> {
         let subjects = client::subjects(self.cluster, namespace, None).await?;
         let mut targets = subjects.iter().filter_map(Subject::target);
         Ok(targets.any(|target| target.wants.iter().any(|want| want.delivery == Delivery::External)))

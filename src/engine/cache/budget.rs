@@ -13,7 +13,7 @@ use crate::model::{
 };
 
 fn names_in(target: &Target) -> usize {
-    let wanted = target.wants.iter().map(|want| want.names.len());
+    let wanted = target.wants.iter().chain(target.left_out()).map(|want| want.names.len());
     wanted.chain(target.relies_on.iter().map(|(_, hosts)| hosts.len().max(1))).sum()
 }
 
@@ -36,6 +36,11 @@ pub fn fit(cache: &mut Cache, change: &mut Change) {
         // During a list, reserve room for the names in the records, since their targets may come later in the list.
         let reserved = if cache.store.is_listing(key) { budget.on_record } else { 0 };
         let (whole, room) = (names_in(target), cache.config.max_names.saturating_sub(budget.used + reserved));
+        if whole > room
+            && let Some(extras) = &mut Arc::make_mut(target).extras
+        {
+            extras.left_out.clear();
+        }
         let needs = match target.managed {
             _ if whole <= room => None,
             true => drop_new_wants(cache, Arc::make_mut(target), room),

@@ -88,11 +88,20 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
         | Kind::Namespace
         | Kind::HttpRoute
         | Kind::Infrastructure
+        | Kind::RouterRole
+        | Kind::RouterRoleBinding
         | Kind::ReferenceGrant => {}
     }
     let Affected { mut certificates, mut others } = affected;
     for (object, exists) in [(before, false), (after, true)] {
         others.extend(object.and_then(|object| own_key(&key, object)));
+        if let Some(Object::GeneratedRoute(route)) = object {
+            cache.index.set_generated(&key, &route.ingress, exists);
+            others.push(ReconcileKey::Target(route.ingress.clone()));
+        }
+        if let Some(Object::RouterGrant { secret }) = object.filter(|_| after.is_none()) {
+            others.extend(cache.index.secret_users(secret).iter().cloned().map(ReconcileKey::Target));
+        }
         if let Some(Object::Exposer(exposer)) = object {
             cache.index.set_exposer(&key, exposer, exists);
             others.push(ReconcileKey::Backend(ObjectKey::new(Kind::Backend, key.namespace.clone(), &*exposer.service)));

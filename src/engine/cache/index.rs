@@ -26,6 +26,8 @@ pub struct Index {
     to_relink: BTreeSet<ObjectKey>,
     /// The unmanaged objects that rely on each Secret.
     secret_readers: HashMap<ObjectKey, BTreeSet<ObjectKey>>,
+    /// The Routes that OpenShift has made from each Ingress.
+    generated: HashMap<ObjectKey, BTreeSet<ObjectKey>>,
     /// The exposers on each host and path, keyed by [`path_hash`].
     exposers: BTreeMap<u64, BTreeSet<ObjectKey>>,
     /// How many of the certificates that we ordered have each authority key identifier and directory.
@@ -185,6 +187,23 @@ impl Index {
     /// The exposers, of any namespace, for this host and path.
     pub fn exposers_on(&self, host: &str, path: &str) -> impl Iterator<Item = &ObjectKey> {
         self.exposers.get(&path_hash(host, path)).into_iter().flatten()
+    }
+
+    pub fn set_generated(&mut self, route: &ObjectKey, ingress: &ObjectKey, exists: bool) {
+        let routes = self.generated.entry(ingress.clone()).or_default();
+        if exists {
+            routes.insert(route.clone());
+        } else if routes.remove(route) && routes.is_empty() {
+            self.generated.remove(ingress);
+        }
+    }
+
+    pub fn generated_from(&self, ingress: &ObjectKey) -> impl Iterator<Item = &ObjectKey> + use<'_> {
+        self.generated.get(ingress).into_iter().flatten()
+    }
+
+    pub fn has_generated_routes(&self) -> bool {
+        !self.generated.is_empty()
     }
 
     pub fn set_exposer(&mut self, key: &ObjectKey, exposer: &Exposer, exists: bool) {

@@ -2,6 +2,7 @@
 
 mod budget;
 mod changes;
+mod generated;
 mod grants;
 mod index;
 mod links;

@@ -14,7 +14,7 @@ use crate::engine::policy::schedule::Schedules;
 use crate::model::{
     Certificate, CertificateKey, Current, Diagnostic, Duration, Exposer, ExposerKind, HostRouting, Issuer, Kind,
     Labels, Namespace, Object, ObjectKey, Record, Replicas, Revocation, Source, StoredRecord, Target, Time, TlsSecret,
-    Want, minutes, wording,
+    Want, minutes, router_grant_name, wording,
 };
 
 /// The longest that we believe an openshift-acme lock can last.
@@ -68,7 +68,7 @@ impl Cache {
         let kind = source.kind;
         if readable {
             self.unreadable.remove(&source);
-        } else if kind.target_kind().is_some() {
+        } else if kind.target_kind().is_some() || Kind::ROUTER_GRANT.contains(&kind) {
             self.unreadable.insert(source);
         }
         if kind == Kind::Record {
@@ -94,6 +94,16 @@ impl Cache {
     pub fn shows_all_targets_in(&self, namespace: &ArcStr) -> bool {
         let is_needed = |source: &&Source| source.kind.target_kind().is_some_and(|kind| !kind.is_optional());
         !self.unreadable.iter().filter(is_needed).any(|source| source.covers(namespace))
+    }
+
+    /// Whether the watches show that the Role or the RoleBinding which lets the routers read this Secret is missing.
+    pub fn lacks_router_grant(&self, secret: &ObjectKey, uid: &str) -> bool {
+        Kind::ROUTER_GRANT.into_iter().any(|kind| {
+            let key = ObjectKey::new(kind, secret.namespace.clone(), router_grant_name(secret, uid));
+            self.store.has_watched(&key, 1)
+                && self.store.get(&key).is_none()
+                && !self.unreadable.iter().any(|it| it.kind == kind && it.covers(&key.namespace))
+        })
     }
 
     pub fn records_are_readable(&self) -> bool {
@@ -173,12 +183,13 @@ impl Cache {
         renewal::scheduled_at(key, current, deciding.and_then(|target| target.settings.renew_before), window)
     }
 
-    pub fn managed_targets(&self) -> impl Iterator<Item = &Target> {
+    pub fn targets(&self) -> impl Iterator<Item = &Target> {
         let objects = Kind::targets().flat_map(|kind| self.store.range(kind, None));
-        objects
-            .filter_map(|(_, object)| object.as_target())
-            .filter(|target| self.manages(target))
-            .map(|target| &**target)
+        objects.filter_map(|(_, object)| object.as_target()).map(|target| &**target)
+    }
+
+    pub fn managed_targets(&self) -> impl Iterator<Item = &Target> {
+        self.targets().filter(|target| self.manages(target))
     }
 
     /// Each of the target's wants, with the certificate that serves it.

@@ -23,16 +23,26 @@ pub fn forbids(set: &CaaSet, query: &CaaQuery) -> Option<Diagnostic> {
     Some(Diagnostic::new(Reason::SelfCheckFailed, cause, fix))
 }
 
+/// The accounts to which the records tie this CA.
+pub fn accounts_named<'a>(set: &'a CaaSet, query: &'a CaaQuery) -> impl Iterator<Item = &'a str> {
+    let for_this_ca =
+        set.records.iter().filter(|record| record.tag.starts_with("issue") && names_this_ca(&record.value, query));
+    let parameters = for_this_ca.flat_map(|record| record.value.split(';').filter_map(|part| part.split_once('=')));
+    parameters.filter(|(key, _)| key.trim().eq_ignore_ascii_case("accounturi")).map(|(_, account)| account.trim())
+}
+
+fn names_this_ca(value: &str, query: &CaaQuery) -> bool {
+    let ca = value.split(';').next().unwrap_or_default().trim();
+    query.identities.iter().any(|own| own.eq_ignore_ascii_case(ca))
+}
+
 fn allows(value: &str, query: &CaaQuery) -> bool {
-    let mut parts = value.split(';').map(str::trim);
-    let ca = parts.next().unwrap_or_default();
     let holds = |(key, value): (&str, &str)| match key.trim().to_ascii_lowercase().as_str() {
         "accounturi" => value.trim() == query.account_url,
         "validationmethods" => query.method.is_none_or(|method| value.split(',').any(|it| it.trim() == method)),
         _ => true,
     };
-    query.identities.iter().any(|own| own.eq_ignore_ascii_case(ca))
-        && parts.filter_map(|part| part.split_once('=')).all(holds)
+    names_this_ca(value, query) && value.split(';').filter_map(|part| part.split_once('=')).all(holds)
 }
 
 #[cfg(test)]

@@ -73,6 +73,11 @@ fn standing(rank: Rank, staging: bool) -> ((bool, i64), bool) {
     (rank.level(), !staging)
 }
 
+/// Sorts issuers as a new certificate takes them, if each has a solver for it.
+pub fn sort_key(issuer: &Issuer) -> impl Ord + use<> {
+    (std::cmp::Reverse(standing(issuer.rank, issuer.staging)), issuer.rank.created)
+}
+
 /// The issuers that a certificate may take.
 struct Candidates<'i, 'p> {
     issuers: Vec<&'i Arc<Issuer>>,

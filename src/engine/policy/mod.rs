@@ -8,11 +8,11 @@ pub(super) mod fallback;
 #[cfg(test)]
 pub(super) mod fixtures;
 pub(super) mod gates;
+pub mod health;
 pub(super) mod hiding;
 pub mod issuer;
 pub(super) mod key_type;
 pub mod rate_limit_usage;
-pub mod readiness;
 pub(super) mod renewal;
 pub(super) mod replacement;
 pub(super) mod request;

@@ -3,13 +3,15 @@
 use crate::model::text::quoted;
 use crate::model::{
     Certificate, Delivery, Diagnostic, Duration, Endpoint, EndpointResult, Handshakes, ObjectKey, Presented, Reason,
-    Time, is_wildcard, seconds,
+    Time, is_wildcard, minutes, seconds,
 };
 
 /// Routers reload at most every 5 s, so a check before this would mostly see the old certificate.
 pub const FIRST_CHECK_AFTER: Duration = seconds(8);
 const MISMATCHES_BELIEVED: u32 = 3;
 pub const MATCHES_BELIEVED: u32 = 3;
+/// How long a mismatch stands while its endpoint cannot be reached. A restart of that server takes less.
+pub const LAPSES_AFTER: Duration = seconds(60);
 
 /// What should be presented for one host.
 pub struct Expected<'a> {
@@ -49,9 +51,9 @@ pub fn judge<'h>(seen: &'h Handshakes, expected: &Expected<'_>, now: Time) -> (E
 pub fn patience(delivery: Delivery) -> Duration {
     match delivery {
         Delivery::Inline | Delivery::External => seconds(14),
-        Delivery::OwnSecret | Delivery::SharedSecret | Delivery::GrantedSecret | Delivery::Cluster { .. } => {
-            seconds(150)
-        }
+        Delivery::OwnSecret | Delivery::SharedSecret | Delivery::GrantedSecret => seconds(150),
+        // OpenShift's operators restart one node's pods after the other, which takes 20 minutes for the API server.
+        Delivery::Cluster { .. } => minutes(45),
     }
 }
 
@@ -87,10 +89,9 @@ pub fn diagnose(
             .to_owned(),
             "Mount the Secret without subPath, and restart the pod or have it reload the files when they change",
         ),
-        (None, Delivery::Cluster { .. }) => (
-            "OpenShift's operators have not rolled it out".to_owned(),
-            "That can take 20 minutes for the API server. If it lasts, read `oc get clusteroperators`",
-        ),
+        (None, Delivery::Cluster { .. }) => {
+            ("OpenShift's operators have not rolled it out".to_owned(), "Read `oc get clusteroperators`")
+        }
         _ if is_earlier => (
             "That is the earlier certificate".to_owned(),
             "Check that every replica of the router or ingress controller reloads, and read its log",

@@ -7,6 +7,7 @@ mod cleanup;
 mod delivery;
 mod events;
 mod evidence;
+pub mod facts;
 mod issuer;
 mod pairs;
 mod router;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::evidence::{self, Evidence};
 use crate::engine::cache::Cache;
 use crate::engine::policy::replacement::{HeldPair, NewPair, Replacement};
-use crate::engine::policy::{adoption, readiness};
+use crate::engine::policy::{adoption, health};
 use crate::engine::shared::Shared;
 use crate::model::{
     Certificate, CertificateKey, Current, Delivery, KeyVisibility, Kind, ObjectKey, Record, Target, Time, TlsSecret,
@@ -52,7 +52,7 @@ impl Place {
             key: key.clone(),
             certificate: secret.and_then(|secret| secret.certificate.clone()),
             loses_key: secret.is_some_and(|secret| secret.has_key),
-            is_refused: target.admission.refused_for_tls() && readiness::is_read_from_secret(target, want),
+            is_refused: target.admission.refused_for_tls() && health::is_read_from_secret(target, want),
             is_given_up,
             visibility: match want.delivery {
                 Delivery::GrantedSecret => KeyVisibility::OtherNamespace,
@@ -77,7 +77,7 @@ impl<'a> Pairs<'a> {
         let mut pairs = Self { cache, key, held: Vec::new(), are_all_inline: true, now };
         for target in shared.installations.ours(cache, cache.index.targets_of(key)) {
             for (want, _) in cache.wants_of(target).filter(|(_, wanted)| *wanted == key) {
-                let from_secret = readiness::is_read_from_secret(target, want);
+                let from_secret = health::is_read_from_secret(target, want);
                 let in_secret = want.secret.as_ref().map(|name| {
                     let secret = shared.secrets.lookup(cache, name).found();
                     (Place::secret(target, want, name, secret.as_deref(), false), from_secret)
@@ -151,7 +151,7 @@ impl<'a> Pairs<'a> {
         let is_unlinked = place.key != target.key
             && want.secret.as_ref() == Some(&place.key)
             && want.delivery != Delivery::Inline
-            && !readiness::is_read_from_secret(target, want);
+            && !health::is_read_from_secret(target, want);
         let working = self.working(place).filter(|_| !is_unlinked);
         let held = HeldPair {
             working,

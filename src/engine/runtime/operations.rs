@@ -28,6 +28,7 @@ pub enum Operation {
     EnsurePod,
     WriteEvent,
     GrantRouter,
+    TryWrite,
     VerifyChain,
     ProbeServed,
     FindSibling,

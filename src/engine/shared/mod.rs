@@ -8,6 +8,7 @@ mod default_certificates;
 mod exposers;
 mod installations;
 pub mod name_locks;
+mod obstacles;
 mod predecessor;
 mod progress;
 pub mod rate_limits;
@@ -35,6 +36,7 @@ pub struct Shared {
     pub installations: installations::OtherInstallations,
     pub status_pacer: status_pacer::StatusPacer,
     pub progress: progress::ProgressReports,
+    pub obstacles: obstacles::Obstacles,
     pub secrets: secrets::TargetSecrets,
     pub served: served_checks::ServedChecks,
     pub predecessor: predecessor::Predecessor,

@@ -82,7 +82,13 @@ impl<'a> Write<'a> {
             }
             Delete { key, .. } => (key, Written::Deletion, 0),
             BackUp { .. } | GrantRouter { .. } | WriteEvent(_) => return None,
-            ReadNamespace(_) | ReadInstall(_) | ReadSecret(_) | Reread(_) | FindSibling { .. } | FindHosts { .. } => {
+            ReadNamespace(_)
+            | ReadInstall(_)
+            | ReadSecret(_)
+            | Reread(_)
+            | FindSibling { .. }
+            | FindHosts { .. }
+            | TryWrite { .. } => {
                 return None;
             }
         };

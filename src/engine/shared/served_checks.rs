@@ -30,6 +30,8 @@ struct Check {
 #[derive(Default)]
 struct Mismatch {
     since: Time,
+    /// When the last check that saw it began.
+    last_seen: Option<Time>,
     times: u32,
     /// Checks in a row that have shown no mismatch.
     matches: u32,
@@ -91,8 +93,13 @@ impl ServedChecks {
     pub fn note_mismatch(&mut self, target: &ObjectKey, result: Option<NotServed>, at: Time) {
         let mismatch =
             self.mismatches.entry(target.clone()).or_insert_with(|| Mismatch { since: at, ..Mismatch::default() });
-        (mismatch.times, mismatch.matches) = (mismatch.times + 1, 0);
+        (mismatch.times, mismatch.matches, mismatch.last_seen) = (mismatch.times + 1, 0, Some(at));
         mismatch.believed = result.map(Arc::new).or(mismatch.believed.take());
+    }
+
+    /// Whether the mismatch has not been seen for so long that an endpoint which cannot be reached no longer upholds it.
+    pub fn has_lapsed(&self, target: &ObjectKey, at: Time) -> bool {
+        self.mismatches.get(target).is_some_and(|it| at >= it.last_seen.unwrap_or(it.since) + served::LAPSES_AFTER)
     }
 
     pub fn note_match(&mut self, target: &ObjectKey) {

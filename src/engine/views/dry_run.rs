@@ -161,7 +161,7 @@ fn for_certificate<'a>(
     if let Adoption::Adopted(found) = &adoption {
         steps.push((Intent::Adopt, format!("its certificate is valid until {}", found.certificate.not_after)));
     }
-    let request = cert.request();
+    let (request, foreseen) = (cert.request(), cert.foreseen_obstacle(shared, lookups.labels.get(&cert.key.namespace)));
     match (cert.need(request.as_ref().ok()), cert.check_usable().and(request.as_ref().map_err(Clone::clone))) {
         _ if matches!(adoption, Adoption::NeedsChain(_)) => {
             steps.push((
@@ -169,7 +169,10 @@ fn for_certificate<'a>(
                 "Its certificate could not be read, so what happens to it is not known.".to_owned(),
             ));
         }
-        (None, _) if !steps.is_empty() => {}
+        (None, _) if !steps.is_empty() && foreseen.is_none() => {}
+        (None, Ok(_)) if let Some(problem) = &foreseen => {
+            steps.push((Intent::Keep, format!("nothing is due, but it could not be renewed: {problem}")))
+        }
         (None, Err(problem)) => {
             // Prefer a lone target's own fault, since `problem` is worded for targets that share a
             // faulty one's certificate.

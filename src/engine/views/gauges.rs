@@ -4,14 +4,15 @@ use arcstr::ArcStr;
 
 use crate::engine::cache::Cache;
 use crate::engine::policy::rate_limit_usage::Usage;
-use crate::engine::policy::readiness::Findings;
-use crate::engine::policy::{rate_limit_usage, readiness};
-use crate::engine::shared::{Coverage, Shared, rate_limits};
-use crate::model::{ExposerManager, Issuer, Kind, Names, ObjectKey, Time};
+use crate::engine::policy::{health, rate_limit_usage};
+use crate::engine::reconcile::facts;
+use crate::engine::shared::{Shared, rate_limits};
+use crate::model::{ExposerManager, Issuer, Kind, Names, ObjectKey, Reason, Time};
 
 #[derive(Debug, Default)]
 pub struct Gauges {
     pub hosts: Vec<HostGauge>,
+    pub problems: Vec<ProblemGauge>,
     pub issuers: Vec<IssuerGauge>,
     pub limits: Vec<Usage>,
     pub exposers: usize,
@@ -30,6 +31,15 @@ pub struct HostGauge {
     pub renewal: Option<Time>,
 }
 
+/// What stands in the way of serving or renewing a host's certificate.
+#[derive(Debug, PartialEq)]
+pub struct ProblemGauge {
+    pub object: ObjectKey,
+    /// Empty if the object has no host that can be read.
+    pub host: String,
+    pub reason: Reason,
+}
+
 #[derive(Debug)]
 pub struct IssuerGauge {
     pub issuer: ObjectKey,
@@ -38,8 +48,10 @@ pub struct IssuerGauge {
 }
 
 pub fn read(cache: &Cache, shared: &Shared, now: Time) -> Gauges {
+    let (hosts, problems) = hosts(cache, shared, now);
     Gauges {
-        hosts: hosts(cache, shared, now),
+        hosts,
+        problems,
         issuers: cache.issuers().map(|issuer| issuer_gauge(cache, shared, issuer, now)).collect(),
         limits: rate_limit_usage::usage(
             cache.store.range(Kind::Record, None).filter_map(|(_, object)| object.as_record()),
@@ -51,40 +63,34 @@ pub fn read(cache: &Cache, shared: &Shared, now: Time) -> Gauges {
     }
 }
 
-fn hosts(cache: &Cache, shared: &Shared, now: Time) -> Vec<HostGauge> {
-    let mut hosts = Vec::with_capacity(cache.index.count());
-    for target in cache.managed_targets().filter(|target| shared.installations.is_ours(cache, target)) {
-        let is_checked = !cache.config.served_check_interval.is_zero();
-        let not_served = shared.served.not_served(target).filter(|_| is_checked);
-        let (sites, confirmed) = (target.sites(), shared.served.confirmed(&target.key));
-        for (want, key) in cache.wants_of(target) {
-            let held = readiness::held(target, want, shared.secrets.certificate_for(cache, want));
-            let by_default = || match shared.default_certificates.coverage(cache, &shared.progress, target, now) {
-                Coverage::Covered { by, .. } if target.tls.present => Some(by),
-                _ => None,
-            };
-            let held = held.or_else(by_default).filter(|held| held.names.cover(&want.names));
-            let revoked = held.as_ref().is_some_and(|held| cache.is_revoked(&key.namespace, held));
-            let current = cache.record(key).and_then(|record| record.current.as_ref());
-            // The oldest target's settings apply to a certificate that several share.
-            let oldest = shared.installations.ours(cache, cache.index.targets_of(key)).next();
-
-            hosts.extend(want.names.iter().map(|name| {
+fn hosts(cache: &Cache, shared: &Shared, now: Time) -> (Vec<HostGauge>, Vec<ProblemGauge>) {
+    let (mut hosts, mut problems) = (Vec::with_capacity(cache.index.count()), Vec::new());
+    for target in cache.targets().filter(|target| shared.installations.is_ours(cache, target)) {
+        let mut note = |host: &str, reason| {
+            problems.push(ProblemGauge { object: target.key.clone(), host: host.to_owned(), reason })
+        };
+        let (all, sites, confirmed) =
+            (facts::all_held(cache, shared, target, now), target.sites(), shared.served.confirmed(&target.key));
+        if let Some(fault) = cache.fault_of(target).filter(|_| all.is_empty()) {
+            note("", fault.reason);
+        }
+        for held in &all {
+            for name in held.want.names.iter() {
                 let own = Names::new([name.clone()]);
-                let not_served = not_served.as_ref().is_some_and(|not_served| not_served.affects(&own));
-                let ready =
-                    readiness::check(target, want, held.as_deref(), Findings { revoked, not_served }, now).is_ok();
-                let is_confirmed =
-                    sites.iter().zip(confirmed).any(|(site, confirmed)| *confirmed && own.cover_name(&site.host));
-                HostGauge {
-                    namespace: key.namespace.clone(),
+                let facts = held.facts(cache, shared, target, &own);
+                let health = health::judge(facts, now);
+                health.problem.into_iter().for_each(|reason| note(name, reason));
+                let is_confirmed = sites.iter().zip(confirmed).any(|(site, is)| *is && own.cover_name(&site.host));
+                let is_known = facts.is_not_served || (is_confirmed && health.good_until.is_some());
+                hosts.push(HostGauge {
+                    namespace: held.key.map_or(&target.key.namespace, |key| &key.namespace).clone(),
                     host: name.clone(),
-                    ready,
-                    served: (not_served || (is_confirmed && held.is_some())).then_some(!not_served),
-                    expiry: held.as_ref().map(|held| held.not_after),
-                    renewal: current.map(|current| cache.renewal_time(key, current, oldest.map(|oldest| &**oldest))),
-                }
-            }));
+                    ready: health.is_ready(),
+                    served: is_known.then_some(!facts.is_not_served),
+                    expiry: health.good_until,
+                    renewal: health.renew_at,
+                });
+            }
         }
     }
     // Of several Routes on one host, the worst counts.
@@ -100,7 +106,7 @@ fn hosts(cache: &Cache, shared: &Shared, now: Time) -> Vec<HostGauge> {
     };
     hosts.sort_unstable_by(|a, b| (&a.namespace, &a.host, health(a)).cmp(&(&b.namespace, &b.host, health(b))));
     hosts.dedup_by(|a, b| (&a.namespace, &a.host) == (&b.namespace, &b.host));
-    hosts
+    (hosts, problems)
 }
 
 fn issuer_gauge(cache: &Cache, shared: &Shared, issuer: &Issuer, now: Time) -> IssuerGauge {

@@ -34,12 +34,25 @@ fn secret_name<'a>(issuer: &'a Issuer, spec: &'a IssuerSpec) -> &'a str {
     spec.account_secret_name.as_deref().unwrap_or(&issuer.key.name)
 }
 
-/// The [`Account::id`] of the key in the issuer's Secret, found without contacting the CA. None if there is no key yet.
-pub async fn stored_id(cluster: &Cluster, issuer: &Issuer) -> ApiResult<Option<String>> {
+/// An issuer's account as its Secret has it.
+pub struct StoredAccount {
+    /// See [`Account::id`].
+    pub id: String,
+    /// None until the key has been registered at this CA.
+    pub url: Option<String>,
+    pub(super) key: AccountKey,
+}
+
+/// Reads the account without contacting the CA. None if there is no key yet.
+pub async fn stored_account(cluster: &Cluster, issuer: &Issuer) -> ApiResult<Option<StoredAccount>> {
     let Ok(spec) = &issuer.spec else { return Ok(None) };
     let secret = cluster.at(Resource::SECRET, &issuer.secret_namespace).find(secret_name(issuer, spec)).await?;
-    let key = secret.and_then(|secret| AccountKey::from_pem(&secret.secret_text(KEY)?));
-    Ok(key.map(|key| account_id(spec, &key.thumbprint())))
+    Ok(secret.and_then(|secret| {
+        let key = AccountKey::from_pem(&secret.secret_text(KEY)?)?;
+        let id = account_id(spec, &key.thumbprint());
+        let url = secret.annotation(ACCOUNT_URL).filter(|_| secret.annotation(ACCOUNT_ID) == Some(&id));
+        Some(StoredAccount { url: url.map(str::to_owned), id, key })
+    }))
 }
 
 fn account_id(spec: &IssuerSpec, thumbprint: &str) -> String {

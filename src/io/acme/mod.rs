@@ -20,8 +20,8 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use self::account::Opener;
-pub use self::account::stored_id as stored_account_id;
-pub use self::directory::read_directory;
+pub use self::account::stored_account;
+pub use self::directory::{AccountState, Directory, read_directory};
 use self::pace::Paces;
 use self::session::{Session, Signed};
 use self::transport::Transport;

@@ -13,6 +13,8 @@ use crate::model::{Duration, Time, minutes};
 
 /// For this long after a write has gone through unchanged, others like it need no dry run.
 const PROOF_HOLDS: Duration = minutes(1);
+/// The status with which a webhook that has side effects answers every dry run.
+const NO_DRY_RUNS: u16 = 400;
 
 /// When each kind of write last went through unchanged, by its purpose, resource and namespace.
 pub(super) type Proofs = Recent<(&'static str, &'static str, ArcStr), Time, 1000>;
@@ -27,10 +29,9 @@ impl Collection<'_> {
     ) -> ApiResult {
         let (proofs, kind) = (&self.cluster.proofs, (purpose, self.resource.plural, self.namespace.into()));
         let is_proven = proofs.find(&kind).is_some_and(|time| now() < time + PROOF_HOLDS);
-        // Ignore a 400 from the dry run, since a webhook with side effects refuses every dry run that way.
         if !is_proven
             && let Err(error) = send(true).await
-            && error.code != 400
+            && error.code != NO_DRY_RUNS
         {
             return Err(error);
         }
@@ -41,6 +42,15 @@ impl Collection<'_> {
             Err(_) => {}
         }
         written
+    }
+
+    /// Fails if the API server would refuse the patch of the object `name`, or with no name the create.
+    pub(super) async fn dry_run(&self, name: Option<&str>, body: &Value) -> ApiResult<()> {
+        let result = match name {
+            Some(name) => self.patch_as(FIELD_MANAGER, name, body, true).await,
+            None => self.send("create", self.create_request(body, true)).await,
+        };
+        result.map(drop).or_else(|error| if error.code == NO_DRY_RUNS { Ok(()) } else { Err(error) })
     }
 
     /// Creates an object, and deletes it at once if it comes back changed: without its labels we would never find it.

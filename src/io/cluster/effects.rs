@@ -8,16 +8,17 @@ use tokio::sync::OnceCell;
 
 use super::{ApiResult, Cluster, Collection, SharedDecoder};
 use crate::api::pem::KeyPairPem;
+use crate::api::targets::TlsSource;
 use crate::api::{
     LEASE_NAME, Manifest, Resource, TLS_LABEL, backup, event, issuer, lock, resource_of, secret, secret_formats,
-    secret_options,
+    secret_options, targets,
 };
 use crate::io::cluster::targets::MAX_KEPT;
 use crate::io::now;
 use crate::io::recent::Recent;
 use crate::model::{
     Change, ClusterEffect, Diagnostic, Event, Failure, Kind, NamespaceView, ObjectKey, Outcome, Preconditions, Reason,
-    Reply, SecretOptions, SecretPermission, TargetKind, VerifyChain, wording,
+    Reply, SecretOptions, SecretPermission, Stored, TargetKind, VerifyChain, wording,
 };
 
 pub struct ClusterIo {
@@ -138,8 +139,9 @@ impl ClusterIo {
             }
             ClusterEffect::GrantRouter { secret, uid } => self.grant_router(&secret, &uid).await,
             ClusterEffect::PatchTarget { key, preconditions, tls, status } => {
-                Box::pin(self.patch_target(&key, &preconditions, tls, status.as_deref())).await
+                Box::pin(self.patch_target(&key, &preconditions, tls, &status)).await
             }
+            ClusterEffect::TryWrite { place, from, options } => Box::pin(self.try_write(&place, &from, &options)).await,
             ClusterEffect::WriteIssuerStatus { key, preconditions, condition } => {
                 let written =
                     self.at(&key).patch_status(&key.name, &issuer::status_patch(&preconditions, &condition)).await;
@@ -164,6 +166,24 @@ impl ClusterIo {
             && SecretPermission::by(&self.cluster.grants(&secret.namespace).await?, target, secret)
                 < SecretPermission::Write;
         if lacks_grant { Err(self.stale(target).await) } else { Ok(()) }
+    }
+
+    async fn try_write(&self, place: &ObjectKey, from: &Stored, options: &SecretOptions) -> Outcome {
+        let (pair, there) = (self.key_pair(from).await?, self.at(place).find(&place.name).await?);
+        let body = match place.kind.target_kind().map(targets::adapter).zip(there.as_ref()) {
+            Some((adapter, target)) => adapter.tls_patch(&adapter.tls(target), TlsSource::Inline(&pair)),
+            None if place.kind != Kind::TlsSecret => {
+                return Err(Failure::Blocked(wording::deletion_not_watched(place)));
+            }
+            None => {
+                let mut body =
+                    secret::write(place, there.as_ref().map(Manifest::preconditions).as_ref(), &pair, None, None);
+                self.add_options(&mut body, place, there.as_ref(), options, (&pair, &from.fingerprint)).await?;
+                body
+            }
+        };
+        self.at(place).dry_run(there.is_some().then_some(&place.name), &body).await?;
+        Ok(Reply::Done)
     }
 
     async fn add_options(

@@ -96,6 +96,12 @@ impl Cluster {
         Ok(Self { client: config.try_into()?, proofs: Arc::default() })
     }
 
+    /// Whether the API server offers any of OpenShift's own API groups.
+    pub async fn is_openshift(&self) -> bool {
+        let groups = self.client.list_api_groups().await.map(|list| list.groups).unwrap_or_default();
+        groups.iter().any(|group| group.name.ends_with(".openshift.io") && group.name != "acme.openshift.io")
+    }
+
     pub fn default_namespace(&self) -> &str {
         self.client.default_namespace()
     }

@@ -10,7 +10,7 @@ use crate::api::{Manifest, status};
 use crate::io::cluster::ApiError;
 use crate::io::now;
 use crate::model::{
-    Delivery, Diagnostic, Failure, Kind, ObjectKey, Outcome, Preconditions, Reason, Status, Target, TlsChange,
+    Delivery, Diagnostic, Failure, Kind, ObjectKey, Outcome, Preconditions, Reason, StatusChange, Target, TlsChange,
 };
 
 /// The most bytes of one object that are kept for an undo. Any real chain with its key is several times smaller.
@@ -47,11 +47,11 @@ impl ClusterIo {
         key: &ObjectKey,
         preconditions: &Preconditions,
         change: TlsChange,
-        status: Option<&Status>,
+        status: &StatusChange,
     ) -> Outcome {
         let adapter = key.kind.target_kind().map(targets::adapter);
         if let Some(status_patch) = adapter.and_then(|adapter| adapter.own_status()) {
-            let patch = status_patch(&self.unchanged(key, preconditions).await?, status, now());
+            let patch = status_patch(&self.unchanged(key, preconditions).await?, status.new_status(), now());
             return self.wrote(key, self.at(key).patch_status(&key.name, &patch).await, Reason::ClusterError).await;
         }
         let mut patch = match adapter.filter(|_| change != TlsChange::Keep) {

@@ -2,6 +2,7 @@
 
 mod checks;
 mod edits;
+mod expiry;
 mod faults;
 mod issuers;
 
@@ -80,9 +81,11 @@ fn play(world: &mut World) {
     faults::mend_the_cluster(world);
     world.run_for(minutes(3));
     checks::never_silent(world);
+    expiry::is_announced(world);
     faults::mend_the_rest(world);
     issuers.mend_all(world);
     checks::convergence(world);
+    expiry::outlast(world, &mut issuers);
 }
 
 fn set_up(world: &mut World) {

@@ -25,7 +25,7 @@ pub fn describe(effect: &Effect) -> String {
                     TlsChange::Edge => "edge",
                     TlsChange::Undo => "undo",
                 },
-                status.as_ref().map(|status| (status.state, status.reason))
+                status.new_status().map(|status| (status.state, status.reason))
             )
         }
         Effect::Cluster(ClusterEffect::CreateExposer { plan }) => {

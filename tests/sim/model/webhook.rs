@@ -24,16 +24,26 @@ pub enum Interference {
 }
 
 /// Every kind of write that an issuance makes.
-pub const WRITES: [(&str, Matcher); 11] = [
+pub const WRITES: [(&str, Matcher); 12] = [
     ("a new record", |effect| matches!(effect, WriteRecord { preconditions: None, .. })),
     ("a record's update", |effect| matches!(effect, WriteRecord { preconditions: Some(_), .. })),
     ("a backend", |effect| matches!(effect, EnsureBackend { .. })),
     ("an exposer", |effect| matches!(effect, CreateExposer { .. })),
     ("an exposer with TLS", |effect| matches!(effect, CreateExposer { plan } if !plan.style.plain_http)),
-    ("a TLS Secret", |effect| matches!(effect, WriteSecret { .. } | CreatePlaceholder { .. })),
+    ("a TLS Secret", |effect| {
+        matches!(
+            effect,
+            WriteSecret { .. }
+                | CreatePlaceholder { .. }
+                | TryWrite { place: ObjectKey { kind: Kind::TlsSecret, .. }, .. }
+        )
+    }),
     ("the routers' grant", |effect| matches!(effect, GrantRouter { .. })),
-    ("any patch of a target", |effect| matches!(effect, PatchTarget { .. })),
+    ("any patch of a target", |effect| {
+        matches!(effect, PatchTarget { .. } | TryWrite { place: ObjectKey { kind: Kind::Target(_), .. }, .. })
+    }),
     ("a status", |effect| matches!(effect, PatchTarget { tls: TlsChange::Keep, .. })),
+    ("a change of annotations", |effect| matches!(effect, PatchTarget { status, .. } if *status != StatusChange::Keep)),
     ("an event", |effect| matches!(effect, WriteEvent(_))),
     ("a deletion", |effect| matches!(effect, Delete { .. })),
 ];

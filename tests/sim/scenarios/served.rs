@@ -99,7 +99,7 @@ fn a_pod_that_does_not_reload_its_renewed_certificate_is_reported_within_3_minut
 }
 
 #[test]
-fn an_address_that_cannot_be_reached_changes_nothing() {
+fn at_an_address_that_cannot_be_reached_a_finding_lapses_and_none_is_made() {
     simulate(|world| {
         let (_, route) = (add_older_sibling(world), add_shop(world));
         world.wait_until("NotServed", |world| is_not_served(world, &route));
@@ -108,8 +108,9 @@ fn an_address_that_cannot_be_reached_changes_nothing() {
 
         world.network.unreachable = true;
 
-        world.throughout(days(1), "both results stand", |world| {
-            is_not_served(world, &route) && world.status(&other).state == Some(State::Ready)
+        world.wait_within(hours(1), "the finding lapses", |world| !is_not_served(world, &route));
+        world.throughout(days(1), "nothing is found", |world| {
+            !is_not_served(world, &route) && world.status(&other).state == Some(State::Ready)
         });
         assert_eq!(world.host_gauge("other.shop.test").served, None);
     });

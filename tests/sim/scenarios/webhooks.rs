@@ -22,8 +22,8 @@ fn any_interference_with_any_write_is_slowed_and_reported_and_ends_with_its_caus
             let route = world.add_route_with("shop", "shop", super::HOST, |route| route.delivery = delivery);
             world.run_for(minutes(1));
             // A site is down without its certificate, so one that another tool removes afterwards is put back 20 times.
-            let most =
-                if action == Undoes && ["a TLS Secret", "any patch of a target"].contains(&what) { 90 } else { 30 };
+            let has_pair = ["a TLS Secret", "any patch of a target", "a change of annotations"].contains(&what);
+            let most = if action == Undoes && has_pair { 90 } else { 30 };
             assert!(world.attempted_writes <= most, "{case}: {} writes", world.attempted_writes);
             assert!(world.has_good_certificate(&route) || !world.warnings(&route).is_empty(), "{case}: silent");
 

@@ -84,6 +84,7 @@ fn absorb_from_cluster(
     match (effect, outcome) {
         (ReadNamespace(_), Ok(Reply::Namespace(view))) => state.namespace.store(view, ctx.now),
         (FindHosts { .. }, Ok(Reply::Hosts(found))) => state.hosts.store(found, ctx.now),
+        (TryWrite { .. }, outcome) => state.attempt.preparation.write_trial.has_passed = outcome.is_ok(),
         (Reread(read), Ok(_)) => state.attempt.preparation.rereads.store(read),
         (WriteRecord { keys: KeyChange::Promote(_), record, .. }, Ok(_)) => {
             let by_fallback = record.current.and_then(|current| Some(current.fallback?.issuer));

@@ -3,8 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::working_copy::WorkingCopy;
+use crate::engine::Shared;
+use crate::engine::policy::solver;
 use crate::engine::policy::solver::Reach;
-use crate::model::{ExposerKind, HostRouting, Target, is_wildcard};
+use crate::engine::wait::Wait;
+use crate::model::{Diagnostic, ExposerKind, HostRouting, Labels, Reason, Target, is_wildcard};
 
 pub struct ExposerPlace<'a> {
     /// The target that owns the exposer. Deleting it deletes the exposer too.
@@ -33,6 +36,24 @@ impl<'a> WorkingCopy<'a> {
         routing.style.plain_http |=
             self.targets.iter().any(|target| target.exposer_style.plain_http && target.routing(host).is_some());
         Some(ExposerPlace { owner, kind: self.cache.exposer_kind_for(&routing)?, routing })
+    }
+
+    /// What would stop the next order if it were due now, as far as that shows without a request.
+    /// `labels` are the Namespace's, if they are known.
+    pub fn foreseen_obstacle(&self, shared: &Shared, labels: Option<&Labels>) -> Option<Diagnostic> {
+        self.orderable.first()?;
+        let issuer = match self.request() {
+            Ok(request) => request.issuer,
+            Err(problem) => return Some(problem),
+        };
+        let refused =
+            shared.accounts.failure(&issuer).and_then(Wait::problem).filter(|it| it.reason == Reason::InvalidIssuer);
+        if refused.is_some() || (labels.is_none() && solver::needs_labels(&issuer)) {
+            return refused.cloned();
+        }
+        let (solvers, unsolved) = solver::choose_all(&issuer, self.key, labels, |name| self.reach(name));
+        let unexposed = || solver::http01_names(&solvers).find_map(|name| self.exposer_place(name)?.routing.obstacle);
+        unsolved.into_iter().next().map(|(_, problem)| problem).or_else(unexposed)
     }
 
     /// The names that no target routes, and that another object might.

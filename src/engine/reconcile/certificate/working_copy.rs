@@ -14,7 +14,7 @@ use crate::engine::policy::replacement::Verdict;
 use crate::engine::policy::request::Request;
 use crate::engine::policy::schedule::Pause;
 use crate::engine::policy::secrets::{self, Access, SecretUsage};
-use crate::engine::policy::{fallback, readiness, replacement, solver};
+use crate::engine::policy::{fallback, health, replacement, solver};
 use crate::engine::reconcile::evidence::{self, Evidence};
 use crate::engine::reconcile::pairs::{Pairs, Place};
 use crate::engine::runtime::{Context, Operation};
@@ -186,7 +186,7 @@ impl<'a> WorkingCopy<'a> {
         place: &Place,
         pairs: &impl Deref<Target = Pairs<'a>>,
     ) {
-        let is_to_be_linked = want.delivery == Delivery::External && !readiness::is_read_from_secret(target, want);
+        let is_to_be_linked = want.delivery == Delivery::External && !health::is_read_from_secret(target, want);
         let is_written = place.key != target.key || want.delivery == Delivery::Inline || is_to_be_linked;
         // Setting `externalCertificate` replaces the Route's inline pair, but the new key stays in the Secret.
         let place = &Place {

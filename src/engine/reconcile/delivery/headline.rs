@@ -4,7 +4,8 @@ use super::notices;
 use super::state::State;
 use super::target_certificate::TargetCertificate;
 use super::writes::{self, ADMISSION, Delivered};
-use crate::engine::policy::readiness::{self, Findings, NotReady};
+use crate::engine::policy::health::{self, Facts, Health, NotReady};
+use crate::engine::reconcile::facts;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::Progress;
 use crate::engine::wait::Wait;
@@ -17,11 +18,13 @@ const ISSUING_SHOWN_AFTER: Duration = seconds(5);
 const QUEUED_SHOWN_AFTER: Duration = seconds(30);
 const LONGEST_SILENCE: Duration = seconds(35);
 
-/// One of a target's certificates, with the readiness and progress that the status reports.
+/// One of a target's certificates, with the health and progress that the status reports.
 pub struct JudgedCertificate<'a> {
     pub cert: &'a TargetCertificate<'a>,
     pub held: Option<&'a Certificate>,
-    pub readiness: Result<(), NotReady>,
+    pub health: Health,
+    /// What keeps the next certificate from being ordered or written.
+    pub wait: Option<Wait>,
     pub progress: Option<Progress>,
 }
 
@@ -29,21 +32,24 @@ impl<'a> JudgedCertificate<'a> {
     pub fn new(
         ctx: &mut Context<'_>,
         target: &Target,
+        kept: &mut State,
         cert: &'a TargetCertificate<'a>,
-        not_served: Option<&NotServed>,
         after_delivery: bool,
     ) -> Self {
         let held = if after_delivery { &cert.held_after } else { &cert.held }.as_deref();
         held.inspect(|held| ctx.requeue_at(held.not_after));
-        let findings = Findings {
-            revoked: held.is_some_and(|held| ctx.cache.is_revoked(&cert.key.namespace, held)),
-            not_served: not_served.is_some_and(|not_served| not_served.affects(&cert.want.names)),
-        };
         // Ignore the progress when delivering: the watch can show a new certificate before its
         // reconcile knows it is done.
         let progress =
             ctx.shared.progress.get(cert.key).filter(|_| !after_delivery || cert.tls == TlsChange::Undo).cloned();
-        Self { cert, held, readiness: readiness::check(target, cert.want, held, findings, ctx.now), progress }
+        let facts = facts::gather(ctx.cache, ctx.shared, target, Some(cert.key), &cert.want.names, held);
+        let lacks_one = health::judge(facts, ctx.now).readiness == Err(NotReady::NoGoodCertificate);
+        let mut waits = own_waits(ctx, target, kept, cert, after_delivery);
+        waits.extend(progress.as_ref().map(|progress| progress.wait.clone()));
+        waits.extend(writes::conflict(ctx, target).filter(|_| lacks_one && !after_delivery).map(Wait::from));
+        let wait = with_admission(ctx, target, kept, waits, after_delivery);
+        let obstacle = wait.as_ref().and_then(Wait::problem).map(|problem| problem.reason);
+        Self { cert, held, health: health::judge(Facts { obstacle, ..facts }, ctx.now), wait, progress }
     }
 }
 
@@ -74,12 +80,21 @@ pub fn choose(
     not_served: Option<&NotServed>,
     after_delivery: bool,
 ) -> Headline {
-    let wait = first_wait(ctx, target, kept, judged, after_delivery);
+    let wait = match judged {
+        [] => with_admission(
+            ctx,
+            target,
+            kept,
+            Vec::from_iter(ctx.cache.fault_of(target).map(Wait::from)),
+            after_delivery,
+        ),
+        _ => judged.iter().filter_map(|it| it.wait.clone()).reduce(Wait::or),
+    };
     let (obstacle, next_try) = match &wait {
         Some(Wait::Blocked { problem, next_try }) => (Some(problem.clone()), next_try.map(Time::whole_seconds)),
         _ => (None, None),
     };
-    let lacking = |why: NotReady| judged.iter().find(|it| it.readiness == Err(why));
+    let lacking = |why: NotReady| judged.iter().find(|it| it.health.readiness == Err(why));
 
     if let Some(revoked) = lacking(NotReady::Revoked).and_then(|it| it.held) {
         let problem = wording::revoked_and_not_replaced(&revoked.serial, obstacle.as_ref());
@@ -92,13 +107,13 @@ pub fn choose(
         return Headline { next_try, ..Headline::new(problem) };
     }
     if let Some(held) =
-        first.filter(|first| first.cert.is_covered && first.readiness.is_ok()).and_then(|first| first.held)
+        first.filter(|first| first.cert.is_covered && first.health.is_ready()).and_then(|first| first.held)
     {
         let covered = notices::covered(held);
         let is_news = target.status.reason != Some(Reason::CoveredByDefault) && !after_delivery;
         return Headline { adoption: is_news.then(|| covered.clone()), ..Headline::new(covered.event) };
     }
-    let is_settled = |it: &JudgedCertificate<'_>| it.readiness.is_ok() && it.cert.record.is_some();
+    let is_settled = |it: &JudgedCertificate<'_>| it.health.readiness.is_ok() && it.cert.record.is_some();
     if let Some((first, held)) = first.and_then(|first| Some((first, first.held?)))
         && wait.is_none()
         && judged.iter().all(is_settled)
@@ -115,23 +130,36 @@ pub fn choose(
     ordering(ctx, wait == Some(Wait::Queued), judged.iter().filter_map(|it| it.progress.as_ref()))
 }
 
-/// The first problem of the target, its deliveries, its certificates and its admission.
-fn first_wait(
+/// The waits of the target itself, and of the delivery of one of its certificates.
+fn own_waits(
     ctx: &mut Context<'_>,
     target: &Target,
     kept: &mut State,
-    judged: &[JudgedCertificate<'_>],
+    cert: &TargetCertificate<'_>,
     after_delivery: bool,
-) -> Option<Wait> {
+) -> Vec<Wait> {
     let mut waits: Vec<Wait> = ctx.cache.fault_of(target).into_iter().map(Wait::from).collect();
-    waits.extend(judged.iter().filter_map(|it| it.cert.pause.clone().or(it.cert.wait.clone())));
-    if !after_delivery && judged.iter().any(|it| it.cert.tls != TlsChange::Keep) {
+    if let Some(problem) = ctx.cache.unrouted(target, &cert.want.names) {
+        // OpenShift needs a moment to make a Route, or to make one anew.
+        let since = *kept.unrouted_since.get_or_insert(ctx.now);
+        let is_reported = target.status.reason == Some(Reason::NotAdmitted) || ctx.due_or_requeue(since + ADMISSION);
+        waits.extend(is_reported.then(|| problem.into()));
+    }
+    waits.extend(cert.pause.clone().or(cert.wait.clone()));
+    if !after_delivery && cert.tls != TlsChange::Keep {
         waits.push(ctx.operations.wait_of(&Operation::Deliver));
     }
-    waits.extend(judged.iter().filter_map(|it| Some(it.progress.as_ref()?.wait.clone())));
-    if !after_delivery && judged.iter().any(|it| it.readiness == Err(NotReady::NoGoodCertificate)) {
-        waits.extend(writes::conflict(ctx, target).map(Wait::from));
-    }
+    waits
+}
+
+/// The first of `waits` that has a problem, or else what the routers say against the target.
+fn with_admission(
+    ctx: &mut Context<'_>,
+    target: &Target,
+    kept: &mut State,
+    mut waits: Vec<Wait>,
+    after_delivery: bool,
+) -> Option<Wait> {
     let is_reported = match &target.admission {
         Admission::Admitted(_) => false,
         // A new certificate cures a refusal of the old one, once the router has seen it.
@@ -171,7 +199,8 @@ fn all_is_well(
             warning: notices::untrusted(ctx, cert),
             was_admitted: false,
         });
-    let problem = wording::notice(reason, format!("The certificate is valid until {}", certificate.not_after));
+    let staging = if current.is_some_and(|it| notices::is_staging(ctx, cert, it)) { wording::FROM_STAGING } else { "" };
+    let problem = wording::notice(reason, format!("The certificate is valid until {}{staging}", certificate.not_after));
     Headline { adoption, ..Headline::new(problem) }
 }
 

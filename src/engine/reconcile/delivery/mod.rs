@@ -2,6 +2,7 @@
 
 mod backup;
 mod cluster;
+mod expiry;
 mod headline;
 mod notices;
 mod other_installation;
@@ -29,7 +30,9 @@ use crate::engine::reconcile::events::OpenProblems;
 use crate::engine::reconcile::pairs::Place;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::Coverage;
-use crate::model::{self, Admission, CertificateKey, Delivery, KeyVisibility, ObjectKey, Target, TlsChange, Want};
+use crate::model::{
+    self, Admission, CertificateKey, Delivery, KeyVisibility, ObjectKey, Reason, StatusChange, Target, TlsChange, Want,
+};
 
 pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     let finished = ctx.operations.take_finished();
@@ -41,6 +44,7 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     }
     let Some(target) = target else {
         ctx.shared.rejections.set(key, Vec::new());
+        ctx.shared.obstacles.set(key, Vec::new());
         ctx.shared.installations.forget(key);
         ctx.shared.served.forget(key);
         return ctx.shared.secrets.forget_unused(ctx.cache);
@@ -57,6 +61,12 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     } else {
         release(ctx, target)
     };
+    // `serve` puts this warning into the status too, unless it has stopped early.
+    if ctx.shared.installations.is_ours(ctx.cache, target)
+        && open_problems.iter().all(|(it, _)| it.reason != Reason::Expiring)
+    {
+        open_problems.extend(expiry::warning(ctx, target, state).map(|warning| (warning, None)));
+    }
     // Send an event for each failing operation that the status leaves out, such as the status write itself.
     let failures =
         ctx.operations.failures(ctx.now).filter(|failure| !open_problems.iter().any(|(told, _)| told.repeats(failure)));
@@ -72,8 +82,9 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
 /// Removes our status from an object that does not ask for a certificate. The certificate that it serves stays.
 fn release(ctx: &mut Context<'_>, target: &Target) -> OpenProblems {
     ctx.shared.served.forget(&target.key);
+    ctx.shared.obstacles.set(&target.key, Vec::new());
     if target.status.install.as_ref() == Some(&ctx.cache.config.install) {
-        patch(ctx, target, TlsChange::Keep, None);
+        patch(ctx, target, TlsChange::Keep, StatusChange::Remove);
     }
     target.warnings.iter().map(|warning| (warning.clone(), None)).collect()
 }
@@ -85,6 +96,10 @@ fn serve(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> OpenProbl
     // Leave a status that says the default certificate covers the Route, until the router has been probed.
     let awaits_router = target.status.is_covered(&target.tls) && ctx.coverage(target) == Coverage::Unknown;
     if awaits_router || tls::was_rejected_before_restart(ctx, target, state) {
+        let reason = target.status.reason.filter(|reason| reason.is_warning());
+        ctx.shared
+            .obstacles
+            .set(&target.key, target.wants.iter().filter_map(|want| Some((want.names.clone(), reason?))).collect());
         return Vec::new();
     }
     let cache = ctx.cache;
@@ -100,7 +115,11 @@ fn serve(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> OpenProbl
         let report = report::compose(ctx, target, state, &certs, not_served.as_deref(), true);
         let can_start =
             !ctx.operations.is_in_flight(&Operation::Write) && ctx.can_start_or_requeue(&Operation::Deliver);
-        let is_slowed = can_start && !patch(ctx, target, tls, Some(report.status));
+        // A policy may refuse only the change of an annotation, so every second try leaves the status out.
+        let is_alone = ctx.operations.failures_in_a_row(&Operation::Deliver) % 2 == 1
+            && ctx.operations.wait_of(&Operation::Deliver).problem().is_some();
+        let status = if is_alone { StatusChange::Keep } else { StatusChange::Set(report.status.into()) };
+        let is_slowed = can_start && !patch(ctx, target, tls, status);
         if ctx.has_started(&Operation::Deliver) {
             state.writes.begin(&target.key, certs.iter().filter_map(|cert| cert.delivers.clone()));
         }
@@ -139,6 +158,12 @@ fn deliver<'a, 'c: 'a>(
     if ctx.cache.fault_of(target).is_none() {
         write_pair(ctx, target, state, &mut cert);
     }
+    // The Routes that OpenShift makes from an Ingress show whether a router refuses the pair in its Secret.
+    let is_refused =
+        ctx.cache.routes_made_from(target).any(|it| it.admission.refused_for_tls() && want.names.cover_name(&it.host));
+    cert.is_rejected |= is_refused
+        && cert.current().is_some()
+        && ctx.due_or_requeue(state.writes.last.unwrap_or_default() + writes::ADMISSION);
     if !ctx.operations.is_in_flight(&Operation::WriteSecret(want.secret.iter().map(|key| &*key.name).collect())) {
         let placeholder = secret::ensure_placeholder(ctx, target, want).break_value();
         cert.warning = cert.warning.take().or(placeholder.and_then(|wait| wait.problem().cloned()));

@@ -67,6 +67,12 @@ pub fn issued_by(ctx: &Context<'_>, cert: &TargetCertificate<'_>, current: &Curr
     Evidence { cache: ctx.cache, namespace: &cert.key.namespace }.issued_by(current, cert.record?.choice.as_deref())
 }
 
+/// Whether the evidence says that a staging CA made the current certificate.
+pub fn is_staging(ctx: &Context<'_>, cert: &TargetCertificate<'_>, current: &Current) -> bool {
+    let choice = cert.record.and_then(|record| record.choice.as_deref());
+    current.staging || !Evidence { cache: ctx.cache, namespace: &cert.key.namespace }.is_production(current, choice)
+}
+
 /// The event about an adopted certificate: who issued it, when it will be replaced, and which names that will drop.
 pub fn adopted(ctx: &Context<'_>, cert: &TargetCertificate<'_>, current: &Current) -> Diagnostic {
     let certificate = &current.certificate;

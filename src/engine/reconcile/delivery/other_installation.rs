@@ -2,7 +2,7 @@
 
 use arcstr::ArcStr;
 
-use crate::engine::policy::readiness;
+use crate::engine::policy::health;
 use crate::engine::runtime::{Context, Operation};
 use crate::model::{ClusterEffect, Diagnostic, Duration, Reason, Target, Time, minutes, seconds};
 
@@ -63,7 +63,7 @@ pub fn served_by(ctx: &mut Context<'_>, target: &Target, other: &mut Option<Othe
 /// One that is known to be alive keeps the target as long as it reports a problem.
 fn is_neglected(ctx: &Context<'_>, target: &Target, alive: Option<bool>) -> bool {
     let in_need = target.wants.iter().any(|want| {
-        match readiness::held(target, want, ctx.shared.secrets.certificate_for(ctx.cache, want)) {
+        match health::held(target, want, ctx.shared.secrets.certificate_for(ctx.cache, want)) {
             Some(certificate) => ctx.now >= certificate.expiring_from(),
             None => want.secret.is_none(),
         }

@@ -90,6 +90,7 @@ pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finishe
             ReadNamespace(_)
             | FindHosts { .. }
             | WriteRecord { .. }
+            | TryWrite { .. }
             | CreateExposer { .. }
             | EnsureBackend { .. }
             | WriteIssuerStatus { .. },

@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use super::headline::{self, Headline, JudgedCertificate};
 use super::target_certificate::TargetCertificate;
 use super::writes::Delivered;
-use super::{notices, predecessor, state, warnings};
-use crate::engine::policy::readiness::{NotReady, state_for};
+use super::{expiry, notices, predecessor, state, warnings};
+use crate::engine::policy::health::{NotReady, state_for};
 use crate::engine::reconcile::events::OpenProblems;
 use crate::engine::runtime::Context;
 use crate::engine::shared::NameProgress;
 use crate::engine::wait::Wait;
 use crate::model::{
     CertificateMeta, Delivery, Diagnostic, Duration, MAX_NAMES_IN_STATUS, NameStatus, NotServed, ProvisioningStatus,
-    Reason, SecretLookup, State, Status, Target, seconds, wording,
+    Reason, SecretLookup, State, Status, Target, Time, seconds,
 };
 
 /// How long a status may go on saying `Ready` while a write that will make it true again is on its way.
@@ -39,28 +39,22 @@ pub fn compose(
     after_delivery: bool,
 ) -> Report {
     let judged: Vec<_> =
-        certs.iter().map(|cert| JudgedCertificate::new(ctx, target, cert, not_served, after_delivery)).collect();
+        certs.iter().map(|cert| JudgedCertificate::new(ctx, target, kept, cert, after_delivery)).collect();
+    kept.unrouted_since.take_if(|_| judged.iter().all(|it| ctx.cache.unrouted(target, &it.cert.want.names).is_none()));
     // The status describes a revoked certificate if there is one, and otherwise the one that expires first.
-    let first =
-        judged.iter().min_by_key(|it| (it.readiness != Err(NotReady::Revoked), it.held.map(|held| held.not_after)));
+    let first = judged
+        .iter()
+        .min_by_key(|it| (it.health.readiness != Err(NotReady::Revoked), it.held.map(|held| held.not_after)));
     let mut headline = headline::choose(ctx, target, kept, &judged, first, not_served, after_delivery);
     kept.events.queue_new(notices::one_time_events(ctx, target, certs));
 
     let mut warnings = warnings::collect(ctx, target, certs);
     warnings.extend(predecessor::conflict(ctx, target, &mut kept.wanted_by_predecessor));
     let stands = headline.problem.reason.is_warning() || headline.problem.reason == Reason::Paused;
-    let is_blocked = stands && (headline.problem.reason != Reason::NotServed || headline.displaced.is_some());
-    let is_queued = !headline.premature && judged.iter().flat_map(|it| &it.progress).any(|it| it.wait == Wait::Queued);
-    // Warn of expiry for the record's certificate, and for another that a pause or a withheld renewal leaves in place.
-    let is_left = |first: &&JudgedCertificate<'_>| {
-        first.cert.current_if(first.held).is_some()
-            || first.cert.pause.is_some()
-            || first.cert.want.delivery.is_for_cluster()
-    };
-    if let Some(certificate) = first.filter(is_left).and_then(|first| first.held).filter(|_| is_blocked || is_queued) {
-        warnings
-            .extend(ctx.due_or_requeue(certificate.expiring_from()).then(|| wording::expiring(certificate, ctx.now)));
-    }
+    let obstacles =
+        judged.iter().filter_map(|it| Some((it.cert.want.names.clone(), it.wait.as_ref()?.problem()?.reason)));
+    ctx.shared.obstacles.set(&target.key, obstacles.collect());
+    warnings.extend(expiry::warning(ctx, target, kept).filter(|_| !after_delivery));
     warnings.extend(headline.displaced.take());
     warnings.retain(|warning| *warning != headline.problem);
 
@@ -112,7 +106,7 @@ fn status(
     headline: &Headline,
 ) -> Status {
     let (reason, next_try) = (headline.problem.reason, headline.next_try);
-    let is_ready = first.is_some() && judged.iter().all(|it| it.readiness.is_ok());
+    let is_ready = first.is_some() && judged.iter().all(|it| it.health.readiness.is_ok());
     let state = if is_ready { State::Ready } else { state_for(reason) };
     let mut names: Vec<_> =
         judged.iter().flat_map(|it| it.cert.key.names.iter().map(move |name| name_status(name, it, state))).collect();
@@ -138,12 +132,16 @@ fn status(
             || asked.map(|issuer| issuer.name.to_string()),
             |(cert, current)| notices::issued_by(ctx, cert, current),
         ),
+        staging: current.is_some_and(|(cert, current)| notices::is_staging(ctx, cert, current)),
         serial: certificate.map(|certificate| certificate.serial.clone()),
         secret: judged.iter().filter(|_| target.by_namespace).find_map(|it| {
             Some(it.cert.want.secret.as_ref().filter(|_| it.cert.want.delivery == Delivery::External)?.name.to_string())
         }),
         serials: serials(ctx, judged),
-        renew_at: current.map(|(cert, current)| cert.renewal_time(ctx, current)),
+        renew_at: first
+            .filter(|first| !first.cert.is_covered)
+            .and_then(|first| first.health.renew_at)
+            .map(Time::whole_seconds),
         next_attempt_at: next_try,
         names,
         served: Vec::new(),
@@ -199,7 +197,7 @@ fn name_status(name: &str, judged: &JudgedCertificate<'_>, overall: State) -> Na
     let reports = judged.progress.as_ref().map(|progress| &progress.names);
     let (state, reason, message) = match reports.and_then(|reports| reports.get(name)) {
         Some(NameProgress::Blocked(problem)) => (state_for(problem.reason), Some(problem.reason), problem.to_string()),
-        _ if judged.readiness.is_ok() => (State::Ready, None, String::new()),
+        _ if judged.health.is_ready() => (State::Ready, None, String::new()),
         Some(NameProgress::Validated) => (State::Issuing, None, "The CA has validated it.".to_owned()),
         None if reports.is_some_and(|reports| reports.problems().next().is_some()) => {
             (State::Waiting, None, "Nothing is wrong with it so far; it waits for the other names.".to_owned())

@@ -11,8 +11,8 @@ use crate::engine::reconcile::pairs::Place;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    ClusterEffect, Delivery, Diagnostic, Duration, ExposerKind, KEYSTORE_KEY, Kind, ObjectKey, Reason, SecretFormat,
-    SecretLookup, SecretManager, SecretOptions, Target, TlsSecret, Want, seconds, wording,
+    ClusterEffect, Delivery, Diagnostic, Duration, KEYSTORE_KEY, ObjectKey, Reason, SecretFormat, SecretLookup,
+    SecretManager, SecretOptions, Target, TlsSecret, Want, seconds, wording,
 };
 
 /// How often a Secret that is not ours is read again, since nothing watches it.
@@ -133,9 +133,7 @@ fn stale_copies(key: &ObjectKey, secret: &TlsSecret, wanted: &SecretOptions) -> 
 /// Creates an empty Secret for an Ingress that has none. OpenShift deletes the Ingress's Routes while its Secret is
 /// missing; with an empty one, they stay and use the default certificate.
 pub fn ensure_placeholder(ctx: &mut Context<'_>, target: &Target, want: &Want) -> Flow {
-    let is_served_by_routes = target.key.kind == Kind::INGRESS
-        && ctx.cache.exposer_kind_for(&target.own_routing("")) == Some(ExposerKind::Route);
-    let Some(key) = want.secret.as_ref().filter(|_| is_served_by_routes) else { return Continue(()) };
+    let Some(key) = want.secret.as_ref().filter(|_| ctx.cache.is_served_by_routes(target)) else { return Continue(()) };
     match ctx.shared.secrets.lookup(ctx.cache, key) {
         SecretLookup::Found(_) => Continue(()),
         SecretLookup::Unread => Break(read_secret(ctx, key)),

@@ -147,7 +147,7 @@ fn take_in(ctx: &mut Context<'_>, target: &Target, certs: &[TargetCertificate<'_
                     && (&row.host, &row.endpoint) == (&known.host, &known.endpoint)
             })
         };
-        if !believed_wrong.any(is_unreachable) {
+        if !believed_wrong.any(is_unreachable) || ctx.shared.served.has_lapsed(&target.key, probed.began) {
             ctx.shared.served.note_match(&target.key);
         }
     }

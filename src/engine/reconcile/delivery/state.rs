@@ -16,6 +16,9 @@ pub struct State {
     /// The UID of the target that this state is for. A new object of the same name starts afresh.
     pub(super) uid: Option<ArcStr>,
     pub(super) unadmitted_since: Option<Time>,
+    /// Since when OpenShift has served one of an Ingress's hosts by no Route.
+    pub(super) unrouted_since: Option<Time>,
+    pub(super) expiring_since: Option<Time>,
     pub(super) writes: RecentWrites,
     pub(super) rejected: Option<Rejected>,
     pub(super) granted: Option<Grant>,

@@ -2,7 +2,7 @@
 
 use super::writes::{Delivered, MEMORY, RecentWrites, patch};
 use crate::engine::runtime::{Context, Operation};
-use crate::model::{Reason, State, Status, Target, TlsChange, doubling, millis, minutes};
+use crate::model::{Reason, State, Status, StatusChange, Target, TlsChange, doubling, millis, minutes};
 
 /// Writes the status if it has changed and a write is due. `adoption` is reported once it is written.
 pub fn write(
@@ -37,7 +37,7 @@ pub fn write(
     if can_wait && let Some(next_wave) = ctx.shared.status_pacer.full_until(ctx.now) {
         return ctx.requeue_at(next_wave);
     }
-    if patch(ctx, target, TlsChange::Keep, Some(status)) {
+    if patch(ctx, target, TlsChange::Keep, StatusChange::Set(status.into())) {
         if can_wait {
             ctx.shared.status_pacer.count_write();
         }

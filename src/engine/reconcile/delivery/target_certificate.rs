@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::writes::{Delivered, RecentWrites};
 use crate::engine::Operation;
 use crate::engine::cache::Cache;
-use crate::engine::policy::readiness;
+use crate::engine::policy::health;
+use crate::engine::reconcile::facts;
 use crate::engine::runtime::Context;
 use crate::engine::wait::Wait;
 use crate::model::{
@@ -36,7 +37,7 @@ pub struct TargetCertificate<'a> {
 
 impl<'a> TargetCertificate<'a> {
     pub fn new(ctx: &Context<'a>, target: &Target, want: &'a Want, key: &'a CertificateKey) -> Self {
-        let held = readiness::held(target, want, ctx.shared.secrets.certificate_for(ctx.cache, want));
+        let held = health::held(target, want, ctx.shared.secrets.certificate_for(ctx.cache, want));
         let record = ctx.cache.record(key).filter(|record| record.member(&target.preconditions.uid).is_some());
         Self {
             key,
@@ -82,8 +83,7 @@ impl<'a> TargetCertificate<'a> {
 
     /// The target whose settings the certificate follows.
     pub fn deciding_target<'c>(&self, ctx: &Context<'c>) -> Option<&'c Target> {
-        let oldest = ctx.shared.installations.ours(ctx.cache, ctx.cache.index.targets_of(self.key)).next();
-        oldest.filter(|oldest| oldest.fault.is_none()).map(|oldest| &**oldest)
+        facts::deciding_target(ctx.cache, ctx.shared, self.key)
     }
 }
 
@@ -126,7 +126,9 @@ impl<'a> Deliverable<'a> {
         } else {
             (Reason::Issued, "Issued a")
         };
-        let text = format!("{verb} certificate for {}, valid until {}", self.record.names, certificate.not_after);
+        let staging = if self.current.staging { wording::FROM_STAGING } else { "" };
+        let text =
+            format!("{verb} certificate for {}, valid until {}{staging}", self.record.names, certificate.not_after);
         Delivered {
             fingerprint: certificate.fingerprint.clone(),
             event: wording::notice(reason, text),

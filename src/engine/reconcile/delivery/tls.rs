@@ -11,8 +11,8 @@ use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::Coverage;
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    Admission, ClusterEffect, Current, Delivery, Diagnostic, KeyVisibility, Reason, SecretLookup, Target, TlsChange,
-    TlsSecret, Want, doubling, hours, minutes, seconds, wording,
+    Admission, ClusterEffect, Current, Delivery, Diagnostic, KeyVisibility, Reason, SecretLookup, SecretManager,
+    Target, TlsChange, TlsSecret, Want, doubling, hours, minutes, seconds, wording,
 };
 
 pub fn inline(
@@ -93,7 +93,10 @@ pub fn external(
     let granted = state.granted.as_ref().filter(|grant| grant.secret == secret.preconditions.uid);
     // Without the grant, the API server refuses every patch of the Route, often before a router has noticed.
     let is_unreadable = target.admission.refused_for_external_certificate()
-        || ctx.operations.wait_of(&Operation::Write).problem().is_some();
+        || ctx.operations.wait_of(&Operation::Write).problem().is_some()
+        || (linked
+            && secret.manager == SecretManager::Us
+            && ctx.cache.lacks_router_grant(&key, &secret.preconditions.uid));
     let next_grant = granted.map(|grant| grant.at + doubling(seconds(5), grant.repeats, minutes(5)));
     if (is_unreadable && next_grant.is_none_or(|time| ctx.due_or_requeue(time)))
         || ((!linked || is_new) && granted.is_none())

@@ -10,6 +10,9 @@ use crate::model::{Diagnostic, Reason, Record, Target, days, wording};
 
 pub fn collect(ctx: &mut Context<'_>, target: &Target, certs: &[TargetCertificate<'_>]) -> Vec<Diagnostic> {
     let mut warnings = target.warnings.clone();
+    warnings.extend(
+        target.extras.iter().filter_map(|it| it.on_openshift.clone()).filter(|_| ctx.cache.is_served_by_routes(target)),
+    );
     warnings.extend(certs.iter().filter_map(|cert| cert.warning.clone()).chain(writes::conflict(ctx, target)));
     for cert in certs {
         warnings.extend(

@@ -2,7 +2,7 @@
 
 use crate::engine::runtime::{Context, Operation};
 use crate::model::{
-    ClusterEffect, Diagnostic, Duration, ObjectKey, Reason, Status, Target, Time, TlsChange, minutes, seconds,
+    ClusterEffect, Diagnostic, Duration, ObjectKey, Reason, StatusChange, Target, Time, TlsChange, minutes, seconds,
 };
 
 /// How long a write is remembered, to notice a router's refusal of it.
@@ -100,10 +100,9 @@ pub fn conflict(ctx: &Context<'_>, target: &Target) -> Option<Diagnostic> {
 }
 
 /// Returns whether the write has started.
-pub fn patch(ctx: &mut Context<'_>, target: &Target, tls: TlsChange, status: Option<Status>) -> bool {
+pub fn patch(ctx: &mut Context<'_>, target: &Target, tls: TlsChange, status: StatusChange) -> bool {
     let (key, preconditions) = (target.key.clone(), target.preconditions.clone());
     let operation = if tls == TlsChange::Keep { Operation::Write } else { Operation::Deliver };
-    let status = status.map(Box::new);
     ctx.start_on_cluster(operation.clone(), ClusterEffect::PatchTarget { key, preconditions, tls, status });
     ctx.has_started(&operation)
 }

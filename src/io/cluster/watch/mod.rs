@@ -68,7 +68,10 @@ impl Watch {
     }
 
     fn metadata_only(&self) -> bool {
-        matches!(self.source.kind, Kind::Record | Kind::Backend | Kind::Namespace)
+        matches!(
+            self.source.kind,
+            Kind::Record | Kind::Backend | Kind::Namespace | Kind::RouterRole | Kind::RouterRoleBinding
+        )
     }
 
     pub async fn run(self, inputs: mpsc::Sender<Input>, restores: Restores) -> Infallible {
@@ -109,7 +112,9 @@ impl Watch {
                     }
                     has_answered();
                     position = None;
-                    sleep(WHILE_UNAVAILABLE).await;
+                    // Most installs lack the right to list Roles for good, and each refusal is in the audit log.
+                    let is_usual = Kind::ROUTER_GRANT.contains(&self.source.kind);
+                    sleep(if is_usual { WHILE_UNAVAILABLE * 30 } else { WHILE_UNAVAILABLE }).await;
                 }
                 Err(error) => {
                     tracing::warn!(%error, "watch interrupted");
@@ -132,6 +137,8 @@ impl Watch {
                 | Kind::IngressClass
                 | Kind::Namespace
                 | Kind::RouterDomain
+                | Kind::RouterRole
+                | Kind::RouterRoleBinding
                 | Kind::Target(TargetKind::AcmeCertificate)
         );
         if error.is_not_found() {

@@ -82,7 +82,12 @@ pub fn all(cluster: &Cluster, shared: &SharedDecoder, scope: &Scope, service: &s
     }
     let others = [Kind::CONFIG_MAP_ISSUER, Kind::ACME_ISSUER, Kind::TlsSecret, Kind::Backend, Kind::PredecessorLock];
     for namespace in served {
-        let kinds = kinds.iter().copied().chain(others).chain(has_gateways.then_some(Kind::HttpRoute));
+        let kinds = kinds
+            .iter()
+            .copied()
+            .chain(others)
+            .chain(Kind::ROUTER_GRANT)
+            .chain(has_gateways.then_some(Kind::HttpRoute));
         watches.extend(kinds.map(|kind| watch(kind, namespace)));
     }
     first_lists.expect(watches.iter().map(|watch| watch.source.kind));

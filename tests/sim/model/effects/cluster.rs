@@ -193,8 +193,10 @@ impl World {
                     target.delivery = Delivery::Cluster { linked: true };
                 }
                 target.tls = self.changed_tls(replica, &key, preconditions.uid, target.tls, tls)?;
-                target.status = status.map(|status| *status);
-                self.check_written_status(&key, &target);
+                if status != StatusChange::Keep {
+                    target.status = status.new_status().cloned();
+                    self.check_written_status(&key, &target);
+                }
                 (key, Body::Target(Box::new(target)))
             }
             ClusterEffect::WriteIssuerStatus { key, preconditions, condition } => {
@@ -203,6 +205,7 @@ impl World {
                 assert!(issuer.has_status(), "{key} has no status to write");
                 (key, Body::Issuer(Arc::new(issuer)))
             }
+            ClusterEffect::TryWrite { .. } => return Ok(Reply::Done),
             ClusterEffect::WriteEvent(event) => {
                 self.events.push(event);
                 return Ok(Reply::Done);

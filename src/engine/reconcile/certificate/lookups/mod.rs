@@ -5,3 +5,4 @@ pub mod hosts;
 pub mod namespace;
 pub mod preflight;
 pub mod rereads;
+pub mod write_trial;

@@ -39,9 +39,10 @@ pub fn order_if_needed(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state:
         state.phase.drop_unrecorded();
     }
     let Some(need) = need else {
-        // With nothing due, report a broken issuer only to targets that name it, and not to every Route that uses it.
-        let named = cert.settings().issuer.is_some() && !cert.orderable.is_empty();
-        return wait_for(request.err().filter(|_| named).map(Wait::from));
+        return wait_for(
+            cert.foreseen_obstacle(ctx.shared, ctx.cache.namespace_labels(&cert.key.namespace).as_ref())
+                .map(Wait::from),
+        );
     };
     ctx.block_while(pause)?;
     let request = request.or_block()?;
@@ -53,6 +54,9 @@ pub fn order_if_needed(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state:
         return Break(recording::record_order(ctx, cert, state, unrecorded, &request, &solvers, account));
     }
 
+    if !need.is_early() {
+        state.attempt.preparation.write_trial.require(ctx, cert)?;
+    }
     pass_gates(ctx, cert, state, need, &request, &account, &solvers)
         .map_break(|wait| with_hiding_advice(wait, cert, &state.attempt.txt_places, &solvers))?;
     if cert.settings().self_check != SelfCheck::Off {

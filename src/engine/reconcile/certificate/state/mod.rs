@@ -14,6 +14,7 @@ use crate::engine::reconcile::certificate::lookups::caa::CaaChecks;
 use crate::engine::reconcile::certificate::lookups::namespace::NamespaceLookup;
 use crate::engine::reconcile::certificate::lookups::preflight::Preflight;
 use crate::engine::reconcile::certificate::lookups::rereads::Rereads;
+use crate::engine::reconcile::certificate::lookups::write_trial::WriteTrial;
 use crate::engine::runtime::Context;
 use crate::engine::shared::NameReports;
 use crate::model::{AriWindow, ChainVerification, Issuer, ObjectKey, Time, VerifyChain};
@@ -55,6 +56,7 @@ pub struct Preparation {
     pub preflight: Preflight,
     pub caa: CaaChecks,
     pub rereads: Rereads,
+    pub write_trial: WriteTrial,
     /// Since when another certificate has had one of the names locked.
     pub locked_out_since: Option<Time>,
     /// The CA has refused an order that named the certificate that it replaces.

@@ -1,0 +1,174 @@
+//! `issuers`: the issuers that a namespace can use, best first.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use kube::api::ListParams;
+use serde::Serialize;
+
+use super::client::{self, Place};
+use super::deployment::Deployment;
+use super::output::{self, Format, safe};
+use crate::api::{Decoder, Manifest, issuer, resource_of};
+use crate::engine::policy::issuer::sort_key;
+use crate::io::acme::stored_account;
+use crate::io::cluster::{ApiResult, Cluster};
+use crate::io::now;
+use crate::model::{Issuer, Kind, Reason, minutes};
+
+/// List the issuers, in the order in which a new Route would take them
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  route-acme issuers -n shop\n  route-acme issuers -A -o json")]
+pub struct Issuers {
+    /// Also those that serve only another namespace
+    #[arg(long, short = 'A')]
+    all_namespaces: bool,
+    /// For scripts
+    #[arg(long, short, value_name = "FORMAT", ignore_case = true)]
+    output: Option<Format>,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    kind: String,
+    namespace: String,
+    name: String,
+    shared: bool,
+    priority: i64,
+    staging: bool,
+    #[serde(rename = "directoryURL")]
+    directory_url: Option<String>,
+    #[serde(rename = "accountURL")]
+    account_url: Option<String>,
+    /// `Ready`, a reason, or `NotChecked`.
+    state: String,
+    message: String,
+}
+
+impl Issuers {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let (cluster, namespace) = self.place.open().await?;
+        let install = client::find_install(&cluster, Some(&namespace)).await;
+        let Found { mut issuers, sees_shared } = find(&cluster, install.as_deref(), &namespace).await?;
+        issuers.retain(|it| self.all_namespaces || it.is_shared() || *it.key.namespace == *namespace);
+        issuers.sort_by_key(|it| (it.is_shared(), (!it.is_shared()).then(|| it.key.namespace.clone()), sort_key(it)));
+        if !sees_shared {
+            anstream::eprintln!(
+                "{} the shared issuers are left out, since you may not read them or no controller was found",
+                output::pending("warning:")
+            );
+        }
+        let mut rows = Vec::new();
+        for issuer in &issuers {
+            rows.push(row(&cluster, issuer).await?);
+        }
+        match self.output {
+            Some(format) => format.print(&rows)?,
+            None if rows.is_empty() => {
+                client::ensure_namespace_exists(&cluster, &namespace).await?;
+                eprintln!("No issuer was found for namespace {namespace}. docs/tasks/issuers.md has examples.");
+            }
+            None => {
+                let heading = output::heading(&["NAME", "SERVES", "PRIORITY", "CA", "ACCOUNT", "STATE", "NOTE"]);
+                output::listing([heading].into_iter().chain(rows.iter().map(cells)))?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+async fn row(cluster: &Cluster, issuer: &Issuer) -> anyhow::Result<Row> {
+    let said = issuer.condition.as_ref().filter(|said| said.generation == issuer.generation);
+    let stored = match stored_account(cluster, issuer).await {
+        Err(error) if error.is_forbidden() => None,
+        stored => stored?,
+    };
+    let account_url = said.and_then(|said| said.account_url.clone()).or(stored.and_then(|stored| stored.url));
+    // A ConfigMap has no status. The controller repeats its warning every half hour, for as long as that holds.
+    let event = client::events(cluster, &issuer.key.namespace, &issuer.preconditions.uid).await.pop();
+    let warning =
+        event.filter(|it| it.kind == "Warning" && it.last_timestamp.is_some_and(|at| now() < at + minutes(31)));
+    let (state, message) = match (&issuer.spec, said, warning) {
+        (Err(problem), ..) => (problem.reason.to_string(), problem.to_string()),
+        (_, Some(said), _) if said.ready && said.reason.parse::<Reason>().is_err() => {
+            ("Ready".to_owned(), String::new())
+        }
+        (_, Some(said), _) => (said.reason.clone(), said.message.clone()),
+        (_, None, Some(event)) => (event.reason, format!("The controller's last warning: {}", event.message)),
+        _ if account_url.is_some() => ("Ready".to_owned(), String::new()),
+        _ => ("NotChecked".to_owned(), "It has no account yet, or you may not read that.".to_owned()),
+    };
+    Ok(Row {
+        kind: issuer.key.kind.to_string(),
+        namespace: issuer.key.namespace.to_string(),
+        name: issuer.key.name.to_string(),
+        shared: issuer.is_shared(),
+        priority: issuer.rank.priority,
+        staging: issuer.staging,
+        directory_url: issuer.directory().map(str::to_owned),
+        account_url,
+        state,
+        message,
+    })
+}
+
+fn cells(row: &Row) -> Vec<String> {
+    let paint = match &*row.state {
+        "Ready" => output::good,
+        "NotChecked" => output::pending,
+        _ => output::bad,
+    };
+    let staging = row.staging.then_some("Clients do not trust a staging CA.");
+    let notes: Vec<_> = [Some(&*row.message), staging].into_iter().flatten().filter(|note| !note.is_empty()).collect();
+    vec![
+        safe(&row.name),
+        safe(if row.shared { "all" } else { &row.namespace }),
+        row.priority.to_string(),
+        output::or_dash(row.directory_url.as_deref()),
+        output::or_dash(row.account_url.as_deref()),
+        paint(&row.state),
+        output::or_dash(Some(&notes.join(" "))),
+    ]
+}
+
+pub struct Found {
+    pub issuers: Vec<Arc<Issuer>>,
+    /// Whether the shared issuers could be read.
+    pub sees_shared: bool,
+}
+
+/// The issuers of the whole cluster if the user may list them, and else those of the install and of `namespace`.
+pub async fn find(cluster: &Cluster, install: Option<&str>, namespace: &str) -> ApiResult<Found> {
+    let deployment = match install {
+        Some(install) => Deployment::find(cluster, install).await.ok().flatten(),
+        None => None,
+    };
+    let shared_issuers_only = deployment.is_some_and(|it| it.is_on("shared-issuers-only"));
+    let decoder = Decoder { shared_issuers_only, ..Decoder::new(install.unwrap_or_default()) };
+    let near: BTreeSet<_> = install.into_iter().chain([namespace]).collect();
+    let (mut all, mut sees_shared) = (BTreeMap::new(), false);
+    for kind in Kind::ISSUERS {
+        let selector = if kind == Kind::CONFIG_MAP_ISSUER { issuer::CONFIG_MAP_SELECTOR } else { "" };
+        for namespace in [""].iter().chain(&near) {
+            let read = |manifest: Manifest| decoder.read(kind, &manifest).object?.as_issuer().cloned();
+            let found = match cluster
+                .at(resource_of(kind), namespace)
+                .list_with(&ListParams::default().labels(selector), read)
+                .await
+            {
+                Err(error) if error.is_forbidden() || error.is_not_found() => continue,
+                found => found?,
+            };
+            all.extend(found.into_iter().map(|issuer| (issuer.key.clone(), issuer)));
+            sees_shared |= kind == Kind::CONFIG_MAP_ISSUER && ["", &decoder.install].contains(namespace);
+            if namespace.is_empty() {
+                break;
+            }
+        }
+    }
+    Ok(Found { issuers: all.into_values().collect(), sees_shared })
+}
