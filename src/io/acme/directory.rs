@@ -35,7 +35,7 @@ impl Directory {
         match transport.post(&account.key, None, transport.endpoint("newAccount"), &request).await {
             Ok(answer) => match json::parse(answer.body()).as_ref().and_then(|it| it["status"].as_str()) {
                 None | Some("valid") => {
-                    AccountState::Valid(printable(&header(answer.headers(), LOCATION).unwrap_or_default(), 300))
+                    AccountState::Valid(printable(header(answer.headers(), LOCATION).unwrap_or_default(), 300))
                 }
                 Some(status) => AccountState::Refused(wording::account_closed(&format!("it is {}", quoted(status)))),
             },
