@@ -69,7 +69,7 @@ fn each_reason_has_its_entry() {
 #[test]
 fn each_metric_is_described() {
     use route_acme::engine::policy::rate_limit_usage::{Limit, Usage};
-    use route_acme::engine::{HostGauge, IssuerGauge};
+    use route_acme::engine::{HostGauge, IssuerGauge, ProblemGauge};
     use route_acme::model::{Kind, ObjectKey, Time};
     let (metrics, mut gauges) = (Metrics::default(), Gauges::default());
     metrics.count_issued("ca", Duration::ZERO);
@@ -83,12 +83,14 @@ fn each_metric_is_described() {
         held_until: None,
     });
     let issuer = gauges.issuers[0].issuer.clone();
+    let reason = route_acme::model::Reason::NoIssuer;
+    gauges.problems.push(ProblemGauge { object: issuer.clone(), host: String::new(), reason });
     gauges.limits.push(Usage { issuer, limit: Limit::NewOrders, domain: String::new(), used: 1 });
     let (text, page) =
         (route_acme::run::metrics::render(&metrics, gauges).collect::<String>(), read("docs/reference.md"));
     let names: Vec<&str> =
         text.lines().filter_map(|line| line.strip_prefix("# TYPE route_acme_")?.split(' ').next()).collect();
-    assert_eq!(names.len(), 14);
+    assert_eq!(names.len(), 16);
     for name in names {
         assert!(page.contains(&format!("`{name}")) || page.contains(&format!("`route_acme_{name}")), "{name}");
     }

@@ -18,6 +18,7 @@ mod dns_providers;
 mod doctor;
 mod endurance;
 mod existing;
+mod expiry;
 mod exposers;
 mod gateways;
 mod ingresses;
@@ -69,6 +70,7 @@ fn main() -> std::process::ExitCode {
         dns_providers::tests,
         doctor::tests,
         existing::tests,
+        expiry::tests,
         exposers::tests,
         gateways::tests,
         ingresses::tests,

@@ -48,7 +48,7 @@ fn the_dashboard_and_the_alerts_find_their_data_in_prometheus(lab: &Lab) {
     let prometheus = lab.prometheus(&controller);
     // Rates need something to happen between two scrapes.
     lab.route("after").create().wait_served();
-    lab.route("orphan").annotation("cert-issuer-name", "missing").create();
+    lab.route("orphan").annotation("cert-issuer-name", "missing").create().wait_status("reason", "NoIssuer");
 
     let dashboard: Value = serde_json::from_str(&read("deploy/grafana-dashboard.json")).expect("JSON");
     let queries: Vec<&Value> = dashboard["panels"].items().iter().flat_map(|panel| panel["targets"].items()).collect();
@@ -73,9 +73,10 @@ fn the_dashboard_and_the_alerts_find_their_data_in_prometheus(lab: &Lab) {
     }
     eventually("only the orphan to be heading for an alert", || {
         let pending = rules.iter().flat_map(|rule| prometheus.query(rule["expr"].text()));
-        let pending: Vec<String> = pending
+        let mut pending: Vec<String> = pending
             .map(|(labels, _)| format!("{}/{}", labels["exported_namespace"].text(), labels["host"].text()))
             .collect();
+        pending.dedup();
         (pending == [format!("{}/orphan.{}", lab.shop, lab::DOMAIN)]).then_some(()).ok_or(pending.join(", "))
     });
 }

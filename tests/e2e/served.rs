@@ -43,7 +43,7 @@ fn an_older_routes_expired_certificate_is_reported_until_it_is_removed(lab: &Lab
     api.delete();
     route.wait_status("state", "Ready");
     assert_says(&controller.metrics(), &[&gauge(lab, "served", HOST, 1), &gauge(lab, "ready", HOST, 1)]);
-    assert_says(&lab.route_acme("explain shop").success(), &["✓ Served"]);
+    assert_says(&lab.route_acme("explain shop").success(), &["Served", "no mismatch"]);
     assert_eq!(lab.ca.orders(), 1);
 }
 

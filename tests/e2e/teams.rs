@@ -43,14 +43,15 @@ fn status_all_finds_each_fault_with_no_controller(lab: &Lab) {
         "fine": [], "soon": [], "expired": ["Expired"], "wrong": ["WrongHost"], "mismatch": ["KeyMismatch", "RefusedByRouter"],
         "pod": [], "blog": [], "lost": ["SecretMissing"],
     });
+    let trusting = format!("status --all --trust-bundle {}", lab.scratch.write("root.pem", authority.root()).display());
     eventually("each fault", || {
-        Some(faults(&lab.route_acme("status --all -o json").json()))
+        Some(faults(&lab.route_acme(&format!("{trusting} -o json")).json()))
             .filter(|got| *got == want)
             .ok_or_else(|| lab.route_acme("status --all").stdout)
     });
     assert_says(
         &lab.route_acme("status --all").success(),
-        &["Bought Root", "wrong host", "(the pod's own)", "ingress/blog"],
+        &["Bought Root", "wrong host", "(the pod's own)", "ingress/blog", "not trusted"],
     );
     let expiring = lab.route_acme("status --all --expiring 30d").failure();
     assert!(
@@ -70,7 +71,7 @@ fn status_all_finds_each_fault_with_no_controller(lab: &Lab) {
         .env("NO_COLOR", "1")
         .run()
         .success();
-    assert!(narrow.contains("\n    wrong host") && !narrow.contains("FAULTS"), "{narrow}");
+    assert!(narrow.contains("wrong host") && narrow.lines().all(|line| line.trim_end().chars().count() <= 80), "{narrow}");
 }
 
 fn a_namespace_manages_and_pauses_its_routes(lab: &Lab) {

@@ -169,7 +169,7 @@ fn explain_shows_what_holds_up_a_renewal(lab: &Lab) {
     eventually("the warning to go", || !explanation().contains("Last warning"));
 
     route.patch(json!({"metadata": {"annotations": {"acme.openshift.io/key-algorithm": "none"}}}));
-    eventually("a word on the renewal", || explanation().contains("not renewed until this is fixed"));
+    eventually("a word on the renewal", || explanation().contains("renewal is held up: InvalidAnnotation"));
 }
 
 fn a_full_quota_is_not_put_down_to_a_label(lab: &Lab) {

@@ -147,12 +147,12 @@ impl<'a> Pairs<'a> {
             evidence.was_ordered(record, held)
                 || (evidence::order_url(target, held).is_some() && !record.knows_as_foreign(&held.serial))
         };
-        // No client gets what is in a Secret that the target has yet to be pointed at.
+        // No client gets what is in a Secret that the target has yet to be pointed at, unless we are about to do that.
         let is_unlinked = place.key != target.key
             && want.secret.as_ref() == Some(&place.key)
             && want.delivery != Delivery::Inline
             && !health::is_read_from_secret(target, want);
-        let working = self.working(place).filter(|_| !is_unlinked);
+        let working = self.working(place).filter(|held| !is_unlinked || record.has_ordered(&held.serial));
         let held = HeldPair {
             working,
             serves_all_names: working.is_some_and(|held| held.names.cover(&self.key.names)),

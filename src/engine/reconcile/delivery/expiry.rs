@@ -34,6 +34,7 @@ pub fn warning(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> Opt
     state.expiring_since = first.map(|_| state.expiring_since.unwrap_or(ctx.now));
     let (expiry, since) = first.zip(state.expiring_since)?;
     let is_certain = expiring.iter().any(|(_, is_blocked)| *is_blocked) || target.status.has_warnings;
-    let patience = PATIENCE.min(expiry.since(since) / 2);
+    // The warning must come before the expiry. If that has passed, a first order gets its usual time.
+    let patience = if since < expiry { PATIENCE.min(expiry.since(since) / 2) } else { PATIENCE };
     (is_certain || ctx.due_or_requeue(since + patience)).then(|| wording::expiring(expiry, ctx.now))
 }
