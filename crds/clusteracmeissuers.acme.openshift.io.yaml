@@ -354,7 +354,7 @@ spec:
                               nullable: true
                               type: string
                             roleARN:
-                              description: The role to assume with the web identity. The default is the controller's AWS_ROLE_ARN.
+                              description: The role to assume, with the access key or else with the web identity. For the latter, the default is the controller's role.
                               nullable: true
                               type: string
                             secretAccessKeySecretRef:
@@ -377,7 +377,7 @@ spec:
                               type: string
                           type: object
                         settleTime:
-                          description: How long to wait after the value is visible, such as 30s. The default is not to wait.
+                          description: How long to wait after the value is visible, such as 30s. The default is 20s; 5s for rfc2136; and 0s for route53 and cloudDNS, which report when a change is done.
                           nullable: true
                           type: string
                         webhook:

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Duration, parse_duration};
+use super::{Duration, parse_duration, seconds};
 
 /// One key of a Secret in the issuer's namespace; for a ClusterAcmeIssuer, in the controller's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,7 +40,7 @@ pub struct Dns01 {
     /// One of cert-manager's webhook solvers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub webhook: Option<Box<WebhookSolver>>,
-    /// How long to wait after the value is visible, such as 30s. The default is not to wait.
+    /// How long to wait after the value is visible, such as 30s. The default is 20s; 5s for rfc2136; and 0s for route53 and cloudDNS, which report when a change is done.
     #[serde(rename = "settleTime", default, skip_serializing_if = "Option::is_none")]
     pub settle_time: Option<String>,
     /// Use DNS-01 also for a host that exists only through a wildcard, though it then stops resolving for a while.
@@ -73,7 +73,14 @@ impl Dns01 {
     pub const PROVIDERS: &str = "rfc2136, route53, cloudflare, azureDNS, cloudDNS, acmeDNS and webhook";
 
     pub fn settle_time(&self) -> Duration {
-        self.settle_time.as_deref().and_then(|text| parse_duration(text).ok()).unwrap_or_default()
+        let default = match self.providers().next() {
+            // These report when a change has reached all their servers.
+            Some(DnsProvider::Route53(_) | DnsProvider::Google(_)) | None => Duration::ZERO,
+            // Servers that one runs oneself are seldom anycast, so asking each of them nearly settles it.
+            Some(DnsProvider::Rfc2136(_)) => seconds(5),
+            Some(_) => seconds(20),
+        };
+        self.settle_time.as_deref().and_then(|text| parse_duration(text).ok()).unwrap_or(default)
     }
 
     /// Whether the issuer's author chooses the server that the credentials are sent to.
@@ -154,7 +161,7 @@ pub struct Route53 {
     pub access_key_id_secret_ref: Option<SecretRef>,
     /// The access key's secret.
     pub secret_access_key_secret_ref: Option<SecretRef>,
-    /// The role to assume with the web identity. The default is the controller's AWS_ROLE_ARN.
+    /// The role to assume, with the access key or else with the web identity. For the latter, the default is the controller's role.
     #[serde(rename = "roleARN")]
     pub role_arn: Option<String>,
     /// The URL of the token service, if not Amazon's.

@@ -129,6 +129,11 @@ pub struct TxtValue {
 }
 
 impl TxtValue {
+    /// Whether the two values cannot be published together, since a webhook solver may keep only one for a name.
+    pub fn excludes(&self, other: &Self) -> bool {
+        self.access.provider.webhook.is_some() && self.place.name == other.place.name && self.value != other.value
+    }
+
     /// Identifies the TXT value by its DNS name too, since a CA may give all names of an order the same token.
     pub fn id(&self) -> String {
         format!("{} {}", self.place.name, self.value)

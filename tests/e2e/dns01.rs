@@ -41,11 +41,17 @@ pub fn rfc2136(knot: &Knot, key: &str) -> Value {
 
 /// The shared issuer `dns`, which grants every name to `lab.shop`.
 pub fn shared_issuer(lab: &Lab, dns01: Value) {
-    lab.issuer("dns").acme(json!({"solvers": [{"namespaces": [lab.shop], "dns01": dns01}]})).apply();
+    lab.issuer("dns").acme(json!({"solvers": [{"namespaces": [lab.shop], "dns01": without_settling(dns01)}]})).apply();
+}
+
+/// The lab's name servers are not anycast, so waiting for them to settle would only slow the tests.
+fn without_settling(mut dns01: Value) -> Value {
+    dns01["settleTime"] = json!("0s");
+    dns01
 }
 
 pub fn own_issuer(lab: &Lab, namespace: &str, dns01: Value) {
-    lab.issuer("own").namespace(namespace).acme(json!({"solvers": [{"dns01": dns01}]})).apply();
+    lab.issuer("own").namespace(namespace).acme(json!({"solvers": [{"dns01": without_settling(dns01)}]})).apply();
 }
 
 fn use_knot(lab: &Lab, knot: &Knot) {

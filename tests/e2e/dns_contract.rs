@@ -7,7 +7,8 @@ use lab::outside::{AcmeDns, Azure, Cloudflare, Disturbances, Google, Knot, Webho
 use lab::{Fault, Lab, Step, eventually, secs, throughout};
 use serde_json::{Value, json};
 
-use crate::dns01::{TXT_NAME, ZONE, assert_never_shown, install, put_secret, shared_issuer, wait_texts};
+use crate::dns_providers::shadow;
+use crate::dns01::{TXT_NAME, ZONE, assert_never_shown, install, put_secret, route, shared_issuer, wait_texts};
 use crate::harness::Test;
 
 /// They push ours onto a second page where values are listed one by one.
@@ -25,31 +26,45 @@ struct Provider {
     /// None for a name server, which has no API to disturb.
     disturbances: Option<Arc<Disturbances>>,
     reports_on_changes: bool,
+    /// Whether it gives us the public zone and its name servers.
+    finds_public_zone: bool,
     _service: Box<dyn Any>,
 }
 
 type Start = fn(&Lab, &Arc<Knot>) -> Provider;
 
-pub fn tests() -> Vec<Test> {
-    let providers: [(&str, Start); 7] = [
-        ("rfc2136", rfc2136),
-        ("route53", route53),
-        ("cloudflare", cloudflare),
-        ("azure", azure),
-        ("google", google),
-        ("acme_dns", acme_dns),
-        ("webhook", webhook),
-    ];
-    providers
-        .map(|(name, start)| Test::new(module_path!(), name, move |lab| contract(lab, start, name == "acme_dns")))
-        .into()
+/// Which values a provider keeps at one name.
+#[derive(Clone, Copy, PartialEq)]
+enum Keeps {
+    All,
+    /// At a name of its own, which nobody else writes and from which nothing can be removed.
+    LatestTwo,
+    Latest,
 }
 
-/// With `is_delegated`, the values go to a name that nobody else writes and from which nothing can be removed.
-fn contract(lab: &Lab, start: Start, is_delegated: bool) {
-    let alias =
-        if is_delegated { format!("_acme-challenge.shop CNAME {}.", AcmeDns::FULL_DOMAIN) } else { String::new() };
-    let knot = lab.knot(&[(ZONE, &alias), (AcmeDns::ZONE, "")]);
+pub fn tests() -> Vec<Test> {
+    let providers: [(&str, Start, Keeps); 8] = [
+        ("rfc2136", rfc2136, Keeps::All),
+        ("route53", route53, Keeps::All),
+        ("route53_role", route53_role, Keeps::All),
+        ("cloudflare", cloudflare, Keeps::All),
+        ("azure", azure, Keeps::All),
+        ("google", google, Keeps::All),
+        ("acme_dns", acme_dns, Keeps::LatestTwo),
+        ("webhook", webhook, Keeps::Latest),
+    ];
+    providers.map(|(name, start, keeps)| Test::new(module_path!(), name, move |lab| contract(lab, start, keeps))).into()
+}
+
+fn contract(lab: &Lab, start: Start, keeps: Keeps) {
+    let is_delegated = keeps == Keeps::LatestTwo;
+    let elsewhere = lab.knot(&[("away.example.org", "")]);
+    let mut records = format!("away NS ns.away\nns.away A {}\n", elsewhere.address.ip());
+    if is_delegated {
+        records +=
+            &["shop", "blog"].map(|it| format!("_acme-challenge.{it} CNAME {}.\n", AcmeDns::FULL_DOMAIN)).concat();
+    }
+    let knot = lab.knot(&[(ZONE, &records), (AcmeDns::ZONE, "")]);
     let (provider, name) = (start(lab, &knot), if is_delegated { AcmeDns::FULL_DOMAIN } else { TXT_NAME });
     let use_secret = |secret: &str| put_secret(lab, &lab.home, "provider", json!({"secret": secret}));
     use_secret(&provider.wrong);
@@ -65,15 +80,15 @@ fn contract(lab: &Lab, start: Start, is_delegated: bool) {
     if let Some(disturbances) = &provider.disturbances {
         disturbances.throttle_next(1);
         disturbances.keep_pending(provider.reports_on_changes);
-        if !is_delegated {
+        if keeps == Keeps::All {
             disturbances.race_next_write(RIVAL);
             theirs.push(RIVAL.into());
         }
     }
     let held = lab.ca.always(Step::Validate, Fault::Hold);
     use_secret(&provider.right);
-    let has_both = || knot.texts(name).len() == theirs.len() + 2;
-    eventually("both values beside the strangers'", has_both);
+    let ours = if keeps == Keeps::Latest { 1 } else { 2 };
+    eventually("our values beside the strangers'", || knot.texts(name).len() == theirs.len() + ours);
     if let Some(disturbances) = &provider.disturbances {
         assert!(disturbances.have_all_happened());
         if provider.reports_on_changes {
@@ -89,12 +104,43 @@ fn contract(lab: &Lab, start: Start, is_delegated: bool) {
     ingress.wait_certificate(0, &hosts);
     assert_eq!((lab.ca.orders(), lab.ca.failed_validations()), (1, 0));
     if !is_delegated {
-        assert!(theirs.len() >= THEIRS.len());
+        assert_eq!(theirs.len() >= THEIRS.len(), keeps == Keeps::All);
         wait_texts(&knot, name, &theirs.iter().map(String::as_str).collect::<Vec<_>>());
+    }
+    if provider.finds_public_zone {
+        only_a_zone_that_the_world_sees_is_written(lab, &knot);
+    }
+    if !provider.reports_on_changes {
+        the_value_settles_by_default(lab, &provider);
+    }
+    if keeps == Keeps::Latest {
+        assert!(controller.log().contains(WebhookSolver::REFUSAL), "the operator is told");
+        let tenants_view = ["events", "ingresses"].map(|kind| json!(lab.kube.list(kind, &lab.shop, "")).to_string());
+        assert!(!tenants_view.concat().contains(WebhookSolver::REFUSAL));
     }
     for secret in [&provider.right, &provider.wrong] {
         assert_never_shown(lab, &controller, secret);
     }
+}
+
+/// The cluster sees two zones that the provider lacks. One is private, and the other is delegated elsewhere.
+fn only_a_zone_that_the_world_sees_is_written(lab: &Lab, knot: &Knot) {
+    let changes = knot.changes(ZONE);
+    let away = route(lab, "shop.away").create();
+    away.wait_warning("DNSUpdateFailed", &["away.example.org", "delegates to other name servers"]);
+    assert_eq!((lab.ca.orders(), knot.changes(ZONE)), (1, changes));
+
+    shadow(lab, "cluster.example.org");
+    route(lab, "shop.cluster").create().wait_served();
+}
+
+fn the_value_settles_by_default(lab: &Lab, provider: &Provider) {
+    lab.issuer("defaults").acme(json!({"solvers": [{"namespaces": [lab.shop], "dns01": provider.dns01}]})).apply();
+    let (orders, validations) = (lab.ca.orders(), lab.ca.accepted(Step::Validate).len());
+    let blog = route(lab, "blog").annotation("cert-issuer-name", "defaults").create();
+    eventually("the order", || lab.ca.orders() > orders);
+    throughout(secs(4), "the CA is not asked", || lab.ca.accepted(Step::Validate).len() == validations);
+    blog.wait_served();
 }
 
 pub fn secret() -> Value {
@@ -110,6 +156,7 @@ fn rfc2136(_: &Lab, knot: &Arc<Knot>) -> Provider {
         rejection: "rejects the secret of the TSIG key",
         disturbances: None,
         reports_on_changes: false,
+        finds_public_zone: false,
         _service: Box::new(()),
     }
 }
@@ -126,6 +173,30 @@ fn route53(lab: &Lab, knot: &Arc<Knot>) -> Provider {
         rejection: "Route 53 rejects the credentials",
         disturbances: Some(moto.disturbances.clone()),
         reports_on_changes: true,
+        finds_public_zone: false,
+        _service: Box::new(moto),
+    }
+}
+
+fn route53_role(lab: &Lab, knot: &Arc<Knot>) -> Provider {
+    let moto = lab.moto(knot, ZONE);
+    THEIRS.iter().for_each(|value| moto.add_text(TXT_NAME, value));
+    ["away", "cluster"].iter().for_each(|zone| moto.add_private_zone(&format!("{zone}.{ZONE}")));
+    put_secret(lab, &lab.home, "aws", json!({"id": moto.key_for_role.0}));
+    Provider {
+        dns01: json!({"route53": {
+            "endpoint": moto.url,
+            "stsEndpoint": moto.url,
+            "roleARN": moto.role,
+            "accessKeyIDSecretRef": {"name": "aws", "key": "id"},
+            "secretAccessKeySecretRef": secret(),
+        }}),
+        right: moto.key_for_role.1.clone(),
+        wrong: WRONG.into(),
+        rejection: "Cannot assume the AWS role",
+        disturbances: Some(moto.disturbances.clone()),
+        reports_on_changes: true,
+        finds_public_zone: true,
         _service: Box::new(moto),
     }
 }
@@ -140,6 +211,7 @@ fn cloudflare(lab: &Lab, knot: &Arc<Knot>) -> Provider {
         rejection: "Cloudflare rejects the API token",
         disturbances: Some(cloudflare.disturbances.clone()),
         reports_on_changes: false,
+        finds_public_zone: true,
         _service: Box::new(cloudflare),
     }
 }
@@ -161,6 +233,7 @@ fn azure(lab: &Lab, knot: &Arc<Knot>) -> Provider {
         rejection: "AADSTS7000215",
         disturbances: Some(azure.disturbances.clone()),
         reports_on_changes: false,
+        finds_public_zone: true,
         _service: Box::new(azure),
     }
 }
@@ -175,6 +248,7 @@ fn google(lab: &Lab, knot: &Arc<Knot>) -> Provider {
         rejection: "rejects the credentials (invalid_grant)",
         disturbances: Some(google.disturbances.clone()),
         reports_on_changes: true,
+        finds_public_zone: true,
         _service: Box::new(google),
     }
 }
@@ -188,12 +262,12 @@ fn acme_dns(lab: &Lab, knot: &Arc<Knot>) -> Provider {
         rejection: "acme-dns rejects the credentials",
         disturbances: Some(server.disturbances.clone()),
         reports_on_changes: false,
+        finds_public_zone: false,
         _service: Box::new(server),
     }
 }
 
 fn webhook(lab: &Lab, knot: &Arc<Knot>) -> Provider {
-    knot.set_texts(TXT_NAME, &THEIRS.map(String::from));
     Provider {
         dns01: json!({"webhook": {"groupName": WebhookSolver::GROUP, "solverName": WebhookSolver::NAME, "config": {"secretName": "provider"}}}),
         right: WebhookSolver::TOKEN.into(),
@@ -201,6 +275,7 @@ fn webhook(lab: &Lab, knot: &Arc<Knot>) -> Provider {
         rejection: "Present failed at the webhook solver",
         disturbances: Some(lab.webhook_solver(knot, ZONE).disturbances),
         reports_on_changes: false,
+        finds_public_zone: false,
         _service: Box::new(()),
     }
 }

@@ -17,11 +17,12 @@ pub fn tests() -> Vec<Test> {
         cloudflare_finds_an_international_zone_behind_a_private_one,
         acme_dns_names_the_missing_cname_and_serves_three_names_from_one_account,
         queries_to_an_rfc2136_primary_are_signed,
+        two_orders_for_one_name_take_turns_at_a_webhook_solver,
     ]
 }
 
 /// Makes the cluster see a private zone, whose name server does not exist.
-fn shadow(lab: &Lab, zone: &str) {
+pub fn shadow(lab: &Lab, zone: &str) {
     let server = Name::from_ascii("private.invalid.").expect("a name");
     lab.dns
         .cluster
@@ -142,4 +143,27 @@ fn queries_to_an_rfc2136_primary_are_signed(lab: &Lab) {
     shared_issuer(lab, dns01);
     install(lab).apply();
     route(lab, "shop").create().wait_served();
+}
+
+fn two_orders_for_one_name_take_turns_at_a_webhook_solver(lab: &Lab) {
+    let knot = lab.knot(&[(ZONE, "")]);
+    lab.webhook_solver(&knot, ZONE);
+    put_secret(lab, &lab.home, "provider", json!({"secret": WebhookSolver::TOKEN}));
+    let config = json!({"secretName": "provider"});
+    shared_issuer(
+        lab,
+        json!({"webhook": {"groupName": WebhookSolver::GROUP, "solverName": WebhookSolver::NAME, "config": config}}),
+    );
+    install(lab).component("ingress").apply();
+    let held = lab.ca.always(Step::Validate, lab::Fault::Hold);
+    let apex = route(lab, "shop").create();
+    held.wait_for_hit();
+
+    let wildcard = lab.ingress("wildcard", &["*.shop.example.org"]).create();
+    wildcard.wait_event("DNSUpdateFailed", &["one value at a time"]);
+    held.lift();
+
+    apex.wait_served();
+    wildcard.wait_certificate(0, &["*.shop.example.org"]);
+    assert_eq!((lab.ca.orders(), lab.ca.failed_validations()), (2, 0));
 }

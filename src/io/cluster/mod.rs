@@ -117,6 +117,15 @@ impl Cluster {
         self.at(Resource::CHALLENGE_PAYLOAD, "").send("create", request).await
     }
 
+    /// All texts in a Secret, so that they can be masked. None if there is no such Secret, or it cannot be read.
+    pub async fn secret_values(&self, namespace: &str, name: &str) -> Vec<String> {
+        if !crate::api::is_object_name(name) {
+            return Vec::new();
+        }
+        let Ok(Some(secret)) = self.at(Resource::SECRET, namespace).find(name).await else { return Vec::new() };
+        secret.data.keys().filter_map(|key| Some(trimmed(&secret.secret_text(key)?).to_owned())).collect()
+    }
+
     /// One value of an issuer's Secret. It is read live each time, so that a changed credential takes effect at once.
     pub async fn secret_value(
         &self,

@@ -5,20 +5,18 @@ use std::collections::BTreeMap;
 use http::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::json;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
 use super::pace::{PacedApi, credential};
 use super::provider::{Provider, ProviderContext, error_code, refused, unavailable};
-use crate::io::recent::Recent;
+use super::turns::Turns;
 use crate::model::text::quoted;
-use crate::model::{AcmeDns, Duration, Failure, TxtPlace, minutes, short_digest};
+use crate::model::{AcmeDns, Duration, Failure, TxtPlace, millis, short_digest};
 
 const SERVICE: &str = "acme-dns";
-/// How long a value counts as in use if it is never removed. After that, another may push it out.
-const IN_USE_AT_MOST: Duration = minutes(30);
-
-/// The two values that each acme-dns account holds, the older first, each with the time until which it is needed.
-pub type LatestValues = Recent<String, Vec<(String, Instant)>, 1024>;
+const VALUES_KEPT: usize = 2;
+/// The least time between updates. The server orders values by whole seconds, so a faster one could replace the newer.
+const UPDATE_GAP: Duration = millis(1100);
 
 /// An account as `/register` returns it. Clients store one for each domain.
 #[derive(Deserialize)]
@@ -33,15 +31,11 @@ pub struct AcmeDnsApi<'a> {
     settings: &'a AcmeDns,
     api: PacedApi,
     accounts: BTreeMap<String, Account>,
-    latest: &'a LatestValues,
+    turns: &'a Turns,
 }
 
 impl<'a> AcmeDnsApi<'a> {
-    pub async fn open(
-        context: &ProviderContext<'_>,
-        settings: &'a AcmeDns,
-        latest: &'a LatestValues,
-    ) -> Result<Self, Failure> {
+    pub async fn open(context: &ProviderContext<'_>, settings: &'a AcmeDns, turns: &'a Turns) -> Result<Self, Failure> {
         // Drop the parser's message, since it could quote a password.
         let accounts = serde_json::from_str(&context.secret(&settings.account_secret_ref).await?).map_err(|_| {
             refused(
@@ -49,7 +43,7 @@ impl<'a> AcmeDnsApi<'a> {
                 "Map each domain to the username, password, subdomain and fulldomain that /register gave",
             )
         })?;
-        Ok(Self { settings, api: PacedApi::new(context, SERVICE, &settings.url)?, accounts, latest })
+        Ok(Self { settings, api: PacedApi::new(context, SERVICE, &settings.url)?, accounts, turns })
     }
 
     /// The account whose `fulldomain` the challenge's CNAME points to, since the CA follows that CNAME.
@@ -99,7 +93,7 @@ impl<'a> AcmeDnsApi<'a> {
         }
     }
 
-    /// The account's key in [`LatestValues`]. It uses the username, which the server checks, since a tenant's Secret
+    /// The account's key in [`Turns`]. It uses the username, which the server checks, since a tenant's Secret
     /// could claim another account's `fulldomain`.
     fn key(&self, place: &TxtPlace) -> Result<String, Failure> {
         Ok(short_digest(&[&self.settings.url, &self.account(place)?.username]))
@@ -113,32 +107,29 @@ impl Provider for AcmeDnsApi<'_> {
     }
 
     async fn add(&self, place: &TxtPlace, value: &str) -> Result<Option<String>, Failure> {
-        let key = self.key(place)?;
-        let (mut held, now) = (self.latest.find(&key).unwrap_or_default(), Instant::now());
-        if let Some((_, needed_until)) = held.iter_mut().find(|(other, _)| other == value) {
-            *needed_until = now + IN_USE_AT_MOST;
-        } else {
-            if held.len() == 2 && held.remove(0).1 > now {
+        let mut written = self.turns.at(self.key(place)?).await;
+        if !written.holds(value, VALUES_KEPT) {
+            if written.would_displace(value, VALUES_KEPT) {
                 let cause = format!("acme-dns keeps two values at {}, and the older one is still in use", place.name);
                 return Err(unavailable(cause, "This one follows by itself; an account for each host avoids the wait"));
-            } else if !self.update(place, value).await? {
+            }
+            if let Some(last) = written.last_request {
+                sleep_until(last + UPDATE_GAP).await;
+            }
+            let updated = self.update(place, value).await;
+            written.last_request = Some(Instant::now());
+            if !updated? {
                 return Err(self.api.unintelligible(StatusCode::BAD_REQUEST));
             }
-            held.push((value.to_owned(), now + IN_USE_AT_MOST));
         }
-        self.latest.keep(key, held);
+        written.note_added(value, VALUES_KEPT);
         Ok(None)
     }
 
     /// Only marks the value as no longer needed. It stays on the server until a later one pushes it out.
     async fn remove(&self, place: &TxtPlace, value: &str) -> Result<(), Failure> {
-        if let Ok(key) = self.key(place)
-            && let Some(mut held) = self.latest.find(&key)
-        {
-            held.iter_mut()
-                .filter(|(other, _)| other == value)
-                .for_each(|(_, needed_until)| *needed_until = Instant::now());
-            self.latest.keep(key, held);
+        if let Ok(key) = self.key(place) {
+            self.turns.at(key).await.note_removed(value);
         }
         Ok(())
     }

@@ -1,68 +1,138 @@
-//! AWS credentials and request signing. No profile, credential process or instance metadata is ever asked.
+//! AWS credentials and request signing. No credential process or instance metadata is ever asked.
 
-use std::collections::HashMap;
 use std::{env, fmt};
 
 use aws_lc_rs::{digest, hmac};
 use bytes::Bytes;
 use http::HeaderValue;
-use reqsign_aws_v4::{AssumeRoleWithWebIdentityCredentialProvider, Credential, RequestSigner};
+use http::header::CONTENT_TYPE;
+use reqsign_aws_v4::{
+    AssumeRoleCredentialProvider, AssumeRoleWithWebIdentityCredentialProvider, Credential, RequestSigner,
+    StaticCredentialProvider,
+};
 use reqsign_core::crypto::CryptoProvider;
 use reqsign_core::{Context, Error, HttpSend, ProvideCredential, SignRequest, SigningCredential};
-use tokio::sync::Mutex;
 
 use super::provider::{ProviderContext, read_identity_file, refused, unavailable};
 use crate::io::net::Http;
+use crate::io::recent::Recent;
 use crate::model::{Failure, Route53};
 
 const DEFAULT_REGION: &str = "us-east-1";
+const SESSION_NAME: &str = "route-acme";
+/// The size limit for a session token, since sessions are kept in memory. Real ones are a few KiB.
+const MAX_SESSION: usize = 32 * 1024;
 
-/// What STS has handed out, by role and endpoint.
+/// What STS has handed out, by a hash of the role, the endpoint and the access key that asked for it.
 #[derive(Default)]
-pub struct WebIdentities(Mutex<HashMap<(String, Option<String>), Credential>>);
+pub struct AssumedRoles(Recent<[u8; 32], Credential, 64>);
 
-impl WebIdentities {
-    async fn assume(&self, settings: &Route53, http: &Http) -> Result<Credential, Failure> {
-        let role = settings.role_arn.clone().or_else(|| env::var("AWS_ROLE_ARN").ok());
-        let (Some(role), Ok(token_file)) = (role, env::var("AWS_WEB_IDENTITY_TOKEN_FILE")) else {
-            return Err(refused(
-                "The route53 solver has no access key, and the controller has no web identity",
-                "Set accessKeyIDSecretRef and secretAccessKeySecretRef, \
-                 or give the controller AWS_WEB_IDENTITY_TOKEN_FILE and AWS_ROLE_ARN",
-            ));
-        };
-        let key = (role.clone(), settings.sts_endpoint.clone());
-        if let Some(fresh) = self.0.lock().await.get(&key).filter(|credential| credential.is_valid()) {
-            return Ok(fresh.clone());
-        }
-        let token = read_identity_file(&token_file).await?;
-        let mut provider = AssumeRoleWithWebIdentityCredentialProvider::new()
-            .with_role_arn(&role)
-            .with_subject_token(&token)
-            .with_role_session_name("route-acme".to_owned());
+impl AssumedRoles {
+    async fn by_access_key(
+        &self,
+        role: &str,
+        key: &Credential,
+        settings: &Route53,
+        http: &Http,
+    ) -> Result<Credential, Failure> {
+        let region = settings.region.as_deref().unwrap_or(DEFAULT_REGION);
+        let as_form = Some(Signer { credential: key.clone(), signer: RequestSigner::new("sts", region) });
+        let signer = reqsign_core::Signer::new(
+            Context::new().with_crypto(AwsLc),
+            StaticCredentialProvider::new(&key.access_key_id, &key.secret_access_key),
+            RequestSigner::new("sts", region),
+        );
+        let mut provider =
+            AssumeRoleCredentialProvider::new(role.to_owned(), signer).with_role_session_name(SESSION_NAME.to_owned());
         if let Some(region) = &settings.region {
             provider = provider.with_region(region.clone()).with_regional_sts_endpoint();
         }
         if let Some(endpoint) = &settings.sts_endpoint {
             provider = provider.with_sts_endpoint(endpoint);
         }
-        let assumed = provider.provide_credential(&Context::new().with_http_send(Transport(http.clone()))).await;
+        let caller = format!("{:?} {} {}", settings.sts_endpoint, key.access_key_id, key.secret_access_key);
+        let fix = "Check the access key, that it may call sts:AssumeRole, and that the role trusts it";
+        self.assume(role, &caller, provider, Transport { http: http.clone(), as_form }, fix).await
+    }
+
+    async fn by_web_identity(&self, settings: &Route53, http: &Http) -> Result<Credential, Failure> {
+        // OpenShift's cloud-credential-operator hands out the role and the token's path as a file.
+        let file = match env::var("AWS_SHARED_CREDENTIALS_FILE") {
+            Ok(path) => tokio::fs::read_to_string(path).await.unwrap_or_default(),
+            Err(_) => String::new(),
+        };
+        let given = |variable, field| env::var(variable).ok().or_else(|| default_profile(&file, field));
+        let role = settings.role_arn.clone().or_else(|| given("AWS_ROLE_ARN", "role_arn"));
+        let (Some(role), Some(token_file)) = (role, given("AWS_WEB_IDENTITY_TOKEN_FILE", "web_identity_token_file"))
+        else {
+            return Err(refused(
+                "The route53 solver has no access key, and the controller has no web identity",
+                "Set accessKeyIDSecretRef and secretAccessKeySecretRef, \
+                 or install the component cloud-identity and its Secret",
+            ));
+        };
+        let mut provider = AssumeRoleWithWebIdentityCredentialProvider::new()
+            .with_role_arn(&role)
+            .with_subject_token(&read_identity_file(&token_file).await?)
+            .with_role_session_name(SESSION_NAME.to_owned());
+        if let Some(region) = settings.region.clone().or_else(|| given("AWS_REGION", "region")) {
+            provider = provider.with_region(region).with_regional_sts_endpoint();
+        }
+        if let Some(endpoint) = &settings.sts_endpoint {
+            provider = provider.with_sts_endpoint(endpoint);
+        }
+        let fix = "Check that the role trusts the controller's service account";
+        self.assume(
+            &role,
+            &format!("{:?}", settings.sts_endpoint),
+            provider,
+            Transport { http: http.clone(), as_form: None },
+            fix,
+        )
+        .await
+    }
+
+    /// Asks STS, unless `caller` has a session for the role already. `fix` is the advice if STS refuses.
+    async fn assume(
+        &self,
+        role: &str,
+        caller: &str,
+        provider: impl ProvideCredential<Credential = Credential>,
+        transport: Transport,
+        fix: &str,
+    ) -> Result<Credential, Failure> {
+        let key = sha256(format!("{role:?} {caller}").as_bytes());
+        if let Some(fresh) = self.0.find(&key).filter(Credential::is_valid) {
+            return Ok(fresh);
+        }
+        let fits = |it: &Credential| {
+            it.access_key_id.len() + it.secret_access_key.len() + it.session_token.as_ref().map_or(0, String::len)
+                <= MAX_SESSION
+        };
+        let assumed = provider.provide_credential(&Context::new().with_http_send(transport).with_crypto(AwsLc)).await;
         let credential = assumed
-            .and_then(|credential| credential.ok_or_else(|| Error::unexpected("no credentials")))
-            .map_err(|error| sts_failure(&role, &error))?;
-        self.0.lock().await.insert(key, credential.clone());
+            .and_then(|credential| credential.filter(fits).ok_or_else(|| Error::unexpected("no usable credentials")))
+            .map_err(|error| sts_failure(role, &error, fix))?;
+        self.0.keep(key, credential.clone());
         Ok(credential)
     }
 }
 
-fn sts_failure(role: &str, error: &Error) -> Failure {
+/// A field of the profile `default` in an AWS credentials file.
+fn default_profile(file: &str, field: &str) -> Option<String> {
+    let lines = file.lines().map(str::trim).skip_while(|line| *line != "[default]").skip(1);
+    let mut fields = lines.take_while(|line| !line.starts_with('[')).filter_map(|line| line.split_once('='));
+    fields.find(|(name, _)| name.trim() == field).map(|(_, value)| value.trim().to_owned())
+}
+
+fn sts_failure(role: &str, error: &Error, fix: &str) -> Failure {
     // Keep only the part before the colon. The rest is the reply's own text, which has times in it.
     let text = error.to_string();
     let cause = format!("Cannot assume the AWS role {role}: {}", text.split(':').next().unwrap_or_default());
     if error.is_retryable() {
         unavailable(cause, "Check stsEndpoint, and that the controller's pods may reach it")
     } else {
-        refused(cause, "Check that the role trusts the controller's service account")
+        refused(cause, fix)
     }
 }
 
@@ -76,20 +146,26 @@ impl Signer {
         context: &ProviderContext<'_>,
         settings: &Route53,
         http: &Http,
-        web_identities: &WebIdentities,
+        roles: &AssumedRoles,
     ) -> Result<Self, Failure> {
         let credential = match (&settings.access_key_id_secret_ref, &settings.secret_access_key_secret_ref) {
-            (Some(id), Some(secret)) => Credential {
-                access_key_id: context.secret(id).await?,
-                secret_access_key: context.secret(secret).await?,
-                ..Credential::default()
-            },
+            (Some(id), Some(secret)) => {
+                let key = Credential {
+                    access_key_id: context.secret(id).await?,
+                    secret_access_key: context.secret(secret).await?,
+                    ..Credential::default()
+                };
+                match &settings.role_arn {
+                    Some(role) => roles.by_access_key(role, &key, settings, http).await?,
+                    None => key,
+                }
+            }
             (None, None) => {
                 context.require_shared(
                     "the controller's AWS identity",
                     "Set accessKeyIDSecretRef and secretAccessKeySecretRef",
                 )?;
-                web_identities.assume(settings, http).await?
+                roles.by_web_identity(settings, http).await?
             }
             _ => {
                 let fix = "Set both accessKeyIDSecretRef and secretAccessKeySecretRef";
@@ -114,7 +190,13 @@ impl Signer {
     }
 }
 
-struct Transport(Http);
+/// Carries the library's requests to STS through our guarded client.
+struct Transport {
+    http: Http,
+    /// Signs the request again, as a POST of a form. The library sends a GET, while AWS's own SDKs send a form, and
+    /// emulators such as moto can check the signature of nothing else.
+    as_form: Option<Signer>,
+}
 
 impl fmt::Debug for Transport {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -123,8 +205,13 @@ impl fmt::Debug for Transport {
 }
 
 impl HttpSend for Transport {
-    async fn http_send(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>, Error> {
-        self.0.send(request).await.map_err(|error| Error::unexpected(error.to_string()))
+    async fn http_send(&self, mut request: http::Request<Bytes>) -> Result<http::Response<Bytes>, Error> {
+        if let (Some(signer), Some((url, form))) = (&self.as_form, request.uri().to_string().split_once('?')) {
+            let post = http::Request::post(url).header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+            let unsigned = post.body(form.to_owned().into()).map_err(|_| Error::unexpected("a bad endpoint"))?;
+            request = signer.sign(unsigned).await.map_err(|_| Error::unexpected("an unusable access key"))?;
+        }
+        self.http.send(request).await.map_err(|error| Error::unexpected(error.to_string()))
     }
 }
 
@@ -156,4 +243,15 @@ fn sha256(input: &[u8]) -> [u8; 32] {
 
 fn array(hash: &[u8]) -> [u8; 32] {
     hash.try_into().expect("SHA-256 gives 32 bytes")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_default_profile_is_read() {
+        let file = "[other]\nregion = a\n[default]\r\n# role_arn = old\nrole_arn = arn:a=b\r\n[last]\nregion=c\n";
+        assert_eq!(["role_arn", "region"].map(|field| default_profile(file, field)), [Some("arn:a=b".into()), None]);
+    }
 }

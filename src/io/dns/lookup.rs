@@ -11,7 +11,7 @@ use super::rfc2136::Primary;
 use super::wire::{self, DNS_PORT, absolute, ancestors, is_answer, shown};
 use crate::io::net::{ChosenBy, Net, NetError};
 use crate::model::text::quoted;
-use crate::model::{Failure, TxtPlace};
+use crate::model::{Failure, TxtPlace, in_zone};
 
 const MAX_DELEGATIONS: usize = 8;
 /// Limits on name servers and on the addresses of each, since a tenant's zone could list any number.
@@ -101,6 +101,27 @@ impl<'a> Lookup<'a> {
         ))
     }
 
+    /// The zone below the provider's that holds the name, if the provider's zone delegates it.
+    /// `located` is the place as DNS showed it to the cluster, which may have been in a private zone.
+    pub async fn delegated_zone(&self, located: &TxtPlace, place: &TxtPlace, port: Option<u16>) -> Option<String> {
+        let is_between =
+            |zone: &String| *zone != place.zone && in_zone(zone, &place.zone) && in_zone(&place.name, zone);
+        if !self.resolvers.is_empty() {
+            // The solver's resolvers show the public zones.
+            return Some(located.zone.clone()).filter(is_between);
+        }
+        let servers = self.listed_servers(place, port.unwrap_or(DNS_PORT)).await;
+        let referral = referral(&servers, &absolute(&place.name).ok()?).await?;
+        referral.authorities.iter().filter_map(|record| plain(&record.name).ok()).find(is_between)
+    }
+
+    /// The name servers that the provider lists. None of them is returned if none has an address.
+    async fn listed_servers(&self, place: &TxtPlace, port: u16) -> Vec<Server> {
+        let hosts: Vec<Name> = place.servers.iter().filter_map(|host| absolute(host).ok()).collect();
+        let servers = self.servers(hosts.iter().collect(), &[], port).await;
+        if servers.iter().any(|(_, addresses)| addresses.is_ok()) { servers } else { Vec::new() }
+    }
+
     /// Whether a record at the place would take `host` out of DNS, since only a wildcard in that zone answers for it.
     pub async fn would_hide(&self, host: &str, place: &TxtPlace, port: Option<u16>) -> Result<bool, Failure> {
         let base = host.trim_start_matches("*.");
@@ -140,11 +161,11 @@ impl<'a> Lookup<'a> {
         let (port, recurse) = (port.unwrap_or(DNS_PORT), !self.resolvers.is_empty());
         let servers = if recurse {
             self.resolvers.iter().map(|address| (address.ip().to_string(), Ok(vec![*address]))).collect()
-        } else if place.servers.is_empty() {
-            self.authoritative_servers(&absolute(&place.name)?, absolute(&place.zone)?, port).await?
         } else {
-            let hosts = place.servers.iter().map(|host| absolute(host)).collect::<Result<Vec<_>, _>>()?;
-            self.servers(hosts.iter().collect(), &[], port).await
+            match self.listed_servers(place, port).await {
+                listed if !listed.is_empty() => listed,
+                _ => self.authoritative_servers(&absolute(&place.name)?, absolute(&place.zone)?, port).await?,
+            }
         };
         Ok((servers, recurse))
     }

@@ -15,11 +15,12 @@ mod pace;
 mod provider;
 mod rfc2136;
 mod route53;
+mod turns;
 mod webhook;
 mod wire;
 
-use self::acme_dns::{AcmeDnsApi, LatestValues};
-use self::aws::WebIdentities;
+use self::acme_dns::AcmeDnsApi;
+use self::aws::AssumedRoles;
 use self::azure::AzureApi;
 use self::cloudflare::CloudflareApi;
 use self::google::GoogleApi;
@@ -28,10 +29,11 @@ use self::oauth::Tokens;
 use self::provider::{Provider, ProviderContext, refused};
 use self::rfc2136::Primary;
 use self::route53::Route53Api;
+use self::turns::Turns;
 use self::webhook::Webhook;
 use crate::io::cluster::Cluster;
 use crate::io::net::Net;
-use crate::model::{Dns01, DnsAccess, DnsEffect, DnsProvider, Outcome, Reply, TxtPlace, TxtValue};
+use crate::model::{Dns01, DnsAccess, DnsEffect, DnsProvider, Failure, Outcome, Reply, TxtPlace, TxtValue};
 
 enum Job<'a> {
     Confirm(&'a TxtPlace),
@@ -45,9 +47,9 @@ pub struct Dns {
     net: Net,
     cluster: Cluster,
     authoritative_port: Option<u16>,
-    web_identities: WebIdentities,
+    roles: AssumedRoles,
     tokens: Tokens,
-    acme_dns_values: LatestValues,
+    turns: Turns,
 }
 
 impl Dns {
@@ -56,9 +58,9 @@ impl Dns {
             net,
             cluster,
             authoritative_port,
-            web_identities: WebIdentities::default(),
+            roles: AssumedRoles::default(),
             tokens: Tokens::default(),
-            acme_dns_values: LatestValues::default(),
+            turns: Turns::default(),
         }
     }
 
@@ -67,16 +69,7 @@ impl Dns {
             DnsEffect::Locate { access, name } => {
                 Lookup::new(&self.context(&access)).await?.locate(&name).await.map(Reply::Located)
             }
-            DnsEffect::Confirm { access, name, place } => {
-                let mut reply = self.run(&access, Job::Confirm(&place)).await?;
-                // Cloudflare never hides a host: its wildcards still answer for a name that only has records below it.
-                let may_hide = !access.provider.allow_hiding_hosts && access.provider.cloudflare.is_none();
-                if let (Reply::Located(place), true) = (&mut reply, may_hide) {
-                    let lookup = Lookup::new(&self.context(&access)).await?;
-                    place.hides_host = lookup.would_hide(&name, place, self.authoritative_port).await?;
-                }
-                Ok(reply)
-            }
+            DnsEffect::Confirm { access, name, place } => self.confirm(&access, &name, place).await.map(Reply::Located),
             DnsEffect::Add(txt) => self.run(&txt.access, Job::Add(&txt)).await,
             DnsEffect::Remove(txt) => self.run(&txt.access, Job::Remove(&txt)).await,
             DnsEffect::AskAbout(txt, change) => self.run(&txt.access, Job::AskAbout(&change)).await,
@@ -88,6 +81,33 @@ impl Dns {
                 Ok(Reply::Caa(caa::relevant_set(self.net.nameservers(), &query.name).await.unwrap_or_default()))
             }
         }
+    }
+
+    /// Has the provider confirm the place for `host`, in a zone whose records the world is served.
+    async fn confirm(&self, access: &DnsAccess, host: &str, located: TxtPlace) -> Result<TxtPlace, Failure> {
+        let at_provider = async |place: &TxtPlace| match self.run(access, Job::Confirm(place)).await? {
+            Reply::Located(confirmed) => Ok::<_, Failure>(confirmed),
+            _ => Ok(place.clone()),
+        };
+        let mut place = at_provider(&located).await?;
+        let lookup = Lookup::new(&self.context(access)).await?;
+        // A record below a delegation is not served. The provider may have the delegated zone too, hidden from the
+        // cluster by a private one.
+        while let Some(zone) = lookup.delegated_zone(&located, &place, self.authoritative_port).await {
+            let parent = place.zone;
+            place = at_provider(&TxtPlace { zone: zone.clone(), ..located.clone() }).await?;
+            if place.zone != zone {
+                return Err(refused(
+                    format!("{} is in the zone {zone}, which {parent} delegates to other name servers", place.name),
+                    format!("Give the issuer a solver for the provider that serves {zone}"),
+                ));
+            }
+        }
+        // Cloudflare never hides a host: its wildcards still answer for a name that only has records below it.
+        if !access.provider.allow_hiding_hosts && access.provider.cloudflare.is_none() {
+            place.hides_host = lookup.would_hide(host, &place, self.authoritative_port).await?;
+        }
+        Ok(place)
     }
 
     fn context<'a>(&'a self, access: &'a DnsAccess) -> ProviderContext<'a> {
@@ -102,7 +122,7 @@ impl Dns {
         match provider {
             DnsProvider::Rfc2136(settings) => self.run_at(Primary::open(context, settings).await?, job).await,
             DnsProvider::Route53(settings) => {
-                self.run_at(Route53Api::open(context, settings, &self.web_identities).await?, job).await
+                self.run_at(Route53Api::open(context, settings, &self.roles).await?, job).await
             }
             DnsProvider::Cloudflare(settings) => self.run_at(CloudflareApi::open(context, settings).await?, job).await,
             DnsProvider::Azure(settings) => {
@@ -112,9 +132,9 @@ impl Dns {
                 self.run_at(GoogleApi::open(context, settings, &self.tokens).await?, job).await
             }
             DnsProvider::AcmeDns(settings) => {
-                self.run_at(AcmeDnsApi::open(context, settings, &self.acme_dns_values).await?, job).await
+                self.run_at(AcmeDnsApi::open(context, settings, &self.turns).await?, job).await
             }
-            DnsProvider::Webhook(settings) => self.run_at(Webhook::open(context, settings)?, job).await,
+            DnsProvider::Webhook(settings) => self.run_at(Webhook::open(context, settings, &self.turns)?, job).await,
         }
     }
 

@@ -5,12 +5,13 @@ use http::{HeaderValue, Method, StatusCode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::aws::{Signer, WebIdentities};
+use super::aws::{AssumedRoles, Signer};
 use super::pace::PacedApi;
 use super::provider::{
-    ATTEMPTS, MAX_PAGES, Provider, ProviderContext, TTL, no_such_zone, path_segment, refused, unavailable,
+    ATTEMPTS, MAX_PAGES, Provider, ProviderContext, TTL, in_public_zone, no_such_zone, path_segment, refused,
+    unavailable,
 };
-use crate::model::{Failure, Route53, TxtPlace, doubling, millis, seconds};
+use crate::model::{Failure, Route53, TxtPlace, doubling, in_zone, millis, seconds};
 
 /// The size limit for all pages of one list together, since their items are kept until the last page.
 const MAX_LIST: usize = 1 << 20;
@@ -25,6 +26,25 @@ struct ZonePage {
     #[serde(rename = "NextDNSName")]
     next_dns_name: Option<String>,
     next_hosted_zone_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct ZoneDetails {
+    hosted_zone: Zone,
+    delegation_set: DelegationSet,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct DelegationSet {
+    name_servers: NameServers,
+}
+
+#[derive(Deserialize)]
+struct NameServers {
+    #[serde(rename = "NameServer", default)]
+    all: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -135,18 +155,18 @@ impl<'a> Route53Api<'a> {
     pub async fn open(
         context: &ProviderContext<'_>,
         settings: &'a Route53,
-        identities: &WebIdentities,
+        roles: &AssumedRoles,
     ) -> Result<Self, Failure> {
         let api = PacedApi::new(context, SERVICE, settings.endpoint.as_deref().unwrap_or(ENDPOINT))?;
-        let signer = Signer::new(context, settings, &api.http, identities).await?;
+        let signer = Signer::new(context, settings, &api.http, roles).await?;
         Ok(Self { settings, api, signer })
     }
 
-    /// The public zone's name, and the path of its record sets.
+    /// The public zone's name, and its path.
     async fn public_zone(&self, place: &TxtPlace) -> Result<(String, String), Failure> {
         let found = |name: &str, id: &str| {
             let id = path_segment(id.trim_start_matches("/hostedzone/"), "hosted zone's ID")?;
-            Ok((name.to_owned(), format!("hostedzone/{id}/rrset")))
+            Ok((name.to_owned(), format!("hostedzone/{id}")))
         };
         if let Some(id) = &self.settings.hosted_zone_id {
             return found(&place.zone, id);
@@ -209,7 +229,7 @@ impl<'a> Route53Api<'a> {
         place: &TxtPlace,
         plan: impl Fn(&[RecordSet]) -> Vec<Change>,
     ) -> Result<Option<String>, Failure> {
-        let (_, path) = self.public_zone(place).await?;
+        let path = format!("{}/rrset", self.public_zone(place).await?.1);
         let mut rejected_for = None;
         for _ in 0..ATTEMPTS {
             let sets = self.texts(&path, &place.name).await?;
@@ -288,7 +308,15 @@ impl<'a> Route53Api<'a> {
 impl Provider for Route53Api<'_> {
     async fn confirm(&self, place: &TxtPlace) -> Result<TxtPlace, Failure> {
         let (zone, path) = self.public_zone(place).await?;
-        self.texts(&path, &place.name).await.map(|_| TxtPlace { zone, ..place.clone() })
+        self.texts(&format!("{path}/rrset"), &place.name).await?;
+        // Without the right to GetHostedZone, the zone's name servers come from DNS.
+        let reply = self.call(Method::GET, &path, &[], String::new()).await?;
+        let Some(details) = reply.ok().and_then(|body| quick_xml::de::from_str::<ZoneDetails>(&body).ok()) else {
+            return Ok(TxtPlace { zone, ..place.clone() });
+        };
+        let name = details.hosted_zone.name.trim_end_matches('.').to_lowercase();
+        let zone = if in_zone(&place.name, &name) { name } else { zone };
+        Ok(in_public_zone(place, &zone, &details.delegation_set.name_servers.all.into()))
     }
 
     async fn add(&self, place: &TxtPlace, value: &str) -> Result<Option<String>, Failure> {

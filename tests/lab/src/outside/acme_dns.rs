@@ -34,7 +34,7 @@ impl Lab {
     /// `knot` must serve [`AcmeDns::ZONE`].
     pub fn acme_dns(&self, knot: &Arc<Knot>) -> AcmeDns {
         let disturbances = Arc::<Disturbances>::default();
-        let (knot, own, mut latest) = (knot.clone(), disturbances.clone(), Vec::new());
+        let (knot, own, mut rows) = (knot.clone(), disturbances.clone(), [(0, None), (0, None)]);
         let (url, _server) = serve(self, move |call| {
             let (update, error) = (call.json(), |status, code: &str| Reply::json(status, &json!({"error": code})));
             let is_known = (call.header("x-api-user"), call.header("x-api-key"), update["subdomain"].text())
@@ -45,9 +45,13 @@ impl Lab {
                 ("POST", ["update"]) if !is_known => error(401, "forbidden"),
                 ("POST", ["update"]) if update["txt"].text().len() != 43 => error(400, "bad_txt"),
                 ("POST", ["update"]) => {
-                    latest.insert(0, update["txt"].text().to_owned());
-                    latest.truncate(2);
-                    knot.set_texts(AcmeDns::FULL_DOMAIN, &latest);
+                    // The server overwrites the row with the older time, in whole seconds. A tie can hit either.
+                    let now = jiff::Timestamp::now().as_second();
+                    let is_tied = rows.iter().any(|(written, _)| *written == now);
+                    rows.sort();
+                    rows[usize::from(is_tied)] = (now, Some(update["txt"].text().to_owned()));
+                    let values: Vec<String> = rows.iter().filter_map(|(_, value)| value.clone()).collect();
+                    knot.set_texts(AcmeDns::FULL_DOMAIN, &values);
                     Reply::json(200, &json!({"txt": update["txt"]}))
                 }
                 _ => Reply::new(404, "404 page not found"),

@@ -34,7 +34,7 @@ impl Lab {
         self.kube.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}));
         let key = json!({"name": "tsig", "key": "secret"});
         let rfc2136 = json!({"nameserver": knot.address, "tsigKeyName": Knot::KEY, "tsigSecretRef": key});
-        json!({"dnsZones": [zone], "namespaces": [self.shop], "dns01": {"rfc2136": rfc2136}})
+        json!({"dnsZones": [zone], "namespaces": [self.shop], "dns01": {"rfc2136": rfc2136, "settleTime": "0s"}})
     }
 
     /// Serves each zone with these lines of a zone file, and has the lab's resolvers ask it.

@@ -27,6 +27,8 @@ pub struct Moto {
     pub access_key_id: String,
     pub secret_access_key: String,
     pub role: String,
+    /// The ID and the secret of an access key that may do nothing but assume the role.
+    pub key_for_role: (String, String),
     pub disturbances: Arc<Disturbances>,
     backend: Arc<Backend>,
     _front: Server,
@@ -35,6 +37,7 @@ pub struct Moto {
 
 struct Backend {
     origin: String,
+    zone: String,
     knot: Arc<Knot>,
     disturbances: Arc<Disturbances>,
     zone_path: OnceLock<String>,
@@ -51,6 +54,7 @@ impl Lab {
         let process = Process::spawn(moto, &self.scratch.path().join("moto.log"));
         let backend = Arc::new(Backend {
             origin: format!("http://{ip}:{port}"),
+            zone: zone.into(),
             knot: knot.clone(),
             disturbances: Arc::default(),
             zone_path: OnceLock::new(),
@@ -64,25 +68,37 @@ impl Lab {
         backend.create_zone(zone, PRIVATE);
         backend.zone_path.get_or_init(|| format!("/{ROUTE53}{}/rrset", first(&backend.create_zone(zone, ""), "Id")));
 
-        // The rights that docs/tasks/dns01.md asks for, and no more.
-        let actions = ["ListHostedZonesByName", "ListResourceRecordSets", "ChangeResourceRecordSets", "GetChange"];
-        let statement =
-            json!({"Effect": "Allow", "Action": actions.map(|action| format!("route53:{action}")), "Resource": "*"});
-        let policy = json!({"Version": "2012-10-17", "Statement": [statement]});
+        let allowing = |actions: &[&str]| json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": actions, "Resource": "*"}]});
+        // The role has the rights that docs/tasks/dns01.md asks for. The user lacks the one that is optional.
+        let actions = [
+            "route53:GetHostedZone",
+            "route53:ListHostedZonesByName",
+            "route53:ListResourceRecordSets",
+            "route53:ChangeResourceRecordSets",
+            "route53:GetChange",
+        ];
         let iam =
             |action: &str| backend.administer("iam", Method::POST, "/", format!("Version=2010-05-08&Action={action}"));
-        iam("CreateUser&UserName=dns");
-        iam(&format!("PutUserPolicy&UserName=dns&PolicyName=dns&PolicyDocument={policy}"));
-        let key = iam("CreateAccessKey&UserName=dns");
-        let role = iam("CreateRole&RoleName=dns&AssumeRolePolicyDocument={}");
+        let key_of_user = |user: &str, policy: serde_json::Value| {
+            iam(&format!("CreateUser&UserName={user}"));
+            iam(&format!("PutUserPolicy&UserName={user}&PolicyName=dns&PolicyDocument={policy}"));
+            let key = iam(&format!("CreateAccessKey&UserName={user}"));
+            (first(&key, "AccessKeyId").to_owned(), first(&key, "SecretAccessKey").to_owned())
+        };
+        let (access_key_id, secret_access_key) = key_of_user("dns", allowing(&actions[1..]));
+        let (key_for_role, policy) = (key_of_user("outsider", allowing(&["sts:AssumeRole"])), allowing(&actions));
+        let outsider = json!({"AWS": "arn:aws:iam::123456789012:user/outsider"});
+        let trust = json!({"Statement": [{"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": outsider}]});
+        let role = iam(&format!("CreateRole&RoleName=dns&AssumeRolePolicyDocument={trust}"));
         iam(&format!("PutRolePolicy&RoleName=dns&PolicyName=dns&PolicyDocument={policy}"));
 
         let for_front = backend.clone();
         let front = Server::http((ip, unprivileged(5001)), None, move |request| for_front.clone().relay(request));
         Moto {
             url: format!("http://{}", front.address),
-            access_key_id: first(&key, "AccessKeyId").into(),
-            secret_access_key: first(&key, "SecretAccessKey").into(),
+            access_key_id,
+            secret_access_key,
+            key_for_role,
             role: first(&role, "Arn").into(),
             disturbances: backend.disturbances.clone(),
             backend,
@@ -174,6 +190,10 @@ impl Backend {
         let mut reply = Reply::read(server::forward(&client(), &self.origin, request).await?).await?;
         if reply.status.is_success() {
             block_in_place(|| self.publish(&body));
+        }
+        // moto makes up the names of a zone's servers.
+        if let Some(servers) = all(&reply.text(), "NameServers").next() {
+            reply.body = reply.text().replace(servers, &format!("<NameServer>ns.{}</NameServer>", self.zone)).into();
         }
         if self.disturbances.is_pending() {
             reply.body = reply.text().replace("INSYNC", "PENDING").into();

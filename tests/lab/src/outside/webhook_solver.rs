@@ -1,5 +1,6 @@
 //! A stand-in for a cert-manager webhook solver, after the types in cert-manager's `pkg/acme/webhook`.
 //! It answers in the API proxy, so no APIService and no RBAC rule is involved. Knot holds the records.
+//! Like the solvers for GoDaddy and Gandi, it keeps one value for a name and cleans up the whole name.
 
 use std::sync::Arc;
 
@@ -18,6 +19,8 @@ pub struct WebhookSolver {
 impl WebhookSolver {
     pub const GROUP: &str = "acme.example.net";
     pub const NAME: &str = "lab-solver";
+    /// How its message about a wrong token begins. The token follows.
+    pub const REFUSAL: &str = "the registrar does not know the token";
     pub const TOKEN: &str = "a-webhook-solvers-token";
 }
 
@@ -38,22 +41,22 @@ impl Lab {
             let is_whole = payload["kind"] == "ChallengePayload"
                 && name.ends_with('.')
                 && request["resolvedZone"] == format!("{zone}.");
+            let (namespace, secret) = (request["resourceNamespace"].text(), request["config"]["secretName"].text());
+            let secret = block_in_place(|| kube.get("secrets", namespace, secret));
+            let token = secret.map(|secret| secret.secret_value("secret")).unwrap_or_default();
             let success = block_in_place(|| {
-                let secret =
-                    kube.get("secrets", request["resourceNamespace"].text(), request["config"]["secretName"].text());
-                if !is_whole || secret.is_none_or(|secret| secret.secret_value("secret") != WebhookSolver::TOKEN) {
+                if !is_whole || token != WebhookSolver::TOKEN {
                     return false;
                 }
-                own.take_rival().inspect(|rival| knot.add_text(name, rival));
                 match request["action"].text() {
-                    "Present" => knot.add_text(name, value),
-                    "CleanUp" => knot.remove_text(name, value),
+                    "Present" => knot.set_texts(name, &[value.to_owned()]),
+                    "CleanUp" => knot.set_texts(name, &[]),
                     _ => return false,
                 }
                 true
             });
             let status = (!success)
-                .then(|| json!({"status": "Failure", "message": format!("the token is not {}", WebhookSolver::TOKEN)}));
+                .then(|| json!({"status": "Failure", "message": format!("{} {token}", WebhookSolver::REFUSAL)}));
             payload["response"] = json!({"uid": request["uid"], "success": success, "status": status});
             Some(Fault::Answer(Reply::json(201, &payload)))
         });

@@ -8,8 +8,8 @@ use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::NameReports;
 use crate::engine::wait::{Flow, Wait, wait_for};
 use crate::model::{
-    Authorization, Challenge, Diagnostic, DnsAccess, DnsEffect, Duration, Leftover, Method, Reason, Record, Reply,
-    Time, TxtPlace, TxtValue, days, hours, millis, minutes, seconds, txt_value,
+    Authorization, Challenge, Diagnostic, DnsAccess, DnsEffect, Duration, Leftover, Method, Order, Reason, Record,
+    Reply, Time, TxtPlace, TxtValue, days, hours, millis, minutes, seconds, txt_value,
 };
 
 /// How long we try to remove a TXT value. After this, the provider's credentials are taken to be gone for good.
@@ -88,15 +88,30 @@ pub fn prepare(places: &TxtPlaces, given: &Authorization, thumbprint: &str) -> R
     Ok(Challenge::new(given, offered, Method::Dns01(Box::new(TxtValue { access, place, value }))))
 }
 
-/// Presents and checks the challenge. Deadlines run from `started`.
+/// Whether the open challenge needs `txt` to be left alone. With one token for all names, a wildcard and its apex share
+/// a value. And a solver that keeps one value would clean up the challenge's own, which the CA may be reading.
+pub fn is_needed_by(open: &Challenge, txt: &TxtValue) -> bool {
+    open.txt().is_some_and(|own| own == txt || (open.accepted && own.excludes(txt)))
+}
+
+/// Presents and checks the challenge, one of the order's. Deadlines run from `started`, or from when its turn came.
 pub fn readiness(
     ctx: &mut Context<'_>,
     state: &Check,
     removals: &mut TxtRemovals,
-    name: &str,
+    order: &Order,
+    challenge: &Challenge,
     txt: &TxtValue,
-    started: Time,
+    mut started: Time,
 ) -> CheckVerdict {
+    let name = &challenge.name;
+    let earlier = order.challenges.iter().filter_map(Challenge::txt).take_while(|other| *other != txt);
+    for other in earlier.filter(|other| !challenge.accepted && txt.excludes(other)) {
+        let Some((removed, _)) = removals.0.get(&other.id()) else {
+            return CheckVerdict::Wait(ctx.operations.wait_of(&Operation::RemoveTxt(other.id())));
+        };
+        started = started.max(*removed);
+    }
     let deadline = started + ctx.cache.config.dns_timeout;
     match state.published {
         None => {

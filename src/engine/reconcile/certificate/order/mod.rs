@@ -128,9 +128,8 @@ fn advance(
             return Continue(End::Drop);
         }
         let (open, closed): (Vec<_>, Vec<_>) = order.challenges.iter().partition(|challenge| live.is_open(challenge));
-        // Keep a TXT value that an open challenge needs: with one token for all names, a wildcard and
-        // its apex share one.
-        let unused = closed.iter().filter_map(|it| it.txt()).filter(|txt| open.iter().all(|it| it.txt() != Some(txt)));
+        let unused =
+            closed.iter().filter_map(|it| it.txt()).filter(|txt| !open.iter().any(|it| dns01::is_needed_by(it, txt)));
         unused.for_each(|txt| dns01::clean_up(ctx, &state.txt_removals, txt));
     }
     if matches!(status, OrderStatus::Pending | OrderStatus::Ready) && !live.holds_locks {

@@ -93,7 +93,8 @@ impl Validation<'_> {
                     http01::readiness(ctx, cert, check, &exposure, held_elsewhere, started, posted)
                 }
                 Method::Dns01(txt) => {
-                    dns01::readiness(ctx, self.checks.of(&txt.id(), ctx.now), self.txt_removals, name, txt, started)
+                    let check = self.checks.of(&txt.id(), ctx.now);
+                    dns01::readiness(ctx, check, self.txt_removals, self.order, challenge, txt, started)
                 }
             };
             match readiness {
