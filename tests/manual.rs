@@ -74,7 +74,7 @@ fn each_metric_is_described() {
     let (metrics, mut gauges) = (Metrics::default(), Gauges::default());
     metrics.count_issued("ca", Duration::ZERO);
     metrics.count_acme_request("ca", None);
-    metrics.count_self_check(&ProbeResult { addresses: Vec::new(), public: Observation::Pass, router: None });
+    metrics.count_self_check(&ProbeResult::at(Vec::new(), Observation::Pass));
     let (namespace, host, time) = ("shop".into(), "shop.example.com".into(), Some(Time::default()));
     gauges.hosts.push(HostGauge { namespace, host, ready: true, served: Some(true), expiry: time, renewal: time });
     gauges.issuers.push(IssuerGauge {

@@ -204,6 +204,7 @@ impl Cluster {
                     Effect::Cluster(effect) => self.on_cluster(effect),
                     Effect::Ca { request, .. } => Ok(self.on_ca(request)),
                     Effect::Probe(_) => Ok(Reply::ProbeResult(ProbeResult {
+                        router_addresses: Vec::new(),
                         addresses: Vec::new(),
                         public: Observation::Pass,
                         router: None,
@@ -347,7 +348,12 @@ impl Cluster {
                     key_algorithm: record.next_key,
                     ..Certificate::default()
                 };
-                Reply::Chain(Box::new(Chain { pem: "".into(), certificate, advice: AriAdvice::default() }))
+                Reply::Chain(Box::new(Chain {
+                    pem: "".into(),
+                    certificate,
+                    advice: AriAdvice::default(),
+                    missed_chain: None,
+                }))
             }
             other => panic!("an upgrade gives no reason for {other:?}"),
         }

@@ -33,6 +33,12 @@ pub fn router_domain(manifest: &Manifest, host: &str) -> Option<String> {
     (text(&manifest.spec["host"]).is_empty() && !subdomain.is_empty()).then_some(domain)
 }
 
+/// The public name of the first router that admits the Route and gives one.
+pub fn router_host(manifest: &Manifest) -> Option<&str> {
+    let admitting = router_entries(manifest, &[]).filter(|(_, admitted)| admitted["status"] == "True");
+    admitting.map(|(entry, _)| text(&entry["routerCanonicalHostname"])).find(|name| (1..=253).contains(&name.len()))
+}
+
 fn refusal_reason(admitted: &Value) -> RefusalReason {
     printable(text(&admitted["reason"]), 80).as_str().into()
 }

@@ -1,6 +1,6 @@
 //! Kubernetes objects to and from the model. Pure conversion: nothing here does I/O.
 
-mod admission;
+pub mod admission;
 pub mod altered;
 pub mod annotations;
 pub mod apply;

@@ -13,6 +13,7 @@ use super::output::{self, Format, safe, say};
 use crate::api::{LEASE_NAME, RECORD_LABEL, Resource, record};
 use crate::engine::policy::rate_limit_usage::{self, Limit, Usage};
 use crate::io::now;
+use crate::model::roughly;
 
 /// Show how much of Let's Encrypt's rate limits is used. It needs to read the Secrets in the controller's namespace
 #[derive(Args)]
@@ -68,7 +69,9 @@ impl Limits {
         let usage = rate_limit_usage::usage(records.iter(), now());
         match self.output {
             Some(format) => format.print(&usage.iter().map(row).collect::<Vec<_>>())?,
-            None if usage.is_empty() => say(&format!("The records in namespace {install} show no recent order."))?,
+            None if usage.is_empty() => {
+                say(&format!("The records in namespace {install} show no recent order at Let's Encrypt."))?
+            }
             None => print(&usage)?,
         }
         Ok(ExitCode::SUCCESS)
@@ -93,17 +96,17 @@ fn print(usage: &[Usage]) -> anyhow::Result<()> {
         say(&output::strong(&format!("Issuer {}", of_issuer[0].issuer)))?;
         for Usage { limit, domain, used, .. } in of_issuer {
             let what = match limit {
-                Limit::NewCertificates => "this week (new certificates)",
-                Limit::DuplicateCertificates => "this week (its most reissued certificate)",
-                Limit::FailedValidations => "this hour (failed validations of one name)",
-                Limit::NewOrders => "in 3 hours (new orders)",
+                Limit::NewCertificates => "new certificates",
+                Limit::DuplicateCertificates => "certificates for the same names",
+                Limit::FailedValidations => "failed validations of one name",
+                Limit::NewOrders => "new orders",
             };
             let (allowed, whose) = (limit.allows().0, if domain.is_empty() { "the account" } else { domain });
             let paint = if used * 5 >= allowed * 4 { output::bad } else { safe };
-            say(&format!("  {}", paint(&format!("{whose}: at least {used} of {allowed} {what}"))))?;
+            let line =
+                format!("{whose}: at least {used} of {allowed} {what}; one more every {}", roughly(limit.refill()));
+            say(&format!("  {}", paint(&line)))?;
         }
     }
-    say(
-        "\nThese are Let's Encrypt's limits; other CAs have their own. What other clients\nhave ordered is not counted.",
-    )
+    say("\nWhat other clients have ordered is not counted.")
 }

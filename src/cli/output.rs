@@ -65,7 +65,7 @@ pub fn say(text: &str) -> anyhow::Result<()> {
 
 /// Text from the cluster, which anyone with rights on the object may have written.
 pub fn safe(text: &str) -> String {
-    printable(text, 2000)
+    printable(text, 2000 + crate::model::MAX_LINK)
 }
 
 fn styled(style: Style, text: &str) -> String {

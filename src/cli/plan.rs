@@ -220,6 +220,7 @@ fn take_unknown(decoder: &Decoder, applied: &mut Vec<(Kind, Manifest)>) -> Vec<P
             objects: vec![manifest.key(*kind)],
             names: Names::default(),
             issuer: None,
+            is_new_to_ca: false,
             why: why.to_owned(),
         }));
         false

@@ -9,6 +9,7 @@ use super::{Names, Scope, registered_domain};
 #[strum(serialize_all = "camelCase")]
 pub enum AcmeError {
     AccountDoesNotExist,
+    AlreadyReplaced,
     AlreadyRevoked,
     #[strum(serialize = "badCSR")]
     BadCsr,
@@ -17,18 +18,23 @@ pub enum AcmeError {
     BadRevocationReason,
     BadSignatureAlgorithm,
     Caa,
+    Compound,
     Connection,
     Dns,
     ExternalAccountRequired,
+    IncorrectResponse,
     InvalidContact,
     InvalidProfile,
+    Malformed,
     OrderNotReady,
     RateLimited,
     RejectedIdentifier,
     Tls,
+    Unauthorized,
     UnsupportedContact,
     UnsupportedIdentifier,
-    /// Any type that no decision depends on, as the CA spelled it.
+    UserActionRequired,
+    /// `serverInternal`, or a type that is not ACME's, as the CA spelled it.
     #[strum(default)]
     Other(String),
 }
@@ -46,6 +52,21 @@ pub struct CaError {
 impl CaError {
     pub fn new(kind: AcmeError, detail: impl Into<String>) -> Self {
         Self { kind, detail: detail.into(), name: None, subproblems: Vec::new() }
+    }
+
+    /// Whether the CA blames the name, the request or the account. Any other failure is the CA's own.
+    pub fn blames_user(&self) -> bool {
+        match self.kind {
+            AcmeError::BadNonce | AcmeError::OrderNotReady | AcmeError::Compound | AcmeError::Other(_) => {
+                self.subproblems.iter().any(Self::blames_user)
+            }
+            _ => true,
+        }
+    }
+
+    /// The link by which a person lifts a pause.
+    pub fn unpause_link(&self) -> Option<&str> {
+        self.detail.split_whitespace().find(|word| self.is_pause() && word.starts_with("https://"))
     }
 
     /// Let's Encrypt reports its own overload as a rate limit.
@@ -68,7 +89,7 @@ impl CaError {
         let name = names.iter().find(|name| mentions(name));
         let mut domains = names.iter().map(|name| registered_domain(name));
         let about_domain = detail.contains("too many certificates") || detail.contains("registered domain");
-        if detail.contains("exact set") {
+        if detail.contains("exact set") || self.is_pause() {
             Scope::Certificate
         } else if about_domain && let Some(first) = domains.clone().next() {
             Scope::Domain(domains.find(|domain| mentions(domain)).unwrap_or(first).to_owned())
@@ -94,11 +115,23 @@ mod tests {
             ("too many new orders (300) from this account in the last 3h0m0s", Scope::Account),
             ("too many certificates (50) already issued for \"example.co.uk\" in the last 168h", domain),
             ("too many certificates (5) already issued for this exact set of identifiers", Scope::Certificate),
-            ("too many failed authorizations (5) for \"shop.example.co.uk\" in the last 1h", name.clone()),
-            ("temporarily prevented from requesting certificates for shop.example.co.uk.", name),
+            ("too many failed authorizations (5) for \"shop.example.co.uk\" in the last 1h", name),
+            ("temporarily prevented from requesting certificates for shop.example.co.uk.", Scope::Certificate),
             ("slow down", Scope::Account),
         ] {
             assert_eq!(CaError::new(AcmeError::RateLimited, detail).limit_scope(&names), want, "{detail}");
+        }
+    }
+
+    #[test]
+    fn only_an_error_about_the_name_the_request_or_the_account_is_the_users() {
+        let error = |kind: &str| CaError::new(kind.into(), "");
+        let compound = |kind| CaError { subproblems: vec![error("serverInternal"), error(kind)], ..error("compound") };
+        for kind in ["caa", "dns", "incorrectResponse", "malformed", "unauthorized", "badCSR", "userActionRequired"] {
+            assert!(error(kind).blames_user() && compound(kind).blames_user(), "{kind}");
+        }
+        for kind in ["serverInternal", "badNonce", "orderNotReady", "somethingNew", ""] {
+            assert!(!error(kind).blames_user() && !compound(kind).blames_user(), "{kind}");
         }
     }
 

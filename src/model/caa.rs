@@ -14,6 +14,7 @@ pub struct CaaQuery {
 /// The records that apply to a name: its own, or those of the nearest parent that has any.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CaaSet {
+    /// The name that has the records. It is never a CNAME, beside which no record can be added.
     pub at: String,
     pub records: Vec<CaaRecord>,
 }

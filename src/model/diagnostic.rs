@@ -9,6 +9,8 @@ use super::text::printable;
 
 const MAX_CAUSE: usize = 900;
 const MAX_FIX: usize = 400;
+/// The fix for a rate limit can hold the link that lifts a pause, which grows with the number of names.
+pub const MAX_LINK: usize = 6000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumIter, EnumString)]
 pub enum Reason {
@@ -79,7 +81,8 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub fn new(reason: Reason, cause: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
-        Self { reason, cause: sentence(cause.as_ref(), MAX_CAUSE), fix: sentence(fix.as_ref(), MAX_FIX) }
+        let max_fix = MAX_FIX + if reason == Reason::RateLimited { MAX_LINK } else { 0 };
+        Self { reason, cause: sentence(cause.as_ref(), MAX_CAUSE), fix: sentence(fix.as_ref(), max_fix) }
     }
 
     /// Whether this diagnostic contains the cause of `other`, as after [`Self::within`]. Only one should be reported.

@@ -8,7 +8,7 @@ use super::routing::HostRouting;
 use super::served::DefaultCertificate;
 use super::{
     Account, AcmeError, AriWindow, CaError, CaaSet, Certificate, ChainVerification, Change, Diagnostic, Duration,
-    Handshakes, Labels, ObjectKey, OrderView, ProbeResult, Reason, TlsSecret, TxtPlace,
+    Handshakes, Labels, MissedChain, ObjectKey, OrderView, ProbeResult, Reason, TlsSecret, TxtPlace,
 };
 
 pub type Outcome = Result<Reply, Failure>;
@@ -62,6 +62,7 @@ pub struct Chain {
     pub pem: ArcStr,
     pub certificate: Certificate,
     pub advice: AriAdvice,
+    pub missed_chain: Option<Box<MissedChain>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -109,6 +110,12 @@ impl Failure {
             || matches!(self, Self::Unavailable { problem, .. } if problem.reason == Reason::RateLimited)
     }
 
+    /// Whether the CA has failed, as opposed to refusing. One that has lost an order is not expected to find it again.
+    pub fn is_cas_fault(&self) -> bool {
+        !matches!(self, Self::Ca { status: 404, .. })
+            && self.problem().is_some_and(|problem| problem.reason == Reason::CAUnavailable)
+    }
+
     pub fn retry_after(&self) -> Option<Duration> {
         match self {
             Self::Unavailable { retry_after, .. } | Self::Ca { retry_after, .. } => *retry_after,
@@ -123,6 +130,8 @@ impl Failure {
             | Self::Unavailable { problem, .. }
             | Self::Refused(problem)
             | Self::ServerError(problem) => Some(problem.clone()),
+            // We ask only for URLs that the CA has given us.
+            Self::Ca { status: 404, error, .. } => Some(super::wording::ca_failed(&super::wording::ca_words(error))),
             Self::Ca { error, .. } => Some(super::wording::ca_refused(error)),
         }
     }

@@ -2,21 +2,25 @@
 
 use std::net::IpAddr;
 
+use arcstr::ArcStr;
+
 use super::challenge_path;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Probe {
     pub host: String,
     pub path: String,
     pub answer: String,
     /// The routers that admitted the exposer.
     pub routers: Vec<String>,
+    /// A router's public name, to tell where the host should point.
+    pub router_host: Option<ArcStr>,
 }
 
 impl Probe {
     /// A probe of DNS and the port alone. With no exposer, there is no answer to expect and no router to ask.
-    pub fn reachability(host: &str, token: &str) -> Self {
-        Self { host: host.to_owned(), path: challenge_path(token), answer: String::new(), routers: Vec::new() }
+    pub fn reachability(host: &str, token: &str, router_host: Option<ArcStr>) -> Self {
+        Self { host: host.to_owned(), path: challenge_path(token), router_host, ..Self::default() }
     }
 
     pub fn is_reachability(&self) -> bool {
@@ -30,6 +34,8 @@ pub struct ProbeResult {
     pub public: Observation,
     /// None if the routers were not asked.
     pub router: Option<Observation>,
+    /// Where the router's public name points. Empty if that is not known, or the host has passed.
+    pub router_addresses: Vec<IpAddr>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +66,10 @@ impl Observation {
 }
 
 impl ProbeResult {
+    /// The result of asking only the host's public addresses.
+    pub fn at(addresses: Vec<IpAddr>, public: Observation) -> Self {
+        Self { addresses, public, router: None, router_addresses: Vec::new() }
+    }
     /// Whether the self check passed. The router's answer counts only if the public address could not be reached.
     pub fn passes(&self) -> bool {
         match self.public {

@@ -70,6 +70,12 @@ pub struct Record {
     /// When a CA last issued a certificate for these names that was no renewal. CAs limit how many there are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_issued: Option<Time>,
+    /// Whether the certificate of `first_issued` was new only to its CA, and renewed one of ours from another.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub first_was_renewal: bool,
+    /// When a revoked certificate was last replaced despite the limit on early renewals.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spared_at: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backoff: Option<Box<Backoff>>,
     /// Set while orders go to a fallback issuer.
@@ -108,6 +114,13 @@ impl Record {
     pub fn knows_as_foreign(&self, serial: &str) -> bool {
         self.foreign.contains(serial)
             || self.current.as_ref().is_some_and(|current| current.certificate.serial == serial && !current.is_ours())
+    }
+
+    /// Whether the current certificate is revoked, or is to be once it has been replaced.
+    pub fn is_revoking_current(&self) -> bool {
+        self.current.as_ref().is_some_and(|current| {
+            current.revoked || self.pending_revocations().any(|it| it.serial == current.certificate.serial)
+        })
     }
 
     pub fn pending_revocations(&self) -> impl Iterator<Item = &Revocation> {
@@ -270,6 +283,21 @@ pub struct Current {
     /// How many certificates in a row, just before this one, a router or the trust check refused.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub rejections: u8,
+    /// Whether a tenant's own issuer made it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_tenant: bool,
+    /// The second of each hour at which the install's waves of renewals start. None if an earlier release stored it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wave: Option<u16>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub missed_chain: Option<Box<MissedChain>>,
+}
+
+/// An issuer's `preferredChain` that the CA did not offer, and the roots that it did.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MissedChain {
+    pub wanted: String,
+    pub offered: Vec<String>,
 }
 
 fn is_zero(count: &u8) -> bool {
@@ -286,6 +314,11 @@ impl Current {
     /// field copied the URL from the status even if that order had failed.
     pub fn is_ours(&self) -> bool {
         self.is_made_by_us() || (self.order_url.is_some() && self.found_in.is_some())
+    }
+
+    /// Whether we ordered it from a shared issuer. Anyone can paste a certificate in, or have their own CA issue one.
+    pub fn is_from_shared_issuer(&self) -> bool {
+        self.account.is_some() && !self.by_tenant
     }
 
     /// Whether the certificate was issued by the CA that is to renew it. A bought certificate belongs to no issuer.
@@ -427,6 +460,12 @@ pub struct Backoff {
     /// Whether the self check was failing too. If so, a check that passes can end the back-off early.
     pub check_failed: bool,
     pub limit: Option<RateLimit>,
+    /// The account that made the attempt. Another account need not wait.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
+    /// Whether the CA named no end for `limit`, so that `until` is only our guess.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_open_ended: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -47,6 +47,8 @@ pub struct Target {
     pub status: StatusHint,
     /// The field managers, other than us, that set a field last, quoted for a sentence.
     pub last_editors: Option<ArcStr>,
+    /// The public name of a router that admits it, if the router gives one.
+    pub router_host: Option<ArcStr>,
 }
 
 /// What only some targets have.

@@ -5,8 +5,8 @@ use super::kind::ExposerKind;
 use super::routing::Refusal;
 use super::text::{printable, quoted};
 use super::{
-    AcmeError, Admission, CaError, Certificate, Diagnostic, Duration, ObjectKey, Observation, ProbeResult, Reason,
-    RefusalReason, Scope, Time, roughly,
+    AcmeError, Admission, CaError, Certificate, Diagnostic, Duration, MissedChain, ObjectKey, Observation, ProbeResult,
+    Reason, RefusalReason, Scope, Time, roughly,
 };
 
 const MAX_DETAIL: usize = 700;
@@ -115,6 +115,14 @@ pub fn self_check(host: &str, result: &ProbeResult) -> Diagnostic {
     let addresses: Vec<String> = result.addresses.iter().take(4).map(ToString::to_string).collect();
     let at = if addresses.is_empty() { String::new() } else { format!(" ({})", addresses.join(", ")) };
     let router_serves = result.router == Some(Observation::Pass);
+    let routers: Vec<String> = result.router_addresses.iter().take(4).map(ToString::to_string).collect();
+    let is_elsewhere = !routers.is_empty()
+        && !addresses.is_empty()
+        && result.addresses.iter().all(|address| !result.router_addresses.contains(address));
+    let elsewhere = |what: &str| {
+        let (own, routers) = (addresses.join(", "), routers.join(", "));
+        format!("DNS points elsewhere: {host} is at {own}, which {what}, and the router is at {routers}")
+    };
     let seen = match (&result.public, &result.router) {
         (Observation::Unreachable(_), Some(by_router)) if !result.is_unreachable() => by_router,
         (public, _) => public,
@@ -133,6 +141,18 @@ pub fn self_check(host: &str, result: &ProbeResult) -> Diagnostic {
                 "DNS answers SERVFAIL for {host}: its zone's name servers fail, or its DNSSEC signatures are invalid"
             ),
             "Check the zone's delegation, name servers and DNSSEC, for instance with `dig +trace`",
+        ),
+        Observation::PortClosed if is_elsewhere => (
+            elsewhere("refuses connections on port 80"),
+            "Point the name at the router. If that address is a load balancer in front of it, open port 80 there",
+        ),
+        Observation::Unreachable(_) if is_elsewhere => (
+            elsewhere("does not answer the controller"),
+            "Point the name at the router. If that address is a load balancer in front of it, the CA may still get through",
+        ),
+        Observation::Status(_) | Observation::WrongBody if is_elsewhere && router_serves => (
+            elsewhere(&format!("answers the challenge with {answer}")),
+            "Point the name at the router, or have that server pass /.well-known/acme-challenge/ on to it",
         ),
         Observation::PortClosed => (
             format!("Port 80 is closed: {host}{at} refuses connections"),
@@ -176,7 +196,9 @@ pub fn self_check(host: &str, result: &ProbeResult) -> Diagnostic {
 }
 
 pub fn ca_words(error: &CaError) -> String {
-    let own = format!("{} ({})", printable(&error.detail, MAX_DETAIL), error.kind);
+    // The link is given in the fix, where it is not cut short.
+    let detail = error.unpause_link().map_or(error.detail.clone(), |link| error.detail.replace(link, "[the link]"));
+    let own = format!("{} ({})", printable(&detail, MAX_DETAIL), error.kind);
     let by_name = error.subproblems.iter().take(3).map(|sub| {
         format!("; {}: {}", printable(sub.name.as_deref().unwrap_or("also"), 253), printable(&sub.detail, 200))
     });
@@ -185,7 +207,9 @@ pub fn ca_words(error: &CaError) -> String {
 
 fn ca_fix(error: &CaError) -> Option<&'static str> {
     Some(match error.kind {
-        AcmeError::Caa => "A CAA record forbids this CA. Add the CA to the domain's CAA records, or use another issuer",
+        AcmeError::Caa => {
+            "A CAA record forbids this CA, account or challenge type. `route-acme doctor HOST` gives the record to add. Or use another issuer"
+        }
         AcmeError::Dns => "Check the name's records in public DNS",
         AcmeError::Connection | AcmeError::Tls => {
             "Check that the host can be reached on port 80 from the whole internet"
@@ -205,15 +229,26 @@ fn ca_fix(error: &CaError) -> Option<&'static str> {
         }
         AcmeError::ExternalAccountRequired => "Add externalAccountBinding to the issuer",
         AcmeError::InvalidContact | AcmeError::UnsupportedContact => "Correct the issuer's contacts",
-        AcmeError::RateLimited if error.is_pause() => {
-            "The CA has paused this name, and waiting does not end that. Fix its validation; then a person must open the link in the CA's message"
-        }
         AcmeError::RateLimited => "Nothing is ordered until the limit allows it",
         _ => return error.subproblems.iter().find_map(ca_fix),
     })
 }
 
+/// A failure that is the CA's own. `what` says what it did or failed to do.
+pub fn ca_failed(what: &str) -> Diagnostic {
+    let fix = "Nothing is wrong on this side, and it is tried again by itself. See the CA's status page or log";
+    Diagnostic::new(CAUnavailable, format!("The CA has failed: {what}"), fix)
+}
+
 pub fn ca_refused(error: &CaError) -> Diagnostic {
+    if !error.blames_user() {
+        return ca_failed(&ca_words(error));
+    } else if error.is_pause() {
+        let link = error.unpause_link().unwrap_or("the link in the CA's message");
+        let fix =
+            format!("Waiting does not end a pause. Fix the validation, open {link} and then run `route-acme renew`");
+        return Diagnostic::new(RateLimited, format!("The CA has paused these names: {}", ca_words(error)), fix);
+    }
     let reason = match error.kind {
         AcmeError::RateLimited => RateLimited,
         AcmeError::RejectedIdentifier | AcmeError::UnsupportedIdentifier => InvalidHost,
@@ -241,6 +276,9 @@ pub fn rate_limited(scope: &Scope, error: Option<&CaError>) -> Diagnostic {
 /// Why the CA could not validate one name, with what our own check had seen.
 pub fn validation_failed(name: &str, error: Option<&CaError>, self_check_failure: Option<&Diagnostic>) -> Diagnostic {
     let words = error.map_or_else(|| "it gave no reason".to_owned(), ca_words);
+    if !error.map_or(self_check_failure.is_some(), CaError::blames_user) {
+        return ca_failed(&format!("it could not validate {name}: {words}"));
+    }
     let cause = format!("The CA could not validate {name}: {words}");
     match self_check_failure {
         Some(self_check_failure) if error.is_none_or(|error| error.kind != AcmeError::Caa) => Diagnostic::new(
@@ -519,6 +557,15 @@ pub fn copies_not_renewed(secret: &ObjectKey, keys: &[&str]) -> Diagnostic {
     let fix =
         "For keystore.p12, set acme.openshift.io/keystore and keystore-password-secret. Remove what nothing reads";
     Diagnostic::new(Conflict, cause, fix)
+}
+
+pub fn chain_not_offered(missed: &MissedChain) -> Diagnostic {
+    let offered: Vec<_> = missed.offered.iter().map(|root| quoted(root)).collect();
+    let cause = format!(
+        "The CA offered no chain to the issuer's preferredChain {}, so its default chain is served",
+        quoted(&missed.wanted)
+    );
+    Diagnostic::new(InvalidIssuer, cause, format!("Remove preferredChain, or name one of: {}", offered.join(", ")))
 }
 
 pub fn short_lived_for_cluster() -> Diagnostic {

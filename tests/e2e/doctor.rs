@@ -161,7 +161,8 @@ fn secret_delivery_without_its_rights_is_a_fault(lab: &Lab) {
     assert_eq!(missing_rights(lab), "");
 
     lab.route("shop").annotation("delivery", "secret").create();
-    let expected = ["may not create roles, list roles", "watch rolebindings, delete secrets",  "components/secret-delivery"];
+    let expected =
+        ["may not create roles, list roles", "watch rolebindings, delete secrets", "components/secret-delivery"];
     assert_says(&missing_rights(lab), &expected);
 
     lab.install().component("secret-delivery").apply();

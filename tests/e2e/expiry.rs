@@ -74,7 +74,7 @@ fn each_obstacle_alerts_in_time(lab: &Lab, days: i64) {
     assert!(ca.issued() <= issued + 2, "a renewal that cannot be written is ordered at most once");
     exact.wait_status("NotAdmitted", |status| status["reason"] == "NotAdmitted");
     keystore.wait_status("reason", "InvalidAnnotation");
-    let listed =  lab.route_acme("status --problems").failure();
+    let listed = lab.route_acme("status --problems").failure();
     assert_says(&listed, &["exact", "keystore", "orphan", "solver"]);
     assert!(!listed.contains("well"), "{listed}");
 
@@ -103,7 +103,8 @@ fn assert_alerts(lab: &Lab, controller: &Controller, wanted: &[(i64, &str, &[Str
         json!({"series": series.replace("namespace=", "exported_namespace="), "values": format!("{value}+0x{last}")})
     });
     let checks = wanted.iter().map(|(hour, alert, hosts)| {
-        let firing: Value = hosts.iter().map(|host| json!({"labels": format!("{{host='{host}'}}"), "value": 1})).collect();
+        let firing: Value =
+            hosts.iter().map(|host| json!({"labels": format!("{{host='{host}'}}"), "value": 1})).collect();
         let expression = format!("group by (host) (ALERTS{{alertname='{alert}',alertstate='firing'}})");
         json!({"expr": expression, "eval_time": format!("{hour}h"), "exp_samples": firing})
     });
@@ -118,7 +119,8 @@ fn a_deleted_role_binding_is_made_again(lab: &Lab) {
     lab.install().component("secret-delivery").start();
     let route = lab.route("shop").annotation("delivery", "secret").create();
     let first = route.wait_served();
-    let ours = || lab.kube.list("rolebindings", &lab.shop, "").into_iter().find(|it| it.name().starts_with("route-acme-"));
+    let ours =
+        || lab.kube.list("rolebindings", &lab.shop, "").into_iter().find(|it| it.name().starts_with("route-acme-"));
 
     lab.kube.delete("rolebindings", &lab.shop, ours().unwrap().name());
 

@@ -21,6 +21,7 @@ mod existing;
 mod expiry;
 mod exposers;
 mod gateways;
+mod half_down;
 mod ingresses;
 mod issuance;
 mod issuer_choice;
@@ -73,6 +74,7 @@ fn main() -> std::process::ExitCode {
         expiry::tests,
         exposers::tests,
         gateways::tests,
+        half_down::tests,
         ingresses::tests,
         issuance::tests,
         issuer_choice::tests,

@@ -45,6 +45,7 @@ fn alerts_fire_when_they_should_and_link_to_the_manual(lab: &Lab) {
 fn the_dashboard_and_the_alerts_find_their_data_in_prometheus(lab: &Lab) {
     let controller = lab.start();
     lab.route("before").create().wait_served();
+    crate::half_down::add_lets_encrypt_record(lab, "old.example.com");
     let prometheus = lab.prometheus(&controller);
     // Rates need something to happen between two scrapes.
     lab.route("after").create().wait_served();

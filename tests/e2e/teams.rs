@@ -71,7 +71,10 @@ fn status_all_finds_each_fault_with_no_controller(lab: &Lab) {
         .env("NO_COLOR", "1")
         .run()
         .success();
-    assert!(narrow.contains("wrong host") && narrow.lines().all(|line| line.trim_end().chars().count() <= 80), "{narrow}");
+    assert!(
+        narrow.contains("wrong host") && narrow.lines().all(|line| line.trim_end().chars().count() <= 80),
+        "{narrow}"
+    );
 }
 
 fn a_namespace_manages_and_pauses_its_routes(lab: &Lab) {
@@ -204,10 +207,7 @@ fn policy_keeps_tenants_to_the_shared_issuers_and_to_their_quota(lab: &Lab) {
     assert_eq!((lab.ca.orders(), own_ca.orders()), (4, 0));
 
     let limits = lab.cli().user(User::ClusterAdmin).words(&format!("limits -n {}", lab.home)).run().success();
-    assert_says(
-        &limits,
-        &["example.com: at least 3 of 50 this week", "at least 2 of 5", "the account: at least 4 of 300"],
-    );
+    assert_says(&limits, &["no recent order at Let's Encrypt"]);
     assert_says(
         &lab.cli().user(User::ClusterAdmin).words("limits -n default").run().failure(),
         &["no controller has run in namespace default"],
@@ -216,7 +216,6 @@ fn policy_keeps_tenants_to_the_shared_issuers_and_to_their_quota(lab: &Lab) {
         .annotation("cert-issuer-name", "own")
         .create()
         .wait_warning("NoIssuer", &["--shared-issuers-only"]);
-    assert_says(&controller.metrics(), &["limit=\"new_certificates\",domain=\"example.com\"} 0.06"]);
     assert_says(
         &lab.cli().user(User::Visitor).words(&format!("limits -n {}", lab.home)).run().failure(),
         &["an admin of the controller"],

@@ -61,6 +61,7 @@ pub fn read(
         extras: None,
         status: status::hint(manifest),
         last_editors: last_editors(manifest),
+        router_host: crate::api::admission::router_host(manifest).map(crate::api::pool::shared),
     };
     if managed {
         match settings::read(kind, manifest, &mut target.warnings)

@@ -1,12 +1,15 @@
 //! What a CA would find at a host: its DNS, port 80, IPv6 and CAA. Also which solver would be used.
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::net::IpAddr;
 
 use super::issuers::Taken;
 use super::report::Report;
+use crate::api::{Resource, admission};
 use crate::engine::policy::caa;
 use crate::engine::policy::solver::{self, ChosenSolver, Reach};
+use crate::io::cluster::Cluster;
 use crate::io::net::{self, ChosenBy, Net, NetError};
 use crate::model::{
     CaaQuery, CertificateKey, Duration, Labels, Names, Observation, ProbeResult, is_wildcard, seconds, wording,
@@ -17,10 +20,23 @@ const CONNECT_DEADLINE: Duration = seconds(3);
 pub struct Lookup<'a> {
     pub net: &'a Net,
     pub port: u16,
+    /// Where the routers of the namespace's Routes are, as far as that is known.
+    pub router_addresses: Vec<IpAddr>,
     pub dns: &'a crate::io::dns::Dns,
     pub namespace: &'a str,
     pub labels: Option<&'a Labels>,
     pub issuer: Option<&'a Taken>,
+}
+
+/// Where the routers that admit the namespace's Routes are. Empty if no Route says so.
+pub async fn router_addresses(cluster: &Cluster, net: &Net, namespace: &str) -> Vec<IpAddr> {
+    let routes = cluster.at(Resource::ROUTE, namespace);
+    let names = routes.list_with(&Default::default(), |route| admission::router_host(&route).map(str::to_owned)).await;
+    let mut addresses = Vec::new();
+    for name in BTreeSet::from_iter(names.unwrap_or_default()).into_iter().take(admission::MAX_ROUTERS) {
+        addresses.extend(net.addresses(&format!("{name}."), ChosenBy::Tenant).await.unwrap_or_default());
+    }
+    addresses
 }
 
 impl Lookup<'_> {
@@ -59,7 +75,10 @@ impl Lookup<'_> {
     }
 
     async fn addresses(&self, report: &mut Report, host: &str, needs_http: bool) -> anyhow::Result<()> {
-        let diagnosis = |addresses, public| wording::self_check(host, &ProbeResult { addresses, public, router: None });
+        let diagnosis = |addresses, public| {
+            let router_addresses = self.router_addresses.clone();
+            wording::self_check(host, &ProbeResult { router_addresses, ..ProbeResult::at(addresses, public) })
+        };
         let addresses = match self.net.addresses(&format!("{host}."), ChosenBy::Tenant).await {
             Ok(addresses) => addresses,
             Err(NetError::NoSuchName) if !needs_http => {

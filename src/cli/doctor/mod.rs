@@ -117,6 +117,7 @@ impl Doctor {
         }
         let labels = own.map(|found| found.metadata.labels);
         let lookup = hosts::Lookup {
+            router_addresses: hosts::router_addresses(&cluster, &net, &namespace).await,
             net: &net,
             dns: &dns,
             port: self.network.self_check_port,

@@ -2,8 +2,8 @@
 
 use crate::engine::config::Config;
 use crate::model::{
-    Backoff, Diagnostic, Duration, Failure, RateLimit, RequestDigest, Time, days, doubling, hours, millis, minutes,
-    push_recent, seconds, wording,
+    Backoff, Diagnostic, Duration, Failure, RateLimit, Reason, RequestDigest, Time, days, doubling, hours, millis,
+    minutes, push_recent, seconds, wording,
 };
 
 /// Enough history for [`next_validation`].
@@ -13,6 +13,9 @@ const LONGEST_RETRY_AFTER: Duration = days(8);
 
 /// The wait after a failure with `retry_soon`. It gives a killed replica time to answer again.
 const SOON: Duration = seconds(5);
+
+/// The longest wait after a failure of the CA's own. Nothing but another order shows that it has recovered.
+const LONGEST_FOR_CA: Duration = minutes(30);
 
 /// Why an order failed, or could not be placed.
 #[derive(Clone)]
@@ -60,7 +63,13 @@ pub fn after(failure: &OrderFailure, request: RequestDigest, before: Option<&Bac
     let mut failed_validations = before.map(|backoff| backoff.failed_validations.clone()).unwrap_or_default();
     let usual = doubling(config.backoff_initial, failures, config.backoff_max).max(seconds(1));
     let usual = if failure.retry_soon { usual.min(SOON) } else { usual };
+    let is_cas_fault = failure.problem.reason == Reason::CAUnavailable;
+    // A long outage must not lengthen the wait after the user's first mistake.
+    let is_counted = !failure.retry_soon
+        && !matches!(failure.cost, Cost::Limit(_, Some(_)))
+        && (!is_cas_fault || usual < LONGEST_FOR_CA);
     let (delay, limit) = match &failure.cost {
+        _ if is_cas_fault => (usual.min(LONGEST_FOR_CA), None),
         Cost::Nothing => (usual.min(hours(1)), None),
         Cost::Order => (usual, None),
         Cost::Validation => {
@@ -76,11 +85,13 @@ pub fn after(failure: &OrderFailure, request: RequestDigest, before: Option<&Bac
         names: failure.names.clone(),
         at: failure.at,
         until: failure.at + delay,
-        failures: failures + u32::from(!failure.retry_soon && !matches!(failure.cost, Cost::Limit(_, Some(_)))),
+        failures: failures + u32::from(is_counted),
         failed_validations,
         request,
         check_failed: failure.check_failed,
         limit,
+        account: None,
+        is_open_ended: matches!(failure.cost, Cost::Limit(_, None)),
     }
 }
 
@@ -167,6 +178,19 @@ mod tests {
             let next = after(&failure, RequestDigest::default(), Some(&before), &Config::new("acme"));
             assert_eq!((next.until.since(day(20.)), next.failures, next.failed_validations.len()), want, "{case}");
         }
+    }
+
+    #[test]
+    fn a_failure_of_the_cas_own_waits_at_most_half_an_hour_and_is_no_failed_validation() {
+        let (mut last, mut waits) = (None, Vec::new());
+        for _ in 0..6 {
+            let failure = OrderFailure::new(wording::ca_failed("no"), Cost::Validation, day(20.));
+            let next =
+                last.insert(after(&failure, RequestDigest::default(), last.clone().as_ref(), &Config::new("acme")));
+            waits.push(next.until.since(day(20.)));
+        }
+        assert_eq!(waits, [5, 10, 20, 30, 30, 30].map(minutes));
+        assert_eq!(last.map(|it| (it.failures, it.failed_validations.len())), Some((3, 0)));
     }
 
     #[test]

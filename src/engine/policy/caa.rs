@@ -18,8 +18,14 @@ pub fn forbids(set: &CaaSet, query: &CaaQuery) -> Option<Diagnostic> {
         query.name,
         listed.join(", ")
     );
-    let fix =
-        format!("Add the record `{} CAA 0 {tag} \"{}\"`, or use another issuer", set.at, query.identities.first()?);
+    // A bare record would let every account of this CA issue, by any method, and so undo the owner's restrictions.
+    let mut value = query.identities.first()?.clone();
+    for (parameter, own) in [("accounturi", Some(&*query.account_url)), ("validationmethods", query.method)] {
+        if let Some(own) = own.filter(|_| values(tag).any(|value| value.to_ascii_lowercase().contains(parameter))) {
+            value += &format!("; {parameter}={}", if own.is_empty() { "ACCOUNT-URL" } else { own });
+        }
+    }
+    let fix = format!("Add the record `{} CAA 0 {tag} \"{value}\"`, or use another issuer", set.at);
     Some(Diagnostic::new(Reason::SelfCheckFailed, cause, fix))
 }
 
@@ -49,6 +55,28 @@ fn allows(value: &str, query: &CaaQuery) -> bool {
 mod tests {
     use super::*;
     use crate::model::CaaRecord;
+
+    #[test]
+    fn the_advised_record_is_as_strict_as_those_that_are_there() {
+        let (identities, account_url) = (vec!["ca.test".into()], "https://ca.test/1".into());
+        let query = CaaQuery { name: "shop.example.com".into(), identities, account_url, method: Some("http-01") };
+        for (there, advised) in [
+            ("other.test", "ca.test"),
+            ("ca.test; accounturi=https://ca.test/2", "ca.test; accounturi=https://ca.test/1"),
+            ("other.test; AccountURI=https://other.test/2", "ca.test; accounturi=https://ca.test/1"),
+            ("ca.test; validationmethods=dns-01", "ca.test; validationmethods=http-01"),
+            (
+                "ca.test; validationmethods=dns-01; accounturi=https://ca.test/1",
+                "ca.test; accounturi=https://ca.test/1; validationmethods=http-01",
+            ),
+        ] {
+            let record = |value: &str| CaaRecord { tag: "issue".into(), value: value.into() };
+            let mut set = CaaSet { at: "example.com".into(), records: vec![record(there)] };
+            assert!(forbids(&set, &query).unwrap().fix.contains(&format!("issue \"{advised}\"")), "{there}");
+            set.records.push(record(advised));
+            assert_eq!(forbids(&set, &query), None, "{there}");
+        }
+    }
 
     #[test]
     fn a_ca_may_issue_unless_the_records_name_only_others() {

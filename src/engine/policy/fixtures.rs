@@ -97,6 +97,7 @@ pub fn target(delivery: Delivery) -> Target {
         extras: None,
         status: StatusHint::default(),
         last_editors: None,
+        router_host: None,
     }
 }
 
@@ -112,6 +113,8 @@ pub fn backoff() -> Backoff {
         request: Default::default(),
         check_failed: false,
         limit: None,
+        account: None,
+        is_open_ended: false,
     }
 }
 

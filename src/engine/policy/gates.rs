@@ -3,8 +3,8 @@
 use super::backoff::{next_validation, room_from};
 use super::renewal::Need;
 use crate::model::{
-    Backoff, CertificateKey, Diagnostic, Reason, Record, RenewWindow, Scope, SelfCheck, Time, days, doubling, hours,
-    registered_domain, seconds, wording,
+    Backoff, CertificateKey, Current, Diagnostic, Reason, Record, RenewWindow, Scope, SelfCheck, Time, days, doubling,
+    hours, registered_domain, seconds, wording,
 };
 
 /// Let's Encrypt issues 5 certificates a week for one set of names, and gives one back every 34 hours.
@@ -22,6 +22,8 @@ impl StoredLimit<'_> {
     fn holds_new_order(&self, candidate: &Candidate<'_>) -> bool {
         let key = candidate.key;
         match self.scope {
+            // Only its user knows that a pause has been lifted.
+            _ if self.backoff.is_open_ended && candidate.renew_request > Some(self.backoff.at) => false,
             // Try a renewal despite another certificate's limit: Let's Encrypt exempts renewals from most limits, and
             // one request shows whether this CA does.
             _ if candidate.renews_at_same_ca => self.holds_recorded_order(key),
@@ -130,15 +132,25 @@ fn rate_limit<'a>(candidate: &Candidate<'_>, limits: impl Iterator<Item = Stored
     Some(Closed { gate: Gate::RateLimit, until: longest.backoff.until, problem: longest.problem_for(candidate.key) })
 }
 
+/// When the names may have another certificate that is not due.
+pub fn next_early(record: &Record) -> Time {
+    room_from(&record.issued, CERTIFICATES_A_WEEK, days(7)).min(room_from(&record.issued, 1, hours(34)))
+}
+
+/// When a revoked certificate may be replaced. One a day is spared the wait for [`next_early`].
+pub fn next_after_revocation(record: &Record) -> Time {
+    record.spared_at.map_or(Time::default(), |last| next_early(record).min(last + days(1)))
+}
+
 fn certificates_a_week(candidate: &Candidate<'_>) -> Option<Closed> {
-    let issued = &candidate.record.issued;
+    let record = candidate.record;
     (candidate.need.is_early() && !candidate.leaves_ca).then(|| {
         let cause = format!(
             "{CERTIFICATES_A_WEEK} certificates for these names were issued within a week, so the next must wait"
         );
         Closed {
             gate: Gate::CertificatesAWeek,
-            until: room_from(issued, CERTIFICATES_A_WEEK, days(7)).min(room_from(issued, 1, hours(34))),
+            until: if record.is_revoking_current() { next_after_revocation(record) } else { next_early(record) },
             problem: Diagnostic::new(Reason::RateLimited, cause, "The present certificate is served until then"),
         }
     })
@@ -169,11 +181,10 @@ fn backoff(candidate: &Candidate<'_>) -> Option<Closed> {
     })
 }
 
-/// Whether the order is a due renewal.
-/// Only a certificate that this account ordered counts, since anyone can paste in one that is due.
-pub fn is_renewal(record: &Record, need: Need, account: &str) -> bool {
-    let ours = record.current.as_ref().is_some_and(|current| current.account.as_deref() == Some(account));
-    ours && matches!(need, Need::Due | Need::Advised)
+/// Whether the order is a due renewal, or replaces a revoked certificate. The limits on a namespace spare those.
+pub fn is_renewal(record: &Record, need: Need) -> bool {
+    record.current.as_ref().is_some_and(Current::is_from_shared_issuer)
+        && (record.is_revoking_current() || matches!(need, Need::Missing | Need::Due | Need::Advised))
 }
 
 /// Whether a preflight must pass before ordering: when a failed order would harm other namespaces, or a required self
@@ -252,6 +263,9 @@ mod tests {
     #[test]
     fn the_first_closed_gate_says_how_long_an_order_waits() {
         let five_this_week = || with(record(), |record| record.issued = [6., 7., 8., 9., 10.].map(day).into());
+        let revoked = |spared_at| {
+            with(Record { spared_at, ..five_this_week() }, |it| it.current.as_mut().unwrap().revoked = true)
+        };
         let failed = |edit: fn(&mut Backoff)| {
             let backoff = Some(Box::new(with(fixtures::backoff(), edit)));
             Record { backoff, last_attempt: day(10.), ..record() }
@@ -269,6 +283,14 @@ mod tests {
                 Some((Gate::CertificatesAWeek, day(10.) + hours(34))),
             ),
             ("a renewal that is due is not counted so", five_this_week(), Need::Due, |_| (), None),
+            ("nor is the replacement of a revoked certificate", revoked(None), Need::Revoked, |_| (), None),
+            (
+                "but a second one waits for a day",
+                revoked(Some(day(10.))),
+                Need::Revoked,
+                |_| (),
+                Some((Gate::CertificatesAWeek, day(11.))),
+            ),
             (
                 "a namespace waits for its share",
                 record(),

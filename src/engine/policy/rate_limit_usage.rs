@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use strum::Display;
 
 use super::gates::CERTIFICATES_A_WEEK;
-use crate::model::{Duration, ObjectKey, Record, Time, days, hours, registered_domain};
+use crate::model::{Duration, Names, ObjectKey, Record, Time, days, hours, origin, registered_domain};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
 #[strum(serialize_all = "snake_case")]
@@ -17,7 +17,7 @@ pub enum Limit {
     DuplicateCertificates,
     /// For one account and name.
     FailedValidations,
-    /// For one account.
+    /// For one account. Renewals are exempt.
     NewOrders,
 }
 
@@ -31,6 +31,30 @@ impl Limit {
             Self::NewOrders => (300, hours(3)),
         }
     }
+
+    /// How long the CA takes to allow one more.
+    pub fn refill(self) -> Duration {
+        self.allows().1 / self.allows().0 as u32
+    }
+
+    /// How much is used after events at these times. Each limit is a bucket that refills evenly.
+    pub fn used(self, mut times: Vec<Time>, now: Time) -> usize {
+        times.sort();
+        let full_at = times
+            .iter()
+            .fold(Time::default(), |full_at, time| (full_at.max(*time) + self.refill()).min(*time + self.allows().1));
+        full_at.since(now).div_duration_f64(self.refill()).ceil() as usize
+    }
+}
+
+/// Whether the CA with this directory has these limits. Those of its staging CA are too high to meet.
+pub fn has_limits(directory: &str) -> bool {
+    origin(directory) == "https://acme-v02.api.letsencrypt.org"
+}
+
+/// The registered domains that a certificate for these names counts against.
+pub fn domains(names: &Names) -> BTreeSet<&str> {
+    names.iter().map(|name| registered_domain(name.trim_start_matches("*."))).collect()
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -46,8 +70,9 @@ pub struct Usage {
 /// The usage of each limit, leaving out those that are unused.
 pub fn usage<'a>(records: impl Iterator<Item = &'a Record>, now: Time) -> Vec<Usage> {
     let mut used = BTreeMap::<(&ObjectKey, Limit, &str), usize>::new();
-    // A CA counts a domain's certificates across its accounts.
-    let (mut by_ca, mut directories) = (BTreeMap::<(&str, &str), usize>::new(), BTreeMap::new());
+    let mut orders = BTreeMap::<&ObjectKey, Vec<Time>>::new();
+    // The CA counts a domain's certificates across its accounts.
+    let mut by_domain = BTreeMap::<&str, (BTreeSet<&ObjectKey>, Vec<Time>)>::new();
     for record in records {
         let Some(choice) = record.choice.as_deref() else { continue };
         let by_fallback = record
@@ -55,35 +80,36 @@ pub fn usage<'a>(records: impl Iterator<Item = &'a Record>, now: Time) -> Vec<Us
             .as_ref()
             .and_then(|current| Some((&current.fallback.as_ref()?.issuer, current.directory.as_deref()?)));
         let (issuer, directory) = by_fallback.unwrap_or((&choice.issuer, &choice.directory));
-        let recent = |limit: Limit, times: &[Time]| times.iter().filter(|time| now < **time + limit.allows().1).count();
-        let failed = record.backoff.as_ref().map_or(&[][..], |backoff| &backoff.failed_validations);
-        let orders = recent(Limit::NewOrders, &record.issued)
-            + recent(Limit::NewOrders, failed)
-            + usize::from(record.order.is_some());
-        *used.entry((issuer, Limit::NewOrders, "")).or_default() += orders;
-
-        let by_name = [(Limit::DuplicateCertificates, &*record.issued), (Limit::FailedValidations, failed)]
-            .map(|(limit, times)| (limit, recent(limit, times)));
-        let is_new = recent(Limit::NewCertificates, record.first_issued.as_slice()) > 0;
-        if !is_new && by_name.iter().all(|(_, count)| *count == 0) {
+        if !has_limits(directory) {
             continue;
         }
-        for domain in
-            record.names.iter().map(|name| registered_domain(name.trim_start_matches("*."))).collect::<BTreeSet<_>>()
-        {
+        let failed = record.backoff.as_ref().map_or(&[][..], |backoff| &backoff.failed_validations);
+        let unfinished = failed.iter().copied().chain(record.order.iter().map(|order| order.started));
+        let is_renewal = record.current.as_ref().is_some_and(|current| current.directory.as_deref() == Some(directory));
+        orders
+            .entry(issuer)
+            .or_default()
+            .extend(record.first_issued.into_iter().chain(unfinished.filter(|_| !is_renewal)));
+
+        let by_name = [(Limit::DuplicateCertificates, &*record.issued), (Limit::FailedValidations, failed)]
+            .map(|(limit, times)| (limit, limit.used(times.to_vec(), now)));
+        for domain in domains(&record.names) {
             for (limit, count) in by_name {
                 let most = used.entry((issuer, limit, domain)).or_default();
                 *most = count.max(*most);
             }
-            *by_ca.entry((directory, domain)).or_default() += usize::from(is_new);
-            directories.insert((issuer, domain), directory);
+            let (issuers, times) = by_domain.entry(domain).or_default();
+            issuers.insert(issuer);
+            times.extend(record.first_issued);
         }
     }
     used.extend(
-        directories.into_iter().map(|((issuer, domain), directory)| {
-            ((issuer, Limit::NewCertificates, domain), by_ca[&(directory, domain)])
-        }),
+        orders.into_iter().map(|(issuer, times)| ((issuer, Limit::NewOrders, ""), Limit::NewOrders.used(times, now))),
     );
+    for (domain, (issuers, times)) in by_domain {
+        let count = Limit::NewCertificates.used(times, now);
+        used.extend(issuers.into_iter().map(|issuer| ((issuer, Limit::NewCertificates, domain), count)));
+    }
     let rows = used.into_iter().filter(|(_, used)| *used > 0);
     rows.map(|((issuer, limit, domain), used)| Usage { issuer: issuer.clone(), limit, domain: domain.to_owned(), used })
         .collect()
@@ -100,7 +126,11 @@ mod tests {
         let choice = Choice {
             issuer: issuer.key,
             rank: issuer.rank,
-            directory: directory("live"),
+            directory: if by == "private" {
+                directory(by)
+            } else {
+                "https://acme-v02.api.letsencrypt.org/directory".into()
+            },
             named: false,
             passed_over: None,
             newest_production: None,
@@ -118,26 +148,24 @@ mod tests {
     #[test]
     fn each_limit_counts_what_the_ca_counts() {
         use Limit::*;
-        let (shop, blog) = (
-            |times| issued("a", &["shop.example.com"], times),
-            |by| issued(by, &["blog.example.com", "*.example.com"], &[9.]),
-        );
+        let shop = |times| issued("a", &["shop.example.com"], times);
+        let blog = |by, time| issued(by, &["blog.example.com", "*.example.com"], &[time]);
+        let each_day = |count: u32| (0..10 * count).map(|it| blog("a", f64::from(it + 1) / f64::from(count))).collect();
         for (case, records, limit, want) in [
-            ("a certificate counts once for its domain", vec![shop(&[9.]), blog("a")], NewCertificates, vec![2]),
+            ("a certificate counts once for its domain", vec![shop(&[10.]), blog("a", 10.)], NewCertificates, vec![2]),
+            ("two accounts share a domain's limit", vec![shop(&[10.]), blog("b", 10.)], NewCertificates, vec![2, 2]),
+            ("a renewal is no new certificate", vec![shop(&[1., 10.])], NewCertificates, vec![]),
+            ("nor a new order", vec![shop(&[1., 10.])], NewOrders, vec![]),
+            ("six a day are refilled as they are used", each_day(6), NewCertificates, vec![1]),
+            ("ten a day are not", each_day(10), NewCertificates, vec![30]),
+            ("a burst is given back one by one", vec![blog("a", 9.); 50], NewCertificates, vec![43]),
             (
-                "two accounts at one CA share a domain's limit",
-                vec![shop(&[9.]), blog("b")],
-                NewCertificates,
-                vec![2, 2],
-            ),
-            ("a renewal is no new certificate", vec![shop(&[1., 9.])], NewCertificates, vec![]),
-            (
-                "duplicates are those of the busiest names",
-                vec![shop(&[1., 8., 9.]), blog("a")],
+                "duplicates are the busiest names'",
+                vec![shop(&[1., 9., 10.]), blog("a", 10.)],
                 DuplicateCertificates,
                 vec![2],
             ),
-            ("orders count for three hours", vec![shop(&[9., 9.9, 9.95])], NewOrders, vec![2]),
+            ("another CA has none of these limits", vec![blog("private", 10.)], NewCertificates, vec![]),
         ] {
             let got: Vec<_> =
                 usage(records.iter(), day(10.)).into_iter().filter(|it| it.limit == limit).map(|it| it.used).collect();

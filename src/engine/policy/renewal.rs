@@ -5,7 +5,8 @@ use strum::Display;
 use super::adoption::is_from_elsewhere;
 use super::request::Request;
 use crate::model::{
-    CertificateKey, Current, Duration, Record, RenewBefore, RenewWindow, Settings, Time, doubling, spread,
+    CertificateKey, Current, Duration, Record, RenewBefore, RenewWindow, Settings, Time, doubling, minutes, seconds,
+    spread,
 };
 
 /// The earliest time to renew: after a quarter of the validity that the certificate began with, so that no setting can
@@ -48,7 +49,22 @@ fn renew_at(key: &CertificateKey, current: &Current, renew_before: Option<RenewB
     });
     let latest = (expiry - lifetime / 20).max(earliest);
     let own = by_user.or(by_ca.is_none().then_some(by_lifetime)).map(|time| time.max(earliest));
-    own.into_iter().chain(by_ca).fold(latest, Time::min).whole_seconds()
+    let wanted = own.into_iter().chain(by_ca).fold(latest, Time::min).whole_seconds();
+    let window = current.ari_window.filter(|window| window.start <= wanted && own.is_none_or(|own| wanted < own));
+    let allowed = window.map_or(earliest..=wanted, |window| window.start.max(earliest)..=window.end.min(latest));
+    let is_urgent = current.ari_is_urgent || wanted < earliest;
+    waves_around(current, wanted).find(|wave| !is_urgent && allowed.contains(wave)).unwrap_or(wanted)
+}
+
+/// The install's waves before and after `time`. A router reloads once for all the renewals of one wave.
+/// Each period divides the longer ones, so the waves of short-lived certificates include the hourly ones.
+fn waves_around(current: &Current, time: Time) -> impl Iterator<Item = Time> {
+    let period = [60, 15, 5, 1].map(minutes).into_iter().find(|period| *period <= current.certificate.lifetime() / 480);
+    current.wave.zip(period).into_iter().flat_map(move |(offset, period)| {
+        let past = (time.unix_seconds() - i64::from(offset)).rem_euclid(period.as_secs() as i64);
+        let before = time - seconds(past.unsigned_abs());
+        [before, before + period]
+    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Display)]
@@ -183,7 +199,7 @@ mod tests {
     use super::*;
     use crate::engine::policy::issuer::{Preference, choose};
     use crate::model::Trust::{self, IssuerBundle, OurRoots, Untrusted};
-    use crate::model::{AriWindow, Certificate, ChainVerification, KeyAlgorithm, Names, Provenance, days};
+    use crate::model::{AriWindow, Certificate, ChainVerification, KeyAlgorithm, Names, Provenance, days, seconds};
 
     fn current(lifetime: f64, obtained: f64, window: Option<(f64, f64)>) -> Current {
         let certificate = Certificate { not_after: day(lifetime), ..Certificate::default() }.into();
@@ -310,6 +326,28 @@ mod tests {
                 want,
                 "{case}"
             );
+        }
+    }
+
+    #[test]
+    fn renewals_fall_on_the_installs_waves_unless_they_are_urgent() {
+        let urgent = with(current(90., 0., Some((40., 41.))), |it| it.ari_is_urgent = true);
+        for (case, current, period, range) in [
+            ("45 days renew on the hour", current(45., 0., None), Some(3600), 28.4..31.5),
+            ("6 days on the quarter", current(6., 0., None), Some(900), 2.7..3.2),
+            ("a wave stays inside the CA's window", current(90., 0., Some((70., 70.05))), Some(3600), 70.0..70.05),
+            ("a window between two waves has none", current(90., 0., Some((70.01, 70.02))), None, 70.01..70.02),
+            ("nor has one that was brought forward", urgent, None, 40.0..41.),
+        ] {
+            for number in 0..50 {
+                let key = CertificateKey::new("shop".into(), Names::new([format!("{number}.example.com")]));
+                let time = renew_at(&key, &Current { wave: Some(100), ..current.clone() }, None);
+                assert!((day(range.start) - seconds(1)..=day(range.end)).contains(&time), "{case}: {time}");
+                match period {
+                    Some(period) => assert_eq!(time.unix_seconds() % period, 100, "{case}"),
+                    None => assert_eq!(time, renew_at(&key, &current, None), "{case}"),
+                }
+            }
         }
     }
 

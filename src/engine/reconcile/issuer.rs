@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::engine::ReconcileKey;
 use crate::engine::policy::fallback;
 use crate::engine::policy::gates::StoredLimit;
 use crate::engine::runtime::{Context, Operation};
@@ -37,6 +38,10 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
                 if account.is_new {
                     let text = format!("Registered a new ACME account, {}", account.url);
                     state.new_account = Some(wording::notice(Reason::AccountCreated, text));
+                }
+                // A new account ends the back-offs of the old one.
+                if account.is_new || ctx.shared.accounts.get(issuer).is_some_and(|old| old.id != account.id) {
+                    ctx.queue.extend(ctx.cache.index.backing_off.iter().cloned().map(ReconcileKey::Certificate));
                 }
                 ctx.queue.extend(ctx.shared.accounts.set_opened(issuer, account, ctx.now));
             }

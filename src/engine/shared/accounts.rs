@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::engine::key::ReconcileKey;
 use crate::engine::wait::Wait;
 use crate::model::{
-    Account, AcmeError, CaRequest, Diagnostic, Duration, Failure, Issuer, ObjectKey, Outcome, Reason, Time, doubling,
-    hours, millis, minutes, seconds,
+    Account, AcmeError, CaRequest, Diagnostic, Duration, Failure, Issuer, ObjectKey, Outcome, Time, doubling, hours,
+    millis, minutes, seconds,
 };
 
 /// How many failures in a row count as an outage of the CA. A single failure may be the request's own fault.
@@ -26,8 +26,8 @@ struct IssuerState {
     /// The keys that need the account.
     waiting: BTreeSet<ReconcileKey>,
     failures: u32,
-    /// The keys that have got a 500 since the CA last answered.
-    server_errors: BTreeSet<ReconcileKey>,
+    /// The keys that have had a failure that may be their own since the CA last answered.
+    own_failures: BTreeSet<ReconcileKey>,
     outage: Option<Outage>,
 }
 
@@ -164,25 +164,28 @@ impl Accounts {
             (state.account, state.forgotten) = (None, true);
         }
         let mut affected = vec![ReconcileKey::Issuer(issuer.key.clone())];
-        let failure = match outcome {
-            Err(Failure::Unavailable { problem, retry_after }) => Some((problem, *retry_after)),
-            // A 500 may concern one order only, so each certificate counts once toward an outage.
+        let is_about_an_order = !matches!(request, CaRequest::OpenAccount { .. } | CaRequest::PlaceOrder { .. });
+        let (failure, may_be_own) = match outcome {
+            Err(Failure::Unavailable { problem, retry_after }) => {
+                (Some((problem, *retry_after)), is_about_an_order && retry_after.is_none())
+            }
             // A 500 from finalize does not count: the next read of the order shows whether the CA is down.
             Err(Failure::ServerError(problem)) if !matches!(request, CaRequest::Finalize { .. }) => {
-                if !state.server_errors.insert(key.clone()) && state.outage.is_none() {
-                    return affected;
-                }
-                Some((problem, None))
+                (Some((problem, None)), true)
             }
-            _ => None,
+            _ => (None, false),
         };
+        // One certificate's trouble never marks the issuer as down, so each counts once.
+        if may_be_own && !state.own_failures.insert(key.clone()) && state.outage.is_none() {
+            return affected;
+        }
         let Some((problem, retry_after)) = failure else {
             // Reopening an account only reads its Secret, so success does not show that the CA is up.
             let reopening = matches!(request, CaRequest::OpenAccount { .. }) && state.account.is_some();
             let answered = matches!(outcome, Ok(_) | Err(Failure::Ca { .. })) && !reopening;
             if answered {
                 state.failures = 0;
-                state.server_errors.clear();
+                state.own_failures.clear();
             }
             if let Some(outage) =
                 state.outage.as_mut().filter(|outage| outage.on_trial || (answered && !outage.asked_for))
@@ -204,25 +207,14 @@ impl Accounts {
                 until = if before.on_trial { until } else { until.max(before.until) };
                 affected.extend(before.held_back);
             }
-            let (problem, last_to_fail) = (
-                Diagnostic {
-                    reason: if problem.reason == Reason::OrderRejected {
-                        Reason::CAUnavailable
-                    } else {
-                        problem.reason
-                    },
-                    ..problem.clone()
-                },
-                key.clone(),
-            );
             state.outage = Some(Outage {
-                problem,
+                problem: problem.clone(),
                 since,
                 until,
                 trials,
                 on_trial: false,
                 asked_for: retry_after.is_some(),
-                last_to_fail,
+                last_to_fail: key.clone(),
                 held_back: BTreeSet::new(),
             });
         }

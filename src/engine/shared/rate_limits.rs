@@ -7,7 +7,7 @@ use arcstr::ArcStr;
 use crate::engine::cache::Cache;
 use crate::engine::policy::backoff::room_from;
 use crate::engine::policy::gates::StoredLimit;
-use crate::model::{CertificateKey, Current, Duration, Time, days, hours, minutes};
+use crate::model::{CertificateKey, Current, Duration, Reason, Time, days, hours, minutes};
 
 /// The stored rate limits on this account that have not run out, the longest last.
 pub fn in_force<'a>(cache: &'a Cache, account: &'a str, now: Time) -> impl DoubleEndedIterator<Item = StoredLimit<'a>> {
@@ -53,8 +53,9 @@ impl NamespaceOrders {
             times.extend(record.order.iter().map(|order| order.started));
             if let Some(backoff) = &record.backoff {
                 times.extend(&backoff.failed_validations);
-                let failed_otherwise =
-                    backoff.limit.is_none() && backoff.failed_validations.last() != Some(&backoff.at);
+                let failed_otherwise = backoff.limit.is_none()
+                    && backoff.problem.reason != Reason::CAUnavailable
+                    && backoff.failed_validations.last() != Some(&backoff.at);
                 times.extend(failed_otherwise.then_some(backoff.at));
             }
         }
@@ -70,7 +71,7 @@ impl NamespaceOrders {
         self.0.entry(namespace.clone()).or_default().push(now);
     }
 
-    /// Takes one order off the namespace's count, because it brought a certificate or the CA never created it.
+    /// Takes one order off the namespace's count, because it brought a certificate, or the CA failed or never made it.
     pub fn discount(&mut self, namespace: &ArcStr) {
         self.0.get_mut(namespace).and_then(Vec::pop);
     }
@@ -105,8 +106,9 @@ pub fn next_new_certificate(
         let under_way = record
             .and_then(|record| Some(record.order.as_ref()?.started))
             .or(locks.has_unrecorded_order_for(other).then_some(now));
-        let is_renewal = record.is_some_and(|record| record.current.as_ref().is_some_and(Current::is_ours));
-        under_way.filter(|_| !is_renewal).or(record.and_then(|record| record.first_issued))
+        let is_renewal =
+            record.is_some_and(|record| record.current.as_ref().is_some_and(Current::is_from_shared_issuer));
+        under_way.filter(|_| !is_renewal).or(record.filter(|it| !it.first_was_renewal).and_then(|it| it.first_issued))
     });
     let mut times: Vec<Time> = times.collect();
     times.sort();

@@ -7,6 +7,7 @@ use arcstr::ArcStr;
 
 use crate::engine::cache::Cache;
 use crate::engine::policy::default_certificate::routers_to_ask;
+use crate::engine::policy::rate_limit_usage::{self, Limit};
 use crate::engine::policy::renewal::Need;
 use crate::engine::policy::request::Request;
 use crate::engine::policy::schedule::Pause;
@@ -15,7 +16,7 @@ use crate::engine::reconcile::{Adoption, WorkingCopy};
 use crate::engine::shared::{Shared, rate_limits};
 use crate::model::{
     CertificateKey, ChainVerification, Delivery, Diagnostic, ExposerManager, HostRouting, Kind, Labels, Names,
-    ObjectKey, Reason, Target, Time, VerifyChain, Want, wildcard_over, wording,
+    ObjectKey, Reason, Target, Time, VerifyChain, Want, roughly, wildcard_over, wording,
 };
 
 /// What the controller would do for some objects.
@@ -26,6 +27,8 @@ pub struct PlannedAction {
     pub names: Names,
     pub issuer: Option<ObjectKey>,
     pub why: String,
+    /// Whether the issuer's CA would count an order as a new certificate, and not as a renewal.
+    pub is_new_to_ca: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
@@ -94,12 +97,14 @@ pub fn plan(cache: &Cache, lookups: &Lookups, now: Time) -> Vec<PlannedAction> {
     let wanted = certs.filter(|cert| !cert.targets.is_empty());
     let covered = CoveredDomains::new(cache);
     let mut actions: Vec<_> = wanted.flat_map(|cert| for_certificate(cert, &shared, lookups, &covered, now)).collect();
+    hold_past_limit(cache, &mut actions, now);
 
     let lone = |intent, key: &ObjectKey, names, why| PlannedAction {
         intent,
         objects: vec![key.clone()],
         names,
         issuer: None,
+        is_new_to_ca: false,
         why,
     };
     for target in cache.managed_targets() {
@@ -125,6 +130,31 @@ pub fn plan(cache: &Cache, lookups: &Lookups, now: Time) -> Vec<PlannedAction> {
         actions.push(lone(intent, key, Names::new([exposer.host.clone()]), why.to_owned()));
     }
     actions
+}
+
+/// Turns the orders that Let's Encrypt's limit on new certificates would refuse into waits.
+fn hold_past_limit(cache: &Cache, actions: &mut [PlannedAction], now: Time) {
+    let limit = Limit::NewCertificates;
+    let usage = rate_limit_usage::usage(cache.index.certificates(None).filter_map(|key| cache.record(key)), now);
+    let mut used: BTreeMap<_, _> =
+        usage.into_iter().filter(|it| it.limit == limit).map(|it| (it.domain, it.used)).collect();
+    for action in actions.iter_mut().filter(|action| action.intent == Intent::Order && action.is_new_to_ca) {
+        let issuer = action.issuer.as_ref().and_then(|key| cache.issuer(key));
+        if !issuer.and_then(|issuer| issuer.directory()).is_some_and(rate_limit_usage::has_limits) {
+            continue;
+        }
+        for domain in rate_limit_usage::domains(&action.names) {
+            let (count, most) = (used.entry(domain.to_owned()).or_default(), limit.allows().0);
+            *count += 1;
+            if *count > most {
+                let wait = roughly(limit.refill() * (*count - most) as u32);
+                action.intent = Intent::Wait;
+                action.why = format!(
+                    "Let's Encrypt's limit is {most} new certificates a week for {domain}, so this one waits about {wait}. A wildcard would need only one."
+                );
+            }
+        }
+    }
 }
 
 /// Each wildcard and router for which the controller has reported a Route as covered by the default certificate.
@@ -226,12 +256,14 @@ fn for_certificate<'a>(
         notes.iter().for_each(|note| *why = format!("{why}. {note}"));
     }
     let objects: Vec<_> = cert.targets.iter().map(|target| target.key.clone()).collect();
+    let is_new_to_ca = request.as_ref().is_ok_and(|request| !cert.renews_at(request.issuer.directory()));
     let issuer = request.ok().map(|request| request.issuer.key.clone());
     let action = |(intent, why)| PlannedAction {
         intent,
         objects: objects.clone(),
         names: cert.key.names.clone(),
         issuer: issuer.clone(),
+        is_new_to_ca,
         why,
     };
     steps.into_iter().map(action).collect()

@@ -12,7 +12,10 @@ use crate::api::secret::{CERTIFICATE, KEY};
 use crate::api::{FIELD_MANAGER, Manifest, Metadata, Resource, precondition_fields, secret_value};
 use crate::io::cluster::{ApiResult, Cluster};
 use crate::io::keys;
-use crate::model::{Account, Diagnostic, Failure, Issuer, IssuerSpec, KeyAlgorithm, Reason, short_digest};
+use crate::model::text::quoted;
+use crate::model::{
+    Account, AcmeError, Diagnostic, Failure, Issuer, IssuerSpec, KeyAlgorithm, Reason, short_digest, wording,
+};
 
 /// The account's details go in annotations, so that the Secret's data stays as openshift-acme expects it.
 const ACCOUNT_URL: &str = "acme.openshift.io/account-url";
@@ -168,7 +171,7 @@ impl Opener<'_> {
         }
         if let Some(binding) = &self.spec.external_account_binding {
             // Look for an existing account first, since the binding may be used up or its Secret deleted.
-            match self.new_account(key, &json!({"onlyReturnExisting": true})).await {
+            match ask_for(self.transport, key, &json!({"onlyReturnExisting": true})).await {
                 Err(Failure::Ca { .. }) => {}
                 found => return found,
             }
@@ -190,21 +193,30 @@ impl Opener<'_> {
                     "Add externalAccountBinding to the issuer",
                 )
             };
-            let found = self.new_account(key, &json!({"onlyReturnExisting": true})).await;
+            let found = ask_for(self.transport, key, &json!({"onlyReturnExisting": true})).await;
             return found.map_err(|failure| {
                 if matches!(failure, Failure::Ca { .. }) && !failure.is_key_refusal() { required() } else { failure }
             });
         }
-        self.new_account(key, &request).await
+        ask_for(self.transport, key, &request).await
     }
+}
 
-    async fn new_account(&self, key: &AccountKey, request: &Value) -> Result<(String, bool), Failure> {
-        let answer = self
-            .transport
-            .post(key, None, self.transport.endpoint("newAccount"), &base64url(request.to_string()))
-            .await?;
-        let url = header(answer.headers(), LOCATION).filter(|url| url.len() <= MAX_URL);
-        let url = url.ok_or_else(|| self.transport.odd("gave the account no URL (no Location header)"))?;
-        Ok((url.to_owned(), answer.status() == http::StatusCode::CREATED))
+/// Sends a request to `newAccount`. Returns the account's URL, and whether it was made now.
+pub async fn ask_for(transport: &Transport, key: &AccountKey, request: &Value) -> Result<(String, bool), Failure> {
+    let is_binding = request.get("externalAccountBinding").is_some();
+    let answer =
+        match transport.post(key, None, transport.endpoint("newAccount"), &base64url(request.to_string())).await {
+            Err(Failure::Ca { error, .. }) if error.kind == AcmeError::Unauthorized && !is_binding => {
+                return Err(wording::account_closed(&wording::ca_words(&error)).into());
+            }
+            answer => answer?,
+        };
+    let account: Value = crate::api::json::parse(answer.body()).unwrap_or_default();
+    if let Some(status) = account["status"].as_str().filter(|status| *status != "valid") {
+        return Err(wording::account_closed(&format!("it is {}", quoted(status))).into());
     }
+    let url = header(answer.headers(), LOCATION).filter(|url| url.len() <= MAX_URL);
+    let url = url.ok_or_else(|| transport.odd("gave the account no URL (no Location header)"))?;
+    Ok((url.to_owned(), answer.status() == http::StatusCode::CREATED))
 }

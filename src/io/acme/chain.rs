@@ -7,7 +7,8 @@ use super::transport::{Answer, Transport};
 use super::view;
 use crate::api::json;
 use crate::api::pem::{self, KeyCheck};
-use crate::model::{AriAdvice, Chain, Diagnostic, Failure, Reason, seconds};
+use crate::model::text::printable;
+use crate::model::{AriAdvice, Chain, Diagnostic, Failure, MissedChain, Reason, seconds};
 
 pub async fn download(signed: &Signed, url: &str, preferred_root: Option<&str>, key: &str) -> Result<Chain, Failure> {
     let first = signed.post(url, None).await?;
@@ -16,10 +17,12 @@ pub async fn download(signed: &Signed, url: &str, preferred_root: Option<&str>, 
     let is_preferred = |chain: &str| {
         preferred_root.is_none_or(|wanted| pem::root_name(chain).is_some_and(|root| root.eq_ignore_ascii_case(wanted)))
     };
+    let mut offered = Vec::from_iter(pem::root_name(&chain));
     if !is_preferred(&chain) {
         for alternate in view::alternates(first.headers()) {
             // Skip an alternate chain that cannot be fetched, since the root is only a preference.
             let other = signed.post(&alternate, None).await.ok().as_ref().and_then(chain_in);
+            offered.extend(other.as_deref().and_then(pem::root_name));
             if let Some(other) =
                 other.filter(|other| is_preferred(other) && pem::inspect(other, key, KeyCheck::Full).is_ok())
             {
@@ -45,7 +48,11 @@ pub async fn download(signed: &Signed, url: &str, preferred_root: Option<&str>, 
         None => Some(AriAdvice::default()),
     };
     let ask_again_soon = AriAdvice { window: None, retry_after: Some(seconds(60)) };
-    Ok(Chain { pem: chain.into(), certificate, advice: advice.unwrap_or(ask_again_soon) })
+    let missed_chain = preferred_root.filter(|_| !is_preferred(&chain)).map(|wanted| {
+        let offered = offered.iter().map(|root| printable(root, 80)).collect();
+        Box::new(MissedChain { wanted: printable(wanted, 80), offered })
+    });
+    Ok(Chain { pem: chain.into(), certificate, advice: advice.unwrap_or(ask_again_soon), missed_chain })
 }
 
 /// Asks the CA for a renewal window (RFC 9773).

@@ -2,17 +2,13 @@
 
 use std::sync::Arc;
 
-use http::header::LOCATION;
-
-use super::account::StoredAccount;
+use super::account::{StoredAccount, ask_for};
 use super::pace::Paces;
-use super::signer::base64url;
 use super::transport::Transport;
-use super::view::header;
-use crate::api::json;
 use crate::io::net::Net;
-use crate::model::text::{printable, quoted};
-use crate::model::{AcmeError, Diagnostic, Duration, Failure, Issuer, Reason, wording};
+use crate::model::text::printable;
+use crate::model::{AcmeError, Diagnostic, Duration, Issuer, Reason};
+use serde_json::json;
 
 pub struct Directory {
     /// How far the CA's clock is from ours. None if its reply has no Date header.
@@ -31,18 +27,9 @@ pub enum AccountState {
 
 impl Directory {
     pub async fn look_up(&self, account: &StoredAccount) -> AccountState {
-        let (transport, request) = (&self.transport, base64url(r#"{"onlyReturnExisting": true}"#));
-        match transport.post(&account.key, None, transport.endpoint("newAccount"), &request).await {
-            Ok(answer) => match json::parse(answer.body()).as_ref().and_then(|it| it["status"].as_str()) {
-                None | Some("valid") => {
-                    AccountState::Valid(printable(header(answer.headers(), LOCATION).unwrap_or_default(), 300))
-                }
-                Some(status) => AccountState::Refused(wording::account_closed(&format!("it is {}", quoted(status)))),
-            },
+        match ask_for(&self.transport, &account.key, &json!({"onlyReturnExisting": true})).await {
+            Ok((url, _)) => AccountState::Valid(printable(&url, 300)),
             Err(failure) if failure.is_ca_error(&AcmeError::AccountDoesNotExist) => AccountState::Unknown,
-            Err(Failure::Ca { status: 401 | 403, error, .. }) => {
-                AccountState::Refused(wording::account_closed(&wording::ca_words(&error)))
-            }
             Err(failure) => AccountState::Refused(failure.problem().unwrap_or_else(no_answer)),
         }
     }

@@ -35,7 +35,7 @@ use crate::api::json;
 use crate::model::text::suggestion;
 use crate::model::{
     AcmeError, Authorization, CaRequest, Diagnostic, Duration, Failure, Issuer, IssuerSpec, MAX_NAMES, Names,
-    ObjectKey, OrderStatus, Outcome, Preconditions, Reason, Reply, hours, minutes, origin,
+    ObjectKey, OrderStatus, Outcome, Preconditions, Reason, Reply, hours, minutes, origin, wording,
 };
 
 /// A directory and the trusted roots are read again after this.
@@ -80,9 +80,17 @@ impl Acme {
 
     pub async fn perform(&self, issuer: &Issuer, request: CaRequest) -> Outcome {
         let spec = issuer.spec.as_ref().map_err(Clone::clone)?;
-        let blame = blame_for_500(&request);
+        let is_about_no_order = matches!(request, CaRequest::OpenAccount { .. } | CaRequest::ReadAri { .. });
         let result = match self.dispatch(issuer, spec, request).await {
-            Err(Failure::ServerError(problem)) => Err(blame(problem)),
+            // Some CAs answer 500 to refuse a single order. To any other request it means an outage.
+            Err(Failure::ServerError(problem)) if is_about_no_order => Err(Failure::unavailable(problem)),
+            Err(Failure::Ca { status: status @ (401 | 403), mut error, retry_after }) if !is_about_no_order => {
+                // A CA refuses a deactivated account as it does a forbidden name. Opening the account again tells why.
+                if error.kind == AcmeError::Unauthorized && self.is_account_refused(issuer).await {
+                    error.kind = AcmeError::AccountDoesNotExist;
+                }
+                Err(Failure::Ca { status, error, retry_after })
+            }
             result => result,
         };
         // Drop the connection to an unreachable CA, so that the next try reads its directory and our roots again.
@@ -93,6 +101,14 @@ impl Acme {
             }
         }
         result
+    }
+
+    async fn is_account_refused(&self, issuer: &Issuer) -> bool {
+        let Some(session) = self.known(issuer, |known| known.session.clone()) else { return false };
+        let asked =
+            account::ask_for(&session.signed.transport, &session.signed.key, &json!({"onlyReturnExisting": true}))
+                .await;
+        matches!(asked, Err(Failure::Refused(Diagnostic { reason: Reason::InvalidIssuer, .. })))
     }
 
     async fn dispatch(&self, issuer: &Issuer, spec: &IssuerSpec, request: CaRequest) -> Outcome {
@@ -174,7 +190,15 @@ impl Acme {
             return Ok(transport);
         }
         let pace = self.paces.at(origin(&spec.directory_url));
-        let transport = Arc::new(Transport::open(&self.net, issuer, spec, pace, self.metrics.clone()).await?);
+        let transport = match Transport::open(&self.net, issuer, spec, pace, self.metrics.clone()).await {
+            // The URL was right when the account was registered, so this is the CA's own trouble, such as a maintenance page.
+            Err(Failure::Refused(Diagnostic { reason: Reason::InvalidIssuer, .. }))
+                if stored_account(&self.cluster, issuer).await?.is_some_and(|account| account.url.is_some()) =>
+            {
+                return Err(Failure::unavailable(wording::ca_failed("it no longer serves its ACME directory")));
+            }
+            opened => Arc::new(opened?),
+        };
         self.remember(issuer, transport.clone(), None);
         Ok(transport)
     }
@@ -200,21 +224,6 @@ impl Acme {
         );
         self.remember(issuer, transport, Some(session.clone()));
         Ok(session)
-    }
-}
-
-/// Chooses the failure that a 500 becomes.
-/// It means an outage only for account and ARI requests, since some CAs answer 500 to refuse a single order.
-fn blame_for_500(request: &CaRequest) -> fn(Diagnostic) -> Failure {
-    match request {
-        CaRequest::OpenAccount { .. } | CaRequest::ReadAri { .. } => Failure::unavailable,
-        CaRequest::PlaceOrder { .. } | CaRequest::Revoke { .. } | CaRequest::Deactivate { .. } => Failure::ServerError,
-        CaRequest::ReadOrder { .. }
-        | CaRequest::Accept { .. }
-        | CaRequest::Finalize { .. }
-        | CaRequest::Download { .. } => {
-            |problem| Failure::ServerError(Diagnostic { reason: Reason::OrderRejected, ..problem })
-        }
     }
 }
 
@@ -279,6 +288,9 @@ impl Call<'_> {
             urls.extend(unlisted);
             view.authorizations = Some(self.authorizations(urls, view.status == OrderStatus::Invalid).await?);
         }
+        if view.error.as_ref().is_some_and(|error| error.kind == AcmeError::Caa) {
+            self.give_up_authorizations(&mut order).await;
+        }
         if matches!(view.status, OrderStatus::Ready | OrderStatus::Valid) {
             self.acme.live.keep((self.issuer.key.clone(), view.url.clone()), order);
         }
@@ -310,8 +322,20 @@ impl Call<'_> {
         let (content, key) = self.acme.records.next_key(record, preconditions).await?;
         let request = keys::request(&key, &content.names, self.spec.common_name == Some(true))?;
         let mut order = self.live_order(url).await?;
-        let ((), retry_after) = self.session.call(order.finalize_csr(&request)).await?;
-        self.describe(order, false, Vec::new(), retry_after).await
+        let finalized = self.session.call(order.finalize_csr(&request)).await;
+        if finalized.as_ref().is_err_and(|failure| failure.is_ca_error(&AcmeError::Caa)) {
+            self.give_up_authorizations(&mut order).await;
+        }
+        self.describe(order, false, Vec::new(), finalized?.1).await
+    }
+
+    /// Deactivates the authorizations of an order that CAA forbids. The CA judges by the challenge type that each was
+    /// validated with, and would reuse them for weeks. If this fails, the next refusal tries again.
+    async fn give_up_authorizations(&self, order: &mut Order) {
+        let urls: Vec<_> = order.state().authorizations.iter().take(MAX_NAMES).map(|it| it.url.clone()).collect();
+        for url in urls {
+            _ = self.post_each([url], json!({"status": "deactivated"})).await;
+        }
     }
 
     async fn download(&self, url: String, record: &ObjectKey, preconditions: &Preconditions) -> Outcome {

@@ -81,7 +81,7 @@ impl Transport {
         };
         let answer = match transport.get(&spec.directory_url).await {
             // Do not quote the reply: a tenant may have chosen the URL, and could read other servers through us.
-            Err(Failure::Ca { .. } | Failure::Refused(Diagnostic { reason: Reason::OrderRejected, .. })) => {
+            Err(Failure::Ca { .. } | Failure::Refused(Diagnostic { reason: Reason::CAUnavailable, .. })) => {
                 return Err(not_acme(&transport.host));
             }
             answer => answer?,
@@ -227,7 +227,7 @@ impl Transport {
 
     /// The failure for an answer that breaks the protocol.
     pub fn odd(&self, what: &str) -> Failure {
-        Diagnostic::new(Reason::OrderRejected, format!("The CA at {} {what}", self.host), "Ask the CA's operator")
+        Diagnostic::new(Reason::CAUnavailable, format!("The CA at {} {what}", self.host), "Ask the CA's operator")
             .into()
     }
 }

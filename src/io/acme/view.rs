@@ -75,13 +75,15 @@ fn status_of(document: &Value) -> String {
 }
 
 pub fn ca_error(document: &Value) -> CaError {
-    let one = |document: &Value| CaError {
+    let one = |document: &Value, longest| CaError {
         kind: printable(text(&document["type"]).rsplit(':').next().unwrap_or_default(), 60).as_str().into(),
-        detail: printable(text(&document["detail"]), 900),
+        detail: printable(text(&document["detail"]), longest),
         name: document["identifier"]["value"].as_str().map(|name| printable(name, 253)),
         subproblems: Vec::new(),
     };
-    CaError { subproblems: items(&document["subproblems"]).iter().take(MAX_NAMES).map(one).collect(), ..one(document) }
+    let subproblems = items(&document["subproblems"]).iter().take(MAX_NAMES).map(|sub| one(sub, 900)).collect();
+    let is_limit = text(&document["type"]).ends_with(":rateLimited");
+    CaError { subproblems, ..one(document, if is_limit { crate::model::MAX_LINK } else { 900 }) }
 }
 
 /// The URLs of a certificate's other chains: RFC 8555 section 7.4.2.

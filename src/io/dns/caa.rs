@@ -27,7 +27,8 @@ pub async fn relevant_set(resolvers: &[SocketAddr], name: &str) -> Option<CaaSet
             });
             let records: Vec<_> = records.take(MAX_RECORDS).collect();
             if !records.is_empty() {
-                return Some(CaaSet { at: shown(&owner), records });
+                let holder = reply.answers.iter().find(|record| matches!(record.data, RData::CAA(_)))?;
+                return Some(CaaSet { at: shown(&holder.name), records });
             }
         }
         Some(CaaSet::default())

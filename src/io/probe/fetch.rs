@@ -255,7 +255,7 @@ mod tests {
 
     #[tokio::test]
     async fn an_answer_whose_headers_pass_the_limit_does_not_count() {
-        let probe = Probe { host: "shop.test".into(), path: "/token".into(), answer: "ok".into(), routers: Vec::new() };
+        let probe = Probe { host: "shop.test".into(), path: "/token".into(), answer: "ok".into(), ..Probe::default() };
         let url = Url::parse("http://shop.test/token").unwrap();
         for (filler, passes) in [(MAX_HEADERS - 100, true), (MAX_HEADERS + 2000, false)] {
             let (client, server) = duplex(1024);

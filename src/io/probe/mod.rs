@@ -66,7 +66,7 @@ impl Prober {
         };
         let ((addresses, public), router) = match seen {
             Ok((addresses, Observation::Pass)) => {
-                return ProbeResult { addresses, public: Observation::Pass, router: None };
+                return ProbeResult::at(addresses, Observation::Pass);
             }
             Ok(seen) => (seen, self.at_routers(probe).await),
             Err(_) => {
@@ -79,7 +79,11 @@ impl Prober {
                 }
             }
         };
-        ProbeResult { addresses, public, router }
+        let router_addresses = match probe.router_host.as_ref().filter(|_| public != Observation::Pass) {
+            Some(name) => self.fetcher.net.addresses(&format!("{name}."), ChosenBy::Tenant).await.unwrap_or_default(),
+            None => Vec::new(),
+        };
+        ProbeResult { addresses, public, router, router_addresses }
     }
 
     async fn public(&self, probe: &Probe, has_passed: &AtomicBool) -> (Vec<IpAddr>, Observation) {
@@ -250,7 +254,7 @@ mod tests {
             Vec::new(),
         );
         prober.worked[0].store(1, Ordering::Relaxed);
-        let probe = Probe { host: "shop.test".into(), path: "/token".into(), answer: "ok".into(), routers: Vec::new() };
+        let probe = Probe { host: "shop.test".into(), path: "/token".into(), answer: "ok".into(), ..Probe::default() };
 
         assert_eq!(prober.at(&probe, Via::Public(address), 2, || ()).await, Observation::Pass);
     }

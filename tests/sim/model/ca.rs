@@ -27,6 +27,17 @@ pub struct CaBehaviour {
     pub refuses_ecdsa: Option<Failure>,
 }
 
+/// The ways in which one step of an order fails while the rest of the CA works.
+#[derive(Clone, Copy, Debug)]
+pub enum Breakdown {
+    Answers(Matcher, u16),
+    ValidatorsDown,
+    StaysValidating,
+    /// Finalize gets 500, and the order turns invalid.
+    SignerDown,
+    StaysProcessing,
+}
+
 pub struct CaAuthorization {
     pub name: String,
     pub token: String,
@@ -47,6 +58,7 @@ pub struct CaOrder {
     authorizations: Vec<usize>,
     /// Its place in `Ca::issued`.
     issued: Option<usize>,
+    error: Option<CaError>,
 }
 
 pub struct Issued {
@@ -62,6 +74,7 @@ pub struct Ca {
     pub name: String,
     pub behaviour: CaBehaviour,
     pub down: bool,
+    pub breakdown: Option<Breakdown>,
     /// What it issues now comes with a chain that leads to no root.
     pub sends_bad_chains: bool,
     /// Until then it refuses new orders.
@@ -91,7 +104,7 @@ pub struct Ca {
     next_failures: Vec<(Matcher, Failure)>,
 }
 
-type Matcher = fn(&CaRequest) -> bool;
+pub type Matcher = fn(&CaRequest) -> bool;
 
 /// By the host's first letters: `day6`, `day45`, or else 90 days.
 fn lifetime(names: &Names) -> Duration {
@@ -119,6 +132,14 @@ pub fn rate_limit(retry_after: Duration, detail: Option<&str>) -> Failure {
             Failure::Unavailable { problem: Diagnostic::new(Reason::RateLimited, "Status 429", "Wait"), retry_after }
         }
     }
+}
+
+fn server_internal() -> CaError {
+    CaError::new("serverInternal".into(), "a part of the CA is down")
+}
+
+fn server_error() -> Failure {
+    Failure::ServerError(wording::ca_failed("status 500"))
 }
 
 fn unauthorized() -> Failure {
@@ -152,6 +173,14 @@ impl Ca {
         self.requests.push((now, request.clone()));
         if self.down {
             return Err(Failure::unavailable(Diagnostic::new(Reason::CAUnavailable, "It does not answer", "Wait")));
+        } else if let Some(Breakdown::Answers(matches, status)) = self.breakdown
+            && matches(request)
+        {
+            return Err(if status == 500 {
+                server_error()
+            } else {
+                Failure::unavailable(wording::ca_failed("status 503"))
+            });
         } else if let Some(index) = self.next_failures.iter().position(|(matches, _)| matches(request)) {
             return Err(self.next_failures.remove(index).1);
         }
@@ -193,7 +222,16 @@ impl Ca {
         let index = self.latest_order.get(&key).copied().filter(can_reuse).unwrap_or_else(|| {
             let authorizations = names.iter().map(|name| self.authorization_for(account, name, now)).collect();
             let (account, names) = key.clone();
-            self.orders.push(CaOrder { at: now, names, profile, replaces, account, authorizations, issued: None });
+            self.orders.push(CaOrder {
+                at: now,
+                names,
+                profile,
+                replaces,
+                account,
+                authorizations,
+                issued: None,
+                error: None,
+            });
             self.orders.len() - 1
         });
         self.latest_order.insert(key, index);
@@ -234,7 +272,9 @@ impl Ca {
         };
         match order.issued {
             Some(issued) if now < self.issued[issued].at + self.behaviour.issuing_takes => OrderStatus::Processing,
+            Some(_) if matches!(self.breakdown, Some(Breakdown::StaysProcessing)) => OrderStatus::Processing,
             Some(_) => OrderStatus::Valid,
+            None if order.error.is_some() => OrderStatus::Invalid,
             None if now >= order.at + days(7) || any(&[Invalid, Ended]) => OrderStatus::Invalid,
             None if any(&[Pending, Validating]) => OrderStatus::Pending,
             None => OrderStatus::Ready,
@@ -273,7 +313,8 @@ impl Ca {
         };
         let authorizations = (with_authorizations || status == OrderStatus::Invalid)
             .then(|| self.orders[index].authorizations.iter().map(describe).collect());
-        OrderView { url: self.url(&format!("order/{index}")), status, authorizations, error: None, retry_after: None }
+        let error = self.orders[index].error.clone();
+        OrderView { url: self.url(&format!("order/{index}")), status, authorizations, error, retry_after: None }
     }
 
     /// Returns whether a validation begins.
@@ -289,9 +330,11 @@ impl Ca {
 
     pub fn end_validation(&mut self, index: usize, answered: bool, now: Time) {
         let authorization = &mut self.authorizations[index];
-        if authorization.status == AuthorizationStatus::Validating {
+        let is_stuck = matches!(self.breakdown, Some(Breakdown::StaysValidating));
+        if authorization.status == AuthorizationStatus::Validating && !is_stuck {
+            let internal = matches!(self.breakdown, Some(Breakdown::ValidatorsDown)).then(server_internal);
             let no_answer = (!answered).then(|| CaError::new(AcmeError::Connection, "no answer"));
-            authorization.error = self.validation_error.clone().or(no_answer);
+            authorization.error = internal.or(self.validation_error.clone()).or(no_answer);
             let failed = authorization.error.is_some();
             authorization.status = if failed { AuthorizationStatus::Invalid } else { AuthorizationStatus::Valid };
             self.failed_validations.extend(failed.then_some(now));
@@ -313,6 +356,10 @@ impl Ca {
             return Err(refusal);
         }
         let order = &mut self.orders[index];
+        if matches!(self.breakdown, Some(Breakdown::SignerDown)) {
+            order.error = Some(server_internal());
+            return Err(server_error());
+        }
         let (serial, lifetime) = (format!("{:x}{:06x}", self.serial_prefix, self.issued.len()), lifetime(&order.names));
         let not_before = (now - self.behaviour.backdates).whole_seconds();
         let certificate = Certificate {

@@ -154,6 +154,9 @@ impl Cluster {
         if let Body::Exposer(plan) = &body {
             self.router.add_exposer(plan, now);
         }
+        if key.kind == Kind::ROUTE {
+            self.router.note_change(now);
+        }
         self.facts.extend(facts::written(by, key, &body));
         self.objects.insert(key.clone(), Entry { preconditions, creator: creator.clone(), body });
         let change = self.view(key);

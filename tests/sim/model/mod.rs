@@ -20,7 +20,7 @@ mod webhook;
 mod world;
 
 pub use assertions::simulate;
-pub use ca::{CaBehaviour, rate_limit, refusal};
+pub use ca::{Breakdown, CaBehaviour, Matcher, rate_limit, refusal};
 pub use cas::{LIVE, STAGING, is_trusted};
 pub use issuer::NewIssuer;
 pub use objects::{Body, SecretObject, TargetObject, TargetTls};

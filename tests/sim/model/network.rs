@@ -96,7 +96,7 @@ impl World {
             Ok(answer) if answer == probe.answer => Observation::Pass,
             other => other.err().unwrap_or(Observation::WrongBody),
         };
-        ProbeResult { addresses: Vec::new(), public, router: None }
+        ProbeResult::at(Vec::new(), public)
     }
 
     pub(super) fn validate(&mut self, ca: &str, index: usize) {

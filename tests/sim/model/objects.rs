@@ -215,6 +215,7 @@ impl TargetObject {
                 ..ExposerStyle::default()
             },
             status: self.status.as_ref().map(Status::hint).unwrap_or_default(),
+            router_host: None,
             last_editors: self.last_editor.map(|name| text::quoted(name).into()),
         }
     }

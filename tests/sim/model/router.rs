@@ -9,6 +9,8 @@ use route_acme::model::*;
 pub struct Router {
     /// How long it takes to start or stop serving an exposer.
     pub reload: Duration,
+    /// When it has reloaded, or is about to.
+    pub reloads: Vec<Time>,
     /// It refuses a Route whose certificate has any other kind of key.
     pub rsa_only: bool,
     /// None for the one that OpenShift makes, which nobody trusts.
@@ -76,6 +78,14 @@ impl Router {
         }
     }
 
+    /// Any change to a Route makes it reload, but at most every five seconds.
+    pub fn note_change(&mut self, now: Time) {
+        match self.reloads.last() {
+            Some(last) if now < *last => {}
+            last => self.reloads.push(last.map_or(now, |last| now.max(*last + seconds(5)))),
+        }
+    }
+
     pub fn load(&mut self, target: &ObjectKey, certificate: Option<Certificate>, now: Time) {
         let history = self.loaded.entry(target.clone()).or_default();
         if history.last().map(|(_, last)| last) != Some(&certificate) {
@@ -89,11 +99,13 @@ impl Router {
     }
 
     pub fn add_exposer(&mut self, plan: &ExposerPlan, now: Time) {
+        self.note_change(now);
         let path = ExposedPath { exposer: plan.key.clone(), service: plan.service.clone(), from: now, until: None };
         self.paths.entry((plan.host.clone(), plan.path.clone())).or_default().push(path);
     }
 
     pub fn remove_exposer(&mut self, key: &ObjectKey, now: Time) {
+        self.note_change(now);
         self.paths.retain(|_, paths| {
             paths.iter_mut().filter(|path| path.exposer == *key).for_each(|path| _ = path.until.get_or_insert(now));
             paths.retain(|path| path.until.is_none_or(|until| now < until + minutes(1)));

@@ -10,6 +10,7 @@ mod dns01;
 mod exposers;
 mod fairness;
 mod fallback;
+mod half_down;
 mod issuance;
 mod issuer_choice;
 mod issuer_status;
@@ -30,6 +31,7 @@ mod self_check;
 mod served;
 mod tenants;
 mod two_installs;
+mod waves;
 mod webhooks;
 mod years;
 

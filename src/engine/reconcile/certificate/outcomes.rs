@@ -1,6 +1,7 @@
 //! How the outcome of each of a certificate's effects changes its state.
 
 use super::challenge::{dns01, http01};
+use super::state::live_order::LiveOrder;
 use super::{State, ari};
 use crate::engine::policy::backoff::{Cost, KeyBlame, OrderFailure};
 use crate::engine::runtime::{Context, Finished, Operation};
@@ -14,8 +15,9 @@ use crate::model::{
 const REFUSALS_BELIEVED: u32 = 8;
 /// How many 500s from finalize end the order. That takes about seven seconds.
 const FINALIZES_BELIEVED: u32 = 4;
-/// How many 500s end the order if a certificate may have been issued or the CA seems down. That takes about two hours.
-const ERRORS_BELIEVED_LATE: u32 = 30;
+/// How often a rate limit with no Retry-After is tried again before it is recorded. That takes about three seconds.
+/// Let's Encrypt leaves the header out when under half a second remains.
+const BRIEF_LIMITS: u32 = 3;
 
 /// Applies an effect's outcome to the state.
 /// Effects are matched without a wildcard, so that a new one does not compile until it is handled.
@@ -197,6 +199,12 @@ fn ca_failed(
             state.attempt.preparation.without_replaces = true;
             return ctx.operations.clear_backoffs();
         }
+        CaRequest::PlaceOrder { .. }
+            if matches!(failure, Failure::Ca { error, retry_after: None, .. } if failure.is_rate_limit() && !error.is_pause())
+                && ctx.operations.failures_in_a_row(&Operation::PlaceOrder) < BRIEF_LIMITS =>
+        {
+            return;
+        }
         CaRequest::PlaceOrder { .. } if refused => None,
         CaRequest::ReadOrder { url, .. } if is_unrecorded(&url) && refused => None,
         CaRequest::ReadOrder { url, .. } if is_unrecorded(&url) => return,
@@ -228,18 +236,13 @@ fn has_server_error_lasted(
     failure: &Failure,
 ) -> bool {
     let Some(live) = state.phase.live().filter(|_| matches!(failure, Failure::ServerError(_))) else { return false };
-    let (operation, most) = match request {
+    match request {
         // Between two finalizes the CA has said that the order is still ready, so it is up and has issued nothing.
-        CaRequest::Finalize { .. } => {
-            return ctx.operations.failures_in_a_row(&Operation::Finalize) >= FINALIZES_BELIEVED;
-        }
-        CaRequest::Download { .. } => (Operation::Download, ERRORS_BELIEVED_LATE),
-        _ if live.finalized || ctx.shared.accounts.outage(issuer, ctx.now).is_some() => {
-            (Operation::ReadOrder, ERRORS_BELIEVED_LATE)
-        }
-        _ => (Operation::ReadOrder, REFUSALS_BELIEVED),
-    };
-    ctx.operations.failures_in_a_row(&operation) >= most
+        CaRequest::Finalize { .. } => ctx.operations.failures_in_a_row(&Operation::Finalize) >= FINALIZES_BELIEVED,
+        // A new order would gain nothing, or cost a second certificate. The order's deadline ends it.
+        _ if live.may_be_issued() || ctx.shared.accounts.outage(issuer, ctx.now).is_some() => false,
+        _ => ctx.operations.failures_in_a_row(&Operation::ReadOrder) >= REFUSALS_BELIEVED,
+    }
 }
 
 /// Handles a failure that is not about the request itself, such as a rate limit. Returns whether this was one.
@@ -280,6 +283,11 @@ fn ends_recorded_order(state: &mut State, failure: &Failure, finalizing: bool) -
         Failure::Ca { error, .. } if matches!(error.kind, AcmeError::OrderNotReady | AcmeError::RateLimited) => false,
         Failure::Ca { status, .. } if finalizing && *status != 404 => true,
         Failure::Refused(problem) if problem.reason == Reason::CertificateRejected => true,
+        Failure::Ca { .. } | Failure::Refused(_)
+            if failure.is_cas_fault() && state.phase.live().is_some_and(LiveOrder::may_be_issued) =>
+        {
+            false
+        }
         // A CA's replicas lag, so "not found" is believed only once it has lasted.
         Failure::Ca { .. } | Failure::Refused(_) => state.phase.live_mut().is_some_and(|live| {
             live.refusals += 1;
@@ -292,11 +300,10 @@ fn ends_recorded_order(state: &mut State, failure: &Failure, finalizing: bool) -
 fn order_failure(ctx: &Context<'_>, key: &CertificateKey, issuer: &Issuer, failure: &Failure) -> Option<OrderFailure> {
     // A bare 429 names no limit, so it is about all requests.
     let (mut scope, mut names) = (Scope::Requests, Vec::new());
-    if let Failure::Ca { error, retry_after, .. } = failure {
+    if let Failure::Ca { error, .. } = failure {
         let own = error.subproblems.iter().filter_map(|sub| Some((sub.name.clone()?, wording::ca_refused(sub))));
         names.extend(own.filter(|(name, _)| key.names.contains(name)).take(key.names.len()));
-        // A limit with no Retry-After means that the CA has paused these names, until a person lifts that.
-        scope = if retry_after.is_some() { error.limit_scope(&key.names) } else { Scope::Certificate };
+        scope = error.limit_scope(&key.names);
     }
     let problem = match failure {
         Failure::Ca { error, .. } if failure.is_rate_limit() && !error.is_pause() => {

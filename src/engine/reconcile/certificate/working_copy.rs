@@ -23,7 +23,7 @@ use crate::engine::wait::Wait;
 use crate::model::{
     Admission, Certificate, CertificateKey, ClusterEffect, Current, Delivery, Diagnostic, Duration, HostRouting,
     Issuer, KeyChange, KeyVisibility, MAX_NAMES, ObjectKey, Preconditions, Reason, Record, RenewWindow, SecretLookup,
-    Settings, Target, Time, Want, origin, wording,
+    Settings, Target, Time, Want, origin, spread, wording,
 };
 
 const REPLACED_KEPT: usize = 8;
@@ -376,18 +376,16 @@ impl<'a> WorkingCopy<'a> {
 
     /// What the gates are asked about.
     pub fn candidate<'s>(&'s self, need: Need, request: &'s Request, account: &str, shared: &Shared) -> Candidate<'s> {
-        let rationed = request.issuer.is_shared() && !gates::is_renewal(&self.record, need, account);
+        let rationed = request.issuer.is_shared() && !gates::is_renewal(&self.record, need);
         Candidate {
             key: self.key,
             record: &self.record,
             need,
             renews_at_same_ca: self.renews_at(request.issuer.directory()),
             leaves_ca: self.leaves_ca(request),
-            asks_the_same: self
-                .record
-                .backoff
-                .as_ref()
-                .is_some_and(|backoff| request.digest().matches(&backoff.request)),
+            asks_the_same: self.record.backoff.as_ref().is_some_and(|backoff| {
+                request.digest().matches(&backoff.request) && backoff.account.as_ref().is_none_or(|it| it == account)
+            }),
             renew_request: self.renew_request(),
             next_for_namespace: rationed.then(|| shared.namespace_orders.next_order(&self.key.namespace)),
             next_new_certificate: self.next_new_certificate(&request.issuer, shared),
@@ -399,7 +397,8 @@ impl<'a> WorkingCopy<'a> {
 
     /// When the namespace's weekly quota has room, and that quota, if an order at this issuer counts against it.
     pub(super) fn next_new_certificate(&self, issuer: &Issuer, shared: &Shared) -> Option<(Time, usize)> {
-        let counts = issuer.is_shared() && !self.renews_at(issuer.directory());
+        let is_ours = self.record.current.as_ref().is_some_and(Current::is_from_shared_issuer);
+        let counts = issuer.is_shared() && !is_ours && !self.renews_at(issuer.directory());
         counts.then(|| rate_limits::next_new_certificate(self.cache, &shared.name_locks, self.key, self.now))?
     }
 
@@ -477,7 +476,10 @@ impl<'a> WorkingCopy<'a> {
                 self.record.foreign.remember(&serial, most);
             }
         }
-        (self.record.current, self.record.fallback) = (Some(current), None);
+        // The oldest issuer's UID is the same for the whole install, and differs from every other install's.
+        let oldest = self.cache.issuers().min_by_key(|issuer| (issuer.rank.tenant_owned, issuer.rank.created));
+        let wave = oldest.map(|issuer| (spread(&issuer.preconditions.uid) * 3600.) as u16);
+        (self.record.current, self.record.fallback) = (Some(Current { wave, ..current }), None);
     }
 
     /// Starts to store the working copy.

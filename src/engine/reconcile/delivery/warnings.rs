@@ -6,6 +6,7 @@ use super::target_certificate::TargetCertificate;
 use super::writes;
 use crate::engine::key::ReconcileKey;
 use crate::engine::runtime::Context;
+use crate::model::text::printable;
 use crate::model::{Diagnostic, Reason, Record, Target, days, wording};
 
 pub fn collect(ctx: &mut Context<'_>, target: &Target, certs: &[TargetCertificate<'_>]) -> Vec<Diagnostic> {
@@ -22,6 +23,7 @@ pub fn collect(ctx: &mut Context<'_>, target: &Target, certs: &[TargetCertificat
                 .filter(|fault| !warnings.contains(fault))
                 .collect::<Vec<_>>(),
         );
+        warnings.extend(cert.record.and_then(|record| missed_chain(ctx, record)));
         let is_short_lived = cert
             .record
             .and_then(|record| record.current.as_ref())
@@ -42,6 +44,15 @@ pub fn collect(ctx: &mut Context<'_>, target: &Target, certs: &[TargetCertificat
     warnings.extend(unmet_revocations(ctx, target, certs));
     warnings.dedup();
     warnings
+}
+
+/// The warning about a `preferredChain` that was not offered, for as long as the issuer still asks for it.
+fn missed_chain(ctx: &Context<'_>, record: &Record) -> Option<Diagnostic> {
+    let current = record.current.as_ref()?;
+    let missed = current.missed_chain.as_deref()?;
+    let issuer = current.fallback.as_ref().map(|it| &it.issuer).or(record.choice.as_ref().map(|it| &it.issuer))?;
+    let wanted = ctx.cache.issuer(issuer)?.spec.as_ref().ok()?.preferred_chain.as_ref()?;
+    (printable(wanted, 80) == missed.wanted).then(|| wording::chain_not_offered(missed))
 }
 
 /// Warns of the revocation requests that cannot be met. If the serial number is in the record of the target's earlier

@@ -10,6 +10,7 @@ use x509_parser::prelude::{FromDer, X509CertificationRequest, X509CertificationR
 use x509_parser::public_key::PublicKey;
 
 use crate::base::json::Json;
+use crate::base::pki::Certificate;
 use crate::base::server::Reply;
 
 pub(super) const RENEWAL_INFO_PATH: &str = "/renewal-info";
@@ -28,6 +29,7 @@ pub enum Step {
     Finalize,
     Certificate,
     Revoke,
+    KeyChange,
     RenewalInfo,
     Other,
 }
@@ -39,6 +41,8 @@ pub struct CaRequest {
     pub url: String,
     /// The URL of the account that signed it; empty if none did.
     pub account: String,
+    /// The JWK that signed it, where no account did.
+    pub key: Value,
     /// The JWS algorithm that signed it.
     pub algorithm: String,
     /// Null for a plain read.
@@ -67,6 +71,7 @@ impl CaRequest {
             "chalZ" | "challenge" if !payload.is_null() => Step::Validate,
             "certZ" | "certificate" => Step::Certificate,
             "revoke-cert" => Step::Revoke,
+            "rollover-account-key" | "key-change" => Step::KeyChange,
             _ if path.starts_with(RENEWAL_INFO_PATH) => Step::RenewalInfo,
             _ => Step::Other,
         };
@@ -75,6 +80,7 @@ impl CaRequest {
             step,
             url: format!("{origin}{path}"),
             account: part("protected")["kid"].text().into(),
+            key: part("protected")["jwk"].take(),
             algorithm: part("protected")["alg"].text().into(),
             payload,
         }
@@ -92,6 +98,12 @@ impl CaRequest {
     fn read_csr<T>(&self, pick: impl FnOnce(&X509CertificationRequestInfo<'_>) -> T) -> T {
         let der = URL_SAFE_NO_PAD.decode(self.payload["csr"].text()).expect("base64url");
         pick(&X509CertificationRequest::from_der(&der).expect("a certificate request").1.certification_request_info)
+    }
+
+    /// The certificate that a revocation is about.
+    pub fn certificate(&self) -> Certificate {
+        Certificate::from_der(&URL_SAFE_NO_PAD.decode(self.payload["certificate"].text()).expect("base64url"))
+            .expect("DER")
     }
 
     /// The names that a new order asks for.

@@ -1,6 +1,7 @@
 //! The CA: Pebble or step-ca behind a proxy that tests can watch and bend.
 
 mod account;
+mod boulder;
 mod exchange;
 mod extras;
 mod pebble;

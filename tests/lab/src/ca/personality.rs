@@ -42,6 +42,11 @@ impl Personality {
             (Self::Dogtag, Step::Revoke) if !request.payload["reason"].is_u64() => {
                 Some(Reply::html(500, "Internal Server Error"))
             }
+            (Self::Boulder, Step::Revoke)
+                if !matches!(request.payload["reason"].as_u64(), None | Some(0 | 1 | 4 | 5)) =>
+            {
+                Some(problem(400, "badRevocationReason", "that reason is not allowed"))
+            }
             (Self::Boulder, Step::Nonce) => is_over_rate(request, log, 20.0, 10.0).then(busy),
             (Self::Boulder, Step::Directory) => is_over_rate(request, log, 40.0, 40.0).then(busy),
             _ => None,

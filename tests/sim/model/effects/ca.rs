@@ -70,7 +70,12 @@ impl World {
                 let mismatch = || Diagnostic::new(Reason::CertificateRejected, "The key is not the certificate's", "");
                 let issued = ca.issued_for(order).filter(|issued| Some(issued.key) == key).ok_or_else(mismatch)?;
                 let advice = ca.advice(issued.certificate.ari_id.as_deref().unwrap());
-                Ok(Reply::Chain(Box::new(Chain { pem: "".into(), certificate: issued.certificate.clone(), advice })))
+                Ok(Reply::Chain(Box::new(Chain {
+                    pem: "".into(),
+                    certificate: issued.certificate.clone(),
+                    advice,
+                    missed_chain: None,
+                })))
             }
             CaRequest::Revoke { serial, record, preconditions, by_account, .. } => {
                 let certificate = self.record_secret(&record, &preconditions)?.revoking[&serial].clone();

@@ -47,6 +47,8 @@ impl Checks {
 /// One challenge's self check.
 #[derive(Default)]
 pub struct Check {
+    /// See [`crate::model::Probe::router_host`].
+    pub router_host: Option<arcstr::ArcStr>,
     pub(super) since: Time,
     /// When the exposer was first seen.
     pub(super) created: Option<Time>,

@@ -164,6 +164,7 @@ pub fn present(
     needs_admission: bool,
 ) -> Flow<Vec<String>> {
     let place = cert.exposer_place(exposure.host);
+    state.router_host = place.as_ref().and_then(|place| place.owner.router_host.clone());
     let flow = match place.as_ref().map_or(Break(Wait::InProgress), |place| {
         ensure_exposer(ctx, place, state, exposure).map_continue(|admission| (admission, place))
     }) {
@@ -305,7 +306,8 @@ pub fn check(ctx: &mut Context<'_>, state: &Check, exposure: &Exposure<'_>, rout
 fn probe_when_due(ctx: &mut Context<'_>, state: &Check, exposure: &Exposure<'_>, routers: Vec<String>) {
     let Exposure { host, challenge, .. } = *exposure;
     if ctx.due_or_requeue(state.next_probe) {
-        let probe = Probe { host: host.to_owned(), path: challenge.path(), answer: challenge.answer.clone(), routers };
+        let (answer, router_host) = (challenge.answer.clone(), state.router_host.clone());
+        let probe = Probe { host: host.to_owned(), path: challenge.path(), answer, routers, router_host };
         ctx.start(Operation::Probe(exposure.id()), Effect::Probe(probe));
     }
 }

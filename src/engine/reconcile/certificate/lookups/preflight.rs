@@ -84,7 +84,11 @@ impl Preflight {
             let last = self.reachability.get(name);
             if last.is_none_or(|last| ctx.due_or_requeue(last.next_probe)) {
                 let token = made_up_token(&ctx.cache.config.install, cert.key, "reachability");
-                ctx.start(Operation::Probe(name.clone()), Effect::Probe(Probe::reachability(name, &token)));
+                let router_host = cert.exposer_place(name).and_then(|place| place.owner.router_host.clone());
+                ctx.start(
+                    Operation::Probe(name.clone()),
+                    Effect::Probe(Probe::reachability(name, &token, router_host)),
+                );
             }
             let wait = match last {
                 None => Wait::InProgress,

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use crate::engine::policy::backoff::{self, Cost, KeyBlame, OrderFailure};
-use crate::engine::policy::gates::CERTIFICATES_A_WEEK;
+use crate::engine::policy::gates::{self, CERTIFICATES_A_WEEK};
 use crate::engine::policy::key_type;
 use crate::engine::reconcile::certificate::state::Attempt;
 use crate::engine::reconcile::certificate::state::phase::Phase;
@@ -12,8 +12,8 @@ use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::Metric;
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    AuthorizationStatus, Chain, Current, Diagnostic, Dropped, Issuer, KeyChange, Leftover, Method, Order, Reason, Time,
-    push_recent,
+    AuthorizationStatus, Backoff, Chain, Current, Diagnostic, Dropped, Issuer, KeyChange, Leftover, Method, Order,
+    Reason, Time, push_recent,
 };
 
 /// How many of its own authorizations a record remembers for each name. A CA may reuse any that is still valid.
@@ -68,6 +68,12 @@ pub fn store_failure(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &
     if stored && let Ok(request) = cert.request() {
         let metric = if matches!(failed.failure.cost, Cost::Limit(..)) { Metric::RateLimited } else { Metric::Failed };
         ctx.shared.metrics.push(metric(request.issuer.key.clone()));
+        if failed.failure.problem.reason == Reason::CAUnavailable
+            && failed.order.is_some()
+            && request.issuer.is_shared()
+        {
+            ctx.shared.namespace_orders.discount(&cert.key.namespace);
+        }
     }
     if stored && failed.keeps_order {
         state.failure = None;
@@ -82,6 +88,7 @@ pub fn store_failure(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &
         return Continue(());
     }
     let request = order.map(|order| &order.request).or(state.phase.placement().map(|placement| &placement.request));
+    let account = order.map(|order| &order.account).or(state.phase.placement().map(|it| &it.account)).cloned();
     let (request, is_recorded, mut failure) =
         (request.cloned().unwrap_or_default(), order.is_some(), failed.failure.clone());
     if failure.blames_key.is_some_and(|blame| note_key_refusal(cert, blame)) {
@@ -95,7 +102,7 @@ pub fn store_failure(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &
     if !failed.keeps_order {
         end_order(cert, &state.phase, ctx.now);
     }
-    cert.record.backoff = Some(Box::new(backoff));
+    cert.record.backoff = Some(Box::new(Backoff { account, ..backoff }));
     Break(cert.write_record(ctx, KeyChange::Keep))
 }
 
@@ -147,6 +154,10 @@ pub fn store_certificate(
     }
     if !cert.renews_at(issuer.directory()) {
         cert.record.first_issued = Some(now);
+        cert.record.first_was_renewal = cert.record.current.as_ref().is_some_and(Current::is_from_shared_issuer);
+    }
+    if cert.record.is_revoking_current() && now < gates::next_early(&cert.record) {
+        cert.record.spared_at = Some(now);
     }
     end_order(cert, &state.phase, now);
     let fallback = cert.record.fallback.take().filter(|fallback| fallback.issuer == order.issuer);
@@ -154,6 +165,9 @@ pub fn store_certificate(
     let rejected = cert.record.current.as_ref().filter(|_| cert.reorder_at().is_some());
     let rejections = rejected.map_or(0, |last| last.rejections.saturating_add(1));
     cert.replace_current(Current {
+        by_tenant: !issuer.is_shared(),
+        wave: None,
+        missed_chain: chain.missed_chain,
         found_in: None,
         moved,
         rejections,

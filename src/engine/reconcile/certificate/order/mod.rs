@@ -11,6 +11,7 @@ use std::sync::Arc;
 use self::ending::{drop_order, fail, store_certificate};
 use super::{State, WorkingCopy};
 use crate::engine::policy::backoff::{Cost, OrderFailure};
+use crate::engine::policy::fallback::urgent_from;
 use crate::engine::policy::solver::Reach;
 use crate::engine::reconcile::certificate::challenge::{dns01, http01};
 use crate::engine::reconcile::certificate::lookups::hosts::HostLookup;
@@ -22,11 +23,13 @@ use crate::engine::shared::rate_limits;
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
     AuthorizationStatus, Backoff, CaRequest, Chain, Challenge, Diagnostic, Duration, Issuer, Order, OrderStatus,
-    Reason, Time, hours, minutes, seconds,
+    Reason, Time, days, doubling, hours, minutes, seconds, wording,
 };
 
-/// How long a CA may take to issue, or stay out of reach, before its order is given up.
-const LONGEST_ORDER: Duration = hours(48);
+/// How long an order is kept at most. Let's Encrypt's expire after a week.
+const LONGEST_ORDER: Duration = days(7);
+/// How long an order may stand still at the CA before that counts as an outage.
+const STALLED_AFTER: Duration = minutes(2);
 
 /// How an order ends.
 enum End {
@@ -149,26 +152,52 @@ fn advance(
             let (checks, names) = (&mut state.attempt.checks, &mut state.report.names);
             let validation =
                 validating::Validation { order, issuer, live, checks, txt_removals: &mut state.txt_removals, names };
-            validation.advance(ctx, cert).map_continue(End::Fail)
+            let wait = match validation.advance(ctx, cert) {
+                Continue(failure) => return Continue(End::Fail(failure)),
+                Break(wait) => wait,
+            };
+            let is_cas_turn = order.challenges.iter().all(|it| it.accepted && !needs_exposer_to_begin(ctx, live, it));
+            Break(if is_cas_turn { wait.or(stalled(ctx, live, issuer, "validating")) } else { wait })
         }
         OrderStatus::Ready if !live.finalized => {
             Break(ctx.start_at_ca(issuer, Operation::Finalize, CaRequest::Finalize { url, record, preconditions }))
         }
-        OrderStatus::Ready | OrderStatus::Processing if ctx.due_or_requeue(last_moment) => {
-            let cause = "The CA has not issued the certificate within two days";
-            let problem = Diagnostic::new(Reason::OrderRejected, cause, "Ask the CA's operator");
+        _ if (status != OrderStatus::Valid || ctx.operations.wait_of(&Operation::Download).problem().is_some())
+            && ctx.due_or_requeue(last_moment.min(given_up_at(cert, live, issuer))) =>
+        {
+            let problem = wording::ca_failed("it has not handed over the certificate for hours");
             Continue(End::Fail(OrderFailure::new(problem, Cost::Order, ctx.now)))
         }
         // The CA has answered a finalize and left the order ready, so it is repeated only slowly.
         OrderStatus::Ready if ctx.due_or_requeue(live.next_poll) => {
-            Break(ctx.start_at_ca(issuer, Operation::Finalize, CaRequest::Finalize { url, record, preconditions }))
+            let wait = ctx.start_at_ca(issuer, Operation::Finalize, CaRequest::Finalize { url, record, preconditions });
+            Break(wait.or(stalled(ctx, live, issuer, "signing")))
         }
-        OrderStatus::Ready => Break(Wait::InProgress),
-        OrderStatus::Processing => Break(live.poll(ctx, issuer, order, false)),
+        OrderStatus::Ready => Break(stalled(ctx, live, issuer, "signing")),
+        OrderStatus::Processing => {
+            Break(live.poll(ctx, issuer, order, false).or(stalled(ctx, live, issuer, "signing")))
+        }
         OrderStatus::Valid => {
             Break(ctx.start_at_ca(issuer, Operation::Download, CaRequest::Download { url, record, preconditions }))
         }
     }
+}
+
+/// The wait for a step that is the CA's to take. If it takes too long, the CA counts as unavailable.
+fn stalled(ctx: &mut Context<'_>, live: &LiveOrder, issuer: &Issuer, step: &str) -> Wait {
+    let patience = issuer.fallback().map_or(STALLED_AFTER, |fallback| fallback.after().min(STALLED_AFTER));
+    if !ctx.due_or_requeue(live.moved_at + patience) {
+        return Wait::InProgress;
+    }
+    wording::ca_failed(&format!("it has the order, but does not finish {step}")).into()
+}
+
+/// When to give up an order whose certificate the CA does not hand over. The next order may cost a second certificate,
+/// so it waits until one is urgently needed and the fallback has had its turn.
+fn given_up_at(cert: &WorkingCopy<'_>, live: &LiveOrder, issuer: &Issuer) -> Time {
+    let failures = cert.record.backoff.as_ref().map_or(0, |backoff| backoff.failures);
+    let patience = doubling(hours(2), failures, days(2)) + issuer.fallback().map_or(Duration::ZERO, |it| it.after());
+    live.moved_at.max(live.limited_until).max(urgent_from(&cert.record)) + patience
 }
 
 /// Whether each HTTP-01 challenge that the CA has not been asked about still has a target that routes its host.

@@ -71,7 +71,7 @@ pub fn order_if_needed(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state:
         ctx.wait_until_idle(&Operation::Write)?;
     }
     ctx.wait_until_idle(&Operation::PlaceOrder)?;
-    enter_order_limit(ctx, cert, state, gates::is_renewal(&cert.record, need, &account.id))?;
+    enter_order_limit(ctx, cert, state, gates::is_renewal(&cert.record, need))?;
     // The record is created first, since the order would be wasted if a quota or a policy refused that.
     if cert.preconditions.is_none() {
         return Break(cert.write_record(ctx, KeyChange::Keep));

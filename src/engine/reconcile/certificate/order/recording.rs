@@ -89,6 +89,8 @@ pub fn record_order(
         issuer_change,
         challenges,
     }));
+    // The CA has taken an order, so a limit whose end we had to guess is over.
+    record.backoff.iter_mut().filter(|it| it.is_open_ended).for_each(|it| it.until = it.until.min(now));
     (record.choice, record.last_attempt) = (request.choice.clone(), now);
     let algorithm = key_type::for_order(request, record, ctx.cache.index.has_needed_rsa(&issuer.key));
     if algorithm != request.key_algorithm {
@@ -145,8 +147,7 @@ fn prepare_challenges(
     account: &Account,
 ) -> Result<Vec<Challenge>, Diagnostic> {
     if view.status == OrderStatus::Invalid {
-        let cause = "The CA made an order that was invalid from the start";
-        let no_reason = || Diagnostic::new(Reason::OrderRejected, cause, "Ask the CA's operator");
+        let no_reason = || wording::ca_failed("it made an order that was invalid from the start");
         return Err(view.error.as_ref().map_or_else(no_reason, wording::ca_refused));
     }
     let mut challenges = Vec::new();

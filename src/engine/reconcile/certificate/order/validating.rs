@@ -13,8 +13,8 @@ use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::{NameProgress, NameReports, name_locks};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    AcmeError, AuthorizationStatus, CaRequest, Challenge, Diagnostic, Duration, Issuer, KeyChange, Method, Order,
-    Reason, SelfCheck, Time, minutes, seconds, wording,
+    AcmeError, AuthorizationStatus, CaRequest, Challenge, Duration, Issuer, KeyChange, Method, Order, Reason,
+    SelfCheck, Time, minutes, seconds, wording,
 };
 
 /// The most that validating all names may take.
@@ -51,8 +51,7 @@ impl Validation<'_> {
                 Continue(failure_of(cert, self.order, self.live, ctx.now))
             }
             Break(_) if ctx.due_or_requeue(deadline) => {
-                let cause = "The CA has not finished validating in time";
-                let problem = Diagnostic::new(Reason::ValidationFailed, cause, "Check the CA's status page");
+                let problem = wording::ca_failed("it has not finished validating in time");
                 Continue(OrderFailure::new(problem, Cost::Validation, ctx.now))
             }
             Break(wait) => Break(wait.or(polling)),
@@ -155,20 +154,20 @@ pub fn failure_of(cert: &WorkingCopy<'_>, order: &Order, live: &LiveOrder, now: 
         names.push((name.clone(), wording::validation_failed(name, error, own_check)));
         check_failed |= own_check.is_some() && challenge.http().is_some();
         let was_checked = challenge.http().is_none() || cert.settings().self_check != SelfCheck::Off;
+        retry_soon &= names.last().is_some_and(|(_, problem)| problem.reason == Reason::ValidationFailed);
         retry_soon &= was_checked && own_check.is_none() && error.is_none_or(|error| error.kind != AcmeError::Caa);
     }
     for (_, problem) in names.iter_mut().filter(|_| retry_soon) {
         problem.fix = "Our own check had passed, so it is tried once more in a moment.".to_owned();
     }
-    match (names.first(), order_error) {
+    match (names.iter().min_by_key(|(_, problem)| problem.reason == Reason::CAUnavailable), order_error) {
         (Some((_, first)), _) => {
             let failure = OrderFailure::new(first.clone(), Cost::Validation, now);
             OrderFailure { names, check_failed, retry_soon, ..failure }
         }
         (None, Some(error)) => OrderFailure::new(wording::ca_refused(error), Cost::Order, now),
         (None, None) => {
-            let cause = "The order expired or was withdrawn at the CA";
-            OrderFailure::new(Diagnostic::new(Reason::OrderRejected, cause, "A new one follows"), Cost::Nothing, now)
+            OrderFailure::new(wording::ca_failed("its order has expired or was withdrawn"), Cost::Nothing, now)
         }
     }
 }

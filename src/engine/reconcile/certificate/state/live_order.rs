@@ -35,6 +35,8 @@ pub struct LiveOrder {
     pub unanswered: BTreeSet<String>,
     /// Since when the CA has shown an error on a challenge that it is still trying.
     pub erring_since: Option<Time>,
+    /// When the order last moved on at the CA, or the CA was last asked to move it on.
+    pub moved_at: Time,
     pub next_poll: Time,
     polls: u32,
 }
@@ -47,6 +49,10 @@ impl LiveOrder {
     /// The order's status. None until this process has heard it from the CA.
     pub fn status(&self) -> Option<OrderStatus> {
         self.view.as_ref().map(|view| view.status)
+    }
+
+    pub fn may_be_issued(&self) -> bool {
+        self.finalized || matches!(self.status(), Some(OrderStatus::Processing | OrderStatus::Valid))
     }
 
     pub fn update(&mut self, mut view: OrderView, took: Duration, now: Time) {
@@ -65,7 +71,7 @@ impl LiveOrder {
         }
         let before = self.view.take();
         if before.as_ref().is_none_or(|before| before.status != view.status) {
-            self.polls = 0;
+            (self.polls, self.moved_at) = (0, now);
         }
         if view.authorizations.is_none() && view.status != OrderStatus::Invalid {
             view.authorizations = before.and_then(|before| before.authorizations);
@@ -77,7 +83,7 @@ impl LiveOrder {
 
     pub fn accepted(&mut self, challenge: String, took: Duration, now: Time) {
         self.posted.insert(challenge);
-        self.polls = 0;
+        (self.polls, self.moved_at) = (0, now);
         self.poll_after(None, took, now);
     }
 
