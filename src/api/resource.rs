@@ -46,6 +46,8 @@ impl Resource {
         resource("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews");
     pub const LOCAL_ACCESS_REVIEW: Self =
         resource("authorization.k8s.io/v1", "LocalSubjectAccessReview", "localsubjectaccessreviews");
+    pub const ACCESS_REVIEW: Self = resource("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews");
+    pub const TOKEN_REVIEW: Self = resource("authentication.k8s.io/v1", "TokenReview", "tokenreviews");
     pub const ISSUER: Self = resource("acme.openshift.io/v1alpha1", "AcmeIssuer", "acmeissuers");
     pub const CLUSTER_ISSUER: Self = resource("acme.openshift.io/v1alpha1", "ClusterAcmeIssuer", "clusteracmeissuers");
     /// The request to a webhook solver. Each solver serves it under its own API group and resource name.

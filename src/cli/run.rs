@@ -16,8 +16,11 @@ use super::selection::Selection;
 use crate::api::Decoder;
 use crate::engine::Config;
 use crate::io::cluster::Cluster;
+use crate::io::metrics_access::MetricsAccess;
+use crate::io::serving_certificate;
 use crate::model::{Duration, KeyAlgorithm, Replicas, hours, is_token, millis, parse_duration, seconds};
 use crate::run::lease::Timing;
+use crate::run::metrics::Guards;
 use crate::run::{self, Controller};
 
 /// Run the controller
@@ -37,6 +40,12 @@ pub struct Run {
     /// For /metrics
     #[arg(long, value_name = "ADDRESS", default_value = ":9090", value_parser = flags::listen_address)]
     metrics_listen: SocketAddr,
+    /// Serve /metrics over TLS, with tls.crt and tls.key from this folder; a change takes effect at once
+    #[arg(long, value_name = "FOLDER")]
+    metrics_tls_dir: Option<PathBuf>,
+    /// Serve /metrics only to a token that may get that path
+    #[arg(long)]
+    metrics_auth: bool,
     /// The controller's own Service
     #[arg(long, value_name = "NAME", default_value = "openshift-acme", value_parser = flags::word)]
     service_name: String,
@@ -143,6 +152,12 @@ impl Run {
         self.selection.check()?;
         let own_ip = setting("POD_IP").map(|typed| typed.parse().context("POD_IP is not an IP address")).transpose()?;
         let (net, prober) = self.network.open()?;
+        let tls = self.metrics_tls_dir.as_deref().map(serving_certificate::acceptor).transpose();
+        let tls =
+            tls.context("--metrics-tls-dir must name a folder with a certificate and its key, as a TLS Secret has")?;
+        if self.metrics_auth && tls.is_none() {
+            tracing::warn!("--metrics-auth without --metrics-tls-dir has scrapers send their tokens in the clear");
+        }
         let cluster = Cluster::for_controller(self.kubeconfig.as_deref()).await?;
         let given = self.selection.controller_namespace.clone().filter(|name| !name.is_empty());
         let install =
@@ -168,6 +183,10 @@ impl Run {
             prober,
             listen: self.listen,
             metrics_listen: self.metrics_listen,
+            metrics_guards: Guards {
+                tls,
+                access: self.metrics_auth.then(|| MetricsAccess::new(cluster.clone()).into()),
+            },
             pod_name: setting("POD_NAME"),
             responder_image: self.responder_image,
             authoritative_dns_port: self.authoritative_dns_port,

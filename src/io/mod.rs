@@ -6,10 +6,12 @@ pub mod dns;
 pub mod heartbeat;
 pub mod keys;
 pub mod metrics;
+pub mod metrics_access;
 pub mod net;
 pub mod probe;
 mod recent;
 pub mod responder;
+pub mod serving_certificate;
 
 use std::sync::Arc;
 use std::time::SystemTime;

@@ -18,6 +18,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
 
 use super::heartbeat::Heartbeat;
 use crate::model::{CHALLENGE_PATH, Duration, is_token, made_up_answer, millis, seconds};
@@ -106,13 +107,15 @@ impl Responder {
     }
 
     pub async fn serve(self: Arc<Self>, listener: TcpListener) -> Infallible {
-        serve(listener, move |request| self.clone().respond(request)).await
+        serve(listener, None, move |request| self.clone().respond(request)).await
     }
 }
 
-/// Serves HTTP. At the connection limit the oldest one is closed, so that idle connections cannot keep a CA out.
+/// Serves HTTP, or HTTPS with `tls`.
+/// At the connection limit the oldest one is closed, so that idle connections cannot keep a CA out.
 pub async fn serve<F, B>(
     listener: TcpListener,
+    tls: Option<TlsAcceptor>,
     respond: impl Fn(Request<Incoming>) -> F + Clone + Send + 'static,
 ) -> Infallible
 where
@@ -143,7 +146,14 @@ where
         });
         let mut server = http1::Builder::new();
         server.timer(TokioTimer::new()).header_read_timeout(MAX_IDLE).max_buf_size(MAX_HEADERS);
-        let connection = server.serve_connection(TokioIo::new(stream), service);
-        by_age.push_back(connections.spawn(async { _ = connection.await }));
+        let tls = tls.clone();
+        by_age.push_back(connections.spawn(async move {
+            let Some(tls) = tls else { return drop(server.serve_connection(TokioIo::new(stream), service).await) };
+            // Boxed, so that a plain connection does not carry the memory of a TLS session.
+            if let Ok(Ok(stream)) = timeout(MAX_IDLE, Box::pin(tls.accept(stream))).await.map(|done| done.map(Box::new))
+            {
+                _ = server.serve_connection(TokioIo::new(stream), service).await;
+            }
+        }));
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicI64;
 
 use bytes::Bytes;
 use futures::stream;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
 use http_body_util::{Either, StreamBody};
 use hyper::body::Frame;
@@ -16,9 +16,11 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
+use tokio_rustls::TlsAcceptor;
 
 use crate::engine::{Gauges, HostGauge, IssuerGauge, Metric, ProblemGauge};
 use crate::io::metrics::Metrics;
+use crate::io::metrics_access::MetricsAccess;
 use crate::io::responder::{self, plain};
 use crate::model::Time;
 
@@ -48,13 +50,33 @@ pub fn count(metrics: &Metrics, metric: Metric) {
     }
 }
 
-pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, scrapes: mpsc::Sender<Scrape>) -> Infallible {
+/// What guards the metrics. By default only a NetworkPolicy does.
+pub struct Guards {
+    pub tls: Option<TlsAcceptor>,
+    pub access: Option<Arc<MetricsAccess>>,
+}
+
+pub async fn serve(
+    listener: TcpListener,
+    guards: Guards,
+    metrics: Arc<Metrics>,
+    scrapes: mpsc::Sender<Scrape>,
+) -> Infallible {
+    let Guards { tls, access } = guards;
     let respond = move |request: http::Request<_>| {
-        let (metrics, scrapes, wanted) = (metrics.clone(), scrapes.clone(), request.uri().path() == "/metrics");
+        let (metrics, scrapes, access, request) =
+            (metrics.clone(), scrapes.clone(), access.clone(), request.into_parts().0);
         async move {
             let refuse = |status, text: &'static str| plain(status, text).map(Either::Left);
-            if !wanted {
+            if request.uri.path() != "/metrics" {
                 return refuse(StatusCode::NOT_FOUND, "not found; try /metrics\n");
+            }
+            if let Some(access) = access
+                && let Err((status, text)) = access.admit(&request.headers).await
+            {
+                let mut refusal = refuse(status, text);
+                refusal.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+                return refusal;
             }
             let (scrape, gauges) = oneshot::channel();
             _ = scrapes.send(scrape).await;
@@ -66,7 +88,7 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, scrapes: mpsc::
             response
         }
     };
-    responder::serve(listener, respond).await
+    responder::serve(listener, tls, respond).await
 }
 
 /// The reply in pieces, each made when it is asked for: with many Routes the whole would be megabytes.

@@ -41,6 +41,7 @@ pub struct Controller {
     pub prober: Prober,
     pub listen: SocketAddr,
     pub metrics_listen: SocketAddr,
+    pub metrics_guards: metrics::Guards,
     pub timing: Timing,
     pub pod_name: Option<String>,
     pub responder_image: Option<String>,
@@ -56,6 +57,7 @@ impl Controller {
         tokio::spawn(responder.clone().serve(listen(self.listen, "--listen").await?));
         tokio::spawn(metrics::serve(
             listen(self.metrics_listen, "--metrics-listen").await?,
+            self.metrics_guards,
             counters.clone(),
             scrape_sender,
         ));
