@@ -31,7 +31,7 @@ e2e: tools ## Run the end-to-end tests; ONLY=word picks those with the word in t
 
 e2e-upstream: tools ## Run the tests that depend on OpenShift's or the Gateway API's schemas, with those in LAB_CRDS
 	@test -n "$$LAB_CRDS" || { echo "Set LAB_CRDS to a folder with the upstream CRDs; see CONTRIBUTING.md" >&2; exit 1; }
-	for topic in checking:: cluster_certificates:: gateways:: route_kinds::; do \
+	for topic in checking:: cluster_certificates:: gateways:: route_kinds:: upstream_crds; do \
 		cargo test --locked --workspace --test e2e -- $$topic || exit 1; \
 	done
 

@@ -20,6 +20,8 @@ wrk                      debian  wrk
 tinyproxy                debian  tinyproxy-bin
 prometheus               debian  prometheus
 promtool                 debian  prometheus
+amtool                   debian  prometheus-alertmanager
+jq                       conda   jq
 umoci                    debian  umoci
 actionlint               conda   actionlint
 cargo-deny               conda   cargo-deny

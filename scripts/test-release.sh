@@ -5,7 +5,7 @@ set -eu
 
 cd "$(dirname "$0")/.."
 checkout=$PWD
-archive=$checkout/target/route-acme.oci.tar
+archive=${1:?usage: test-release.sh ABSOLUTE-PATH-OF-THE-IMAGE}
 readonly max_image_bytes=20000000
 
 work=$(mktemp -d)

@@ -1,5 +1,4 @@
-# A tag publishes the image to the repository named by the variable IMAGE_REPOSITORY, logging in with
-# the secrets REGISTRY_USER and REGISTRY_PASSWORD, and attaches the CLI to a GitHub release.
+# A tag publishes a release to this repository's own packages and releases. It needs no secret and no variable.
 name: CI
 
 on:
@@ -33,50 +32,51 @@ jobs:
     needs: test
     strategy:
       matrix:
-        include:
-          - {arch: amd64, runner: ubuntu-24.04}
-          - {arch: arm64, runner: ubuntu-24.04-arm}
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel]
     runs-on: ${{ matrix.runner }}
-    container: rust:1.95-bookworm
-    env:
-      ARCH: ${{ matrix.arch }}
     steps:
       - uses: actions/checkout@v4
-      - run: make image
-      - run: |
-          install -D target/route-acme-static "dist/route-acme-linux-$ARCH"
-          cp target/route-acme.oci.tar "dist/$ARCH.oci.tar"
+      - run: rustup default 1.95
+      - run: make binary
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.arch }}
-          path: dist
+          name: ${{ matrix.runner }}
+          path: target/binaries
 
   publish:
     needs: build
     runs-on: ubuntu-24.04
     permissions:
       contents: write
+      packages: write
+      id-token: write
+      attestations: write
     steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
       - uses: actions/download-artifact@v4
         with:
+          path: target/binaries
           merge-multiple: true
-      - name: Push the image
-        env:
-          IMAGE: ${{ vars.IMAGE_REPOSITORY }}
-          REGISTRY_USER: ${{ secrets.REGISTRY_USER }}
-          REGISTRY_PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
-        run: |
-          : "${IMAGE:?set the repository variable IMAGE_REPOSITORY to HOST/PATH}"
-          buildah login --username "$REGISTRY_USER" --password-stdin "${IMAGE%%/*}" <<<"$REGISTRY_PASSWORD"
-          buildah manifest create release
-          for archive in ./*.oci.tar; do
-            buildah manifest add release "oci-archive:$archive"
-          done
-          buildah manifest push --all release "docker://$IMAGE:${GITHUB_REF_NAME#v}"
-      - name: Release the CLI
+      - run: rustup default 1.95
+      - run: make dist BINARIES='target/binaries/*'
+      - name: Push the image, the bundle and the chart
+        id: push
         env:
           GH_TOKEN: ${{ github.token }}
-          GH_REPO: ${{ github.repository }}
         run: |
-          sha256sum route-acme-linux-* >SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --generate-notes route-acme-linux-* SHA256SUMS
+          # skopeo and helm read docker's login too.
+          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          PATH="$PWD/target/tools/bin:$PATH" scripts/publish.sh target/dist
+          sed -n '1s/\(.*\)@/image=\1\ndigest=/p' target/dist/images.txt >>"$GITHUB_OUTPUT"
+      - uses: actions/attest-build-provenance@v3
+        with:
+          subject-checksums: target/dist/SHA256SUMS
+      - uses: actions/attest-build-provenance@v3
+        with:
+          subject-name: ${{ steps.push.outputs.image }}
+          subject-digest: ${{ steps.push.outputs.digest }}
+          push-to-registry: true
+      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes target/dist/*
+        env:
+          GH_TOKEN: ${{ github.token }}

@@ -6,9 +6,12 @@ namespaces: []
 clusterRoleName: openshift-acme
 
 image:
-  # Required. docs/start/install.md says how to build one.
+  # The default is the release's image. In a checkout it is the one that deploy/build.yaml makes in this namespace.
   repository: ""
-  tag: latest
+  # With neither of these, a release uses its own digest and a checkout the tag latest. A digest wins over a tag.
+  tag: ""
+  digest: ""
+  pullPolicy: ""
   pullSecrets: []
 
 # Shared issuers by name, each with the fields of an AcmeIssuer's spec. They are written as
@@ -37,6 +40,16 @@ issuerCRDs: false
 tenantIssuers: false
 # Add a NetworkPolicy for a namespace that denies egress by default.
 egressPolicy: false
+# Serve the metrics over TLS, and only to a token that may read them. Needs a cluster admin.
+secureMetrics: false
+# Add a dashboard, YAML samples and a quick start to OpenShift's web console. Needs a cluster admin.
+console: false
+# Give shared issuers the cloud identity in the Secret openshift-acme-cloud-credentials: see docs/tasks/dns01.md.
+cloudIdentity: false
+
+crds:
+  # Install and upgrade the CRDs. They are kept when the release is uninstalled. Needs a cluster admin.
+  install: false
 
 proxy:
   https: ""
@@ -55,6 +68,10 @@ monitoring:
   # The namespaces that may reach the metrics port, which shows every tenant's hosts. List only ones that exist:
   # on OpenShift anyone may create a project of any name that does not begin with openshift-.
   namespaces: [openshift-user-workload-monitoring, openshift-monitoring]
+  # For the ServiceMonitor and the PrometheusRule, if your Prometheus selects them by label.
+  labels: {}
+  # The URL under which docs/ is found, for each alert's runbook_url. The default is the release's own.
+  sourceURL: ""
 
 replicas: 2
 # More flags for `route-acme run`.
@@ -64,6 +81,9 @@ volumes: []
 volumeMounts: []
 serviceAccountAnnotations: {}
 podAnnotations: {}
+podLabels: {}
+# For every object and the pods.
+commonLabels: {}
 priorityClassName: ""
 affinity: {}
 nodeSelector: {}

@@ -7,6 +7,8 @@ metadata:
     app.kubernetes.io/name: route-acme
 spec:
   maxUnavailable: 1
+  # Without this, replicas that crash would block a node's drain. OpenShift before 4.14 drops the field.
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app: openshift-acme

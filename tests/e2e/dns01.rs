@@ -3,7 +3,7 @@
 use hickory_proto::rr::rdata::{NS, SOA};
 use hickory_proto::rr::{Name, RData};
 use lab::base::addresses::all_but_loopback;
-use lab::outside::{Cloudflare, Knot};
+use lab::outside::{Cloudflare, Knot, Moto};
 use lab::{Controller, Install, Lab, NewRoute, Step, eventually, secs, throughout};
 use serde_json::{Value, json};
 
@@ -289,7 +289,7 @@ fn route53_takes_keys_and_keeps_its_web_identity_from_tenants(lab: &Lab) {
     // As OpenShift sets itself up on AWS: a private zone that only the cluster sees.
     moto.add_private_zone("cluster.example.org");
     shadow(lab, "cluster.example.org");
-    let token = lab.scratch.write("web-identity-token", "the-controllers-own-token");
+    let token = lab.scratch.write("web-identity-token", Moto::FEDERATED_TOKEN);
     let controller = install(lab)
         .env("AWS_WEB_IDENTITY_TOKEN_FILE", &token.display().to_string())
         .env("AWS_ROLE_ARN", &moto.role)
@@ -330,7 +330,7 @@ fn route53_takes_keys_and_keeps_its_web_identity_from_tenants(lab: &Lab) {
         .create()
         .wait_warning("DNSUpdateFailed", &["example.net", "no such public zone"]);
     assert_never_shown(lab, &controller, &moto.secret_access_key);
-    assert_never_shown(lab, &controller, "the-controllers-own-token");
+    assert_never_shown(lab, &controller, Moto::FEDERATED_TOKEN);
 }
 
 fn cloudflare_is_paged_and_waited_for_and_its_refusals_are_named(lab: &Lab) {

@@ -1,5 +1,8 @@
 //! The Helm chart and the example overlays.
 
+mod add_on;
+mod release;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
@@ -11,17 +14,19 @@ use serde_json::{Value, json};
 use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
-    tests![
+    let own = tests![
         helm_installs_issues_upgrades_and_uninstalls: alone,
         a_project_admin_installs_the_chart_for_specific_namespaces,
         the_chart_makes_the_same_objects_as_the_layouts,
         the_chart_refuses_values_that_cannot_work,
         every_example_overlay_builds_and_passes_check,
-    ]
+        the_chart_needs_no_values_and_takes_the_usual_ones,
+    ];
+    [own, add_on::tests(), release::tests()].into_iter().flatten().collect()
 }
 
 /// Each kustomize component, its Helm value, and whether served namespaces need it too.
-const OPTIONS: [(&str, &str, bool); 9] = [
+const OPTIONS: [(&str, &str, bool); 12] = [
     ("cluster-certificates", "clusterCertificates", false),
     ("gateway", "gateway", true),
     ("ingress", "ingress", true),
@@ -31,6 +36,9 @@ const OPTIONS: [(&str, &str, bool); 9] = [
     ("egress", "egressPolicy", false),
     ("trust-bundle", "trustBundle.inject", false),
     ("monitoring", "monitoring.enabled", false),
+    ("secure-metrics", "secureMetrics", false),
+    ("cloud-identity", "cloudIdentity", false),
+    ("console", "console", false),
 ];
 
 fn helm<'lab>(lab: &'lab Lab, verb: &str, values: &Value) -> Shell<'lab> {
@@ -118,7 +126,7 @@ fn the_chart_makes_the_same_objects_as_the_layouts(lab: &Lab) {
     }
 }
 
-/// By kind and name, with rules as single rights and variables in order.
+/// By kind and name, with rules as single rights, variables and volumes in order, and Lists unpacked.
 fn comparable(objects: Vec<Value>) -> BTreeMap<String, Value> {
     let normal = |mut object: Value| {
         let mut rights = BTreeSet::new();
@@ -130,12 +138,20 @@ fn comparable(objects: Vec<Value>) -> BTreeMap<String, Value> {
             }
         }
         object["rules"] = json!(rights);
-        if let Some(Value::Array(variables)) = object.pointer_mut("/spec/template/spec/containers/0/env") {
-            variables.sort_by_key(|variable| variable["name"].to_string());
+        for list in ["containers/0/env", "containers/0/volumeMounts", "volumes"] {
+            if let Some(Value::Array(items)) = object.pointer_mut(&format!("/spec/template/spec/{list}")) {
+                items.sort_by_key(|item| item["name"].to_string());
+            }
+        }
+        // kustomize gives a namespace to every kind that it does not know, and the API server ignores it.
+        if object["kind"].text().starts_with("Console") {
+            object["metadata"]["namespace"] = Value::Null;
         }
         (format!("{} {}/{}", object["kind"], object.namespace(), object.name()), object)
     };
-    objects.into_iter().map(normal).collect()
+    let unpacked =
+        |object: Value| if object["kind"] == "List" { object["items"].items().to_vec() } else { vec![object] };
+    objects.into_iter().flat_map(unpacked).map(normal).collect()
 }
 
 fn the_chart_refuses_values_that_cannot_work(lab: &Lab) {
@@ -146,11 +162,55 @@ fn the_chart_refuses_values_that_cannot_work(lab: &Lab) {
         (json!({"namespaces": ["shop"]}), "layout=specific-namespaces"),
         (json!({"issuers": {"pebble": typo}}), "https01"),
         (json!({"trustBundle": {"inject": true, "configMap": "roots"}}), "not both"),
+        (json!({"image": {"digest": "0.1.0"}}), "digest"),
+        (json!({"monitoring": {"sourceURL": "docs"}}), "sourceURL"),
     ] {
         assert_says(&helm(lab, "template", &values).run().failure(), &[named]);
     }
-    let without_image = helm(lab, "template", &json!({})).arg("--set=image.repository=");
-    assert_says(&without_image.run().failure(), &["set image.repository"]);
+}
+
+fn the_chart_needs_no_values_and_takes_the_usual_ones(lab: &Lab) {
+    let render = |values: Value| {
+        let chart =
+            lab.tool("helm").words("template --namespace acme --values -").arg(repository().join("deploy/chart"));
+        documents(&chart.stdin(&values.to_string()).run().success())
+    };
+    let pod = |objects: &[Value]| {
+        objects.iter().find(|it| it["kind"] == "Deployment").expect("a Deployment")["spec"]["template"].clone()
+    };
+    assert_says(pod(&render(json!({})))["spec"]["containers"][0]["image"].text(), &["svc:5000/acme/route-acme:latest"]);
+
+    let digest = format!("sha256:{}", "1".repeat(64));
+    let mut values = json!({
+        "image": {"repository": "registry.test/acme", "tag": "1", "digest": digest, "pullPolicy": "Never"},
+        "commonLabels": {"team": "true", "app": "theirs"},
+        "podLabels": {"tier": "1", "app": "theirs"},
+        "monitoring": {"labels": {"release": "stack"}, "sourceURL": "https://git.test/acme/"},
+        "crds": {"install": true},
+        "issuers": {"ca": {"directoryURL": lab.ca.directory_url}},
+        "layout": "cluster-wide",
+    });
+    for (_, value, _) in OPTIONS {
+        lab::base::json::merge(&mut values, value.rsplit('.').fold(json!(true), |inner, key| json!({key: inner})));
+    }
+    let objects = render(values);
+
+    let (pod, count) = (pod(&objects), |kind: &str| objects.iter().filter(|it| it["kind"] == kind).count());
+    let container = &pod["spec"]["containers"][0];
+    assert_eq!(
+        [container["image"].text(), container["imagePullPolicy"].text()],
+        [&format!("registry.test/acme@{digest}"), "Never"]
+    );
+    assert_eq!(["team", "tier", "app"].map(|key| pod.label(key)), ["true", "1", "openshift-acme"]);
+    assert_eq!((count("CustomResourceDefinition"), count("PrometheusRule")), (3, 1));
+    for object in &objects {
+        assert_eq!(object.label("team"), "true", "{} {}", object["kind"], object.name());
+        assert!(!object["spec"]["selector"].to_string().contains("team"), "a selector cannot change");
+        assert_eq!(object.label("release") == "stack", object["apiVersion"] == "monitoring.coreos.com/v1");
+        for notes in object["spec"]["groups"][0]["rules"].items().iter().map(|rule| &rule["annotations"]) {
+            assert_eq!(notes["runbook_url"], format!("https://git.test/acme/{}", notes["runbook"].text()));
+        }
+    }
 }
 
 fn every_example_overlay_builds_and_passes_check(lab: &Lab) {

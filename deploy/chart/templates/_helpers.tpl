@@ -10,7 +10,32 @@ name: {{ .name | default "openshift-acme" }}
 namespace: {{ . | quote }}
 {{- end }}
 labels:
-  {{- include "route-acme.labels" . | nindent 2 }}
+  {{- merge (include "route-acme.labels" . | fromYaml) (.labels | default dict) .root.Values.commonLabels | toYaml | nindent 2 }}
+{{- end }}
+
+{{/* An object that was read from one of the chart's files, as a document. Takes the root and the object. */}}
+{{- define "route-acme.object" -}}
+{{- $object := last . }}
+{{- with merge ($object.metadata.labels | default dict) (first .).Values.commonLabels }}
+{{- $_ := set $object.metadata "labels" . }}
+{{- end -}}
+---
+{{ toYaml $object }}
+{{- end }}
+
+{{/*
+A released chart names its image in an annotation, and not in the values. So a tag that a user sets is never overruled by
+the release's digest, and an upgrade that reuses the values still gets the new image.
+*/}}
+{{- define "route-acme.image" -}}
+{{- $released := index .Chart.Annotations "acme.openshift.io/image" | default "" | split "@" }}
+{{- $built := printf "image-registry.openshift-image-registry.svc:5000/%s/route-acme" .Release.Namespace }}
+{{- .Values.image.repository | default $released._0 | default $built }}
+{{- if .Values.image.digest }}@{{ .Values.image.digest }}
+{{- else if .Values.image.tag }}:{{ .Values.image.tag }}
+{{- else if $released._1 }}@{{ $released._1 }}
+{{- else }}:latest
+{{- end }}
 {{- end }}
 
 {{- define "route-acme.binding" -}}

@@ -2,7 +2,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  {{- include "route-acme.metadata" (dict "name" .Values.clusterRoleName) | nindent 2 }}
+  {{- include "route-acme.metadata" (dict "root" $ "name" .Values.clusterRoleName) | nindent 2 }}
 rules:
 {{ include "route-acme.servingRules" . }}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, create, update]}
@@ -22,7 +22,7 @@ rules:
 - {apiGroups: [config.openshift.io], resources: [infrastructures], verbs: [list, watch]}
 {{- end }}
 ---
-{{ include "route-acme.binding" (dict "kind" "ClusterRole" "name" .Values.clusterRoleName "controller" .Release.Namespace) }}
+{{ include "route-acme.binding" (dict "root" $ "kind" "ClusterRole" "name" .Values.clusterRoleName "controller" .Release.Namespace) }}
 {{- else if .Values.clusterCertificates }}
 {{- fail "clusterCertificates needs the layout cluster-wide" }}
 {{- end }}

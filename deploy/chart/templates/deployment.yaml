@@ -10,10 +10,22 @@
 {{- $volumes = append $volumes (dict "name" "trust-bundle" "configMap" (dict "name" $bundle "items" $items)) }}
 {{- $mounts = append $mounts (dict "name" "trust-bundle" "mountPath" "/etc/route-acme/trust" "readOnly" true) }}
 {{- end }}
+{{- $env := list }}
+{{- /* These options add to the pod what their kustomize patches do. */}}
+{{- range $option, $isOn := dict "secure-metrics" .Values.secureMetrics "cloud-identity" .Values.cloudIdentity }}
+{{- if $isOn }}
+{{- $pod := ($.Files.Get (printf "%s/deployment.yaml" $option) | fromYaml).spec.template.spec }}
+{{- $volumes = concat $volumes $pod.volumes }}
+{{- $mounts = concat $mounts (first $pod.containers).volumeMounts }}
+{{- $env = concat $env (first $pod.containers).env }}
+{{- end }}
+{{- end }}
+{{- $image := include "route-acme.image" . }}
+{{- $upgradesLatest := and .Release.IsUpgrade (hasSuffix ":latest" $image) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "route-acme.metadata" (dict "namespace" .Release.Namespace) | nindent 2 }}
+  {{- include "route-acme.metadata" (dict "root" $ "namespace" .Release.Namespace) | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
   selector:
@@ -22,10 +34,10 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "route-acme.labels" . | nindent 8 }}
+        {{- merge (include "route-acme.labels" . | fromYaml) .Values.podLabels .Values.commonLabels | toYaml | nindent 8 }}
       {{- $annotations := deepCopy .Values.podAnnotations }}
       {{- /* The tag alone would not change the pods, so an upgrade would keep the old image running. */}}
-      {{- if and .Release.IsUpgrade (eq .Values.image.tag "latest") }}
+      {{- if $upgradesLatest }}
       {{- $_ := set $annotations "acme.openshift.io/release-revision" (toString .Release.Revision) }}
       {{- end }}
       {{- with $annotations }}
@@ -67,10 +79,10 @@ spec:
       {{- end }}
       containers:
       - name: openshift-acme
-        image: "{{ required "set image.repository: docs/start/install.md says how to build an image" .Values.image.repository }}:{{ .Values.image.tag }}"
+        image: {{ $image | quote }}
         {{- /* The API server sets this by the first tag, and keeps it when the tag changes. */}}
-        {{- if and .Release.IsUpgrade (eq .Values.image.tag "latest") }}
-        imagePullPolicy: Always
+        {{- with .Values.image.pullPolicy | default (ternary "Always" "" $upgradesLatest) }}
+        imagePullPolicy: {{ . }}
         {{- end }}
         args:
         - run
@@ -104,7 +116,7 @@ spec:
         - {name: {{ $name }}, value: {{ $value | quote }}}
         {{- end }}
         {{- end }}
-        {{- range .Values.env }}
+        {{- range concat $env .Values.env }}
         - {{ toJson . }}
         {{- end }}
         ports:

@@ -1,7 +1,7 @@
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  {{- include "route-acme.metadata" (dict "namespace" .Release.Namespace) | nindent 2 }}
+  {{- include "route-acme.metadata" (dict "root" $ "namespace" .Release.Namespace) | nindent 2 }}
 spec:
   podSelector:
     matchLabels:
@@ -19,7 +19,7 @@ spec:
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  {{- include "route-acme.metadata" (dict "name" "openshift-acme-egress" "namespace" .Release.Namespace) | nindent 2 }}
+  {{- include "route-acme.metadata" (dict "root" $ "name" "openshift-acme-egress" "namespace" .Release.Namespace) | nindent 2 }}
 spec:
   podSelector:
     matchLabels:

@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "route-acme.metadata" (dict "namespace" .Release.Namespace) | nindent 2 }}
+  {{- include "route-acme.metadata" (dict "root" $ "namespace" .Release.Namespace) | nindent 2 }}
   {{- with .Values.serviceAccountAnnotations }}
   annotations:
     {{- toYaml . | nindent 4 }}
@@ -10,7 +10,7 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "route-acme.metadata" (dict "namespace" .Release.Namespace) | nindent 2 }}
+  {{- include "route-acme.metadata" (dict "root" $ "namespace" .Release.Namespace) | nindent 2 }}
 rules:
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
@@ -25,4 +25,4 @@ rules:
 {{- end }}
 {{- include "route-acme.optionalRules" . }}
 ---
-{{ include "route-acme.binding" (dict "kind" "Role" "namespace" .Release.Namespace "controller" .Release.Namespace) }}
+{{ include "route-acme.binding" (dict "root" $ "kind" "Role" "namespace" .Release.Namespace "controller" .Release.Namespace) }}

@@ -6,19 +6,19 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "route-acme.metadata" (dict "namespace" $namespace) | nindent 2 }}
+  {{- include "route-acme.metadata" (dict "root" $ "namespace" $namespace) | nindent 2 }}
 rules:
 {{ include "route-acme.servingRules" $ }}
 - {apiGroups: [apps], resources: [replicasets], verbs: [get, create]}
 - {apiGroups: [""], resources: [limitranges, pods], verbs: [list]}
 {{- include "route-acme.optionalRules" $ }}
 ---
-{{ include "route-acme.binding" (dict "kind" "Role" "namespace" $namespace "controller" $.Release.Namespace) }}
+{{ include "route-acme.binding" (dict "root" $ "kind" "Role" "namespace" $namespace "controller" $.Release.Namespace) }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  {{- include "route-acme.metadata" (dict "name" "openshift-acme-responder" "namespace" $namespace) | nindent 2 }}
+  {{- include "route-acme.metadata" (dict "root" $ "name" "openshift-acme-responder" "namespace" $namespace) | nindent 2 }}
 spec:
   podSelector:
     matchLabels:

@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "route-acme.metadata" (dict "namespace" .Release.Namespace) | nindent 2 }}
+  {{- include "route-acme.metadata" (dict "root" $ "namespace" .Release.Namespace) | nindent 2 }}
 spec:
   selector:
     {{- include "route-acme.labels" . | nindent 4 }}
@@ -11,8 +11,10 @@ spec:
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "route-acme.metadata" (dict "name" "openshift-acme-metrics" "namespace" .Release.Namespace) | nindent 2 }}
-    app.kubernetes.io/component: metrics
+  {{- include "route-acme.metadata" (dict "root" $ "labels" (dict "app.kubernetes.io/component" "metrics") "name" "openshift-acme-metrics" "namespace" .Release.Namespace) | nindent 2 }}
+  {{- if .Values.secureMetrics }}
+  annotations: {{ (.Files.Get "secure-metrics/service.yaml" | fromYaml).metadata.annotations | toJson }}
+  {{- end }}
 spec:
   selector:
     {{- include "route-acme.labels" . | nindent 4 }}

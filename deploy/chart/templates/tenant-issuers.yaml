@@ -2,7 +2,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  {{- include "route-acme.metadata" (dict "name" "openshift-acme-issuers-admin") | nindent 2 }}
+  {{- include "route-acme.metadata" (dict "root" $ "name" "openshift-acme-issuers-admin") | nindent 2 }}
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
 - apiGroups: [acme.openshift.io]
@@ -13,7 +13,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  {{- include "route-acme.metadata" (dict "name" "openshift-acme-issuers-view") | nindent 2 }}
+  {{- include "route-acme.metadata" (dict "root" $ "name" "openshift-acme-issuers-view") | nindent 2 }}
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:

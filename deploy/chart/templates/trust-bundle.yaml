@@ -2,6 +2,6 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- include "route-acme.metadata" (dict "name" "openshift-acme-trust-bundle" "namespace" .Release.Namespace) | nindent 2 }}
+  {{- include "route-acme.metadata" (dict "root" $ "name" "openshift-acme-trust-bundle" "namespace" .Release.Namespace) | nindent 2 }}
     config.openshift.io/inject-trusted-cabundle: "true"
 {{- end }}

@@ -32,9 +32,19 @@ impl Lab {
         }
     }
 
+    /// Every CRD in this folder of `LAB_CRDS`. Returns false if there is no such folder.
+    pub fn add_upstream_crds(&self, folder: &str) -> bool {
+        let folder = crds::upstream_folder().map(|upstream| upstream.join(folder)).filter(|folder| folder.is_dir());
+        folder.map(|folder| self.add_crds_in(&folder)).is_some()
+    }
+
     /// The CRDs in `crds/`.
     pub fn add_own_crds(&self) {
-        let files = fs::read_dir(repository().join("crds")).expect("list crds/");
+        self.add_crds_in(&repository().join("crds"));
+    }
+
+    fn add_crds_in(&self, folder: &std::path::Path) {
+        let files = fs::read_dir(folder).expect("list the CRDs");
         self.add_crds(
             files.flat_map(|file| documents(&fs::read_to_string(file.expect("a file").path()).expect("read a CRD"))),
         );

@@ -25,7 +25,7 @@ use crate::base::wait::eventually;
 
 pub(crate) const NODE: &str = "lab";
 
-const CONTROLLERS: &str = "clusterrole-aggregation,deployment,endpointslice,garbagecollector,namespace,replicaset,resourcequota,serviceaccount";
+const CONTROLLERS: &str = "clusterrole-aggregation,deployment,endpointslice,garbagecollector,namespace,replicaset,resourcequota,serviceaccount,serviceaccount-token";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum User {
@@ -249,6 +249,7 @@ impl Cluster {
             "--kubeconfig=admin.kubeconfig",
             "--secure-port=0",
             "--leader-elect=false",
+            "--service-account-private-key-file=signing.key",
             "--kube-api-qps=500",
             "--kube-api-burst=500",
             &controllers,

@@ -25,42 +25,58 @@ pub(super) struct Launch {
 
 impl Launch {
     /// Fails while something that the Pod refers to is missing.
-    pub async fn prepare(node: &Node, pod: &Pod, object: &Value) -> Result<Self> {
+    pub async fn prepare(node: &Node, pod: &Pod, object: &Value, program: PathBuf) -> Result<Self> {
         let container = &object["spec"]["containers"][0];
         let mut variables: Variables = node.lab.variables.iter().cloned().collect();
         variables.insert("ROUTE_ACME_LISTEN".into(), pod.socket(LISTEN_PORT).to_string());
         variables.insert("ROUTE_ACME_METRICS_LISTEN".into(), pod.socket(METRICS_PORT).to_string());
+        let account = object["spec"]["serviceAccountName"].text();
         if object["spec"]["automountServiceAccountToken"] != false {
-            variables.extend(api_access(node, pod, object["spec"]["serviceAccountName"].text()).await?);
+            variables.extend(api_access(node, pod, account).await?);
         }
         for source in container["envFrom"].items() {
             variables.extend(data_of(node, pod, &source["configMapRef"], &source["secretRef"]).await?);
         }
         for variable in container["env"].items() {
-            let value = value_of(node, pod, variable, &variables).await?;
-            variables.insert(variable["name"].text().into(), value);
+            match value_of(node, pod, variable, &variables).await {
+                Err(_) if variable["valueFrom"]["secretKeyRef"]["optional"] == true => {}
+                value => _ = variables.insert(variable["name"].text().into(), value?),
+            }
         }
 
         let mut arguments: Vec<String> =
             container["args"].items().iter().map(|argument| expand(argument.text(), &variables)).collect();
         // Nothing is mounted: the files go to a folder of the lab's, and paths are changed to match.
-        for mount in container["volumeMounts"].items() {
+        let mounts = container["volumeMounts"].items();
+        let folder_of = |mount: &Value| format!("{}/{}/{}", pod.namespace, pod.name, mount["name"].text());
+        let with_real_paths = |text: &str| {
+            mounts.iter().fold(text.to_owned(), |text, mount| {
+                let real = node.lab.scratch.path().join(folder_of(mount));
+                text.replace(mount["mountPath"].text(), &real.display().to_string())
+            })
+        };
+        for mount in mounts {
             let volume = object["spec"]["volumes"]
                 .items()
                 .iter()
                 .find(|volume| volume["name"] == mount["name"])
                 .context("no such volume")?;
-            let folder = format!("{}/{}/{}", pod.namespace, pod.name, mount["name"].text());
             let secret = json!({"name": volume["secret"]["secretName"]});
-            for (key, content) in data_of(node, pod, &volume["configMap"], &secret).await? {
-                node.lab.scratch.write(&format!("{folder}/{key}"), content);
+            let mut files = data_of(node, pod, &volume["configMap"], &secret).await?;
+            // The API server's own token has no audience, and is in the kubeconfig.
+            let tokens = volume["projected"]["sources"].items().iter().map(|source| &source["serviceAccountToken"]);
+            for token in tokens.filter(|token| token["audience"].is_string()) {
+                files.insert(
+                    token["path"].text().into(),
+                    token_of(node, pod, account, token["audience"].as_str()).await?,
+                );
             }
-            let real = node.lab.scratch.path().join(folder).display().to_string();
-            for text in arguments.iter_mut().chain(variables.values_mut()) {
-                *text = text.replace(mount["mountPath"].text(), &real);
+            for (name, content) in files {
+                node.lab.scratch.write(&format!("{}/{name}", folder_of(mount)), with_real_paths(&content));
             }
         }
-        Ok(Self { program: node.lab.product.clone(), arguments, variables })
+        arguments.iter_mut().chain(variables.values_mut()).for_each(|text| *text = with_real_paths(text));
+        Ok(Self { program, arguments, variables })
     }
 
     pub fn command(&self) -> Command {
@@ -70,14 +86,18 @@ impl Launch {
     }
 }
 
+async fn token_of(node: &Node, pod: &Pod, account: &str, audience: Option<&str>) -> Result<String> {
+    let spec = json!({"expirationSeconds": 7 * 86_400, "audiences": audience.as_slice()});
+    let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec});
+    let token_path = format!("{}/token", path("serviceaccounts", &pod.namespace, account));
+    Ok(node.kube.send(Method::POST, &token_path, Some(&request)).await?["status"]["token"].text().into())
+}
+
 /// A kubeconfig with the service account's token stands in for the usual mounted one.
 async fn api_access(node: &Node, pod: &Pod, account: &str) -> Result<Variables> {
-    let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {"expirationSeconds": 7 * 86_400}});
-    let token_path = format!("{}/token", path("serviceaccounts", &pod.namespace, account));
-    let granted = node.kube.send(Method::POST, &token_path, Some(&request)).await?;
     let kubeconfig = node.lab.cluster.kubeconfig(
         &format!("https://{}", node.lab.api),
-        granted["status"]["token"].text(),
+        &token_of(node, pod, account, None).await?,
         &pod.namespace,
     );
     let file = node.lab.scratch.write(&format!("{}/{}/kubeconfig", pod.namespace, pod.name), kubeconfig);

@@ -4,9 +4,9 @@ mod container;
 mod pod;
 mod supervisor;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -23,7 +23,7 @@ use crate::base::server;
 use crate::cluster::mirror::Mirror;
 use crate::cluster::{Cluster, Kube, User};
 
-/// The one image that can be pulled.
+/// The image of the binary under test.
 pub const IMAGE: &str = "route-acme:lab";
 
 pub struct Kubelet {
@@ -49,6 +49,8 @@ struct Node {
     probes: reqwest::Client,
     watched: Mirror,
     pods: Mutex<Vec<Arc<Pod>>>,
+    /// The images that can be pulled, each with its program.
+    images: Mutex<HashMap<String, PathBuf>>,
     pulls_fail: AtomicBool,
 }
 
@@ -60,6 +62,7 @@ impl Kubelet {
             watched: surroundings.cluster.watches().mirror("pods", "", namespace_prefix, &sender),
             probes: server::client("").pool_max_idle_per_host(0).build().expect("an HTTP client"),
             pods: Mutex::default(),
+            images: Mutex::new([(IMAGE.into(), surroundings.product.clone())].into()),
             pulls_fail: AtomicBool::new(false),
             lab: surroundings,
             kube,
@@ -70,6 +73,10 @@ impl Kubelet {
     /// Every Pod that it has ever been given, oldest first.
     pub fn pods(&self) -> Vec<Arc<Pod>> {
         lock(&self.node.pods).clone()
+    }
+
+    pub fn add_image(&self, image: &str, program: &Path) {
+        lock(&self.node.images).insert(image.into(), program.into());
     }
 
     /// While this is on, no process starts, and its Pod says ImagePullBackOff.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::container::Launch;
-use super::{IMAGE, Node, Pod};
+use super::{Node, Pod};
 use crate::base::addresses::on_paper;
 use crate::base::json::Json;
 use crate::base::process::Process;
@@ -77,13 +77,14 @@ impl Supervisor {
 
     async fn launch(&self) -> Result<Launch, State> {
         let image = self.container()["image"].text();
-        if image != IMAGE || self.node.pulls_fail.load(Ordering::SeqCst) {
+        let program = lock(&self.node.images).get(image).cloned();
+        let Some(program) = program.filter(|_| !self.node.pulls_fail.load(Ordering::SeqCst)) else {
             return Err(State::Waiting {
                 reason: "ImagePullBackOff",
                 message: format!("Back-off pulling image {image:?}"),
             });
-        }
-        let launch = Launch::prepare(&self.node, &self.pod, &self.object).await;
+        };
+        let launch = Launch::prepare(&self.node, &self.pod, &self.object, program).await;
         launch.map_err(|error| State::Waiting { reason: "CreateContainerConfigError", message: error.to_string() })
     }
 

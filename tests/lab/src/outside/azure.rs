@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::Knot;
-use super::dns_service::{Call, Disturbances, serve};
+use super::dns_service::{Call, Disturbances, is_federated, serve};
 use crate::Lab;
 use crate::base::json::Json;
 use crate::base::server::{Reply, Server};
@@ -63,7 +63,7 @@ impl Lab {
 }
 
 fn token(call: &Call) -> Reply {
-    let is_federated = call.form("client_assertion") == Azure::FEDERATED_TOKEN
+    let is_federated = is_federated(&call.form("client_assertion"), Azure::FEDERATED_TOKEN)
         && call.form("client_assertion_type") == "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
     let is_known =
         call.form("client_id") == Azure::CLIENT && (is_federated || call.form("client_secret") == Azure::SECRET);

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use bytes::Bytes;
 use http::Request;
 use serde_json::Value;
@@ -91,7 +92,17 @@ impl Call {
     }
 }
 
-fn fields(encoded: &[u8]) -> HashMap<String, String> {
+/// Whether a cloud takes the token for the controller's: it is the test's `made_up` one, or one for the controller's
+/// service account with the audience that `ccoctl` has the cloud trust. The signature is not checked.
+pub(super) fn is_federated(token: &str, made_up: &str) -> bool {
+    let payload = token.split('.').nth(1).and_then(|payload| BASE64_URL_SAFE_NO_PAD.decode(payload).ok());
+    let claims: Value = serde_json::from_slice(&payload.unwrap_or_default()).unwrap_or_default();
+    token == made_up
+        || (claims["aud"][0] == "openshift"
+            && claims["kubernetes.io"]["serviceaccount"]["name"] == crate::install::NAME)
+}
+
+pub(super) fn fields(encoded: &[u8]) -> HashMap<String, String> {
     url::form_urlencoded::parse(encoded).into_owned().collect()
 }
 

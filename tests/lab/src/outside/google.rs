@@ -8,7 +8,7 @@ use rcgen::{KeyPair, PKCS_RSA_SHA256, RsaKeySize};
 use serde_json::{Value, json};
 
 use super::Knot;
-use super::dns_service::{Call, Disturbances, serve};
+use super::dns_service::{Call, Disturbances, is_federated, serve};
 use crate::Lab;
 use crate::base::json::Json;
 use crate::base::server::{Reply, Server};
@@ -72,7 +72,7 @@ impl Lab {
                 let is_exchange = call.form("grant_type") == "urn:ietf:params:oauth:grant-type:token-exchange";
                 token(
                     is_exchange
-                        && call.form("subject_token") == Google::FEDERATED_TOKEN
+                        && is_federated(&call.form("subject_token"), Google::FEDERATED_TOKEN)
                         && call.form("audience") == AUDIENCE,
                     FEDERATED_ACCESS_TOKEN,
                 )

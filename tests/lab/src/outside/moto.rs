@@ -10,6 +10,7 @@ use http::{Method, Request};
 use serde_json::json;
 use tokio::task::block_in_place;
 
+use super::dns_service::{fields, is_federated};
 use super::{Disturbances, Knot, client, send};
 use crate::Lab;
 use crate::base::addresses::unprivileged;
@@ -110,6 +111,8 @@ impl Lab {
 
 /// The methods that ask moto itself are for times when the product makes no request.
 impl Moto {
+    pub const FEDERATED_TOKEN: &str = "the-controllers-own-token";
+
     pub fn add_private_zone(&self, zone: &str) {
         self.backend.create_zone(zone, PRIVATE);
     }
@@ -172,6 +175,12 @@ impl Backend {
     async fn relay(self: Arc<Self>, request: Request<Bytes>) -> Option<Reply> {
         let body = String::from_utf8_lossy(request.body()).into_owned();
         if body.contains("Action=AssumeRoleWithWebIdentity") {
+            if !is_federated(&fields(request.body()).remove("WebIdentityToken")?, Moto::FEDERATED_TOKEN) {
+                return Some(Reply::new(
+                    400,
+                    "<ErrorResponse><Error><Code>InvalidIdentityToken</Code></Error></ErrorResponse>",
+                ));
+            }
             self.roles_assumed.fetch_add(1, Ordering::SeqCst);
             self.wave_through();
         } else if self.disturbances.take_throttling() {

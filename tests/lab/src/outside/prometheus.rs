@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{client, send};
 use crate::base::addresses::unprivileged;
-use crate::base::json::Json;
+use crate::base::json::{Json, merge};
 use crate::base::process::{Process, command, find_tool};
 use crate::base::wait::eventually;
 use crate::{Controller, Lab};
@@ -19,12 +19,18 @@ pub struct Prometheus {
 impl Lab {
     /// Returns once every replica has been scraped.
     pub fn prometheus(&self, controller: &Controller) -> Prometheus {
+        self.prometheus_with(controller, json!({}))
+    }
+
+    /// The same, with more settings for the scrape job.
+    pub fn prometheus_with(&self, controller: &Controller, settings: Value) -> Prometheus {
         let pods = controller.pods();
         let targets = pods.iter().map(|pod| {
             json!({"targets": [pod.socket(METRICS_PORT)], "labels": {"namespace": pod.namespace, "pod": pod.name}})
         });
-        let job =
+        let mut job =
             json!({"job_name": "route-acme", "scrape_interval": "1s", "static_configs": targets.collect::<Vec<_>>()});
+        merge(&mut job, settings);
         let config = self.scratch.write("prometheus/config.yaml", json!({"scrape_configs": [job]}).to_string());
         let address = format!("{}:{}", self.block.fresh(), unprivileged(METRICS_PORT));
         let mut server = command(find_tool("prometheus"));

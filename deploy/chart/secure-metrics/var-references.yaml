@@ -1,0 +1,2 @@
+varReference:
+- {kind: ServiceMonitor, path: spec/endpoints/tlsConfig/serverName}

@@ -1,0 +1,14 @@
+# For `ccoctl azure`. Change secretRef.namespace if the controller runs elsewhere.
+apiVersion: cloudcredential.openshift.io/v1
+kind: CredentialsRequest
+metadata:
+  name: route-acme
+  namespace: openshift-cloud-credential-operator
+spec:
+  secretRef: {name: openshift-acme-cloud-credentials, namespace: route-acme}
+  serviceAccountNames: [openshift-acme]
+  providerSpec:
+    apiVersion: cloudcredential.openshift.io/v1
+    kind: AzureProviderSpec
+    roleBindings:
+    - role: DNS Zone Contributor
