@@ -1,6 +1,7 @@
 //! A stand-in for acme-dns with one account, after its README and source. Knot serves the records.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
@@ -9,6 +10,7 @@ use super::dns_service::{Disturbances, serve};
 use crate::Lab;
 use crate::base::json::Json;
 use crate::base::server::{Reply, Server};
+use crate::base::wait::secs;
 
 const USERNAME: &str = "00000000-0000-0000-0000-00000000000d";
 const SUBDOMAIN: &str = "account";
@@ -34,7 +36,7 @@ impl Lab {
     /// `knot` must serve [`AcmeDns::ZONE`].
     pub fn acme_dns(&self, knot: &Arc<Knot>) -> AcmeDns {
         let disturbances = Arc::<Disturbances>::default();
-        let (knot, own, mut rows) = (knot.clone(), disturbances.clone(), [(0, None), (0, None)]);
+        let (knot, own, mut rows) = (knot.clone(), disturbances.clone(), [None, None]);
         let (url, _server) = serve(self, move |call| {
             let (update, error) = (call.json(), |status, code: &str| Reply::json(status, &json!({"error": code})));
             let is_known = (call.header("x-api-user"), call.header("x-api-key"), update["subdomain"].text())
@@ -45,12 +47,13 @@ impl Lab {
                 ("POST", ["update"]) if !is_known => error(401, "forbidden"),
                 ("POST", ["update"]) if update["txt"].text().len() != 43 => error(400, "bad_txt"),
                 ("POST", ["update"]) => {
-                    // The server overwrites the row with the older time, in whole seconds. A tie can hit either.
-                    let now = jiff::Timestamp::now().as_second();
-                    let is_tied = rows.iter().any(|(written, _)| *written == now);
+                    // The server overwrites the row with the older time, in whole seconds. So an update within a second of the
+                    // last one can hit the newer row, and here it always does.
                     rows.sort();
-                    rows[usize::from(is_tied)] = (now, Some(update["txt"].text().to_owned()));
-                    let values: Vec<String> = rows.iter().filter_map(|(_, value)| value.clone()).collect();
+                    let is_tied =
+                        rows[1].as_ref().is_some_and(|(written, _): &(Instant, _)| written.elapsed() < secs(1));
+                    rows[usize::from(is_tied)] = Some((Instant::now(), update["txt"].text().to_owned()));
+                    let values: Vec<String> = rows.iter().flatten().map(|(_, value)| value.clone()).collect();
                     knot.set_texts(AcmeDns::FULL_DOMAIN, &values);
                     Reply::json(200, &json!({"txt": update["txt"]}))
                 }
