@@ -180,6 +180,11 @@ fn the_chart_needs_no_values_and_takes_the_usual_ones(lab: &Lab) {
     };
     assert_says(pod(&render(json!({})))["spec"]["containers"][0]["image"].text(), &["svc:5000/acme/route-acme:latest"]);
 
+    // `helm upgrade --reuse-values` leaves out the defaults of values that the earlier chart lacked.
+    let monitoring = json!({"enabled": true, "labels": null, "sourceURL": null});
+    let earlier = json!({"crds": null, "commonLabels": null, "podLabels": null, "image": {"digest": null, "pullPolicy": null}, "monitoring": monitoring});
+    assert_eq!(pod(&render(earlier)), pod(&render(json!({}))));
+
     let digest = format!("sha256:{}", "1".repeat(64));
     let mut values = json!({
         "image": {"repository": "registry.test/acme", "tag": "1", "digest": digest, "pullPolicy": "Never"},

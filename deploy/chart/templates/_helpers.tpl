@@ -10,13 +10,13 @@ name: {{ .name | default "openshift-acme" }}
 namespace: {{ . | quote }}
 {{- end }}
 labels:
-  {{- merge (include "route-acme.labels" . | fromYaml) (.labels | default dict) .root.Values.commonLabels | toYaml | nindent 2 }}
+  {{- merge (include "route-acme.labels" . | fromYaml) (.labels | default dict) (.root.Values.commonLabels | default dict) | toYaml | nindent 2 }}
 {{- end }}
 
 {{/* An object that was read from one of the chart's files, as a document. Takes the root and the object. */}}
 {{- define "route-acme.object" -}}
 {{- $object := last . }}
-{{- with merge ($object.metadata.labels | default dict) (first .).Values.commonLabels }}
+{{- with merge ($object.metadata.labels | default dict) ((first .).Values.commonLabels | default dict) }}
 {{- $_ := set $object.metadata "labels" . }}
 {{- end -}}
 ---

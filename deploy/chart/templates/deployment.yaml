@@ -34,7 +34,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "route-acme.labels" . | fromYaml) .Values.podLabels .Values.commonLabels | toYaml | nindent 8 }}
+        {{- merge (include "route-acme.labels" . | fromYaml) (.Values.podLabels | default dict) (.Values.commonLabels | default dict) | toYaml | nindent 8 }}
       {{- $annotations := deepCopy .Values.podAnnotations }}
       {{- /* The tag alone would not change the pods, so an upgrade would keep the old image running. */}}
       {{- if $upgradesLatest }}

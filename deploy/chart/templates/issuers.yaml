@@ -6,7 +6,7 @@ metadata:
   name: {{ $name | quote }}
   namespace: {{ $.Release.Namespace | quote }}
   labels:
-    {{- merge (dict "managed-by" "openshift-acme" "type" "CertIssuer") $.Values.commonLabels | toYaml | nindent 4 }}
+    {{- merge (dict "managed-by" "openshift-acme" "type" "CertIssuer") ($.Values.commonLabels | default dict) | toYaml | nindent 4 }}
   annotations:
     acme.openshift.io/priority: {{ $issuer.priority | default 0 | int64 | quote }}
 data:

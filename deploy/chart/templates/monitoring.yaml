@@ -17,7 +17,7 @@
 
 {{- range list $monitor $rules }}
 {{- $_ := set .metadata "namespace" $.Release.Namespace }}
-{{- $_ := set .metadata "labels" (merge .metadata.labels $.Values.monitoring.labels) }}
+{{- $_ := set .metadata "labels" (merge .metadata.labels ($.Values.monitoring.labels | default dict)) }}
 {{ include "route-acme.object" (list $ .) }}
 {{- end }}
 {{- end }}

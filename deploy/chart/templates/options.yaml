@@ -1,5 +1,5 @@
 {{- /* The objects of these options are the files that the kustomize components use. */}}
-{{- if .Values.crds.install }}
+{{- if (.Values.crds).install }}
 {{- range $path, $_ := .Files.Glob "definitions/*.yaml" }}
 {{- $object := $.Files.Get $path | fromYaml }}
 {{- /* Deleting a CRD would delete every issuer and AcmeCertificate with it. */}}

@@ -58,7 +58,7 @@ impl AssumedRoles {
     async fn by_web_identity(&self, settings: &Route53, http: &Http) -> Result<Credential, Failure> {
         // OpenShift's cloud-credential-operator hands out the role and the token's path as a file.
         let file = match env::var("AWS_SHARED_CREDENTIALS_FILE") {
-            Ok(path) => tokio::fs::read_to_string(path).await.unwrap_or_default(),
+            Ok(path) => read_identity_file(&path).await.unwrap_or_default(),
             Err(_) => String::new(),
         };
         let given = |variable, field| env::var(variable).ok().or_else(|| default_profile(&file, field));
