@@ -74,6 +74,7 @@ fn each_metric_is_described() {
     let (metrics, mut gauges) = (Metrics::default(), Gauges::default());
     metrics.count_issued("ca", Duration::ZERO);
     metrics.count_acme_request("ca", None);
+    metrics.count_revocation("ca", true);
     metrics.count_self_check(&ProbeResult::at(Vec::new(), Observation::Pass));
     let (namespace, host, time) = ("shop".into(), "shop.example.com".into(), Some(Time::default()));
     gauges.hosts.push(HostGauge { namespace, host, ready: true, served: Some(true), expiry: time, renewal: time });
@@ -90,7 +91,7 @@ fn each_metric_is_described() {
         (route_acme::run::metrics::render(&metrics, gauges).collect::<String>(), read("docs/reference.md"));
     let names: Vec<&str> =
         text.lines().filter_map(|line| line.strip_prefix("# TYPE route_acme_")?.split(' ').next()).collect();
-    assert_eq!(names.len(), 16);
+    assert_eq!(names.len(), 17);
     for name in names {
         assert!(page.contains(&format!("`{name}")) || page.contains(&format!("`route_acme_{name}")), "{name}");
     }

@@ -155,6 +155,7 @@ impl Cluster {
             objects,
             namespace: manifest(&load("namespaces")[0]),
             account: Account {
+                rotation: None,
                 is_new: false,
                 caa_identities: Vec::new(),
                 id: order.account,

@@ -33,6 +33,9 @@ pub const SECRET_ANNOTATIONS: &str = "acme.openshift.io/secret-annotations";
 pub const KEYSTORE: &str = "acme.openshift.io/keystore";
 pub const KEYSTORE_PASSWORD: &str = "acme.openshift.io/keystore-password-secret";
 pub const SKIP_LISTENERS: &str = "acme.openshift.io/skip-listeners";
+/// On an issuer.
+pub const ROTATE_ACCOUNT_KEY: &str = "acme.openshift.io/rotate-account-key";
+pub const UNDO: &str = "acme.openshift.io/undo";
 pub const SWITCHED: &str = "acme.openshift.io/switched";
 pub const STATUS: &str = "acme.openshift.io/status";
 pub const EXPOSER_LABELS: &str = "acme.openshift.io/exposer-labels";

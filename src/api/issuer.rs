@@ -56,6 +56,11 @@ pub fn read(decoder: &Decoder, kind: IssuerKind, manifest: &Manifest) -> Issuer 
     let staging =
         spec.as_mut().is_ok_and(|spec| spec.staging.take() == Some(true) || is_staging_url(&spec.directory_url));
     let status = &manifest.status;
+    let rotate_key =
+        manifest.annotation(super::annotations::ROTATE_ACCOUNT_KEY).and_then(|time| time.trim().parse().ok());
+    let revision = [manifest.metadata.uid.clone(), serde_json::to_string(&spec).unwrap_or_default()];
+    let revision =
+        Vec::from_iter(revision.into_iter().chain(rotate_key.map(|time: crate::model::Time| time.to_string())));
     Issuer {
         preconditions: manifest.preconditions(),
         rank: Rank {
@@ -67,7 +72,8 @@ pub fn read(decoder: &Decoder, kind: IssuerKind, manifest: &Manifest) -> Issuer 
         staging,
         schedule: schedule::read(manifest),
         secret_namespace: if shared { decoder.install.clone() } else { key.namespace.clone() },
-        revision: short_digest(&[&manifest.metadata.uid, &serde_json::to_string(&spec).unwrap_or_default()]),
+        rotate_key,
+        revision: short_digest(&revision),
         spec,
         generation: manifest.metadata.generation,
         condition: condition(status, "Ready").map(|ready| IssuerCondition {

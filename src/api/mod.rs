@@ -6,6 +6,7 @@ pub mod annotations;
 pub mod apply;
 pub mod backend;
 pub mod backup;
+pub mod backup_file;
 pub mod certificate_spec;
 pub mod cluster_facts;
 pub mod crd;

@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use rustls::crypto::aws_lc_rs::sign::{any_ecdsa_type, any_supported_type};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use sha2::{Digest, Sha256};
 use x509_parser::der_parser::parse_der;
 use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509Certificate};
 use x509_parser::public_key::{PublicKey, RSAPublicKey};
@@ -93,6 +94,18 @@ pub fn expiry_of(chain: &[CertificateDer<'_>]) -> Time {
     Time::from_unix_seconds(first.unwrap_or_default())
 }
 
+/// Of the certificates in `text`, those whose serial numbers are wanted.
+pub fn with_serials(text: &str, is_wanted: impl Fn(&str) -> bool) -> String {
+    let all = CertificateDer::pem_slice_iter(text.as_bytes()).flatten();
+    let wanted = all.filter(|der| presented(der).is_some_and(|it| is_wanted(&it.certificate.serial)));
+    wanted.map(|der| ::pem::encode(&::pem::Pem::new("CERTIFICATE", der.to_vec()))).collect()
+}
+
+/// Describes the first certificate of a chain whose key is not at hand.
+pub fn leaf(chain: &str) -> Option<Certificate> {
+    Some(presented(certificates(chain)?.first()?)?.certificate)
+}
+
 /// Describes a certificate whose key is not at hand.
 pub fn presented(der: &[u8]) -> Option<Presented> {
     let (_, leaf) = X509Certificate::from_der(der).ok()?;
@@ -113,6 +126,10 @@ fn describe_leaf(der: &[u8], leaf: &X509Certificate<'_>) -> Certificate {
         _ => None,
     };
     let mut names = Vec::new();
+    // 53 bits, so that every JSON reader keeps the number as it is.
+    let key_id = Sha256::digest(&leaf.public_key().subject_public_key.data)
+        .first_chunk()
+        .map_or(0, |it| u64::from_be_bytes(*it) >> 11);
     let mut ari_id = None;
     for extension in leaf.extensions() {
         match extension.parsed_extension() {
@@ -140,6 +157,7 @@ fn describe_leaf(der: &[u8], leaf: &X509Certificate<'_>) -> Certificate {
         not_after: Time::from_unix_seconds(leaf.validity().not_after.timestamp()),
         key_algorithm,
         ari_id: ari_id.filter(|id| id.len() <= 200),
+        key_id,
         self_signed: leaf.issuer().as_raw() == leaf.subject().as_raw(),
     }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::annotations::{REVOKE, REVOKE_AFTER_REPLACING};
 use super::pem::KeyPairPem;
 use super::pool::{CERTIFICATES, CHOICES, PROVENANCES, shared};
 use super::{Manifest, RECORD_LABEL, Resource, precondition_fields, secret, secret_value};
@@ -11,7 +12,8 @@ use crate::model::{ObjectKey, Preconditions, Record, StoredRecord};
 const FORMAT: &str = "acme.openshift.io/format";
 const CONTENT: &str = "acme.openshift.io/record";
 const THIS_FORMAT: &str = "1";
-const NEXT_KEY: &str = "next.key";
+pub const NEXT_KEY: &str = "next.key";
+const SUPERSEDED: &str = "superseded.crt";
 
 pub fn read(manifest: &Manifest) -> StoredRecord {
     let content = match manifest.annotation(FORMAT) {
@@ -25,14 +27,32 @@ pub fn read(manifest: &Manifest) -> StoredRecord {
             quoted(other.unwrap_or_default())
         )),
     };
-    StoredRecord { preconditions: manifest.preconditions(), content }
+    let has_requests = [REVOKE, REVOKE_AFTER_REPLACING].iter().any(|key| manifest.annotation(key).is_some());
+    let requests = has_requests.then(|| Box::new(super::targets::settings::requests(manifest)));
+    StoredRecord { preconditions: manifest.preconditions(), content, requests }
 }
 
 /// Shares repeated values and frees spare capacity, since thousands of records are held at once.
 fn compact(mut record: Record) -> Record {
-    let origin = record.current.iter_mut().flat_map(|it| [&mut it.account, &mut it.directory, &mut it.order_url]);
+    let origin = record.current.iter_mut().flat_map(|it| {
+        [
+            &mut it.account,
+            &mut it.account_url,
+            &mut it.directory,
+            &mut it.order_url,
+            &mut it.cause,
+            &mut it.ari_explanation,
+        ]
+    });
+    let superseded = record.superseded.iter_mut().flat_map(|it| [&mut it.account, &mut it.directory]);
     let members = record.targets.iter_mut().map(|member| &mut member.uid);
-    for text in origin.flatten().chain(members).chain(&mut record.namespace_uid).chain([&mut record.namespace]) {
+    for text in origin
+        .flatten()
+        .chain(superseded)
+        .chain(members)
+        .chain(&mut record.namespace_uid)
+        .chain([&mut record.namespace])
+    {
         *text = shared(text);
     }
     record.choice = record.choice.map(|choice| CHOICES.share(choice));
@@ -46,6 +66,7 @@ fn compact(mut record: Record) -> Record {
     record.targets.shrink_to_fit();
     record.pins.shrink_to_fit();
     record.issued.shrink_to_fit();
+    record.superseded.shrink_to_fit();
     record
 }
 
@@ -59,7 +80,13 @@ fn revocation_fields(serial: &str) -> [String; 2] {
 
 pub fn pair_to_revoke(manifest: &Manifest, serial: &str) -> Option<KeyPairPem> {
     let [chain, key] = revocation_fields(serial).map(|field| manifest.secret_text(&field));
-    Some(KeyPairPem { chain: chain?, key: key? })
+    Some(KeyPairPem { chain: chain?, key: key.unwrap_or_default() })
+}
+
+/// The Secret's current and superseded certificates whose serial numbers are wanted.
+pub fn certificates(manifest: &Manifest, is_wanted: impl Fn(&str) -> bool) -> String {
+    let all = [SUPERSEDED, secret::CERTIFICATE].map(|field| manifest.secret_text(field).unwrap_or_default());
+    super::pem::with_serials(&all.join("\n"), is_wanted)
 }
 
 /// A change to the Secret's data. The outer None leaves a value as it is.
@@ -67,6 +94,8 @@ pub fn pair_to_revoke(manifest: &Manifest, serial: &str) -> Option<KeyPairPem> {
 pub struct Keys {
     pub current: Option<Option<KeyPairPem>>,
     pub next: Option<Option<String>>,
+    /// The superseded certificates. An empty text removes them.
+    pub superseded: Option<String>,
     /// A serial number, and the copy of its pair to keep for revocation. No pair removes that copy.
     pub revoking: Option<(String, Option<KeyPairPem>)>,
 }
@@ -76,6 +105,9 @@ pub fn write(key: &ObjectKey, preconditions: Option<&Preconditions>, record: &Re
     let mut data = keys.current.map_or_else(|| json!({}), |pair| secret::data(pair.as_ref()));
     if let Some(next) = keys.next {
         data[NEXT_KEY] = next.map_or(Value::Null, |key| secret_value(&key));
+    }
+    if let Some(superseded) = keys.superseded {
+        data[SUPERSEDED] = if superseded.is_empty() { Value::Null } else { secret_value(&superseded) };
     }
     if let Some((serial, pair)) = keys.revoking {
         let [chain, key] = revocation_fields(&serial);

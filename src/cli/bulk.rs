@@ -1,4 +1,4 @@
-//! `renew` and `revoke` for many objects: choosing them, asking the user, and pacing the requests.
+//! `renew` and `revoke` for many certificates: choosing them, asking the user, and following each request.
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, IsTerminal};
@@ -11,19 +11,22 @@ use futures::stream::FuturesUnordered;
 
 use super::client::{self, Place, Subject};
 use super::following::{self, Ask, Unfinished};
+use super::leaks;
 use super::output::{self, safe, say};
-use crate::engine::policy::rate_limit_usage::Limit;
-use crate::io::cluster::Cluster;
+use super::request::Action;
+use super::serials::Serials;
+use crate::api::{Manifest, Resource, targets};
+use crate::io::cluster::{ApiError, Cluster};
 use crate::io::now;
-use crate::model::{Duration, Names, Time, origin, roughly};
+use crate::model::{CertificateKey, Duration, Names, millis, seconds};
 
 /// Those that choose many objects.
-pub const FLAGS: [&str; 4] = ["all", "all_namespaces", "selector", "issuer"];
-const AT_ONCE: usize = 10;
+pub const FLAGS: [&str; 6] = ["all", "all_namespaces", "selector", "issuer", "serial", "serials_from"];
+/// The requests in flight. Each that succeeds makes room for one more, so that a run which is going wrong harms few.
+const AT_FIRST: usize = 10;
+const AT_MOST: usize = 128;
 /// One certificate can meet a limit of its own. This many in a row mean that the rest would meet one too.
 const LIMITED_IN_A_ROW: usize = 3;
-/// Of Let's Encrypt's 300 orders, some are left for new Routes.
-const UNPACED: usize = 250;
 const LISTED: usize = 20;
 
 #[derive(Args)]
@@ -40,22 +43,80 @@ pub struct Selection {
     /// Only those whose certificate is from this issuer, as `status` shows it
     #[arg(long, value_name = "NAME")]
     issuer: Option<String>,
+    #[command(flatten)]
+    serials: Serials,
     /// Show what would be asked for, and change nothing
     #[arg(long)]
     pub dry_run: bool,
     /// Do not ask for confirmation
     #[arg(long, short)]
-    yes: bool,
+    pub yes: bool,
+}
+
+pub struct Job {
+    pub to: Addressee,
+    pub ask: Ask,
+}
+
+pub enum Addressee {
+    Object(Subject),
+    /// The Secret of a record, for a certificate that no object names.
+    Record(Manifest, CertificateKey),
+}
+
+impl Job {
+    fn subject(&self) -> Option<&Subject> {
+        if let Addressee::Object(subject) = &self.to { Some(subject) } else { None }
+    }
+
+    fn title(&self) -> String {
+        match &self.to {
+            Addressee::Object(subject) => subject.title(),
+            Addressee::Record(_, key) => format!("Serial {} of {}", self.ask.revoke.join(", "), key.names),
+        }
+    }
+
+    /// Its namespace, name, hosts and issuer.
+    fn cells(&self) -> [String; 4] {
+        match &self.to {
+            Addressee::Object(it) => {
+                let issuer = it.status.as_ref().and_then(|status| status.issuer.clone()).unwrap_or("-".into());
+                [it.manifest.metadata.namespace.clone(), it.name(), Names::new(it.hosts()).to_string(), issuer]
+            }
+            Addressee::Record(_, key) => {
+                [key.namespace.to_string(), "(record)".into(), key.names.to_string(), "-".into()]
+            }
+        }
+    }
+
+    async fn run(&self, cluster: &Cluster, timeout: Duration) -> Result<(), Unfinished> {
+        match &self.to {
+            Addressee::Object(subject) => {
+                self.ask.send(cluster, targets::adapter(subject.kind).resource(), &subject.manifest).await?;
+                following::wait(cluster, subject, &self.ask, None, timeout).await.map(drop)
+            }
+            Addressee::Record(secret, _) => {
+                self.ask.send(cluster, Resource::SECRET, secret).await?;
+                following::wait_for_record(cluster, secret, &self.ask, timeout).await
+            }
+        }
+    }
+}
+
+pub fn confirm() -> anyhow::Result<()> {
+    ensure!(std::io::stdin().is_terminal(), "nothing was changed, since there is no terminal to confirm on; add --yes");
+    eprint!("Go on? [y/N] ");
+    let answer = std::io::stdin().lock().lines().next().transpose()?.unwrap_or_default();
+    ensure!(["y", "yes"].contains(&&*answer.trim().to_lowercase()), "nothing was changed");
+    Ok(())
+}
+
+pub fn warn(text: &str) {
+    anstream::eprintln!("{} {}", output::pending("warning:"), safe(text));
 }
 
 impl Selection {
-    pub async fn run(
-        &self,
-        place: &Place,
-        verb: &str,
-        prepare: impl Fn(&Subject) -> anyhow::Result<Ask>,
-        timeout: Duration,
-    ) -> anyhow::Result<ExitCode> {
+    pub async fn run(&self, place: &Place, action: Action, timeout: Duration) -> anyhow::Result<ExitCode> {
         // An unset shell variable must not widen the selection to everything.
         ensure!(
             [&self.selector, &self.issuer].into_iter().flatten().all(|typed| !typed.trim().is_empty()),
@@ -66,150 +127,134 @@ impl Selection {
             self.issuer.as_ref().is_none_or(|typed| !typed.contains('/')),
             "--issuer takes a name with no namespace, and matches every issuer of that name; narrow it down with -n or -l"
         );
-        let (cluster, namespace) = place.open().await?;
-        let mut subjects = client::subjects(
-            &cluster,
-            if self.all_namespaces { "" } else { &namespace },
-            self.selector.as_deref().map(str::trim),
-        )
-        .await?;
-        let issuer_of = |subject: &Subject| subject.status.as_ref()?.issuer.clone();
-        subjects.retain(|subject| {
-            let name = self.issuer.as_deref().map(str::trim);
-            name.is_none_or(|name| issuer_of(subject).is_some_and(|own| own.eq_ignore_ascii_case(name)))
-        });
-        let chosen = choose(subjects, &prepare)?;
+        let serials = self.serials.read()?;
+        let (cluster, own) = place.open().await?;
+        let is_anywhere = serials.is_some() && !place.names_a_namespace();
+        let namespace = if self.all_namespaces || is_anywhere { "" } else { &own };
+        let subjects = match self.subjects(&cluster, namespace).await {
+            Err(error) if is_anywhere && error.downcast_ref().is_some_and(ApiError::is_forbidden) => {
+                self.subjects(&cluster, &own).await?
+            }
+            subjects => subjects?,
+        };
+        let mut unknown = serials.clone().unwrap_or_default();
+        let jobs = match serials {
+            Some(_) => self.serials.find(&cluster, (namespace, subjects), action, &mut unknown).await?,
+            None => choose(subjects, action)?,
+        };
         ensure!(
-            !chosen.is_empty(),
-            "there is nothing to {verb}; `route-acme status` lists the managed objects and their issuers"
+            !jobs.is_empty() || serials.is_some(),
+            "there is nothing to {action}; `route-acme status` lists the managed objects and their issuers"
         );
-        self.summarize(verb, &chosen)?;
+        let why = "nothing that you may see has it, or it has expired";
+        let mut failed: Vec<_> = unknown.iter().map(|serial| (format!("Serial {serial}"), why.to_owned())).collect();
+        if !jobs.is_empty() {
+            self.summarize(action, &jobs)?;
+        }
         if self.dry_run {
-            return say("Nothing was changed, since this is a dry run.").map(|()| ExitCode::SUCCESS);
+            say("Nothing was changed, since this is a dry run.")?;
+        } else if !jobs.is_empty() {
+            if !self.yes {
+                confirm()?;
+            }
+            failed.extend(run_each(&cluster, &jobs, action, timeout).await?);
+            let all = jobs.len() + unknown.len();
+            say(&format!("\n{} of {all} done.", all - failed.len()))?;
         }
-        if !self.yes {
-            confirm()?;
-        }
-        let failed = ask_each(&cluster, &chosen, prepare, timeout).await?;
-        say(&format!("\n{} of {} done.", chosen.len() - failed.len(), chosen.len()))?;
         for (title, why) in &failed {
             say(&output::wrapped(&format!("  {} ", output::bad("✗")), &safe(&format!("{title}: {why}")), 4))?;
+        }
+        if action.is_for_leaked_key() {
+            leaks::name_backups(&cluster, jobs.iter().filter_map(|job| Some((job.subject()?, &job.ask)))).await?;
         }
         Ok(if failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
-    fn summarize(&self, verb: &str, chosen: &[Subject]) -> anyhow::Result<()> {
-        let shown = if self.dry_run { chosen.len() } else { LISTED };
-        let rows = chosen.iter().take(shown).map(|subject| {
-            let issuer = subject.status.as_ref().and_then(|status| status.issuer.as_deref()).unwrap_or("-");
-            [&subject.manifest.metadata.namespace, &subject.name(), &Names::new(subject.hosts()).to_string(), issuer]
-                .map(safe)
-                .to_vec()
-        });
+    async fn subjects(&self, cluster: &Cluster, namespace: &str) -> anyhow::Result<Vec<Subject>> {
+        let began = now();
+        let mut subjects = loop {
+            match client::subjects(cluster, namespace, self.selector.as_deref().map(str::trim)).await {
+                // No answer at all more likely means a wrong kubeconfig, so that fails at once.
+                Err(error)
+                    if error.downcast_ref().is_some_and(|it: &ApiError| it.is_passing() && it.code != 0)
+                        && now() < began + seconds(10) =>
+                {
+                    following::pause(began, millis(500)).await
+                }
+                listed => break listed?,
+            }
+        };
+        if let Some(name) = self.issuer.as_deref().map(str::trim) {
+            let issuer_of = |subject: &Subject| subject.status.as_ref()?.issuer.clone();
+            subjects.retain(|subject| issuer_of(subject).is_some_and(|own| own.eq_ignore_ascii_case(name)));
+        }
+        Ok(subjects)
+    }
+
+    fn summarize(&self, action: Action, jobs: &[Job]) -> anyhow::Result<()> {
+        let shown = if self.dry_run { jobs.len() } else { LISTED };
+        let rows = jobs.iter().take(shown).map(|job| job.cells().map(|cell| safe(&cell)).to_vec());
         output::table([output::heading(&["NAMESPACE", "NAME", "HOST", "ISSUER"])].into_iter().chain(rows))?;
-        if chosen.len() > shown {
-            say(&format!("and {} more; --dry-run lists them all", chosen.len() - shown))?;
+        if jobs.len() > shown {
+            say(&format!("and {} more; --dry-run lists them all", jobs.len() - shown))?;
         }
-        let namespaces: BTreeSet<_> = chosen.iter().map(|subject| &subject.manifest.metadata.namespace).collect();
-        say(&format!(
-            "\nTo {verb}: {}, {AT_ONCE} at a time. Namespaces affected: {}.",
-            chosen.len(),
-            namespaces.len()
-        ))?;
-        let paced = chosen.iter().filter(|subject| is_at_lets_encrypt(subject)).count().saturating_sub(UNPACED);
-        if paced > 0 {
-            say(&format!(
-                "Let's Encrypt's limit on orders makes this take about {}.",
-                roughly(order_gap() * paced as u32)
-            ))?;
-        }
+        let namespaces: BTreeSet<_> = jobs.iter().map(|job| job.cells()[0].clone()).collect();
+        say(&format!("\nTo {action}: {}. Namespaces affected: {}.", jobs.len(), namespaces.len()))?;
+        jobs.iter().filter_map(|job| action.held_up(job.subject()?, &job.ask)).for_each(|why| warn(&why));
         Ok(())
     }
 }
 
 /// Leaves out what cannot be asked for, and all but one of the objects that share a certificate.
-fn choose(subjects: Vec<Subject>, prepare: impl Fn(&Subject) -> anyhow::Result<Ask>) -> anyhow::Result<Vec<Subject>> {
-    let (mut chosen, mut certificates) = (Vec::new(), BTreeSet::new());
-    for subject in subjects {
-        let serial = subject.status.as_ref().map(|status| status.all_serials().to_vec()).filter(|all| !all.is_empty());
-        match prepare(&subject) {
-            // Asking would give each a certificate of its own.
-            _ if subject.is_covered_by_default() => {}
+fn choose(subjects: Vec<Subject>, action: Action) -> anyhow::Result<Vec<Job>> {
+    let (mut jobs, mut certificates) = (Vec::new(), BTreeSet::new());
+    // Asking would give each Route under the routers' default certificate one of its own.
+    for subject in subjects.into_iter().filter(|subject| !subject.is_covered_by_default()) {
+        match action.ask(&subject, None) {
             Err(why) => say(&format!("{} {}", output::pending("Skipped:"), safe(&why.to_string())))?,
-            Ok(_)
-                if serial.is_some_and(|serial| {
-                    !certificates.insert((subject.manifest.metadata.namespace.clone(), subject.hosts(), serial))
-                }) =>
+            Ok(ask)
+                if !ask.replace.is_empty()
+                    && !certificates.insert((
+                        subject.manifest.metadata.namespace.clone(),
+                        subject.hosts(),
+                        ask.replace.clone(),
+                    )) =>
             {
                 say(&safe(&format!("{} shares its certificate with one that is listed.", subject.title())))?
             }
-            Ok(_) => chosen.push(subject),
+            Ok(ask) => jobs.push(Job { to: Addressee::Object(subject), ask }),
         }
     }
-    Ok(chosen)
+    Ok(jobs)
 }
 
-fn confirm() -> anyhow::Result<()> {
-    ensure!(std::io::stdin().is_terminal(), "nothing was changed, since there is no terminal to confirm on; add --yes");
-    eprint!("Go on? [y/N] ");
-    let answer = std::io::stdin().lock().lines().next().transpose()?.unwrap_or_default();
-    ensure!(["y", "yes"].contains(&&*answer.trim().to_lowercase()), "nothing was changed");
-    Ok(())
-}
-
-fn is_at_lets_encrypt(subject: &Subject) -> bool {
-    let url = subject.status.as_ref().and_then(|status| status.provisioning_status.order_uri.as_deref());
-    url.is_some_and(|url| origin(url) == "https://acme-v02.api.letsencrypt.org")
-}
-
-/// How long Let's Encrypt takes to allow one more order.
-fn order_gap() -> Duration {
-    let (count, period) = Limit::NewOrders.allows();
-    period / count as u32
-}
-
-/// Returns each object that did not get a new certificate, and why.
-async fn ask_each(
+/// Returns each request that was not met, and why.
+async fn run_each(
     cluster: &Cluster,
-    chosen: &[Subject],
-    prepare: impl Fn(&Subject) -> anyhow::Result<Ask>,
+    jobs: &[Job],
+    action: Action,
     timeout: Duration,
 ) -> anyhow::Result<Vec<(String, String)>> {
-    let prepare = &prepare;
-    let one = |subject: Subject, not_before: Time| async move {
-        tokio::time::sleep(not_before.since(now())).await;
-        let result = async {
-            // The run may have taken hours, so the object is read again.
-            let fresh = subject.refreshed(cluster).await?;
-            prepare(&fresh)?.send(cluster, &fresh).await?;
-            following::wait(cluster, &fresh, None, timeout).await
-        };
-        (subject.title(), result.await)
-    };
-    let (mut waiting, mut running) = (chosen.iter(), FuturesUnordered::new());
-    let (mut failed, mut ended, mut limited, mut orders, began) = (Vec::new(), 0, 0, 0_usize, now());
+    let (mut waiting, mut running) = (jobs.iter(), FuturesUnordered::new());
+    let (mut failed, mut ended, mut limited) = (Vec::new(), 0, 0);
     loop {
-        while running.len() < AT_ONCE
-            && limited < LIMITED_IN_A_ROW
-            && let Some(subject) = waiting.next()
+        // A leaked key must go even if its replacement has to wait.
+        let room = if action.is_for_leaked_key() { AT_MOST } else { AT_MOST.min(AT_FIRST + ended - failed.len()) };
+        while running.len() < room
+            && (limited < LIMITED_IN_A_ROW || action.is_for_leaked_key())
+            && let Some(job) = waiting.next()
         {
-            orders += usize::from(is_at_lets_encrypt(subject));
-            let paced = if is_at_lets_encrypt(subject) { orders.saturating_sub(UNPACED) } else { 0 };
-            running.push(one(subject.clone(), began + order_gap() * paced as u32));
+            running.push(async move { (job.title(), job.run(cluster, timeout).await) });
         }
         let Some((title, result)) = running.next().await else { break };
         ended += 1;
-        say(&format!(
-            "[{ended}/{}] {} {}",
-            chosen.len(),
-            if result.is_ok() { output::good("✓") } else { output::bad("✗") },
-            safe(&title)
-        ))?;
+        let mark = if result.is_ok() { output::good("✓") } else { output::bad("✗") };
+        say(&format!("[{ended}/{}] {mark} {}", jobs.len(), safe(&title)))?;
         if limited < LIMITED_IN_A_ROW {
             limited = if let Err(Unfinished { is_rate_limited: true, .. }) = result { limited + 1 } else { 0 };
         }
         failed.extend(result.err().map(|unfinished| (title, unfinished.why)));
     }
-    failed.extend(waiting.map(|subject| (subject.title(), "not asked for, since the CA is rate-limiting".to_owned())));
+    failed.extend(waiting.map(|job| (job.title(), "not asked for, since the CA is rate-limiting".to_owned())));
     Ok(failed)
 }

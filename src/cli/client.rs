@@ -54,6 +54,10 @@ impl Place {
         Ok((cluster, namespace))
     }
 
+    pub fn names_a_namespace(&self) -> bool {
+        self.namespace.as_ref().is_some_and(|name| !name.is_empty())
+    }
+
     /// `typed` is `NAME` or `KIND/NAME`.
     pub async fn find(&self, typed: &str) -> anyhow::Result<(Cluster, Subject)> {
         let (word, name) = &kind_and_name(typed)?;
@@ -191,6 +195,14 @@ pub async fn find_install(cluster: &Cluster, near: Option<&str>) -> Option<Strin
     own.iter().find_map(|subject| Some(subject.status.as_ref()?.install.as_deref()?.to_owned()))
 }
 
+/// The namespace that the user has named, or else the controller's if that is beyond doubt, or else the context's.
+pub async fn install_or_default(cluster: &Cluster, given: Option<String>) -> String {
+    match given.filter(|name| !name.is_empty()) {
+        Some(install) => install,
+        None => find_install(cluster, None).await.unwrap_or_else(|| cluster.default_namespace().to_owned()),
+    }
+}
+
 /// A list in a namespace that does not exist is empty, so a typing mistake would pass for good news.
 pub async fn ensure_namespace_exists(cluster: &Cluster, namespace: &str) -> anyhow::Result<()> {
     let is_missing =
@@ -288,14 +300,6 @@ impl Subject {
             cluster.at(adapter(owner_kind).resource(), &manifest.metadata.namespace).find(name).await.ok().flatten();
         let managed = owner.map(|owner| Self::new(owner_kind, owner, &decoder)).filter(|owner| owner.status.is_some());
         Ok(managed.unwrap_or_else(|| Self::new(kind, manifest, &decoder)))
-    }
-
-    pub async fn refreshed(&self, cluster: &Cluster) -> anyhow::Result<Self> {
-        let metadata = &self.manifest.metadata;
-        let found = cluster.at(adapter(self.kind).resource(), &metadata.namespace).find(&metadata.name).await?;
-        found
-            .map(|manifest| Self::new(self.kind, manifest, &self.reading))
-            .with_context(|| format!("{} has been deleted", self.title()))
     }
 
     /// As `explain` takes it.

@@ -1,5 +1,6 @@
 //! `explain`: the chain from a Route to its certificate, and where it breaks.
 
+use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -59,13 +60,13 @@ fn stage_of(reason: Reason) -> Stage {
     match reason {
         InvalidAnnotation | InvalidHost | NotAdmitted | IngressDisabled | Conflict | Forbidden | ClusterError
         | Disruptive => Stage::Object,
-        NoIssuer | InvalidIssuer | NeedsDNS01 | NotAllowed | AccountCreated => Stage::Issuer,
+        NoIssuer | InvalidIssuer | NeedsDNS01 | NotAllowed | AccountCreated | AccountKeyChanged => Stage::Issuer,
         CAUnavailable | RateLimited | OrderRejected | ClockSkewed | Issuing | IssuerChanged | Paused => Stage::Order,
         ValidationFailed | DNSUpdateFailed => Stage::Name,
         ExposerRejected | CleanupFailed => Stage::Exposer,
         SelfCheckFailed => Stage::SelfCheck,
         CertificateRejected | Expiring | Issued | Adopted | Restored | Revoked | Replaced | CertificateRevoked
-        | Untrusted | CoveredByDefault => Stage::Certificate,
+        | Untrusted | CoveredByDefault | KeyDiscarded => Stage::Certificate,
         NotServed => Stage::Served,
     }
 }
@@ -101,6 +102,9 @@ struct Explanation {
     warnings: Vec<Warning>,
     next_attempt_at: Option<Time>,
     chain: Vec<Link>,
+    /// By Secret, the command that undoes the cluster's switch to it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    undo: BTreeMap<String, String>,
 }
 
 impl Explain {
@@ -127,6 +131,9 @@ impl Explain {
             message: status.message,
             warnings: status.warnings,
             next_attempt_at: status.next_attempt_at,
+            undo: Some(targets::undo_commands(&subject.manifest))
+                .filter(|_| target.iter().flat_map(|it| &it.wants).any(|want| want.delivery.is_for_cluster()))
+                .unwrap_or_default(),
         };
         match self.output {
             Some(format) => format.print(&explanation)?,
@@ -464,6 +471,9 @@ fn print(explanation: &Explanation, events: &[Event]) -> anyhow::Result<()> {
         .warnings
         .iter()
         .try_for_each(|warning| say(&format!("{} {}", output::pending("Warning"), safe(&warning.to_string()))))?;
+    for (secret, command) in &explanation.undo {
+        say(&format!("To undo the switch to Secret {}, run: {}", safe(secret), safe(command)))?;
+    }
     if let Some(event) = unreported_warning(explanation, events) {
         let when = event.last_timestamp.map(|time| format!(", {}", relative(time, now()))).unwrap_or_default();
         let start = format!("{}{when}: ", output::pending("Last warning"));

@@ -1,7 +1,6 @@
 //! `status --all`: every certificate that an object serves, managed or not, read from the objects themselves.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use futures::{StreamExt, stream};
@@ -10,6 +9,7 @@ use serde::Serialize;
 
 use super::client;
 use super::output::{self, Format, relative, safe};
+use super::progress::Progress;
 use crate::api::inventory::{self, Held, TlsFault, TlsPlace, TlsUse};
 use crate::api::{Manifest, Resource, secret, status};
 use crate::engine::policy::health::judge;
@@ -133,28 +133,8 @@ fn verified(mut held: Held, chains: &ChainVerifier) -> Held {
     Held { is_trusted: verified.map(|it| it.trust != Trust::Untrusted), ..held }
 }
 
-/// Counts objects on a terminal, and leaves the line empty at the end.
-struct Progress(usize);
-
-impl Progress {
-    fn count(&mut self) {
-        self.0 += 1;
-        if self.0.is_multiple_of(250) && std::io::stderr().is_terminal() {
-            eprint!("\rRead {} objects", self.0);
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        if self.0 >= 250 && std::io::stderr().is_terminal() {
-            eprint!("\r{:30}\r", "");
-        }
-    }
-}
-
 pub async fn run(cluster: &Cluster, query: &Query<'_>, format: Option<Format>) -> anyhow::Result<ExitCode> {
-    let (mut progress, &Query { namespace, expiring, .. }) = (Progress(0), query);
+    let (mut progress, &Query { namespace, expiring, .. }) = (Progress::new("Objects read", None), query);
     let mut rows = list(cluster, query, &mut progress).await?;
     read_secrets(cluster, query, &mut rows, &mut progress).await?;
     drop(progress);
@@ -198,7 +178,7 @@ pub async fn run(cluster: &Cluster, query: &Query<'_>, format: Option<Format>) -
 async fn list(cluster: &Cluster, query: &Query<'_>, progress: &mut Progress) -> anyhow::Result<Vec<Row>> {
     let mut rows = Vec::new();
     let take = |kind, manifest: Manifest| {
-        progress.count();
+        progress.step();
         if query
             .name
             .as_ref()
@@ -233,7 +213,7 @@ async fn read_secrets(
         |secret: &Manifest| (verified(Held::in_secret(secret), query.chains), inventory::manager_of_secret(secret));
     if wanted.len() > READ_SINGLY {
         let keep = |secret: Manifest| {
-            progress.count();
+            progress.step();
             wanted.take(&secret.key(Kind::TlsSecret)).map(|key| (key, Some(read(&secret))))
         };
         let of_type = ListParams::default().fields(&format!("type={}", secret::TLS_TYPE));
@@ -246,7 +226,7 @@ async fn read_secrets(
         .map(|key| async move { (cluster.at(Resource::SECRET, &key.namespace).find(&key.name).await, key) });
     let mut reads = reads.buffer_unordered(16);
     while let Some((result, key)) = reads.next().await {
-        progress.count();
+        progress.step();
         match result {
             Err(error) if error.is_forbidden() => {}
             result => _ = found.insert(key, result?.as_ref().map(read)),

@@ -45,12 +45,7 @@ struct Row {
 impl Limits {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let cluster = self.connection.open().await?;
-        let install = match self.controller_namespace.filter(|name| !name.is_empty()) {
-            Some(install) => install,
-            None => {
-                client::find_install(&cluster, None).await.unwrap_or_else(|| cluster.default_namespace().to_owned())
-            }
-        };
+        let install = client::install_or_default(&cluster, self.controller_namespace).await;
         let labelled = ListParams::default().labels(&format!("{RECORD_LABEL}=true"));
         let records = cluster
             .at(Resource::SECRET, &install)

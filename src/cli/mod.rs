@@ -1,5 +1,6 @@
 //! The command line: flags to settings, and one file for each command.
 
+mod backup;
 mod bulk;
 mod check;
 mod client;
@@ -11,12 +12,17 @@ mod following;
 mod health;
 mod inventory;
 mod issuers;
+mod leaks;
 mod limits;
 mod output;
 mod plan;
+mod progress;
 mod request;
+mod restore;
+mod rotation;
 mod run;
 mod selection;
+mod serials;
 mod status;
 
 use std::ffi::OsString;
@@ -54,6 +60,9 @@ enum Command {
     Limits(limits::Limits),
     Renew(request::Renew),
     Revoke(request::Revoke),
+    RotateAccountKey(rotation::RotateAccountKey),
+    Backup(backup::MakeBackup),
+    Restore(restore::Restore),
     Plan(Box<plan::Plan>),
     Check(check::Check),
     Run(Box<run::Run>),
@@ -89,7 +98,17 @@ pub fn main() -> ExitCode {
     }
     put_command_first(&mut arguments, &command, host.is_some());
     let cli = Cli::from_arg_matches(&command.clone().get_matches_from(arguments)).unwrap_or_else(|error| error.exit());
-    let only_prints = !matches!(cli.command, Some(Command::Renew(_) | Command::Revoke(_) | Command::Doctor(_)));
+    let only_prints = !matches!(
+        cli.command,
+        Some(
+            Command::Renew(_)
+                | Command::Revoke(_)
+                | Command::Doctor(_)
+                | Command::RotateAccountKey(_)
+                | Command::Backup(_)
+                | Command::Restore(_)
+        )
+    );
     match execute(cli.command, command) {
         Ok(code) => code,
         // As when piped into `head`. A command that does more than print has been cut short.
@@ -157,6 +176,9 @@ fn execute(chosen: Option<Command>, mut command: clap::Command) -> anyhow::Resul
         Some(Command::Issuers(issuers)) => return block_on(issuers.run()),
         Some(Command::Renew(renew)) => return block_on(renew.run()),
         Some(Command::Revoke(revoke)) => return block_on(revoke.run()),
+        Some(Command::RotateAccountKey(rotation)) => return block_on(rotation.run()),
+        Some(Command::Backup(backup)) => return block_on(backup.run()),
+        Some(Command::Restore(restore)) => return block_on(restore.run()),
         Some(Command::Plan(plan)) => return block_on(plan.run()),
         Some(Command::Run(run)) => return block_on(run.run()),
         Some(Command::Respond(respond)) => return block_on(respond.run()),

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{anyhow, ensure};
 use clap::Args;
 use serde_json::json;
 use strum::VariantNames;
@@ -10,9 +10,10 @@ use strum::VariantNames;
 use super::bulk::{self, Selection};
 use super::client::{Place, Subject};
 use super::following::{self, Ask};
-use super::output;
+use super::leaks;
 use super::output::{safe, say};
 use crate::api::annotations::{RENEW, REVOKE, REVOKE_AFTER_REPLACING, REVOKE_REASON};
+use crate::api::targets;
 use crate::io::now;
 use crate::model::text::suggestion;
 use crate::model::{Duration, Reason, RevocationReason, parse_duration, seconds};
@@ -20,7 +21,7 @@ use crate::model::{Duration, Reason, RevocationReason, parse_duration, seconds};
 /// Order a new certificate now, within the rate limits
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  route-acme renew shop --wait\n  route-acme renew -A --issuer letsencrypt --dry-run"
+    after_help = "Examples:\n  route-acme renew shop --wait\n  route-acme renew -A --issuer letsencrypt --dry-run\n  route-acme renew --serials-from affected.txt"
 )]
 pub struct Renew {
     #[command(flatten)]
@@ -30,10 +31,10 @@ pub struct Renew {
 /// Revoke the object's certificates at once, and order new ones
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  route-acme revoke shop --reason keyCompromise --wait\n  route-acme revoke -l team=web --after-replacing"
+    after_help = "Examples:\n  route-acme revoke shop --reason keyCompromise --wait\n  route-acme revoke -l team=web --after-replacing\n  route-acme revoke --serial 3a:f1:0c:9e"
 )]
 pub struct Revoke {
-    /// Revoke only once the new certificate is served, so that clients never get a revoked one
+    /// Revoke only once nothing holds or serves the certificate, so that clients never get a revoked one
     #[arg(long)]
     after_replacing: bool,
     /// What to tell the CA, such as keyCompromise, superseded or cessationOfOperation
@@ -45,7 +46,7 @@ pub struct Revoke {
 
 #[derive(Args)]
 struct Request {
-    /// NAME, or KIND/NAME such as ingress/blog. For many objects, use --all, -A, -l or --issuer
+    /// NAME, or KIND/NAME such as ingress/blog. For many objects, use --all, -A, -l, --issuer or --serial
     #[arg(required_unless_present_any = bulk::FLAGS, conflicts_with_all = bulk::FLAGS)]
     name: Option<String>,
     #[command(flatten)]
@@ -64,72 +65,112 @@ fn reason(typed: &str) -> Result<RevocationReason, String> {
     typed.trim().replace(['-', '_'], "").parse().map_err(|_| suggestion(typed, RevocationReason::VARIANTS))
 }
 
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Action {
+    Renew,
+    Revoke { after_replacing: bool, reason: Option<RevocationReason> },
+}
+
+impl Action {
+    /// The request to the object. `only` names some of its certificates, where not all are meant.
+    pub fn ask(self, subject: &Subject, only: Option<Vec<String>>) -> anyhow::Result<Ask> {
+        let asks = subject.status.is_some() || subject.target().is_some_and(|target| target.managed);
+        ensure!(asks, "{} does not ask for a certificate; `route-acme explain` says how to", subject.title());
+        let status = subject.status.as_ref();
+        let held = status.map(|status| status.all_serials().to_vec()).unwrap_or_default();
+        if self == Self::Renew {
+            // The request must be later than the last attempt, even if this machine's clock is behind.
+            let last_attempt = status.and_then(|status| status.provisioning_status.started_at);
+            let time = last_attempt.map_or(now(), |time| now().max(time + seconds(1)));
+            let (annotations, what) = (json!({RENEW: time.to_string()}), "a new certificate".to_owned());
+            return Ok(Ask { annotations, what, replace: only.unwrap_or(held), revoke: Vec::new() });
+        }
+        let serials = only.unwrap_or_else(|| held.clone());
+        ensure!(
+            !serials.is_empty() && !subject.is_covered_by_default(),
+            "{} has no certificate to revoke",
+            subject.title()
+        );
+        let replace = held.into_iter().filter(|serial| serials.contains(serial)).collect();
+        Ok(Ask { replace, ..self.revocation(serials) })
+    }
+
+    pub fn revocation(self, serials: Vec<String>) -> Ask {
+        let Self::Revoke { after_replacing, reason } = self else { return Ask::default() };
+        let annotation = if after_replacing { REVOKE_AFTER_REPLACING } else { REVOKE };
+        Ask {
+            annotations: json!({annotation: serials.join(","), REVOKE_REASON: reason.map(|reason| reason.to_string())}),
+            what: format!("the revocation of serial {}", safe(&serials.join(" and serial "))),
+            replace: Vec::new(),
+            revoke: serials,
+        }
+    }
+
+    /// Why the object would go on serving a revoked certificate, if its status shows that it would.
+    pub fn held_up(self, subject: &Subject, ask: &Ask) -> Option<String> {
+        let is_at_once = matches!(self, Self::Revoke { after_replacing: false, .. }) && !ask.replace.is_empty();
+        let status = subject.status.as_ref().filter(|_| is_at_once)?;
+        let blocks = |reason: Reason| {
+            (reason.is_warning() && !matches!(reason, Reason::NotServed | Reason::CertificateRevoked))
+                || reason == Reason::Paused
+        };
+        let why = match status.replaceable_at.filter(|time| now() < *time) {
+            _ if status.reason.is_some_and(blocks) => status.message.clone(),
+            time => format!("It has had too many new certificates, and the next must wait until {}.", time?),
+        };
+        Some(format!("{} would serve a revoked certificate until it can be replaced. {why}", subject.title()))
+    }
+
+    pub fn is_for_leaked_key(self) -> bool {
+        matches!(self, Self::Revoke { reason: Some(RevocationReason::KeyCompromise), .. })
+    }
+}
+
 impl Renew {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        self.request
-            .run("renew", |subject| {
-                ensure_managed(subject)?;
-                // The request must be later than the last attempt, even if this machine's clock is behind.
-                let last_attempt = subject.status.as_ref().and_then(|status| status.provisioning_status.started_at);
-                let time = last_attempt.map_or(now(), |time| now().max(time + seconds(1)));
-                Ok(Ask { annotations: json!({RENEW: time.to_string()}), what: "a new certificate".to_owned() })
-            })
-            .await
+        self.request.run(Action::Renew).await
     }
 }
 
 impl Revoke {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        self.request.run("revoke", |subject| {
-            ensure_managed(subject)?;
-            let status = subject.status.as_ref().filter(|it| !subject.is_covered_by_default() && !it.all_serials().is_empty());
-            let status = status.with_context(|| format!("{} has no certificate to revoke", subject.title()))?;
-            if status.reason == Some(Reason::Adopted) && status.all_serials().len() == 1 {
-                bail!("the certificate of {} was adopted, not ordered; revoke it with the client that ordered it, and use `renew`", subject.title());
-            }
-            let (annotation, serials) = (if self.after_replacing { REVOKE_AFTER_REPLACING } else { REVOKE }, status.all_serials());
-            let annotations = json!({annotation: serials.join(","), REVOKE_REASON: self.reason.map(|reason| reason.to_string())});
-            Ok(Ask { annotations, what: format!("the revocation of serial {}", safe(&serials.join(" and serial "))) })
-        }).await
+        self.request.run(Action::Revoke { after_replacing: self.after_replacing, reason: self.reason }).await
     }
 }
 
-fn ensure_managed(subject: &Subject) -> anyhow::Result<()> {
-    let asks = subject.status.is_some() || subject.target().is_some_and(|target| target.managed);
-    ensure!(asks, "{} does not ask for a certificate; `route-acme explain` says how to", subject.title());
-    Ok(())
-}
-
 impl Request {
-    async fn run(&self, verb: &str, prepare: impl Fn(&Subject) -> anyhow::Result<Ask>) -> anyhow::Result<ExitCode> {
-        let Some(name) = &self.name else { return self.selection.run(&self.place, verb, prepare, self.timeout).await };
+    async fn run(&self, action: Action) -> anyhow::Result<ExitCode> {
+        let Some(name) = &self.name else { return self.selection.run(&self.place, action, self.timeout).await };
         let (cluster, subject) = self.place.find(name).await?;
-        let ask = prepare(&subject)?;
+        let ask = action.ask(&subject, None)?;
+        let held_up = action.held_up(&subject, &ask);
+        held_up.iter().for_each(|why| bulk::warn(why));
         if self.selection.dry_run {
             return say(&format!("Would ask for {} for {}.", ask.what, subject.title())).map(|()| ExitCode::SUCCESS);
+        } else if held_up.is_some() {
+            eprintln!("With --after-replacing, the revocation waits for the new certificate.");
+            if !self.selection.yes {
+                bulk::confirm()?;
+            }
         }
         let shown = if self.wait { subject.events(&cluster).await } else { Vec::new() };
-        ask.send(&cluster, &subject).await?;
+        ask.send(&cluster, targets::adapter(subject.kind).resource(), &subject.manifest).await?;
         say(&format!("Asked for {} for {}.", ask.what, subject.title()))?;
         if subject.controller_is_running(&cluster).await == Some(false) {
-            anstream::eprintln!(
-                "{} no controller is running, so the request waits until one does",
-                output::pending("warning:")
-            );
+            bulk::warn("no controller is running, so the request waits until one does");
         }
-        if let Some(status) = subject
-            .status
-            .as_ref()
-            .filter(|status| status.reason == Some(Reason::Paused) && status.next_attempt_at.is_none() && !self.wait)
-        {
-            anstream::eprintln!("{} {}", output::pending("warning:"), safe(&status.message));
+        if !self.wait {
+            let status = subject.status.iter().filter(|it| it.next_attempt_at.is_none() && held_up.is_none());
+            status.filter(|it| it.reason == Some(Reason::Paused)).for_each(|paused| bulk::warn(&paused.message));
+            return Ok(ExitCode::SUCCESS);
         }
-        if self.wait {
-            let status = following::wait(&cluster, &subject, Some(shown), self.timeout)
-                .await
-                .map_err(|unfinished| anyhow!(unfinished.why))?;
-            say(&format!("{} serves a new certificate. {}", subject.title(), safe(&status.message)))?;
+        let ended = following::wait(&cluster, &subject, &ask, Some(shown), self.timeout).await;
+        if action.is_for_leaked_key() {
+            leaks::name_backups(&cluster, [(&subject, &ask)]).await?;
         }
+        let status = ended.map_err(|unfinished| anyhow!(unfinished.why))?;
+        say(&format!("{} serves a new certificate. {}", subject.title(), safe(&status.message)))?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -11,6 +11,7 @@ type ByIssuerAndResult = Family<[(&'static str, String); 2], Counter>;
 pub struct Metrics {
     pub orders: ByIssuerAndResult,
     pub acme_requests: ByIssuerAndResult,
+    pub revocations: ByIssuerAndResult,
     pub self_checks: Family<[(&'static str, &'static str); 1], Counter>,
     pub issuance_duration: Histogram,
 }
@@ -20,6 +21,7 @@ impl Default for Metrics {
         Self {
             orders: Family::default(),
             acme_requests: Family::default(),
+            revocations: Family::default(),
             self_checks: Family::default(),
             issuance_duration: Histogram::new([
                 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0, 3600.0,
@@ -33,6 +35,7 @@ fn count(family: &ByIssuerAndResult, issuer: &str, result: &str) {
 }
 
 const ORDER_RESULTS: [&str; 3] = ["issued", "failed", "rate_limited"];
+const REVOCATION_RESULTS: [&str; 2] = ["failed", "revoked"];
 const REQUEST_RESULTS: [&str; 5] = ["ok", "client_error", "server_error", "rate_limited", "no_answer"];
 
 impl Metrics {
@@ -65,6 +68,10 @@ impl Metrics {
         count(&self.acme_requests, issuer, result);
     }
 
+    pub fn count_revocation(&self, issuer: &str, is_revoked: bool) {
+        count(&self.revocations, issuer, REVOCATION_RESULTS[usize::from(is_revoked)]);
+    }
+
     pub fn count_self_check(&self, result: &ProbeResult) {
         let result = match result {
             _ if result.passes() => "pass",
@@ -76,7 +83,11 @@ impl Metrics {
 
     /// Removes a deleted issuer's series, since tenants can create any number of issuers.
     pub fn forget_issuer(&self, issuer: &str) {
-        for (family, results) in [(&self.orders, &ORDER_RESULTS[..]), (&self.acme_requests, &REQUEST_RESULTS)] {
+        for (family, results) in [
+            (&self.orders, &ORDER_RESULTS[..]),
+            (&self.acme_requests, &REQUEST_RESULTS),
+            (&self.revocations, &REVOCATION_RESULTS),
+        ] {
             for result in results {
                 family.remove(&[("issuer", issuer.to_owned()), ("result", (*result).to_owned())]);
             }

@@ -60,6 +60,9 @@ pub struct Certificate {
     pub key_algorithm: Option<KeyAlgorithm>,
     /// The identifier for asking the CA about renewal (RFC 9773 section 4.1).
     pub ari_id: Option<String>,
+    /// A digest of the public key, by which a leaked key is known in another certificate. 0 in earlier releases' records.
+    #[serde(default)]
+    pub key_id: u64,
     #[serde(skip)]
     pub self_signed: bool,
 }

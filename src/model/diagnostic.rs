@@ -22,6 +22,7 @@ pub enum Reason {
     Replaced,
     IssuerChanged,
     AccountCreated,
+    AccountKeyChanged,
     Paused,
     CoveredByDefault,
     NoIssuer,
@@ -47,6 +48,7 @@ pub enum Reason {
     Disruptive,
     CleanupFailed,
     Expiring,
+    KeyDiscarded,
     ClockSkewed,
     IngressDisabled,
     ClusterError,
@@ -65,6 +67,7 @@ impl Reason {
                 | Replaced
                 | IssuerChanged
                 | AccountCreated
+                | AccountKeyChanged
                 | Paused
                 | CoveredByDefault
         )

@@ -140,6 +140,11 @@ pub enum ClusterEffect {
         host: String,
         fingerprint: String,
     },
+    /// Finds a Route or a TLS Secret in the namespace that holds the certificate with this serial number.
+    FindHolder {
+        namespace: ArcStr,
+        serial: String,
+    },
     /// Lets the routers read this Secret.
     GrantRouter {
         secret: ObjectKey,
@@ -179,8 +184,12 @@ pub enum KeyChange {
     Promote(ArcStr),
     /// Copy the record's certificate, and its key, from this Route or Secret.
     Adopt(ObjectKey),
-    /// Copy the current pair under this serial number, so that it can be revoked after it has been replaced.
-    KeepForRevocation(String),
+    /// Copy the certificate with this serial number, and its key, so that it can be revoked after it has been replaced.
+    /// It is the record's own, unless `held` names the Route or Secret that has it, and its fingerprint.
+    KeepForRevocation {
+        serial: String,
+        held: Option<(ObjectKey, String)>,
+    },
     /// Remove the copy that `KeepForRevocation` made under this serial number.
     DropRevoked(String),
     Erase,
@@ -269,7 +278,7 @@ pub enum CaRequest {
         record: ObjectKey,
         preconditions: Preconditions,
     },
-    /// Revokes a certificate. Its own key signs the request if `by_account` is false or the CA refuses the account.
+    /// Revokes a certificate. Its own key can sign the request, and so can the account if `by_account` is set.
     Revoke {
         serial: String,
         record: ObjectKey,

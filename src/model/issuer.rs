@@ -17,7 +17,9 @@ pub struct Issuer {
     /// The namespace of the issuer's account and credential Secrets.
     pub secret_namespace: ArcStr,
     pub spec: Result<IssuerSpec, Diagnostic>,
-    /// Changes whenever `spec` does.
+    /// The account key must be newer than this request, which `rotate-account-key` makes.
+    pub rotate_key: Option<Time>,
+    /// Changes whenever `spec` or `rotate_key` does.
     pub revision: String,
     pub generation: i64,
     /// What a CRD issuer's status says now.
@@ -94,6 +96,8 @@ pub struct Account {
     pub clock_skew: Duration,
     /// Whether the CA has registered it just now.
     pub is_new: bool,
+    /// If its key was to be changed just now: whether it has been, or else why not.
+    pub rotation: Option<Result<(), Diagnostic>>,
     /// The domain names that identify the CA in CAA records, if its directory lists any.
     pub caa_identities: Vec<String>,
 }

@@ -47,6 +47,7 @@ pub enum Reply {
     Verified(ChainVerification),
     /// The Secret that holds the copy.
     BackedUp(ObjectKey),
+    /// The object that was looked for, if there is one.
     Sibling(Option<ObjectKey>),
 }
 
@@ -67,6 +68,8 @@ pub struct Chain {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AriAdvice {
+    /// The `explanationURL`.
+    pub explanation: Option<ArcStr>,
     pub window: Option<AriWindow>,
     pub retry_after: Option<Duration>,
 }

@@ -19,6 +19,8 @@ pub struct StoredRecord {
     pub preconditions: Preconditions,
     /// The record, or why this release cannot read it.
     pub content: Result<Record, String>,
+    /// The revocations that an admin has asked for, in annotations on the record itself.
+    pub requests: Option<Box<super::Settings>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +43,12 @@ pub struct Record {
     /// Such a certificate is backed up before it is overwritten.
     #[serde(skip_serializing_if = "TextList::is_empty")]
     pub foreign: TextList,
+    /// The latest certificates that we ordered and have replaced. The Secret keeps them, with no key, for revocation.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub superseded: Vec<Superseded>,
+    /// When a key was erased, because its namespace had been deleted and created again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub discarded_at: Option<Time>,
     /// Requested revocations. Each is stored here before the CA is asked.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub revocations: Vec<Revocation>,
@@ -97,9 +105,25 @@ impl Record {
         self.targets.iter().find(|member| &*member.uid == uid)
     }
 
-    /// Whether the certificate with this serial number is revoked, or its revocation may have reached the CA.
+    /// Whether the certificate with this serial number must not be served: it is revoked, or its owner wanted that.
     pub fn has_revoked(&self, serial: &str) -> bool {
-        self.revoked.contains(serial) || self.pending_revocations().any(|it| it.serial == serial && !it.after_replacing)
+        self.revoked.contains(serial) || self.revocation_of(serial).is_some_and(|it| !it.after_replacing)
+    }
+
+    pub fn revocation_of(&self, serial: &str) -> Option<&Revocation> {
+        self.revocations.iter().find(|it| it.serial == serial)
+    }
+
+    /// Whether the record still has what it takes to revoke this serial number.
+    pub fn can_revoke(&self, serial: &str) -> bool {
+        self.current.as_ref().is_some_and(|it| it.certificate.serial == serial)
+            || self.superseded.iter().any(|it| *it.serial == *serial)
+    }
+
+    /// The issuer that made the current certificate, or else the one that is to renew it.
+    pub fn issuer(&self) -> Option<&ObjectKey> {
+        let by_fallback = self.current.as_ref().and_then(|current| Some(&current.fallback.as_ref()?.issuer));
+        by_fallback.or(self.choice.as_ref().map(|choice| &choice.issuer))
     }
 
     /// Whether we or openshift-acme are known to have ordered the certificate with this serial number.
@@ -144,20 +168,53 @@ pub struct Member {
     pub since: Time,
 }
 
-/// A request to revoke a certificate. While it is pending, the record's Secret keeps that certificate and its key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Superseded {
+    pub serial: Box<str>,
+    pub not_after: Time,
+    pub key_id: u64,
+    pub directory: ArcStr,
+    pub account: ArcStr,
+}
+
+/// A request to revoke a certificate. While it is pending, the record's Secret keeps that certificate and its key.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Revocation {
     pub serial: String,
     pub not_after: Time,
-    /// The directory of the CA that issued the certificate. `account` is the account that ordered it.
+    /// The directory of the CA that issued the certificate or, if it was adopted, of the CA to ask next.
     pub directory: ArcStr,
-    pub account: ArcStr,
-    /// Whether the revocation waits until no target holds the certificate.
+    /// The account that ordered it. None if it was adopted, and then only its own key may sign the request.
+    pub account: Option<ArcStr>,
+    /// Whether the revocation waits until nothing holds or serves the certificate.
     pub after_replacing: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<RevocationReason>,
     pub done: Option<Time>,
+    /// See [`Certificate::key_id`].
+    #[serde(default)]
+    pub key_id: u64,
+    /// Whether the key was gone when the revocation was asked for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_keyless: bool,
+    /// The directories of the CAs that have refused.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tried: Vec<ArcStr>,
+    /// Why it is not revoked, once no CA is left to ask.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
+}
+
+impl Revocation {
+    /// Whether this revocation takes the certificate out of service too, since it has the same key.
+    pub fn condemns(&self, certificate: &Certificate) -> bool {
+        !self.after_replacing
+            && self.key_id != 0
+            && self.key_id == certificate.key_id
+            && (self.reason == Some(RevocationReason::KeyCompromise) || self.serial == certificate.serial)
+    }
 }
 
 /// The last order that ended while its HTTP-01 challenges were open. Routers may serve them a while longer.
@@ -291,6 +348,14 @@ pub struct Current {
     pub wave: Option<u16>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub missed_chain: Option<Box<MissedChain>>,
+    /// For the audit trail: the URL of `account`, and why the certificate was ordered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account_url: Option<ArcStr>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<ArcStr>,
+    /// The page on which the CA explains its renewal window.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ari_explanation: Option<ArcStr>,
 }
 
 /// An issuer's `preferredChain` that the CA did not offer, and the roots that it did.
@@ -344,6 +409,9 @@ pub struct Order {
     /// Why this order goes to another CA than the present certificate's, if it does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub issuer_change: Option<String>,
+    /// Why it was placed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
     /// One for each name that needs validating.
     #[serde(rename = "proofs")]
     pub challenges: Vec<Challenge>,

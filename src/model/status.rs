@@ -68,6 +68,15 @@ pub struct Status {
     /// The serial numbers that the CA has yet to revoke.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub revoking: Vec<String>,
+    /// The latest serial numbers that it has revoked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub revoked: Vec<String>,
+    /// The serial numbers of replaced certificates that can still be revoked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replaced: Vec<String>,
+    /// Before this time, our limit on early renewals would hold back the replacement of a revoked certificate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaceable_at: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificate_meta: Option<CertificateMeta>,
     pub provisioning_status: ProvisioningStatus,

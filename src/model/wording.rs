@@ -6,7 +6,7 @@ use super::routing::Refusal;
 use super::text::{printable, quoted};
 use super::{
     AcmeError, Admission, CaError, Certificate, Diagnostic, Duration, MissedChain, ObjectKey, Observation, ProbeResult,
-    Reason, RefusalReason, Scope, Time, roughly,
+    Reason, RefusalReason, Revocation, Scope, Time, roughly,
 };
 
 const MAX_DETAIL: usize = 700;
@@ -432,6 +432,28 @@ pub fn revoked_and_not_replaced(serial: &str, obstacle: Option<&Diagnostic>) -> 
         Some(obstacle) => Diagnostic::new(CertificateRevoked, format!("{cause}. {}", obstacle.cause), &obstacle.fix),
         None => Diagnostic::new(CertificateRevoked, cause, "A new one is being ordered"),
     }
+}
+
+pub fn revocation_ended(revocation: &Revocation, issuer: &str, account: &str) -> Diagnostic {
+    let (serial, reason) = (&revocation.serial, revocation.reason.unwrap_or_default());
+    let text =
+        format!("Revoked the certificate with serial {serial}. Reason: {reason}. Issuer: {issuer}. Account: {account}");
+    revocation.refusal.as_ref().map_or_else(|| notice(Revoked, text), |why| not_revoked(serial, why))
+}
+
+pub fn not_revoked(serial: &str, why: &str) -> Diagnostic {
+    let fix = "If it must be, revoke it at the CA that issued it. Then remove it from the annotation acme.openshift.io/revoke or revoke-after-replacing";
+    Diagnostic::new(NotAllowed, format!("Serial {serial} cannot be revoked. {why}"), fix)
+}
+
+pub fn key_discarded(names: &super::Names) -> Diagnostic {
+    let cause =
+        format!("The stored key for {names} was discarded, since it was made for an earlier namespace of this name");
+    Diagnostic::new(
+        KeyDiscarded,
+        cause,
+        "A new certificate is ordered. If this is a restored cluster, an admin can run `route-acme restore`",
+    )
 }
 
 /// `what` is the part of the write that did not arrive, and `place` is where it was sent.

@@ -135,6 +135,7 @@ fn all_but_hosts(metrics: &Metrics, gauges: &Gauges) -> String {
     let mut registry = Registry::with_prefix("route_acme");
     registry.register("orders", "Orders that ended", metrics.orders.clone());
     registry.register("acme_requests", "Requests to CAs", metrics.acme_requests.clone());
+    registry.register("revocations", "Requests to revoke a certificate", metrics.revocations.clone());
     registry.register("self_checks", "Probes of a challenge", metrics.self_checks.clone());
     registry.register(
         "issuance_duration_seconds",

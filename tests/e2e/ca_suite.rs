@@ -82,7 +82,7 @@ fn keys_that_the_user_chose_are_never_changed_and_the_common_name_is_sent(lab: &
     lab.issuer("idm")
         .acme(json!({"accountKeyAlgorithm": "rsa-2048", "keyAlgorithm": "rsa-2048", "commonName": true}))
         .apply();
-    route.wait_warning("OrderRejected", &["status 500"]);
+    route.wait_warning("CAUnavailable", &["status 500"]);
     lab.route("blog").create().wait_served();
     assert_eq!((route.certificate().is_none(), lab.ca.issued()), (true, 1));
     assert_eq!(lab.ca.accepted(Step::Finalize)[0].request.subject(), format!("CN=blog.{DOMAIN}"));

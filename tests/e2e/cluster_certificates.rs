@@ -79,6 +79,10 @@ fn admin(lab: &Lab, arguments: &str) -> lab::Output {
 fn undo(lab: &Lab, object: &Object, secret: &str) {
     let message = object.wait_event("Issued", &["To undo that", secret]).message;
     let command = message.split_once("run: ").expect("a command").1;
+    let shown = object.get();
+    let name =
+        format!("{}/{}", if shown["kind"] == "Ingress" { "ingressconfig" } else { shown["kind"].text() }, shown.name());
+    assert_says(&admin(lab, &format!("explain {name}")).stdout, &[command]);
     lab.tool("sh").user(User::ClusterAdmin).arg("-c").arg(command).run().success();
 }
 

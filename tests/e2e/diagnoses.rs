@@ -95,7 +95,7 @@ fn each_fault_of_a_hosts_address_is_named(lab: &Lab) {
             ("no-such-name", &["no such name", &host_of("no-such-name")]),
             ("points-elsewhere", &["points elsewhere", &elsewhere.to_string(), "404"]),
             ("silent-ipv6", &["AAAA", "::1"]),
-            ("port-closed", &["Port 80 is closed"]),
+            ("port-closed", &["points elsewhere", "port 80", &format!("the router is at {}", lab.router.public)]),
             ("redirect-drops-path", &["redirect that drops the path"]),
             ("redirect-to-odd-port", &["will not follow", "port"]),
         ],
@@ -191,7 +191,7 @@ fn caa_forbids_the_ca(lab: &Lab) {
     lab.install().arg("--cert-order-backoff-initial=8s").start();
     let route = lab.route("shop").create();
 
-    diagnosed(&route, "ValidationFailed", &["prevents issuance", "CAA records"]);
+    diagnosed(&route, "ValidationFailed", &["prevents issuance", "A CAA record forbids"]);
 
     caa.lift();
     route.wait_served();

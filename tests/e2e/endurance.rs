@@ -14,7 +14,7 @@ pub fn is_soak() -> bool {
 
 /// The requests that change something at a CA.
 pub fn is_ca_write(step: Step) -> bool {
-    matches!(step, Step::NewAccount | Step::NewOrder | Step::Validate | Step::Finalize | Step::Revoke)
+    matches!(step, Step::NewAccount | Step::NewOrder | Step::Validate | Step::Finalize | Step::Revoke | Step::KeyChange)
 }
 
 /// The writes that the CAs have been sent so far.

@@ -29,7 +29,7 @@ fn the_fallback_takes_over(lab: &Lab, break_down: fn(&Ca)) {
     lab.ca.imitate(Personality::Boulder);
     lab.issuer("second").priority(-1).ca(&second).apply();
     lab.issuer("pebble").acme(json!({"fallback": {"issuer": "second", "after": "4s"}})).apply();
-    let controller = lab.install().replicas(1).start();
+    let controller = lab.install().replicas(1).apply();
     lab.route("before").create().wait_served();
     break_down(&lab.ca);
     controller.restart();
@@ -96,7 +96,7 @@ fn caa_advice_names_the_record_behind_a_cname(lab: &Lab) {
 
 fn a_chain_that_is_not_offered_is_named(lab: &Lab) {
     lab.issuer("pebble").acme(json!({"preferredChain": "ISRG Root X9"})).apply();
-    lab.install().start();
+    lab.install().apply();
     let route = lab.route("shop").create();
     route.wait_served();
     route.wait_warning("InvalidIssuer", &["ISRG Root X9", "Pebble Root CA"]);

@@ -22,6 +22,7 @@ mod expiry;
 mod exposers;
 mod gateways;
 mod half_down;
+mod incidents;
 mod ingresses;
 mod issuance;
 mod issuer_choice;
@@ -75,6 +76,7 @@ fn main() -> std::process::ExitCode {
         exposers::tests,
         gateways::tests,
         half_down::tests,
+        incidents::tests,
         ingresses::tests,
         issuance::tests,
         issuer_choice::tests,

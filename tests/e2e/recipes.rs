@@ -13,6 +13,16 @@ pub fn tests() -> Vec<Test> {
     tests![each_recipe_works: alone]
 }
 
+/// Runs a recipe that names no public address.
+pub fn follow(lab: &Lab, page: &str, title: &str) {
+    Reader { lab, replacements: Vec::new() }.follow(page, title);
+}
+
+/// The same, with one text replaced by the lab's own.
+pub fn follow_with(lab: &Lab, page: &str, title: &str, replacement: (&'static str, String)) {
+    Reader { lab, replacements: vec![replacement] }.follow(page, title);
+}
+
 struct Reader<'lab> {
     lab: &'lab Lab,
     replacements: Vec<(&'static str, String)>,
@@ -108,7 +118,4 @@ fn each_recipe_works(lab: &Lab) {
     let gateways = lab.gateway_controller();
     lab.dns.point("web.example.net", gateways.address);
     reader.follow("tasks/ingresses-and-gateways", "A Gateway");
-
-    reader.follow("operate/incidents", "A leaked key");
-    assert_eq!((private.accepted(lab::Step::Revoke).len(), lab.ca.accepted(lab::Step::Revoke).len()), (2, 1));
 }

@@ -87,7 +87,7 @@ fn what_is_kept_of_a_cas_replies_has_lower_limits(lab: &Lab) {
 
     route.wait_warning("InvalidIssuer", &["no ACME directory of at most 16 KiB"]);
     directory.lift();
-    route.wait_warning("OrderRejected", &["larger than 128 KiB"]);
+    route.wait_warning("CAUnavailable", &["larger than 128 KiB"]);
     order.lift();
     route.wait_warning("CAUnavailable", &["an answer that is not ACME"]);
     authorization.lift();

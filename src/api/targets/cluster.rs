@@ -1,13 +1,13 @@
 //! What the cluster's own three kinds of target share: when we may point one at our Secret, and how that is undone.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use arcstr::ArcStr;
 use serde_json::{Value, json};
 
 use super::adapter::TargetAdapter;
 use super::common;
-use crate::api::annotations::{REPLACE, SWITCHED};
+use crate::api::annotations::{REPLACE, SWITCHED, UNDO};
 use crate::api::{Decoder, Manifest, Metadata, is_object_name, text};
 use crate::model::text::{bounded, quoted};
 use crate::model::{Delivery, Diagnostic, Kind, Names, ObjectKey, Reason, Switch, Target, TargetKind, Want};
@@ -154,6 +154,23 @@ fn switched(manifest: &Manifest) -> impl Iterator<Item = &str> {
 pub fn switch_patch(manifest: &Manifest, secrets: &[ArcStr], spec: Value) -> Value {
     let all: BTreeSet<&str> = switched(manifest).chain(secrets.iter().map(|name| &**name)).collect();
     json!({"metadata": {"annotations": {SWITCHED: Vec::from_iter(all).join(",")}}, "spec": spec})
+}
+
+/// By Secret, the command that undoes the switch to it. An event is gone in an hour, so the object keeps them.
+pub fn undo_commands(manifest: &Manifest) -> BTreeMap<String, String> {
+    serde_json::from_str(manifest.annotation(UNDO).unwrap_or_default()).unwrap_or_default()
+}
+
+/// The patch that switches the object to these Secrets, and notes how to undo that.
+pub fn switch(adapter: &dyn TargetAdapter, decoder: &Decoder, manifest: &Manifest, secrets: &[ArcStr]) -> Value {
+    let switches = adapter.read(decoder, manifest).and_then(|target| target.extras).unwrap_or_default().switches;
+    let mut commands = undo_commands(manifest);
+    commands.extend(
+        switches.into_iter().filter(|it| secrets.contains(&it.secret)).map(|it| (it.secret.to_string(), it.undo)),
+    );
+    let mut patch = adapter.switch_patch(decoder, manifest, secrets);
+    patch["metadata"]["annotations"][UNDO] = json!(commands).to_string().into();
+    patch
 }
 
 /// The JSON patch operation that restores the Secret reference at `path` to its present value, `now`.

@@ -41,3 +41,4 @@ pub fn adapter(kind: TargetKind) -> &'static dyn TargetAdapter {
         TargetKind::IngressConfig => &component_routes::IngressConfig,
     }
 }
+pub use self::cluster::{switch, undo_commands};

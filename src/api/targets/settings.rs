@@ -89,8 +89,20 @@ const TABLE: &[Annotation] = &[
     Annotation::new(FILTER_LABELS, Elsewhere),
     Annotation::new(FILTER_ANNOTATIONS, Elsewhere),
     Annotation::new(SWITCHED, Elsewhere),
+    Annotation::new(UNDO, Elsewhere),
     Annotation::new(STATUS, Elsewhere),
 ];
+
+/// Only the requests among the annotations. One that cannot be read is left out.
+pub fn requests(manifest: &Manifest) -> Settings {
+    let mut settings = Settings::default();
+    for annotation in TABLE {
+        if let Request(read) = annotation.read {
+            _ = read(manifest, annotation.key, &mut settings);
+        }
+    }
+    settings
+}
 
 pub fn keys() -> impl Iterator<Item = &'static str> + Clone {
     TABLE.iter().map(|annotation| annotation.key)

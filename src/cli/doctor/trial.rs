@@ -7,6 +7,7 @@ use serde_json::json;
 use super::report::Report;
 use crate::api::annotations::{RENEW, TLS_ACME};
 use crate::api::{Decoder, Manifest, Resource, status, targets};
+use crate::cli::following::{PATIENCE, patiently};
 use crate::cli::output;
 use crate::io::cluster::Cluster;
 use crate::io::now;
@@ -62,7 +63,7 @@ pub async fn run(
         followed = tokio::time::timeout(timeout, follow(cluster, prober, &route, report.prints, &mut last)) => Some(followed),
         () = interrupted => None,
     };
-    let deleted = routes.delete_version(name, &route.metadata.uid, None).await;
+    let deleted = patiently(PATIENCE, || routes.delete_version(name, &route.metadata.uid, None)).await;
     match &ended {
         Some(Ok(Ok(how))) => report.ok(CHECK, format!("After {}, {how}.", roughly(now().since(began))))?,
         Some(Ok(Err(why))) => {
@@ -96,9 +97,8 @@ async fn follow(
 ) -> anyhow::Result<String> {
     let (namespace, decoder) = (&made.metadata.namespace, Decoder::new(""));
     loop {
-        let route = cluster
-            .at(Resource::ROUTE, namespace)
-            .find(&made.metadata.name)
+        let routes = cluster.at(Resource::ROUTE, namespace);
+        let route = patiently(Duration::MAX, || routes.find(&made.metadata.name))
             .await?
             .context("the Route has been deleted")?;
         let status = status::read(&route).unwrap_or_default();

@@ -4,7 +4,7 @@ use super::links::{Affected, certificates_in, certificates_with_name, target_cha
 use super::objects::Cache;
 use super::{budget, grants};
 use crate::engine::key::ReconcileKey;
-use crate::model::{Change, ExposerManager, Kind, Object, ObjectKey, Record};
+use crate::model::{CertificateKey, Change, ExposerManager, Kind, Object, ObjectKey, Record};
 
 /// Every key to reconcile. Certificates come before targets, since targets report on them.
 pub fn all_keys(cache: &Cache) -> Vec<ReconcileKey> {
@@ -147,6 +147,16 @@ fn record_changed(cache: &mut Cache, key: &ObjectKey, [before, after]: [Option<&
     }
     let sharing_a_name = record.names.iter().flat_map(|name| cache.index.with_name(name));
     affected.certificates.extend(sharing_a_name.cloned().chain([certificate]));
+    // An adopted certificate, or its key, may be in use for any other names too.
+    let revocations = [before, after].map(|record| record.map_or(&[][..], |record| &record.revocations));
+    for changed in revocations[1].iter().filter(|it| it.account.is_none() && !revocations[0].contains(it)) {
+        let has_key = |key: &&CertificateKey| {
+            let inline = cache.index.targets_of(key).iter().filter_map(|it| cache.target(it)?.tls.certificate.as_ref());
+            let current = cache.record(key).and_then(|record| Some(&record.current.as_ref()?.certificate));
+            inline.chain(current).any(|held| held.key_id == changed.key_id)
+        };
+        affected.certificates.extend(cache.index.certificates(None).filter(has_key).cloned());
+    }
     // Requeue every issuer: each reports the rate limits on its account, and we do not know whose account this is.
     let mut backoffs = before.into_iter().chain(after).flat_map(|record| &record.backoff);
     if backoffs.any(|backoff| backoff.limit.is_some()) {

@@ -40,7 +40,7 @@ pub struct Index {
     /// Record names, keyed by the [`holding_hash`] of their current certificate.
     /// A record is listed only if it has that certificate's first name.
     holding: BTreeSet<(u64, ArcStr)>,
-    /// Record names, keyed by the hash of each serial number that the record has revoked or is about to revoke.
+    /// Record names, keyed by the hash of each serial number and key that the record has revoked or is about to.
     revoking: BTreeSet<(u64, ArcStr)>,
     pub ordering: BTreeSet<CertificateKey>,
     /// For each choice of a shared issuer, how many certificates got it by default rather than by annotation.
@@ -247,6 +247,11 @@ impl Index {
         records_under(&self.revoking, hash(serial))
     }
 
+    /// The same for a certificate with this key.
+    pub fn records_revoking_key(&self, key_id: u64) -> impl Iterator<Item = &ArcStr> + use<'_> {
+        records_under(&self.revoking, key_id)
+    }
+
     /// Gives each target its certificates, and returns those that any of them wants or wanted. All targets that share
     /// a Secret move together, so each certificate's list is edited once.
     pub fn set_wants(&mut self, all: Vec<(ObjectKey, Vec<CertificateKey>)>, age: &impl Age) -> Vec<CertificateKey> {
@@ -293,7 +298,8 @@ impl Index {
         });
         reindex(&mut self.revoking, [before, record], |record| {
             let serials = record.revoked.iter().chain(record.revocations.iter().map(|it| it.serial.as_str()));
-            serials.map(|serial| (hash(serial), key.record_name.clone())).collect()
+            let keys = record.revocations.iter().map(|it| it.key_id);
+            serials.map(hash).chain(keys).map(|hash| (hash, key.record_name.clone())).collect()
         });
         let shared_choice = |record: Option<&Record>| {
             let (choice, current) = (record?.choice.as_ref()?, record?.current.as_ref()?);

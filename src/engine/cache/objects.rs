@@ -311,14 +311,25 @@ impl Cache {
         self.store.get(&self.key_of_record_named(name))?.as_record()
     }
 
-    /// Whether a record says that the certificate is revoked.
-    /// Another namespace's record counts only for a shared CA, since a tenant's own CA could forge any serial number.
+    /// The revocations of this serial number in any namespace, each with its record.
+    pub fn revocations_of<'a>(&'a self, serial: &'a str) -> impl Iterator<Item = (&'a Record, &'a Revocation)> {
+        let records = self.index.records_revoking(serial).filter_map(|name| self.record_named(name));
+        records.filter_map(move |record| Some((record, record.revocation_of(serial)?)))
+    }
+
+    /// Whether a record says that the certificate is revoked, or its key leaked. Another namespace's record counts only
+    /// if it had the same key, or ordered from a shared CA: a tenant can forge any serial number.
     pub fn is_revoked(&self, namespace: &str, certificate: &Certificate) -> bool {
         let at_shared_ca = |revocation: &Revocation| {
             let shared = || self.issuers_for(&self.config.install);
             revocation.serial == certificate.serial
+                && revocation.account.is_some()
                 && shared().iter().any(|issuer| issuer.directory() == Some(&revocation.directory))
         };
+        let by_key = self.index.records_revoking_key(certificate.key_id).filter_map(|name| self.record_named(name));
+        if by_key.flat_map(|record| &record.revocations).any(|it| it.condemns(certificate)) {
+            return true;
+        }
         self.index.records_revoking(&certificate.serial).filter_map(|name| self.record_named(name)).any(|record| {
             record.has_revoked(&certificate.serial)
                 && certificate.names.first().is_some_and(|name| record.names.has(name))

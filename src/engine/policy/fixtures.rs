@@ -60,6 +60,7 @@ pub fn issuer(name: &str, priority: i64) -> Issuer {
         schedule: Schedule::default(),
         secret_namespace: "acme".into(),
         spec: Ok(IssuerSpec { directory_url: directory(name), ..IssuerSpec::default() }),
+        rotate_key: None,
         revision: "revision".into(),
         generation: 1,
         condition: None,

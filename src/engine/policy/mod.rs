@@ -16,6 +16,7 @@ pub mod rate_limit_usage;
 pub(super) mod renewal;
 pub(super) mod replacement;
 pub(super) mod request;
+pub mod restore;
 pub mod schedule;
 pub(super) mod secrets;
 pub(super) mod served;

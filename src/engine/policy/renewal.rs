@@ -128,6 +128,14 @@ pub struct RenewalSignals {
     pub renew_window: Option<RenewWindow>,
 }
 
+/// Why a certificate is ordered, for the audit trail. `needs` are all the reasons that hold.
+pub fn cause(needs: &[Need], current: Option<&Current>) -> Option<String> {
+    let need = *needs.iter().min_by_key(|need| **need != Need::Revoked)?;
+    let is_advised = need == Need::Advised || (need == Need::Due && current.is_some_and(|it| it.ari_is_urgent));
+    let explanation = current.and_then(|it| it.ari_explanation.as_ref()).map(|url| format!(" (see {url} )"));
+    Some(if is_advised { format!("{}{}", Need::Advised, explanation.unwrap_or_default()) } else { need.to_string() })
+}
+
 /// When a renewal that was refused is ordered again. The next chain may be no better, so the waits grow quickly.
 pub fn reorder_at(current: &Current, first_wait: Duration) -> Time {
     let longest = current.certificate.lifetime() / 24;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::engine::cache::Cache;
 use crate::engine::policy::health::{self, Facts};
 use crate::engine::shared::{Coverage, Shared};
-use crate::model::{Certificate, CertificateKey, Names, Target, Time, Want};
+use crate::model::{Certificate, CertificateKey, Names, Record, Revocation, Target, Time, Want};
 
 /// The facts about the certificate that `target` holds for `names`, with no obstacle yet.
 /// `key` is None for hosts for which nothing can be ordered.
@@ -74,4 +74,17 @@ pub fn all_held<'a>(cache: &'a Cache, shared: &Shared, target: &'a Target, now: 
         Held { want, key, certificate: own.or_else(by_default) }
     });
     all.collect()
+}
+
+/// The issuer through which the revocation went, and the account that ordered the certificate, both in words.
+pub fn revoker(cache: &Cache, shared: &Shared, record: &Record, revocation: &Revocation) -> (String, String) {
+    let issuers =
+        record.issuer().and_then(|key| cache.issuer(key)).into_iter().chain(cache.issuers_for(&record.namespace));
+    let at_ca: Vec<_> = issuers.filter(|issuer| issuer.directory() == Some(&revocation.directory)).collect();
+    let by_account = at_ca.iter().find_map(|issuer| {
+        let account = shared.accounts.get(issuer).filter(|it| Some(&*it.id) == revocation.account.as_deref())?;
+        Some((issuer.key.to_string(), account.url.clone()))
+    });
+    let account = if revocation.account.is_some() { "an earlier one" } else { "none, since it was adopted" };
+    by_account.unwrap_or_else(|| (at_ca.first().map_or("none".to_owned(), |it| it.key.to_string()), account.to_owned()))
 }

@@ -9,16 +9,16 @@ use crate::engine::runtime::{Context, Operation};
 use crate::engine::shared::{Metric, rate_limits};
 use crate::engine::wait::Wait;
 use crate::model::{
-    CaRequest, ClusterEffect, Diagnostic, Effect, Event, Issuer, IssuerCondition, ObjectKey, Reason, Reply, Time,
-    minutes, wording,
+    Account, CaRequest, ClusterEffect, Diagnostic, Effect, Event, Issuer, IssuerCondition, ObjectKey, Reason, Reply,
+    Time, minutes, wording,
 };
 
 #[derive(Default, PartialEq)]
 pub struct State {
     revision: String,
     reported: Option<(Diagnostic, Time)>,
-    /// The event about a new account, until it is sent.
-    new_account: Option<Diagnostic>,
+    /// The event about a change to the account, until it is sent.
+    account_news: Option<Diagnostic>,
 }
 
 pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
@@ -35,9 +35,9 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
     for finished in finished {
         match (finished.effect, finished.outcome) {
             (Effect::Ca { issuer: asked, .. }, Ok(Reply::Account(account))) if asked.revision == issuer.revision => {
-                if account.is_new {
-                    let text = format!("Registered a new ACME account, {}", account.url);
-                    state.new_account = Some(wording::notice(Reason::AccountCreated, text));
+                if let Some((action, news)) = account_news(&account) {
+                    tracing::info!(audit = action, issuer = %key, account = account.url, cause = news.cause, "account changed");
+                    state.account_news = Some(news);
                 }
                 // A new account ends the back-offs of the old one.
                 if account.is_new || ctx.shared.accounts.get(issuer).is_some_and(|old| old.id != account.id) {
@@ -46,9 +46,9 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
                 ctx.queue.extend(ctx.shared.accounts.set_opened(issuer, account, ctx.now));
             }
             (Effect::Cluster(ClusterEffect::WriteEvent(reported)), Ok(_))
-                if reported.problem.reason == Reason::AccountCreated =>
+                if state.account_news.as_ref() == Some(&reported.problem) =>
             {
-                state.new_account = None
+                state.account_news = None
             }
             (Effect::Cluster(ClusterEffect::WriteEvent(reported)), Ok(_)) => {
                 state.reported = Some((reported.problem, ctx.now))
@@ -71,10 +71,30 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &ObjectKey, state: &mut State) {
         let last = state.reported.as_ref().filter(|(reported, _)| reported == problem);
         last.is_none_or(|(_, at)| ctx.due_or_requeue(*at + minutes(30)))
     });
-    if let Some(problem) = state.new_account.clone().or(due) {
+    if let Some(problem) = state.account_news.clone().or(due) {
         let event = Event { subject: key.clone(), uid: issuer.preconditions.uid.clone(), problem, next_try: None };
         ctx.start_on_cluster(Operation::WriteEvent, ClusterEffect::WriteEvent(event));
     }
+}
+
+/// What has just happened to the account: its name in the audit trail, and its event.
+fn account_news(account: &Account) -> Option<(&'static str, Diagnostic)> {
+    let url = &account.url;
+    Some(match &account.rotation {
+        _ if account.is_new => (
+            "account-created",
+            wording::notice(Reason::AccountCreated, format!("Registered a new ACME account, {url}")),
+        ),
+        Some(Ok(())) => {
+            let text = format!(
+                "Gave the ACME account {url} a new key, as was asked. Its thumbprint is {}",
+                account.thumbprint
+            );
+            ("account-key-changed", wording::notice(Reason::AccountKeyChanged, text))
+        }
+        Some(Err(problem)) => ("account-key-not-changed", problem.clone()),
+        None => return None,
+    })
 }
 
 /// Opens the account if it is needed, and returns why that fails. A ConfigMap issuer registers only once it is used.
@@ -84,9 +104,11 @@ fn open_account(ctx: &mut Context<'_>, issuer: &Arc<Issuer>) -> Option<Diagnosti
         issuer.condition.as_ref().is_some_and(|said| said.generation == issuer.generation && said.reason == READY);
     let accounts = &mut ctx.shared.accounts;
     accounts.track(issuer);
-    let needed_for_status = issuer.has_status() && !known_ready && accounts.get(issuer).is_none();
+    // Only the account's Secret shows whether a key change is still to be done.
+    let is_needed = (issuer.has_status() && !known_ready) || issuer.rotate_key.is_some();
+    let is_needed = is_needed && accounts.get(issuer).is_none();
     // Retry after a failure even if nothing waits for the account, since the failure is reported until it opens.
-    if !accounts.has_waiters(issuer) && !needed_for_status && accounts.failure(issuer).is_none() {
+    if !accounts.has_waiters(issuer) && !is_needed && accounts.failure(issuer).is_none() {
         return None;
     }
     let request = CaRequest::OpenAccount { forgotten: accounts.is_forgotten_by_ca(issuer) };

@@ -111,7 +111,9 @@ impl<'a> Pairs<'a> {
 
     /// Whether another target serves the record's pair, or an earlier one of ours.
     pub fn is_record_served_beside(&self, record: &Record, target: &Target, place: &ObjectKey) -> bool {
-        let is_current = |held: &Certificate| record.current.as_ref().is_some_and(|it| *it.certificate == *held);
+        let is_current = |held: &Certificate| {
+            record.current.as_ref().is_some_and(|it| it.certificate.fingerprint == held.fingerprint)
+        };
         self.served_beside(target, place).any(|held| is_current(held) || record.has_ordered(&held.serial))
     }
 

@@ -32,6 +32,7 @@ pub enum Operation {
     VerifyChain,
     ProbeServed,
     FindSibling,
+    FindHolder,
     FindHosts,
     /// Copies the pair in the named object to a backup Secret in the same namespace.
     BackUp(String),

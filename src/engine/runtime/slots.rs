@@ -61,7 +61,9 @@ impl Slot {
             Effect::Cluster(ClusterEffect::WriteEvent(_) | ClusterEffect::PatchTarget { tls: TlsChange::Keep, .. }) => {
                 Work::Report
             }
-            Effect::Cluster(ClusterEffect::FindHosts { .. } | ClusterEffect::FindSibling { .. }) => Work::HostSearch,
+            Effect::Cluster(
+                ClusterEffect::FindHosts { .. } | ClusterEffect::FindSibling { .. } | ClusterEffect::FindHolder { .. },
+            ) => Work::HostSearch,
             Effect::Cluster(_) | Effect::VerifyChain(_) => return Self::API,
             Effect::Ca { issuer, .. } if issuer.is_shared() => {
                 issuer.directory().map(origin).hash(&mut server);

@@ -88,6 +88,7 @@ impl<'a> Write<'a> {
             | Reread(_)
             | FindSibling { .. }
             | FindHosts { .. }
+            | FindHolder { .. }
             | TryWrite { .. } => {
                 return None;
             }

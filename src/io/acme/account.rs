@@ -18,9 +18,9 @@ use crate::model::{
 };
 
 /// The account's details go in annotations, so that the Secret's data stays as openshift-acme expects it.
-const ACCOUNT_URL: &str = "acme.openshift.io/account-url";
+pub(super) const ACCOUNT_URL: &str = "acme.openshift.io/account-url";
 
-const ACCOUNT_ID: &str = "acme.openshift.io/account-id";
+pub(super) const ACCOUNT_ID: &str = "acme.openshift.io/account-id";
 const CONTACTS: &str = "acme.openshift.io/contacts-digest";
 
 /// A key that the CA refused is kept here, in case another issuer shares the Secret.
@@ -33,7 +33,7 @@ pub struct Opener<'a> {
     pub spec: &'a IssuerSpec,
 }
 
-fn secret_name<'a>(issuer: &'a Issuer, spec: &'a IssuerSpec) -> &'a str {
+pub fn secret_name<'a>(issuer: &'a Issuer, spec: &'a IssuerSpec) -> &'a str {
     spec.account_secret_name.as_deref().unwrap_or(&issuer.key.name)
 }
 
@@ -58,7 +58,7 @@ pub async fn stored_account(cluster: &Cluster, issuer: &Issuer) -> ApiResult<Opt
     }))
 }
 
-fn account_id(spec: &IssuerSpec, thumbprint: &str) -> String {
+pub(super) fn account_id(spec: &IssuerSpec, thumbprint: &str) -> String {
     short_digest(&[&spec.directory_url, thumbprint])
 }
 
@@ -68,8 +68,8 @@ fn invalid(cause: String, fix: &str) -> Failure {
 
 impl Opener<'_> {
     pub async fn open(&self, forgotten: bool) -> Result<(AccountKey, Account), Failure> {
-        let secret = self.secret().await?;
-        match self.open_with(&secret, forgotten).await {
+        let (secret, rotation) = self.change_key_if_asked(self.secret().await?).await?;
+        let opened = match self.open_with(&secret, forgotten).await {
             Err(failure) if failure.is_key_refusal() && self.may_change_to_rsa(&secret) => {
                 let key = self.new_key(KeyAlgorithm::Rsa2048).await?;
                 let data = json!({KEY: secret_value(&key), REFUSED_KEY: secret.data.get(KEY)});
@@ -82,10 +82,11 @@ impl Opener<'_> {
                 self.open_with(&secret, forgotten).await
             }
             opened => opened,
-        }
+        };
+        opened.map(|(key, account)| (key, Account { rotation, ..account }))
     }
 
-    async fn new_key(&self, unless_chosen: KeyAlgorithm) -> Result<String, Diagnostic> {
+    pub(super) async fn new_key(&self, unless_chosen: KeyAlgorithm) -> Result<String, Diagnostic> {
         keys::generate(self.spec.account_key_algorithm.unwrap_or(unless_chosen)).await
     }
 
@@ -144,7 +145,7 @@ impl Opener<'_> {
         }
         let (clock_skew, caa_identities) =
             (self.transport.clock_skew.unwrap_or_default(), self.transport.caa_identities());
-        Ok((key, Account { id, url, thumbprint, clock_skew, is_new, caa_identities }))
+        Ok((key, Account { id, url, thumbprint, clock_skew, is_new, caa_identities, rotation: None }))
     }
 
     async fn secret(&self) -> Result<Manifest, Failure> {

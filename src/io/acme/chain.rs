@@ -47,7 +47,7 @@ pub async fn download(signed: &Signed, url: &str, preferred_root: Option<&str>, 
         Some(id) => timeout(seconds(2), window(&signed.transport, id)).await.ok().and_then(Result::ok),
         None => Some(AriAdvice::default()),
     };
-    let ask_again_soon = AriAdvice { window: None, retry_after: Some(seconds(60)) };
+    let ask_again_soon = AriAdvice { retry_after: Some(seconds(60)), ..AriAdvice::default() };
     let missed_chain = preferred_root.filter(|_| !is_preferred(&chain)).map(|wanted| {
         let offered = offered.iter().map(|root| printable(root, 80)).collect();
         Box::new(MissedChain { wanted: printable(wanted, 80), offered })
@@ -67,5 +67,6 @@ pub async fn window(transport: &Transport, ari_id: &str) -> Result<AriAdvice, Fa
         answer => answer?,
     };
     let document = json::parse(answer.body()).unwrap_or_default();
-    Ok(AriAdvice { window: view::window(&document), retry_after: view::retry_after(answer.headers()) })
+    let explanation = document["explanationURL"].as_str().map(|url| printable(url, 300).into());
+    Ok(AriAdvice { explanation, window: view::window(&document), retry_after: view::retry_after(answer.headers()) })
 }

@@ -4,6 +4,7 @@
 mod account;
 mod chain;
 mod directory;
+pub mod key_change;
 mod pace;
 mod revocation;
 mod session;
@@ -20,7 +21,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use self::account::Opener;
-pub use self::account::stored_account;
+pub use self::account::{secret_name as account_secret_name, stored_account};
 pub use self::directory::{AccountState, Directory, read_directory};
 use self::pace::Paces;
 use self::session::{Session, Signed};
@@ -140,9 +141,10 @@ impl Acme {
                 let pair = self.records.pair_to_revoke(&record, &preconditions, &serial).await?;
                 let session = if by_account { Some(self.session(issuer, spec).await?) } else { None };
                 let account = session.as_ref().map(|session| &*session.signed);
-                revocation::revoke(&*self.transport(issuer, spec).await?, account, &pair, reason)
-                    .await
-                    .map(|()| Reply::Done)
+                let result = revocation::revoke(&*self.transport(issuer, spec).await?, account, &pair, reason).await;
+                let is_revoked = result.as_ref().err().is_none_or(|it| it.is_ca_error(&AcmeError::AlreadyRevoked));
+                self.metrics.count_revocation(&issuer.key.to_string(), is_revoked);
+                result.map(|()| Reply::Done)
             }
         }
     }
@@ -214,7 +216,7 @@ impl Acme {
     async fn open(&self, issuer: &Issuer, spec: &IssuerSpec, forgotten: bool) -> Result<Arc<Session>, Failure> {
         let transport = self.transport(issuer, spec).await?;
         let opener = Opener { cluster: &self.cluster, transport: &transport, issuer, spec };
-        let (key, account) = match opener.open(forgotten).await {
+        let (key, account) = match Box::pin(opener.open(forgotten)).await {
             Err(failure) if failure.is_ca_error(&AcmeError::AccountDoesNotExist) => opener.open(true).await?,
             opened => opened?,
         };

@@ -26,7 +26,7 @@ pub async fn revoke(
     }
 }
 
-/// Sends the request signed by the account. With no account, or if the CA refuses it, the certificate's key signs.
+/// Sends the request signed by the account or by the certificate's key, and by the other if the CA refuses the first.
 async fn ask(
     transport: &Transport,
     account: Option<&Signed>,
@@ -36,7 +36,7 @@ async fn ask(
     let unusable = || {
         Diagnostic::new(
             Reason::CertificateRejected,
-            "The record's copy of the certificate is damaged",
+            "The record's copy of the certificate is damaged, or its kind of key cannot sign for ACME",
             "Revoke it at the CA",
         )
     };
@@ -44,13 +44,20 @@ async fn ask(
     // Dogtag fails without a reason, so one is always sent.
     let (url, payload) =
         (transport.endpoint("revokeCert"), json!({"certificate": base64url(&chain[0]), "reason": reason as u8}));
-    if let Some(account) = account {
-        match account.post(url, Some(&payload)).await {
-            Err(Failure::Ca { error, .. })
-                if !matches!(error.kind, AcmeError::AlreadyRevoked | AcmeError::RateLimited) => {}
-            result => return result.map(drop),
+    let key = AccountKey::from_pem(&pair.key);
+    let mut signers = Vec::from_iter(account.map(|signed| (&signed.key, Some(&*signed.account.url))));
+    signers.extend(key.as_ref().map(|key| (key, None)));
+    // Let's Encrypt blocks a leaked key only if that key signs.
+    if reason == RevocationReason::KeyCompromise {
+        signers.reverse();
+    }
+    let mut result = Err(unusable().into());
+    for (key, account) in signers {
+        result = transport.post(key, account, url, &base64url(payload.to_string())).await.map(drop);
+        let is_final = |kind: &AcmeError| matches!(kind, AcmeError::AlreadyRevoked | AcmeError::RateLimited);
+        if !matches!(&result, Err(Failure::Ca { error, .. }) if !is_final(&error.kind)) {
+            break;
         }
     }
-    let key = AccountKey::from_pem(&pair.key).ok_or_else(unusable)?;
-    transport.post(&key, None, url, &base64url(payload.to_string())).await.map(drop)
+    result
 }

@@ -60,16 +60,29 @@ impl AccountKey {
 
     /// Builds a request's JWS body. `payload` is in base64url. With no account URL, the header carries the public key.
     pub fn sign(&self, account: Option<&str>, url: &str, nonce: &str, payload: &str) -> Option<String> {
+        self.signed(account, url, Some(nonce), payload).map(|body| body.to_string())
+    }
+
+    /// The inner JWS by which this key takes an account over from `old` (RFC 8555 section 7.3.5).
+    pub fn key_change(&self, account: &str, old: &Self, url: &str) -> Option<Value> {
+        let payload = json!({"account": account, "oldKey": serde_json::from_str::<Value>(&old.jwk()).ok()?});
+        self.signed(None, url, None, &base64url(payload.to_string()))
+    }
+
+    fn signed(&self, account: Option<&str>, url: &str, nonce: Option<&str>, payload: &str) -> Option<Value> {
         let algorithm = match self {
             Self::Ecdsa(key) => format!("ES{}", curve_bits(key)),
             Self::Rsa(_) => "RS256".to_owned(),
         };
-        let mut header = json!({"alg": algorithm, "nonce": nonce, "url": url});
+        let mut header = json!({"alg": algorithm, "url": url});
+        if let Some(nonce) = nonce {
+            header["nonce"] = nonce.into();
+        }
         match account {
             Some(account) => header["kid"] = account.into(),
             None => header["jwk"] = serde_json::from_str(&self.jwk()).ok()?,
         }
-        let body = jws(&header, payload, |message| match self {
+        jws(&header, payload, |message| match self {
             Self::Ecdsa(key) => {
                 key.sign(&SystemRandom::new(), message).ok().map(|signature| signature.as_ref().to_vec())
             }
@@ -77,8 +90,7 @@ impl AccountKey {
                 let mut signature = vec![0; key.public_modulus_len()];
                 key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), message, &mut signature).ok().map(|()| signature)
             }
-        });
-        body.map(|body| body.to_string())
+        })
     }
 
     /// The external account binding for this key (RFC 8555 section 7.3.4).

@@ -30,6 +30,7 @@ pub struct ClusterIo {
     pub(super) earlier_tls: Recent<ArcStr, Value, 1000>,
     /// The latest Secrets as they were before we wrote to them, by UID.
     earlier_secrets: Recent<ArcStr, Arc<Manifest>, 256>,
+    pub(super) holders: Recent<ArcStr, super::held::Holders, 16>,
     /// The image for responder pods, and the pod to learn it from if it was not given.
     pub(super) image: OnceCell<String>,
     pub(super) pod_name: Option<String>,
@@ -50,6 +51,7 @@ impl ClusterIo {
             recent_records: Recent::default(),
             earlier_tls: Recent::default(),
             earlier_secrets: Recent::default(),
+            holders: Recent::default(),
             image: OnceCell::new_with(image),
             pod_name,
             still_leading: Box::new(still_leading),
@@ -137,6 +139,7 @@ impl ClusterIo {
             ClusterEffect::FindSibling { target, host, fingerprint } => {
                 Box::pin(self.find_sibling(&target, &host, &fingerprint)).await
             }
+            ClusterEffect::FindHolder { namespace, serial } => Box::pin(self.find_holder(namespace, &serial)).await,
             ClusterEffect::GrantRouter { secret, uid } => self.grant_router(&secret, &uid).await,
             ClusterEffect::PatchTarget { key, preconditions, tls, status } => {
                 Box::pin(self.patch_target(&key, &preconditions, tls, &status)).await

@@ -53,6 +53,11 @@ impl ApiError {
         })
     }
 
+    /// Whether the same request may well succeed in a moment.
+    pub fn is_passing(&self) -> bool {
+        matches!(self.code, 0 | 429 | 500..)
+    }
+
     pub fn is_not_found(&self) -> bool {
         self.code == 404
     }

@@ -1,12 +1,20 @@
 //! The pairs that targets and Secrets hold: reading one, backing it up, and finding who else holds a certificate.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use arcstr::ArcStr;
 use kube::api::ListParams;
 
 use super::ClusterIo;
 use crate::api::pem::{self, KeyPairPem};
-use crate::api::{BACKUP_LABEL, Manifest, backup, secret, targets};
+use crate::api::{BACKUP_LABEL, Manifest, backup, resource_of, secret, targets};
 use crate::io::now;
-use crate::model::{Diagnostic, Failure, Kind, ObjectKey, Outcome, Preconditions, Reason, Reply, TargetKind};
+use crate::model::{Diagnostic, Failure, Kind, ObjectKey, Outcome, Preconditions, Reason, Reply, TargetKind, seconds};
+
+/// When a namespace was listed, and an object in it that holds each serial number.
+pub(super) type Holders = (Instant, Arc<BTreeMap<String, ObjectKey>>);
 
 impl ClusterIo {
     /// The pair in a target or a Secret, which must still be the one with this fingerprint.
@@ -49,6 +57,26 @@ impl ClusterIo {
             .into());
         }
         Ok(Reply::BackedUp(key))
+    }
+
+    /// Lists live, since no watch shows what unannotated objects hold. One list serves a namespace for a few seconds.
+    pub(super) async fn find_holder(&self, namespace: ArcStr, serial: &str) -> Outcome {
+        if let Some((_, holders)) = self.holders.find(&namespace).filter(|(at, _)| at.elapsed() < seconds(5)) {
+            return Ok(Reply::Sibling(holders.get(serial).cloned()));
+        }
+        let mut holders = BTreeMap::new();
+        let secrets = ListParams::default().fields("type=kubernetes.io/tls").labels(&format!("!{BACKUP_LABEL}"));
+        for (kind, selection) in [(Kind::TlsSecret, secrets), (Kind::ROUTE, ListParams::default())] {
+            let held =
+                |manifest: Manifest| Some((pem::leaf(&pair_in(kind, &manifest)?.chain)?.serial, manifest.key(kind)));
+            match self.cluster.at(resource_of(kind), &namespace).list_with(&selection, held).await {
+                Err(error) if error.is_not_found() => {}
+                found => holders.extend(found?),
+            }
+        }
+        let found = holders.get(serial).cloned();
+        self.holders.keep(namespace, (Instant::now(), Arc::new(holders)));
+        Ok(Reply::Sibling(found))
     }
 
     pub(super) async fn find_sibling(&self, target: &ObjectKey, host: &str, fingerprint: &str) -> Outcome {

@@ -64,6 +64,13 @@ impl ClusterIo {
         content: &Record,
         change: KeyChange,
     ) -> Outcome {
+        let superseded = match (&change, preconditions) {
+            (KeyChange::Promote(_) | KeyChange::Adopt(_) | KeyChange::Erase, Some(preconditions)) => {
+                let is_kept = |serial: &str| content.superseded.iter().any(|it| *it.serial == *serial);
+                Some(record::certificates(&*self.record_secret(key, preconditions).await?, is_kept))
+            }
+            _ => None,
+        };
         let keys = match (change, preconditions) {
             (KeyChange::MakeNext(algorithm), _) => {
                 Keys { next: Some(Some(crate::io::keys::generate(algorithm).await?)), ..Keys::default() }
@@ -71,7 +78,7 @@ impl ClusterIo {
             (KeyChange::Promote(chain), Some(preconditions)) => {
                 let pair = KeyPairPem { chain: chain.to_string(), key: self.next_key(key, preconditions).await?.1 };
                 pair.inspect().map_err(|why| damaged(key, &format!("was given a certificate that {why}")))?;
-                Keys { current: Some(Some(pair)), next: Some(None), revoking: None }
+                Keys { current: Some(Some(pair)), next: Some(None), ..Keys::default() }
             }
             (KeyChange::Adopt(from), _) => Keys {
                 current: Some(Some(
@@ -80,15 +87,23 @@ impl ClusterIo {
                 )),
                 ..Keys::default()
             },
-            (KeyChange::Erase, _) => Keys { current: Some(None), next: Some(None), revoking: None },
-            (KeyChange::KeepForRevocation(serial), Some(preconditions)) => {
-                let pair = secret::key_pair(&*self.record_secret(key, preconditions).await?);
-                Keys { revoking: Some((serial, pair)), ..Keys::default() }
+            (KeyChange::Erase, _) => Keys { current: Some(None), next: Some(None), ..Keys::default() },
+            (KeyChange::KeepForRevocation { serial, held: Some((place, fingerprint)) }, _) => {
+                Keys { revoking: Some((serial, Some(self.held_pair(&place, &fingerprint).await?))), ..Keys::default() }
+            }
+            (KeyChange::KeepForRevocation { serial, held: None }, Some(preconditions)) => {
+                let stored = self.record_secret(key, preconditions).await?;
+                let is_current = content.current.as_ref().is_some_and(|it| it.certificate.serial == serial);
+                let pair = KeyPairPem {
+                    chain: record::certificates(&stored, |own| own == serial),
+                    key: secret::key_pair(&stored).filter(|_| is_current).map(|pair| pair.key).unwrap_or_default(),
+                };
+                Keys { revoking: Some((serial, Some(pair))), ..Keys::default() }
             }
             (KeyChange::DropRevoked(serial), _) => Keys { revoking: Some((serial, None)), ..Keys::default() },
-            (KeyChange::Keep | KeyChange::Promote(_) | KeyChange::KeepForRevocation(_), _) => Keys::default(),
+            (KeyChange::Keep | KeyChange::Promote(_) | KeyChange::KeepForRevocation { .. }, _) => Keys::default(),
         };
-        let body = record::write(key, preconditions, &*record_size::fit(content)?, keys);
+        let body = record::write(key, preconditions, &*record_size::fit(content)?, Keys { superseded, ..keys });
         let written = self.create_or_patch(key, preconditions, &body).await;
         if let Ok(manifest) = &written
             && manifest.metadata.annotations.values().all(|text| text.len() <= MAX_RECENT)

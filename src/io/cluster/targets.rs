@@ -106,7 +106,7 @@ impl ClusterIo {
         let had = match change {
             TlsChange::Switch(secrets) => {
                 let object = self.unchanged(key, preconditions).await?;
-                return Ok(adapter.switch_patch(&self.decoder.get(), &object, secrets));
+                return Ok(targets::switch(adapter, &self.decoder.get(), &object, secrets));
             }
             TlsChange::First(_) => Value::Null,
             _ => adapter.tls(&self.unchanged(key, preconditions).await?),

@@ -370,6 +370,7 @@ impl Ca {
             not_before,
             not_after: not_before + lifetime,
             key_algorithm,
+            key_id: key,
             self_signed: false,
         };
         let start = not_before + lifetime * 2 / 3;
@@ -405,7 +406,11 @@ impl Ca {
     pub fn advice(&self, ari_id: &str) -> AriAdvice {
         let retry_after = self.behaviour.ari_interval;
         let known = ari_id.split_once('.').and_then(|(_, serial)| self.position(serial));
-        AriAdvice { window: retry_after.and(known).map(|index| self.issued[index].window), retry_after }
+        AriAdvice {
+            window: retry_after.and(known).map(|index| self.issued[index].window),
+            retry_after,
+            explanation: Some(self.url("why").into()),
+        }
     }
 
     /// As a CA does before it revokes a batch of certificates.

@@ -117,6 +117,7 @@ impl World {
             staging: new.ca == STAGING && spec.is_ok(),
             schedule: Schedule::default(),
             secret_namespace: if key.namespace.is_empty() { INSTALL.into() } else { key.namespace.clone() },
+            rotate_key: None,
             revision: short_digest(&[&*preconditions.uid, &format!("{spec:?}")]),
             spec,
             generation: before.map_or(1, |before| before.generation + 1),

@@ -131,9 +131,11 @@ impl Body {
                 revision: plan.revision(),
                 terminating_since: None,
             })),
-            Self::Record(secret) => {
-                Object::Record(Arc::new(StoredRecord { preconditions, content: Ok(secret.record.clone()) }))
-            }
+            Self::Record(secret) => Object::Record(Arc::new(StoredRecord {
+                preconditions,
+                content: Ok(secret.record.clone()),
+                requests: None,
+            })),
             Self::Secret(secret) => Object::TlsSecret(Arc::new(TlsSecret {
                 preconditions,
                 manager: secret.manager.clone(),

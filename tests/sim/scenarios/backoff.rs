@@ -68,7 +68,8 @@ fn a_fault_that_only_the_ca_can_see_is_tried_again_when_the_back_off_ends() {
     simulate(|world| {
         world.cas[LIVE].validation_error = Some(CaError::new(AcmeError::Caa, "CAA record prevents issuance"));
         let route = add_shop(world);
-        let status = super::diagnosed(world, &route, Reason::ValidationFailed, &["prevents issuance", "A CAA record forbids"]);
+        let status =
+            super::diagnosed(world, &route, Reason::ValidationFailed, &["prevents issuance", "A CAA record forbids"]);
 
         world.cas[LIVE].validation_error = None;
 

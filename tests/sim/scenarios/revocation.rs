@@ -61,6 +61,59 @@ fn a_revoked_certificate_is_replaced_though_the_request_was_withdrawn_meanwhile(
 }
 
 #[test]
+fn a_leak_after_five_certificates_in_a_week_is_replaced_within_a_minute() {
+    simulate(|world| {
+        let route = add_shop(world);
+        let mut served = world.wait_served(&route);
+        for _ in 0..4 {
+            world.run_for(seconds(2));
+            world.ask_for_renewal(&route);
+            served = world.wait_replaced(&route, &served);
+        }
+
+        world.ask_for_revocation(&route, &served);
+
+        world.wait_within(minutes(1), "the replacement", |world| world.cluster.served(&route) != Some(&served));
+        assert!(world.wait_status(&route, |status| status.replaceable_at.is_some()).replaceable_at > Some(world.now));
+    });
+}
+
+#[test]
+fn a_certificate_that_has_been_renewed_can_be_revoked_until_it_expires_and_orders_nothing() {
+    simulate(|world| {
+        let route = add_shop(world);
+        let first = world.wait_served(&route);
+        world.run_for(days(70));
+        assert_eq!(world.status(&route).replaced, [&*first.serial]);
+
+        world.ask_for_revocation(&route, &first);
+
+        world.wait_event(&route, Reason::Revoked, &[&first.serial]);
+        assert_eq!((world.cas.is_revoked(&first), issued(world)), (true, 2));
+        world.run_for(days(400));
+        assert!(world.cluster.records().all(|(_, stored)| stored.record.superseded.len() == 1));
+    });
+}
+
+#[test]
+fn after_replacing_waits_for_a_route_that_is_no_longer_annotated_and_then_takes_under_a_minute() {
+    simulate(|world| {
+        let route = add_shop(world);
+        let first = world.wait_served(&route);
+        world.cas[LIVE].limited_until = world.now + hours(1);
+        world.edit(&route, |route| route.settings.revoke_after_replacing = vec![first.serial.clone()]);
+        world.wait_status(&route, |status| !status.revoking.is_empty());
+
+        world.edit(&route, |route| route.managed = false);
+
+        world.throughout(hours(2), "it is not revoked", |world| !world.cas.is_revoked(&first));
+        world.delete(&route);
+        world.restart(0);
+        world.wait_within(minutes(1), "the revocation", |world| world.cas.is_revoked(&first));
+    });
+}
+
+#[test]
 fn a_certificate_is_revoked_by_the_account_that_ordered_it() {
     simulate(|world| {
         let route = add_shop(world);

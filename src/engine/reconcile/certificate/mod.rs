@@ -3,6 +3,7 @@
 //! `advance` has its stages in order. A stage breaks if it has something to do, so a later stage runs only
 //! when all before it are settled.
 
+mod audit;
 mod challenge;
 mod fallback;
 mod lookups;
@@ -55,7 +56,10 @@ pub fn reconcile(ctx: &mut Context<'_>, key: &CertificateKey, kept: &mut Option<
     state.report.is_blocked = wait.as_ref().is_some_and(|wait| wait.problem().is_some());
     resources::hold(ctx, &cert, &mut state);
 
-    let at_rest = wait.is_none() && state.held.exposers.is_empty() && cert.record.leftovers.is_empty();
+    let at_rest = wait.is_none()
+        && state.still_served.is_idle()
+        && state.held.exposers.is_empty()
+        && cert.record.leftovers.is_empty();
     if ctx.shared.progress.set(key, wait, state.report.issuer.as_ref(), &state.report.names, ctx.now) {
         ctx.enqueue_targets_of(key);
     }
@@ -73,14 +77,14 @@ fn advance(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &mut State)
     }
     membership::enrol(ctx, cert, state)?;
     ending::store_failure(ctx, cert, state)?;
-    revocation::store(ctx, cert, state.revoked.as_deref())?;
+    revocation::store(ctx, cert, state.revoked.as_ref(), &mut state.still_served)?;
     adopting::adopt(ctx, cert, state.verified.as_ref())?;
     if dns01::clean_up_leftovers(ctx, &mut cert.record, &state.txt_removals) {
         return Break(cert.write_record(ctx, KeyChange::Keep));
     }
     // A failing TXT removal or revocation is only reported, since neither may hold up a certificate.
     let failing_cleanup = dns01::failing_cleanup(ctx, &cert.record);
-    let revoking = revocation::request(ctx, cert);
+    let revoking = revocation::request(ctx, cert).or(state.still_served.obstacle(ctx));
 
     yield_to_other_installation(ctx, cert)?;
     if targets_may_be_hidden(ctx, cert, state) {

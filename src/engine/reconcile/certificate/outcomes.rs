@@ -2,7 +2,7 @@
 
 use super::challenge::{dns01, http01};
 use super::state::live_order::LiveOrder;
-use super::{State, ari};
+use super::{State, ari, audit, revocation};
 use crate::engine::policy::backoff::{Cost, KeyBlame, OrderFailure};
 use crate::engine::runtime::{Context, Finished, Operation};
 use crate::engine::shared::Metric;
@@ -28,13 +28,26 @@ pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, fi
         (Effect::Ca { request: CaRequest::ReadAri { ari_id }, issuer }, outcome) => {
             let advice = if let Ok(Reply::AriWindow(advice)) = outcome { Some(advice) } else { None };
             ari::schedule_next(ctx, key, &issuer, advice.as_ref());
-            state.window = advice.and_then(|advice| advice.window).map(|window| (ari_id, window));
+            state.window = advice.map(|advice| (ari_id, advice));
         }
         (Effect::Ca { request: CaRequest::Download { url, .. }, issuer }, Ok(Reply::Chain(chain))) => {
             ari::schedule_next(ctx, key, &issuer, Some(&chain.advice));
             if let Some(live) = state.phase.live_mut().filter(|live| live.url == url) {
                 live.chain = Some(chain);
             }
+        }
+        (Effect::Ca { request: CaRequest::Revoke { serial, .. }, issuer }, outcome) => {
+            let refusal = match outcome {
+                Err(failure) if failure.is_ca_error(&AcmeError::AlreadyRevoked) => None,
+                Err(failure) if failure.is_rate_limit() || failure.is_ca_error(&AcmeError::AccountDoesNotExist) => {
+                    return;
+                }
+                Err(failure @ (Failure::Ca { .. } | Failure::Refused(_))) => failure.problem(),
+                Err(_) => return,
+                Ok(_) => None,
+            };
+            let directory = issuer.directory().unwrap_or_default().to_owned();
+            state.revoked = Some(revocation::Answer { serial, directory, refusal });
         }
         (Effect::Ca { request, .. }, Ok(reply)) => ca_answered(ctx, state, request, reply, finished.took),
         (Effect::Ca { issuer, request }, Err(failure)) => {
@@ -89,19 +102,30 @@ fn absorb_from_cluster(
         (TryWrite { .. }, outcome) => state.attempt.preparation.write_trial.has_passed = outcome.is_ok(),
         (Reread(read), Ok(_)) => state.attempt.preparation.rereads.store(read),
         (WriteRecord { keys: KeyChange::Promote(_), record, .. }, Ok(_)) => {
-            let by_fallback = record.current.and_then(|current| Some(current.fallback?.issuer));
-            let Some(issuer) = by_fallback.or(record.choice.map(|choice| choice.issuer.clone())) else { return };
+            audit::issued(&record);
+            let Some(issuer) = record.issuer().cloned() else { return };
             if ctx.cache.is_shared(&issuer) {
                 ctx.shared.namespace_orders.discount(&key.namespace);
             }
             ctx.shared.metrics.push(Metric::Issued(issuer, ctx.now.since(record.last_attempt)));
         }
+        (WriteRecord { keys: KeyChange::DropRevoked(serial), key, record, .. }, Ok(_)) => {
+            audit::revocation_ended(ctx, key, &record, &serial)
+        }
+        (FindHolder { serial, .. }, Ok(Reply::Sibling(holder))) => state.still_served.store(serial, holder, ctx.now),
         (CreateExposer { plan }, Err(Failure::Refused(problem))) if problem.reason == Reason::ExposerRejected => {
             http01::refused(ctx, &mut state.attempt.checks, &plan);
         }
         // These outcomes need nothing more: the cache or the operation's back-off has taken them in.
         (
-            ReadNamespace(_) | FindHosts { .. } | Reread(_) | WriteRecord { .. } | CreateExposer { .. } | Delete { .. },
+            WriteEvent(_)
+            | FindHolder { .. }
+            | ReadNamespace(_)
+            | FindHosts { .. }
+            | Reread(_)
+            | WriteRecord { .. }
+            | CreateExposer { .. }
+            | Delete { .. },
             _,
         ) => {}
         // Other reconciles start these.
@@ -117,8 +141,7 @@ fn absorb_from_cluster(
             | FindSibling { .. }
             | GrantRouter { .. }
             | PatchTarget { .. }
-            | WriteIssuerStatus { .. }
-            | WriteEvent(_),
+            | WriteIssuerStatus { .. },
             _,
         ) => {}
     }
@@ -147,9 +170,9 @@ fn ca_answered(ctx: &mut Context<'_>, state: &mut State, request: CaRequest, rep
                 live.accepted(challenge, took, ctx.now);
             }
         }
-        (Revoke { serial, .. }, _) => state.revoked = Some(serial),
         (
             OpenAccount { .. }
+            | Revoke { .. }
             | PlaceOrder { .. }
             | ReadOrder { .. }
             | Finalize { .. }
@@ -169,7 +192,7 @@ fn ca_failed(
     failure: &Failure,
     took: Duration,
 ) {
-    if !matches!(request, CaRequest::Revoke { .. }) && absorb_general_failure(ctx, key, state, issuer, failure) {
+    if absorb_general_failure(ctx, key, state, issuer, failure) {
         return state.phase.mark_stale();
     }
     let refused = matches!(failure, Failure::Ca { .. } | Failure::Refused(_));
@@ -191,9 +214,6 @@ fn ca_failed(
             live.unanswered.insert(challenge);
             live.stale = true;
             return;
-        }
-        CaRequest::Revoke { .. } if failure.is_ca_error(&AcmeError::AlreadyRevoked) => {
-            return ca_answered(ctx, state, request, Reply::Done, took);
         }
         CaRequest::PlaceOrder { replaces: Some(_), .. } if refused && !failure.is_ca_error(&AcmeError::RateLimited) => {
             state.attempt.preparation.without_replaces = true;

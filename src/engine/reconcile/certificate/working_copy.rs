@@ -23,10 +23,12 @@ use crate::engine::wait::Wait;
 use crate::model::{
     Admission, Certificate, CertificateKey, ClusterEffect, Current, Delivery, Diagnostic, Duration, HostRouting,
     Issuer, KeyChange, KeyVisibility, MAX_NAMES, ObjectKey, Preconditions, Reason, Record, RenewWindow, SecretLookup,
-    Settings, Target, Time, Want, origin, spread, wording,
+    Settings, Superseded, Target, Time, Want, origin, push_recent, spread, wording,
 };
 
 const REPLACED_KEPT: usize = 8;
+/// Two weeks of the most early renewals that our limit allows.
+const SUPERSEDED_KEPT: usize = 10;
 
 pub struct WorkingCopy<'a> {
     pub cache: &'a Cache,
@@ -164,6 +166,7 @@ impl<'a> WorkingCopy<'a> {
             self.in_status.entry(certificate.fingerprint.clone()).or_insert(InStatus { order_url, url_at_ca });
         }
         let is_news = !place.is_refused
+            && !self.cache.is_revoked(&self.key.namespace, &certificate)
             && adoption::is_adoptable(&self.record, &certificate, self.now)
             && !(self.record.current.is_some() && pairs.is_record_served_beside(&self.record, target, &place.key));
         let is_admitted = matches!(target.admission, Admission::Admitted(_));
@@ -361,14 +364,18 @@ impl<'a> WorkingCopy<'a> {
         self.needs(request).first().copied()
     }
 
-    fn needs(&self, request: Option<&Request>) -> Vec<Need> {
+    pub(super) fn needs(&self, request: Option<&Request>) -> Vec<Need> {
         let current = self.record.current.as_ref();
         let signals = RenewalSignals {
             renew_request: self.renew_request(),
             refused: self.found.iter().any(|found| found.refused && self.is_current(&found.certificate)),
             rejected: self.reorder_at().is_some_and(|time| time <= self.now),
             unshareable: self.is_unshareable,
-            revoked: current.is_some_and(|current| self.cache.is_revoked(&self.key.namespace, &current.certificate)),
+            revoked: current.is_some_and(|current| {
+                // The record of an earlier release does not know its key, but a target's copy does.
+                let copies = self.found.iter().map(|found| &found.certificate).filter(|held| self.is_current(held));
+                copies.chain([&current.certificate]).any(|it| self.cache.is_revoked(&self.key.namespace, it))
+            }),
             renew_window: self.renew_window(),
         };
         renewal::needs(self.key, &self.record, &self.settings(), &signals, request, self.now)
@@ -476,6 +483,21 @@ impl<'a> WorkingCopy<'a> {
                 self.record.foreign.remember(&serial, most);
             }
         }
+        let superseded =
+            self.record.current.as_ref().filter(|old| old.certificate.serial != new.serial).and_then(|old| {
+                let Certificate { serial, not_after, key_id, .. } = &*old.certificate;
+                let (directory, account) = old.directory.clone().zip(old.account.clone())?;
+                let kept = Superseded {
+                    serial: (**serial).into(),
+                    not_after: *not_after,
+                    key_id: *key_id,
+                    directory,
+                    account,
+                };
+                self.record.revocation_of(serial).is_none().then_some(kept)
+            });
+        superseded.into_iter().for_each(|old| push_recent(&mut self.record.superseded, old, SUPERSEDED_KEPT));
+        self.record.superseded.retain(|old| self.now < old.not_after);
         // The oldest issuer's UID is the same for the whole install, and differs from every other install's.
         let oldest = self.cache.issuers().min_by_key(|issuer| (issuer.rank.tenant_owned, issuer.rank.created));
         let wave = oldest.map(|issuer| (spread(&issuer.preconditions.uid) * 3600.) as u16);

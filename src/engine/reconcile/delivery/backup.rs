@@ -99,7 +99,15 @@ impl Backups {
         let dropped =
             certificate.as_ref().map(|old| adoption::dropped_names(old, &wanted)).filter(|names| !names.is_empty());
         let without = dropped.map(|names| format!(". The new one was not asked for {names}")).unwrap_or_default();
-        let text = format!("Replaced {what}. Secret {} keeps that pair{without}", secret?);
+        let secret = secret?;
+        tracing::info!(
+            audit = "replaced",
+            object = %place,
+            serial = certificate.as_ref().map(|old| &old.serial),
+            backup = %secret,
+            "someone else's pair replaced"
+        );
+        let text = format!("Replaced {what}. Secret {secret} keeps that pair{without}");
         Some((wording::notice(Reason::Replaced, text), certificate))
     }
 }

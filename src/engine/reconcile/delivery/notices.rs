@@ -20,15 +20,20 @@ pub fn one_time_events(
     let is_recent = |time| time >= ctx.shared.started && ctx.now < time + MEMORY;
     let mut events = Vec::new();
     for cert in certs {
-        let earlier = (!target.settings.revoke.is_empty()).then(|| cert.earlier_records(ctx.cache, target));
+        let asks = !target.settings.revoke.is_empty() || !target.settings.revoke_after_replacing.is_empty();
+        let earlier = asks.then(|| cert.earlier_records(ctx.cache, target));
         let records = earlier.into_iter().flatten().map(|(_, record)| record).chain(cert.record);
-        let done = records.flat_map(|record| &record.revocations).filter(|it| it.done.is_some_and(is_recent));
-        for serial in done.map(|it| &it.serial) {
-            let revoked = wording::notice(Reason::Revoked, format!("Revoked the certificate with serial {serial}"));
-            events.push((serial.clone(), vec![revoked]));
+        for record in records {
+            for done in record.revocations.iter().filter(|it| it.done.is_some_and(is_recent) && it.refusal.is_none()) {
+                let (issuer, account) = super::super::facts::revoker(ctx.cache, ctx.shared, record, done);
+                events.push((done.serial.clone(), vec![wording::revocation_ended(done, &issuer, &account)]));
+            }
         }
 
         let Some(record) = cert.record else { continue };
+        if let Some(time) = record.discarded_at.filter(|time| is_recent(*time)) {
+            events.push((time.to_string(), vec![wording::key_discarded(&record.names)]));
+        }
         if let Some(order) = record.order.as_ref().filter(|order| order.started >= ctx.shared.started) {
             events.push((order.url.clone(), order_begins(ctx, record, order)));
         }

@@ -89,6 +89,7 @@ pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finishe
         (
             ReadNamespace(_)
             | FindHosts { .. }
+            | FindHolder { .. }
             | WriteRecord { .. }
             | TryWrite { .. }
             | CreateExposer { .. }

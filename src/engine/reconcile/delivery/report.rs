@@ -6,6 +6,7 @@ use super::headline::{self, Headline, JudgedCertificate};
 use super::target_certificate::TargetCertificate;
 use super::writes::Delivered;
 use super::{expiry, notices, predecessor, state, warnings};
+use crate::engine::policy::gates;
 use crate::engine::policy::health::{NotReady, state_for};
 use crate::engine::reconcile::events::OpenProblems;
 use crate::engine::runtime::Context;
@@ -18,6 +19,9 @@ use crate::model::{
 
 /// How long a status may go on saying `Ready` while a write that will make it true again is on its way.
 const STALE_READY: Duration = seconds(1);
+
+/// The most earlier serial numbers in each of a status's lists.
+const MOST_SERIALS: usize = 200;
 
 pub struct Report {
     pub status: Status,
@@ -120,6 +124,7 @@ fn status(
     // Name no issuer for a ready certificate that no record has. If the target is not ready, name the one being asked.
     let asked = judged.iter().find_map(|it| it.progress.as_ref()?.issuer.as_ref());
     let asked = asked.or(record.and_then(|record| Some(&record.choice.as_ref()?.issuer))).filter(|_| !is_ready);
+    let records = || judged.iter().filter_map(|it| it.cert.record);
     // Until the record has the certificate, the old URL is the only evidence of its CA.
     let old_url = || certificate.and_then(|held| target.status.order_url_of(held)).map(str::to_owned);
     Status {
@@ -137,7 +142,7 @@ fn status(
         secret: judged.iter().filter(|_| target.by_namespace).find_map(|it| {
             Some(it.cert.want.secret.as_ref().filter(|_| it.cert.want.delivery == Delivery::External)?.name.to_string())
         }),
-        serials: serials(ctx, judged),
+        serials: serials(judged),
         renew_at: first
             .filter(|first| !first.cert.is_covered)
             .and_then(|first| first.health.renew_at)
@@ -145,12 +150,13 @@ fn status(
         next_attempt_at: next_try,
         names,
         served: Vec::new(),
-        revoking: judged
-            .iter()
-            .filter_map(|it| it.cert.record)
-            .flat_map(|record| record.pending_revocations())
-            .map(|it| it.serial.clone())
-            .collect(),
+        revoking: records().flat_map(|record| record.pending_revocations()).map(|it| it.serial.clone()).collect(),
+        revoked: records().flat_map(|record| record.revoked.iter()).take(MOST_SERIALS).map(str::to_owned).collect(),
+        replaced: records().flat_map(|it| &it.superseded).take(MOST_SERIALS).map(|it| it.serial.to_string()).collect(),
+        replaceable_at: records()
+            .filter_map(|it| Some(gates::next_after_revocation(it)).filter(|time| *time > it.last_attempt))
+            .max()
+            .map(Time::whole_seconds),
         certificate_meta: certificate.map(|certificate| CertificateMeta {
             not_before: certificate.not_before,
             not_after: certificate.not_after,
@@ -166,14 +172,9 @@ fn status(
     }
 }
 
-fn serials(ctx: &Context<'_>, judged: &[JudgedCertificate<'_>]) -> Vec<String> {
-    let recorded = judged.iter().filter(|_| judged.len() > 1).filter_map(|it| {
-        let held = it.held?;
-        let was_ordered =
-            || ctx.cache.records_near(&it.cert.key.namespace, held).any(|record| record.has_ordered(&held.serial));
-        (it.cert.current_if(Some(held)).is_some() || was_ordered()).then(|| held.serial.clone())
-    });
-    recorded.collect::<BTreeSet<_>>().into_iter().collect()
+fn serials(judged: &[JudgedCertificate<'_>]) -> Vec<String> {
+    let held = judged.iter().filter(|_| judged.len() > 1).filter_map(|it| it.held).filter(|held| !held.self_signed);
+    held.map(|held| held.serial.clone()).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// Trims the list of names, keeping first those that have a problem. An object's annotations may total only 256 KiB.

@@ -64,7 +64,7 @@ pub fn check(
     let all_checked_within = seconds(2 * ctx.cache.index.count() as u64).min(interval);
     // A first start needs minutes to adopt thousands of certificates.
     let start_lasts = minutes(1) + millis(50 * ctx.cache.index.count() as u64);
-    let at_start = !has_delivered && ctx.now < ctx.shared.started + start_lasts;
+    let at_start = !has_delivered && !holds_up_a_revocation(certs) && ctx.now < ctx.shared.started + start_lasts;
     let first =
         at_start.then(|| ctx.now + FIRST_CHECK_AFTER + all_checked_within.mul_f64(spread(&target.preconditions.uid)));
     ctx.shared.served.schedule(target, revision, first, ctx.now);
@@ -77,6 +77,15 @@ pub fn check(
         ctx.start(Operation::ProbeServed, Effect::ProbeServed(ServedProbe { sites, connections, revision }));
     }
     ctx.shared.served.not_served(target)
+}
+
+/// Whether a revocation waits for this check to show that the old certificate is no longer served.
+fn holds_up_a_revocation(certs: &[TargetCertificate<'_>]) -> bool {
+    certs
+        .iter()
+        .filter_map(|cert| cert.record)
+        .flat_map(|record| record.pending_revocations())
+        .any(|it| it.after_replacing)
 }
 
 /// The first of `certs` that holds a good certificate for the host, and that certificate.
@@ -156,6 +165,7 @@ fn take_in(ctx: &mut Context<'_>, target: &Target, certs: &[TargetCertificate<'_
         |site: &Site| rows.iter().any(|row| row.result == EndpointResult::Served && row.seen.host == site.host);
     // Vary the interval by target, so that targets that were written together are not checked together.
     let interval = ctx.cache.config.served_check_interval.mul_f64(1.0 - spread(&target.preconditions.uid) / 10.0);
+    let interval = if holds_up_a_revocation(certs) { interval.min(seconds(20)) } else { interval };
     ctx.shared.served.finish(&target.key, target.sites().iter().map(is_confirmed).collect(), interval, probed.began);
     true
 }

@@ -127,8 +127,16 @@ impl<'a> Deliverable<'a> {
             (Reason::Issued, "Issued a")
         };
         let staging = if self.current.staging { wording::FROM_STAGING } else { "" };
-        let text =
-            format!("{verb} certificate for {}, valid until {}{staging}", self.record.names, certificate.not_after);
+        let mut trail = format!("Its serial is {}", certificate.serial);
+        if let Some((issuer, account)) = self.record.issuer().zip(self.current.account_url.as_ref()) {
+            trail += &format!(", from issuer {} with account {account}", issuer.name);
+        }
+        if let Some(cause) = self.current.cause.as_ref().filter(|_| reason == Reason::Issued) {
+            let replaced = target.status.serial.as_ref().map(|old| format!(". It replaces serial {old}"));
+            trail += &format!(", ordered since {cause}{}", replaced.unwrap_or_default());
+        }
+        let (names, expiry) = (&self.record.names, certificate.not_after);
+        let text = format!("{verb} certificate for {names}, valid until {expiry}{staging}. {trail}");
         Delivered {
             fingerprint: certificate.fingerprint.clone(),
             event: wording::notice(reason, text),

@@ -48,10 +48,8 @@ pub fn collect(ctx: &mut Context<'_>, target: &Target, certs: &[TargetCertificat
 
 /// The warning about a `preferredChain` that was not offered, for as long as the issuer still asks for it.
 fn missed_chain(ctx: &Context<'_>, record: &Record) -> Option<Diagnostic> {
-    let current = record.current.as_ref()?;
-    let missed = current.missed_chain.as_deref()?;
-    let issuer = current.fallback.as_ref().map(|it| &it.issuer).or(record.choice.as_ref().map(|it| &it.issuer))?;
-    let wanted = ctx.cache.issuer(issuer)?.spec.as_ref().ok()?.preferred_chain.as_ref()?;
+    let missed = record.current.as_ref()?.missed_chain.as_deref()?;
+    let wanted = ctx.cache.issuer(record.issuer()?)?.spec.as_ref().ok()?.preferred_chain.as_ref()?;
     (printable(wanted, 80) == missed.wanted).then(|| wording::chain_not_offered(missed))
 }
 
@@ -61,41 +59,21 @@ fn unmet_revocations(ctx: &mut Context<'_>, target: &Target, certs: &[TargetCert
     let (cache, settings, mut unmet) = (ctx.cache, &target.settings, Vec::new());
     let own = || certs.iter().filter_map(|cert| cert.record);
     let earlier = LazyCell::new(|| Vec::from_iter(certs.iter().flat_map(|cert| cert.earlier_records(cache, target))));
-    let at_once = settings.revoke.iter().map(|serial| (serial, false));
-    for (serial, after_replacing) in at_once.chain(settings.revoke_after_replacing.iter().map(|serial| (serial, true)))
-    {
-        let has_begun = |record: &Record| {
-            record.revoked.contains(serial) || record.revocations.iter().any(|it| it.serial == *serial)
-        };
-        let can_begin = |record: &Record| {
-            record.current.as_ref().is_some_and(|it| it.certificate.serial == *serial && it.account.is_some())
-        };
-        if own().any(|record| has_begun(record) || can_begin(record))
-            || earlier.iter().any(|(_, record)| has_begun(record))
+    for serial in settings.revoke.iter().chain(&settings.revoke_after_replacing) {
+        let mut records = own().chain(earlier.iter().map(|(_, record)| *record));
+        // A certificate that many objects held is revoked once, through any of their records.
+        let was_held = own().any(|record| record.replaced.contains(serial));
+        let elsewhere = || cache.revocations_of(serial).find(|_| was_held).map(|(_, revocation)| revocation);
+        if let Some(begun) = records.find_map(|record| record.revocation_of(serial)).or_else(elsewhere) {
+            unmet.extend(begun.refusal.as_ref().map(|why| wording::not_revoked(serial, why)));
+        } else if let Some((key, _)) = earlier.iter().find(|(_, record)| record.can_revoke(serial)) {
+            ctx.queue.push(ReconcileKey::Certificate((*key).clone()));
+        } else if own().any(|record| record.current.is_some())
+            && !own().any(|record| record.can_revoke(serial) || record.revoked.contains(serial))
+            && !certs.iter().any(|cert| cert.held.as_ref().is_some_and(|held| held.serial == *serial))
         {
-            continue;
-        }
-        let holder = earlier.iter().copied().find(|(_, record)| can_begin(record));
-        let annotation = if after_replacing { "revoke-after-replacing" } else { "revoke" };
-        match holder {
-            Some((key, _)) if !after_replacing => ctx.queue.push(ReconcileKey::Certificate(key.clone())),
-            Some(_) => {
-                let cause = format!(
-                    "Serial {serial} cannot be revoked after its replacement, since the object's names have changed"
-                );
-                unmet.push(Diagnostic::new(Reason::NotAllowed, cause, "Revoke it at once"));
-            }
-            None if own().any(|record| record.current.is_some()) => {
-                let cause = format!(
-                    "Serial {serial} cannot be revoked now, since it is not a current certificate that this install ordered for this object. If it was revoked earlier, that stands"
-                );
-                unmet.push(Diagnostic::new(
-                    Reason::NotAllowed,
-                    cause,
-                    format!("Remove the annotation acme.openshift.io/{annotation}"),
-                ));
-            }
-            None => {}
+            let why = "This object does not hold it, and its record has no such unexpired certificate. If it was revoked earlier, that stands.";
+            unmet.push(wording::not_revoked(serial, why));
         }
     }
     unmet.truncate(5);

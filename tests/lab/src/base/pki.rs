@@ -27,7 +27,7 @@ pub struct Identity {
 }
 
 /// For the lab's own plumbing, which makes thousands of handshakes. rcgen's default, P-384, costs several times as much.
-pub(crate) fn fast_key() -> KeyPair {
+pub fn fast_key() -> KeyPair {
     KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).expect("a key")
 }
 

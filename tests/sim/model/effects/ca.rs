@@ -28,6 +28,7 @@ impl World {
                 clock_skew: Duration::ZERO,
                 is_new: ca.accounts.insert(account.clone()),
                 thumbprint: account,
+                rotation: None,
                 caa_identities: vec![name.to_owned()],
             })),
             CaRequest::PlaceOrder { names, profile, replaces } => {

@@ -181,6 +181,13 @@ impl World {
                     .filter(|(key, other)| key.namespace == target.namespace && other.hosts.contains(&host));
                 return Ok(Reply::Sibling(on_host.find(|(key, _)| holds_it(key)).map(|(key, _)| key.clone())));
             }
+            ClusterEffect::FindHolder { namespace, serial } => {
+                let mut all = self.cluster.keys(|key, _| key.namespace == namespace).into_iter();
+                return Ok(Reply::Sibling(all.find(|key| {
+                    self.cluster.secret(key).is_none_or(|secret| !secret.is_backup())
+                        && self.cluster.held_by(key).is_some_and(|held| held.serial == serial)
+                })));
+            }
             ClusterEffect::GrantRouter { uid, secret } => {
                 self.replicas[replica].writes += usize::from(self.cluster.router.readable_secrets.insert(uid));
                 self.cluster.let_routers_see(&secret, self.now);
@@ -234,8 +241,16 @@ impl World {
             KeyChange::Promote(_) => (secret.certificate, secret.next_key) = (judged, None),
             KeyChange::Adopt(from) if self.cluster.held_by(&from) == judged.as_ref() => secret.certificate = judged,
             KeyChange::Adopt(from) => return Err(self.stale(&from)),
-            KeyChange::KeepForRevocation(serial) => {
-                _ = secret.revoking.insert(serial, secret.certificate.clone().unwrap())
+            KeyChange::KeepForRevocation { serial, held } => {
+                let mut issued = self.cas.iter().filter_map(|ca| Some(&ca.issued[ca.position(&serial)?].certificate));
+                let own = secret.certificate.as_ref().filter(|own| own.serial == serial).or(issued.next());
+                let copy = match &held {
+                    Some((place, _)) => {
+                        self.cluster.held_by(place).filter(|it| it.serial == serial).ok_or_else(|| self.stale(place))?
+                    }
+                    None => own.unwrap(),
+                };
+                secret.revoking.insert(serial, copy.clone());
             }
             KeyChange::DropRevoked(serial) => _ = secret.revoking.remove(&serial),
             KeyChange::Erase => (secret.certificate, secret.next_key) = (None, None),

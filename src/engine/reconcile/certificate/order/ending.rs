@@ -167,6 +167,9 @@ pub fn store_certificate(
     cert.replace_current(Current {
         by_tenant: !issuer.is_shared(),
         wave: None,
+        account_url: ctx.shared.accounts.get(issuer).map(|account| account.url.as_str().into()),
+        cause: order.cause.as_deref().map(Into::into),
+        ari_explanation: chain.advice.explanation,
         missed_chain: chain.missed_chain,
         found_in: None,
         moved,

@@ -76,6 +76,7 @@ pub fn record_order(
     };
 
     let issuer_change = issuer_change(cert, request);
+    let cause = crate::engine::policy::renewal::cause(&cert.needs(Some(request)), cert.record.current.as_ref());
     let record = &mut cert.record;
     record.order = Some(Box::new(Order {
         url: view.url.clone(),
@@ -87,6 +88,7 @@ pub fn record_order(
         started: now,
         clock_skew: account.clock_skew.as_secs(),
         issuer_change,
+        cause,
         challenges,
     }));
     // The CA has taken an order, so a limit whose end we had to guess is over.

@@ -17,7 +17,7 @@ use crate::engine::reconcile::certificate::lookups::rereads::Rereads;
 use crate::engine::reconcile::certificate::lookups::write_trial::WriteTrial;
 use crate::engine::runtime::Context;
 use crate::engine::shared::NameReports;
-use crate::model::{AriWindow, ChainVerification, Issuer, ObjectKey, Time, VerifyChain};
+use crate::model::{AriAdvice, ChainVerification, Issuer, ObjectKey, Time, VerifyChain};
 
 #[derive(Default)]
 pub struct State {
@@ -28,10 +28,10 @@ pub struct State {
     pub hosts: crate::engine::reconcile::certificate::lookups::hosts::HostLookup,
     pub txt_removals: TxtRemovals,
     pub verified: Option<(VerifyChain, ChainVerification)>,
-    /// The serial number of a certificate that the CA has revoked.
-    pub revoked: Option<String>,
-    /// The renewal window that the CA gave for this ARI id.
-    pub window: Option<(String, AriWindow)>,
+    pub revoked: Option<super::revocation::Answer>,
+    pub still_served: super::upkeep::still_served::StillServed,
+    /// What the CA last advised for this ARI id.
+    pub window: Option<(String, AriAdvice)>,
     pub held: Held,
     pub failing: Failing,
     pub has_had_targets: bool,

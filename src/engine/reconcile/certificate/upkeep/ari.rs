@@ -6,25 +6,24 @@ use crate::engine::policy::schedule;
 use crate::engine::reconcile::certificate::WorkingCopy;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::Flow;
-use crate::model::{
-    AriAdvice, AriWindow, CaRequest, CertificateKey, Issuer, KeyChange, hours, minutes, seconds, spread,
-};
+use crate::model::{AriAdvice, CaRequest, CertificateKey, Issuer, KeyChange, hours, minutes, seconds, spread};
 
 /// Stores the CA's renewal window if it has changed, and asks again when that is due.
 /// `received` is the last window from the CA, with its ARI id.
-pub fn follow(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, received: Option<&(String, AriWindow)>) -> Flow {
+pub fn follow(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, received: Option<&(String, AriAdvice)>) -> Flow {
     let (now, has_window) = (ctx.now, cert.renew_window().is_some());
     let Some(current) = cert.record.current.as_mut().filter(|current| now < current.certificate.not_after) else {
         return Continue(());
     };
     let Some(ari_id) = current.certificate.ari_id.clone() else { return Continue(()) };
-    if let Some((_, window)) = received.filter(|(id, _)| *id == ari_id) {
+    if let Some((_, AriAdvice { window: Some(window), explanation, .. })) = received.filter(|(id, _)| *id == ari_id) {
         // Do not store a change between two past windows: a CA that wants a renewal now may move its
         // window with the clock.
         let both_past = current.ari_window.is_some_and(|held| held.end.max(window.end) <= now);
         let is_urgent = current.ari_window != Some(*window) && schedule::is_urgent(current, *window, now);
         if (current.ari_window != Some(*window) && !both_past) || (is_urgent && !current.ari_is_urgent && has_window) {
             (current.ari_window, current.ari_is_urgent) = (Some(*window), is_urgent);
+            current.ari_explanation.clone_from(explanation);
             return Break(cert.write_record(ctx, KeyChange::Keep));
         }
     }

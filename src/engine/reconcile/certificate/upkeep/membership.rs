@@ -33,6 +33,7 @@ pub fn enrol(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &mut Stat
         };
         if !same_namespace {
             end_order(cert, &state.phase, ctx.now);
+            cert.record.discarded_at = cert.record.current.is_some().then_some(ctx.now);
             forget_secrets(&mut cert.record);
             keys = KeyChange::Erase;
         }
@@ -52,6 +53,7 @@ pub fn enrol(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &mut Stat
 fn forget_secrets(record: &mut Record) {
     (record.current, record.next_key, record.choice, record.namespace_uid) = (None, None, None, None);
     record.targets.clear();
+    record.superseded.clear();
     record.fallback = None;
     (record.own_authorizations, record.replaced, record.foreign) = Default::default();
 }

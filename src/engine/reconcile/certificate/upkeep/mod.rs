@@ -4,3 +4,4 @@ pub mod adopting;
 pub mod ari;
 pub mod membership;
 pub mod revocation;
+pub mod still_served;
