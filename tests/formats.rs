@@ -51,7 +51,9 @@ fn a_record_at_rest() {
     assert_eq!(current.certificate.not_after, time("2027-03-25T12:34:24Z"));
     assert_eq!(current.ari_window.unwrap().start, time("2027-02-22T14:58:25Z"));
     // A fingerprint worked out in another way would make every certificate look new.
-    assert_eq!(secret::key_pair(&manifest).unwrap().inspect().unwrap(), *current.certificate);
+    // That release stored no digest of the key.
+    let stored = secret::key_pair(&manifest).unwrap().inspect().unwrap();
+    assert_eq!(Certificate { key_id: 0, ..stored }, *current.certificate);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The command line: flags to settings, and one file for each command.
 
+mod action;
 mod backup;
 mod bulk;
 mod check;
@@ -12,6 +13,7 @@ mod following;
 mod health;
 mod inventory;
 mod issuers;
+mod job;
 mod leaks;
 mod limits;
 mod output;

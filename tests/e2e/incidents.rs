@@ -144,16 +144,21 @@ fn a_list_of_serials_reaches_renewed_and_deleted_certificates_and_no_other_tenan
     let keys = |record: &Value| record["data"].as_object().unwrap().keys().filter(|key| key.ends_with(".key")).count();
     assert!(controller.records().iter().all(|record| keys(record) == 1), "an old key is kept");
 
-    let refusal =
-        |serial: &str| lab.route_acme(&format!("revoke --yes --serial {serial}")).failure().replace(serial, "");
+    let mut binding = lab.kube.get("rolebindings", &lab.shop, "admin").unwrap();
+    binding["metadata"] = json!({"name": "tenant", "namespace": lab.shop});
+    binding["subjects"][0]["name"] = json!(User::Visitor.name());
+    lab.kube.create(&binding);
+    let tenant = |arguments: &str| lab.cli().user(User::Visitor).words(arguments).run();
+    eventually("the tenant's rights", || tenant("status shop").code == 0);
+    let refusal = |serial: &str| tenant(&format!("revoke --yes --serial {serial}")).failure().replace(serial, "");
     assert_eq!(refusal(&theirs.serial), refusal("abcdef0123"), "a tenant can tell that another's serial exists");
     shop.annotate("revoke", &theirs.serial);
     shop.wait_warning("NotAllowed", &[&theirs.serial, "cannot be revoked"]);
     assert!(lab.ca.accepted(Step::Revoke).is_empty());
 
     let by_tenant = format!("revoke --yes --serial {}", first.serial.to_uppercase());
-    assert_says(&lab.route_acme(&by_tenant).success(), &["1 of 1 done"]);
-    assert_says(&lab.route_acme(&by_tenant).success(), &["revoked already"]);
+    assert_says(&tenant(&by_tenant).success(), &["1 of 1 done"]);
+    assert_says(&tenant(&by_tenant).success(), &["revoked already"]);
     let by_admin = format!("revoke --yes --serial {} --controller-namespace {}", orphan.serial, lab.home);
     assert_says(&admin(lab, &by_admin).success(), &["(record)", "1 of 1 done"]);
     let revoked: Vec<_> = lab.ca.accepted(Step::Revoke).iter().map(|seen| seen.request.certificate()).collect();

@@ -81,21 +81,29 @@ fn a_forged_exposer_does_not_share_in_an_open_order_across_a_crash() {
 }
 
 #[test]
-fn pasting_a_certificate_gives_no_right_to_revoke_it() {
+fn a_forged_certificate_with_anothers_serial_revokes_and_replaces_nothing() {
     with_reuse(|world| {
         let owner = add_shop(world);
         let served = world.wait_served(&owner);
 
+        let lookalike = Certificate { serial: served.serial.clone(), key_id: u64::MAX, ..world.throw_away_certificate(HOST) };
         let forged = add_forged_route(world, &owner, |route| {
-            (route.tls, route.settings.revoke) = (TargetTls::Inline(served.clone()), vec![served.serial.clone()]);
+            (route.tls, route.settings.revoke) = (TargetTls::Inline(lookalike), vec![served.serial.clone()]);
+            route.settings.revoke_reason = RevocationReason::KeyCompromise;
         });
 
         world.wait_event(&forged, Reason::NotAllowed, &[&served.serial, "cannot be revoked"]);
-        world.throughout(hours(1), "the CA is not asked", |world| world.cas[LIVE].times_of(is_revocation).is_empty());
+        world.throughout(hours(1), "the owner's certificate stays good", |world| {
+            !world.cas.is_revoked(&served)
+                && world.cluster.served(&owner) == Some(&served)
+                && world.status(&owner).state == Some(State::Ready)
+        });
+        let by_account = |request: &CaRequest| matches!(request, CaRequest::Revoke { by_account: true, .. });
+        assert_eq!(world.cas[LIVE].times_of(by_account), []);
         world.delete(&forged);
         world.ask_for_revocation(&owner, &served);
         world.wait_replaced(&owner, &served);
-        assert_eq!(world.cas[LIVE].times_of(is_revocation).len(), 1, "the same annotation works for the owner");
+        assert!(world.cas.is_revoked(&served), "the same annotation works for the owner");
     });
 }
 

@@ -2,7 +2,8 @@
 
 use super::challenge::{dns01, http01};
 use super::state::live_order::LiveOrder;
-use super::{State, ari, audit, revocation};
+use super::{State, ari, audit};
+use super::state::RevocationAnswer;
 use crate::engine::policy::backoff::{Cost, KeyBlame, OrderFailure};
 use crate::engine::runtime::{Context, Finished, Operation};
 use crate::engine::shared::Metric;
@@ -47,7 +48,7 @@ pub fn absorb(ctx: &mut Context<'_>, key: &CertificateKey, state: &mut State, fi
                 Ok(_) => None,
             };
             let directory = issuer.directory().unwrap_or_default().to_owned();
-            state.revoked = Some(revocation::Answer { serial, directory, refusal });
+            state.revoked = Some(RevocationAnswer { serial, directory, refusal });
         }
         (Effect::Ca { request, .. }, Ok(reply)) => ca_answered(ctx, state, request, reply, finished.took),
         (Effect::Ca { issuer, request }, Err(failure)) => {

@@ -80,8 +80,12 @@ impl World {
             }
             CaRequest::Revoke { serial, record, preconditions, by_account, .. } => {
                 let certificate = self.record_secret(&record, &preconditions)?.revoking[&serial].clone();
+                if !self.cas[name].certificates().contains(&certificate) {
+                    return Err(crate::model::refusal(404, AcmeError::Malformed, "this CA has issued no such certificate"));
+                }
                 self.cas[name].revoke(by_account.then_some(&account), &serial)?;
-                if let Some(host) = certificate.names.iter().find(|host| host_owner(host) != namespace) {
+                // Whoever holds a key may revoke with it.
+                if let Some(host) = certificate.names.iter().find(|host| by_account && host_owner(host) != namespace) {
                     self.violate(format!(
                         "namespace {namespace} revoked a certificate for {host}, which is not its own"
                     ));

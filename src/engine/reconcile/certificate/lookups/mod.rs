@@ -5,4 +5,5 @@ pub mod hosts;
 pub mod namespace;
 pub mod preflight;
 pub mod rereads;
+pub mod still_served;
 pub mod write_trial;

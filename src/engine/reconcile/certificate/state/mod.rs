@@ -15,9 +15,10 @@ use crate::engine::reconcile::certificate::lookups::namespace::NamespaceLookup;
 use crate::engine::reconcile::certificate::lookups::preflight::Preflight;
 use crate::engine::reconcile::certificate::lookups::rereads::Rereads;
 use crate::engine::reconcile::certificate::lookups::write_trial::WriteTrial;
+use crate::engine::reconcile::certificate::lookups::still_served::StillServed;
 use crate::engine::runtime::Context;
 use crate::engine::shared::NameReports;
-use crate::model::{AriAdvice, ChainVerification, Issuer, ObjectKey, Time, VerifyChain};
+use crate::model::{AriAdvice, ChainVerification, Issuer, ObjectKey, Time, VerifyChain, Diagnostic};
 
 #[derive(Default)]
 pub struct State {
@@ -28,8 +29,8 @@ pub struct State {
     pub hosts: crate::engine::reconcile::certificate::lookups::hosts::HostLookup,
     pub txt_removals: TxtRemovals,
     pub verified: Option<(VerifyChain, ChainVerification)>,
-    pub revoked: Option<super::revocation::Answer>,
-    pub still_served: super::upkeep::still_served::StillServed,
+    pub revoked: Option<RevocationAnswer>,
+    pub still_served: StillServed,
     /// What the CA last advised for this ARI id.
     pub window: Option<(String, AriAdvice)>,
     pub held: Held,
@@ -40,6 +41,13 @@ pub struct State {
     pub report: Report,
     /// The issuer that was last used, and its revision.
     issuer: Option<(ObjectKey, String)>,
+}
+
+/// What a CA has said to a revocation.
+pub struct RevocationAnswer {
+    pub serial: String,
+    pub directory: String,
+    pub refusal: Option<Diagnostic>,
 }
 
 /// What one try at a certificate has found out. It is forgotten once a failure is on record.

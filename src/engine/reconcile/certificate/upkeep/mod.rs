@@ -4,4 +4,3 @@ pub mod adopting;
 pub mod ari;
 pub mod membership;
 pub mod revocation;
-pub mod still_served;

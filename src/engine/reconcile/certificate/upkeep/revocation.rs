@@ -7,7 +7,8 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use arcstr::ArcStr;
 
-use super::still_served::StillServed;
+use crate::engine::reconcile::certificate::lookups::still_served::StillServed;
+use crate::engine::reconcile::certificate::state::RevocationAnswer;
 use crate::engine::reconcile::certificate::working_copy::WorkingCopy;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
@@ -19,13 +20,6 @@ use crate::model::{
 const REVOKED_KEPT: usize = 16;
 /// How many CAs are asked about an adopted certificate.
 const MOST_TRIED: usize = 5;
-
-/// What a CA has said to a revocation.
-pub struct Answer {
-    pub serial: String,
-    pub directory: String,
-    pub refusal: Option<Diagnostic>,
-}
 
 /// The settings that may ask for revocations: those of the record's targets, and an admin's on the record itself.
 fn askers<'a>(cert: &WorkingCopy<'a>) -> Vec<&'a Settings> {
@@ -56,7 +50,7 @@ fn requests<'a>(cert: &WorkingCopy<'a>) -> Vec<(&'a String, bool, Option<Revocat
 pub fn store(
     ctx: &mut Context<'_>,
     cert: &mut WorkingCopy<'_>,
-    answer: Option<&Answer>,
+    answer: Option<&RevocationAnswer>,
     still_served: &mut StillServed,
 ) -> Flow {
     let change = end_one(ctx, cert, answer).or_else(|| release_one(ctx, cert, still_served)).or_else(|| begin(cert));
@@ -138,7 +132,7 @@ fn release_one(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, still_served: 
 }
 
 /// Ends one revocation that the CA has done or finally refused, or whose certificate has expired.
-fn end_one(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, answer: Option<&Answer>) -> Option<KeyChange> {
+fn end_one(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, answer: Option<&RevocationAnswer>) -> Option<KeyChange> {
     // No CA revokes an expired certificate.
     let is_expired = |it: &Revocation| it.done.is_none() && ctx.due_or_requeue(it.not_after);
     if let Some(position) = cert.record.revocations.iter().position(is_expired) {
@@ -149,7 +143,7 @@ fn end_one(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, answer: Option<&An
             _ if it.done.is_some() || it.after_replacing => return None,
             _ if it.directory.is_empty() => Some("There is no issuer whose CA could be asked.".to_owned()),
             // The CA that took our order must revoke in the end, as long as we have the key.
-            Some(Answer { refusal: Some(_), .. }) if it.account.is_some() && !it.is_keyless => return None,
+            Some(RevocationAnswer { refusal: Some(_), .. }) if it.account.is_some() && !it.is_keyless => return None,
             answer => answer?.refusal.as_ref().map(|problem| problem.cause.clone()),
         };
         Some((position, refusal))

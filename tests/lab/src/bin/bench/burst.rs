@@ -92,7 +92,7 @@ pub fn at_boulder(lab: &Lab) {
     row("500 Routes at once, at the Boulder personality", measured, "no 503");
 }
 
-fn add_namespaces(lab: &Lab) -> Vec<String> {
+pub fn add_namespaces(lab: &Lab) -> Vec<String> {
     (0..NAMESPACES).map(|number| lab.namespace(&format!("team{number}"))).collect()
 }
 
@@ -109,7 +109,7 @@ fn create_routes(lab: &Lab, namespaces: &[String], numbers: Range<usize>) -> Vec
 }
 
 /// From the first annotation to the last certificate written.
-fn burst(lab: &Lab, namespaces: &[String], numbers: Range<usize>) -> (Duration, Shares) {
+pub fn burst(lab: &Lab, namespaces: &[String], numbers: Range<usize>) -> (Duration, Shares) {
     let annotations = create_routes(lab, namespaces, numbers.clone());
     let all = || lab.kube.list("routes", "", "acme.openshift.io/temporary!=true");
     within(secs(120), "admission", || all().iter().all(|route| route["status"]["ingress"].is_array()));

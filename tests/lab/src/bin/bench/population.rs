@@ -159,7 +159,8 @@ fn with_history(secret: &Value) -> Option<Write> {
     let list = |count: usize, item: &dyn Fn() -> Value| (0..count).map(|_| item()).collect::<Vec<_>>();
     let exposer = format!("exposer-{}", random(52, 32));
     let history = json!({
-        "current": {"account": "0123456789abcdefghij"},
+        "current": {"account": "0123456789abcdefghij", "accountUrl": "https://acme-ca.example/acme/acct/2718281828", "cause": "the certificate is due for renewal"},
+        "superseded": [{"serial": random(35, 16), "notAfter": record["current"]["notAfter"], "keyId": 1, "directory": record["current"]["directory"], "account": "0123456789abcdefghij"}],
         "replaced": list(8, &|| random(35, 16).into()),
         "earned": list(4, &|| url_at_ca("authz").into()),
         "issued": list(5, &|| record["current"]["notBefore"].clone()),
