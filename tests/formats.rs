@@ -53,7 +53,7 @@ fn a_record_at_rest() {
     // A fingerprint worked out in another way would make every certificate look new.
     // That release stored no digest of the key.
     let stored = secret::key_pair(&manifest).unwrap().inspect().unwrap();
-    assert_eq!(Certificate { key_id: 0, ..stored }, *current.certificate);
+    assert_eq!(route_acme::model::Certificate { key_id: 0, ..stored }, *current.certificate);
 }
 
 #[test]

@@ -71,4 +71,3 @@ impl Action {
         matches!(self, Self::Revoke { reason: Some(RevocationReason::KeyCompromise), .. })
     }
 }
-

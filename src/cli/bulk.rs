@@ -9,17 +9,16 @@ use clap::Args;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
+use super::action::Action;
 use super::client::{self, Place, Subject};
-use super::following::{self, Ask, Unfinished};
+use super::following::{self, Unfinished};
+use super::job::{Addressee, Job};
 use super::leaks;
 use super::output::{self, safe, say};
-use super::action::Action;
-use super::job::{Addressee, Job};
 use super::serials::Serials;
-use crate::api::{Manifest, Resource, targets};
 use crate::io::cluster::{ApiError, Cluster};
 use crate::io::now;
-use crate::model::{CertificateKey, Duration, Names, millis, seconds};
+use crate::model::{Duration, millis, seconds};
 
 /// Those that choose many objects.
 pub const FLAGS: [&str; 6] = ["all", "all_namespaces", "selector", "issuer", "serial", "serials_from"];

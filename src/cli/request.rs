@@ -2,22 +2,19 @@
 
 use std::process::ExitCode;
 
-use anyhow::{anyhow, ensure};
+use anyhow::anyhow;
 use clap::Args;
-use serde_json::json;
 use strum::VariantNames;
 
 use super::action::Action;
 use super::bulk::{self, Selection};
-use super::client::{Place, Subject};
-use super::following::{self, Ask};
+use super::client::Place;
+use super::following::{self};
 use super::leaks;
 use super::output::{safe, say};
-use crate::api::annotations::{RENEW, REVOKE, REVOKE_AFTER_REPLACING, REVOKE_REASON};
 use crate::api::targets;
-use crate::io::now;
 use crate::model::text::suggestion;
-use crate::model::{Duration, Reason, RevocationReason, parse_duration, seconds};
+use crate::model::{Duration, Reason, RevocationReason, parse_duration};
 
 /// Order a new certificate now, within the rate limits
 #[derive(Args)]

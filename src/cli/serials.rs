@@ -7,10 +7,10 @@ use anyhow::{Context, anyhow, ensure};
 use clap::Args;
 use kube::api::ListParams;
 
-use super::job::{Addressee, Job};
-use super::client::{self, Subject};
-use super::output::{safe, say};
 use super::action::Action;
+use super::client::{self, Subject};
+use super::job::{Addressee, Job};
+use super::output::{safe, say};
 use super::{check, flags};
 use crate::api::{Manifest, RECORD_LABEL, Resource, offline, record};
 use crate::io::cluster::Cluster;

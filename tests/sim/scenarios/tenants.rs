@@ -3,7 +3,7 @@
 use lab::promises::Actor;
 use route_acme::model::*;
 
-use super::{HOST, add_shop, is_revocation, issued, orders, stalled_route, world_with_route};
+use super::{HOST, add_shop, issued, orders, stalled_route, world_with_route};
 use crate::model::{Body, INSTALL, Interference, LIVE, NewIssuer, TargetObject, TargetTls, Webhook, World, simulate};
 
 /// Against a CA that hands out the same order and the same authorization whenever it can.
@@ -86,7 +86,8 @@ fn a_forged_certificate_with_anothers_serial_revokes_and_replaces_nothing() {
         let owner = add_shop(world);
         let served = world.wait_served(&owner);
 
-        let lookalike = Certificate { serial: served.serial.clone(), key_id: u64::MAX, ..world.throw_away_certificate(HOST) };
+        let lookalike =
+            Certificate { serial: served.serial.clone(), key_id: u64::MAX, ..world.throw_away_certificate(HOST) };
         let forged = add_forged_route(world, &owner, |route| {
             (route.tls, route.settings.revoke) = (TargetTls::Inline(lookalike), vec![served.serial.clone()]);
             route.settings.revoke_reason = RevocationReason::KeyCompromise;

@@ -1,9 +1,9 @@
 //! How the outcome of each of a certificate's effects changes its state.
 
 use super::challenge::{dns01, http01};
+use super::state::RevocationAnswer;
 use super::state::live_order::LiveOrder;
 use super::{State, ari, audit};
-use super::state::RevocationAnswer;
 use crate::engine::policy::backoff::{Cost, KeyBlame, OrderFailure};
 use crate::engine::runtime::{Context, Finished, Operation};
 use crate::engine::shared::Metric;

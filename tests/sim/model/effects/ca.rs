@@ -81,7 +81,11 @@ impl World {
             CaRequest::Revoke { serial, record, preconditions, by_account, .. } => {
                 let certificate = self.record_secret(&record, &preconditions)?.revoking[&serial].clone();
                 if !self.cas[name].certificates().contains(&certificate) {
-                    return Err(crate::model::refusal(404, AcmeError::Malformed, "this CA has issued no such certificate"));
+                    return Err(crate::model::refusal(
+                        404,
+                        AcmeError::Malformed,
+                        "this CA has issued no such certificate",
+                    ));
                 }
                 self.cas[name].revoke(by_account.then_some(&account), &serial)?;
                 // Whoever holds a key may revoke with it.

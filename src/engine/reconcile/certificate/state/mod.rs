@@ -14,11 +14,11 @@ use crate::engine::reconcile::certificate::lookups::caa::CaaChecks;
 use crate::engine::reconcile::certificate::lookups::namespace::NamespaceLookup;
 use crate::engine::reconcile::certificate::lookups::preflight::Preflight;
 use crate::engine::reconcile::certificate::lookups::rereads::Rereads;
-use crate::engine::reconcile::certificate::lookups::write_trial::WriteTrial;
 use crate::engine::reconcile::certificate::lookups::still_served::StillServed;
+use crate::engine::reconcile::certificate::lookups::write_trial::WriteTrial;
 use crate::engine::runtime::Context;
 use crate::engine::shared::NameReports;
-use crate::model::{AriAdvice, ChainVerification, Issuer, ObjectKey, Time, VerifyChain, Diagnostic};
+use crate::model::{AriAdvice, ChainVerification, Diagnostic, Issuer, ObjectKey, Time, VerifyChain};
 
 #[derive(Default)]
 pub struct State {

@@ -13,8 +13,7 @@ use crate::engine::reconcile::certificate::working_copy::WorkingCopy;
 use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
-    CaRequest, Certificate, Diagnostic, Duration, Issuer, KeyChange, ObjectKey, Revocation, RevocationReason, Settings,
-    origin,
+    CaRequest, Certificate, Duration, Issuer, KeyChange, ObjectKey, Revocation, RevocationReason, Settings, origin,
 };
 
 const REVOKED_KEPT: usize = 16;
