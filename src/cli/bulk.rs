@@ -172,7 +172,7 @@ fn choose(subjects: Vec<Subject>, action: Action) -> anyhow::Result<Vec<Job>> {
             {
                 say(&safe(&format!("{} shares its certificate with one that is listed.", subject.title())))?
             }
-            Ok(ask) => jobs.push(Job { to: Addressee::Object(subject), ask }),
+            Ok(ask) => jobs.push(Job { to: Addressee::Object(subject.into()), ask }),
         }
     }
     Ok(jobs)

@@ -12,9 +12,9 @@ pub struct Job {
 }
 
 pub enum Addressee {
-    Object(Subject),
+    Object(Box<Subject>),
     /// The Secret of a record, for a certificate that no object names.
-    Record(Manifest, CertificateKey),
+    Record(Box<Manifest>, CertificateKey),
 }
 
 impl Job {

@@ -83,7 +83,7 @@ impl Serials {
             }
             if !own.is_empty() {
                 found.extend(own.iter().cloned());
-                jobs.push(Job { ask: action.ask(&subject, Some(own))?, to: Addressee::Object(subject) });
+                jobs.push(Job { ask: action.ask(&subject, Some(own))?, to: Addressee::Object(subject.into()) });
             }
         }
         wanted.retain(|serial| !found.contains(serial));
@@ -102,7 +102,7 @@ impl Serials {
                 }
             }
             if !own.is_empty() {
-                jobs.push(Job { ask: action.revocation(own), to: Addressee::Record(secret, record.key()) });
+                jobs.push(Job { ask: action.revocation(own), to: Addressee::Record(secret.into(), record.key()) });
             }
         }
         Ok(jobs)

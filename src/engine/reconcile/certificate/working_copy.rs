@@ -165,8 +165,8 @@ impl<'a> WorkingCopy<'a> {
             let order_url = evidence::order_url(target, &certificate);
             self.in_status.entry(certificate.fingerprint.clone()).or_insert(InStatus { order_url, url_at_ca });
         }
-        let is_news = !place.is_refused
-            && !self.cache.is_revoked(&self.key.namespace, &certificate)
+        let is_unfit = place.is_refused || self.cache.is_revoked(&self.key.namespace, &certificate);
+        let is_news = !is_unfit
             && adoption::is_adoptable(&self.record, &certificate, self.now)
             && !(self.record.current.is_some() && pairs.is_record_served_beside(&self.record, target, &place.key));
         let is_admitted = matches!(target.admission, Admission::Admitted(_));
