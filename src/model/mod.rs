@@ -59,3 +59,8 @@ pub use status::*;
 pub use target::*;
 pub use text_list::*;
 pub use time::*;
+
+/// For leaving a number out of a stored format.
+fn is_zero<T: Default + PartialEq>(number: &T) -> bool {
+    *number == T::default()
+}

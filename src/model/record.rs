@@ -194,7 +194,7 @@ pub struct Revocation {
     pub reason: Option<RevocationReason>,
     pub done: Option<Time>,
     /// See [`Certificate::key_id`].
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "super::is_zero")]
     pub key_id: u64,
     /// Whether the key was gone when the revocation was asked for.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -338,7 +338,7 @@ pub struct Current {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub moved: bool,
     /// How many certificates in a row, just before this one, a router or the trust check refused.
-    #[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "super::is_zero")]
     pub rejections: u8,
     /// Whether a tenant's own issuer made it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -365,9 +365,6 @@ pub struct MissedChain {
     pub offered: Vec<String>,
 }
 
-fn is_zero(count: &u8) -> bool {
-    *count == 0
-}
 
 impl Current {
     /// Whether we ordered the certificate, for this record or another. Unlike a status, a tenant cannot forge this.

@@ -105,7 +105,14 @@ fn hosts(cache: &Cache, shared: &Shared, now: Time) -> (Vec<HostGauge>, Vec<Prob
         )
     };
     hosts.sort_unstable_by(|a, b| (&a.namespace, &a.host, health(a)).cmp(&(&b.namespace, &b.host, health(b))));
-    hosts.dedup_by(|a, b| (&a.namespace, &a.host) == (&b.namespace, &b.host));
+    hosts.dedup_by(|other, worst| {
+        let is_same = (&other.namespace, &other.host) == (&worst.namespace, &worst.host);
+        // One that is not ready must not hide the expiry of another.
+        if is_same && other.expiry.is_some_and(|time| worst.expiry.is_none_or(|own| time < own)) {
+            (worst.expiry, worst.renewal) = (other.expiry, other.renewal);
+        }
+        is_same
+    });
     (hosts, problems)
 }
 
