@@ -32,6 +32,11 @@ pub const SECRET_LABELS: &str = "acme.openshift.io/secret-labels";
 pub const SECRET_ANNOTATIONS: &str = "acme.openshift.io/secret-annotations";
 pub const KEYSTORE: &str = "acme.openshift.io/keystore";
 pub const KEYSTORE_PASSWORD: &str = "acme.openshift.io/keystore-password-secret";
+pub const KEYSTORE_PASSWORD_KEY: &str = "acme.openshift.io/keystore-password-key";
+pub const KEYSTORE_ALIAS: &str = "acme.openshift.io/keystore-alias";
+pub const SECRET_FORMATS: &str = "acme.openshift.io/secret-formats";
+pub const HTTP_LISTENER: &str = "acme.openshift.io/http-listener";
+pub const ISSUED_BY: &str = "acme.openshift.io/issued-by";
 pub const SKIP_LISTENERS: &str = "acme.openshift.io/skip-listeners";
 /// On an issuer.
 pub const ROTATE_ACCOUNT_KEY: &str = "acme.openshift.io/rotate-account-key";
@@ -43,6 +48,8 @@ pub const EXPOSER_ANNOTATIONS: &str = "acme.openshift.io/exposer-annotations";
 pub const FILTER_LABELS: &str = "http.exposer.acme.openshift.io/filter-out-labels";
 pub const FILTER_ANNOTATIONS: &str = "http.exposer.acme.openshift.io/filter-out-annotations";
 
+/// On a Namespace, these are the defaults for its objects.
+pub const INHERITED: [&str; 5] = [ISSUER, KEY_ALGORITHM, PROFILE, RENEW_BEFORE, DELIVERY];
 /// On a Namespace.
 pub const MANAGE_ROUTES: &str = "acme.openshift.io/manage-routes";
 /// On a ReferenceGrant.
@@ -79,9 +86,13 @@ pub fn parsed<T>(
 }
 
 pub fn one_of<T: FromStr + VariantNames>(manifest: &Manifest, key: &str) -> Result<Option<T>, Diagnostic> {
-    let refusal =
-        |typed: &str| invalid(key, &format!("has the unknown value {}", quoted(typed)), suggestion(typed, T::VARIANTS));
-    value(manifest, key)?.map(|typed| typed.to_lowercase().parse().map_err(|_| refusal(typed))).transpose()
+    value(manifest, key)?.map(|typed| word(key, typed)).transpose()
+}
+
+/// Reads one word of an annotation's value.
+pub fn word<T: FromStr + VariantNames>(key: &str, typed: &str) -> Result<T, Diagnostic> {
+    let refusal = |_| invalid(key, &format!("has the unknown value {}", quoted(typed)), suggestion(typed, T::VARIANTS));
+    typed.to_lowercase().parse().map_err(refusal)
 }
 
 /// Reads a list of words, in lower case. They may be separated by commas or spaces, or be a YAML or JSON list.

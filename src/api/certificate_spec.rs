@@ -8,7 +8,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{KeyAlgorithm, Labels};
+use crate::model::{KeyAlgorithm, Labels, SecretFormat};
 
 /// Which names to get a certificate for, and where to put it.
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -37,8 +37,14 @@ pub struct CertificateSpec {
     renew_before: Option<String>,
     /// pkcs12 adds keystore.p12 to the Secret.
     keystore: Option<String>,
-    /// The Secret whose key "password" protects the keystore.
+    /// The Secret with the keystore's password.
     keystore_password_secret: Option<String>,
+    /// The password's key in that Secret. The default is password.
+    keystore_password_key: Option<String>,
+    /// The alias of the keystore's entry. The default is certificate.
+    keystore_alias: Option<String>,
+    /// More keys for the Secret: tls-combined.pem, key.der, ca.crt and truststore.p12.
+    secret_formats: Option<Vec<SecretFormat>>,
     /// Metadata for the Secret.
     secret_template: Option<SecretTemplate>,
 }

@@ -1,19 +1,21 @@
-//! What the cluster's admins have set that changes how targets are read: `manage-routes`, and the Infrastructure.
+//! What the cluster's admins have set that changes how targets are read: a Namespace's annotations, and the Infrastructure.
 //!
 //! Reading is a pure function of these facts and the object. When one changes, the targets are listed again.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::annotations::{MANAGE_ROUTES, is_true};
-use super::{Manifest, items, text};
-use crate::model::{Kind, TargetKind, normal_host};
+use super::annotations::{INHERITED, MANAGE_ROUTES, is_true};
+use super::{Manifest, Metadata, items, text};
+use crate::model::{Kind, Labels, TargetKind, normal_host};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterFacts {
     /// The Namespaces that have the annotation `manage-routes`.
     pub managed_namespaces: BTreeSet<String>,
+    /// The annotations that are defaults for a Namespace's objects, for each Namespace that has any.
+    pub defaults: BTreeMap<String, Labels>,
     pub infrastructure: Option<Infrastructure>,
 }
 
@@ -29,9 +31,10 @@ pub struct Infrastructure {
 /// The kind whose facts are needed to decode a target of this kind.
 pub fn needed_by(kind: Kind) -> Option<Kind> {
     match kind.target_kind()? {
-        TargetKind::Route => Some(Kind::Namespace),
+        TargetKind::Route | TargetKind::Ingress | TargetKind::Gateway | TargetKind::AcmeCertificate => {
+            Some(Kind::Namespace)
+        }
         TargetKind::IngressController | TargetKind::APIServer | TargetKind::IngressConfig => Some(Kind::Infrastructure),
-        TargetKind::Ingress | TargetKind::Gateway | TargetKind::AcmeCertificate => None,
     }
 }
 
@@ -40,10 +43,15 @@ impl ClusterFacts {
     pub fn note(&mut self, kind: Kind, manifest: &Manifest, exists: bool) {
         let name = &manifest.metadata.name;
         match kind {
-            Kind::Namespace if exists && is_true(manifest, MANAGE_ROUTES) => {
-                _ = self.managed_namespaces.insert(name.clone())
+            Kind::Namespace => {
+                self.managed_namespaces.remove(name);
+                self.managed_namespaces.extend((exists && is_true(manifest, MANAGE_ROUTES)).then(|| name.clone()));
+                let inherited =
+                    manifest.metadata.annotations.iter().filter(|(key, _)| INHERITED.contains(&key.as_str()));
+                let defaults: Labels = inherited.map(|(key, value)| (key.clone(), value.clone())).collect();
+                self.defaults.remove(name);
+                self.defaults.extend((exists && !defaults.is_empty()).then(|| (name.clone(), defaults)));
             }
-            Kind::Namespace => _ = self.managed_namespaces.remove(name),
             Kind::Infrastructure if name == "cluster" => {
                 self.infrastructure = exists.then(|| infrastructure(&manifest.status));
             }
@@ -51,10 +59,16 @@ impl ClusterFacts {
         }
     }
 
+    /// The Namespace with only the annotations that its objects inherit. None if it has none.
+    pub fn defaults_of(&self, namespace: &str) -> Option<Manifest> {
+        let annotations = self.defaults.get(namespace)?.clone();
+        Some(Manifest { metadata: Metadata { annotations, ..Metadata::default() }, ..Manifest::default() })
+    }
+
     /// A copy of these facts in which the part that comes from objects of `kind` is taken from `other`.
     pub fn with_part_of(&self, kind: Kind, other: &Self) -> Self {
         match kind {
-            Kind::Namespace => Self { managed_namespaces: other.managed_namespaces.clone(), ..self.clone() },
+            Kind::Namespace => Self { infrastructure: self.infrastructure.clone(), ..other.clone() },
             Kind::Infrastructure => Self { infrastructure: other.infrastructure.clone(), ..self.clone() },
             _ => self.clone(),
         }

@@ -5,7 +5,7 @@ use arcstr::ArcStr;
 use super::annotations::TLS_ACME;
 use super::cluster_facts::ClusterFacts;
 use super::pem::KeyCheck;
-use crate::model::{Labels, TargetKind};
+use crate::model::{AskedDelivery, Labels, TargetKind};
 
 #[derive(Clone, Debug)]
 pub struct Decoder {
@@ -20,6 +20,8 @@ pub struct Decoder {
     pub exposer_annotations: Labels,
     pub key_check: KeyCheck,
     pub shared_issuers_only: bool,
+    /// For Routes that do not say, in Namespaces that do not either.
+    pub default_delivery: AskedDelivery,
     pub facts: ClusterFacts,
 }
 
@@ -34,6 +36,7 @@ impl Decoder {
             exposer_annotations: Labels::new(),
             key_check: KeyCheck::Full,
             shared_issuers_only: false,
+            default_delivery: AskedDelivery::default(),
             facts: ClusterFacts::default(),
         }
     }

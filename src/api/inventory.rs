@@ -171,10 +171,9 @@ fn texts(list: &serde_json::Value) -> Vec<&str> {
 pub fn manager_of(kind: TargetKind, manifest: &Manifest) -> Option<&'static str> {
     let asks = kind == TargetKind::AcmeCertificate || annotations::is_true(manifest, annotations::TLS_ACME);
     match manifest.annotation(STATUS) {
-        _ if super::targets::left_to_cert_manager(kind, manifest).is_some() => Some("cert-manager"),
+        _ if super::targets::cert_manager_annotation(kind, manifest).is_some() => Some("cert-manager"),
         Some(status) if !status.contains("install") => Some("openshift-acme"),
         Some(_) => Some(OURS),
-        None if manifest.annotation("cert-manager.io/issuer-name").is_some() => Some("cert-manager"),
         None => asks.then_some(OURS),
     }
 }

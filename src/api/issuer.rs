@@ -55,6 +55,9 @@ pub fn read(decoder: &Decoder, kind: IssuerKind, manifest: &Manifest) -> Issuer 
     // Take `staging` out of the spec, so that changing it does not count as a change to what is ordered.
     let staging =
         spec.as_mut().is_ok_and(|spec| spec.staging.take() == Some(true) || is_staging_url(&spec.directory_url));
+    // A broken issuer keeps `byNameOnly`, or every Route that it outranks would wait for it.
+    let by_name_only =
+        spec.as_mut().map_or(manifest.spec["byNameOnly"] == true, |spec| spec.by_name_only.take() == Some(true));
     let status = &manifest.status;
     let rotate_key =
         manifest.annotation(super::annotations::ROTATE_ACCOUNT_KEY).and_then(|time| time.trim().parse().ok());
@@ -70,6 +73,7 @@ pub fn read(decoder: &Decoder, kind: IssuerKind, manifest: &Manifest) -> Issuer 
             created: manifest.metadata.creation_timestamp.unwrap_or_default(),
         },
         staging,
+        by_name_only,
         schedule: schedule::read(manifest),
         secret_namespace: if shared { decoder.install.clone() } else { key.namespace.clone() },
         rotate_key,

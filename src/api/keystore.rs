@@ -1,22 +1,36 @@
 //! A pair as a PKCS #12 keystore, for Java and .NET.
 
-use p12_keystore::{Certificate, KeyStore, KeyStoreEntry, PrivateKey, PrivateKeyChain};
+use p12_keystore::{Certificate, KeyStore, KeyStoreEntry, Pkcs12ImportPolicy, PrivateKey, PrivateKeyChain};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 
 use super::pem::{self, KeyPairPem};
 
-/// The entry's alias. It is the same as cert-manager's, so that an application's settings need no change.
-const ALIAS: &str = "certificate";
-
 /// Builds the keystore. None if the pair cannot be read.
-pub fn pkcs12(pair: &KeyPairPem, password: &str) -> Option<Vec<u8>> {
-    let chain = pem::certificates(&pair.chain)?;
-    let chain: Vec<_> = chain.iter().map(|der| Certificate::from_der(der).ok()).collect::<Option<_>>()?;
+pub fn pkcs12(pair: &KeyPairPem, alias: &str, password: &str) -> Option<Vec<u8>> {
+    let chain = certificates(&pair.chain)?;
     let key = PrivateKey::from_der(&pkcs8(&pair.key)?).ok()?;
     let mut store = KeyStore::new();
-    store.add_entry(ALIAS, KeyStoreEntry::PrivateKeyChain(PrivateKeyChain::new(ALIAS, key, chain)));
+    store.add_entry(alias, KeyStoreEntry::PrivateKeyChain(PrivateKeyChain::new(alias, key, chain)));
     store.writer(password).write().ok()
+}
+
+/// Builds a store of trusted certificates. The first has the alias `ca`, as in cert-manager's.
+pub fn truststore(authorities: &str, password: &str) -> Option<Vec<u8>> {
+    let mut store = KeyStore::new();
+    for (position, certificate) in certificates(authorities).unwrap_or_default().into_iter().enumerate() {
+        let alias = if position == 0 { "ca".to_owned() } else { format!("ca-{position}") };
+        store.add_entry(&alias, KeyStoreEntry::Certificate(certificate));
+    }
+    store.writer(password).write().ok()
+}
+
+pub fn opens(keystore: &[u8], password: &str) -> bool {
+    KeyStore::from_pkcs12(keystore, password, Pkcs12ImportPolicy::Raw).is_ok()
+}
+
+fn certificates(chain: &str) -> Option<Vec<Certificate>> {
+    pem::certificates(chain)?.iter().map(|der| Certificate::from_der(der).ok()).collect()
 }
 
 /// Converts a key to PKCS #8. An adopted key may be in PKCS #1 or SEC 1.

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use serde_json::{Value, json};
 use strum::VariantArray;
 
-use super::annotations::{MANAGE_ROUTES, PREFIX, TLS_ACME};
+use super::annotations::{MANAGE_ROUTES, TLS_ACME};
 use super::issuer::{self, CONFIG_MAP_KEY};
 use super::kinds::kind_among;
 use super::template::UNKNOWN;
@@ -234,10 +234,11 @@ fn as_the_controller_reads(kind: Kind, manifest: &mut Manifest, has_parameters: 
 
 /// The problems in a Namespace's annotations. None if it has no annotation of ours.
 fn of_namespace(mut object: Value) -> Option<Vec<Diagnostic>> {
-    object["metadata"]["annotations"].as_object()?.keys().find(|key| key.starts_with(PREFIX))?;
+    object["metadata"]["annotations"].as_object()?.keys().find(|key| key.to_lowercase().contains("acme"))?;
     let mut problems = make_values_text(&mut object, Kind::Namespace);
     let manifest: Manifest = serde_json::from_value(object).ok()?;
     problems.extend(schedule::read(&manifest).faults);
+    problems.extend(targets::settings::faults_of_namespace(&manifest));
     problems.extend(
         annotations::parsed(&manifest, MANAGE_ROUTES, "Set it to \"true\" or \"false\"", |typed| {
             typed.to_lowercase().parse::<bool>().ok()

@@ -286,10 +286,10 @@ fn without_status(subject: &Subject, target: Option<&Target>, events: &[Event]) 
     );
     let (reason, message) = match (own_fault, events.last(), target.is_some_and(|target| target.managed)) {
         (Some(problem), _, _) => (Some(problem.reason), problem.to_string()),
-        _ if let Some(key) = targets::left_to_cert_manager(subject.kind, &subject.manifest) => (
+        _ if let Some(key) = targets::cert_manager_annotation(subject.kind, &subject.manifest) => (
             None,
             format!(
-                "This {kind} is left to cert-manager, since it has the annotation {key}. To use route-acme, remove that annotation."
+                "This {kind} is left to cert-manager, since it has the annotation {key}. To use route-acme, run `route-acme migrate cert-manager`."
             ),
         ),
         _ if let Some(why) = subject.left_out_by_namespace() => (

@@ -141,6 +141,11 @@ pub async fn run(cluster: &Cluster, query: &Query<'_>, format: Option<Format>) -
     if rows.is_empty() {
         client::ensure_namespace_exists(cluster, namespace).await?;
     }
+    if query.name.is_none() && query.selector.is_none() {
+        for problem in super::unserved::find(cluster, namespace).await? {
+            anstream::eprintln!("{} {}", output::pending("warning:"), safe(&problem.to_string()));
+        }
+    }
     let unread = rows.iter().filter(|row| row.unread_secret.is_some()).count();
     if unread > 0 {
         anstream::eprintln!(

@@ -40,6 +40,7 @@ struct Row {
     shared: bool,
     priority: i64,
     staging: bool,
+    by_name_only: bool,
     #[serde(rename = "directoryURL")]
     directory_url: Option<String>,
     #[serde(rename = "accountURL")]
@@ -109,6 +110,7 @@ async fn row(cluster: &Cluster, issuer: &Issuer) -> anyhow::Result<Row> {
         shared: issuer.is_shared(),
         priority: issuer.rank.priority,
         staging: issuer.staging,
+        by_name_only: issuer.by_name_only,
         directory_url: issuer.directory().map(str::to_owned),
         account_url,
         state,
@@ -123,7 +125,9 @@ fn cells(row: &Row) -> Vec<String> {
         _ => output::bad,
     };
     let staging = row.staging.then_some("Clients do not trust a staging CA.");
-    let notes: Vec<_> = [Some(&*row.message), staging].into_iter().flatten().filter(|note| !note.is_empty()).collect();
+    let by_name = row.by_name_only.then_some("It serves only objects that name it.");
+    let notes: Vec<_> =
+        [Some(&*row.message), staging, by_name].into_iter().flatten().filter(|note| !note.is_empty()).collect();
     vec![
         safe(&row.name),
         safe(if row.shared { "all" } else { &row.namespace }),

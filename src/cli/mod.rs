@@ -16,6 +16,7 @@ mod issuers;
 mod job;
 mod leaks;
 mod limits;
+pub mod migrate;
 mod output;
 mod plan;
 mod progress;
@@ -26,6 +27,7 @@ mod run;
 mod selection;
 mod serials;
 mod status;
+mod unserved;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
@@ -67,6 +69,7 @@ enum Command {
     Restore(restore::Restore),
     Plan(Box<plan::Plan>),
     Check(check::Check),
+    Migrate(Box<migrate::Migrate>),
     Run(Box<run::Run>),
     Respond(run::Respond),
     /// Print the CRDs
@@ -109,6 +112,7 @@ pub fn main() -> ExitCode {
                 | Command::RotateAccountKey(_)
                 | Command::Backup(_)
                 | Command::Restore(_)
+                | Command::Migrate(_)
         )
     );
     match execute(cli.command, command) {
@@ -182,6 +186,7 @@ fn execute(chosen: Option<Command>, mut command: clap::Command) -> anyhow::Resul
         Some(Command::Backup(backup)) => return block_on(backup.run()),
         Some(Command::Restore(restore)) => return block_on(restore.run()),
         Some(Command::Plan(plan)) => return block_on(plan.run()),
+        Some(Command::Migrate(migrate)) => return block_on(migrate.run()),
         Some(Command::Run(run)) => return block_on(run.run()),
         Some(Command::Respond(respond)) => return block_on(respond.run()),
         Some(Command::Check(check)) => return check.run(),

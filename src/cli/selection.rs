@@ -9,10 +9,10 @@ use super::flags::{boolean, count, namespace, word};
 use crate::api::{Decoder, annotations};
 use crate::engine::Config;
 use crate::io::cluster::watch::Scope;
-use crate::model::TargetKind;
+use crate::model::{AskedDelivery, TargetKind};
 
 /// For `run` and `plan` alike.
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Selection {
     /// The controller's own namespace, where it keeps keys and shared issuers [default: for run, the pod's or the context's; for plan, where its Deployment is]
     #[arg(long, value_name = "NAME", value_parser = namespace)]
@@ -54,9 +54,16 @@ pub struct Selection {
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", value_parser = boolean, action = clap::ArgAction::Set)]
     shared_issuers_only: Option<bool>,
+    /// secret keeps keys out of all Routes that do not say otherwise [default: inline]
+    #[arg(long, value_name = "WHERE", value_parser = delivery)]
+    default_delivery: Option<AskedDelivery>,
     /// The most new certificates that a namespace gets from shared issuers in a week; renewals do not count
     #[arg(long, value_name = "COUNT", value_parser = count)]
     max_new_certificates_per_namespace: Option<usize>,
+}
+
+fn delivery(typed: &str) -> Result<AskedDelivery, &'static str> {
+    typed.trim().to_lowercase().parse().map_err(|_| "expected inline or secret")
 }
 
 impl Selection {
@@ -77,6 +84,8 @@ impl Selection {
         ] {
             *most = most.or_else(|| count(running.flag(name).last()?).ok());
         }
+        self.default_delivery =
+            self.default_delivery.or_else(|| delivery(running.flag("default-delivery").last()?).ok());
         if self.router_name.is_empty() {
             self.router_name = running.flag("router-name");
         }
@@ -109,6 +118,7 @@ impl Selection {
             routers,
             kinds,
             shared_issuers_only: self.shared_issuers_only == Some(true),
+            default_delivery: self.default_delivery.unwrap_or_default(),
             ..Decoder::new(install)
         }
     }

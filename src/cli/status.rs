@@ -166,7 +166,7 @@ fn row(subject: Subject, controller_running: Option<bool>, now: Time) -> Row {
         status.message =
             "Its status says Ready, but it no longer holds a good certificate that routers admit.".to_owned();
     }
-    let is_left_to_cert_manager = targets::left_to_cert_manager(subject.kind, &subject.manifest).is_some();
+    let is_left_to_cert_manager = targets::cert_manager_annotation(subject.kind, &subject.manifest).is_some();
     let left_out = target.as_ref().filter(|it| !it.left_out().is_empty()).and_then(Target::why_left_out);
     let expiring = status.warnings.iter().find_map(|it| it.reason.filter(|reason| *reason == Reason::Expiring));
     let problem = health.map_or(status.reason.filter(|it| it.is_warning()), |it| it.problem).or(left_out).or(expiring);

@@ -98,6 +98,11 @@ impl Certificate {
         self.ari_id.as_deref()?.split('.').next()
     }
 
+    /// Its authority key or, if it names none, its own serial number.
+    pub fn signer(&self) -> &str {
+        self.authority_key().unwrap_or(&self.serial)
+    }
+
     /// The default renewal time: at two thirds of the lifetime, or at half if that is under 10 days.
     pub fn usual_renewal(&self) -> Time {
         self.not_before + if self.lifetime() < days(10) { self.lifetime() / 2 } else { self.lifetime() * 2 / 3 }

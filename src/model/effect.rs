@@ -112,6 +112,12 @@ pub enum ClusterEffect {
         /// The other formats in which the Secret holds the pair. They are rewritten with it.
         formats: Vec<SecretFormat>,
     },
+    /// Tries the keystore in a TLS Secret with its password, whose Secret no watch shows.
+    CheckKeystore {
+        key: ObjectKey,
+        preconditions: Preconditions,
+        options: Box<SecretOptions>,
+    },
     /// Creates the Secret with no pair in it.
     CreatePlaceholder {
         key: ObjectKey,

@@ -13,6 +13,8 @@ pub struct Issuer {
     pub rank: Rank,
     /// Whether its CA is a test CA, which browsers do not trust.
     pub staging: bool,
+    /// Whether it serves only objects that name it.
+    pub by_name_only: bool,
     pub schedule: Schedule,
     /// The namespace of the issuer's account and credential Secrets.
     pub secret_namespace: ArcStr,

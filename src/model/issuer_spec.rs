@@ -16,6 +16,9 @@ pub struct IssuerSpec {
     pub directory_url: String,
     /// A Route that names no issuer takes the one with the highest priority. The default is 0.
     pub priority: Option<i64>,
+    /// It serves only objects that name it, whatever its rank.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by_name_only: Option<bool>,
     /// Marks a test CA, as is implied for well-known ones. It loses every tie, and replaces no production certificate unless a Route names it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub staging: Option<bool>,

@@ -10,6 +10,7 @@ use super::{
     Account, AcmeError, AriWindow, CaError, CaaSet, Certificate, ChainVerification, Change, Diagnostic, Duration,
     Handshakes, Labels, MissedChain, ObjectKey, OrderView, ProbeResult, Reason, TlsSecret, TxtPlace,
 };
+use crate::model::KeystoreCheck;
 
 pub type Outcome = Result<Reply, Failure>;
 
@@ -47,6 +48,7 @@ pub enum Reply {
     Verified(ChainVerification),
     /// The Secret that holds the copy.
     BackedUp(ObjectKey),
+    Keystore(KeystoreCheck),
     /// The object that was looked for, if there is one.
     Sibling(Option<ObjectKey>),
 }

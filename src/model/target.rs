@@ -10,8 +10,8 @@ use super::routing::{Admission, ExposerStyle, HostRouting};
 use super::schedule::Schedule;
 use super::secret_options::SecretOptions;
 use super::{
-    Certificate, Diagnostic, Duration, ExposerKind, KeyAlgorithm, MAX_NAMES, Names, ObjectKey, Preconditions, Site,
-    StatusHint, Time, is_wildcard,
+    Certificate, Diagnostic, Duration, ExposerKind, KeyAlgorithm, Labels, MAX_NAMES, Names, ObjectKey, Preconditions,
+    Site, StatusHint, Time, is_wildcard,
 };
 use crate::model::Reason;
 
@@ -134,8 +134,9 @@ impl Target {
     /// Whether two decodings of the same resourceVersion ask for the same.
     /// They can differ after the Namespace or the Infrastructure has changed.
     pub fn asks_the_same_as(&self, other: &Self) -> bool {
-        (self.managed, &self.wants, &self.relies_on, &self.fault, &self.warnings, &self.extras)
-            == (other.managed, &other.wants, &other.relies_on, &other.fault, &other.warnings, &other.extras)
+        self.settings == other.settings
+            && (self.managed, &self.wants, &self.relies_on, &self.fault, &self.warnings, &self.extras)
+                == (other.managed, &other.wants, &other.relies_on, &other.fault, &other.warnings, &other.extras)
     }
 
     /// The first [`MAX_NAMES`] sites for the served check. Wildcards are left out, since no client asks for one.
@@ -188,6 +189,15 @@ impl Delivery {
     }
 }
 
+/// Where the user wants a Route's key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum AskedDelivery {
+    #[default]
+    Inline,
+    Secret,
+}
+
 /// What the user's annotations ask of a certificate.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
@@ -204,6 +214,8 @@ pub struct Settings {
     pub secret_options: SecretOptions,
     /// Whether a Secret that is someone else's may be overwritten.
     pub replace: bool,
+    /// The origin of the CA behind each [`Certificate::signer`], for certificates that another controller ordered.
+    pub issued_by: Labels,
 }
 
 impl Settings {

@@ -329,6 +329,13 @@ pub fn only_staging_issuers(usable: &[String]) -> Diagnostic {
     Diagnostic::new(NoIssuer, cause, fix)
 }
 
+pub fn only_issuers_by_name(usable: &[String]) -> Diagnostic {
+    let cause = "Every issuer here has byNameOnly, and this object names none";
+    let fix =
+        format!("Set acme.openshift.io/cert-issuer-name, here or on the Namespace, to one of: {}", usable.join(", "));
+    Diagnostic::new(NoIssuer, cause, fix)
+}
+
 fn choose_an_issuer(usable: &[String]) -> String {
     if usable.is_empty() {
         return "Create an issuer: deploy/issuers has ready ones for Let's Encrypt".to_owned();

@@ -207,7 +207,7 @@ fn each_obstacle_is_named_and_fixing_it_is_enough(lab: &Lab) {
     let with_allowed =
         |allowed: Value| json!({"name": "http", "port": 80, "protocol": "HTTP", "allowedRoutes": allowed});
     let cases = [
-        ("closed", CLASS, json!({"name": "http", "port": 8080, "protocol": "HTTP"}), "no HTTP listener on port 80"),
+        ("closed", CLASS, json!({"name": "http", "port": 80, "protocol": "TCP"}), "no HTTP listener on port 80"),
         ("elsewhere", CLASS, http_listener("http", "*.example.net"), "has a hostname that matches"),
         ("kinds", CLASS, with_allowed(json!({"kinds": [{"kind": "GRPCRoute"}]})), "refuses HTTPRoutes"),
         (

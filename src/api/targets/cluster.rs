@@ -106,12 +106,16 @@ fn check(decoder: &Decoder, manifest: &Manifest, target: &Target, field: &Field)
         ));
     }
     // Detect managed services by their marks. Their webhooks let any service account write, so they would not stop us.
-    let is_labelled = ["hive.openshift.io/managed", "hypershift.openshift.io/managed"]
-        .iter()
-        .any(|key| manifest.label(key) == Some("true"));
+    // HyperShift's label is no such mark: a self-managed hosted cluster has it too, and its wildcard is the admin's.
+    let is_labelled = manifest.label("hive.openshift.io/managed") == Some("true");
     let is_default = ["default", "cluster"].contains(&&*manifest.metadata.name);
     if is_labelled || (is_default && infrastructure.is_some_and(|it| it.is_managed_by_red_hat)) {
         return Err(managed_service(title));
+    }
+    if target.key.kind == Kind::Target(TargetKind::IngressConfig)
+        && infrastructure.is_some_and(|it| it.has_hosted_control_plane)
+    {
+        return Err(managed_service(&format!("{title} of a hosted control plane")));
     }
     match &field.holder {
         Holder::Us => Ok(()),

@@ -64,7 +64,7 @@ pub fn read(
         router_host: crate::api::admission::router_host(manifest).map(crate::api::pool::shared),
     };
     if managed {
-        match settings::read(kind, manifest, &mut target.warnings)
+        match settings::read(decoder, kind, manifest, &mut target.warnings)
             .and_then(|settings| Ok((settings, exposer_style::read(decoder, manifest, &mut target.warnings)?)))
         {
             Ok((settings, style)) if settings == **DEFAULT_SETTINGS => target.exposer_style = style,
@@ -87,6 +87,7 @@ pub fn exemption(decoder: &Decoder, route: &Manifest) -> Option<&'static str> {
     [
         (route.annotation(&decoder.annotation).is_some(), "its own annotation says \"false\""),
         (route.owner("Ingress").is_some(), "it is made from an Ingress"),
+        (cert_manager_annotation(TargetKind::Route, route).is_some(), "it asks cert-manager for its certificate"),
         (text(&route.spec["path"]).starts_with(CHALLENGE_PATH), "it serves an ACME challenge"),
         (!["edge", "reencrypt"].contains(&text(&tls["termination"])), "it is neither an edge nor a reencrypt Route"),
         (
@@ -104,16 +105,19 @@ fn is_linked_by_us(route: &Manifest) -> bool {
     status::read_small(route).is_some_and(|status| status.secret.is_some() && status.secret.as_deref() == named)
 }
 
-/// The annotation by which an Ingress or a Gateway asks cert-manager for its certificates.
-pub fn cert_manager_annotation(manifest: &Manifest) -> Option<&'static str> {
-    ["cert-manager.io/issuer", "cert-manager.io/cluster-issuer"]
-        .into_iter()
-        .find(|key| manifest.annotation(key).is_some())
+/// The annotation by which the object asks cert-manager, or its add-on openshift-routes, for its certificates.
+pub fn cert_manager_annotation(kind: TargetKind, manifest: &Manifest) -> Option<&'static str> {
+    let keys = match kind {
+        TargetKind::Route => ["cert-manager.io/issuer-name", "cert-manager.io/issuer"],
+        TargetKind::Ingress | TargetKind::Gateway => ["cert-manager.io/issuer", "cert-manager.io/cluster-issuer"],
+        _ => return None,
+    };
+    keys.into_iter().find(|key| manifest.annotation(key).is_some())
 }
 
 /// Leaves the object to cert-manager if it has one of its annotations.
 pub fn yield_to_cert_manager(target: &mut Target, manifest: &Manifest) {
-    if cert_manager_annotation(manifest).is_some() {
+    if target.key.kind.target_kind().is_some_and(|kind| cert_manager_annotation(kind, manifest).is_some()) {
         (target.managed, target.warnings) = (false, Vec::new());
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::adapter::TargetAdapter;
 use super::common;
-use crate::api::annotations::{self, SKIP_LISTENERS};
+use crate::api::annotations::{self, HTTP_LISTENER, SKIP_LISTENERS};
 use crate::api::{Decoder, Manifest, Resource, is_object_name, items, text};
 use crate::model::text::{bounded, quoted, suggestion};
 use crate::model::{
@@ -99,6 +99,46 @@ fn skipped(manifest: &Manifest) -> Result<BTreeSet<String>, Diagnostic> {
     }
 }
 
+fn http_listeners(manifest: &Manifest) -> Vec<&Value> {
+    listeners(manifest).filter(|listener| listener["protocol"] == "HTTP").collect()
+}
+
+/// The listener that `http-listener` names.
+fn named_listener(manifest: &Manifest) -> Result<Option<&Value>, Diagnostic> {
+    let Some(name) = annotations::value(manifest, HTTP_LISTENER)? else { return Ok(None) };
+    let all = http_listeners(manifest);
+    all.iter().find(|listener| text(&listener["name"]).eq_ignore_ascii_case(name)).map(|it| Some(*it)).ok_or_else(
+        || {
+            let what = format!("names {}, but the Gateway has no such HTTP listener", quoted(name));
+            let known: Vec<_> = all.iter().map(|listener| text(&listener["name"])).collect();
+            annotations::invalid(
+                HTTP_LISTENER,
+                &what,
+                if known.is_empty() { "Add one".into() } else { suggestion(name, &known) },
+            )
+        },
+    )
+}
+
+/// The listeners that the CA's requests may reach. A chart often maps port 80 of its Service to another port.
+fn listeners_for_ca(manifest: &Manifest) -> Result<Vec<&Value>, (String, &'static str)> {
+    let all = http_listeners(manifest);
+    let on_port_80: Vec<_> = all.iter().copied().filter(|listener| listener["port"] == 80).collect();
+    match named_listener(manifest) {
+        Ok(Some(named)) => Ok(vec![named]),
+        _ if !on_port_80.is_empty() => Ok(on_port_80),
+        _ if all.is_empty() => Err((
+            "The Gateway has no HTTP listener on port 80, where the CA asks".to_owned(),
+            "Add one, or give the issuer a dns01 solver",
+        )),
+        _ if all.iter().all(|listener| listener["port"] == all[0]["port"]) => Ok(all),
+        _ => Err((
+            "The Gateway has no HTTP listener on port 80, and several on other ports".to_owned(),
+            "Name the one that gets port 80's traffic in the annotation acme.openshift.io/http-listener",
+        )),
+    }
+}
+
 /// Warns if each status write restarts Envoy. Istio copies a Gateway's annotations into its pods unless the Gateway has
 /// `spec.infrastructure.annotations`. OpenShift's own gateway class does not.
 fn restarts_with_our_status(manifest: &Manifest) -> Option<Diagnostic> {
@@ -120,6 +160,9 @@ fn read_listeners(manifest: &Manifest, target: &mut Target) {
         target.fault.get_or_insert(Box::new(fault));
         BTreeSet::new()
     });
+    if let Err(fault) = named_listener(manifest) {
+        target.fault.get_or_insert(Box::new(fault));
+    }
     let is_skipped = |listener: &&Value| skipped.contains(text(&listener["name"]));
     target.relies_on = reliances(terminating(manifest).filter(is_skipped), &target.key);
     let (mut faults, mut sites) = (Vec::new(), Vec::new());
@@ -199,7 +242,7 @@ fn attach(mut routing: HostRouting, manifest: &Manifest) -> HostRouting {
     routing
 }
 
-/// The most specific port 80 listener for the host, since a wider one may never see its requests.
+/// The most specific HTTP listener for the host, since a wider one may never see its requests.
 fn http_listener(manifest: &Manifest, host: &str) -> Result<String, (String, &'static str)> {
     // Any verdict shows that a controller runs. Even a refusal counts, since it may last until the Secrets exist.
     if items(&manifest.status["conditions"]).iter().all(|condition| condition["status"] == "Unknown")
@@ -214,23 +257,16 @@ fn http_listener(manifest: &Manifest, host: &str) -> Result<String, (String, &'s
             "Check with `oc get gatewayclass` that the class exists and is accepted, and that its controller is running",
         ));
     }
-    let on_port_80: Vec<_> =
-        listeners(manifest).filter(|listener| listener["protocol"] == "HTTP" && listener["port"] == 80).collect();
-    if on_port_80.is_empty() {
-        return Err((
-            "The Gateway has no HTTP listener on port 80, where the CA asks".to_owned(),
-            "Add one, or give the issuer a dns01 solver",
-        ));
-    }
     let specificity = |listener: &Value| match text(&listener["hostname"]) {
         own if own == host => Some(usize::MAX),
         "" => Some(0),
         own => own.strip_prefix('*').filter(|suffix| host.ends_with(suffix)).map(str::len),
     };
-    let matching = on_port_80.into_iter().filter_map(|listener| Some((specificity(listener)?, listener)));
+    let matching =
+        listeners_for_ca(manifest)?.into_iter().filter_map(|listener| Some((specificity(listener)?, listener)));
     let Some((_, listener)) = matching.max_by_key(|(specificity, _)| *specificity) else {
         return Err((
-            format!("No port 80 listener has a hostname that matches {host}"),
+            format!("No HTTP listener for the CA has a hostname that matches {host}"),
             "Add one for that host, or one with no hostname",
         ));
     };

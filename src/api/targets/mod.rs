@@ -14,15 +14,10 @@ mod route;
 pub mod settings;
 
 pub use self::adapter::{TargetAdapter, TlsSource};
-pub use self::common::asks;
+pub use self::common::{asks, cert_manager_annotation};
 pub use self::route::{key_text, routers_that_count};
 use crate::api::{Decoder, Manifest};
 use crate::model::TargetKind;
-
-/// The cert-manager annotation that makes us leave this object alone, if it has one.
-pub fn left_to_cert_manager(kind: TargetKind, manifest: &Manifest) -> Option<&'static str> {
-    common::cert_manager_annotation(manifest).filter(|_| matches!(kind, TargetKind::Ingress | TargetKind::Gateway))
-}
 
 /// Why the Namespace's `manage-routes`, if that is set, leaves out an object that does not ask by itself.
 pub fn left_out_by_namespace(decoder: &Decoder, kind: TargetKind, manifest: &Manifest) -> Option<&'static str> {

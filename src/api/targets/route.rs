@@ -1,7 +1,6 @@
 //! A Route as a target, and our writes to it.
 
 use serde_json::{Value, json};
-use strum::{EnumString, VariantNames};
 
 use super::{TargetAdapter, TlsSource, common};
 use crate::api::annotations::{self, ALT_NAMES, DELIVERY, ROUTER_NAME, SECRET_NAME, invalid};
@@ -10,19 +9,12 @@ use crate::api::pool::CERTIFICATES;
 use crate::api::{Decoder, Manifest, Resource, admission, is_object_name, text};
 use crate::model::text::{bounded, printable, quoted};
 use crate::model::{
-    Admission, Delivery, Diagnostic, ExposerKind, Extras, HostRouting, MAX_NAMES, Names, Reason, RouteTls,
-    SecretOptions, Target, TargetKind, Want, normal_host, wildcard_over, wording,
+    Admission, AskedDelivery, Delivery, Diagnostic, ExposerKind, Extras, HostRouting, MAX_NAMES, Names, Reason,
+    RouteTls, SecretOptions, Target, TargetKind, Want, normal_host, wildcard_over, wording,
 };
 
 /// The fields of `spec.tls` that are ours.
 const OWN_FIELDS: [&str; 4] = ["certificate", "key", "caCertificate", "externalCertificate"];
-
-#[derive(Clone, Copy, PartialEq, EnumString, VariantNames)]
-#[strum(serialize_all = "lowercase")]
-enum AskedDelivery {
-    Inline,
-    Secret,
-}
 
 pub struct Route;
 
@@ -53,6 +45,11 @@ impl TargetAdapter for Route {
         let mut target = common::read(decoder, TargetKind::Route, &[ExposerKind::Route], external.is_some(), manifest)?;
         if let Some((_, ingress)) = self.generated_from(manifest) {
             return generated(decoder, target, ingress);
+        }
+        if let Some(key) = common::cert_manager_annotation(TargetKind::Route, manifest).filter(|_| target.managed) {
+            let cause = format!("This Route is left to cert-manager, since it has the annotation {key} too");
+            let fix = "Run `route-acme migrate cert-manager`, or remove one of the two annotations";
+            (target.managed, target.warnings) = (false, vec![Diagnostic::new(Reason::Conflict, cause, fix)]);
         }
         if target.managed {
             read_spec(decoder, manifest, &mut target);
@@ -148,12 +145,12 @@ fn read_spec(decoder: &Decoder, manifest: &Manifest, target: &mut Target) {
     if !router_domains.is_empty() {
         target.extras.get_or_insert_default().router_domains = router_domains;
     }
-    let (delivery, secret) = delivery(manifest, &mut target.warnings).unwrap_or_else(|fault| {
+    let (delivery, secret) = delivery(decoder, manifest, &mut target.warnings).unwrap_or_else(|fault| {
         target.fault.get_or_insert(Box::new(fault));
         (Delivery::Inline, None)
     });
     if secret.is_none() && target.settings.secret_options != SecretOptions::default() {
-        let cause = "The Route has no Secret, so its keystore, secret-labels and secret-annotations have no effect";
+        let cause = "The Route has no Secret, so its keystore, secret-formats, secret-labels and secret-annotations have no effect";
         target.warnings.push(Diagnostic::new(Reason::InvalidAnnotation, cause, format!("Name one with {SECRET_NAME}")));
     }
     target.tls = RouteTls {
@@ -243,7 +240,11 @@ fn names(manifest: &Manifest, routers: &[String]) -> Result<Names, Diagnostic> {
 
 /// Where the Route's certificate goes, and the name of its Secret if it has one.
 /// A Route keeps its `externalCertificate` by default, so that a key which is in a Secret stays there.
-fn delivery(manifest: &Manifest, warnings: &mut Vec<Diagnostic>) -> Result<(Delivery, Option<String>), Diagnostic> {
+fn delivery(
+    decoder: &Decoder,
+    manifest: &Manifest,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<(Delivery, Option<String>), Diagnostic> {
     let asked = annotations::one_of::<AskedDelivery>(manifest, DELIVERY)?;
     let named = annotations::object_name(manifest, SECRET_NAME)?;
     let external = manifest.spec["tls"]["externalCertificate"]["name"].as_str().filter(|name| is_object_name(name));
@@ -256,6 +257,10 @@ fn delivery(manifest: &Manifest, warnings: &mut Vec<Diagnostic>) -> Result<(Deli
         }
         return Ok((Delivery::External, Some(external.to_owned())));
     }
+    let default = || {
+        let namespace = decoder.facts.defaults_of(&manifest.metadata.namespace).unwrap_or_default();
+        annotations::one_of(&namespace, DELIVERY).ok().flatten().unwrap_or(decoder.default_delivery)
+    };
     let delivery = match (is_passthrough(manifest), asked) {
         (true, Some(AskedDelivery::Inline)) => {
             return Err(invalid(
@@ -265,7 +270,7 @@ fn delivery(manifest: &Manifest, warnings: &mut Vec<Diagnostic>) -> Result<(Deli
             ));
         }
         (true, _) => Delivery::OwnSecret,
-        (false, Some(AskedDelivery::Secret)) => Delivery::External,
+        (false, _) if asked.unwrap_or_else(default) == AskedDelivery::Secret => Delivery::External,
         (false, _) => Delivery::Inline,
     };
     // An empty secret-name means the Route's own name.

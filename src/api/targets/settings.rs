@@ -2,10 +2,11 @@
 
 use self::Read::{Elsewhere, Request, Setting};
 use crate::api::annotations::*;
-use crate::api::{Decoder, Manifest, schedule, secret_options};
+use crate::api::{Decoder, Manifest, cluster_facts, schedule, secret_options};
 use crate::model::text::{nearest, quoted};
 use crate::model::{
-    Diagnostic, Kind, RenewBefore, RevocationReason, Settings, TargetKind, Time, normal_serial, parse_duration,
+    AskedDelivery, Diagnostic, Kind, Labels, RenewBefore, RevocationReason, Settings, TargetKind, Time, normal_serial,
+    parse_duration,
 };
 
 const MAX_WARNINGS: usize = 5;
@@ -77,13 +78,19 @@ const TABLE: &[Annotation] = &[
     Annotation::new(KEYSTORE, Setting(|it, _, to| secret_options::asked(it).map(|asked| to.secret_options = asked)))
         .field("/keystore"),
     Annotation::new(KEYSTORE_PASSWORD, Elsewhere).field("/keystorePasswordSecret"),
+    Annotation::new(KEYSTORE_PASSWORD_KEY, Elsewhere).field("/keystorePasswordKey"),
+    Annotation::new(KEYSTORE_ALIAS, Elsewhere).field("/keystoreAlias"),
+    Annotation::new(SECRET_FORMATS, Elsewhere).field("/secretFormats"),
     Annotation::new(SECRET_LABELS, Elsewhere).field("/secretTemplate/labels"),
     Annotation::new(SECRET_ANNOTATIONS, Elsewhere).field("/secretTemplate/annotations"),
-    Annotation::new(DELIVERY, Elsewhere).only_on(TargetKind::Route),
+    Annotation::new(DELIVERY, Setting(|it, key, _| one_of::<AskedDelivery>(it, key).map(drop)))
+        .only_on(TargetKind::Route),
     Annotation::new(SECRET_NAME, Elsewhere).only_on(TargetKind::Route),
     Annotation::new(ROUTER_NAME, Setting(|it, key, _| value(it, key).map(drop))).only_on(TargetKind::Route),
     Annotation::new(ALT_NAMES, Elsewhere).only_on(TargetKind::Route),
     Annotation::new(SKIP_LISTENERS, Elsewhere).only_on(TargetKind::Gateway),
+    Annotation::new(HTTP_LISTENER, Elsewhere).only_on(TargetKind::Gateway),
+    Annotation::new(ISSUED_BY, Setting(|it, key, to| issued_by(it, key).map(|cas| to.issued_by = cas))),
     Annotation::new(EXPOSER_LABELS, Elsewhere),
     Annotation::new(EXPOSER_ANNOTATIONS, Elsewhere),
     Annotation::new(FILTER_LABELS, Elsewhere),
@@ -113,14 +120,47 @@ pub fn fields() -> impl Iterator<Item = (&'static str, &'static str)> {
     TABLE.iter().filter_map(|annotation| Some((annotation.field?, annotation.key)))
 }
 
-pub fn read(kind: TargetKind, manifest: &Manifest, warnings: &mut Vec<Diagnostic>) -> Result<Settings, Diagnostic> {
-    let mut settings = Settings::default();
+/// The problems in a Namespace's annotations: unreadable defaults, and keys that mean nothing there.
+pub fn faults_of_namespace(namespace: &Manifest) -> Vec<Diagnostic> {
+    let inherited = TABLE.iter().filter(|annotation| INHERITED.contains(&annotation.key));
+    let unreadable = inherited.filter_map(|it| match it.read {
+        Setting(read) => read(namespace, it.key, &mut Settings::default()).err(),
+        Request(_) | Elsewhere => None,
+    });
+    let known = INHERITED.into_iter().chain([MANAGE_ROUTES, PAUSED, RENEW_WINDOW]);
+    let misplaced = keys().filter(|key| namespace.annotation(key).is_some() && !known.clone().any(|it| it == *key));
+    let misplaced = misplaced.map(|key| invalid(key, "has no effect on a Namespace", "Put it on each object"));
+    let unknown = unknown_keys(namespace, known.clone(), |key| keys().any(|it| it == key));
+    unreadable.chain(misplaced).chain(unknown).collect()
+}
+
+/// Reads the object's settings. What it leaves out comes from its Namespace, except for the cluster's own objects.
+pub fn read(
+    decoder: &Decoder,
+    kind: TargetKind,
+    manifest: &Manifest,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Settings, Diagnostic> {
+    let (mut settings, name) = (Settings::default(), &manifest.metadata.namespace);
+    let defaults = decoder
+        .facts
+        .defaults_of(name)
+        .filter(|_| cluster_facts::needed_by(Kind::Target(kind)) == Some(Kind::Namespace));
     for Annotation { key, read, only_on, .. } in TABLE {
         match (read, only_on.filter(|only| *only != kind)) {
             (_, Some(only)) => warnings.extend(manifest.annotation(key).map(|_| {
                 let (only, this) = (Kind::Target(only), Kind::Target(kind));
                 invalid(key, &format!("is for {only}s, and has no effect on this {this}"), "Remove it")
             })),
+            (Setting(read), None)
+                if let Some(namespace) = defaults.as_ref().filter(|it| it.annotation(key).is_some())
+                    && value(manifest, key) == Ok(None) =>
+            {
+                read(namespace, key, &mut settings).map_err(|mut fault| {
+                    fault.cause = fault.cause.replacen("The annotation", &format!("Namespace {name}'s annotation"), 1);
+                    fault
+                })?;
+            }
             (Setting(read), None) => read(manifest, key, &mut settings)?,
             (Request(read), None) => warnings.extend(read(manifest, key, &mut settings).err()),
             (Elsewhere, None) => {}
@@ -131,8 +171,17 @@ pub fn read(kind: TargetKind, manifest: &Manifest, warnings: &mut Vec<Diagnostic
 
 pub fn near_misses(decoder: &Decoder, manifest: &Manifest) -> Vec<Diagnostic> {
     // Accept `exposer-revision` too, since an exposer is decoded as a target if a webhook has removed its labels.
-    let is_known = |key: &str| keys().any(|known| known == key) || key == decoder.annotation || key == EXPOSER_REVISION;
-    let unknown = manifest.metadata.annotations.keys().filter(|key| !is_known(key));
+    unknown_keys(manifest, keys(), |key| key == decoder.annotation || key == EXPOSER_REVISION)
+}
+
+/// Warns of each annotation that looks meant for us, and is neither `known` nor excused.
+fn unknown_keys(
+    manifest: &Manifest,
+    known: impl Iterator<Item = &'static str> + Clone,
+    is_excused: impl Fn(&str) -> bool,
+) -> Vec<Diagnostic> {
+    let keys = || known.clone();
+    let unknown = manifest.metadata.annotations.keys().filter(|key| keys().all(|it| it != *key) && !is_excused(key));
     let misses = unknown.take(100).filter_map(|key| {
         let lower = key.to_lowercase();
         let is_close =
@@ -152,6 +201,13 @@ pub fn near_misses(decoder: &Decoder, manifest: &Manifest) -> Vec<Diagnostic> {
         Some(invalid(&quoted(key), "is unknown and has no effect", fix))
     });
     misses.take(MAX_WARNINGS).collect()
+}
+
+fn issued_by(manifest: &Manifest, key: &str) -> Result<Labels, Diagnostic> {
+    let fix = "Remove it; `route-acme migrate` writes it";
+    let cas =
+        pairs(manifest, key).ok().filter(|cas| cas.len() <= MAX_SERIALS && cas.values().all(|ca| ca.len() <= 300));
+    cas.ok_or_else(|| invalid(key, "is no list of CAs", fix))
 }
 
 fn time(manifest: &Manifest, key: &str) -> Result<Option<Time>, Diagnostic> {

@@ -18,6 +18,7 @@ use self::report::Report;
 use super::client::{self, Place};
 use super::flags::{self, Network};
 use super::output::Format;
+use crate::api::targets::settings;
 use crate::api::{Resource, schedule};
 use crate::engine::policy::schedule::Schedules;
 use crate::io::dns::Dns;
@@ -114,6 +115,17 @@ impl Doctor {
         if let Some(pause) = (Schedules { target: None, namespace: schedule.as_ref(), issuer }).pause(now()) {
             let notice = pause.notice();
             report.warning("Pause", notice.cause, &notice.fix)?;
+        }
+        for problem in own.iter().flat_map(settings::faults_of_namespace) {
+            report.problem("Namespace", &problem)?;
+        }
+        // Whoever may list the whole cluster is told of all of it.
+        let mut unserved = super::unserved::find(&cluster, "").await?;
+        if unserved.is_empty() {
+            unserved = super::unserved::find(&cluster, &namespace).await?;
+        }
+        for problem in unserved {
+            report.warning("Kind", problem.cause, &problem.fix)?;
         }
         let labels = own.map(|found| found.metadata.labels);
         let lookup = hosts::Lookup {

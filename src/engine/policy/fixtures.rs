@@ -57,6 +57,7 @@ pub fn issuer(name: &str, priority: i64) -> Issuer {
         preconditions: preconditions(name),
         rank: Rank { tenant_owned: false, priority, created: day(0.) },
         staging: false,
+        by_name_only: false,
         schedule: Schedule::default(),
         secret_namespace: "acme".into(),
         spec: Ok(IssuerSpec { directory_url: directory(name), ..IssuerSpec::default() }),

@@ -75,7 +75,7 @@ fn standing(rank: Rank, staging: bool) -> ((bool, i64), bool) {
 
 /// Sorts issuers as a new certificate takes them, if each has a solver for it.
 pub fn sort_key(issuer: &Issuer) -> impl Ord + use<> {
-    (std::cmp::Reverse(standing(issuer.rank, issuer.staging)), issuer.rank.created)
+    (issuer.by_name_only, std::cmp::Reverse(standing(issuer.rank, issuer.staging)), issuer.rank.created)
 }
 
 /// The issuers that a certificate may take.
@@ -136,6 +136,9 @@ pub fn choose<'a>(
         return Ok(chosen(issuer, if was_named { Move::DirectoryChanged } else { Move::Named }, None));
     }
 
+    let (by_name_only, issuers): (Vec<_>, Vec<_>) = issuers.iter().copied().partition(|issuer| issuer.by_name_only);
+    let issuers = &issuers[..];
+    let in_use = in_use.filter(|choice| by_name_only.iter().all(|issuer| issuer.key != choice.issuer));
     let by_default = preference.remembered.filter(|choice| !choice.named);
     let needs_production = preference.replaces_production || by_default.is_some_and(|choice| !choice.is_staging());
     // Staging may not replace production, unless the certificate's own issuer was edited to point at a staging CA.
@@ -145,6 +148,9 @@ pub fn choose<'a>(
     let allowed = Candidates { issuers: issuers.iter().copied().filter(is_allowed).collect(), preference };
     let Some(top) = allowed.best(|_| true) else {
         return Err(match by_default {
+            _ if issuers.is_empty() && !by_name_only.is_empty() => {
+                wording::only_issuers_by_name(&usable(&by_name_only))
+            }
             _ if issuers.is_empty() => wording::no_issuer(None, &[]),
             Some(choice) => wording::issuer_vanished(&choice.issuer.to_string(), &usable(issuers)),
             None => wording::only_staging_issuers(&usable(issuers)),
@@ -261,7 +267,11 @@ mod tests {
         let named = |name| Preference { named: Some(name), ..Preference::default() };
         let from_low = Preference { came_from: Some("https://low/order/1"), ..Preference::default() };
         let unset = Preference::default;
+        let by_name = || with(high(), |it| it.by_name_only = true);
         for (case, issuers, preference, in_use, want) in [
+            ("byNameOnly takes nothing by its rank", vec![low(), by_name()], unset(), vec![high()], "low"),
+            ("not even if it is alone", vec![by_name()], unset(), vec![], "none"),
+            ("it serves what names it", vec![low(), by_name()], named("high"), vec![], "high"),
             ("the highest priority wins", vec![low(), high()], unset(), vec![], "high"),
             ("the oldest wins a tie", vec![newer, high()], unset(), vec![], "high"),
             (

@@ -22,7 +22,7 @@ pub fn order_url<'t>(target: &'t Target, certificate: &Certificate) -> Option<&'
     target.status.order_url_of(certificate)
 }
 
-/// The URL of an order at the CA that made the certificate.
+/// A URL at the CA that made the certificate: that of an order, or else what `issued-by` says.
 /// A status describes only one of an Ingress's certificates, so the order of another that the same key signed will do.
 pub fn url_at_same_ca<'t>(
     cache: &Cache,
@@ -33,7 +33,8 @@ pub fn url_at_same_ca<'t>(
     let held = target.wants.iter().filter_map(|want| shared.secrets.certificate_for(cache, want));
     let mut alike =
         held.filter(|held| held.authority_key().is_some() && held.authority_key() == certificate.authority_key());
-    order_url(target, certificate).or_else(|| alike.find_map(|held| order_url(target, &held)))
+    let annotated = || target.settings.issued_by.get(certificate.signer()).map(String::as_str);
+    order_url(target, certificate).or_else(|| alike.find_map(|held| order_url(target, &held))).or_else(annotated)
 }
 
 impl<'a> Evidence<'a> {

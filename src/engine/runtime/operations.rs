@@ -39,6 +39,7 @@ pub enum Operation {
     BackUpBesideRecord(String),
     ReadSecret(String),
     WriteSecret(String),
+    CheckKeystore(String),
     LocateTxt(String),
     ConfirmTxt(String),
     ReadCaa(String),

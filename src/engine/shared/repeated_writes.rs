@@ -87,6 +87,7 @@ impl<'a> Write<'a> {
             | ReadSecret(_)
             | Reread(_)
             | FindSibling { .. }
+            | CheckKeystore { .. }
             | FindHosts { .. }
             | FindHolder { .. }
             | TryWrite { .. } => {

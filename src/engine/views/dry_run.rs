@@ -11,7 +11,7 @@ use crate::engine::policy::rate_limit_usage::{self, Limit};
 use crate::engine::policy::renewal::Need;
 use crate::engine::policy::request::Request;
 use crate::engine::policy::schedule::Pause;
-use crate::engine::policy::{gates, solver};
+use crate::engine::policy::{adoption, gates, solver};
 use crate::engine::reconcile::{Adoption, WorkingCopy};
 use crate::engine::shared::{Shared, rate_limits};
 use crate::model::{
@@ -252,6 +252,11 @@ fn for_certificate<'a>(
     {
         notes.push(wording::short_lived_for_cluster().to_string());
     }
+    let lost = cert.record.current.iter().map(|it| adoption::dropped_names(&it.certificate, &cert.key.names));
+    notes.extend(
+        lost.filter(|names| !names.is_empty())
+            .map(|names| format!("Its renewal will not be valid for {}", names.join(", "))),
+    );
     if let Some((_, why)) = steps.last_mut().filter(|(intent, _)| *intent != Intent::Wait) {
         notes.iter().for_each(|note| *why = format!("{why}. {note}"));
     }

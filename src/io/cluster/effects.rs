@@ -90,7 +90,7 @@ impl ClusterIo {
             ClusterEffect::WriteSecret { key, preconditions, from, target, owner, taken, options, formats } => {
                 let (pair, taken) = (self.key_pair(&from).await?, taken.then_some(&*from.fingerprint));
                 let mut body = secret::write(&key, preconditions.as_ref(), &pair, owner.as_ref(), taken);
-                secret_formats::add_to_write(&mut body, &formats, &pair);
+                secret_formats::add_to_write(&mut body, &formats, &pair, None);
                 let before = if preconditions.is_some() { self.at(&key).find(&key.name).await? } else { None };
                 if let Some(options) = options {
                     let pair = (&pair, &*from.fingerprint);
@@ -109,6 +109,9 @@ impl ClusterIo {
                 Box::pin(self.check_grant(&target.0, &key)).await?;
                 let written = self.create_or_patch(&key, preconditions.as_ref(), &body).await;
                 self.wrote(&key, written, Reason::ClusterError).await
+            }
+            ClusterEffect::CheckKeystore { key, preconditions, options } => {
+                Box::pin(self.check_keystore(&key, &preconditions, &options)).await
             }
             ClusterEffect::CreatePlaceholder { key, target } => {
                 Box::pin(self.check_exists(&target.0, &target.1)).await?;
@@ -195,23 +198,27 @@ impl ClusterIo {
         key: &ObjectKey,
         before: Option<&Manifest>,
         options: &SecretOptions,
-        (pair, fingerprint): (&KeyPairPem, &str),
+        pair: (&KeyPairPem, &str),
     ) -> Result<(), Failure> {
-        let mut password = None;
-        if let Some(name) = &options.keystore_password_secret {
-            let found =
-                self.at(key).find(name).await?.and_then(|secret| secret.secret_text(secret_options::PASSWORD_KEY));
-            let cause = format!(
-                "The keystore needs the key {} in Secret {}/{name}",
-                secret_options::PASSWORD_KEY,
-                key.namespace
-            );
-            let fix = format!("Create it: oc create secret generic {name} --from-literal=password=PASSWORD");
-            password = Some(found.ok_or_else(|| Diagnostic::new(Reason::InvalidAnnotation, cause, fix))?);
-        }
-        // A file's final line break is no part of the password.
-        let keystore = password.as_deref().map(|password| (pair, fingerprint, password.trim_end_matches(['\r', '\n'])));
-        Ok(secret_options::add_to_write(write, before, options, keystore)?)
+        let password = self.keystore_password(key, options).await?.transpose()?;
+        Ok(secret_options::add_to_write(write, before, options, pair, password.as_deref())?)
+    }
+
+    /// None if no keystore is wanted.
+    async fn keystore_password(
+        &self,
+        key: &ObjectKey,
+        options: &SecretOptions,
+    ) -> ApiResult<Option<Result<String, Diagnostic>>> {
+        let Some(name) = &options.keystore_password_secret else { return Ok(None) };
+        let found = self.at(key).find(name).await?;
+        Ok(Some(secret_options::password(options, &key.namespace, found.as_ref())))
+    }
+
+    async fn check_keystore(&self, key: &ObjectKey, preconditions: &Preconditions, options: &SecretOptions) -> Outcome {
+        let (secret, password) =
+            (self.unchanged(key, preconditions).await?, self.keystore_password(key, options).await?);
+        Ok(password.map_or(Reply::Done, |it| Reply::Keystore(secret_options::check_keystore(&secret, it))))
     }
 
     pub(super) async fn create_or_patch(

@@ -113,6 +113,7 @@ impl World {
         let preconditions = self.cluster.next_preconditions(&key);
         self.trust.note_issuer(&key, &new.ca);
         let issuer = Issuer {
+            by_name_only: false,
             rank,
             staging: new.ca == STAGING && spec.is_ok(),
             schedule: Schedule::default(),

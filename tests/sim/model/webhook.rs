@@ -60,8 +60,10 @@ fn written_object(effect: &ClusterEffect) -> Option<ObjectKey> {
 
 impl World {
     pub(super) fn through_webhook(&mut self, replica: usize, effect: ClusterEffect) -> Outcome {
-        let is_read =
-            matches!(effect, ReadNamespace(_) | ReadInstall(_) | ReadSecret(_) | Reread(_) | FindSibling { .. });
+        let is_read = matches!(
+            effect,
+            ReadNamespace(_) | ReadInstall(_) | ReadSecret(_) | Reread(_) | FindSibling { .. } | CheckKeystore { .. }
+        );
         self.attempted_writes += usize::from(!is_read);
         let Some(webhook) = self.cluster.webhook.filter(|webhook| (webhook.matches)(&effect)) else {
             return self.on_cluster(replica, effect);

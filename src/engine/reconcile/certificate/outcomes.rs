@@ -140,6 +140,7 @@ fn absorb_from_cluster(
             | BackUp { .. }
             | EmptyBackup { .. }
             | FindSibling { .. }
+            | CheckKeystore { .. }
             | GrantRouter { .. }
             | PatchTarget { .. }
             | WriteIssuerStatus { .. },

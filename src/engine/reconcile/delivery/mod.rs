@@ -4,6 +4,7 @@ mod backup;
 mod cluster;
 mod expiry;
 mod headline;
+mod keystore;
 mod notices;
 mod other_installation;
 mod outcomes;

@@ -1,6 +1,7 @@
 //! How the outcome of each of a target's effects changes its state.
 
 use super::State;
+use super::keystore::CheckedKeystore;
 use super::served::Probed;
 use super::state::Grant;
 use crate::engine::key::ReconcileKey;
@@ -48,6 +49,9 @@ pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finishe
             }
             state.events.queue(state.writes.finish(&key, outcome.is_ok(), ctx.now));
         }
+        (CheckKeystore { key, preconditions, .. }, Ok(Reply::Keystore(found))) => {
+            state.keystores.insert(key, CheckedKeystore { version: preconditions.version, at: ctx.now, found });
+        }
         (CreatePlaceholder { key, .. }, Err(Failure::Stale(_))) => ctx.shared.secrets.forget(&key),
         (UndoSecret { key, .. }, Ok(_)) => ctx.shared.secrets.forget_overwritten(&key),
         // Someone else has written the Secret since, so the router refused their certificate and not ours.
@@ -77,6 +81,7 @@ pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finishe
             | ReadInstall(_)
             | Reread(_)
             | CreatePlaceholder { .. }
+            | CheckKeystore { .. }
             | UndoSecret { .. }
             | BackUp { .. }
             | EmptyBackup { .. }

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
+use super::keystore;
 use super::permission::{self, Permission};
 use super::state::State;
 use super::target_certificate::{Deliverable, TargetCertificate, read_secret};
@@ -66,6 +67,10 @@ pub fn fill(
     let added = secret.as_ref().and_then(|secret| secret.added.as_deref());
     let has_options =
         added.map_or(*wanted == SecretOptions::default(), |added| added.is_intact && *added.options == *wanted);
+    let checked = secret.as_deref().filter(|_| has_options && writer.key == target.key);
+    let keystore = checked.and_then(|secret| keystore::check(ctx, state, (key, secret), wanted));
+    let has_options = has_options && !keystore.as_ref().is_some_and(|it| it.is_outdated);
+    cert.warning = cert.warning.take().or(keystore.and_then(|it| it.warning));
     let options = (added.is_some() || !has_options).then(|| Box::new(wanted.clone()));
     let marked = |secret: &Arc<TlsSecret>| {
         (secret.taken && !secret.holds_foreign_pair)
@@ -96,8 +101,7 @@ pub fn fill(
         delivered
     });
     if writer.key == target.key {
-        let formats =
-            secret.iter().flat_map(|secret| secret.copies.iter()).filter_map(|key| key.parse().ok()).collect();
+        let formats = secret.iter().flat_map(|secret| secret.copies.iter()).filter_map(SecretFormat::of_copy).collect();
         state.writes.created_secret |= secret.is_none();
         let taken = is_taken || secret.as_ref().is_some_and(|secret| secret.taken);
         let preconditions = secret.map(|secret| secret.preconditions.clone());
@@ -124,7 +128,7 @@ pub fn fill(
 /// The warning about copies of the pair that we cannot write again.
 fn stale_copies(key: &ObjectKey, secret: &TlsSecret, wanted: &SecretOptions) -> Option<Diagnostic> {
     let is_renewed = |copy: &str| {
-        copy.parse::<SecretFormat>().is_ok() || (copy == KEYSTORE_KEY && wanted.keystore_password_secret.is_some())
+        SecretFormat::of_copy(copy).is_some() || (copy == KEYSTORE_KEY && wanted.keystore_password_secret.is_some())
     };
     let stale: Vec<_> = secret.copies.iter().filter(|copy| !is_renewed(copy)).collect();
     (!stale.is_empty()).then(|| wording::copies_not_renewed(key, &stale))

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use arcstr::ArcStr;
 
 use super::backup::Backups;
+use super::keystore::CheckedKeystore;
 use super::other_installation::OtherInstallation;
 use super::served::Probed;
 use super::writes::RecentWrites;
@@ -23,6 +24,7 @@ pub struct State {
     pub(super) rejected: Option<Rejected>,
     pub(super) granted: Option<Grant>,
     pub(super) backups: Backups,
+    pub(super) keystores: BTreeMap<ObjectKey, CheckedKeystore>,
     pub(super) chains: Chains,
     pub(super) probed: Option<Probed>,
     /// Since when the status has said `Ready` though the target is not.

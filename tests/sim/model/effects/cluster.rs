@@ -172,6 +172,9 @@ impl World {
                 self.check_preconditions(&key, Some(&preconditions))?;
                 (key, Body::Secret(Box::new(SecretObject::of(SecretManager::Nobody, None))))
             }
+            ClusterEffect::CheckKeystore { .. } => {
+                return Ok(Reply::Keystore(KeystoreCheck { is_outdated: false, warning: None }));
+            }
             ClusterEffect::FindSibling { target, host, fingerprint } => {
                 let holds_it =
                     |key: &ObjectKey| self.cluster.served(key).is_some_and(|held| held.fingerprint == fingerprint);

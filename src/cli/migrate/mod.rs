@@ -1,0 +1,201 @@
+//! `migrate cert-manager`: moves cert-manager's ACME issuers and certificates to us, and back.
+//!
+//! `reading` fills a `Survey`, `plan` turns it into writes, and `apply` makes them. A run keeps no state of its own:
+//! one that was stopped is finished by planning again.
+
+mod apply;
+mod git;
+pub mod plan;
+mod reading;
+mod report;
+mod sending;
+pub mod survey;
+pub mod undo;
+mod waiting;
+mod write;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use clap::{ArgGroup, Args, Subcommand};
+
+use self::plan::Plan;
+use self::reading::Source;
+use self::undo::UndoFile;
+use self::write::Stage;
+use super::client::{self, Place};
+use super::deployment::Deployment;
+use super::output::{self, Format, safe, say};
+use super::selection::Selection;
+use super::{bulk, flags};
+use crate::io::now;
+use crate::model::{Duration, parse_duration};
+
+const EXAMPLES: &str = "Examples:
+  route-acme migrate cert-manager -A                                Show what would move
+  route-acme migrate cert-manager -A --apply --undo-file undo.json  Move it
+  route-acme migrate cert-manager -A -o yaml                        Print the change for Git
+  route-acme migrate cert-manager --undo undo.json                  Move it back";
+
+/// Move issuers and certificates here from another controller
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Migrate {
+    #[command(subcommand)]
+    from: From,
+}
+
+#[derive(Subcommand)]
+enum From {
+    CertManager(CertManager),
+}
+
+/// Show how cert-manager's issuers and certificates would move. Only --apply and --undo write anything
+#[derive(Args)]
+#[command(after_help = EXAMPLES, group = ArgGroup::new("mode").args(["apply", "undo", "output"]))]
+struct CertManager {
+    /// In every namespace
+    #[arg(long, short = 'A')]
+    all_namespaces: bool,
+    /// Move them, and wait until the controller reports each one
+    #[arg(long, requires = "undo_file")]
+    apply: bool,
+    /// Where --apply saves what --undo needs; give the same file to each run
+    #[arg(long, value_name = "FILE", requires = "apply")]
+    undo_file: Option<PathBuf>,
+    /// Move back all that this file lists
+    #[arg(long, value_name = "FILE", conflicts_with = "namespace")]
+    undo: Option<PathBuf>,
+    /// yaml prints the new objects and patches for Git; json prints the plan for scripts
+    #[arg(long, short, value_name = "FORMAT", ignore_case = true)]
+    output: Option<Format>,
+    /// Where the ClusterIssuers' Secrets are [default: as cert-manager's Deployment says]
+    #[arg(long, value_name = "NAME", value_parser = flags::namespace)]
+    cert_manager_namespace: Option<String>,
+    /// [default: where the controller's Deployment is]
+    #[arg(long, value_name = "NAME", value_parser = flags::namespace)]
+    controller_namespace: Option<String>,
+    /// How long to wait while the controller reports nothing new
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_duration)]
+    timeout: Duration,
+    /// Do not ask for confirmation
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl Migrate {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let From::CertManager(command) = self.from;
+        if let Some(path) = &command.undo {
+            return command.undo(path).await;
+        }
+        let source = command.source().await?;
+        let plan = plan::plan(&source.survey().await?, now());
+        match command.output {
+            Some(Format::Json) => Format::Json.print(&report::rows(&plan).collect::<Vec<_>>())?,
+            Some(Format::Yaml) => {}
+            None if report::rows(&plan).next().is_none() => {
+                client::ensure_namespace_exists(&source.cluster, &source.namespace).await?;
+                let hint = if command.all_namespaces { "" } else { "; -A looks at every namespace" };
+                say(&format!("cert-manager has no issuer or certificate here{hint}."))?;
+            }
+            None => report::print(&plan)?,
+        }
+        let refuses = command.apply || matches!(command.output, Some(Format::Yaml));
+        for obstacle in &plan.obstacles {
+            let label = if refuses { output::bad("Change this first:") } else { output::pending("Before --apply:") };
+            anstream::eprintln!("{label} {}", safe(obstacle));
+        }
+        ensure!(!refuses || plan.obstacles.is_empty(), "nothing was changed");
+        match (&command.undo_file, command.output) {
+            (Some(path), _) => return command.apply(&source, plan, path).await,
+            (_, Some(Format::Yaml)) => git::print(&plan)?,
+            (_, None) if plan.own_writes().next().is_some() => {
+                say("Nothing was changed. To move them, add --apply --undo-file FILE.")?
+            }
+            _ => {}
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn warn(text: &str) {
+    anstream::eprintln!("{} {}", output::pending("warning:"), safe(text));
+}
+
+fn print_failures(failures: &[String]) -> anyhow::Result<()> {
+    failures.iter().try_for_each(|why| say(&output::wrapped(&format!("{} ", output::bad("✗")), &safe(why), 4)))
+}
+
+impl CertManager {
+    async fn source(&self) -> anyhow::Result<Source> {
+        let (cluster, near) = self.place.open().await?;
+        let given = |name: &Option<String>| name.clone().filter(|name| !name.is_empty());
+        let install = match given(&self.controller_namespace) {
+            Some(install) => Some(install),
+            None => client::find_install(&cluster, Some(&near)).await,
+        };
+        let install = install.unwrap_or_else(|| {
+            warn("no controller was found, so this is for one in namespace route-acme; name another with --controller-namespace");
+            "route-acme".to_owned()
+        });
+        let (mut flags, controller) = (Selection::default(), Deployment::find(&cluster, &install).await.ok().flatten());
+        match &controller {
+            Some(running) => flags.complete_from(running),
+            None if self.apply => warn("the controller's options are not checked, since its Deployment cannot be seen"),
+            None => {}
+        }
+        let mut cert_manager = reading::cert_manager(&cluster).await.unwrap_or_else(|| {
+            warn("cert-manager's Deployment cannot be seen; make sure that it has no --default-issuer-name");
+            Default::default()
+        });
+        cert_manager.namespace = given(&self.cert_manager_namespace).or(cert_manager.namespace);
+        let decoder = crate::api::Decoder { shared_issuers_only: false, ..flags.decoder(&install) };
+        let namespace = if self.all_namespaces { String::new() } else { near };
+        Ok(Source { cluster, namespace, decoder, controller: controller.map(|it| it.0), cert_manager })
+    }
+
+    async fn apply(&self, source: &Source, plan: Plan, path: &Path) -> anyhow::Result<ExitCode> {
+        let install = &source.decoder.install;
+        // A project admin may not see the Lease. The issuer's status then shows whether a controller runs.
+        ensure!(
+            !matches!(client::leader(&source.cluster, install).await, Ok(None)),
+            "nothing was changed, since no controller is running in namespace {install}; install it first"
+        );
+        let mut undo = UndoFile::open(&source.cluster, path, true).await?;
+        if !self.yes && plan.own_writes().next().is_some() {
+            bulk::confirm()?;
+        }
+        let outcome = apply::run(source, plan, &mut undo, self.timeout).await?;
+        print_failures(&outcome.failures)?;
+        let back = format!("route-acme migrate cert-manager --undo {}", path.display());
+        ensure!(
+            outcome.failures.is_empty(),
+            "the move is not finished; fix that and run the same command again, or move back with `{back}`"
+        );
+        say(&safe(&format!("Objects that route-acme has taken over: {}. To move back: {back}", outcome.reported)))?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn undo(&self, path: &Path) -> anyhow::Result<ExitCode> {
+        let cluster = self.place.connection.open().await?;
+        let file = UndoFile::open(&cluster, path, false).await?;
+        let listed = file.writes.iter().filter(|write| matches!(write.stage, Stage::Delete | Stage::Issuer));
+        for write in listed.clone() {
+            let what = if write.stage == Stage::Delete { "goes back to cert-manager" } else { "is taken back" };
+            say(&safe(&format!("{} {what}", write.title())))?;
+        }
+        if !self.yes && !file.writes.is_empty() {
+            bulk::confirm()?;
+        }
+        let (failures, kept) = file.run(&cluster).await?;
+        kept.iter().for_each(|issuer| warn(&format!("{issuer} is kept with its Secrets, since other objects name it")));
+        print_failures(&failures)?;
+        ensure!(failures.is_empty(), "not all has moved back; fix that and run the same command again");
+        let count = listed.filter(|write| write.stage == Stage::Delete).count();
+        say(&format!("\nCertificates that cert-manager has again: {count}.")).map(|()| ExitCode::SUCCESS)
+    }
+}

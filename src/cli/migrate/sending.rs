@@ -1,0 +1,62 @@
+//! Making writes. Each is safe to repeat, so one whose reply is lost is simply sent again.
+
+use futures::{StreamExt, stream};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::report::Progress;
+use super::write::{Change, Write};
+use crate::io::cluster::{ApiError, ApiResult, Cluster};
+use crate::model::{Duration, doubling, millis, seconds};
+
+const AT_ONCE: usize = 16;
+const TRIES: u32 = 4;
+
+/// Sends each write once its time has come. Returns when each ended, or its error, in the same order.
+pub async fn send_all(
+    cluster: &Cluster,
+    what: &'static str,
+    writes: &[(&Write, Instant)],
+) -> Vec<Result<Instant, String>> {
+    let progress = Progress::new(what, writes.len());
+    let one = async |(write, not_before): &(&Write, Instant)| {
+        if *not_before > Instant::now() {
+            sleep_until(*not_before).await;
+        }
+        send(cluster, write).await.map(|()| Instant::now()).map_err(|error| format!("{}: {error}", write.title()))
+    };
+    let results = stream::iter(writes).map(one).buffered(AT_ONCE).enumerate();
+    results.inspect(|(position, _)| progress.show(position + 1)).map(|(_, result)| result).collect().await
+}
+
+async fn send(cluster: &Cluster, write: &Write) -> ApiResult<()> {
+    for tries in 1..TRIES {
+        match send_once(cluster, write).await {
+            Err(error) if let Some(pause) = pause_after(&error, tries) => sleep(pause).await,
+            result => return result,
+        }
+    }
+    send_once(cluster, write).await
+}
+
+fn pause_after(error: &ApiError, tries: u32) -> Option<Duration> {
+    let pause = error.retry_after.unwrap_or_else(|| doubling(millis(100), tries, seconds(5)));
+    matches!(error.code, 0 | 429 | 500..).then_some(pause.min(seconds(30)))
+}
+
+async fn send_once(cluster: &Cluster, write: &Write) -> ApiResult<()> {
+    let objects = cluster.at(write.resource, &write.namespace);
+    let result = match &write.change {
+        Change::Create(object) => match objects.create(object).await {
+            Err(error) if error.is_conflict() => Ok(()),
+            created => created.map(drop),
+        },
+        Change::Patch(patch) => objects.patch_as("route-acme-cli", &write.name, patch, false).await.map(drop),
+        Change::Delete { uid: Some(uid) } => objects.delete_version(&write.name, uid, None).await,
+        Change::Delete { uid: None } => match objects.find(&write.name).await? {
+            Some(found) => objects.delete_version(&write.name, &found.metadata.uid, None).await,
+            None => Ok(()),
+        },
+    };
+    // An object that has been deleted, alone or with its namespace, needs no controller.
+    result.or_else(|error| if error.is_gone() { Ok(()) } else { Err(error) })
+}

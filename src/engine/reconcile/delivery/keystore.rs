@@ -1,0 +1,37 @@
+//! Keeping a keystore in step with its password. Nothing watches the password's Secret, so it is read now and then.
+
+use super::state::State;
+use crate::engine::runtime::{Context, Operation};
+use crate::model::{ClusterEffect, Duration, KeystoreCheck, ObjectKey, SecretOptions, Time, TlsSecret, minutes};
+
+const INTERVAL: Duration = minutes(1);
+
+#[derive(PartialEq)]
+pub struct CheckedKeystore {
+    /// The version of the TLS Secret that was checked.
+    pub version: u64,
+    pub at: Time,
+    pub found: KeystoreCheck,
+}
+
+/// Starts a check if one is due, and returns the last result. None if there is no keystore, or no result yet.
+pub fn check(
+    ctx: &mut Context<'_>,
+    state: &mut State,
+    (key, secret): (&ObjectKey, &TlsSecret),
+    options: &SecretOptions,
+) -> Option<KeystoreCheck> {
+    if options.keystore_password_secret.is_none() {
+        state.keystores.remove(key);
+        return None;
+    }
+    let last = state.keystores.get(key);
+    let current = last.filter(|last| last.version == secret.preconditions.version);
+    if current.is_none_or(|last| ctx.due_or_requeue(last.at + INTERVAL)) {
+        let (preconditions, options) = (secret.preconditions.clone(), Box::new(options.clone()));
+        let effect = ClusterEffect::CheckKeystore { key: key.clone(), preconditions, options };
+        ctx.start_on_cluster(Operation::CheckKeystore(key.name.to_string()), effect);
+    }
+    // A warning stays until the next result, so that the status does not flicker with each write of the Secret.
+    last.map(|last| KeystoreCheck { is_outdated: current.is_some() && last.found.is_outdated, ..last.found.clone() })
+}
