@@ -5,6 +5,7 @@
 #[macro_use]
 mod harness;
 
+mod beside_cert_manager;
 mod ca_suite;
 mod checking;
 mod cluster_certificates;
@@ -31,6 +32,7 @@ mod kill_points;
 mod leadership;
 mod lists;
 mod lost_records;
+mod migration;
 mod monitoring;
 mod more_names;
 mod never_worse;
@@ -60,6 +62,7 @@ mod webhooks;
 
 fn main() -> std::process::ExitCode {
     let topics = [
+        beside_cert_manager::tests,
         ca_suite::tests,
         checking::tests,
         cluster_certificates::tests,
@@ -85,6 +88,7 @@ fn main() -> std::process::ExitCode {
         leadership::tests,
         lists::tests,
         lost_records::tests,
+        migration::tests,
         monitoring::tests,
         more_names::tests,
         never_worse::tests,

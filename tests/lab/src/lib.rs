@@ -16,6 +16,7 @@
 pub mod app;
 pub mod base;
 pub mod ca;
+pub mod cert_manager;
 pub mod cluster;
 mod controller;
 pub mod dns;

@@ -50,6 +50,11 @@ impl Lab {
         );
     }
 
+    /// An API whose objects can have any fields.
+    pub fn add_api(&self, api: crds::Api) {
+        self.add_crds([crds::without_schema(api)]);
+    }
+
     /// As OpenShift 4.19 has it.
     pub fn add_gateway_api(&self) {
         self.add_crds(GATEWAY_APIS.map(|api| crds::optional("gateway-api-v1.2.1", api)));

@@ -62,12 +62,22 @@ impl Authority {
         self.issue_for_key(name, -1..89, &fast_key())
     }
 
+    /// Like `issue`, for several names and with a P-256 key.
+    pub fn issue_for_names(&self, names: &[&str]) -> Identity {
+        self.sign(names, -1..89, &fast_key())
+    }
+
     pub fn issue_for_key(&self, name: &str, days: Range<i64>, key: &KeyPair) -> Identity {
+        self.sign(&[name], days, key)
+    }
+
+    fn sign(&self, names: &[&str], days: Range<i64>, key: &KeyPair) -> Identity {
         let day = |days: i64| {
             let seconds = Timestamp::now().as_second() + days * 86_400;
             rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(seconds.unsigned_abs())
         };
-        let mut params = CertificateParams::new([name.to_owned()]).expect("a valid name");
+        let mut params =
+            CertificateParams::new(Vec::from_iter(names.iter().map(|it| it.to_string()))).expect("a valid name");
         params.distinguished_name = rcgen::DistinguishedName::new();
         params.distinguished_name.push(DnType::OrganizationName, "Lab");
         params.use_authority_key_identifier_extension = true;

@@ -29,6 +29,7 @@ const RESOURCES: &[(&str, &[&str])] = &[
     ),
     ("apps/v1", &["deployments", "replicasets"]),
     ("acme.openshift.io/v1alpha1", &["acmeissuers", "clusteracmeissuers", "acmecertificates"]),
+    ("cert-manager.io/v1", &["certificates", "issuers", "clusterissuers"]),
     ("config.openshift.io/v1", &["apiservers", "infrastructures", "ingresses.config"]),
     ("gateway.networking.k8s.io/v1", &["gatewayclasses", "gateways", "httproutes"]),
     ("gateway.networking.k8s.io/v1beta1", &["referencegrants"]),

@@ -38,12 +38,16 @@ pub(crate) const GATEWAY_APIS: [Api; 4] = [
 ];
 
 /// The CRD in this folder of `LAB_CRDS`, or else one that takes any fields.
-pub(crate) fn optional(folder: &str, (plural, kind, api_version, scope): Api) -> Value {
+pub(crate) fn optional(folder: &str, api @ (plural, ..): Api) -> Value {
     if let Some(upstream) = upstream_folder() {
         let path = upstream.join(folder).join(format!("{plural}.crd.yaml"));
         return documents(&fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display())))
             .remove(0);
     }
+    without_schema(api)
+}
+
+pub(crate) fn without_schema((plural, kind, api_version, scope): Api) -> Value {
     let (group, version) = api_version.split_once('/').expect("a group");
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     json!({

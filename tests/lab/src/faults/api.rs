@@ -32,6 +32,8 @@ pub struct ApiRequest {
     pub name: String,
     pub body: Bytes,
     pub is_dry_run: bool,
+    /// Whether it comes from a pod, and not from a user at a terminal.
+    pub is_from_pod: bool,
     /// The reply's status, in the log; 0 where there was none.
     pub status: u16,
 }
@@ -68,6 +70,8 @@ impl ApiRequest {
             name,
             body: request.body().clone(),
             is_dry_run: request.uri().query().is_some_and(|query| query.contains("dryRun=")),
+            // A service account's token is a JWT, and the lab's users have plain ones.
+            is_from_pod: request.headers().get("authorization").is_some_and(|it| it.as_bytes().contains(&b'.')),
             status: 0,
         }
     }

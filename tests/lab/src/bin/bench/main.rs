@@ -5,6 +5,7 @@ mod first_start;
 mod floor;
 mod large;
 mod measure;
+mod migration;
 mod neighbour;
 mod plot;
 mod population;
@@ -33,6 +34,7 @@ fn main() -> Result<()> {
         ("neighbour", &|| once(neighbour::run)),
         ("scale", &|| once(scale::run)),
         ("first-start", &|| once(first_start::inline)),
+        ("migration", &|| migration::run(&Lab::alone(&product))),
         ("passthrough", &|| once(first_start::passthrough)),
         ("many-names", &|| once(large::many_names)),
         ("large-metadata", &|| once(large::large_metadata)),
