@@ -65,8 +65,16 @@ spec:
                 description: pkcs12 adds keystore.p12 to the Secret.
                 nullable: true
                 type: string
+              keystoreAlias:
+                description: The alias of the keystore's entry. The default is certificate.
+                nullable: true
+                type: string
+              keystorePasswordKey:
+                description: The password's key in that Secret. The default is password.
+                nullable: true
+                type: string
               keystorePasswordSecret:
-                description: The Secret whose key "password" protects the keystore.
+                description: The Secret with the keystore's password.
                 nullable: true
                 type: string
               profile:
@@ -77,6 +85,18 @@ spec:
                 description: A duration such as 30d, or a share of the lifetime such as 33%.
                 nullable: true
                 type: string
+              secretFormats:
+                description: 'More keys for the Secret: tls-combined.pem, key.der, ca.crt and truststore.p12.'
+                items:
+                  description: A further key of a TLS Secret, made from its pair.
+                  enum:
+                  - combined-pem
+                  - der
+                  - ca
+                  - truststore
+                  type: string
+                nullable: true
+                type: array
               secretName:
                 description: The TLS Secret to write. It stays when this object is deleted.
                 type: string

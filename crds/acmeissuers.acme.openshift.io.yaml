@@ -51,6 +51,10 @@ spec:
                 description: The Secret that keeps the account key. It is made if missing. The default is the issuer's name.
                 nullable: true
                 type: string
+              byNameOnly:
+                description: It serves only objects that name it, whatever its rank.
+                nullable: true
+                type: boolean
               caBundle:
                 description: PEM certificates to trust for the CA's own HTTPS, beside the system's.
                 nullable: true

@@ -279,3 +279,31 @@ fn http_listener(manifest: &Manifest, host: &str) -> Result<String, (String, &'s
     }
     Ok(name)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_exposer_attaches_to_the_named_listener_or_port_80_or_the_only_http_port() {
+        for (ports, named, want) in [
+            (&[8000, 80][..], "", "on-80"),
+            (&[8000], "", "on-8000"),
+            (&[8000, 9000], "", "several on other ports"),
+            (&[80, 9000], " ON-9000", "on-9000"),
+            (&[8000], "on-800", "Did you mean \"on-8000\""),
+        ] {
+            let all = ports.iter().map(|port| json!({"name": format!("on-{port}"), "port": port, "protocol": "HTTP"}));
+            let (spec, status) =
+                (json!({"listeners": Vec::from_iter(all)}), json!({"conditions": [{"status": "True"}]}));
+            let mut gateway = Manifest { spec, status, ..Manifest::default() };
+            gateway.metadata.annotations.insert(HTTP_LISTENER.to_owned(), named.to_owned());
+            let chosen = named_listener(&gateway)
+                .map_err(|fault| fault.fix)
+                .and_then(|_| http_listener(&gateway, "a.test").map_err(|it| it.0));
+            assert!(chosen.as_ref().map_or_else(|why| why.contains(want), |name| name == want), "{chosen:?}");
+        }
+    }
+}

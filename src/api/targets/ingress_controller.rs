@@ -78,3 +78,35 @@ fn field(manifest: &Manifest) -> Result<Field, Diagnostic> {
         undo: vec![cluster::restore("/spec/defaultCertificate", now)],
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::annotations::TLS_ACME;
+    use crate::model::Kind;
+
+    #[test]
+    fn a_hosted_clusters_wildcard_is_refused_only_if_a_service_manages_it() {
+        for (tags, is_refused) in [(json!([]), false), (json!([{"key": "red-hat-managed", "value": "true"}]), true)] {
+            let read = |object| serde_json::from_value::<Manifest>(object).unwrap();
+            let status = json!({"controlPlaneTopology": "External", "platformStatus": {"aws": {"resourceTags": tags}}});
+            let mut decoder = Decoder::new("acme");
+            decoder.facts.note(
+                Kind::Infrastructure,
+                &read(json!({"metadata": {"name": "cluster"}, "status": status})),
+                true,
+            );
+            let metadata = json!({
+                "name": "default",
+                "namespace": INGRESS_OPERATOR_NAMESPACE,
+                "labels": {"hypershift.openshift.io/managed": "true"},
+                "annotations": {TLS_ACME: "true"},
+            });
+            let object = read(json!({"metadata": metadata, "status": {"domain": "apps.example.com"}}));
+
+            let target = IngressController.read(&decoder, &object).unwrap();
+
+            assert_eq!((target.fault.is_some(), target.wants.is_empty()), (is_refused, is_refused));
+        }
+    }
+}

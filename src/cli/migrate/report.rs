@@ -1,6 +1,4 @@
-//! A plan for people, and the progress of a run.
-
-use std::io::IsTerminal;
+//! A plan for people.
 
 use super::plan::{Plan, Row, Verdict};
 use super::write::title;
@@ -40,33 +38,4 @@ pub fn print(plan: &Plan) -> anyhow::Result<()> {
     say(&format!(
         "\nTo move: {same} as they are, {different} with a difference. Staying: {staying}. Moved earlier: {moved}."
     ))
-}
-
-/// Counts on a terminal, and leaves the line empty at the end.
-pub struct Progress {
-    what: &'static str,
-    total: usize,
-    is_shown: bool,
-}
-
-impl Progress {
-    pub fn new(what: &'static str, total: usize) -> Self {
-        let progress = Self { what, total, is_shown: total > 0 && std::io::stderr().is_terminal() };
-        progress.show(0);
-        progress
-    }
-
-    pub fn show(&self, done: usize) {
-        if self.is_shown {
-            eprint!("\r{}: {done} of {}", self.what, self.total);
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        if self.is_shown {
-            eprint!("\r{:60}\r", "");
-        }
-    }
 }

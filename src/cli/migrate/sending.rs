@@ -3,8 +3,8 @@
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::report::Progress;
 use super::write::{Change, Write};
+use crate::cli::progress::Progress;
 use crate::io::cluster::{ApiError, ApiResult, Cluster};
 use crate::model::{Duration, doubling, millis, seconds};
 
@@ -17,15 +17,14 @@ pub async fn send_all(
     what: &'static str,
     writes: &[(&Write, Instant)],
 ) -> Vec<Result<Instant, String>> {
-    let progress = Progress::new(what, writes.len());
+    let mut progress = Progress::new(what, Some(writes.len()));
     let one = async |(write, not_before): &(&Write, Instant)| {
         if *not_before > Instant::now() {
             sleep_until(*not_before).await;
         }
         send(cluster, write).await.map(|()| Instant::now()).map_err(|error| format!("{}: {error}", write.title()))
     };
-    let results = stream::iter(writes).map(one).buffered(AT_ONCE).enumerate();
-    results.inspect(|(position, _)| progress.show(position + 1)).map(|(_, result)| result).collect().await
+    stream::iter(writes).map(one).buffered(AT_ONCE).inspect(|_| progress.step()).collect().await
 }
 
 async fn send(cluster: &Cluster, write: &Write) -> ApiResult<()> {

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use kube::api::ListParams;
 use tokio::time::{Instant, sleep};
 
-use super::report::Progress;
 use super::write::title;
 use crate::api::{Manifest, condition, resource_of, status, text};
+use crate::cli::progress::Progress;
 use crate::io::cluster::Cluster;
 use crate::model::{Duration, Kind, ObjectKey, State, millis, roughly, seconds};
 
@@ -18,7 +18,7 @@ pub async fn until_reported(
     keys: &BTreeSet<ObjectKey>,
     patience: Duration,
 ) -> anyhow::Result<BTreeMap<ObjectKey, String>> {
-    let progress = Progress::new("Waiting for the controller", keys.len());
+    let mut progress = Progress::new("Waiting for the controller", Some(keys.len()));
     let (mut pending, mut last_news) = (keys.clone(), Instant::now());
     loop {
         let (began, mut still) = (Instant::now(), BTreeMap::new());
@@ -30,9 +30,9 @@ pub async fn until_reported(
             still.extend(cluster.at(resource_of(kind), namespace).list_with(&ListParams::default(), keep).await?);
         }
         if still.len() < pending.len() {
+            (still.len()..pending.len()).for_each(|_| progress.step());
             (pending, last_news) = (still.keys().cloned().collect(), Instant::now());
         }
-        progress.show(keys.len() - pending.len());
         if pending.is_empty() || last_news.elapsed() > patience {
             for (key, why) in &mut still {
                 let title = title(resource_of(key.kind).kind, &key.namespace, &key.name);

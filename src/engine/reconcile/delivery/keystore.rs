@@ -1,6 +1,7 @@
 //! Keeping a keystore in step with its password. Nothing watches the password's Secret, so it is read now and then.
 
-use super::state::State;
+use std::collections::BTreeMap;
+
 use crate::engine::runtime::{Context, Operation};
 use crate::model::{ClusterEffect, Duration, KeystoreCheck, ObjectKey, SecretOptions, Time, TlsSecret, minutes};
 
@@ -17,15 +18,15 @@ pub struct CheckedKeystore {
 /// Starts a check if one is due, and returns the last result. None if there is no keystore, or no result yet.
 pub fn check(
     ctx: &mut Context<'_>,
-    state: &mut State,
+    checked: &mut BTreeMap<ObjectKey, CheckedKeystore>,
     (key, secret): (&ObjectKey, &TlsSecret),
     options: &SecretOptions,
 ) -> Option<KeystoreCheck> {
     if options.keystore_password_secret.is_none() {
-        state.keystores.remove(key);
+        checked.remove(key);
         return None;
     }
-    let last = state.keystores.get(key);
+    let last = checked.get(key);
     let current = last.filter(|last| last.version == secret.preconditions.version);
     if current.is_none_or(|last| ctx.due_or_requeue(last.at + INTERVAL)) {
         let (preconditions, options) = (secret.preconditions.clone(), Box::new(options.clone()));

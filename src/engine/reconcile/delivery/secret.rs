@@ -68,7 +68,7 @@ pub fn fill(
     let has_options =
         added.map_or(*wanted == SecretOptions::default(), |added| added.is_intact && *added.options == *wanted);
     let checked = secret.as_deref().filter(|_| has_options && writer.key == target.key);
-    let keystore = checked.and_then(|secret| keystore::check(ctx, state, (key, secret), wanted));
+    let keystore = checked.and_then(|secret| keystore::check(ctx, &mut state.keystores, (key, secret), wanted));
     let has_options = has_options && !keystore.as_ref().is_some_and(|it| it.is_outdated);
     cert.warning = cert.warning.take().or(keystore.and_then(|it| it.warning));
     let options = (added.is_some() || !has_options).then(|| Box::new(wanted.clone()));
