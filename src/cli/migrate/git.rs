@@ -17,17 +17,18 @@ pub fn print(plan: &Plan) -> anyhow::Result<()> {
         )?;
         commands.iter().try_for_each(|command| say(&format!("#   {}", safe(command))))?;
     }
-    say(
-        "# After the merge, run `route-acme migrate cert-manager --apply`. Until then, nothing renews these certificates.",
-    )?;
+    say("# After the merge, run `route-acme migrate cert-manager --apply --undo-file FILE`, or nothing renews these.")?;
 
     let mut patches = Vec::new();
     for write in writes().filter(|write| [Stage::Issuer, Stage::Claim, Stage::Delete].contains(&write.stage)) {
         match &write.change {
             Change::Create(object) => say("---").and_then(|()| Format::Yaml.print(object))?,
-            Change::Patch(fields) => patches.push(patch(write, fields.clone())?),
+            Change::Patch(fields) => patches.push(patch(write, &operations(fields))?),
             Change::Delete { .. } if is_generated(write) => {}
-            Change::Delete { .. } => patches.push(patch(write, json!({"$patch": "delete"}))?),
+            Change::Delete { .. } => {
+                let deletion = write.resource.object(json!({"metadata": {"name": write.name}, "$patch": "delete"}));
+                patches.push(patch(write, &deletion)?);
+            }
         }
     }
     if !patches.is_empty() {
@@ -45,12 +46,23 @@ fn is_generated(write: &Write) -> bool {
     write.resource == CERTIFICATE && matches!(&write.back, Some(Change::Create(object)) if has_owner(object))
 }
 
-fn patch(write: &Write, mut fields: Value) -> anyhow::Result<Value> {
-    fields["metadata"]["name"] = write.name.as_str().into();
-    fields["metadata"].as_object_mut().and_then(|metadata| metadata.remove("uid"));
+/// A JSON patch for a merge patch of annotations or solvers. Kustomize would read a null annotation as the text "null".
+fn operations(fields: &Value) -> Value {
+    let annotations = fields["metadata"]["annotations"].as_object().into_iter().flatten();
+    let annotations =
+        annotations.map(|(key, value)| (format!("/metadata/annotations/{}", key.replace('/', "~1")), value));
+    let solvers = fields["spec"].get("solvers").map(|solvers| ("/spec/solvers".to_owned(), solvers));
+    let operation = |(path, value): (String, &Value)| match value {
+        Value::Null => json!({"op": "remove", "path": path}),
+        value => json!({"op": "add", "path": path, "value": value}),
+    };
+    annotations.chain(solvers).map(operation).collect()
+}
+
+fn patch(write: &Write, patch: &Value) -> anyhow::Result<Value> {
     let mut target = json!({"group": write.resource.group(), "kind": write.resource.kind, "name": write.name});
     if !write.namespace.is_empty() {
         target["namespace"] = write.namespace.as_str().into();
     }
-    Ok(json!({"target": target, "patch": serde_yaml::to_string(&write.resource.object(fields))?}))
+    Ok(json!({"target": target, "patch": serde_yaml::to_string(patch)?}))
 }

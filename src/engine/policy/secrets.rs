@@ -78,6 +78,10 @@ pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Wa
             }
         }
         _ if around.replace && !is_elsewhere => Access::Taken,
+        (Some(why), _) if why.starts_with("cert-manager") => conflict(
+            why,
+            &format!("Move it with `route-acme migrate cert-manager`, or name another Secret. {or_replace}"),
+        ),
         (Some(why), _) => conflict(why, &format!("Stop whatever manages it, or name another Secret. {or_replace}")),
         (None, Some((user, name))) => conflict(
             &format!(

@@ -70,7 +70,7 @@ impl<'a> Certificate<'a> {
         let solver_for = |name: &String| {
             let position = solver::pick(&draft.solvers, name, &theirs.metadata.labels);
             let position = position.ok_or_else(|| format!("its issuer has no solver for {name}"))?;
-            draft.solver(survey, position).map_err(|why| format!("the solver for {name} does: {why}"))?;
+            draft.solver(survey, position).map_err(|why| format!("the solver for {name} cannot move: {why}"))?;
             Ok(position)
         };
         let solvers: Vec<_> = names.iter().map(solver_for).collect::<Result<_, Stays>>()?;

@@ -147,7 +147,7 @@ impl<'a> Group<'a> {
         };
         let verdict = |position: usize, subject: &Manifest| match &outcome {
             Err(Held { certificate: Some(other), .. }) if *other != subject.metadata.name => {
-                Verdict::Stays { because: format!("Certificate {other} does, and one object uses both") }
+                Verdict::Stays { because: format!("Certificate {other} cannot move, and one object uses both") }
             }
             Err(held) => Verdict::Stays { because: held.because.clone() },
             Ok(moving) => match moving.certificates.get(position) {

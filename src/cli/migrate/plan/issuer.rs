@@ -107,7 +107,7 @@ impl<'a> Issuers<'a> {
 }
 
 fn stays_too(theirs: &Manifest, why: &str) -> Stays {
-    format!("{} does: {why}", title_of(resource(theirs), theirs))
+    format!("{} cannot move: {why}", title_of(resource(theirs), theirs))
 }
 
 impl<'a> Draft<'a> {

@@ -214,7 +214,11 @@ fn certificates_and_objects_that_share_a_secret_move_together_or_stay() {
             "Ingress shop/more uses its Secret for www",
         ),
         ("another's Secret is not taken", vec![a(), both()], "which is not cert-manager's"),
-        ("one that stays holds the other", vec![a(), b(json!({"isCA": true})), both()], "because Certificate b does"),
+        (
+            "one that stays holds the other",
+            vec![a(), b(json!({"isCA": true})), both()],
+            "because Certificate b cannot move",
+        ),
         ("an Ingress has one set of settings", vec![a(), b(json!({"renewBefore": "1h"})), both()], "differ in"),
         ("two writers", vec![a(), certificate("b", json!({"secretName": "a"}))], "several Certificates write"),
         (
@@ -336,8 +340,10 @@ fn each_dns_provider_is_converted_or_keeps_its_certificates_with_cert_manager() 
         (json!({"akamai": {}}), Err("no DNS provider \"akamai\"")),
     ] {
         let objects = [issuer(json!([{"dns01": provider}])), certificate("a", json!({}))];
-        let (said, ours) =
-            (said_of("a", &objects), after_moving(&objects, "ClusterAcmeIssuer")["spec"]["solvers"][0]["dns01"].take());
+        let (said, ours) = (
+            said_of("a", &objects),
+            after_moving(&objects, "ClusterAcmeIssuer")["spec"]["solvers"][0]["dns01"].clone(),
+        );
         match want {
             Ok((path, value)) => {
                 assert!(said.starts_with("moves"), "{said}");
