@@ -29,6 +29,7 @@ use super::deployment::Deployment;
 use super::output::{self, Format, safe, say};
 use super::selection::Selection;
 use super::{bulk, flags};
+use crate::api::Decoder;
 use crate::io::now;
 use crate::model::{Duration, parse_duration};
 
@@ -95,9 +96,9 @@ impl Migrate {
         let source = command.source().await?;
         let plan = plan::plan(&source.survey().await?, now());
         match command.output {
-            Some(Format::Json) => Format::Json.print(&report::rows(&plan).collect::<Vec<_>>())?,
+            Some(Format::Json) => Format::Json.print(&plan.rows().collect::<Vec<_>>())?,
             Some(Format::Yaml) => {}
-            None if report::rows(&plan).next().is_none() => {
+            None if plan.rows().next().is_none() => {
                 client::ensure_namespace_exists(&source.cluster, &source.namespace).await?;
                 let hint = if command.all_namespaces { "" } else { "; -A looks at every namespace" };
                 say(&format!("cert-manager has no issuer or certificate here{hint}."))?;
@@ -153,7 +154,7 @@ impl CertManager {
             Default::default()
         });
         cert_manager.namespace = given(&self.cert_manager_namespace).or(cert_manager.namespace);
-        let decoder = crate::api::Decoder { shared_issuers_only: false, ..flags.decoder(&install) };
+        let decoder = Decoder { shared_issuers_only: false, ..flags.decoder(&install) };
         let namespace = if self.all_namespaces { String::new() } else { near };
         Ok(Source { cluster, namespace, decoder, controller: controller.map(|it| it.0), cert_manager })
     }

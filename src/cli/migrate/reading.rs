@@ -14,7 +14,7 @@ use crate::api::annotations::TLS_ACME;
 use crate::api::{Decoder, Manifest, Resource, issuer, items, secret, text, yaml};
 use crate::cli::deployment::Deployment;
 use crate::io::cluster::Cluster;
-use crate::model::ObjectKey;
+use crate::model::{Kind, ObjectKey};
 
 /// What stays the same from one survey of a run to the next.
 pub struct Source {
@@ -70,7 +70,7 @@ impl Source {
     async fn read_secrets(&self, survey: &mut Survey) -> anyhow::Result<()> {
         let mut wanted = plan::wanted_secrets(survey);
         let keep = |secret: Manifest| {
-            (wanted.remove(&secret.key(crate::model::Kind::TlsSecret)) || plan::is_marked(&secret)).then_some(secret)
+            (wanted.remove(&secret.key(Kind::TlsSecret)) || plan::is_marked(&secret)).then_some(secret)
         };
         let of_type = ListParams::default().fields(&format!("type={}", secret::TLS_TYPE));
         let listed = self.cluster.at(Resource::SECRET, &self.namespace).list_with(&of_type, keep).await;

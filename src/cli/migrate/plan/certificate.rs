@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::issuer::{Draft, Issuers};
-use super::{Stays, solver};
+use super::issuer::{Draft, Issuers, Validation};
+use super::moves::Stays;
+use super::solver;
 use crate::api::annotations::*;
 use crate::api::pem::KeyCheck;
 use crate::api::{Manifest, items, secret, text};
@@ -63,6 +64,11 @@ pub fn names_of(certificate: &Manifest) -> Result<Names, Stays> {
 }
 
 impl<'a> Certificate<'a> {
+    pub fn validations(&self) -> impl Iterator<Item = Validation<'_>> {
+        let (issuer, namespace) = (self.issuer, &*self.secret.namespace);
+        self.names.iter().zip(&self.solvers).map(move |(name, &solver)| Validation { issuer, solver, namespace, name })
+    }
+
     pub fn new(survey: &Survey, issuers: &Issuers<'_>, theirs: &'a Manifest, now: Time) -> Result<Self, Stays> {
         let (issuer, draft) = issuers.of(theirs)?;
         check_fields(theirs, draft)?;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::Stays;
 use super::certificate::{Certificate, names_of, secret_of};
+use super::moves::Stays;
 use crate::api::annotations::{self, ALT_NAMES, DELIVERY, ISSUED_BY, ISSUER, SECRET_NAME, SKIP_LISTENERS, STATUS};
 use crate::api::targets::{self, adapter, settings};
 use crate::api::{Decoder, Manifest, Resource, items, text};

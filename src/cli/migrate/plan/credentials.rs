@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Stays;
+use super::moves::Stays;
 use crate::api::{Resource, inventory, is_object_name, secret_value, text};
 use crate::cli::migrate::survey::Survey;
 use crate::cli::migrate::write::{Stage, Write};

@@ -8,12 +8,13 @@ use serde_json::Value;
 use super::certificate::{Certificate, secret_of};
 use super::claim::{self, Claim, Object, Objects};
 use super::issuer::{Converted, Issuers};
-use super::{Move, Row, Stays, Verdict, secret};
+use super::moves::{Move, Row, Stays, Verdict};
+use super::secret;
 use crate::api::{Manifest, Resource};
 use crate::cli::migrate::survey::Survey;
 use crate::cli::migrate::write::{CERTIFICATE, Write, gitops_tool, title_of};
 use crate::engine::policy::solver::{self, Reach};
-use crate::model::{CertificateKey, Names, ObjectKey, Target, TargetKind, Time, Want};
+use crate::model::{CertificateKey, HostRouting, Names, ObjectKey, Target, TargetKind, Time, Want};
 
 #[derive(Default)]
 pub struct Group<'a> {
@@ -196,11 +197,7 @@ fn complete(
     Ok(())
 }
 
-fn check_http01(
-    certificate: &Certificate<'_>,
-    name: &String,
-    routing: Option<&crate::model::HostRouting>,
-) -> Result<(), Stays> {
+fn check_http01(certificate: &Certificate<'_>, name: &String, routing: Option<&HostRouting>) -> Result<(), Stays> {
     match routing.map(|it| &it.obstacle) {
         _ if !certificate.by_http01.contains(name) => Ok(()),
         None => Err(format!("HTTP-01 needs a Route, Ingress or Gateway for {name} in its namespace")),

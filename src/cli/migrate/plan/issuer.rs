@@ -3,11 +3,10 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::certificate::Certificate;
 use super::credentials::{Credential, Credentials};
+use super::moves::{Move, Row, Stays, Verdict};
 use super::provider::without_blanks;
 use super::solver::{self, Solver, Uses};
-use super::{Move, Row, Stays, Verdict};
 use crate::api::{self, Manifest, Resource, items, resource_of, text};
 use crate::cli::migrate::survey::Survey;
 use crate::cli::migrate::write::{CLUSTER_ISSUER, ISSUER, Stage, Write, gitops_tool, title, title_of};
@@ -35,6 +34,14 @@ pub struct Draft<'a> {
     existing: Option<&'a Manifest>,
     /// Whether cert-manager passes a Certificate's `duration` on to the CA.
     pub asks_for_duration: bool,
+}
+
+/// A name that moves, with the positions of the issuer and the solver that validate it today.
+pub struct Validation<'a> {
+    pub issuer: usize,
+    pub solver: usize,
+    pub namespace: &'a str,
+    pub name: &'a str,
 }
 
 pub struct Converted<'a> {
@@ -95,10 +102,10 @@ impl<'a> Issuers<'a> {
         Ok((position, draft.as_ref().map_err(|why| stays_too(theirs, why))?))
     }
 
-    /// Converts each issuer, with grants for these certificates.
-    pub fn convert<'c>(&self, certificates: impl Iterator<Item = &'c Certificate<'c>> + Clone) -> Vec<Converted<'a>> {
+    /// Converts each issuer, with grants for these names.
+    pub fn convert(&self, validations: &[Validation<'_>]) -> Vec<Converted<'a>> {
         let convert = |(position, (theirs, draft)): (usize, &(&'a Manifest, Result<Draft<'a>, Stays>))| {
-            let own = certificates.clone().filter(|it| it.issuer == position);
+            let own = validations.iter().filter(|it| it.issuer == position);
             let ours = draft.as_ref().map_err(Clone::clone).and_then(|draft| draft.convert(self.survey, theirs, own));
             Converted { theirs, ours }
         };
@@ -169,13 +176,11 @@ impl<'a> Draft<'a> {
         &self,
         survey: &Survey,
         theirs: &Manifest,
-        certificates: impl Iterator<Item = &'c Certificate<'c>>,
+        validations: impl Iterator<Item = &'c Validation<'c>>,
     ) -> Result<Ours, Stays> {
         let mut uses = vec![Uses::new(); self.solvers.len()];
-        for certificate in certificates {
-            for (name, solver) in certificate.names.iter().zip(&certificate.solvers) {
-                uses[*solver].entry(&certificate.secret.namespace).or_default().insert(name);
-            }
+        for Validation { solver, namespace, name, .. } in validations {
+            uses[*solver].entry(namespace).or_default().insert(name);
         }
         let mut writes = copies(survey, &self.credentials)?;
         let mut differences: Vec<_> = self.credentials.iter().filter_map(|it| it.difference(survey)).collect();

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::Move;
 use super::group::Moving;
+use super::moves::Move;
 use crate::api::resource_of;
 use crate::cli::deployment::Deployment;
 use crate::cli::migrate::survey::Survey;

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::Stays;
 use super::credentials::Credentials;
+use super::moves::Stays;
 use crate::api::text;
 use crate::model::text::quoted;
 

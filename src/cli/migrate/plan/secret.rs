@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Stays;
+use super::moves::Stays;
 use crate::api::pem::KeyCheck;
 use crate::api::{Manifest, Owner, Resource, TLS_LABEL, secret, secret_options};
 use crate::cli::migrate::survey::Survey;

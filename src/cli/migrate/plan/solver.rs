@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::credentials::{Credential, Credentials};
-use super::{Stays, provider};
+use super::moves::Stays;
+use super::provider;
 use crate::api::{items, text};
 use crate::model::{Labels, in_zone, is_wildcard};
 

@@ -3,7 +3,6 @@ use serde_json::{Value, json};
 use super::{Plan, plan};
 use crate::api::annotations::{ALT_NAMES, DELIVERY, ISSUED_BY, ISSUER, SECRET_NAME, SKIP_LISTENERS, TLS_ACME};
 use crate::api::{Decoder, Resource, items, secret_value, text};
-use crate::cli::migrate::report::{rows, sentence};
 use crate::cli::migrate::survey::{CertManager, Survey};
 use crate::cli::migrate::write::{Change, Stage};
 
@@ -124,7 +123,7 @@ fn planned(survey: &Survey) -> Plan {
 
 fn said_of(name: &str, objects: &[Value]) -> String {
     let plan = planned(&survey(&cluster(objects)));
-    sentence(&rows(&plan).find(|row| row.name == name).unwrap().verdict)
+    plan.rows().find(|row| row.name == name).unwrap().verdict.sentence()
 }
 
 /// Makes the first `count` writes of the plan for these objects. Returns how many it has.
