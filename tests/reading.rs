@@ -388,3 +388,19 @@ fn check_takes_a_route_that_openshift_and_the_controller_take() {
         assert_eq!(offline::check(file.as_bytes()).unwrap()[0].problems, [], "{file}");
     }
 }
+
+#[test]
+fn check_warns_of_a_chart_that_sets_an_empty_certificate() {
+    let warnings = |tls: Value| {
+        let metadata = json!({"name": "shop", "annotations": {"kubernetes.io/tls-acme": "true"}});
+        let spec = json!({"host": "shop.example.com", "to": {"kind": "Service", "name": "shop"}, "tls": tls});
+        let route = json!({"apiVersion": "route.openshift.io/v1", "kind": "Route", "metadata": metadata, "spec": spec});
+        let finding = route_acme::api::offline::check(route.to_string().as_bytes()).unwrap().remove(0);
+        assert_eq!(finding.problems, []);
+        finding.warnings
+    };
+    assert_eq!(warnings(json!({"termination": "edge"})), []);
+    assert!(
+        warnings(json!({"termination": "edge", "certificate": "", "key": ""}))[0].cause.contains("certificate and key")
+    );
+}

@@ -114,10 +114,9 @@ impl Selection {
         for (title, why) in &failed {
             say(&output::wrapped(&format!("  {} ", output::bad("✗")), &safe(&format!("{title}: {why}")), 4))?;
         }
-        if action.is_for_leaked_key() {
-            leaks::name_backups(&cluster, jobs.iter().filter_map(|job| Some((job.subject()?, &job.ask)))).await?;
-        }
-        Ok(if failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        let asked = jobs.iter().filter_map(|job| Some((job.subject()?, &job.ask)));
+        let is_still_held = action.is_for_leaked_key() && !self.dry_run && leaks::name_holders(&cluster, asked).await?;
+        Ok(if failed.is_empty() && !is_still_held { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
     async fn subjects(&self, cluster: &Cluster, namespace: &str) -> anyhow::Result<Vec<Subject>> {

@@ -85,10 +85,9 @@ pub async fn wait(
         // Of several certificates, one that was missing before does not hold up the rest.
         let is_ready =
             status.state == Some(State::Ready) || (!earlier.serials.is_empty() && earlier.state != Some(State::Ready));
-        let is_replaced = (ask.replace.is_empty() && !ask.revoke.is_empty())
-            || (is_ready
-                && held.len() >= earlier.all_serials().len().max(1)
-                && ask.replace.iter().all(|serial| !held.contains(serial)));
+        let holds_new =
+            held.len() >= earlier.all_serials().len().max(1) && ask.replace.iter().all(|serial| !held.contains(serial));
+        let is_replaced = (ask.replace.is_empty() && !ask.revoke.is_empty()) || (is_ready && holds_new);
         let is_about_it = |it: &&Warning| {
             it.reason == Some(Reason::NotAllowed) && ask.revoke.iter().any(|serial| it.text.contains(serial))
         };
@@ -106,6 +105,9 @@ pub async fn wait(
             format!("{} The next try is at {time}.", status.message)
         } else if status.reason == Some(Reason::Paused) && status.next_attempt_at.is_none() && !is_replaced {
             format!("{} The request stands.", status.message)
+        } else if holds_new && status.reason == Some(Reason::NotServed) && (is_late || earlier.reason != status.reason)
+        {
+            format!("it has a new certificate, which clients do not get. {}", status.message)
         } else if is_late && is_replaced {
             let late = roughly(timeout);
             format!("the certificate is replaced, but not revoked after {late}; the request stands. {}", status.message)

@@ -16,7 +16,7 @@ use crate::engine::policy::health::judge;
 use crate::io::cluster::Cluster;
 use crate::io::net::ChainVerifier;
 use crate::io::now;
-use crate::model::{Duration, Kind, Names, ObjectKey, Status, TargetKind, Time, Trust};
+use crate::model::{Duration, Kind, Names, ObjectKey, Reason, Status, TargetKind, Time, Trust};
 
 /// With more Secrets than this, one list costs less than reading each.
 const READ_SINGLY: usize = 200;
@@ -39,6 +39,8 @@ struct Row {
     /// When the first certificate of its chain expires.
     expires_at: Option<Time>,
     faults: Vec<TlsFault>,
+    /// What its status says stands in the way of serving or renewing it.
+    problem: Option<Reason>,
     #[serde(skip)]
     unread_secret: Option<ObjectKey>,
     /// Kept only for `--expiring`, and only if a running controller wrote it.
@@ -61,6 +63,7 @@ pub struct Query<'a> {
 impl Row {
     fn new(kind: TargetKind, manifest: &Manifest, tls: TlsUse, query: &Query<'_>) -> Self {
         let manager = inventory::manager_of(kind, manifest);
+        let status = status::read(manifest).filter(|it| it.install.is_some());
         let mut row = Self {
             kind,
             namespace: manifest.metadata.namespace.clone(),
@@ -69,7 +72,8 @@ impl Row {
             managed: manager.is_some_and(|it| it != "cert-manager"),
             managed_by: manager.map(str::to_owned),
             serial: None,
-            status: query.expiring.and_then(|_| status::read(manifest)).filter(|it| it.install.is_some()).map(Box::new),
+            problem: status.as_ref().and_then(|it| it.reason).filter(|reason| reason.is_warning()),
+            status: query.expiring.and(status).map(Box::new),
             is_on_course: false,
             source: "inline",
             secret: None,
@@ -114,7 +118,8 @@ impl Row {
             .issuer
             .as_deref()
             .map(|full| full.split(", ").find_map(|part| part.strip_prefix("CN=")).unwrap_or(full));
-        let faults: Vec<_> = self.faults.iter().map(ToString::to_string).collect();
+        let held_up = self.problem.map(|reason| format!("{reason}: see explain"));
+        let faults: Vec<_> = self.faults.iter().map(ToString::to_string).chain(held_up).collect();
         vec![
             safe(&self.namespace),
             safe(&client::typed_name(self.kind, &self.name)),
@@ -164,7 +169,7 @@ pub async fn run(cluster: &Cluster, query: &Query<'_>, format: Option<Format>) -
         rows.retain(|row| row.expires_at.is_some_and(|time| time <= now() + span) && !is_renewed(row));
         rows.sort_by_key(|row| row.expires_at);
     }
-    rows.retain(|row| !query.only_problems || !row.faults.is_empty());
+    rows.retain(|row| !query.only_problems || !row.faults.is_empty() || row.problem.is_some());
     let is_filtered = expiring.is_some() || query.only_problems;
     match (format, is_filtered) {
         (Some(format), _) => format.print(&rows)?,

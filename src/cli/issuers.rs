@@ -11,6 +11,7 @@ use super::client::{self, Place};
 use super::deployment::Deployment;
 use super::output::{self, Format, safe};
 use crate::api::{Decoder, Manifest, issuer, resource_of};
+use crate::engine::policy::fallback;
 use crate::engine::policy::issuer::sort_key;
 use crate::io::acme::stored_account;
 use crate::io::cluster::{ApiResult, Cluster};
@@ -65,7 +66,13 @@ impl Issuers {
         }
         let mut rows = Vec::new();
         for issuer in &issuers {
-            rows.push(row(&cluster, issuer).await?);
+            let may_name = |other: &&Arc<Issuer>| other.is_shared() || other.key.namespace == issuer.key.namespace;
+            let fallback = fallback::of(&Vec::from_iter(issuers.iter().filter(may_name)), issuer);
+            let mut row = row(&cluster, issuer).await?;
+            if let Some(fault) = fallback.err().filter(|_| sees_shared && row.message.is_empty()) {
+                row.message = fault.to_string();
+            }
+            rows.push(row);
         }
         match self.output {
             Some(format) => format.print(&rows)?,

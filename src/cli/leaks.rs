@@ -1,18 +1,28 @@
-//! Naming the backups that still hold a leaked key. They are the user's to delete, since we never destroy such a key.
+//! Naming what still holds a leaked key after its replacement. We never destroy a backup, and never write to an object
+//! that does not ask for a certificate, so those are the user's to deal with.
 
 use std::collections::BTreeSet;
+
+use kube::api::ListParams;
 
 use super::client::Subject;
 use super::following::Ask;
 use super::output::{self, safe, say};
-use crate::api::{BACKUP_LABEL, Resource, pem, secret};
+use crate::api::{BACKUP_LABEL, Manifest, TLS_LABEL, pem, resource_of, status, targets};
 use crate::io::cluster::{Cluster, pair_in};
-use crate::model::Kind;
+use crate::model::{Certificate, Kind, ObjectKey, TargetKind};
 
-pub async fn name_backups<'a>(
+struct Holder {
+    key: ObjectKey,
+    held: Certificate,
+    is_backup: bool,
+}
+
+/// Returns whether anything but a backup holds one of the keys.
+pub async fn name_holders<'a>(
     cluster: &Cluster,
     asked: impl IntoIterator<Item = (&'a Subject, &'a Ask)>,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<bool> {
     let (mut namespaces, mut serials, mut keys) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
     for (subject, ask) in asked {
         // A backup goes beside the record if its own namespace has no room.
@@ -22,19 +32,44 @@ pub async fn name_backups<'a>(
         let inline = pair_in(Kind::Target(subject.kind), &subject.manifest).and_then(|pair| pem::leaf(&pair.chain));
         keys.extend(inline.filter(|held| ask.revoke.contains(&held.serial)).map(|held| held.key_id));
     }
-    let mut backups = Vec::new();
+    let mut holders = Vec::new();
     for namespace in namespaces {
-        let found = match cluster.at(Resource::SECRET, namespace).labelled(BACKUP_LABEL).await {
-            Err(error) if error.is_forbidden() => continue,
-            found => found?,
+        holders.extend(not_renewed(cluster, namespace).await?);
+    }
+    keys.extend(holders.iter().filter(|it| serials.contains(&it.held.serial)).map(|it| it.held.key_id));
+    holders.retain(|it| keys.contains(&it.held.key_id));
+    for Holder { key, is_backup, .. } in &holders {
+        say(&if *is_backup {
+            let command = format!("oc delete secret {} -n {}", key.name, key.namespace);
+            format!("{} To delete it: {}", output::pending("A backup holds a leaked key."), safe(&command))
+        } else {
+            let kind = resource_of(key.kind).kind;
+            let text = format!(
+                "{kind} {key} holds a leaked key, and asks for no certificate. Replace its pair, or annotate it."
+            );
+            format!("  {} {}", output::bad("✗"), safe(&text))
+        })?;
+    }
+    Ok(holders.iter().any(|it| !it.is_backup))
+}
+
+/// The Routes and TLS Secrets whose pairs the controller does not replace.
+async fn not_renewed(cluster: &Cluster, namespace: &str) -> anyhow::Result<Vec<Holder>> {
+    let mut holders = Vec::new();
+    let secrets = ListParams::default().fields("type=kubernetes.io/tls");
+    for (kind, selection) in [(Kind::TlsSecret, secrets), (Kind::ROUTE, ListParams::default())] {
+        let holder = |it: Manifest| {
+            let is_backup = it.label(BACKUP_LABEL).is_some();
+            let is_renewed = it.label(TLS_LABEL).is_some()
+                || status::read(&it).is_some_and(|status| status.install.is_some())
+                || (kind == Kind::ROUTE && targets::adapter(TargetKind::Route).generated_from(&it).is_some());
+            let pair = (is_backup || !is_renewed).then(|| pair_in(kind, &it))??;
+            Some(Holder { key: it.key(kind), held: pem::leaf(&pair.chain)?, is_backup })
         };
-        backups
-            .extend(found.into_iter().filter_map(|it| Some((pem::leaf(&secret::key_pair(&it)?.chain)?, it.metadata))));
+        match cluster.at(resource_of(kind), namespace).list_with(&selection, holder).await {
+            Err(error) if error.is_forbidden() || error.is_not_found() => {}
+            found => holders.extend(found?),
+        }
     }
-    keys.extend(backups.iter().filter(|(held, _)| serials.contains(&held.serial)).map(|(held, _)| held.key_id));
-    for (_, backup) in backups.iter().filter(|(held, _)| keys.contains(&held.key_id)) {
-        let command = format!("oc delete secret {} -n {}", backup.name, backup.namespace);
-        say(&format!("{} To delete it: {}", output::pending("A backup holds a leaked key."), safe(&command)))?;
-    }
-    Ok(())
+    Ok(holders)
 }

@@ -90,23 +90,27 @@ impl Request {
                 bulk::confirm()?;
             }
         }
-        let shown = if self.wait { subject.events(&cluster).await } else { Vec::new() };
+        // Only the CA can tell whether it is able to revoke an adopted certificate.
+        let is_adopted = subject.status.as_ref().is_some_and(|status| status.reason == Some(Reason::Adopted));
+        let waits = self.wait || (is_adopted && !ask.revoke.is_empty());
+        let shown = if waits { subject.events(&cluster).await } else { Vec::new() };
         ask.send(&cluster, targets::adapter(subject.kind).resource(), &subject.manifest).await?;
         say(&format!("Asked for {} for {}.", ask.what, subject.title()))?;
         if subject.controller_is_running(&cluster).await == Some(false) {
             bulk::warn("no controller is running, so the request waits until one does");
         }
-        if !self.wait {
+        if !waits {
             let status = subject.status.iter().filter(|it| it.next_attempt_at.is_none() && held_up.is_none());
             status.filter(|it| it.reason == Some(Reason::Paused)).for_each(|paused| bulk::warn(&paused.message));
             return Ok(ExitCode::SUCCESS);
         }
         let ended = following::wait(&cluster, &subject, &ask, Some(shown), self.timeout).await;
-        if action.is_for_leaked_key() {
-            leaks::name_backups(&cluster, [(&subject, &ask)]).await?;
-        }
+        let is_still_held = action.is_for_leaked_key() && leaks::name_holders(&cluster, [(&subject, &ask)]).await?;
         let status = ended.map_err(|unfinished| anyhow!(unfinished.why))?;
-        say(&format!("{} serves a new certificate. {}", subject.title(), safe(&status.message)))?;
-        Ok(ExitCode::SUCCESS)
+        // A pod serves what it last read, so only the Secret is known to be new.
+        let verb = if subject.manifest.spec["tls"]["termination"] == "passthrough" { "has" } else { "serves" };
+        let verb = if is_still_held { "has" } else { verb };
+        say(&format!("{} {verb} a new certificate. {}", subject.title(), safe(&status.message)))?;
+        Ok(if is_still_held { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 }

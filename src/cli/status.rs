@@ -96,7 +96,13 @@ impl Status {
             return super::inventory::run(&cluster, &query, self.output).await;
         }
         let subjects = match &self.name {
-            Some(name) if !self.all_namespaces && selector.is_none() => vec![self.place.find(name).await?.1],
+            Some(name) if !self.all_namespaces && selector.is_none() => {
+                let subject = self.place.find(name).await?.1;
+                let asks = subject.status.is_some()
+                    || subject.target().is_some_and(|it| it.managed || !it.warnings.is_empty());
+                ensure!(asks, "{} does not ask for a certificate; add --all to see what it holds", subject.title());
+                vec![subject]
+            }
             name => {
                 let mut all = client::subjects(&cluster, namespace, selector).await?;
                 if let Some((kind, name)) = name.as_deref().map(client::kind_and_name).transpose()? {

@@ -61,7 +61,7 @@ pub struct Certificate {
     /// The identifier for asking the CA about renewal (RFC 9773 section 4.1).
     pub ari_id: Option<String>,
     /// A digest of the public key, by which a leaked key is known in another certificate. 0 in earlier releases' records.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "super::is_zero")]
     pub key_id: u64,
     #[serde(skip)]
     pub self_signed: bool,

@@ -365,7 +365,6 @@ pub struct MissedChain {
     pub offered: Vec<String>,
 }
 
-
 impl Current {
     /// Whether we ordered the certificate, for this record or another. Unlike a status, a tenant cannot forge this.
     pub fn is_made_by_us(&self) -> bool {

@@ -375,6 +375,15 @@ pub fn not_routed(name: &str, namespace: &str, issuer: &str, is_possible: bool) 
     )
 }
 
+pub fn no_solver(name: &str, issuer: &str) -> Diagnostic {
+    let fix = "Ask the issuer's owner to add a solver for that zone, or use another issuer";
+    Diagnostic::new(
+        NotAllowed,
+        format!("Issuer {issuer} does not grant {name}, since none of its solvers matches it"),
+        fix,
+    )
+}
+
 pub fn not_granted(name: &str, namespace: &str, issuer: &str) -> Diagnostic {
     Diagnostic::new(
         NotAllowed,

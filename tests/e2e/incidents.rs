@@ -78,6 +78,8 @@ fn what_no_ca_revokes_is_replaced_and_listed_and_its_key_never_comes_back(lab: &
     let routes = ["a", "b"].map(|name| lab.route(name).holding(&first).create());
     routes.iter().for_each(|route| _ = route.wait_status("reason", "Adopted"));
 
+    lab.route("copy").unmanaged().holding(&first).create();
+
     let report = lab.route_acme("revoke --all --reason keyCompromise --yes").failure();
 
     let serial = first.certificate().serial;
@@ -194,6 +196,8 @@ fn the_account_key_changes_and_survives_each_kill(lab: &Lab) {
     let controller = lab.install().apply();
     lab.route("first").create().wait_served();
     let mut keys = vec![account_key(lab, "letsencrypt-live")];
+    let secret = lab.kube.get("secrets", &lab.home, "letsencrypt-live").unwrap();
+    let outdated = json!({"data": secret["data"], "metadata": {"annotations": secret["metadata"]["annotations"]}});
     let validating = lab.ca.always(Step::Validate, Fault::Hold);
     let in_flight = lab.route("in-flight").create();
     validating.wait_for_hit();
@@ -217,11 +221,21 @@ fn the_account_key_changes_and_survives_each_kill(lab: &Lab) {
         assert!(!keys.contains(&account_key(lab, "letsencrypt-live")), "{step}");
     }
 
-    lab.route("last").create().wait_served();
+    let last = lab.route("last").create();
+    last.wait_served();
     let accounts: std::collections::BTreeSet<_> =
         lab.ca.accepted(Step::NewOrder).into_iter().map(|it| it.request.account).collect();
     assert_eq!((accounts.len(), lab.ca.accepted(Step::KeyChange).len()), (1, 4));
     assert!(lab.events(&lab.home, "letsencrypt-live").iter().any(|event| event.reason == "AccountKeyChanged"));
+
+    // As a restore from before the change would leave it.
+    lab.kube.patch("secrets", &lab.home, "letsencrypt-live", &outdated);
+    controller.restart();
+    last.annotate("renew", &this_moment());
+    last.wait_warning(
+        "InvalidIssuer",
+        &["another key than the one in its Secret", "Delete the issuer's account Secret"],
+    );
 }
 
 fn a_ca_that_refuses_a_key_change_costs_nothing(lab: &Lab) {

@@ -21,6 +21,7 @@ pub fn tests() -> Vec<Test> {
         the_chart_refuses_values_that_cannot_work,
         every_example_overlay_builds_and_passes_check,
         the_chart_needs_no_values_and_takes_the_usual_ones,
+        the_manuals_overlays_build,
     ];
     [own, add_on::tests(), release::tests()].into_iter().flatten().collect()
 }
@@ -216,6 +217,22 @@ fn the_chart_needs_no_values_and_takes_the_usual_ones(lab: &Lab) {
             assert_eq!(notes["runbook_url"], format!("https://git.test/acme/{}", notes["runbook"].text()));
         }
     }
+}
+
+fn the_manuals_overlays_build(lab: &Lab) {
+    lab.tool("cp").arg("-rL").arg(repository().join("deploy")).arg("copy").run().success();
+    let page = fs::read_to_string(repository().join("docs/start/install.md")).unwrap();
+    let blocks = page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let mut built = String::new();
+    for block in blocks.filter(|block| block.contains("components:")) {
+        let base = if block.contains("resources:") { "" } else { "resources: [../../cluster-wide]\n" };
+        lab.scratch.write("copy/examples/own/kustomization.yaml", format!("{base}{block}"));
+        built += &lab.oc("kustomize copy/examples/own").success();
+    }
+    assert_says(
+        &built,
+        &["- --shared-issuers-only", "image: registry.example.com/route-acme:", "HTTPS_PROXY: http://proxy"],
+    );
 }
 
 fn every_example_overlay_builds_and_passes_check(lab: &Lab) {

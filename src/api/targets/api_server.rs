@@ -15,7 +15,7 @@ const TITLE: &str = "spec.servingCerts.namedCertificates";
 const PATH: &str = "/spec/servingCerts/namedCertificates";
 /// The most named certificates that OpenShift's operator accepts. The schema allows more.
 const MAX_ENTRIES: usize = 10;
-const CONSEQUENCES: &str = "The switch restarts kube-apiserver on each control plane node in turn. Kubeconfigs that pin the cluster's CA, such as the installer's, stop working until you remove their certificate-authority-data or add the new root";
+const CONSEQUENCES: &str = "Replace the *.apps wildcard first, or `oc login` will not trust OAuth. The switch restarts kube-apiserver on each control plane node in turn. Kubeconfigs that pin the cluster's CA, such as the installer's, stop working until you remove their certificate-authority-data or add the new root";
 
 pub struct ApiServer;
 

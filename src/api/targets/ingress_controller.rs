@@ -10,7 +10,7 @@ use super::cluster::{self, Field, Holder};
 use crate::api::{Decoder, INGRESS_OPERATOR_NAMESPACE, Manifest, Resource, text};
 use crate::model::{Diagnostic, KeyAlgorithm, ObjectKey, Reason, Site, Target, TargetKind, normal_host, wording};
 
-const CONSEQUENCES: &str = "The switch restarts the router pods. For the default IngressController, the switch and each renewal also restart OAuth, the console and kube-controller-manager, and kubeconfigs that pin the cluster's CA need the new root for `oc login`";
+const CONSEQUENCES: &str = "The switch restarts the router pods. For the default IngressController, the switch and each renewal also restart OAuth, the console, kube-controller-manager and kube-scheduler, and kubeconfigs that pin the cluster's CA need the new root for `oc login`";
 
 pub struct IngressController;
 

@@ -63,6 +63,17 @@ impl TargetAdapter for Route {
         admission::hosts(manifest, &[])
     }
 
+    fn warnings_for_file(&self, manifest: &Manifest) -> Vec<Diagnostic> {
+        let empty: Vec<_> = OWN_FIELDS.into_iter().filter(|field| manifest.spec["tls"][field] == "").collect();
+        let cause = format!(
+            "spec.tls sets {} to an empty text, so each apply of this file wipes the certificate for a moment",
+            empty.join(" and ")
+        );
+        Vec::from_iter(
+            (!empty.is_empty()).then(|| Diagnostic::new(Reason::Disruptive, cause, "Leave those fields out")),
+        )
+    }
+
     fn generated_from<'a>(&self, manifest: &'a Manifest) -> Option<(TargetKind, &'a str)> {
         manifest.owner("Ingress").map(|owner| (TargetKind::Ingress, &*owner.name))
     }

@@ -4,7 +4,7 @@ pub(super) mod adoption;
 pub(super) mod backoff;
 pub mod caa;
 pub(super) mod default_certificate;
-pub(super) mod fallback;
+pub mod fallback;
 #[cfg(test)]
 pub(super) mod fixtures;
 pub(super) mod gates;

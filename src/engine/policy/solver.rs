@@ -98,6 +98,8 @@ fn choose(
             && (reach == Reach::NotRouted || (reach == Reach::NeverRouted && longest.is_none()))
         {
             wording::not_routed(name, namespace, &issuer.key.to_string(), reach == Reach::NotRouted)
+        } else if longest.is_none() {
+            wording::no_solver(name, &issuer.key.to_string())
         } else {
             wording::not_granted(name, namespace, &issuer.key.to_string())
         }

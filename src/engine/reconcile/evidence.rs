@@ -82,7 +82,8 @@ impl<'a> Evidence<'a> {
     pub fn issued_by(self, current: &Current, choice: Option<&Choice>) -> Option<String> {
         let credited = ca_of(current).and_then(|ca| {
             let chosen = choice.filter(|choice| is_at(&choice.directory, ca)).map(|choice| &choice.issuer);
-            chosen.or_else(|| self.issuers_at(ca).next().map(|issuer| &issuer.key))
+            let by_fallback = current.fallback.as_ref().map(|fallback| &fallback.issuer);
+            by_fallback.or(chosen).or_else(|| self.issuers_at(ca).next().map(|issuer| &issuer.key))
         });
         let by_chain = || Some(current.provenance.as_ref()?.chain.as_ref()?.issued_by.clone());
         credited.map(|issuer| issuer.name.to_string()).or_else(by_chain).or_else(|| ca_of(current).map(str::to_owned))

@@ -35,7 +35,7 @@ use super::recent::Recent;
 use crate::api::json;
 use crate::model::text::suggestion;
 use crate::model::{
-    AcmeError, Authorization, CaRequest, Diagnostic, Duration, Failure, Issuer, IssuerSpec, MAX_NAMES, Names,
+    AcmeError, Authorization, CaError, CaRequest, Diagnostic, Duration, Failure, Issuer, IssuerSpec, MAX_NAMES, Names,
     ObjectKey, OrderStatus, Outcome, Preconditions, Reason, Reply, hours, minutes, origin, wording,
 };
 
@@ -85,12 +85,8 @@ impl Acme {
         let result = match self.dispatch(issuer, spec, request).await {
             // Some CAs answer 500 to refuse a single order. To any other request it means an outage.
             Err(Failure::ServerError(problem)) if is_about_no_order => Err(Failure::unavailable(problem)),
-            Err(Failure::Ca { status: status @ (401 | 403), mut error, retry_after }) if !is_about_no_order => {
-                // A CA refuses a deactivated account as it does a forbidden name. Opening the account again tells why.
-                if error.kind == AcmeError::Unauthorized && self.is_account_refused(issuer).await {
-                    error.kind = AcmeError::AccountDoesNotExist;
-                }
-                Err(Failure::Ca { status, error, retry_after })
+            Err(failure @ Failure::Ca { status: 400..=403, .. }) if !is_about_no_order => {
+                Err(Box::pin(self.blame_account(issuer, &failure)).await.unwrap_or(failure))
             }
             result => result,
         };
@@ -104,12 +100,23 @@ impl Acme {
         result
     }
 
-    async fn is_account_refused(&self, issuer: &Issuer) -> bool {
-        let Some(session) = self.known(issuer, |known| known.session.clone()) else { return false };
-        let asked =
-            account::ask_for(&session.signed.transport, &session.signed.key, &json!({"onlyReturnExisting": true}))
-                .await;
-        matches!(asked, Err(Failure::Refused(Diagnostic { reason: Reason::InvalidIssuer, .. })))
+    /// A better failure, if the cause is the account itself. A CA refuses a deactivated account as it does a forbidden
+    /// name, and an outdated key as it does a bad request, so only a look-up of the key tells.
+    async fn blame_account(&self, issuer: &Issuer, failure: &Failure) -> Option<Failure> {
+        let is_unclear = [AcmeError::Unauthorized, AcmeError::Malformed].iter().any(|kind| failure.is_ca_error(kind));
+        let session = self.known(issuer, |known| known.session.clone()).filter(|_| is_unclear)?;
+        let Signed { transport, key, .. } = &*session.signed;
+        match account::ask_for(transport, key, &json!({"onlyReturnExisting": true})).await.err()? {
+            // The engine then opens the account again, which fails with the reason.
+            Failure::Refused(problem) if problem.reason == Reason::InvalidIssuer => {
+                let error = CaError::new(AcmeError::AccountDoesNotExist, problem.cause).into();
+                Some(Failure::Ca { status: 403, error, retry_after: None })
+            }
+            unknown if unknown.is_ca_error(&AcmeError::AccountDoesNotExist) => {
+                Some(wording::account_closed("it has another key than the one in its Secret").into())
+            }
+            _ => None,
+        }
     }
 
     async fn dispatch(&self, issuer: &Issuer, spec: &IssuerSpec, request: CaRequest) -> Outcome {

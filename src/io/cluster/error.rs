@@ -124,7 +124,11 @@ impl fmt::Display for ApiError {
         let failed = if (400..500).contains(&self.code) { "refused" } else { "failed" };
         let message = Diagnostic::new(Reason::ClusterError, printable(&self.message, 600), "").cause;
         let place = if self.namespace.is_empty() { String::new() } else { format!(" in namespace {}", self.namespace) };
-        write!(out, "the API server {failed} to {} {}{place}: {message}", self.verb, self.resource)
+        write!(out, "the API server {failed} to {} {}{place}: {message}", self.verb, self.resource)?;
+        if self.denial() == Some(Denial::CustomHost) {
+            write!(out, " Whoever edits this Route needs the right to create routes/custom-host.")?;
+        }
+        Ok(())
     }
 }
 

@@ -62,6 +62,12 @@ pub fn convergence(world: &mut World) {
         follow_advice(world, &key);
         world.run_for(minutes(5));
     }
+    // Someone else's Secret may hold a good pair, and still keep it from being renewed.
+    for key in world.cluster.keys(|_, body| matches!(body, Body::Target(target) if target.managed)) {
+        if world.status(&key).reason == Some(Reason::Conflict) {
+            follow_advice(world, &key);
+        }
+    }
     world.run_for(hours(40));
     let writes = world.writes();
     world.restart(0);

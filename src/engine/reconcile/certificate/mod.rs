@@ -84,7 +84,7 @@ fn advance(ctx: &mut Context<'_>, cert: &mut WorkingCopy<'_>, state: &mut State)
     }
     // A failing TXT removal or revocation is only reported, since neither may hold up a certificate.
     let failing_cleanup = dns01::failing_cleanup(ctx, &cert.record);
-    let revoking = revocation::request(ctx, cert).or(state.still_served.obstacle(ctx));
+    let revoking = revocation::request(ctx, cert).or(state.still_served.obstacle(ctx, cert));
 
     yield_to_other_installation(ctx, cert)?;
     if targets_may_be_hidden(ctx, cert, state) {

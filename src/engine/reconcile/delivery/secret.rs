@@ -13,11 +13,13 @@ use crate::engine::runtime::{Context, Operation};
 use crate::engine::wait::{Flow, Wait};
 use crate::model::{
     ClusterEffect, Delivery, Diagnostic, Duration, KEYSTORE_KEY, ObjectKey, Reason, SecretFormat, SecretLookup,
-    SecretManager, SecretOptions, Target, TlsSecret, Want, seconds, wording,
+    SecretManager, SecretOptions, Target, TlsSecret, Want, minutes, seconds, wording,
 };
 
 /// How often a Secret that is not ours is read again, since nothing watches it.
 const REREAD: Duration = seconds(10);
+/// The same for one that is missing, which its owner may create while we have no certificate for it.
+const REREAD_MISSING: Duration = minutes(5);
 
 /// Writes the deliverable to the Secret. Continues with the Secret once it holds that, or is to keep what it has.
 pub fn fill(
@@ -33,8 +35,9 @@ pub fn fill(
         SecretLookup::Unread => return Break(read_secret(ctx, key)),
         known => known.found(),
     };
-    let read_at = ctx.shared.secrets.read_at(key).filter(|_| secret.is_some() && cache.store.get(key).is_none());
-    if read_at.is_some_and(|time| ctx.due_or_requeue(time + REREAD)) {
+    let read_at = ctx.shared.secrets.read_at(key).filter(|_| cache.store.get(key).is_none());
+    let pause = if secret.is_some() { REREAD } else { REREAD_MISSING };
+    if read_at.is_some_and(|time| ctx.due_or_requeue(time + pause)) {
         read_secret(ctx, key);
     }
     let access = secret.as_ref().map_or(Access::Own, |secret| {

@@ -11,6 +11,8 @@ pub(super) struct Targets {
     /// What a controller's last change of `spec.tls` replaced. It may put that back, sound or not.
     replaced: BTreeMap<ObjectId, Option<Tls>>,
     secrets: BTreeMap<ObjectId, KeyPair>,
+    /// What a controller's last write to each Secret replaced.
+    replaced_in_secrets: BTreeMap<ObjectId, KeyPair>,
     /// When someone else last wrote over each Secret's pair.
     overwritten: BTreeMap<ObjectId, i64>,
 }
@@ -64,7 +66,9 @@ impl Targets {
                 if !by.is_controller() || before.as_ref() == Some(key_pair) {
                     return Ok(());
                 }
-                (id, check_key_pair(now, key_pair, &[]))
+                // Like a Route, a Secret may be given back what it had.
+                let earlier = before.and_then(|before| self.replaced_in_secrets.insert(id.clone(), before));
+                (id, if earlier.as_ref() == Some(key_pair) { Ok(()) } else { check_key_pair(now, key_pair, &[]) })
             }
             Fact::Deleted { id, .. } => {
                 self.current.remove(id);

@@ -59,8 +59,9 @@ impl StillServed {
     }
 
     /// The problem to report if another object keeps a revocation waiting.
-    pub fn obstacle(&self, ctx: &Context<'_>) -> Option<Wait> {
-        let lasting = self.0.iter().filter(|(_, last)| last.at >= last.since + HOLDER_REPORTED_AFTER);
+    pub fn obstacle(&self, ctx: &Context<'_>, cert: &WorkingCopy<'_>) -> Option<Wait> {
+        let replaced = cert.record.current.as_ref().map(|current| current.obtained).unwrap_or_default();
+        let lasting = self.0.iter().filter(|(_, last)| last.at >= replaced + HOLDER_REPORTED_AFTER);
         let held = lasting.filter_map(|(serial, last)| Some((serial, last.holder.as_ref()?))).next().map(
             |(serial, holder)| {
                 let cause =
@@ -68,6 +69,8 @@ impl StillServed {
                 Diagnostic::new(Reason::Conflict, cause, "Give that object another certificate, or delete it").into()
             },
         );
-        held.or(Some(ctx.operations.wait_of(&Operation::FindHolder)).filter(|wait| wait.problem().is_some()))
+        // After a start, the status stays as it is until the first search has ended.
+        let is_first = self.0.is_empty() && ctx.operations.is_in_flight(&Operation::FindHolder);
+        held.or(Some(ctx.operations.wait_of(&Operation::FindHolder)).filter(|wait| is_first || wait.problem().is_some()))
     }
 }

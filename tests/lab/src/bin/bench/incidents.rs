@@ -18,7 +18,11 @@ const RECORDS: usize = 10_000;
 fn run(lab: &Lab, arguments: &str) {
     let (process, output) = lab.cli().user(User::ClusterAdmin).words(arguments).start();
     poll(secs(900), arguments, || !process.is_running());
-    assert!(process.exit_status().is_some_and(|it| it.success()), "{}", std::fs::read_to_string(output).expect("its output"));
+    assert!(
+        process.exit_status().is_some_and(|it| it.success()),
+        "{}",
+        std::fs::read_to_string(output).expect("its output")
+    );
 }
 
 pub fn leaked_keys(lab: &Lab) {

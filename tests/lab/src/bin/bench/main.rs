@@ -3,6 +3,7 @@
 mod burst;
 mod first_start;
 mod floor;
+mod incidents;
 mod large;
 mod measure;
 mod migration;
@@ -39,6 +40,8 @@ fn main() -> Result<()> {
         ("many-names", &|| once(large::many_names)),
         ("large-metadata", &|| once(large::large_metadata)),
         ("slow-to-read", &|| once(large::slow_to_read)),
+        ("leaked-keys", &|| once(incidents::leaked_keys)),
+        ("backup", &|| once(incidents::backup_and_restore)),
         ("webhooks", &|| once(webhooks::run)),
     ];
     let names = parts.map(|(name, ..)| name);
