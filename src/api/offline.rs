@@ -69,7 +69,7 @@ pub fn objects(file: &[u8]) -> Result<Vec<Value>, String> {
 }
 
 /// Decodes a file as UTF-8 or UTF-16. PowerShell's `>` writes UTF-16.
-fn decode(file: &[u8]) -> Result<String, String> {
+pub fn decode(file: &[u8]) -> Result<String, String> {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
     };

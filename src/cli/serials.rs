@@ -52,7 +52,7 @@ impl Serials {
             let cannot = |why| anyhow!("{} cannot be read: {why}", path.display());
             let bytes = check::read(path).map_err(cannot)?;
             ensure!(bytes.len() <= offline::MAX_FILE, "{} is larger than 16 MiB; split it", path.display());
-            serials.extend(parse(&String::from_utf8_lossy(&bytes)).map_err(cannot)?);
+            serials.extend(offline::decode(&bytes).and_then(|text| parse(&text)).map_err(cannot)?);
             ensure!(!serials.is_empty(), "{} lists no serial number", path.display());
         }
         Ok(Some(serials).filter(|serials| !serials.is_empty()))

@@ -85,7 +85,13 @@ fn what_no_ca_revokes_is_replaced_and_listed_and_its_key_never_comes_back(lab: &
     let serial = first.certificate().serial;
     assert_says(
         &report,
-        &["of 2 done", &format!("Serial {serial} cannot be revoked"), "A backup holds a leaked key", "a-replaced-"],
+        &[
+            "of 2 done",
+            &format!("Serial {serial} cannot be revoked"),
+            "A backup holds a leaked key",
+            "a-replaced-",
+            "/copy holds a leaked key",
+        ],
     );
     let replaced = routes.each_ref().map(|route| route.wait_served());
     assert!(lab.ca.log().iter().all(|seen| seen.request.step != Step::Revoke || seen.request.account.is_empty()));
