@@ -31,9 +31,13 @@ pub fn write(
         return;
     }
     let is_served_check = [status.reason, hint.reason].contains(&Some(Reason::NotServed));
+    // `migrate` waits for this status. It has just written the object itself, so the routers are reloading anyway.
+    let ends_a_move = !target.settings.issued_by.is_empty()
+        && hint.reason.is_none_or(|reason| reason == Reason::Conflict)
+        && status.reason != Some(Reason::Conflict);
     let can_wait = !changed
         || is_served_check
-        || (status.state == Some(State::Ready) && hint.state.is_none_or(|state| state == State::Ready));
+        || (!ends_a_move && status.state == Some(State::Ready) && hint.state.is_none_or(|state| state == State::Ready));
     if can_wait && let Some(next_wave) = ctx.shared.status_pacer.full_until(ctx.now) {
         return ctx.requeue_at(next_wave);
     }

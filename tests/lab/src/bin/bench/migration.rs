@@ -18,7 +18,6 @@ pub fn run(lab: &Lab) {
     [&bare, &lab.shop].into_iter().for_each(|namespace| populate(lab, namespace));
     lab.install().serving(&[&lab.shop]).component("ingress").default_lease().replicas(1).apply();
 
-    let before = lab.changes_by_the_product().len();
     let took = timed(|| {
         let command =
             lab.cli().user(User::ClusterAdmin).words("migrate cert-manager --apply --undo-file undo.json --yes");
@@ -26,13 +25,12 @@ pub fn run(lab: &Lab) {
         poll(secs(900), "the move", || !process.is_running());
         assert!(process.exit_status().is_some_and(|it| it.success()), "{}", lab::base::process::tail(&output, 5));
     });
-    let writes = lab.changes_by_the_product().iter().skip(before).filter(|it| !it.contains("/leases")).count();
 
     let own = timed(|| assert_eq!(write_all(&lab.kube, (0..COUNT).map(|number| by_the_command(&bare, number))), 0));
     let chains = by_the_controller(lab, &bare);
     let both = own + timed(|| assert_eq!(write_all(&lab.kube, chains.into_iter()), 0));
     let measured = format!(
-        "{took:.1?}, with {writes} writes and {} orders; the bare writes take {both:.1?}: {:.2}×; the command's alone take {own:.1?}",
+        "{took:.1?}, with {} orders; the bare writes take {both:.1?}: {:.2}×; the command's alone take {own:.1?}",
         lab.ca.orders(),
         ratio(took, both)
     );
