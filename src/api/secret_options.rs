@@ -90,10 +90,11 @@ pub fn password(options: &SecretOptions, namespace: &str, secret: Option<&Manife
 }
 
 /// Compares the keystore in a TLS Secret with its present password.
-pub fn check_keystore(secret: &Manifest, password: Result<String, Diagnostic>) -> KeystoreCheck {
-    let password = match password {
+pub fn check_keystore(secret: &Manifest, options: &SecretOptions, with_password: Option<&Manifest>) -> KeystoreCheck {
+    let password_version = with_password.map_or(0, Manifest::version);
+    let password = match password(options, &secret.metadata.namespace, with_password) {
         Ok(password) => password,
-        Err(missing) => return KeystoreCheck { is_outdated: false, warning: Some(missing) },
+        Err(missing) => return KeystoreCheck { password_version, is_outdated: false, warning: Some(missing) },
     };
     let keystore = secret.data.get(KEYSTORE_KEY).and_then(|it| BASE64_STANDARD.decode(it).ok()).unwrap_or_default();
     let suits_java = !password.is_empty() && password.bytes().all(|byte| (b' '..=b'~').contains(&byte));
@@ -101,7 +102,7 @@ pub fn check_keystore(secret: &Manifest, password: Result<String, Diagnostic>) -
         let cause = "Java cannot open the keystore, since its password is empty or is not printable ASCII";
         Diagnostic::new(Reason::InvalidAnnotation, cause, "Change the password; the keystore follows within a minute")
     });
-    KeystoreCheck { is_outdated: !keystore::opens(&keystore, &password), warning }
+    KeystoreCheck { password_version, is_outdated: !keystore::opens(&keystore, &password), warning }
 }
 
 /// Checks the size after parsing, since YAML aliases can expand a short annotation.

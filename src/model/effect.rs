@@ -10,7 +10,7 @@ use super::{
     CaaQuery, Diagnostic, DnsAccess, ExposerPlan, ExposerStyle, Issuer, IssuerCondition, KeyAlgorithm, Names,
     ObjectKey, Preconditions, Probe, Record, Replicas, ServedProbe, Status, Time, TxtValue, VerifyChain,
 };
-use crate::model::{SecretFormat, TxtPlace};
+use crate::model::{KeystoreCheck, SecretFormat, TxtPlace};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Task {
@@ -117,6 +117,8 @@ pub enum ClusterEffect {
         key: ObjectKey,
         preconditions: Preconditions,
         options: Box<SecretOptions>,
+        /// The last result for this version of the Secret. It stands unless the password's Secret has changed.
+        last: Option<Box<KeystoreCheck>>,
     },
     /// Creates the Secret with no pair in it.
     CreatePlaceholder {

@@ -85,6 +85,8 @@ impl SecretOptions {
 /// What a look at a keystore and its password has shown.
 #[derive(Clone, Debug, PartialEq)]
 pub struct KeystoreCheck {
+    /// The version of the password's Secret, or 0 if that is missing.
+    pub password_version: u64,
     /// Whether the password is there, and no longer opens the keystore.
     pub is_outdated: bool,
     pub warning: Option<Diagnostic>,

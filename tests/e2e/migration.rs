@@ -247,6 +247,12 @@ fn every_case_moves_with_no_order_renews_and_moves_back(lab: &Lab) {
     let db = lab.kube.get("secrets", &lab.shop, "db-tls").unwrap();
     assert_eq!((db.secret_value("ca.crt"), db.label("app")), ("their root".into(), "db"));
     let renewed = chains(lab);
+    assert_says(&migrate(lab, "-n shop --undo undo.json --yes").failure(), &["other namespaces too"]);
+    lab.scratch.write("notes.txt", "mine");
+    assert_says(
+        &migrate(lab, "-A --apply --undo-file notes.txt --yes").failure(),
+        &["no undo file", "name a new file"],
+    );
     assert_says(&migrate(lab, UNDO).success(), &["has again: 7"]);
     assert_is_back(lab, &before);
     assert_eq!((chains(lab), lab.ca.issued()), (renewed, 7));
@@ -325,7 +331,6 @@ fn a_run_that_is_killed_at_any_write_is_finished_by_the_next(lab: &Lab) {
         // As cert-manager does with --enable-certificate-owner-ref.
         let owner = owned_by(&lab.kube.get("certificates", &lab.shop, "blog-tls").unwrap());
         lab.kube.patch("secrets", &lab.shop, "blog-tls", &json!({"metadata": {"ownerReferences": owner}}));
-        _ = std::fs::remove_file(lab.scratch.path().join("undo.json"));
         let was_killed = is_killed_at(lab, nth, APPLY);
         assert_says(&migrate(lab, APPLY).success(), &["taken over: 2"]);
         assert_eq!((certificates(lab).len(), chains(lab) == pairs), (0, true), "after write {nth}");

@@ -66,7 +66,7 @@ struct CertManager {
     #[arg(long, value_name = "FILE", requires = "apply")]
     undo_file: Option<PathBuf>,
     /// Move back all that this file lists
-    #[arg(long, value_name = "FILE", conflicts_with = "namespace")]
+    #[arg(long, value_name = "FILE")]
     undo: Option<PathBuf>,
     /// yaml prints the new objects and patches for Git; json prints the plan for scripts
     #[arg(long, short, value_name = "FORMAT", ignore_case = true)]
@@ -182,8 +182,13 @@ impl CertManager {
     }
 
     async fn undo(&self, path: &Path) -> anyhow::Result<ExitCode> {
-        let cluster = self.place.connection.open().await?;
-        let file = UndoFile::open(&cluster, path, false).await?;
+        let (cluster, namespace) = self.place.open().await?;
+        let mut file = UndoFile::open(&cluster, path, false).await?;
+        ensure!(
+            !self.place.names_a_namespace()
+                || file.writes.iter().all(|it| it.stage <= Stage::Issuer || it.namespace == namespace),
+            "nothing was changed, since the file is about other namespaces too; leave -n out to move all of them back"
+        );
         let listed = file.writes.iter().filter(|write| matches!(write.stage, Stage::Delete | Stage::Issuer));
         for write in listed.clone() {
             let what = if write.stage == Stage::Delete { "goes back to cert-manager" } else { "is taken back" };
@@ -197,6 +202,9 @@ impl CertManager {
         print_failures(&failures)?;
         ensure!(failures.is_empty(), "not all has moved back; fix that and run the same command again");
         let count = listed.filter(|write| write.stage == Stage::Delete).count();
+        if let Err(error) = file.mark_as_undone() {
+            warn(&format!("give the next move a new undo file, since this one cannot be written: {error}"));
+        }
         say(&format!("\nCertificates that cert-manager has again: {count}.")).map(|()| ExitCode::SUCCESS)
     }
 }

@@ -25,6 +25,9 @@ pub struct UndoFile {
     format: String,
     /// The UID of the Namespace `kube-system`, which tells clusters apart. None if the user may not read it.
     cluster: Option<String>,
+    /// Whether all has moved back. The next move then starts the file afresh, since the objects may have changed.
+    #[serde(default)]
+    undone: bool,
     pub writes: Vec<Write>,
     #[serde(skip)]
     path: PathBuf,
@@ -40,7 +43,13 @@ impl UndoFile {
             read => read.with_context(|| format!("cannot read {}", path.display()))?,
         };
         if content.is_empty() && may_be_new {
-            return Ok(Self { format: FORMAT.to_owned(), cluster: own, writes: Vec::new(), path: path.into() });
+            return Ok(Self {
+                format: FORMAT.to_owned(),
+                cluster: own,
+                undone: false,
+                writes: Vec::new(),
+                path: path.into(),
+            });
         }
         let file = Self::parse(&content).ok_or_else(|| {
             let fix = if may_be_new { "name a new file" } else { "name the one that --undo-file wrote" };
@@ -63,9 +72,17 @@ impl UndoFile {
 
     /// Saves how to take these writes back. An earlier entry stays, since it knows the object as it first was.
     pub fn add<'a>(&mut self, writes: impl Iterator<Item = &'a Write>) -> anyhow::Result<()> {
+        if std::mem::take(&mut self.undone) {
+            self.writes.clear();
+        }
         let mut known: BTreeSet<_> = self.writes.iter().map(|it| (it.stage, it.title())).collect();
         self.writes.extend(writes.filter(|it| known.insert((it.stage, it.title()))).filter_map(Write::reversed));
         self.save().with_context(|| format!("cannot write {}", self.path.display()))
+    }
+
+    pub fn mark_as_undone(&mut self) -> anyhow::Result<()> {
+        self.undone = true;
+        self.save()
     }
 
     /// Replaces the file in one step, so that a kill leaves the old one whole.

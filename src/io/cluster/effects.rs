@@ -17,8 +17,8 @@ use crate::io::cluster::targets::MAX_KEPT;
 use crate::io::now;
 use crate::io::recent::Recent;
 use crate::model::{
-    Change, ClusterEffect, Diagnostic, Event, Failure, Kind, NamespaceView, ObjectKey, Outcome, Preconditions, Reason,
-    Reply, SecretOptions, SecretPermission, Stored, TargetKind, VerifyChain, wording,
+    Change, ClusterEffect, Diagnostic, Event, Failure, KeystoreCheck, Kind, NamespaceView, ObjectKey, Outcome,
+    Preconditions, Reason, Reply, SecretOptions, SecretPermission, Stored, TargetKind, VerifyChain, wording,
 };
 
 pub struct ClusterIo {
@@ -110,8 +110,8 @@ impl ClusterIo {
                 let written = self.create_or_patch(&key, preconditions.as_ref(), &body).await;
                 self.wrote(&key, written, Reason::ClusterError).await
             }
-            ClusterEffect::CheckKeystore { key, preconditions, options } => {
-                Box::pin(self.check_keystore(&key, &preconditions, &options)).await
+            ClusterEffect::CheckKeystore { key, preconditions, options, last } => {
+                Box::pin(self.check_keystore((&key, &preconditions), &options, last)).await
             }
             ClusterEffect::CreatePlaceholder { key, target } => {
                 Box::pin(self.check_exists(&target.0, &target.1)).await?;
@@ -200,25 +200,27 @@ impl ClusterIo {
         options: &SecretOptions,
         pair: (&KeyPairPem, &str),
     ) -> Result<(), Failure> {
-        let password = self.keystore_password(key, options).await?.transpose()?;
+        let password = match &options.keystore_password_secret {
+            Some(name) => {
+                Some(secret_options::password(options, &key.namespace, self.at(key).find(name).await?.as_ref())?)
+            }
+            None => None,
+        };
         Ok(secret_options::add_to_write(write, before, options, pair, password.as_deref())?)
     }
 
-    /// None if no keystore is wanted.
-    async fn keystore_password(
+    async fn check_keystore(
         &self,
-        key: &ObjectKey,
+        (key, preconditions): (&ObjectKey, &Preconditions),
         options: &SecretOptions,
-    ) -> ApiResult<Option<Result<String, Diagnostic>>> {
-        let Some(name) = &options.keystore_password_secret else { return Ok(None) };
-        let found = self.at(key).find(name).await?;
-        Ok(Some(secret_options::password(options, &key.namespace, found.as_ref())))
-    }
-
-    async fn check_keystore(&self, key: &ObjectKey, preconditions: &Preconditions, options: &SecretOptions) -> Outcome {
-        let (secret, password) =
-            (self.unchanged(key, preconditions).await?, self.keystore_password(key, options).await?);
-        Ok(password.map_or(Reply::Done, |it| Reply::Keystore(secret_options::check_keystore(&secret, it))))
+        last: Option<Box<KeystoreCheck>>,
+    ) -> Outcome {
+        let Some(name) = &options.keystore_password_secret else { return Ok(Reply::Done) };
+        let password = self.at(key).find(name).await?;
+        Ok(Reply::Keystore(match last {
+            Some(last) if last.password_version == password.as_ref().map_or(0, Manifest::version) => *last,
+            _ => secret_options::check_keystore(&self.unchanged(key, preconditions).await?, options, password.as_ref()),
+        }))
     }
 
     pub(super) async fn create_or_patch(

@@ -99,7 +99,16 @@ impl<'a> Issuers<'a> {
             return Err(format!("{} is missing, or you may not read it", title(kind.kind, namespace, name)));
         };
         let (theirs, draft) = &self.all[position];
-        Ok((position, draft.as_ref().map_err(|why| stays_too(theirs, why))?))
+        let draft = draft.as_ref().map_err(|why| stays_too(theirs, why))?;
+        // A run for another namespace may have chosen the name without seeing this one's issuers.
+        let mut own = self.survey.own_issuers.iter().map(|(kind, own)| own.key(*kind));
+        let hides = |own: &ObjectKey| {
+            *own != draft.key && own.name == draft.key.name && *own.namespace == *certificate.metadata.namespace
+        };
+        match own.find(hides) {
+            Some(own) => Err(format!("route-acme's issuer {own} would hide the converted one; rename it")),
+            None => Ok((position, draft)),
+        }
     }
 
     /// Converts each issuer, with grants for these names.

@@ -195,6 +195,9 @@ fn certificates_and_objects_that_share_a_secret_move_together_or_stay() {
         object("v1", "Namespace", "", "shop", json!({})),
         json!({"acme.openshift.io/key-algorithm": "rsa-2048"}),
     );
+    let ours = |kind, namespace| object("acme.openshift.io/v1alpha1", kind, namespace, "live", json!({}));
+    let converted = annotated(ours("ClusterAcmeIssuer", ""), json!({"acme.openshift.io/migrated-from": "live"}));
+    let own_issuer = ours("AcmeIssuer", "shop");
     for (case, objects, want) in [
         ("an Ingress's own", vec![owned(a(), "Ingress", "site"), site()], "as it is (to Ingress shop/site)"),
         (
@@ -232,6 +235,7 @@ fn certificates_and_objects_that_share_a_secret_move_together_or_stay() {
         ("HTTP-01 with one", vec![issuer(json!([http01()])), a(), route("site", json!({}))], "as it is"),
         ("a Namespace's default", vec![a(), namespace], "would replace it at once"),
         ("a copied Secret", vec![a(), marked(json!({"clustersecret.io/version": "1"}))], "ClusterSecret manages it"),
+        ("an issuer that hides the converted one", vec![a(), converted, own_issuer], "issuer shop/live would hide"),
         ("Helm's", vec![annotated(a(), json!({"meta.helm.sh/release-name": "db"}))], "difference: Helm release db"),
         ("Flux's", vec![flux(a())], "Flux tracks Certificate shop/a"),
         ("labels that a Certificate inherits", vec![flux(owned(a(), "Ingress", "site")), site()], "as it is"),

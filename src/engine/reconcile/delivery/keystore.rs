@@ -30,7 +30,8 @@ pub fn check(
     let current = last.filter(|last| last.version == secret.preconditions.version);
     if current.is_none_or(|last| ctx.due_or_requeue(last.at + INTERVAL)) {
         let (preconditions, options) = (secret.preconditions.clone(), Box::new(options.clone()));
-        let effect = ClusterEffect::CheckKeystore { key: key.clone(), preconditions, options };
+        let last = current.map(|last| Box::new(last.found.clone()));
+        let effect = ClusterEffect::CheckKeystore { key: key.clone(), preconditions, options, last };
         ctx.start_on_cluster(Operation::CheckKeystore(key.name.to_string()), effect);
     }
     // A warning stays until the next result, so that the status does not flicker with each write of the Secret.

@@ -173,7 +173,7 @@ impl World {
                 (key, Body::Secret(Box::new(SecretObject::of(SecretManager::Nobody, None))))
             }
             ClusterEffect::CheckKeystore { .. } => {
-                return Ok(Reply::Keystore(KeystoreCheck { is_outdated: false, warning: None }));
+                return Ok(Reply::Keystore(KeystoreCheck { password_version: 1, is_outdated: false, warning: None }));
             }
             ClusterEffect::FindSibling { target, host, fingerprint } => {
                 let holds_it =

@@ -3,7 +3,7 @@
 use http::Method;
 use lab::cert_manager::{self, owned_by};
 use lab::cluster::path;
-use lab::{Authority, DOMAIN, Json, Lab, User, secs};
+use lab::{Authority, DOMAIN, Json, Lab, User, assert_says, secs};
 use serde_json::{Value, json};
 
 use crate::measure::{Write, poll, ratio, row, timed, write_all};
@@ -18,13 +18,14 @@ pub fn run(lab: &Lab) {
     [&bare, &lab.shop].into_iter().for_each(|namespace| populate(lab, namespace));
     lab.install().serving(&[&lab.shop]).component("ingress").default_lease().replicas(1).apply();
 
-    let took = timed(|| {
-        let command =
-            lab.cli().user(User::ClusterAdmin).words("migrate cert-manager --apply --undo-file undo.json --yes");
-        let (process, output) = command.start();
-        poll(secs(900), "the move", || !process.is_running());
-        assert!(process.exit_status().is_some_and(|it| it.success()), "{}", lab::base::process::tail(&output, 5));
-    });
+    // `script` gives the command a terminal.
+    let command = "route-acme migrate cert-manager --apply --undo-file undo.json --yes";
+    let terminal =
+        lab.tool("script").user(User::ClusterAdmin).words("--quiet --return /dev/null --command").arg(command);
+    let (process, output) = terminal.start();
+    let took = timed(|| poll(secs(900), "the move", || !process.is_running()));
+    let shown = std::fs::read_to_string(output).expect("read the output");
+    assert_says(&shown, &["Handing Secrets over: 500 of 1000", "taken over: 1000"]);
 
     let own = timed(|| assert_eq!(write_all(&lab.kube, (0..COUNT).map(|number| by_the_command(&bare, number))), 0));
     let chains = by_the_controller(lab, &bare);
