@@ -5,8 +5,8 @@ use super::kind::ExposerKind;
 use super::routing::Refusal;
 use super::text::{printable, quoted};
 use super::{
-    AcmeError, Admission, CaError, Certificate, Diagnostic, Duration, MissedChain, ObjectKey, Observation, ProbeResult,
-    Reason, RefusalReason, Revocation, Scope, Time, roughly,
+    AcmeError, Admission, CaError, Diagnostic, Duration, MissedChain, ObjectKey, Observation, ProbeResult, Reason,
+    RefusalReason, Revocation, Scope, Time, roughly,
 };
 
 const MAX_DETAIL: usize = 700;
@@ -549,10 +549,9 @@ pub fn untrusted_for_cluster(issued_by: &str) -> Diagnostic {
     )
 }
 
-pub fn less_trusted_withheld(issued_by: &str, held: &Certificate) -> Diagnostic {
+pub fn less_trusted_withheld(issued_by: &str, until: Time) -> Diagnostic {
     let cause = format!(
-        "The new certificate, issued by {issued_by}, is less trusted than the present one, so it is not written before {}",
-        held.expiring_from()
+        "The new certificate, issued by {issued_by}, is less trusted than the present one, so it is not written before {until}"
     );
     let fix = "If clients trust its CA, add the root with the trust-bundle component. Otherwise name another issuer with acme.openshift.io/cert-issuer-name";
     Diagnostic::new(Untrusted, cause, fix)

@@ -110,21 +110,24 @@ fn by_trust(Replacement { new, held, is_for_cluster, names_an_issuer, .. }: &Rep
         _ => return Verdict::Untrusted(wording::untrusted_for_cluster(&chain.issued_by)),
     };
     let Some(held_chain) = held.chain else { return Verdict::NeedsChain(Side::Held) };
+    // No client trusts a staging certificate, so one that was not asked for is worse until the very end.
+    let gives_way_at =
+        if new.current.staging && !names_an_issuer { working.not_after } else { working.expiring_from() };
     let excuse = match new.current {
         _ if chain.trust >= held_chain.trust => return write(None),
         current if !current.is_made_by_us() => None,
         current if current.moved && (*names_an_issuer || !held.is_foreign) => {
             Some("the settings have moved it to this CA")
         }
-        _ => (now >= working.expiring_from()).then_some("the earlier one was about to expire"),
+        _ => (now >= gives_way_at).then_some("the earlier one was about to expire"),
     };
     match excuse {
         Some(why) => write(Some(wording::less_trusted_written(&chain.issued_by, why))),
         // Keep the held pair and order nothing: this issuer's pair is already served, and a new one would be no better.
         None if new.is_targets_own || (held.is_foreign && new.is_served_by_sibling) => {
-            Verdict::Keep(Some(working.expiring_from()))
+            Verdict::Keep(Some(gives_way_at))
         }
-        None => Verdict::Untrusted(wording::less_trusted_withheld(&chain.issued_by, working)),
+        None => Verdict::Untrusted(wording::less_trusted_withheld(&chain.issued_by, gives_way_at)),
     }
 }
 
@@ -154,6 +157,7 @@ mod tests {
         let (public, private, broken) = (chain(Trust::OurRoots), chain(Trust::IssuerBundle), chain(Trust::Untrusted));
         let (ordered, old) = (record().current.unwrap(), certificate("old", 0., 90.));
         let moved = with(ordered.clone(), |it| it.moved = true);
+        let staging = with(ordered.clone(), |it| it.staging = true);
         let adopted = with(ordered.clone(), |it| it.account = None);
         let new = NewPair {
             current: &ordered,
@@ -204,6 +208,7 @@ mod tests {
             ("from our roots to the issuer's own", with(renewal, |it| it.new.chain = Some(&private)), 60., "withhold"),
             ("a private CA renews its own", with(bad_chain, |it| it.held.chain = Some(&broken)), 60., "write"),
             ("the held one is about to expire", bad_chain, 76., "write, warn"),
+            ("and the new one is from a staging CA", with(bad_chain, |it| it.new.current = &staging), 89., "withhold"),
             ("the settings have moved it", with(bad_chain, |it| it.new.current = &moved), 10., "write, warn"),
             ("but not over a bought pair", moved_over_bought, 10., "withhold"),
             (

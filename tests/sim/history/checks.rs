@@ -64,7 +64,7 @@ pub fn convergence(world: &mut World) {
     }
     // Someone else's Secret may hold a good pair, and still keep it from being renewed.
     for key in world.cluster.keys(|_, body| matches!(body, Body::Target(target) if target.managed)) {
-        if world.status(&key).reason == Some(Reason::Conflict) {
+        if matches!(world.status(&key).reason, Some(Reason::Conflict | Reason::NotServed)) {
             follow_advice(world, &key);
         }
     }
@@ -84,7 +84,8 @@ pub fn convergence(world: &mut World) {
 
 /// These causes are the user's own choices, which no mending of faults undoes.
 fn follow_advice(world: &mut World, key: &ObjectKey) {
-    let message = world.status(key).message;
+    let status = world.status(key);
+    let message = status.warnings.iter().fold(status.message.clone(), |all, warning| all + &warning.text);
     if message.contains("route-acme did not make it") {
         world.edit(key, |target| target.settings.replace = true);
     } else if message.contains("Only staging issuers are left") || message.contains("is less trusted") {

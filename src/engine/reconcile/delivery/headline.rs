@@ -101,7 +101,9 @@ pub fn choose(
         return Headline { next_try, displaced: obstacle, ..Headline::new(problem) };
     }
     if let Some(not_served) = not_served.filter(|_| lacking(NotReady::NotServed).is_some()) {
-        return Headline { displaced: obstacle, ..Headline::new(not_served.problem.clone()) };
+        // After a start, a second problem that the status names is still being looked up.
+        let premature = target.status.reason == Some(Reason::NotServed) && wait == Some(Wait::InProgress);
+        return Headline { premature, displaced: obstacle, ..Headline::new(not_served.problem.clone()) };
     }
     if let Some(problem) = obstacle {
         return Headline { next_try, ..Headline::new(problem) };
