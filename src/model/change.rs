@@ -176,6 +176,12 @@ pub enum SecretManager {
     Unwritable(String),
 }
 
+impl SecretManager {
+    pub fn is_cert_manager(&self) -> bool {
+        matches!(self, Self::Other(why) if why.starts_with("cert-manager"))
+    }
+}
+
 /// The temporary Service behind a namespace's exposers.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Backend {

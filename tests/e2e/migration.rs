@@ -11,6 +11,7 @@ use lab::gateway::{CLASS, https_listener};
 use lab::outside::Knot;
 use lab::{
     Authority, DOMAIN, Fault, Identity, Json, Lab, Output, TLS_ACME, User, assert_says, eventually, secs, throughout,
+    within,
 };
 use serde_json::{Value, json};
 
@@ -231,6 +232,7 @@ fn every_case_moves_with_no_order_renews_and_moves_back(lab: &Lab) {
     while_hosts_stay_served(lab, &ca, || assert_says(&migrate(lab, APPLY).success(), &["taken over: 7"]));
     throughout(secs(2), "nothing is ordered", || lab.ca.orders() == 0);
     assert_eq!(chains(lab), pairs);
+    assert!(lab.kube.list("events", "", "").iter().all(|event| event["reason"] != "Conflict"));
     assert_eq!(certificates(lab), ["stays-ca", "stays-client", "stays-ip", "stays-jks", "stays-pinned"]);
     let after = snapshot(lab);
     before.iter().filter(|(key, _)| key.contains("stays")).for_each(|(key, was)| assert_eq!(&after[key], was));
@@ -396,6 +398,9 @@ fn what_git_tracks_moves_only_through_git(lab: &Lab) {
         lab.tool("oc").user(User::ClusterAdmin).words(verb).words("-f -").stdin(&object.to_string()).run().success();
     }
     lab.kube.delete("certificates", &lab.shop, "db");
+    within(secs(90), "the unfinished move to be reported", || {
+        lab.events(&lab.shop, "db").iter().any(|event| event.says("Conflict", &["route-acme migrate cert-manager"]))
+    });
 
     assert_says(&migrate(lab, APPLY).success(), &["Staying: 0", "taken over: 2"]);
     assert_eq!((certificates(lab).len(), lab.ca.orders(), chains(lab)), (0, 0, pairs));

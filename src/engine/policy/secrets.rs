@@ -78,7 +78,7 @@ pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Wa
             }
         }
         _ if around.replace && !is_elsewhere => Access::Taken,
-        (Some(why), _) if why.starts_with("cert-manager") => conflict(
+        (Some(why), _) if secret.manager.is_cert_manager() => conflict(
             why,
             &format!("Move it with `route-acme migrate cert-manager`, or name another Secret. {or_replace}"),
         ),

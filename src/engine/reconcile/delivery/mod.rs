@@ -94,6 +94,9 @@ fn serve(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> OpenProbl
     if matches!(target.admission, Admission::Admitted(_)) {
         state.unadmitted_since = None;
     }
+    if secret::awaits_handover(ctx, target, state) {
+        return Vec::new();
+    }
     // Leave a status that says the default certificate covers the Route, until the router has been probed.
     let awaits_router = target.status.is_covered(&target.tls) && ctx.coverage(target) == Coverage::Unknown;
     if awaits_router || tls::was_rejected_before_restart(ctx, target, state) {

@@ -21,6 +21,18 @@ const REREAD: Duration = seconds(10);
 /// The same for one that is missing, which its owner may create while we have no certificate for it.
 const REREAD_MISSING: Duration = minutes(5);
 
+/// How long `migrate` may take from annotating a target to handing its Secret over, before that is a `Conflict`.
+const HANDOVER: Duration = seconds(30);
+
+/// Whether the target is in the middle of a move from cert-manager, of which nothing needs to be reported yet.
+pub fn awaits_handover(ctx: &mut Context<'_>, target: &Target, state: &mut State) -> bool {
+    let mut secrets =
+        target.wants.iter().filter_map(|want| ctx.shared.secrets.lookup(ctx.cache, want.secret.as_ref()?).found());
+    let is_moving = !target.settings.issued_by.is_empty() && secrets.any(|secret| secret.manager.is_cert_manager());
+    state.moving_since = is_moving.then(|| state.moving_since.unwrap_or(ctx.now));
+    target.status.install.is_none() && state.moving_since.is_some_and(|since| !ctx.due_or_requeue(since + HANDOVER))
+}
+
 /// Writes the deliverable to the Secret. Continues with the Secret once it holds that, or is to keep what it has.
 pub fn fill(
     ctx: &mut Context<'_>,

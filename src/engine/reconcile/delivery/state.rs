@@ -19,6 +19,8 @@ pub struct State {
     pub(super) unadmitted_since: Option<Time>,
     /// Since when OpenShift has served one of an Ingress's hosts by no Route.
     pub(super) unrouted_since: Option<Time>,
+    /// Since when a target that `migrate` has annotated has waited for its Secret.
+    pub(super) moving_since: Option<Time>,
     pub(super) expiring_since: Option<Time>,
     pub(super) writes: RecentWrites,
     pub(super) rejected: Option<Rejected>,
