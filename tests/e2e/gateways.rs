@@ -182,7 +182,7 @@ fn listeners_share_a_secret_behind_a_redirect(lab: &Lab) {
     mixed.wait_event("NeedsDNS01", &["*.wild.example.org"]);
     let both = ["one.example.org", "two.example.org"].map(|host| (host, wait_served(lab, host, |_| true)));
     eventually("both serial numbers", || mixed.status()["serials"].items().len() == 2);
-    lab.cli().user(User::ClusterAdmin).words("revoke gateway/mixed --wait").run().success();
+    lab.cli().user(User::ClusterAdmin).words("revoke gateway/mixed --wait --yes").run().success();
     for (host, old) in both {
         mixed.wait_event("Revoked", &[&old.serial]);
         wait_served(lab, host, |served| *served != old);
