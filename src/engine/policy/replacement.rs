@@ -124,8 +124,10 @@ fn by_trust(Replacement { new, held, is_for_cluster, names_an_issuer, .. }: &Rep
     match excuse {
         Some(why) => write(Some(wording::less_trusted_written(&chain.issued_by, why))),
         // Keep the held pair and order nothing: this issuer's pair is already served, and a new one would be no better.
-        None if new.is_targets_own || (held.is_foreign && new.is_served_by_sibling) => {
-            Verdict::Keep(Some(gives_way_at))
+        None if now < working.expiring_from()
+            && (new.is_targets_own || (held.is_foreign && new.is_served_by_sibling)) =>
+        {
+            Verdict::Keep(Some(working.expiring_from()))
         }
         None => Verdict::Untrusted(wording::less_trusted_withheld(&chain.issued_by, gives_way_at)),
     }

@@ -83,7 +83,7 @@ pub fn convergence(world: &mut World) {
 }
 
 /// These causes are the user's own choices, which no mending of faults undoes.
-fn follow_advice(world: &mut World, key: &ObjectKey) {
+pub fn follow_advice(world: &mut World, key: &ObjectKey) {
     let status = world.status(key);
     let message = status.warnings.iter().fold(status.message.clone(), |all, warning| all + &warning.text);
     if message.contains("route-acme did not make it") {

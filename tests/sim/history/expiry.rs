@@ -50,6 +50,7 @@ pub fn outlast(world: &mut World, issuers: &mut Issuers) {
     world.run_for(minutes(3));
     is_announced(world);
     if !has_fault {
+        held(world).iter().for_each(|(key, _)| super::checks::follow_advice(world, key));
         let is_renewed = |world: &World| held(world).iter().all(|(_, expiring_from)| *expiring_from > first);
         if !world.run_until(hours(1), is_renewed) {
             world.violate("nothing is in the way, and yet a certificate is not renewed".into());
