@@ -183,7 +183,8 @@ fn a_bulk_run_rides_out_a_busy_api_server(lab: &Lab) {
     let kubeconfig = lab.cluster.kubeconfig(&lab.api.origin, &lab.cluster.token(User::Developer), &lab.shop);
     let seen = AtomicUsize::new(0);
     let busy = lab.api.hook(move |request| {
-        let is_the_commands = request.resource == "routes" && ["get", "patch"].contains(&request.verb);
+        let is_the_commands =
+            !request.is_from_pod && request.resource == "routes" && ["get", "patch"].contains(&request.verb);
         (is_the_commands && seen.fetch_add(1, Ordering::Relaxed).is_multiple_of(3)).then(|| Fault::api_status(503))
     });
     let run =

@@ -404,4 +404,7 @@ fn what_git_tracks_moves_only_through_git(lab: &Lab) {
 
     assert_says(&migrate(lab, APPLY).success(), &["Staying: 0", "taken over: 2"]);
     assert_eq!((certificates(lab).len(), lab.ca.orders(), chains(lab)), (0, 0, pairs));
+
+    assert_says(&migrate(lab, UNDO).stderr, &["nothing renews Secret shop/db-tls until you revert its move in Git"]);
+    assert_says(&migrate(lab, UNDO).success(), &["has moved back already"]);
 }

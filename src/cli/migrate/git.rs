@@ -17,7 +17,8 @@ pub fn print(plan: &Plan) -> anyhow::Result<()> {
         )?;
         commands.iter().try_for_each(|command| say(&format!("#   {}", safe(command))))?;
     }
-    say("# After the merge, run `route-acme migrate cert-manager --apply --undo-file FILE`, or nothing renews these.")?;
+    say("# Nothing renews these after the merge, until you run the command that printed this again,")?;
+    say("# with `--apply --undo-file FILE` in place of `-o yaml`.")?;
 
     let mut patches = Vec::new();
     for write in writes().filter(|write| [Stage::Issuer, Stage::Claim, Stage::Delete].contains(&write.stage)) {

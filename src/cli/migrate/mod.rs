@@ -184,6 +184,11 @@ impl CertManager {
     async fn undo(&self, path: &Path) -> anyhow::Result<ExitCode> {
         let (cluster, namespace) = self.place.open().await?;
         let mut file = UndoFile::open(&cluster, path, false).await?;
+        // The same objects may have moved again since, under another file.
+        if file.undone {
+            let text = format!("Nothing was changed, since all that {} lists has moved back already.", path.display());
+            return say(&safe(&text)).map(|()| ExitCode::SUCCESS);
+        }
         ensure!(
             !self.place.names_a_namespace()
                 || file.writes.iter().all(|it| it.stage <= Stage::Issuer || it.namespace == namespace),
@@ -199,6 +204,9 @@ impl CertManager {
         }
         let (failures, kept) = file.run(&cluster).await?;
         kept.iter().for_each(|issuer| warn(&format!("{issuer} is kept with its Secrets, since other objects name it")));
+        for secret in file.moved_through_git() {
+            warn(&format!("nothing renews {} until you revert its move in Git", secret.title()));
+        }
         print_failures(&failures)?;
         ensure!(failures.is_empty(), "not all has moved back; fix that and run the same command again");
         let count = listed.filter(|write| write.stage == Stage::Delete).count();

@@ -11,7 +11,7 @@ use strum::VariantArray;
 use tokio::time::Instant;
 
 use super::sending;
-use super::write::{Stage, Write};
+use super::write::{Change, Stage, Write};
 use crate::api::annotations::ISSUER;
 use crate::api::{Manifest, Resource, is_object_name, text};
 use crate::cli::client;
@@ -27,7 +27,7 @@ pub struct UndoFile {
     cluster: Option<String>,
     /// Whether all has moved back. The next move then starts the file afresh, since the objects may have changed.
     #[serde(default)]
-    undone: bool,
+    pub undone: bool,
     pub writes: Vec<Write>,
     #[serde(skip)]
     path: PathBuf,
@@ -78,6 +78,16 @@ impl UndoFile {
         let mut known: BTreeSet<_> = self.writes.iter().map(|it| (it.stage, it.title())).collect();
         self.writes.extend(writes.filter(|it| known.insert((it.stage, it.title()))).filter_map(Write::reversed));
         self.save().with_context(|| format!("cannot write {}", self.path.display()))
+    }
+
+    /// The Secrets that go back to cert-manager with no Certificate, since that was deleted through Git.
+    pub fn moved_through_git(&self) -> impl Iterator<Item = &Write> {
+        let made_again = self.writes.iter().filter_map(|write| match &write.change {
+            Change::Create(certificate) => Some((&*write.namespace, text(&certificate["spec"]["secretName"]))),
+            _ => None,
+        });
+        let kept: BTreeSet<_> = made_again.collect();
+        self.writes.iter().filter(move |it| it.stage == Stage::Release && !kept.contains(&(&it.namespace, &it.name)))
     }
 
     pub fn mark_as_undone(&mut self) -> anyhow::Result<()> {

@@ -85,9 +85,6 @@ fn route53(theirs: &Value, credentials: &mut Credentials<'_>) -> Result<Value, S
     if theirs["auth"].is_object() {
         return Err("route-acme does not log in to Route 53 as another service account".to_owned());
     }
-    if !secret.is_null() && !text(&theirs["role"]).is_empty() {
-        return Err("route-acme does not assume an AWS role with an access key".to_owned());
-    }
     let id = match text(&theirs["accessKeyID"]).trim() {
         "" => credentials.reference(&theirs["accessKeyIDSecretRef"]),
         id => credentials.literal("access-key-id", id),

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::credentials::{Credential, Credentials};
 use super::moves::Stays;
 use super::provider;
 use crate::api::{items, text};
-use crate::model::{Labels, in_zone, is_wildcard};
+use crate::model::{Dns01, Labels, in_zone, is_wildcard};
 
 pub struct Solver {
     names: Vec<String>,
@@ -99,8 +100,10 @@ pub fn pick(solvers: &[Solver], name: &str, labels: &Labels) -> Option<usize> {
 
 /// Adds solvers to those of an earlier run. One that is there already only gains namespaces.
 pub fn merge(earlier: &mut Vec<Value>, new: Vec<Value>) {
+    // The API server has filled in the defaults of an earlier one.
+    let dns01 = |solver: &Value| Dns01::deserialize(&solver["dns01"]).ok();
     let is_alike = |a: &Value, b: &Value| {
-        ["http01", "dns01"].iter().all(|field| a[field] == b[field])
+        (a["http01"].is_null(), dns01(a)) == (b["http01"].is_null(), dns01(b))
             && ["dnsNames", "dnsZones"].iter().all(|field| items(&a[field]) == items(&b[field]))
     };
     for (position, solver) in new.into_iter().enumerate() {

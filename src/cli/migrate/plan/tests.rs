@@ -302,6 +302,9 @@ fn a_dns_solver_is_granted_to_the_namespaces_that_use_it_and_picks_the_same_name
 
     let mut all = cluster(&[certificate("a", json!({}))]);
     apply(&mut all, usize::MAX);
+    let stored = all.iter_mut().find(|it| it["kind"] == "ClusterAcmeIssuer").unwrap();
+    // A default of the CRD.
+    stored["spec"]["solvers"][0]["dns01"]["resolvers"] = json!([]);
     all.extend([secret_for(&elsewhere), elsewhere]);
     apply(&mut all, usize::MAX);
     let ours = all.iter().find(|it| it["kind"] == "ClusterAcmeIssuer").unwrap();
@@ -334,7 +337,7 @@ fn each_dns_provider_is_converted_or_keeps_its_certificates_with_cert_manager() 
             Ok(("/webhook/config/a", "")),
         ),
         (json!({"rfc2136": tsig("")}), Err("TSIG algorithm")),
-        (json!({"route53": with(keys.clone(), json!({"role": "arn"}))}), Err("AWS role")),
+        (json!({"route53": with(keys.clone(), json!({"role": "arn"}))}), Ok(("/route53/roleARN", "arn"))),
         (json!({"cloudflare": {"apiKeySecretRef": token()}}), Err("API token")),
         (
             json!({"cloudflare": {"apiTokenSecretRef": {"name": "gone", "key": "k"}}}),
