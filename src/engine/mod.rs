@@ -210,7 +210,8 @@ impl Engine {
     }
 
     fn reconcile(&mut self, key: ReconcileKey, now: Time, tasks: &mut Vec<Task>) {
-        let mut entry = self.entries.remove(&key).unwrap_or_default();
+        let kept = self.entries.remove(&key);
+        let (has_begun, mut entry) = (kept.is_some(), kept.unwrap_or_default());
         let mut context = Context {
             now,
             key: &key,
@@ -220,6 +221,7 @@ impl Engine {
             slots: &mut self.slots,
             order_limit: &mut self.order_limit,
             operations: &mut entry.operations,
+            has_begun,
             started: Vec::new(),
         };
         reconcile::run(&mut context, &mut entry.state);

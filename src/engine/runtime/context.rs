@@ -23,6 +23,8 @@ pub struct Context<'a> {
     pub slots: &'a mut Slots,
     pub order_limit: &'a mut OrderLimit,
     pub operations: &'a mut Operations,
+    /// Whether the key holds state from an earlier reconcile.
+    pub has_begun: bool,
     pub started: Vec<(Operation, Effect)>,
 }
 
@@ -88,7 +90,7 @@ impl Context<'_> {
             }
             let (slot, namespace) = (Slot::of(&effect), self.key.namespace());
             if !self.slots.has_room(slot, &namespace) {
-                self.slots.wait_for(slot, self.key, true);
+                self.slots.wait_for(slot, self.key, self.has_begun);
                 return self.operations.wait_of(&operation);
             }
             self.slots.take(slot, namespace);

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::burst::{add_namespaces, burst};
 use crate::measure::{install, poll, ratio, row, timed, write_all};
 use crate::population::{Form, Population};
+use crate::shares::Shares;
 
 const LEAKED: usize = 1000;
 const RECORDS: usize = 10_000;
@@ -30,11 +31,18 @@ pub fn leaked_keys(lab: &Lab) {
     install(lab, 2);
     let (issuing, _) = burst(lab, &namespaces, 0..LEAKED);
     std::thread::sleep(secs(15));
-    let revoking = timed(|| run(lab, "revoke -A --reason keyCompromise --yes"));
+    let to_issue = lab.api.writes().len();
+    let (revoking, shares) = Shares::timed(|| run(lab, "revoke -A --reason keyCompromise --yes"));
     let serials: BTreeSet<_> = lab.ca.blocked().into_iter().map(|it| it.serial).collect();
     assert_eq!((serials.len(), lab.ca.accepted(Step::Finalize).len()), (LEAKED, 2 * LEAKED));
     let measured = format!("{revoking:.1?}; their first issuance {issuing:.1?}: {:.2}×", ratio(revoking, issuing));
     row("1,000 leaked keys, revoked and replaced", measured, "at most 1.5×");
+    let writes = lab.api.writes().len() - to_issue;
+    row(
+        "the controller's writes, and processor seconds, in that",
+        format!("{writes}, against {to_issue} to issue; {shares}"),
+        "",
+    );
 }
 
 pub fn backup_and_restore(lab: &Lab) {

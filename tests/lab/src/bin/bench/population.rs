@@ -83,9 +83,11 @@ impl<'lab> Population<'lab> {
     }
 
     pub fn add_histories(&self, controller: &Controller<'_>, count: usize) {
-        let histories: Vec<Write> = controller.records().iter().filter_map(with_history).collect();
+        let routes = self.lab.kube.list("routes", "", "app.kubernetes.io/managed-by=Helm");
+        let routes: HashMap<_, _> = routes.iter().map(|route| (route["spec"]["host"].text(), route)).collect();
+        let histories: Vec<_> = controller.records().iter().filter_map(|it| with_history(it, &routes)).collect();
         assert_eq!(histories.len(), count, "one new record for each new Route");
-        assert_eq!(write_all(&self.lab.kube, histories.into_iter().map(|write| vec![write])), 0);
+        assert_eq!(write_all(&self.lab.kube, histories.into_iter()), 0);
         sleep(secs(3));
     }
 
@@ -150,17 +152,17 @@ fn random(length: usize, radix: u32) -> String {
     (0..length).map(|_| fastrand::digit(radix)).collect()
 }
 
-/// Gives an adopted certificate's record what it would hold after eight renewals or more.
-fn with_history(secret: &Value) -> Option<Write> {
+/// Gives an adopted certificate's record and status what they would hold after eight renewals or more.
+fn with_history(secret: &Value, routes: &HashMap<&str, &Value>) -> Option<Vec<Write>> {
     let mut record: Value = serde_json::from_str(secret.annotation(RECORD)).expect("a record");
     if !record["current"]["account"].is_null() {
         return None;
     }
     let list = |count: usize, item: &dyn Fn() -> Value| (0..count).map(|_| item()).collect::<Vec<_>>();
-    let exposer = format!("exposer-{}", random(52, 32));
+    let (exposer, superseded) = (format!("exposer-{}", random(52, 32)), format!("a{}", random(34, 16)));
     let history = json!({
         "current": {"account": "0123456789abcdefghij", "accountUrl": "https://acme-ca.example/acme/acct/2718281828", "cause": "the certificate is due for renewal"},
-        "superseded": [{"serial": random(35, 16), "notAfter": record["current"]["notAfter"], "keyId": 1, "directory": record["current"]["directory"], "account": "0123456789abcdefghij"}],
+        "superseded": [{"serial": superseded, "notAfter": record["current"]["notAfter"], "keyId": 1, "directory": record["current"]["directory"], "account": "0123456789abcdefghij"}],
         "replaced": list(8, &|| random(35, 16).into()),
         "earned": list(4, &|| url_at_ca("authz").into()),
         "issued": list(5, &|| record["current"]["notBefore"].clone()),
@@ -168,5 +170,14 @@ fn with_history(secret: &Value) -> Option<Write> {
     });
     merge(&mut record, history);
     let patch = json!({"metadata": {"annotations": {RECORD: record.to_string()}}});
-    Some((Method::PATCH, path("secrets", secret.namespace(), secret.name()), Some(patch)))
+    let route = routes[record["names"][0].text()];
+    let status = format!("{}\nreplaced:\n- {superseded}\n", route.annotation(STATUS).trim_end());
+    Some(vec![
+        (Method::PATCH, path("secrets", secret.namespace(), secret.name()), Some(patch)),
+        (
+            Method::PATCH,
+            path("routes", route.namespace(), route.name()),
+            Some(json!({"metadata": {"annotations": {STATUS: status}}})),
+        ),
+    ])
 }
