@@ -1,8 +1,9 @@
 //! A value for each annotation of each kind of target, and a renew window by itself.
 #![no_main]
 
-use route_acme::api::{Manifest, Reader, annotations};
-use route_acme::model::{RenewWindow, Role, Time, days};
+use route_acme::api::targets::settings;
+use route_acme::api::{Decoder, Manifest, annotations};
+use route_acme::model::{Kind, RenewWindow, Time, days};
 use serde_json::json;
 
 libfuzzer_sys::fuzz_target!(|typed: &str| {
@@ -11,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|typed: &str| {
         let open = window.next_open(from);
         assert!(from <= open && open < from + days(7) && window.next_open(open) == open);
     }
-    let key = annotations::ALL[typed.len() % annotations::ALL.len()];
+    let key = settings::keys().cycle().nth(typed.len()).unwrap();
     let tls = json!({"certificateRefs": [{"name": typed}]});
     let spec = json!({
         "host": "shop.example.com",
@@ -22,7 +23,7 @@ libfuzzer_sys::fuzz_target!(|typed: &str| {
     });
     let metadata = json!({"name": "cluster", "annotations": {annotations::TLS_ACME: "true", key: typed}});
     let manifest: Manifest = serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap();
-    for role in Role::targets() {
-        Reader::new("acme").read(role, &manifest);
+    for kind in Kind::targets() {
+        Decoder::new("acme").read(kind, &manifest);
     }
 });

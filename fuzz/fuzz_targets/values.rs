@@ -1,8 +1,9 @@
 //! One text as each of our annotations, as a host and as a certificate.
 #![no_main]
 
-use route_acme::api::{Manifest, Reader, annotations, status};
-use route_acme::model::{Role, Status, normal_host, text};
+use route_acme::api::targets::settings;
+use route_acme::api::{Decoder, Manifest, annotations, status};
+use route_acme::model::{Kind, Status, normal_host, text};
 use serde_json::json;
 
 fn route(key: &str, value: &str) -> Manifest {
@@ -12,8 +13,8 @@ fn route(key: &str, value: &str) -> Manifest {
 }
 
 libfuzzer_sys::fuzz_target!(|value: &str| {
-    for key in annotations::ALL.into_iter().chain([value]) {
-        Reader::new("acme").read(Role::ROUTE, &route(key, value));
+    for key in settings::keys().map(|key| -> &str { key }).chain([annotations::STATUS, value]) {
+        Decoder::new("acme").read(Kind::ROUTE, &route(key, value));
     }
     if let Ok(host) = normal_host(value) {
         assert_eq!(normal_host(&host).as_ref(), Ok(&host));
