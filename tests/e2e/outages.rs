@@ -9,7 +9,7 @@ use crate::endurance::{QUICK_RETRY, process_ids};
 use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
-    tests![the_api_server_is_gone_for_a_minute, half_of_all_nonces_are_refused, watches_expire_and_miss_a_deletion,]
+    tests![the_api_server_is_gone_for_a_minute, half_of_all_nonces_are_refused, watches_expire_and_miss_a_deletion: alone,]
 }
 
 const OUTAGE: Duration = secs(60);
@@ -61,6 +61,7 @@ fn half_of_all_nonces_are_refused(lab: &Lab) {
     assert_eq!((ca.orders(), ca.issued(), process_ids(&controller)), (10, 10, processes));
 }
 
+/// It runs alone, since another test's Namespace settings would cost one more list.
 fn watches_expire_and_miss_a_deletion(lab: &Lab) {
     let controller = lab.install().replicas(1).start();
     let processes = process_ids(&controller);
