@@ -66,7 +66,7 @@ fn watches_expire_and_miss_a_deletion(lab: &Lab) {
     let controller = lab.install().replicas(1).start();
     let processes = process_ids(&controller);
     let reads_of_routes = || {
-        let is_routes = |seen: &lab::ApiRequest| seen.resource == "routes" && seen.namespace == lab.home;
+        let is_routes = |seen: &lab::ApiRequest| seen.resource == "routes" && seen.namespace.is_empty();
         lab.api.requests().into_iter().filter(is_routes).map(|seen| seen.verb).collect::<Vec<_>>()
     };
     let lists = || reads_of_routes().iter().filter(|verb| **verb == "list").count();
