@@ -24,11 +24,12 @@ use self::plan::Plan;
 use self::reading::Source;
 use self::undo::UndoFile;
 use self::write::Stage;
+use super::bulk::{self, warn};
 use super::client::{self, Place};
 use super::deployment::Deployment;
+use super::flags;
 use super::output::{self, Format, safe, say};
 use super::selection::Selection;
-use super::{bulk, flags};
 use crate::api::Decoder;
 use crate::io::now;
 use crate::model::{Duration, parse_duration};
@@ -121,10 +122,6 @@ impl Migrate {
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-fn warn(text: &str) {
-    anstream::eprintln!("{} {}", output::pending("warning:"), safe(text));
 }
 
 fn print_failures(failures: &[String]) -> anyhow::Result<()> {

@@ -39,7 +39,7 @@ async fn send(cluster: &Cluster, write: &Write) -> ApiResult<()> {
 
 fn pause_after(error: &ApiError, tries: u32) -> Option<Duration> {
     let pause = error.retry_after.unwrap_or_else(|| doubling(millis(100), tries, seconds(5)));
-    matches!(error.code, 0 | 429 | 500..).then_some(pause.min(seconds(30)))
+    error.is_passing().then_some(pause.min(seconds(30)))
 }
 
 async fn send_once(cluster: &Cluster, write: &Write) -> ApiResult<()> {

@@ -66,7 +66,7 @@ impl UndoFile {
     pub fn parse(content: &str) -> Option<Self> {
         let is_safe_in_url =
             |it: &Write| is_object_name(&it.name) && (it.namespace.is_empty() || is_object_name(&it.namespace));
-        let file: Self = serde_json::from_str(trimmed(content.trim_start_matches('\u{feff}'))).ok()?;
+        let file: Self = serde_json::from_str(trimmed(content)).ok()?;
         (file.format == FORMAT && file.writes.iter().all(is_safe_in_url)).then_some(file)
     }
 
