@@ -53,7 +53,10 @@ pub fn absorb(ctx: &mut Context<'_>, target: &Target, state: &mut State, finishe
             state.keystores.insert(key, CheckedKeystore { version: preconditions.version, at: ctx.now, found });
         }
         (CreatePlaceholder { key, .. }, Err(Failure::Stale(_))) => ctx.shared.secrets.forget(&key),
-        (UndoSecret { key, .. }, Ok(_)) => ctx.shared.secrets.forget_overwritten(&key),
+        (UndoSecret { key, .. }, Ok(_)) => {
+            state.rejected.iter_mut().for_each(|rejected| rejected.is_certain = true);
+            ctx.shared.secrets.forget_overwritten(&key);
+        }
         // Someone else has written the Secret since, so the router refused their certificate and not ours.
         (UndoSecret { .. }, Err(Failure::Stale(_))) => state.rejected = None,
         (GrantRouter { uid, .. }, Ok(_)) => {

@@ -43,6 +43,9 @@ pub struct Rejected {
     pub problem: Diagnostic,
     pub until: Time,
     pub times: u32,
+    /// Whether the router is known to have refused this pair. Someone else may have written a Secret unseen, which
+    /// only a successful undo rules out.
+    pub is_certain: bool,
 }
 
 /// The routers' right to read a Secret, as this process last made it.

@@ -156,6 +156,8 @@ fn undo_if_refused(
         cert.is_rejected |= target.admission.refused_for_tls() && ctx.due_or_requeue(written + ADMISSION);
         return Continue(());
     }
+    let secret = cert.want.secret.as_ref().filter(|_| is_external && !state.writes.linked);
+    let secret = secret.and_then(|key| Some((key.clone(), ctx.shared.secrets.lookup(ctx.cache, key).found()?)));
     let earlier = state.rejected.take().filter(|earlier| earlier.fingerprint == *fingerprint);
     let rejected = earlier.clone().filter(|earlier| ctx.now < earlier.until).unwrap_or_else(|| {
         let times = earlier.map_or(0, |earlier| earlier.times + 1);
@@ -170,11 +172,11 @@ fn undo_if_refused(
             ),
             until: ctx.now + doubling(ctx.cache.config.backoff_initial, times, hours(6)).max(seconds(2)),
             times,
+            is_certain: secret.is_none(),
         }
     });
     state.rejected = Some(rejected);
-    let secret = cert.want.secret.as_ref().filter(|_| is_external && !state.writes.linked);
-    match secret.and_then(|key| Some((key.clone(), ctx.shared.secrets.lookup(ctx.cache, key).found()?))) {
+    match secret {
         // It was the Secret that changed. The Route keeps its reference.
         Some((key, secret)) => {
             let operation = Operation::WriteSecret(key.name.to_string());
@@ -195,7 +197,7 @@ pub fn wait_after_rejection(
     fingerprint: &str,
 ) -> Flow {
     state.rejected.take_if(|rejected| rejected.fingerprint != fingerprint);
-    cert.is_rejected |= state.rejected.is_some();
+    cert.is_rejected |= state.rejected.as_ref().is_some_and(|rejected| rejected.is_certain);
     state
         .rejected
         .as_ref()
