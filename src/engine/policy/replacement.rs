@@ -23,6 +23,7 @@ pub struct NewPair<'a> {
 pub struct HeldPair<'a> {
     /// The held certificate, if it still serves one of the names: unexpired, not revoked, and not refused by a router.
     pub working: Option<&'a Certificate>,
+    /// Whether clients get it, and for every name.
     pub serves_all_names: bool,
     /// Whether neither we nor openshift-acme made it.
     pub is_foreign: bool,
@@ -42,8 +43,8 @@ pub struct Replacement<'a> {
     /// How widely readable the place to be written is.
     pub visibility: KeyVisibility,
     pub is_for_cluster: bool,
-    /// Whether the target says which issuer it wants.
-    pub names_an_issuer: bool,
+    /// Whether the target names an issuer at the CA that made the new pair.
+    pub names_its_ca: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -98,7 +99,7 @@ pub fn decide(replacement: &Replacement<'_>, now: Time) -> Verdict {
     by_trust(replacement, now)
 }
 
-fn by_trust(Replacement { new, held, is_for_cluster, names_an_issuer, .. }: &Replacement<'_>, now: Time) -> Verdict {
+fn by_trust(Replacement { new, held, is_for_cluster, names_its_ca, .. }: &Replacement<'_>, now: Time) -> Verdict {
     let write = |warning| Verdict::Write { backup: held.is_foreign && held.loses_key, warning };
     if held.working.is_none() && !is_for_cluster {
         return write(None);
@@ -111,12 +112,11 @@ fn by_trust(Replacement { new, held, is_for_cluster, names_an_issuer, .. }: &Rep
     };
     let Some(held_chain) = held.chain else { return Verdict::NeedsChain(Side::Held) };
     // No client trusts a staging certificate, so one that was not asked for is worse until the very end.
-    let gives_way_at =
-        if new.current.staging && !names_an_issuer { working.not_after } else { working.expiring_from() };
+    let gives_way_at = if new.current.staging && !names_its_ca { working.not_after } else { working.expiring_from() };
     let excuse = match new.current {
         _ if chain.trust >= held_chain.trust => return write(None),
         current if !current.is_made_by_us() => None,
-        current if current.moved && (*names_an_issuer || !held.is_foreign) => {
+        current if current.moved && (*names_its_ca || !held.is_foreign) => {
             Some("the settings have moved it to this CA")
         }
         _ => (now >= gives_way_at).then_some("the earlier one was about to expire"),
@@ -178,7 +178,7 @@ mod tests {
             is_given_up: false,
             chain: Some(&public),
         };
-        let renewal = Replacement { new, held, visibility: Route, is_for_cluster: false, names_an_issuer: false };
+        let renewal = Replacement { new, held, visibility: Route, is_for_cluster: false, names_its_ca: false };
         let first = with(renewal, |it| (it.held.working, it.new.chain, it.held.chain) = (None, None, None));
         let bad_chain = with(renewal, |it| it.new.chain = Some(&broken));
         let moved_over_bought = with(bad_chain, |it| (it.new.current, it.held.is_foreign) = (&moved, true));
@@ -215,7 +215,7 @@ mod tests {
             ("but not over a bought pair", moved_over_bought, 10., "withhold"),
             (
                 "unless its target names the issuer",
-                with(moved_over_bought, |it| it.names_an_issuer = true),
+                with(moved_over_bought, |it| it.names_its_ca = true),
                 10.,
                 "write, warn",
             ),

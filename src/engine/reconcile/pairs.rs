@@ -123,6 +123,14 @@ impl<'a> Pairs<'a> {
         served.into_iter().any(|held| held.fingerprint == fingerprint)
     }
 
+    /// Whether the target names an issuer, and the certificate is from that issuer's CA.
+    fn names_ca_of(&self, target: &Target, current: &Current) -> bool {
+        let named = target.settings.issuer.as_deref().and_then(|name| {
+            self.cache.issuers_for(&self.key.namespace).into_iter().find(|issuer| *issuer.key.name == *name)
+        });
+        named.and_then(|issuer| issuer.directory()).is_some_and(|it| current.directory.as_deref() == Some(it))
+    }
+
     /// Gathers the facts about writing the record's pair to one of the target's places. No chain is verified yet.
     pub fn replacement<'p>(
         &self,
@@ -157,7 +165,7 @@ impl<'a> Pairs<'a> {
         let working = self.working(place).filter(|held| !is_unlinked || record.has_ordered(&held.serial));
         let held = HeldPair {
             working,
-            serves_all_names: working.is_some_and(|held| held.names.cover(&self.key.names)),
+            serves_all_names: !is_unlinked && working.is_some_and(|held| held.names.cover(&self.key.names)),
             is_foreign: !place.certificate.as_deref().is_some_and(is_ours),
             loses_key: place.loses_key,
             is_newer: working.is_some_and(|held| adoption::is_adoptable(record, held, self.now)),
@@ -169,7 +177,7 @@ impl<'a> Pairs<'a> {
             held,
             visibility: place.visibility,
             is_for_cluster: want.delivery.is_for_cluster(),
-            names_an_issuer: target.settings.issuer.is_some(),
+            names_its_ca: self.names_ca_of(target, current),
         }
     }
 }

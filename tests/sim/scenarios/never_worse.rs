@@ -54,6 +54,67 @@ fn a_siblings_bought_pair_stays_where_it_is_until_it_is_due() {
 }
 
 #[test]
+fn naming_a_production_issuer_does_not_let_a_siblings_staging_pair_replace_a_bought_one() {
+    simulate(|world| {
+        world.apply_issuer(&NewIssuer::named("staging").ca("staging").priority(1));
+        let first = add_shop(world);
+        world.wait_served(&first);
+        let bought = world.foreign_certificate(HOST, days(80));
+        world.cas[LIVE].down = true;
+
+        let second = world.add_route_with("shop", "b", HOST, |route| {
+            (route.tls, route.settings.issuer) = (TargetTls::Inline(bought.clone()), Some(LIVE.to_owned()));
+        });
+
+        world.throughout(days(5), "the bought pair is served", |world| world.cluster.served(&second) == Some(&bought));
+    });
+}
+
+#[test]
+fn a_wiped_route_is_served_again_though_the_record_has_adopted_a_pair_that_its_secret_may_not_get() {
+    simulate(|world| {
+        let external = world.add_route_with("shop", "a", HOST, |route| route.delivery = Delivery::External);
+        let inline = add_shop(world);
+        world.wait_all_served(&[external.clone(), inline.clone()]);
+        world.run_for(minutes(5));
+
+        let bought = world.foreign_certificate(HOST, Duration::ZERO);
+        world.scripted.hold = Some(|effect| matches!(effect, Effect::Cluster(ClusterEffect::PatchTarget { .. })));
+        world.edit(&external, |route| route.tls = TargetTls::Absent);
+        world.edit(&inline, |route| route.tls = TargetTls::Inline(bought.clone()));
+        world.run_for(seconds(1));
+        world.scripted = Default::default();
+        world.restart(0);
+
+        assert_eq!(Some(&world.wait_served(&external)), world.cas[LIVE].certificates().last());
+        assert_eq!(world.cluster.served(&inline), Some(&bought));
+    });
+}
+
+#[test]
+fn a_refusal_of_what_someone_else_wrote_to_the_secret_costs_no_order() {
+    simulate(|world| {
+        let route = world.add_route_with("shop", "shop", HOST, |route| route.delivery = Delivery::External);
+        let first = world.wait_served(&route);
+        world.run_for(hours(1));
+        world.ask_for_renewal(&route);
+        world.wait_replaced(&route, &first);
+        world.run_for(seconds(10));
+
+        let weak = world.foreign_certificate(HOST, Duration::ZERO);
+        world.cluster.router.weak_certificates.insert(weak.serial.clone());
+        world.cluster.down = true;
+        world.stall_watch(0, Kind::TlsSecret);
+        world.put_secret(&route.secret_beside("shop"), SecretManager::Nobody, &weak);
+        world.run_for(seconds(5));
+        world.relist(0, Kind::TlsSecret);
+        world.cluster.down = false;
+
+        world.throughout(hours(1), "nothing more is ordered", |world| orders(world) == 2);
+    });
+}
+
+#[test]
 fn an_external_certificate_is_kept_and_renewed_in_its_secret() {
     simulate(|world| {
         let bought = world.foreign_certificate(HOST, days(10));
