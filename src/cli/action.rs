@@ -1,5 +1,7 @@
 //! What `renew` and `revoke` ask of one object, as annotations.
 
+use std::collections::BTreeSet;
+
 use anyhow::ensure;
 use serde_json::json;
 
@@ -31,7 +33,7 @@ impl Action {
             let (annotations, what) = (json!({RENEW: time.to_string()}), "a new certificate".to_owned());
             return Ok(Ask { annotations, what, replace: only.unwrap_or(held), revoke: Vec::new() });
         }
-        let serials = only.unwrap_or_else(|| held.clone());
+        let serials = only.unwrap_or_else(|| refused_before(subject, &held).into_iter().chain(held.clone()).collect());
         ensure!(
             !serials.is_empty() && !subject.is_covered_by_default(),
             "{} has no certificate to revoke",
@@ -70,4 +72,12 @@ impl Action {
     pub fn is_for_leaked_key(self) -> bool {
         matches!(self, Self::Revoke { reason: Some(RevocationReason::KeyCompromise), .. })
     }
+}
+
+/// The serial numbers that the object no longer holds, and whose revocation was refused. A new request names them
+/// again, or a second run would report success while they are still valid.
+fn refused_before(subject: &Subject, held: &[String]) -> Vec<String> {
+    let Some((target, status)) = subject.target().zip(subject.status.as_ref()) else { return Vec::new() };
+    let asked: BTreeSet<_> = target.settings.revoke.iter().chain(&target.settings.revoke_after_replacing).collect();
+    asked.into_iter().filter(|it| !held.contains(it) && status.refusal_to_revoke(it).is_some()).cloned().collect()
 }

@@ -158,6 +158,12 @@ impl Status {
         if self.serials.is_empty() { self.serial.as_slice() } else { &self.serials }
     }
 
+    /// The warning that says why the certificate with this serial number cannot be revoked.
+    pub fn refusal_to_revoke(&self, serial: &str) -> Option<&str> {
+        let refusals = self.warnings.iter().filter(|warning| warning.reason == Some(Reason::NotAllowed));
+        refusals.map(|warning| &*warning.text).find(|text| text.contains(serial))
+    }
+
     /// A hash of the status that ignores the times of attempts. It is never stored.
     pub fn digest(&self) -> u64 {
         let mut timeless = self.clone();

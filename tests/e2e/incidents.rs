@@ -101,6 +101,9 @@ fn what_no_ca_revokes_is_replaced_and_listed_and_its_key_never_comes_back(lab: &
     eventually("our pair to be back", || routes[0].certificate().as_ref() == Some(&replaced[0]));
     let other = lab.route("c").holding(&reissued).create();
     assert_ne!(other.wait_served().public_key, reissued.certificate().public_key);
+
+    let again = lab.route_acme("revoke --all --yes").failure();
+    assert_says(&again, &[&format!("Serial {serial} cannot be revoked")]);
 }
 
 fn a_revocation_that_would_be_served_asks_first(lab: &Lab) {
