@@ -37,6 +37,8 @@ pub const KEYSTORE_ALIAS: &str = "acme.openshift.io/keystore-alias";
 pub const SECRET_FORMATS: &str = "acme.openshift.io/secret-formats";
 pub const HTTP_LISTENER: &str = "acme.openshift.io/http-listener";
 pub const ISSUED_BY: &str = "acme.openshift.io/issued-by";
+/// On a converted issuer: the name of cert-manager's issuer that it was made from.
+pub const MIGRATED_FROM: &str = "acme.openshift.io/migrated-from";
 pub const SKIP_LISTENERS: &str = "acme.openshift.io/skip-listeners";
 /// On an issuer.
 pub const ROTATE_ACCOUNT_KEY: &str = "acme.openshift.io/rotate-account-key";

@@ -12,6 +12,8 @@ use crate::model::{ObjectKey, Preconditions, Record, StoredRecord};
 const FORMAT: &str = "acme.openshift.io/format";
 const CONTENT: &str = "acme.openshift.io/record";
 const THIS_FORMAT: &str = "1";
+/// The label selector for all records.
+pub const SELECTOR: &str = "acme.openshift.io/record=true";
 pub const NEXT_KEY: &str = "next.key";
 const SUPERSEDED: &str = "superseded.crt";
 

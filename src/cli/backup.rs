@@ -1,9 +1,7 @@
 //! `backup`: the issuers, their Secrets, the accounts and the records, in one file.
 
 use std::collections::BTreeSet;
-use std::fs::{self, OpenOptions};
 use std::io::{IsTerminal, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -14,9 +12,9 @@ use serde_json::Value;
 
 use super::client::{self, Connection};
 use super::progress::Progress;
-use super::{bulk, flags, issuers};
+use super::{flags, issuers, output, private_file};
 use crate::api::backup_file::{self, Backup, portable};
-use crate::api::{RECORD_LABEL, Resource, resource_of};
+use crate::api::{Resource, record, resource_of};
 use crate::io::acme::account_secret_name;
 use crate::io::now;
 
@@ -43,7 +41,7 @@ impl MakeBackup {
         let cluster = self.connection.open().await?;
         let install = client::install_or_default(&cluster, self.controller_namespace).await;
         let (labelled, mut progress) =
-            (ListParams::default().labels(&format!("{RECORD_LABEL}=true")), Progress::new("Records read", None));
+            (ListParams::default().labels(record::SELECTOR), Progress::new("Records read", None));
         let keep = |record: Value| {
             progress.step();
             Some(portable(Resource::SECRET.object(record)))
@@ -69,7 +67,7 @@ impl MakeBackup {
             let names = backup_file::secrets_named_in(&spec).into_iter().chain([account]);
             wanted.extend(names.map(|name| (&*issuer.secret_namespace, name.to_owned())));
             if let Err(problem) = &issuer.spec {
-                bulk::warn(&format!(
+                output::warn(&format!(
                     "Secrets of issuer {} may be left out, since it is broken: {}",
                     issuer.key, problem.cause
                 ));
@@ -88,18 +86,10 @@ impl MakeBackup {
         if is_stdout {
             std::io::stdout().write_all(&bytes).and_then(|()| std::io::stdout().flush())?;
         } else {
-            write_privately(&self.file, &bytes).with_context(|| format!("cannot write {}", self.file.display()))?;
+            private_file::write(&self.file, &bytes)
+                .with_context(|| format!("cannot write {}; name another file, or - for a pipe", self.file.display()))?;
         }
         eprintln!("Backed up {summary}.");
         Ok(ExitCode::SUCCESS)
     }
-}
-
-/// Writes a new file and renames it, so that a failure leaves the last backup whole, and its mode is not inherited.
-fn write_privately(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
-    ensure!(fs::metadata(path).ok().is_none_or(|there| there.is_file()), "it is no regular file; for a pipe, give -");
-    let partial = path.with_added_extension(format!("{}.partial", std::process::id()));
-    let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&partial)?;
-    let written = file.write_all(bytes).and_then(|()| file.sync_all()).and_then(|()| fs::rename(&partial, path));
-    Ok(written.inspect_err(|_| _ = fs::remove_file(&partial))?)
 }

@@ -61,10 +61,6 @@ pub fn confirm() -> anyhow::Result<()> {
     Ok(())
 }
 
-pub fn warn(text: &str) {
-    anstream::eprintln!("{} {}", output::pending("warning:"), safe(text));
-}
-
 impl Selection {
     pub async fn run(&self, place: &Place, action: Action, timeout: Duration) -> anyhow::Result<ExitCode> {
         // An unset shell variable must not widen the selection to everything.
@@ -149,7 +145,7 @@ impl Selection {
         }
         let namespaces: BTreeSet<_> = jobs.iter().map(|job| job.cells()[0].clone()).collect();
         say(&format!("\nTo {action}: {}. Namespaces affected: {}.", jobs.len(), namespaces.len()))?;
-        jobs.iter().filter_map(|job| action.held_up(job.subject()?, &job.ask)).for_each(|why| warn(&why));
+        jobs.iter().filter_map(|job| action.held_up(job.subject()?, &job.ask)).for_each(|why| output::warn(&why));
         Ok(())
     }
 }

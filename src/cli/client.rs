@@ -175,8 +175,11 @@ pub async fn events(cluster: &Cluster, namespace: &str, uid: &str) -> Vec<Event>
     events
 }
 
-/// The controller's namespace, if that is beyond doubt.
-pub async fn find_install(cluster: &Cluster, near: Option<&str>) -> Option<String> {
+/// The controller's namespace, if the user has given it or it is beyond doubt.
+pub async fn find_install(cluster: &Cluster, given: Option<&str>, near: Option<&str>) -> Option<String> {
+    if let Some(given) = given.filter(|name| !name.is_empty()) {
+        return Some(given.to_owned());
+    }
     let named = ListParams::default().fields("metadata.name=openshift-acme");
     for namespace in near.into_iter().chain([cluster.default_namespace(), ""]) {
         if let Ok([only]) = cluster.at(Resource::DEPLOYMENT, namespace).list::<Manifest>(&named).await.as_deref() {
@@ -197,10 +200,7 @@ pub async fn find_install(cluster: &Cluster, near: Option<&str>) -> Option<Strin
 
 /// The namespace that the user has named, or else the controller's if that is beyond doubt, or else the context's.
 pub async fn install_or_default(cluster: &Cluster, given: Option<String>) -> String {
-    match given.filter(|name| !name.is_empty()) {
-        Some(install) => install,
-        None => find_install(cluster, None).await.unwrap_or_else(|| cluster.default_namespace().to_owned()),
-    }
+    find_install(cluster, given.as_deref(), None).await.unwrap_or_else(|| cluster.default_namespace().to_owned())
 }
 
 /// A list in a namespace that does not exist is empty, so a typing mistake would pass for good news.

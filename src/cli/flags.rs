@@ -81,8 +81,10 @@ pub struct Network {
 /// For the commands that keep no log, where the controller would say this.
 pub fn warn_if_unreadable(trust_bundle: Option<&Path>) {
     if let Some((path, Err(error))) = trust_bundle.map(|path| (path, std::fs::read(path))) {
-        let text = format!("--trust-bundle {} is left out, since it cannot be read: {error}", path.display());
-        anstream::eprintln!("{} {}", super::output::pending("warning:"), super::output::safe(&text));
+        super::output::warn(&format!(
+            "--trust-bundle {} is left out, since it cannot be read: {error}",
+            path.display()
+        ));
     }
 }
 

@@ -8,7 +8,7 @@ use super::output::{self, safe, say};
 use crate::api::{Manifest, Resource, record, status, targets};
 use crate::io::cluster::{ApiResult, Cluster};
 use crate::io::now;
-use crate::model::{Duration, Reason, State, Status, Time, Warning, millis, roughly, seconds, wording};
+use crate::model::{Duration, Reason, State, Status, Time, millis, roughly, seconds, wording};
 
 /// How long a request is repeated while the API server restarts or sheds load.
 pub const PATIENCE: Duration = seconds(60);
@@ -21,7 +21,10 @@ pub async fn patiently<T, F: Future<Output = ApiResult<T>>>(
     let began = now();
     loop {
         match request().await {
-            Err(error) if error.is_passing() && now() < began + longest => pause(began, millis(200)).await,
+            Err(error) if error.is_passing() && now() < began + longest => match error.retry_after {
+                Some(asked) => tokio::time::sleep(asked.clamp(millis(200), seconds(30))).await,
+                None => pause(began, millis(200)).await,
+            },
             result => return result,
         }
     }
@@ -88,10 +91,7 @@ pub async fn wait(
         let holds_new =
             held.len() >= earlier.all_serials().len().max(1) && ask.replace.iter().all(|serial| !held.contains(serial));
         let is_replaced = (ask.replace.is_empty() && !ask.revoke.is_empty()) || (is_ready && holds_new);
-        let is_about_it = |it: &&Warning| {
-            it.reason == Some(Reason::NotAllowed) && ask.revoke.iter().any(|serial| it.text.contains(serial))
-        };
-        let refusals: Vec<_> = status.warnings.iter().filter(is_about_it).map(|it| &*it.text).collect();
+        let refusals: Vec<_> = ask.revoke.iter().filter_map(|serial| status.refusal_to_revoke(serial)).collect();
         let is_late = now() >= began + timeout;
         let why = if is_replaced && !is_revoking {
             if refusals.is_empty() {

@@ -148,15 +148,12 @@ pub async fn run(cluster: &Cluster, query: &Query<'_>, format: Option<Format>) -
     }
     if query.name.is_none() && query.selector.is_none() {
         for problem in super::unserved::find(cluster, namespace).await? {
-            anstream::eprintln!("{} {}", output::pending("warning:"), safe(&problem.to_string()));
+            output::warn(&problem.to_string());
         }
     }
     let unread = rows.iter().filter(|row| row.unread_secret.is_some()).count();
     if unread > 0 {
-        anstream::eprintln!(
-            "{} you may not read the Secrets of {unread} of these, so their expiry is not known",
-            output::pending("warning:")
-        );
+        output::warn(&format!("you may not read the Secrets of {unread} of these, so their expiry is not known"));
     }
     if let Some(span) = expiring {
         let installs: BTreeSet<_> = rows.iter().filter_map(|row| row.status.as_ref()?.install.clone()).collect();
@@ -202,11 +199,7 @@ async fn list(cluster: &Cluster, query: &Query<'_>, progress: &mut Progress) -> 
     let matters = |kind: &&TargetKind| query.namespace.is_empty() || **kind != TargetKind::IngressController;
     let kinds: Vec<_> = forbidden.iter().filter(matters).map(ToString::to_string).collect();
     if !kinds.is_empty() {
-        anstream::eprintln!(
-            "{} not checked, since you may not list them: {}",
-            output::pending("warning:"),
-            kinds.join(", ")
-        );
+        output::warn(&format!("not checked, since you may not list them: {}", kinds.join(", ")));
     }
     Ok(rows)
 }

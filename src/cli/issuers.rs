@@ -54,15 +54,12 @@ struct Row {
 impl Issuers {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let (cluster, namespace) = self.place.open().await?;
-        let install = client::find_install(&cluster, Some(&namespace)).await;
+        let install = client::find_install(&cluster, None, Some(&namespace)).await;
         let Found { mut issuers, sees_shared } = find(&cluster, install.as_deref(), &namespace).await?;
         issuers.retain(|it| self.all_namespaces || it.is_shared() || *it.key.namespace == *namespace);
         issuers.sort_by_key(|it| (it.is_shared(), (!it.is_shared()).then(|| it.key.namespace.clone()), sort_key(it)));
         if !sees_shared {
-            anstream::eprintln!(
-                "{} the shared issuers are left out, since you may not read them or no controller was found",
-                output::pending("warning:")
-            );
+            output::warn("the shared issuers are left out, since you may not read them or no controller was found");
         }
         let mut rows = Vec::new();
         for issuer in &issuers {

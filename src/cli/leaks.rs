@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::ListParams;
 
 use super::client::Subject;
@@ -11,6 +12,9 @@ use super::output::{self, safe, say};
 use crate::api::{BACKUP_LABEL, Manifest, TLS_LABEL, pem, resource_of, status, targets};
 use crate::io::cluster::{Cluster, pair_in};
 use crate::model::{Certificate, Kind, ObjectKey, TargetKind};
+
+/// How many namespaces are searched side by side.
+const AT_ONCE: usize = 8;
 
 struct Holder {
     key: ObjectKey,
@@ -32,10 +36,8 @@ pub async fn name_holders<'a>(
         let inline = pair_in(Kind::Target(subject.kind), &subject.manifest).and_then(|pair| pem::leaf(&pair.chain));
         keys.extend(inline.filter(|held| ask.revoke.contains(&held.serial)).map(|held| held.key_id));
     }
-    let mut holders = Vec::new();
-    for namespace in namespaces {
-        holders.extend(not_renewed(cluster, namespace).await?);
-    }
+    let by_namespace = stream::iter(namespaces).map(|namespace| not_renewed(cluster, namespace)).buffered(AT_ONCE);
+    let mut holders = by_namespace.try_concat().await?;
     keys.extend(holders.iter().filter(|it| serials.contains(&it.held.serial)).map(|it| it.held.key_id));
     holders.retain(|it| keys.contains(&it.held.key_id));
     for Holder { key, is_backup, .. } in &holders {

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::client::{self, Connection};
 use super::flags;
 use super::output::{self, Format, safe, say};
-use crate::api::{LEASE_NAME, RECORD_LABEL, Resource, record};
+use crate::api::{LEASE_NAME, Resource, record};
 use crate::engine::policy::rate_limit_usage::{self, Limit, Usage};
 use crate::io::now;
 use crate::model::roughly;
@@ -46,7 +46,7 @@ impl Limits {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let cluster = self.connection.open().await?;
         let install = client::install_or_default(&cluster, self.controller_namespace).await;
-        let labelled = ListParams::default().labels(&format!("{RECORD_LABEL}=true"));
+        let labelled = ListParams::default().labels(record::SELECTOR);
         let records = cluster
             .at(Resource::SECRET, &install)
             .list_with(&labelled, |secret| record::read(&secret).content.ok())

@@ -19,6 +19,7 @@ mod limits;
 pub mod migrate;
 mod output;
 mod plan;
+mod private_file;
 mod progress;
 mod request;
 mod restore;

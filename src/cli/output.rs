@@ -63,6 +63,10 @@ pub fn say(text: &str) -> anyhow::Result<()> {
     Ok(writeln!(anstream::stdout(), "{text}")?)
 }
 
+pub fn warn(text: &str) {
+    anstream::eprintln!("{} {}", pending("warning:"), safe(text));
+}
+
 /// Text from the cluster, which anyone with rights on the object may have written.
 pub fn safe(text: &str) -> String {
     printable(text, 2000 + crate::model::MAX_LINK)

@@ -98,8 +98,8 @@ impl Plan {
         let is_in_scope = |key: &ObjectKey| scope.namespaces.is_empty() || scope.namespaces.contains(&key.namespace);
         let targets = applied.iter().filter(|(kind, _)| kind.target_kind().is_some());
         for key in targets.map(|(kind, manifest)| manifest.key(*kind)).filter(|key| !is_in_scope(key)) {
-            let (label, namespaces) = (output::pending("warning:"), scope.namespaces.join(", "));
-            anstream::eprintln!("{label} {} {key} is left out, since -n limits the plan to {namespaces}", key.kind);
+            let namespaces = scope.namespaces.join(", ");
+            output::warn(&format!("{} {key} is left out, since -n limits the plan to {namespaces}", key.kind));
         }
         super::flags::warn_if_unreadable(self.trust_bundle.as_deref());
         let chains = ChainVerifier::new(self.trust_bundle);
@@ -109,9 +109,7 @@ impl Plan {
         actions.retain(|action| unknown.iter().all(|it| it.objects != action.objects));
         actions.extend(unknown);
         actions.sort_by(|a, b| a.objects.cmp(&b.objects));
-        unread.iter().for_each(|error| {
-            anstream::eprintln!("{} this plan may be wrong, since {error}", output::pending("warning:"))
-        });
+        unread.iter().for_each(|error| output::warn(&format!("this plan may be wrong, since {error}")));
         if let Some(running) = &running {
             warn_of_unserved(&actions, running);
         }
@@ -123,12 +121,9 @@ impl Plan {
     }
 
     async fn install(&self, cluster: &Cluster, near: Option<&str>) -> String {
-        if let Some(given) = self.selection.controller_namespace.as_ref().filter(|name| !name.is_empty()) {
-            return given.clone();
-        }
-        client::find_install(cluster, near).await.unwrap_or_else(|| {
+        client::find_install(cluster, self.selection.controller_namespace.as_deref(), near).await.unwrap_or_else(|| {
             let assumed = cluster.default_namespace();
-            anstream::eprintln!("{} no controller was found, so this plan is for one in namespace {assumed}; name another with --controller-namespace", output::pending("warning:"));
+            output::warn(&format!("no controller was found, so this plan is for one in namespace {assumed}; name another with --controller-namespace"));
             assumed.to_owned()
         })
     }
@@ -139,10 +134,10 @@ fn warn_of_unserved(actions: &[PlannedAction], running: &Deployment) {
     let namespaces: BTreeSet<_> = actions.iter().map(|action| &*action.objects[0].namespace).collect();
     let unserved: Vec<_> = namespaces.into_iter().filter(|name| !name.is_empty() && !running.serves(name)).collect();
     if !unserved.is_empty() {
-        let (label, names) = (output::pending("warning:"), unserved.join(", "));
-        anstream::eprintln!(
-            "{label} the running controller does not serve these namespaces, so it does nothing there: {names}"
-        );
+        let names = unserved.join(", ");
+        output::warn(&format!(
+            "the running controller does not serve these namespaces, so it does nothing there: {names}"
+        ));
     }
 }
 

@@ -11,7 +11,7 @@ use super::bulk::{self, Selection};
 use super::client::Place;
 use super::following::{self};
 use super::leaks;
-use super::output::{safe, say};
+use super::output::{safe, say, warn};
 use crate::api::targets;
 use crate::model::text::suggestion;
 use crate::model::{Duration, Reason, RevocationReason, parse_duration};
@@ -81,7 +81,7 @@ impl Request {
         let (cluster, subject) = self.place.find(name).await?;
         let ask = action.ask(&subject, None)?;
         let held_up = action.held_up(&subject, &ask);
-        held_up.iter().for_each(|why| bulk::warn(why));
+        held_up.iter().for_each(|why| warn(why));
         if self.selection.dry_run {
             return say(&format!("Would ask for {} for {}.", ask.what, subject.title())).map(|()| ExitCode::SUCCESS);
         } else if held_up.is_some() {
@@ -97,11 +97,11 @@ impl Request {
         ask.send(&cluster, targets::adapter(subject.kind).resource(), &subject.manifest).await?;
         say(&format!("Asked for {} for {}.", ask.what, subject.title()))?;
         if subject.controller_is_running(&cluster).await == Some(false) {
-            bulk::warn("no controller is running, so the request waits until one does");
+            warn("no controller is running, so the request waits until one does");
         }
         if !waits {
             let status = subject.status.iter().filter(|it| it.next_attempt_at.is_none() && held_up.is_none());
-            status.filter(|it| it.reason == Some(Reason::Paused)).for_each(|paused| bulk::warn(&paused.message));
+            status.filter(|it| it.reason == Some(Reason::Paused)).for_each(|paused| warn(&paused.message));
             return Ok(ExitCode::SUCCESS);
         }
         let ended = following::wait(&cluster, &subject, &ask, Some(shown), self.timeout).await;

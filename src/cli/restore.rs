@@ -72,10 +72,8 @@ impl Restore {
         let backup = read(&self.file)
             .with_context(|| format!("nothing was changed, since {} cannot be restored", self.file.display()))?;
         let cluster = self.connection.open().await?;
-        let install = match self.controller_namespace.filter(|name| !name.is_empty()) {
-            Some(given) => given,
-            None => client::find_install(&cluster, None).await.unwrap_or_else(|| backup.install.clone()),
-        };
+        let install = client::find_install(&cluster, self.controller_namespace.as_deref(), None).await;
+        let install = install.unwrap_or_else(|| backup.install.clone());
         let made_at = backup.made_at;
         let mut items = items(backup, &install)?;
         let names: BTreeSet<_> = items.iter().map(Item::user).chain([&*install]).filter(|it| !it.is_empty()).collect();
@@ -153,7 +151,7 @@ fn items(backup: Backup, install: &str) -> anyhow::Result<Vec<Item>> {
         if backup_file::is_record(&object) {
             let stored = record::read(&backup_file::manifest(&object)).content;
             let name = text(&object["metadata"]["name"]);
-            let Ok(stored) = stored.inspect_err(|why| super::bulk::warn(&format!("{name} is left out: {why}"))) else {
+            let Ok(stored) = stored.inspect_err(|why| output::warn(&format!("{name} is left out: {why}"))) else {
                 continue;
             };
             let own = record.insert(stored);

@@ -36,7 +36,7 @@ pub struct RotateAccountKey {
 impl RotateAccountKey {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let (cluster, namespace) = self.place.open().await?;
-        let install = client::find_install(&cluster, Some(&namespace)).await;
+        let install = client::find_install(&cluster, None, Some(&namespace)).await;
         let all = issuers::find(&cluster, install.as_deref(), &namespace).await?.issuers;
         let name = self.issuer.trim().to_lowercase();
         let named =

@@ -12,7 +12,7 @@ use super::client::{self, Subject};
 use super::job::{Addressee, Job};
 use super::output::{safe, say};
 use super::{check, flags};
-use crate::api::{Manifest, RECORD_LABEL, Resource, offline, record};
+use crate::api::{Manifest, Resource, offline, record};
 use crate::io::cluster::Cluster;
 use crate::model::normal_serial;
 use crate::model::text::{quoted, trimmed};
@@ -110,13 +110,12 @@ impl Serials {
 
     /// The records, without their keys. None for a user who may not read them.
     async fn records(&self, cluster: &Cluster, wanted: &BTreeSet<String>) -> anyhow::Result<Vec<Manifest>> {
-        let install = match &self.controller_namespace {
-            _ if wanted.is_empty() => None,
-            Some(given) => Some(given.clone()),
-            None => client::find_install(cluster, None).await,
-        };
+        if wanted.is_empty() {
+            return Ok(Vec::new());
+        }
+        let install = client::find_install(cluster, self.controller_namespace.as_deref(), None).await;
         let Some(install) = install else { return Ok(Vec::new()) };
-        let labelled = ListParams::default().labels(&format!("{RECORD_LABEL}=true"));
+        let labelled = ListParams::default().labels(record::SELECTOR);
         let bare = |secret: Manifest| Some(Manifest { metadata: secret.metadata, ..Manifest::default() });
         match cluster.at(Resource::SECRET, &install).list_with(&labelled, bare).await {
             Err(error) if error.is_forbidden() => Ok(Vec::new()),

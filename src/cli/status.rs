@@ -126,10 +126,9 @@ impl Status {
         for install in
             running.iter().filter(|(_, running)| **running == Some(false)).filter_map(|(install, _)| install.as_deref())
         {
-            anstream::eprintln!(
-                "{} no controller is running in namespace {install}, so nothing is renewed and these states may be out of date",
-                output::pending("warning:")
-            );
+            output::warn(&format!(
+                "no controller is running in namespace {install}, so nothing is renewed and these states may be out of date"
+            ));
         }
         rows.retain(|row| row.needs_attention || !self.problems);
         match self.output {

@@ -89,10 +89,7 @@ impl Doctor {
             .filter(|name| !name.is_empty())
             .or_else(|| flags::setting("POD_NAMESPACE"));
 
-        let install = match given {
-            Some(install) => Some(install),
-            None => client::find_install(&cluster, Some(&namespace)).await,
-        };
+        let install = client::find_install(&cluster, given.as_deref(), Some(&namespace)).await;
         let pod = flags::setting("POD_NAME");
         let from = pod.as_ref().map_or_else(|| "this machine".to_owned(), |pod| format!("pod {pod}"));
         let mut report = Report::new(&from, net.nameservers(), self.output.is_none())?;

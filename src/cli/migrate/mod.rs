@@ -24,11 +24,11 @@ use self::plan::Plan;
 use self::reading::Source;
 use self::undo::UndoFile;
 use self::write::Stage;
-use super::bulk::{self, warn};
+use super::bulk;
 use super::client::{self, Place};
 use super::deployment::Deployment;
 use super::flags;
-use super::output::{self, Format, safe, say};
+use super::output::{self, Format, safe, say, warn};
 use super::selection::Selection;
 use crate::api::Decoder;
 use crate::io::now;
@@ -131,11 +131,7 @@ fn print_failures(failures: &[String]) -> anyhow::Result<()> {
 impl CertManager {
     async fn source(&self) -> anyhow::Result<Source> {
         let (cluster, near) = self.place.open().await?;
-        let given = |name: &Option<String>| name.clone().filter(|name| !name.is_empty());
-        let install = match given(&self.controller_namespace) {
-            Some(install) => Some(install),
-            None => client::find_install(&cluster, Some(&near)).await,
-        };
+        let install = client::find_install(&cluster, self.controller_namespace.as_deref(), Some(&near)).await;
         let install = install.unwrap_or_else(|| {
             warn("no controller was found, so this is for one in namespace route-acme; name another with --controller-namespace");
             "route-acme".to_owned()
@@ -150,7 +146,8 @@ impl CertManager {
             warn("cert-manager's Deployment cannot be seen; make sure that it has no --default-issuer-name");
             Default::default()
         });
-        cert_manager.namespace = given(&self.cert_manager_namespace).or(cert_manager.namespace);
+        cert_manager.namespace =
+            self.cert_manager_namespace.clone().filter(|name| !name.is_empty()).or(cert_manager.namespace);
         let decoder = Decoder { shared_issuers_only: false, ..flags.decoder(&install) };
         let namespace = if self.all_namespaces { String::new() } else { near };
         Ok(Source { cluster, namespace, decoder, controller: controller.map(|it| it.0), cert_manager })

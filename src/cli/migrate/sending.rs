@@ -1,15 +1,17 @@
 //! Making writes. Each is safe to repeat, so one whose reply is lost is simply sent again.
 
 use futures::{StreamExt, stream};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
 use super::write::{Change, Write};
+use crate::cli::following::patiently;
 use crate::cli::progress::Progress;
-use crate::io::cluster::{ApiError, ApiResult, Cluster};
-use crate::model::{Duration, doubling, millis, seconds};
+use crate::io::cluster::{ApiResult, Cluster};
+use crate::model::{Duration, seconds};
 
 const AT_ONCE: usize = 16;
-const TRIES: u32 = 4;
+/// Short, since every write spends it anew while the API server is down, and a stopped run can be repeated.
+const PATIENCE: Duration = seconds(2);
 
 /// Sends each write once its time has come. Returns when each ended, or its error, in the same order.
 pub async fn send_all(
@@ -22,27 +24,15 @@ pub async fn send_all(
         if *not_before > Instant::now() {
             sleep_until(*not_before).await;
         }
-        send(cluster, write).await.map(|()| Instant::now()).map_err(|error| format!("{}: {error}", write.title()))
+        patiently(PATIENCE, || send(cluster, write))
+            .await
+            .map(|()| Instant::now())
+            .map_err(|error| format!("{}: {error}", write.title()))
     };
     stream::iter(writes).map(one).buffered(AT_ONCE).inspect(|_| progress.step()).collect().await
 }
 
 async fn send(cluster: &Cluster, write: &Write) -> ApiResult<()> {
-    for tries in 1..TRIES {
-        match send_once(cluster, write).await {
-            Err(error) if let Some(pause) = pause_after(&error, tries) => sleep(pause).await,
-            result => return result,
-        }
-    }
-    send_once(cluster, write).await
-}
-
-fn pause_after(error: &ApiError, tries: u32) -> Option<Duration> {
-    let pause = error.retry_after.unwrap_or_else(|| doubling(millis(100), tries, seconds(5)));
-    error.is_passing().then_some(pause.min(seconds(30)))
-}
-
-async fn send_once(cluster: &Cluster, write: &Write) -> ApiResult<()> {
     let objects = cluster.at(write.resource, &write.namespace);
     let result = match &write.change {
         Change::Create(object) => match objects.create(object).await {

@@ -1,8 +1,8 @@
 //! The undo file, and moving back with it. The file holds no key: a move deletes no Secret, and changes no data.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{ErrorKind, Write as _};
+use std::fs::{self};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
@@ -14,7 +14,7 @@ use super::sending;
 use super::write::{Change, Stage, Write};
 use crate::api::annotations::ISSUER;
 use crate::api::{Manifest, Resource, is_object_name, text};
-use crate::cli::client;
+use crate::cli::{client, private_file};
 use crate::io::cluster::Cluster;
 use crate::model::text::trimmed;
 
@@ -95,16 +95,8 @@ impl UndoFile {
         self.save()
     }
 
-    /// Replaces the file in one step, so that a kill leaves the old one whole.
     fn save(&self) -> anyhow::Result<()> {
-        let is_file = fs::metadata(&self.path).map_or(true, |it| it.is_file());
-        ensure!(is_file, "it is no ordinary file");
-        let mut next = self.path.clone().into_os_string();
-        next.push(".new");
-        let mut file = File::create(&next)?;
-        file.write_all(&serde_json::to_vec_pretty(self)?)?;
-        file.sync_all()?;
-        Ok(fs::rename(next, &self.path)?)
+        private_file::write(&self.path, &serde_json::to_vec_pretty(self)?)
     }
 
     /// Takes the stages back, the last first, and stops after one that fails. Returns the failures, and the issuers

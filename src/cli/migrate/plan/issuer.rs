@@ -7,15 +7,13 @@ use super::credentials::{Credential, Credentials};
 use super::moves::{Move, Row, Stays, Verdict};
 use super::provider::without_blanks;
 use super::solver::{self, Solver, Uses};
+use crate::api::annotations::MIGRATED_FROM;
 use crate::api::{self, Manifest, Resource, items, resource_of, text};
 use crate::cli::migrate::survey::Survey;
 use crate::cli::migrate::write::{CLUSTER_ISSUER, ISSUER, Stage, Write, gitops_tool, title, title_of};
 use crate::engine::policy::solver::ChosenSolver;
 use crate::model::text::quoted;
 use crate::model::{self, Dns01, IssuerKind, Kind, ObjectKey};
-
-/// On a converted issuer: the name of cert-manager's issuer that it was made from.
-const MIGRATED_FROM: &str = "acme.openshift.io/migrated-from";
 
 /// cert-manager's issuers that the survey is about, each with its conversion as far as that needs no certificate.
 pub struct Issuers<'a> {

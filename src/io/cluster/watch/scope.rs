@@ -5,7 +5,7 @@ use kube::api::ListParams;
 
 use super::{FirstLists, Watch};
 use crate::api::{
-    INGRESS_OPERATOR_NAMESPACE, INSTALL_LABEL, RECORD_LABEL, TEMPORARY_LABEL, TLS_LABEL, cluster_facts, issuer, lock,
+    INGRESS_OPERATOR_NAMESPACE, INSTALL_LABEL, TEMPORARY_LABEL, TLS_LABEL, cluster_facts, issuer, lock, record,
     resource_of,
 };
 use crate::io::cluster::{Cluster, SharedDecoder};
@@ -36,7 +36,7 @@ pub fn all(cluster: &Cluster, shared: &SharedDecoder, scope: &Scope, service: &s
         };
         let label_selector = match kind {
             Kind::CONFIG_MAP_ISSUER => Some(issuer::CONFIG_MAP_SELECTOR.to_owned()),
-            Kind::Record => Some(format!("{RECORD_LABEL}=true")),
+            Kind::Record => Some(record::SELECTOR.to_owned()),
             Kind::TlsSecret => Some(format!("{TLS_LABEL}=true")),
             Kind::Backend => Some(format!("{TEMPORARY_LABEL}=true,{INSTALL_LABEL}={install}")),
             Kind::HttpRoute => Some(format!("{TEMPORARY_LABEL}=true")),
