@@ -90,7 +90,7 @@ impl Dns01 {
             DnsProvider::Cloudflare(it) => it.endpoint.is_some(),
             DnsProvider::Azure(it) => it.endpoint.is_some() || it.login_endpoint.is_some(),
             DnsProvider::Google(it) => it.endpoint.is_some(),
-            // These providers get only a signature or the fields of an acme-dns account, never a whole Secret value.
+            // RFC 2136 sends only a signature, an acme-dns account names its own server, and no tenant may use a webhook.
             DnsProvider::Rfc2136(_) | DnsProvider::AcmeDns(_) | DnsProvider::Webhook(_) => false,
         })
     }

@@ -27,6 +27,15 @@ struct Account {
     fulldomain: String,
 }
 
+impl Account {
+    /// Whether `url` is at the server that gave out the account. It makes each `fulldomain` one label below its own name.
+    fn is_at(&self, url: &str) -> bool {
+        let server = self.fulldomain.trim().trim_end_matches('.').split_once('.').map(|(_, server)| server);
+        let url = url::Url::parse(url).ok();
+        url.as_ref().and_then(url::Url::host_str).zip(server).is_some_and(|(host, it)| host.eq_ignore_ascii_case(it))
+    }
+}
+
 pub struct AcmeDnsApi<'a> {
     settings: &'a AcmeDns,
     api: PacedApi,
@@ -37,12 +46,16 @@ pub struct AcmeDnsApi<'a> {
 impl<'a> AcmeDnsApi<'a> {
     pub async fn open(context: &ProviderContext<'_>, settings: &'a AcmeDns, turns: &'a Turns) -> Result<Self, Failure> {
         // Drop the parser's message, since it could quote a password.
-        let accounts = serde_json::from_str(&context.secret(&settings.account_secret_ref).await?).map_err(|_| {
-            refused(
-                format!("The Secret {} is not a JSON file of acme-dns accounts", settings.account_secret_ref.name),
-                "Map each domain to the username, password, subdomain and fulldomain that /register gave",
-            )
-        })?;
+        let accounts: BTreeMap<String, Account> =
+            serde_json::from_str(&context.secret(&settings.account_secret_ref).await?).map_err(|_| {
+                refused(
+                    format!("The Secret {} is not a JSON file of acme-dns accounts", settings.account_secret_ref.name),
+                    "Map each domain to the username, password, subdomain and fulldomain that /register gave",
+                )
+            })?;
+        if !context.access.shared && !accounts.values().all(|account| account.is_at(&settings.url)) {
+            context.secret_for(&settings.account_secret_ref, true).await?;
+        }
         Ok(Self { settings, api: PacedApi::new(context, SERVICE, &settings.url)?, accounts, turns })
     }
 
@@ -132,5 +145,26 @@ impl Provider for AcmeDnsApi<'_> {
             self.turns.at(key).await.note_removed(value);
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_account_is_only_at_the_server_above_its_fulldomain() {
+        let account = json!({"username": "", "password": "", "subdomain": "", "fulldomain": "1234.Auth.example.net."});
+        let account: Account = serde_json::from_value(account).unwrap();
+        for (url, is_own) in [
+            ("https://auth.example.net", true),
+            ("https://AUTH.example.net:8443/api/", true),
+            ("https://auth.example.net.other.test", false),
+            ("https://auth.example.net@other.test", false),
+            ("https://other.test/auth.example.net", false),
+            ("https://example.net", false),
+        ] {
+            assert_eq!(account.is_at(url), is_own, "{url}");
+        }
     }
 }

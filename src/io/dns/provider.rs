@@ -39,9 +39,13 @@ pub struct ProviderContext<'a> {
 
 impl ProviderContext<'_> {
     pub async fn secret(&self, reference: &SecretRef) -> Result<String, Failure> {
-        // A tenant's custom endpoint gets only a labelled Secret.
-        // Otherwise whoever may write an issuer could have a Secret that they may not read sent to their own server.
-        let label = (!self.access.shared && self.access.provider.sets_endpoint()).then_some(ISSUER_USE_LABEL);
+        self.secret_for(reference, self.access.provider.sets_endpoint()).await
+    }
+
+    /// A server of a tenant's choice gets only a labelled Secret.
+    /// Otherwise whoever may write an issuer could have a Secret that they may not read sent to their own server.
+    pub async fn secret_for(&self, reference: &SecretRef, is_chosen_server: bool) -> Result<String, Failure> {
+        let label = (!self.access.shared && is_chosen_server).then_some(ISSUER_USE_LABEL);
         self.cluster.secret_value(&self.access.secret_namespace, reference, label).await
     }
 
