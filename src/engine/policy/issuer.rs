@@ -101,8 +101,9 @@ impl<'i> Candidates<'i, '_> {
     }
 
     fn at_present_ca(&self) -> Option<&'i Arc<Issuer>> {
-        let ca = origin(self.preference.came_from?);
-        self.best(|issuer| issuer.directory().map(origin) == Some(ca))
+        let url = self.preference.came_from?;
+        self.best(|issuer| issuer.directory() == Some(url))
+            .or_else(|| self.best(|issuer| issuer.directory().map(origin) == Some(origin(url))))
     }
 }
 
@@ -167,10 +168,13 @@ pub fn choose<'a>(
 
 /// Whether the remembered issuer did not make the certificate, and has been deleted or demoted since it was chosen.
 fn is_given_up(issuers: &Candidates<'_, '_>, choice: &Choice) -> bool {
+    // One server can have several directories, which only the maker's own directory tells apart.
+    let is_another = |maker: &str| match issuers.preference.came_from {
+        Some(url) if url == maker => maker != choice.directory,
+        _ => origin(maker) != origin(&choice.directory),
+    };
     let was_only_tried = issuers.preference.is_bought
-        || issuers
-            .at_present_ca()
-            .is_some_and(|maker| maker.directory().map(origin) != Some(origin(&choice.directory)));
+        || issuers.at_present_ca().and_then(|maker| maker.directory()).is_some_and(is_another);
     was_only_tried
         && issuers.best(|issuer| issuer.key == choice.issuer && issuer.rank.level() >= choice.rank.level()).is_none()
 }
@@ -364,6 +368,19 @@ mod tests {
             let choice = chosen(&then, &at_first, &[]).unwrap().to_remember();
             let preference = Preference { remembered: choice.as_deref(), ..Preference::default() };
             assert_eq!(name(chosen(&now, &preference, &[])), want, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_deleted_issuer_on_the_same_server_is_waited_for_only_if_it_made_the_certificate() {
+        let at = |name: &str, priority| {
+            with(issuer(name, priority), |it| it.spec.as_mut().unwrap().directory_url = format!("https://ca/{name}"))
+        };
+        let choice = chosen(&[at("low", 0), at("high", 9)], &Preference::default(), &[]).unwrap().to_remember();
+        for (came_from, want) in [("https://ca/low", "low"), ("https://ca/high", "none")] {
+            let preference =
+                Preference { remembered: choice.as_deref(), came_from: Some(came_from), ..Preference::default() };
+            assert_eq!(name(chosen(&[at("low", 0)], &preference, &[])), want, "{came_from}");
         }
     }
 
