@@ -70,15 +70,15 @@ pub fn fill(
     if certificate_in_it(writer) != certificate_in_it(target) {
         return Break(conflict(key, &format!("the older {} uses it for other hosts", writer.key.name)));
     }
-    cert.warning = secret.as_deref().and_then(|secret| stale_copies(key, secret, &writer.settings.secret_options));
+    let is_elsewhere = want.delivery == Delivery::GrantedSecret;
+    let wanted = if is_elsewhere { &SecretOptions::default() } else { &writer.settings.secret_options };
+    cert.warning = secret.as_deref().and_then(|secret| stale_copies(key, secret, wanted));
     let Some(deliverable) = deliverable else { return Continue(secret) };
     let outlives = users.iter().flat_map(|user| &user.wants).any(|want| want.delivery.secret_outlives_target());
     let owner = (!outlives).then(|| (writer.key.clone(), writer.preconditions.uid.clone()));
     let there = secret.as_ref().and_then(|secret| secret.certificate.as_deref());
     let holds_deliverable = deliverable.is(there);
-    let is_elsewhere = want.delivery == Delivery::GrantedSecret;
     let is_taken = is_elsewhere || matches!(access, Access::Taken);
-    let wanted = if is_elsewhere { &SecretOptions::default() } else { &writer.settings.secret_options };
     let added = secret.as_ref().and_then(|secret| secret.added.as_deref());
     let has_options =
         added.map_or(*wanted == SecretOptions::default(), |added| added.is_intact && *added.options == *wanted);
