@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::pool::shared;
@@ -72,6 +73,16 @@ pub struct Editor {
     pub manager: String,
     pub subresource: String,
     pub time: Option<String>,
+    /// Parsed only on demand, since it is large and a tenant can nest it too deeply to read.
+    #[serde(rename = "fieldsV1")]
+    fields: Option<Box<RawValue>>,
+}
+
+impl Editor {
+    /// Whether the editor owns the field at this JSON pointer, such as `/f:spec/f:host`.
+    pub fn owns(&self, field: &str) -> bool {
+        self.fields.as_ref().and_then(|raw| json::parse(raw.get())).is_some_and(|all| all.pointer(field).is_some())
+    }
 }
 
 fn null_as_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {

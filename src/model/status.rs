@@ -51,7 +51,7 @@ pub struct Status {
     pub staging: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub serial: Option<String>,
-    /// The Secret that we set as the `externalCertificate` of a Route under `manage-routes`.
+    /// The Route's `externalCertificate`, if we fill that Secret. `manage-routes` leaves a Route with any other alone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret: Option<String>,
     /// The serial number of each of the target's certificates, if it has several.

@@ -13,8 +13,8 @@ use crate::engine::runtime::Context;
 use crate::engine::shared::NameProgress;
 use crate::engine::wait::Wait;
 use crate::model::{
-    CertificateMeta, Delivery, Diagnostic, Duration, MAX_NAMES_IN_STATUS, NameStatus, NotServed, ProvisioningStatus,
-    Reason, SecretLookup, State, Status, Target, Time, seconds,
+    CertificateMeta, Current, Delivery, Diagnostic, Duration, MAX_NAMES_IN_STATUS, NameStatus, NotServed,
+    ProvisioningStatus, Reason, SecretLookup, State, Status, Target, Time, seconds,
 };
 
 /// How long a status may go on saying `Ready` while a write that will make it true again is on its way.
@@ -139,9 +139,20 @@ fn status(
         ),
         staging: current.is_some_and(|(cert, current)| notices::is_staging(ctx, cert, current)),
         serial: certificate.map(|certificate| certificate.serial.clone()),
-        secret: judged.iter().filter(|_| target.by_namespace).find_map(|it| {
-            Some(it.cert.want.secret.as_ref().filter(|_| it.cert.want.delivery == Delivery::External)?.name.to_string())
-        }),
+        secret: judged
+            .iter()
+            .filter(|it| target.by_namespace || it.cert.current().is_some_and(Current::is_made_by_us))
+            .find_map(|it| {
+                Some(
+                    it.cert
+                        .want
+                        .secret
+                        .as_ref()
+                        .filter(|_| it.cert.want.delivery == Delivery::External)?
+                        .name
+                        .to_string(),
+                )
+            }),
         serials: serials(judged),
         renew_at: first
             .filter(|first| !first.cert.is_covered)
