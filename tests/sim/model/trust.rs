@@ -28,6 +28,8 @@ pub struct TrustChecks {
     named_issuers: BTreeSet<(ArcStr, String, String)>,
     /// By serial number, the issuer that each certificate was ordered from.
     ordered_from: BTreeMap<String, ObjectKey>,
+    /// The serial numbers that a user has asked to revoke at once. Any certificate may replace those.
+    to_revoke: BTreeSet<String>,
 }
 
 impl TrustChecks {
@@ -38,6 +40,7 @@ impl TrustChecks {
     }
 
     pub fn note_target(&mut self, key: &ObjectKey, target: &TargetObject) {
+        self.to_revoke.extend(target.settings.revoke.iter().cloned());
         let Some(issuer) = &target.settings.issuer else { return };
         self.named_issuers
             .extend(target.hosts.iter().map(|host| (key.namespace.clone(), host.clone(), issuer.clone())));
@@ -141,6 +144,7 @@ impl World {
             && issuer_of(new) == STAGING
             && !issuer_of(old).to_lowercase().contains(STAGING)
             && issuer_of(old) != THROW_AWAY
+            && !self.trust.to_revoke.contains(&old.serial)
             && self.trust.ordered_from.contains_key(&new.serial)
             && !self.trust.was_staging_asked_for(&place.namespace, new)
         {
