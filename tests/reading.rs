@@ -45,6 +45,83 @@ fn target(key: &str, value: &str) -> Target {
     }
 }
 
+fn read_with(decoder: &Decoder, kind: Kind, object: Value) -> Option<Target> {
+    match decoder.read(kind, &serde_json::from_value(object).unwrap()).object? {
+        Object::Target(target) => Some((*target).clone()),
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_subdomain_host_counts_only_under_a_routers_domain_wherever_it_stands_in_the_status() {
+    let mut decoder = Decoder::new("acme");
+    decoder.facts.router_domains.insert("default".into(), "apps.example.com".into());
+    let entry = |host| json!({"host": host, "conditions": [{"type": "Admitted", "status": "True"}]});
+    for real in [0, 1, 100] {
+        let entries = [vec![entry("shop.Apps.example.com"); real], vec![entry("shop.bank.example")]].concat();
+        let metadata = json!({"name": "shop", "namespace": "shop", "annotations": {"kubernetes.io/tls-acme": "true"}});
+        let route = json!({"metadata": metadata, "spec": {"subdomain": "shop"}, "status": {"ingress": entries}});
+
+        let target = read_with(&decoder, Kind::ROUTE, route).unwrap();
+
+        let names: Vec<_> = target.wants.iter().flat_map(|want| want.names.iter()).collect();
+        assert_eq!((names.len(), target.fault), (real.min(1), None));
+        assert!(names.iter().all(|name| *name == "shop.apps.example.com"), "{names:?}");
+        assert!(target.warnings.iter().any(|warning| warning.cause.contains("bank.example")));
+    }
+}
+
+#[test]
+fn a_managed_namespace_takes_an_external_certificate_only_if_it_is_our_doing() {
+    let mut decoder = Decoder::new("acme");
+    decoder.facts.managed_namespaces.insert("shop".into());
+    let link = json!({"f:spec": {"f:tls": {"f:externalCertificate": {".": {}, "f:name": {}}}}});
+    let deep = (0..200).fold(json!({}), |inner, _| json!({"f:spec": inner}));
+    for (case, manager, fields, status, is_managed) in [
+        ("the user set it", "oc", &link, "", false),
+        ("we set it", FIELD_MANAGER, &link, "", true),
+        ("we set only the termination", FIELD_MANAGER, &json!({"f:spec": {"f:tls": {"f:termination": {}}}}), "", false),
+        ("we fill the Secret that the user named", "oc", &link, "secret: tls", true),
+        ("the user has named another since", "oc", &link, "secret: earlier", false),
+        ("the fields are too deep to read", FIELD_MANAGER, &deep, "", false),
+    ] {
+        let metadata = json!({
+            "name": "shop",
+            "namespace": "shop",
+            "annotations": {"acme.openshift.io/status": status},
+            "managedFields": [{"manager": manager, "fieldsV1": fields}],
+        });
+        let tls = json!({"termination": "edge", "externalCertificate": {"name": "tls"}});
+        let route = json!({"metadata": metadata, "spec": {"host": "shop.example.com", "tls": tls}}).to_string();
+
+        let read = decoder.read(Kind::ROUTE, &serde_json::from_str(&route).unwrap()).object;
+
+        assert_eq!(matches!(read, Some(Object::Target(target)) if target.managed), is_managed, "{case}");
+    }
+}
+
+#[test]
+fn a_gateway_is_warned_if_istio_would_copy_our_status_into_its_pods() {
+    let decoder = Decoder { kinds: [TargetKind::Gateway].into(), ..Decoder::new("acme") };
+    for (class, infrastructure, is_warned) in [
+        ("istio", Value::Null, true),
+        ("istio", json!({"annotations": {"team": "shop"}}), false),
+        ("openshift-default", Value::Null, false),
+    ] {
+        let metadata = json!({"name": "shop", "namespace": "shop", "annotations": {"kubernetes.io/tls-acme": "true"}});
+        let tls = json!({"certificateRefs": [{"name": "tls"}]});
+        let listener =
+            json!({"name": "https", "hostname": "shop.example.com", "port": 443, "protocol": "HTTPS", "tls": tls});
+        let spec = json!({"gatewayClassName": class, "infrastructure": infrastructure, "listeners": [listener]});
+
+        let target =
+            read_with(&decoder, Kind::Target(TargetKind::Gateway), json!({"metadata": metadata, "spec": spec}));
+
+        let warnings = target.unwrap().warnings;
+        assert_eq!(warnings.iter().any(|it| it.cause.contains("restarts Envoy")), is_warned, "{class}: {warnings:?}");
+    }
+}
+
 #[test]
 fn all_who_edited_a_route_in_the_last_second_are_named() {
     let edit = |manager, second| json!({"manager": manager, "time": format!("2026-01-01T00:00:0{second}Z")});

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use super::cluster_facts::ClusterFacts;
 use super::pool::ROUTERS;
 use super::{Manifest, condition, items, text};
 use crate::model::text::printable;
@@ -11,31 +12,57 @@ use crate::model::{Admission, Refusal, RefusalReason, Site, is_dns_label, normal
 
 pub const MAX_ROUTERS: usize = 16;
 
-/// The `status.ingress` entries of `routers` (all, if empty) for the present host, each with its `Admitted` condition.
-fn router_entries<'a>(manifest: &'a Manifest, routers: &'a [String]) -> impl Iterator<Item = (&'a Value, &'a Value)> {
+/// The routers whose word counts. The default is all of them.
+#[derive(Default)]
+pub struct Routers<'a> {
+    /// Empty for any name.
+    pub names: &'a [String],
+    /// Empty where we may not read the routers' domains.
+    pub domains: Vec<&'a str>,
+}
+
+impl<'a> Routers<'a> {
+    pub fn new(names: &'a [String], facts: &'a ClusterFacts) -> Self {
+        Self { names, domains: facts.router_domains.values().map(String::as_str).collect() }
+    }
+
+    fn have_domain(&self, domain: &str) -> bool {
+        self.domains.is_empty() || self.domains.contains(&domain)
+    }
+}
+
+/// The `status.ingress` entries of `routers` for the present host, each with its `Admitted` condition.
+fn router_entries<'a>(manifest: &'a Manifest, routers: &Routers<'_>) -> impl Iterator<Item = (&'a Value, &'a Value)> {
     let host = text(&manifest.spec["host"]);
-    let routers: BTreeSet<String> = routers.iter().map(|name| name.to_ascii_lowercase()).collect();
+    let names: BTreeSet<String> = routers.names.iter().map(|name| name.to_ascii_lowercase()).collect();
     items(&manifest.status["ingress"])
         .iter()
-        .filter(move |entry| routers.is_empty() || routers.contains(&text(&entry["routerName"]).to_ascii_lowercase()))
+        .filter(move |entry| names.is_empty() || names.contains(&text(&entry["routerName"]).to_ascii_lowercase()))
         .filter(move |entry| match text(&entry["host"]) {
-            claimed if host.is_empty() => router_domain(manifest, claimed).is_some(),
+            // A Route's owner can write any host into the status, even one that they may not set in the spec.
+            claimed if host.is_empty() => domain_of(manifest, claimed).is_some_and(|it| routers.have_domain(&it)),
             claimed => host.eq_ignore_ascii_case(claimed),
         })
         .filter_map(|entry| Some((entry, condition(entry, "Admitted")?)))
 }
 
-/// The router domain in `host`, if the Route has no `spec.host` and `host` is `spec.subdomain` plus a domain. This is
-/// checked because a Route's owner can write any host into the status, even one that they may not set in the spec.
-pub fn router_domain(manifest: &Manifest, host: &str) -> Option<String> {
+/// The domain in `host`, if the Route has no `spec.host` and `host` is `spec.subdomain` plus a domain.
+fn domain_of(manifest: &Manifest, host: &str) -> Option<String> {
     let subdomain = text(&manifest.spec["subdomain"]).to_ascii_lowercase();
     let domain = host.to_ascii_lowercase().strip_prefix(&subdomain)?.strip_prefix('.')?.to_owned();
     (text(&manifest.spec["host"]).is_empty() && !subdomain.is_empty()).then_some(domain)
 }
 
+/// A domain under which the status gives a `subdomain` Route a host, and which no router has.
+pub fn unknown_domain(manifest: &Manifest, routers: &Routers<'_>) -> Option<String> {
+    let claimed = hosts(manifest, &Routers { names: routers.names, domains: Vec::new() });
+    claimed.into_iter().filter_map(|host| domain_of(manifest, host)).find(|domain| !routers.have_domain(domain))
+}
+
 /// The public name of the first router that admits the Route and gives one.
 pub fn router_host(manifest: &Manifest) -> Option<&str> {
-    let admitting = router_entries(manifest, &[]).filter(|(_, admitted)| admitted["status"] == "True");
+    let all = Routers::default();
+    let admitting = router_entries(manifest, &all).filter(|(_, admitted)| admitted["status"] == "True");
     admitting.map(|(entry, _)| text(&entry["routerCanonicalHostname"])).find(|name| (1..=253).contains(&name.len()))
 }
 
@@ -44,8 +71,7 @@ fn refusal_reason(admitted: &Value) -> RefusalReason {
 }
 
 /// Reads a Route's admission. One admitting router is enough, unless another refuses the certificate.
-/// Only `routers` count, or all if that is empty.
-pub fn read(manifest: &Manifest, routers: &[String]) -> Admission {
+pub fn read(manifest: &Manifest, routers: &Routers<'_>) -> Admission {
     let (admitting, refusing): (Vec<_>, Vec<_>) =
         router_entries(manifest, routers).partition(|(_, admitted)| admitted["status"] == "True");
     let mut refusals = refusing.iter().filter(|(_, admitted)| admitted["status"] == "False");
@@ -66,7 +92,7 @@ pub fn read(manifest: &Manifest, routers: &[String]) -> Admission {
 }
 
 /// `spec.host`, or with `spec.subdomain` the hosts that routers gave it.
-pub fn hosts<'a>(manifest: &'a Manifest, routers: &'a [String]) -> Vec<&'a str> {
+pub fn hosts<'a>(manifest: &'a Manifest, routers: &Routers<'_>) -> Vec<&'a str> {
     let has_host = |admitted: &Value| admitted["status"] == "True" || refusal_reason(admitted).is_about_certificate();
     match text(&manifest.spec["host"]) {
         "" => router_entries(manifest, routers)
@@ -78,7 +104,7 @@ pub fn hosts<'a>(manifest: &'a Manifest, routers: &'a [String]) -> Vec<&'a str> 
 }
 
 /// Each host that a router has admitted, with the routers that serve it.
-pub fn sites(manifest: &Manifest, routers: &[String]) -> Box<[Site]> {
+pub fn sites(manifest: &Manifest, routers: &Routers<'_>) -> Box<[Site]> {
     let mut by_host = BTreeMap::<String, Vec<String>>::new();
     for (entry, _) in
         router_entries(manifest, routers).filter(|(_, admitted)| admitted["status"] == "True").take(MAX_ROUTERS)

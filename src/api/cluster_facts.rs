@@ -1,4 +1,5 @@
-//! What the cluster's admins have set that changes how targets are read: a Namespace's annotations, and the Infrastructure.
+//! What the cluster's admins have set that changes how targets are read: a Namespace's annotations, the routers'
+//! domains and the Infrastructure.
 //!
 //! Reading is a pure function of these facts and the object. When one changes, the targets are listed again.
 
@@ -16,6 +17,8 @@ pub struct ClusterFacts {
     pub managed_namespaces: BTreeSet<String>,
     /// The annotations that are defaults for a Namespace's objects, for each Namespace that has any.
     pub defaults: BTreeMap<String, Labels>,
+    /// By IngressController, the domain under which it gives `subdomain` Routes their hosts.
+    pub router_domains: BTreeMap<String, String>,
     pub infrastructure: Option<Infrastructure>,
 }
 
@@ -28,13 +31,18 @@ pub struct Infrastructure {
     pub is_managed_by_red_hat: bool,
 }
 
-/// The kind whose facts are needed to decode a target of this kind.
-pub fn needed_by(kind: Kind) -> Option<Kind> {
-    match kind.target_kind()? {
-        TargetKind::Route | TargetKind::Ingress | TargetKind::Gateway | TargetKind::AcmeCertificate => {
-            Some(Kind::Namespace)
+/// The kinds that facts come from.
+pub const SOURCES: [Kind; 3] = [Kind::Namespace, Kind::RouterDomain, Kind::Infrastructure];
+
+/// The kinds whose facts are needed to decode a target of this kind.
+pub fn needed_by(kind: Kind) -> &'static [Kind] {
+    match kind.target_kind() {
+        None => &[],
+        Some(TargetKind::Route) => &[Kind::Namespace, Kind::RouterDomain],
+        Some(TargetKind::Ingress | TargetKind::Gateway | TargetKind::AcmeCertificate) => &[Kind::Namespace],
+        Some(TargetKind::IngressController | TargetKind::APIServer | TargetKind::IngressConfig) => {
+            &[Kind::Infrastructure]
         }
-        TargetKind::IngressController | TargetKind::APIServer | TargetKind::IngressConfig => Some(Kind::Infrastructure),
     }
 }
 
@@ -52,6 +60,11 @@ impl ClusterFacts {
                 self.defaults.remove(name);
                 self.defaults.extend((exists && !defaults.is_empty()).then(|| (name.clone(), defaults)));
             }
+            Kind::RouterDomain => {
+                let domain = normal_host(text(&manifest.status["domain"])).ok().filter(|_| exists);
+                self.router_domains.remove(name);
+                self.router_domains.extend(domain.map(|domain| (name.clone(), domain)));
+            }
             Kind::Infrastructure if name == "cluster" => {
                 self.infrastructure = exists.then(|| infrastructure(&manifest.status));
             }
@@ -68,7 +81,12 @@ impl ClusterFacts {
     /// A copy of these facts in which the part that comes from objects of `kind` is taken from `other`.
     pub fn with_part_of(&self, kind: Kind, other: &Self) -> Self {
         match kind {
-            Kind::Namespace => Self { infrastructure: self.infrastructure.clone(), ..other.clone() },
+            Kind::Namespace => Self {
+                managed_namespaces: other.managed_namespaces.clone(),
+                defaults: other.defaults.clone(),
+                ..self.clone()
+            },
+            Kind::RouterDomain => Self { router_domains: other.router_domains.clone(), ..self.clone() },
             Kind::Infrastructure => Self { infrastructure: other.infrastructure.clone(), ..self.clone() },
             _ => self.clone(),
         }

@@ -7,6 +7,7 @@ use super::manifest::{Manifest, items, text};
 use super::pem::{self, KeyCheck};
 use super::resource::is_object_name;
 use super::{admission, annotations, secret};
+use crate::api::admission::Routers;
 use crate::model::{
     Kind, MAX_NAMES, Names, ObjectKey, Presented, TargetKind, Time, hours, is_dns_label, normal_host, wildcard_over,
 };
@@ -108,8 +109,8 @@ pub fn uses(kind: TargetKind, manifest: &Manifest) -> Vec<TlsUse> {
     };
     match kind {
         TargetKind::Route if spec["tls"].is_object() => {
-            let is_refused = admission::read(manifest, &[]).refusal().is_some();
-            let hosts = names(admission::hosts(manifest, &[]));
+            let is_refused = admission::read(manifest, &Routers::default()).refusal().is_some();
+            let hosts = names(admission::hosts(manifest, &Routers::default()));
             let wildcards = hosts.iter().filter_map(|host| wildcard_over(host));
             vec![TlsUse {
                 hosts: if spec["wildcardPolicy"] == "Subdomain" { Names::new(wildcards) } else { hosts.clone() },

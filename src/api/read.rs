@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Decoder, Manifest, admission, backend, exposers, issuer, left_out, lock, record, schedule, secret};
+use crate::api::admission::Routers;
 use crate::api::text;
 use crate::model::text::bounded;
 use crate::model::{Change, GeneratedRoute, Kind, Namespace, Object, ObjectKey, TargetKind, normal_host};
@@ -35,7 +36,7 @@ impl Decoder {
                         ..manifest.key(kind)
                     },
                     host: normal_host(text(&manifest.spec["host"])).ok()?,
-                    admission: admission::read(manifest, &self.routers),
+                    admission: admission::read(manifest, &Routers::new(&self.routers, &self.facts)),
                 })))
             }
             Kind::Target(kind) => left_out::read_target(self, kind, manifest).map(Arc::new).map(Object::Target),
@@ -56,11 +57,8 @@ impl Decoder {
                 schedule: schedule::read(manifest),
                 labels: manifest.metadata.labels.iter().map(|(key, value)| format!("{key}={value}")).collect(),
             }))),
-            Kind::RouterDomain => {
-                normal_host(text(&manifest.status["domain"])).ok().map(|it| Object::RouterDomain(it.into()))
-            }
             Kind::ReferenceGrant => super::grant::read(manifest).map(Arc::new).map(Object::ReferenceGrant),
-            Kind::HttpRoute | Kind::Infrastructure => None,
+            Kind::HttpRoute | Kind::Infrastructure | Kind::RouterDomain => None,
             Kind::Replicas => Some(Object::Replicas(Arc::new(backend::read_replicas(manifest)))),
             Kind::PredecessorLock => lock::held_until(manifest).map(Object::PredecessorLock),
         }

@@ -82,8 +82,9 @@ impl Plan {
         // A shared issuer can move the certificates of every namespace.
         let is_shared_issuer =
             |it: &Given| matches!(it.kind, Kind::Issuer(_)) && ["", &install].contains(&&*it.namespace);
-        let is_of_cluster =
-            |it: &Given| cluster_facts::needed_by(it.kind) == Some(Kind::Infrastructure) || it.kind == Kind::Namespace;
+        let is_of_cluster = |it: &Given| {
+            cluster_facts::needed_by(it.kind).contains(&Kind::Infrastructure) || it.kind == Kind::Namespace
+        };
         if !has_scope && given.iter().any(|it| is_shared_issuer(it) || is_of_cluster(it)) {
             scope.namespaces.clear();
         }

@@ -70,8 +70,6 @@ pub enum Object {
         makes_routes: bool,
     },
     Namespace(Arc<Namespace>),
-    /// The domain under which a router gives `subdomain` Routes their hosts.
-    RouterDomain(ArcStr),
     ReferenceGrant(Arc<super::Grant>),
 }
 

@@ -20,8 +20,6 @@ pub struct HostRouting {
     pub style: ExposerStyle,
     /// The admission of the object that routes the host.
     pub admission: Admission,
-    /// The router domain that a `subdomain` Route's status claims, if the host comes only from that status.
-    pub router_domain: Option<String>,
     /// Why no exposer could work for this host, if none could.
     pub obstacle: Option<Diagnostic>,
 }

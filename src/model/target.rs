@@ -58,8 +58,6 @@ pub struct Extras {
     pub routings: Vec<HostRouting>,
     /// The wanted names that the target does not route itself. HTTP-01 needs another object in the namespace that does.
     pub other_names: Vec<String>,
-    /// The router domains that a `subdomain` Route's status claims. The Route's owner can forge them.
-    pub router_domains: Vec<String>,
     /// One for each Secret that the target has yet to point at.
     pub switches: Vec<Switch>,
     /// What the target asks for but cannot get, because of its fault or one of its warnings.
@@ -126,7 +124,6 @@ impl Target {
             class: self.class.clone(),
             style: self.exposer_style.clone(),
             admission: self.admission.clone(),
-            router_domain: None,
             obstacle: None,
         }
     }

@@ -565,8 +565,13 @@ pub fn less_trusted_written(issued_by: &str, why: &str) -> Diagnostic {
 }
 
 pub fn no_routers_domain(domain: &str) -> Diagnostic {
-    let cause = format!("The Route's status has a host under {}, which is no router's domain", printable(domain, 253));
-    Diagnostic::new(NotAllowed, cause, "Remove that entry from status.ingress, or set spec.host")
+    let domain = printable(domain, 253);
+    let cause = format!("Its host under {domain} gets no certificate, since no IngressController has that domain");
+    Diagnostic::new(
+        NotAllowed,
+        cause,
+        "Remove that entry from status.ingress, or make a Route with that host in spec.host",
+    )
 }
 
 const AGAINST_HIDING: &str = "Give the host a DNS record of its own, make HTTP-01 work for it, or set allowHidingHosts: true in the dns01 solver";

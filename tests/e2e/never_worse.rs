@@ -1,7 +1,7 @@
 //! What default settings must never do: take a host down, lose a key, or let a tenant at what is not theirs.
 
-use lab::outside::Knot;
-use lab::{Authority, Fault, Lab, Step, eventually, secs, throughout};
+use lab::outside::{AcmeDns, Knot};
+use lab::{Authority, Fault, Json, Lab, Step, eventually, secs, throughout};
 use serde_json::{Value, json};
 
 use crate::dns01::{self, TXT_NAME, ZONE, put_secret};
@@ -12,12 +12,15 @@ pub fn tests() -> Vec<Test> {
     tests![
         a_second_routes_throw_away_pair_never_reaches_the_live_route,
         an_external_certificate_stays_in_its_secret_and_is_renewed_there,
-        a_managed_namespace_keeps_a_route_that_loses_its_delivery_annotation,
+        a_managed_namespace_keeps_a_route_that_we_have_pointed_at_its_secret,
         a_host_that_only_a_wildcard_answers_for_gets_no_txt_record,
         a_grant_for_the_wildcard_leaves_its_zone_to_everyone_else,
         a_tenants_endpoint_is_sent_only_a_secret_that_is_labelled_for_it,
+        a_tenants_acme_dns_account_goes_to_another_server_only_if_it_is_labelled,
         a_host_that_a_tenant_writes_into_a_status_gets_no_certificate,
+        a_subdomain_host_counts_only_under_an_ingress_controllers_domain: alone,
         a_tls_secret_never_becomes_an_account_key,
+        only_namespaces_that_no_user_can_create_may_read_the_metrics,
     ]
 }
 
@@ -70,7 +73,7 @@ fn an_external_certificate_stays_in_its_secret_and_is_renewed_there(lab: &Lab) {
     assert_eq!((&route.spec()["tls"], lab.kube.list("roles", &lab.shop, "").len()), (&tls, 1));
 }
 
-fn a_managed_namespace_keeps_a_route_that_loses_its_delivery_annotation(lab: &Lab) {
+fn a_managed_namespace_keeps_a_route_that_we_have_pointed_at_its_secret(lab: &Lab) {
     lab.expect_managed_namespace(&lab.shop);
     let managed = json!({"metadata": {"annotations": {"acme.openshift.io/manage-routes": "true"}}});
     lab.kube.patch("namespaces", "", &lab.shop, &managed);
@@ -83,7 +86,15 @@ fn a_managed_namespace_keeps_a_route_that_loses_its_delivery_annotation(lab: &La
     route.unannotate("delivery");
     route.annotate("renew", &this_moment());
 
-    route.wait_replaced(&first);
+    let second = route.wait_replaced(&first);
+    route.wait_status("serial", &second.serial);
+
+    route.annotate(lab::TLS_ACME, "false");
+    eventually("our status to go", || route.get()["metadata"]["annotations"]["acme.openshift.io/status"].is_null());
+    route.unannotate(lab::TLS_ACME);
+    route.annotate("renew", &this_moment());
+
+    route.wait_replaced(&second);
     assert_eq!(route.spec()["tls"]["key"], Value::Null);
 }
 
@@ -150,19 +161,77 @@ fn a_tenants_endpoint_is_sent_only_a_secret_that_is_labelled_for_it(lab: &Lab) {
     route.wait_served();
 }
 
-fn a_host_that_a_tenant_writes_into_a_status_gets_no_certificate(lab: &Lab) {
-    lab.start();
+fn a_tenants_acme_dns_account_goes_to_another_server_only_if_it_is_labelled(lab: &Lab) {
+    let knot =
+        lab.knot(&[(ZONE, &format!("_acme-challenge.shop CNAME {}.", AcmeDns::FULL_DOMAIN)), (AcmeDns::ZONE, "")]);
+    let server = lab.acme_dns(&knot);
+    let data = json!({"file": AcmeDns::accounts("shop.example.org", AcmeDns::PASSWORD).to_string()});
+    let metadata = json!({"name": "accounts", "namespace": lab.shop});
+    lab.kube.create(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}));
+    let settings = json!({"url": server.url, "accountSecretRef": {"name": "accounts", "key": "file"}});
+    dns01::own_issuer(lab, &lab.shop, json!({"acmeDNS": settings}));
+    dns01::install(lab).apply();
+
+    let route = dns01::route(lab, "shop").create();
+
+    route.wait_warning("NotAllowed", &["accounts", "issuer-use=true"]);
+    let label = json!({"metadata": {"labels": {"acme.openshift.io/issuer-use": "true"}}});
+    lab.kube.patch("secrets", &lab.shop, "accounts", &label);
+    route.wait_served();
+}
+
+/// An annotated Route with `subdomain: shop`, whose status also claims this host.
+fn route_that_claims<'lab>(lab: &'lab Lab, host: &str) -> lab::Route<'lab> {
     let route = lab.route("shop").unmanaged().spec(json!({"host": null, "subdomain": "shop"})).create();
     route.wait_admitted();
     let mut entries = route.get()["status"]["ingress"].take();
     let mut forged = entries[0].clone();
-    (forged["routerName"], forged["host"]) = (json!("forged"), json!("bank.apps.example.com"));
+    (forged["routerName"], forged["host"]) = (json!("forged"), json!(host));
     entries.as_array_mut().unwrap().push(forged);
     lab.kube.patch("routes", &lab.shop, "shop/status", &json!({"status": {"ingress": entries}}));
-
     route.annotate(lab::TLS_ACME, "true");
+    route
+}
 
-    assert_eq!(route.wait_certificate().names, [HOST]);
+fn a_host_that_a_tenant_writes_into_a_status_gets_no_certificate(lab: &Lab) {
+    lab.start();
+
+    assert_eq!(route_that_claims(lab, "bank.apps.example.com").wait_certificate().names, [HOST]);
+}
+
+fn a_subdomain_host_counts_only_under_an_ingress_controllers_domain(lab: &Lab) {
+    lab.expect_router_names("default,blue");
+    lab.add_cluster_apis();
+    let add_ingress_controller = |name: &str, domain: &str| {
+        let metadata = json!({"name": name, "namespace": "openshift-ingress-operator"});
+        let manifest = json!({"apiVersion": "operator.openshift.io/v1", "kind": "IngressController", "metadata": metadata, "spec": {}});
+        lab.create("ingresscontrollers", &manifest).set_status(json!({"domain": domain}));
+    };
+    add_ingress_controller("default", lab::DOMAIN);
+    lab.install().layout(lab::Layout::ClusterWide).start();
+
+    let route = route_that_claims(lab, "shop.blue.example.com");
+
+    let first = route.wait_certificate();
+    assert_eq!(first.names, [HOST]);
+    route.wait_warning("NotAllowed", &["blue.example.com", "no IngressController"]);
+
+    lab.add_router(lab::RouterOptions::shard("blue"));
+    route.patch(json!({"metadata": {"labels": {"shard": "blue"}}}));
+    add_ingress_controller("blue", "blue.example.com");
+
+    assert_eq!(route.wait_replaced(&first).names, [HOST, "shop.blue.example.com"]);
+}
+
+fn only_namespaces_that_no_user_can_create_may_read_the_metrics(lab: &Lab) {
+    let objects = lab.install().objects();
+    let policies = objects.iter().filter(|object| object["kind"] == "NetworkPolicy");
+    let mut rules = policies.flat_map(|policy| policy["spec"]["ingress"].items());
+    let metrics = rules.find(|rule| rule["ports"][0]["port"] == 9090).expect("a rule for the metrics");
+
+    let [peer] = metrics["from"].items() else { panic!("{metrics}") };
+    let names = peer["namespaceSelector"]["matchExpressions"][0]["values"].items();
+    assert!(!names.is_empty() && names.iter().all(|name| name.text().starts_with("openshift-")), "{metrics}");
 }
 
 fn a_tls_secret_never_becomes_an_account_key(lab: &Lab) {

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::adapter::{ExposerAdapter, PORT, Routing};
+use crate::api::admission::Routers;
 use crate::api::{Manifest, admission, text};
 use crate::model::ExposerPlan;
 
@@ -15,7 +16,7 @@ impl ExposerAdapter for Route {
             host: text(&spec["host"]),
             path: text(&spec["path"]),
             service: text(&spec["to"]["name"]),
-            admission: admission::read(manifest, &[]),
+            admission: admission::read(manifest, &Routers::default()),
         }
     }
 

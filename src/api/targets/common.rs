@@ -99,10 +99,13 @@ pub fn exemption(decoder: &Decoder, route: &Manifest) -> Option<&'static str> {
     .find_map(|(applies, why)| applies.then_some(why))
 }
 
-/// Whether our status says that we gave the Route the `externalCertificate` that it has.
+/// Whether the Route's `externalCertificate` is our doing. Our status tells even if the user wrote that field, and the
+/// field's manager tells even if the status has been removed.
 fn is_linked_by_us(route: &Manifest) -> bool {
     let named = route.spec["tls"]["externalCertificate"]["name"].as_str();
-    status::read_small(route).is_some_and(|status| status.secret.is_some() && status.secret.as_deref() == named)
+    let mut ours = route.metadata.managed_fields.iter().filter(|editor| editor.manager == FIELD_MANAGER);
+    ours.any(|editor| editor.owns("/f:spec/f:tls/f:externalCertificate/f:name"))
+        || status::read_small(route).is_some_and(|status| status.secret.is_some() && status.secret.as_deref() == named)
 }
 
 /// The annotation by which the object asks cert-manager, or its add-on openshift-routes, for its certificates.
@@ -145,7 +148,6 @@ pub fn routings<'a>(
         class: None,
         style: ExposerStyle::clone(&style),
         admission: Admission::Admitted(Arc::default()),
-        router_domain: None,
         obstacle: None,
     };
     hosts.map(routing).collect()

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{TargetAdapter, TlsSource, common};
+use crate::api::admission::Routers;
 use crate::api::annotations::{self, ALT_NAMES, DELIVERY, ROUTER_NAME, SECRET_NAME, invalid};
 use crate::api::pem::{self, KeyCheck, KeyPairPem};
 use crate::api::pool::CERTIFICATES;
@@ -28,12 +29,11 @@ impl TargetAdapter for Route {
     }
 
     fn routings(&self, decoder: &Decoder, manifest: &Manifest, hosts: &[String]) -> Vec<HostRouting> {
-        let mut sites = admission::sites(manifest, &decoder.routers).into_vec();
+        let mut sites = admission::sites(manifest, &Routers::new(&decoder.routers, &decoder.facts)).into_vec();
         sites.retain(|site| hosts.contains(&site.host));
         let mut routings =
             common::routings(decoder, manifest, &[ExposerKind::Route], sites.iter().map(|site| &site.host));
         for (routing, site) in routings.iter_mut().zip(sites) {
-            routing.router_domain = admission::router_domain(manifest, &site.host);
             routing.admission = Admission::Admitted(site.routers);
             routing.style.plain_http = is_passthrough(manifest);
         }
@@ -53,14 +53,14 @@ impl TargetAdapter for Route {
         }
         if target.managed {
             read_spec(decoder, manifest, &mut target);
-        } else if let Some((secret, hosts)) = external.zip(names(manifest, &[]).ok()) {
+        } else if let Some((secret, hosts)) = external.zip(names(manifest, &Routers::default()).ok()) {
             target.relies_on = [(target.key.secret_beside(&bounded(secret)), hosts)].into();
         }
         Some(target)
     }
 
     fn hosts<'a>(&self, manifest: &'a Manifest) -> Vec<&'a str> {
-        admission::hosts(manifest, &[])
+        admission::hosts(manifest, &Routers::default())
     }
 
     fn warnings_for_file(&self, manifest: &Manifest) -> Vec<Diagnostic> {
@@ -132,7 +132,8 @@ fn own_fields(tls: &Value) -> Value {
 
 fn read_spec(decoder: &Decoder, manifest: &Manifest, target: &mut Target) {
     let tls = &manifest.spec["tls"];
-    let routers = routers_that_count(decoder, manifest);
+    let router_names = routers_that_count(decoder, manifest);
+    let routers = Routers::new(&router_names, &decoder.facts);
     target.admission = admission::read(manifest, &routers);
     target.exposer_style.plain_http = is_passthrough(manifest);
     // Check the whole key if a router has refused the Route's TLS, since the fault may be in the private part.
@@ -151,11 +152,7 @@ fn read_spec(decoder: &Decoder, manifest: &Manifest, target: &mut Target) {
     if let Some(other_names) = other_names.ok().filter(|names| !names.is_empty()) {
         target.extras = Some(Box::new(Extras { other_names, ..Extras::default() }));
     }
-    let hosts = admission::hosts(manifest, &routers).into_iter().take(MAX_NAMES);
-    let router_domains: Vec<_> = hosts.filter_map(|host| admission::router_domain(manifest, host)).collect();
-    if !router_domains.is_empty() {
-        target.extras.get_or_insert_default().router_domains = router_domains;
-    }
+    target.warnings.extend(admission::unknown_domain(manifest, &routers).map(|it| wording::no_routers_domain(&it)));
     let (delivery, secret) = delivery(decoder, manifest, &mut target.warnings).unwrap_or_else(|fault| {
         target.fault.get_or_insert(Box::new(fault));
         (Delivery::Inline, None)
@@ -240,7 +237,7 @@ fn generated(decoder: &Decoder, mut target: Target, ingress: &str) -> Option<Tar
     (std::mem::take(&mut target.managed) && !decoder.kinds.contains(&TargetKind::Ingress)).then_some(target)
 }
 
-fn names(manifest: &Manifest, routers: &[String]) -> Result<Names, Diagnostic> {
+fn names(manifest: &Manifest, routers: &Routers<'_>) -> Result<Names, Diagnostic> {
     let wildcard = manifest.spec["wildcardPolicy"] == "Subdomain";
     let normal = admission::hosts(manifest, routers).into_iter().take(MAX_NAMES + 1).map(|typed| {
         let host = normal_host(typed).map_err(|why| wording::invalid_host(typed, why))?;

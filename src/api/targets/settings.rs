@@ -145,7 +145,7 @@ pub fn read(
     let defaults = decoder
         .facts
         .defaults_of(name)
-        .filter(|_| cluster_facts::needed_by(Kind::Target(kind)) == Some(Kind::Namespace));
+        .filter(|_| cluster_facts::needed_by(Kind::Target(kind)).contains(&Kind::Namespace));
     for Annotation { key, read, only_on, .. } in TABLE {
         match (read, only_on.filter(|only| *only != kind)) {
             (_, Some(only)) => warnings.extend(manifest.annotation(key).map(|_| {

@@ -77,7 +77,7 @@ fn put(cache: &mut Cache, change: Change) -> Vec<ReconcileKey> {
             affected.others.extend(backends.map(|(key, _)| ReconcileKey::Backend(key.clone())));
         }
         Kind::PredecessorLock if before.is_some() != after.is_some() => predecessor_changed(cache, &mut affected),
-        Kind::IngressClass | Kind::RouterDomain if before != after => affected.others = all_keys(cache),
+        Kind::IngressClass if before != after => affected.others = all_keys(cache),
         Kind::Namespace if before != after => {
             affected.certificates.extend(cache.index.certificates(Some(&key.name)).cloned())
         }

@@ -12,9 +12,9 @@ use crate::engine::config::Config;
 use crate::engine::policy::renewal;
 use crate::engine::policy::schedule::Schedules;
 use crate::model::{
-    Certificate, CertificateKey, Current, Diagnostic, Duration, Exposer, ExposerKind, HostRouting, Issuer, Kind,
-    Labels, Namespace, Object, ObjectKey, Record, Replicas, Revocation, Source, StoredRecord, Target, Time, TlsSecret,
-    Want, minutes, router_grant_name, wording,
+    Certificate, CertificateKey, Current, Duration, Exposer, ExposerKind, HostRouting, Issuer, Kind, Labels, Namespace,
+    Object, ObjectKey, Record, Replicas, Revocation, Source, StoredRecord, Target, Time, TlsSecret, Want, minutes,
+    router_grant_name,
 };
 
 /// The longest that we believe an openshift-acme lock can last.
@@ -149,19 +149,6 @@ impl Cache {
     /// The Namespace's labels. None where we may not watch Namespaces.
     pub fn namespace_labels(&self, name: &ArcStr) -> Option<Labels> {
         self.namespace(name).map(|namespace| namespace.labels.pairs().collect())
-    }
-
-    /// Why nothing can be done for the target.
-    pub fn fault_of(&self, target: &Target) -> Option<Diagnostic> {
-        let domains = target.extras.iter().flat_map(|extras| &extras.router_domains);
-        let forged = || domains.into_iter().find(|domain| !self.is_router_domain(domain));
-        target.fault.as_deref().cloned().or_else(|| forged().map(|domain| wording::no_routers_domain(domain)))
-    }
-
-    /// Whether a router has this domain. Also true where we may not read the routers' domains.
-    pub fn is_router_domain(&self, domain: &str) -> bool {
-        let mut known = self.store.range(Kind::RouterDomain, None).peekable();
-        known.peek().is_none() || known.any(|(_, it)| matches!(it, Object::RouterDomain(own) if **own == *domain))
     }
 
     pub fn schedules<'a>(&'a self, target: &'a Target, issuer: Option<&ObjectKey>) -> Schedules<'a> {

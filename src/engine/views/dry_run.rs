@@ -221,8 +221,7 @@ fn for_certificate<'a>(
         (Some(_), _) if cert.orderable.is_empty() => {
             steps.push((
                 Intent::Wait,
-                obstacle(cert.targets[0], cert.cache.fault_of(cert.targets[0]).or(cert.conflict.clone()).as_ref())
-                    .to_string(),
+                obstacle(cert.targets[0], cert.targets[0].fault.as_deref().or(cert.conflict.as_ref())).to_string(),
             ));
         }
         (Some(_), Err(problem)) => steps.push((Intent::Wait, problem.to_string())),

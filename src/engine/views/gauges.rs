@@ -71,7 +71,7 @@ fn hosts(cache: &Cache, shared: &Shared, now: Time) -> (Vec<HostGauge>, Vec<Prob
         };
         let (all, sites, confirmed) =
             (facts::all_held(cache, shared, target, now), target.sites(), shared.served.confirmed(&target.key));
-        if let Some(fault) = cache.fault_of(target).filter(|_| all.is_empty()) {
+        if let Some(fault) = target.fault.as_deref().filter(|_| all.is_empty()) {
             note("", fault.reason);
         }
         for held in &all {

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 
 use super::{ApiResult, Cluster};
 use crate::api::cluster_facts::{self, ClusterFacts};
-use crate::api::{Decoder, Manifest, Resource, grant, resource_of};
+use crate::api::{Decoder, INGRESS_OPERATOR_NAMESPACE, Manifest, Resource, grant, resource_of};
 use crate::model::{Grant, Kind};
 
 #[derive(Clone)]
@@ -34,23 +34,25 @@ impl SharedDecoder {
         });
     }
 
-    /// Waits until the facts that come from objects of `kind` differ from `known`. With no kind, it waits for ever.
-    pub(super) async fn facts_differ(&self, kind: Option<Kind>, known: &ClusterFacts) {
-        let Some(kind) = kind else { return std::future::pending().await };
-        _ = self.0.subscribe().wait_for(|decoder| known.with_part_of(kind, &decoder.facts) != *known).await;
+    /// Waits until the facts that come from objects of these kinds differ from `known`.
+    pub(super) async fn facts_differ(&self, kinds: &[Kind], known: &ClusterFacts) {
+        let differ = |facts: &ClusterFacts| kinds.iter().any(|kind| known.with_part_of(*kind, facts) != *known);
+        _ = self.0.subscribe().wait_for(|decoder| differ(&decoder.facts)).await;
     }
 }
 
 impl Cluster {
     /// Adds the facts that targets of this kind need, if the user may read them. Commands use this in place of watches.
     pub async fn load_facts(&self, facts: &mut ClusterFacts, kind: Kind, namespace: &str) {
-        let Some(kind) = cluster_facts::needed_by(kind) else { return };
-        let collection = self.at(resource_of(kind), "");
-        let manifests = match kind {
-            Kind::Namespace if !namespace.is_empty() => collection.get(namespace).await.map(|found| vec![found]),
-            _ => collection.list::<Manifest>(&ListParams::default()).await,
-        };
-        manifests.unwrap_or_default().iter().for_each(|manifest| facts.note(kind, manifest, true));
+        for &kind in cluster_facts::needed_by(kind) {
+            let collection =
+                self.at(resource_of(kind), if kind == Kind::RouterDomain { INGRESS_OPERATOR_NAMESPACE } else { "" });
+            let manifests = match kind {
+                Kind::Namespace if !namespace.is_empty() => collection.get(namespace).await.map(|found| vec![found]),
+                _ => collection.list::<Manifest>(&ListParams::default()).await,
+            };
+            manifests.unwrap_or_default().iter().for_each(|manifest| facts.note(kind, manifest, true));
+        }
     }
 
     /// Lists the ReferenceGrants in one namespace or, if that is empty, in all.

@@ -22,9 +22,7 @@ impl<'a> WorkingCopy<'a> {
     fn routing(&self, host: &str) -> Option<(&'a Target, HostRouting)> {
         let own = self.orderable.iter().find_map(|target| Some((&***target, target.routing(host)?)));
         own.or_else(|| {
-            let found = self.found_hosts.as_ref()?.iter().find(|routing| {
-                routing.host == host && routing.router_domain.iter().all(|domain| self.cache.is_router_domain(domain))
-            })?;
+            let found = self.found_hosts.as_ref()?.iter().find(|routing| routing.host == host)?;
             Some((&***self.orderable.first()?, found.clone()))
         })
     }

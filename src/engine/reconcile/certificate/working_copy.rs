@@ -107,7 +107,7 @@ impl<'a> WorkingCopy<'a> {
             for (_, place) in &places {
                 awaits_admission |= cert.add_found(shared, target, place, &pairs);
             }
-            if deliverable && !awaits_admission && target.admission.has_host() && cache.fault_of(target).is_none() {
+            if deliverable && !awaits_admission && target.admission.has_host() && target.fault.is_none() {
                 cert.orderable.push(target);
                 places.iter().for_each(|(want, place)| cert.judge(shared, target, want, place, &pairs));
             }

@@ -85,7 +85,7 @@ pub fn choose(
             ctx,
             target,
             kept,
-            Vec::from_iter(ctx.cache.fault_of(target).map(Wait::from)),
+            Vec::from_iter(target.fault.as_deref().cloned().map(Wait::from)),
             after_delivery,
         ),
         _ => judged.iter().filter_map(|it| it.wait.clone()).reduce(Wait::or),
@@ -140,7 +140,7 @@ fn own_waits(
     cert: &TargetCertificate<'_>,
     after_delivery: bool,
 ) -> Vec<Wait> {
-    let mut waits: Vec<Wait> = ctx.cache.fault_of(target).into_iter().map(Wait::from).collect();
+    let mut waits: Vec<Wait> = target.fault.as_deref().cloned().into_iter().map(Wait::from).collect();
     if let Some(problem) = ctx.cache.unrouted(target, &cert.want.names) {
         // OpenShift needs a moment to make a Route, or to make one anew.
         let since = *kept.unrouted_since.get_or_insert(ctx.now);

@@ -159,7 +159,7 @@ fn deliver<'a, 'c: 'a>(
     key: &'a CertificateKey,
 ) -> TargetCertificate<'a> {
     let mut cert = TargetCertificate::new(ctx, target, want, key);
-    if ctx.cache.fault_of(target).is_none() {
+    if target.fault.is_none() {
         write_pair(ctx, target, state, &mut cert);
     }
     // The Routes that OpenShift makes from an Ingress show whether a router refuses the pair in its Secret.

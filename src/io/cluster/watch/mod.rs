@@ -43,7 +43,7 @@ struct FirstLists(watch::Sender<BTreeSet<Kind>>);
 
 impl FirstLists {
     fn expect(&self, watched: impl Iterator<Item = Kind>) {
-        let comes_first = |kind: &Kind| matches!(kind, Kind::Record | Kind::Namespace | Kind::Infrastructure);
+        let comes_first = |kind: &Kind| *kind == Kind::Record || cluster_facts::SOURCES.contains(kind);
         self.0.send_replace(watched.filter(comes_first).collect());
     }
 }
@@ -216,7 +216,7 @@ impl Watch {
 
     fn read_event(&self, object: &Manifest, exists: bool) -> Change {
         let kind = self.source.kind;
-        if matches!(kind, Kind::Namespace | Kind::Infrastructure) {
+        if cluster_facts::SOURCES.contains(&kind) {
             self.decoder.edit_facts(|facts| facts.note(kind, object, exists));
         }
         if exists {

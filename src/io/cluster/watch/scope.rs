@@ -60,7 +60,7 @@ pub fn all(cluster: &Cluster, shared: &SharedDecoder, scope: &Scope, service: &s
         .iter()
         .copied()
         .map(Kind::Target)
-        .partition(|kind| cluster_facts::needed_by(*kind) == Some(Kind::Infrastructure));
+        .partition(|kind| cluster_facts::needed_by(*kind).contains(&Kind::Infrastructure));
     let has_gateways = decoder.kinds.contains(&TargetKind::Gateway);
     // What targets depend on comes first, for a caller that lists one after the other.
     let mut watches =

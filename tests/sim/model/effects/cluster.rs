@@ -77,7 +77,6 @@ impl World {
                             ..ExposerStyle::default()
                         },
                         admission: route.admission.clone(),
-                        router_domain: None,
                         obstacle: None,
                     })
                 });
