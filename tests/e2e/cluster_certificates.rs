@@ -21,7 +21,7 @@ pub fn tests() -> Vec<Test> {
 }
 
 /// Returns the solvers of an issuer that grants the zone to the namespaces of the cluster's Secrets.
-fn prepare(lab: &Lab, knot: &Knot) -> Value {
+pub fn prepare(lab: &Lab, knot: &Knot) -> Value {
     lab.add_cluster_apis();
     let metadata = json!({"name": "cluster"});
     lab.kube.create(
@@ -42,7 +42,7 @@ fn install(lab: &Lab) -> Controller<'_> {
     lab.install().component("cluster-certificates").arg("--use-default-certificate").arg(QUICK_RETRY).apply()
 }
 
-fn ingress_controller<'lab>(lab: &'lab Lab, name: &str, domain: &str, spec: Value) -> Object<'lab> {
+pub fn ingress_controller<'lab>(lab: &'lab Lab, name: &str, domain: &str, spec: Value) -> Object<'lab> {
     let metadata = json!({"name": name, "namespace": "openshift-ingress-operator"});
     let object = lab.create("ingresscontrollers", &json!({"apiVersion": "operator.openshift.io/v1", "kind": "IngressController", "metadata": metadata, "spec": spec}));
     object.set_status(json!({"domain": domain, "availableReplicas": 2, "selector": "router"}));
@@ -50,7 +50,7 @@ fn ingress_controller<'lab>(lab: &'lab Lab, name: &str, domain: &str, spec: Valu
     object
 }
 
-fn configuration<'lab>(lab: &'lab Lab, resource: &'static str, kind: &str, spec: Value) -> Object<'lab> {
+pub fn configuration<'lab>(lab: &'lab Lab, resource: &'static str, kind: &str, spec: Value) -> Object<'lab> {
     lab.kube.delete(resource, "", "cluster");
     let metadata = json!({"name": "cluster", "annotations": {TLS_ACME: "true"}});
     lab.create(
@@ -59,7 +59,7 @@ fn configuration<'lab>(lab: &'lab Lab, resource: &'static str, kind: &str, spec:
     )
 }
 
-fn api_server<'lab>(lab: &'lab Lab, entries: &[Value]) -> Object<'lab> {
+pub fn api_server<'lab>(lab: &'lab Lab, entries: &[Value]) -> Object<'lab> {
     configuration(lab, "apiservers", "APIServer", json!({"servingCerts": {"namedCertificates": entries}}))
 }
 
@@ -67,11 +67,11 @@ fn entry(names: &[&str], secret: &str) -> Value {
     json!({"names": names, "servingCertificate": {"name": secret}})
 }
 
-fn component(namespace: &str, name: &str, host: &str) -> Value {
+pub fn component(namespace: &str, name: &str, host: &str) -> Value {
     json!({"namespace": format!("openshift-{namespace}"), "name": name, "hostname": host})
 }
 
-fn admin(lab: &Lab, arguments: &str) -> lab::Output {
+pub fn admin(lab: &Lab, arguments: &str) -> lab::Output {
     lab.cli().user(User::ClusterAdmin).words(arguments).run()
 }
 

@@ -58,6 +58,7 @@ mod teams;
 mod tenants;
 mod two_installs;
 mod unkind_cluster;
+mod upgrade;
 mod webhooks;
 
 fn main() -> std::process::ExitCode {
@@ -113,6 +114,7 @@ fn main() -> std::process::ExitCode {
         tenants::tests,
         two_installs::tests,
         unkind_cluster::tests,
+        upgrade::tests,
         webhooks::tests,
     ];
     harness::run(topics.iter().flat_map(|tests| tests()).collect())
