@@ -340,6 +340,9 @@ pub struct Current {
     /// How many certificates in a row, just before this one, a router or the trust check refused.
     #[serde(default, skip_serializing_if = "super::is_zero")]
     pub rejections: u8,
+    /// Whether this renewal ends when the last certificate did, because the CA's chain ends then.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_capped: bool,
     /// Whether a tenant's own issuer made it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_tenant: bool,
@@ -411,6 +414,13 @@ pub struct Order {
     /// One for each name that needs validating.
     #[serde(rename = "proofs")]
     pub challenges: Vec<Challenge>,
+}
+
+impl Order {
+    /// What our own check found wrong with a challenge that the CA was asked about all the same.
+    pub fn self_check_failure(&self) -> Option<&Diagnostic> {
+        self.challenges.iter().find_map(|challenge| challenge.self_check_failure.as_ref())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -240,6 +240,22 @@ pub fn ca_failed(what: &str) -> Diagnostic {
     Diagnostic::new(CAUnavailable, format!("The CA has failed: {what}"), fix)
 }
 
+/// The CA leaves a validation unfinished. Some do so when it fails, so a failed self check is the likelier cause.
+pub fn validation_stands_still(what: &str, self_check_failure: Option<&Diagnostic>) -> Diagnostic {
+    match self_check_failure {
+        Some(own) => {
+            Diagnostic::new(CAUnavailable, format!("{} Our own check: {}", ca_failed(what).cause, own.cause), &own.fix)
+        }
+        None => ca_failed(what),
+    }
+}
+
+pub fn chain_ends(at: Time) -> Diagnostic {
+    let cause = format!("The last renewal gained no time, since the CA's own chain ends at {at}");
+    let fix = "Have the CA's operator renew its intermediate, set another preferredChain, or use another issuer. Then run `route-acme renew`";
+    Diagnostic::new(CAUnavailable, cause, fix)
+}
+
 pub fn ca_refused(error: &CaError) -> Diagnostic {
     if !error.blames_user() {
         return ca_failed(&ca_words(error));

@@ -77,6 +77,8 @@ pub struct Ca {
     pub breakdown: Option<Breakdown>,
     /// What it issues now comes with a chain that leads to no root.
     pub sends_bad_chains: bool,
+    /// When its intermediate expires, and with it every chain.
+    pub chain_ends: Option<Time>,
     /// Until then it refuses new orders.
     pub limited_until: Time,
     /// Until then it refuses every request about an order that exists.
@@ -362,6 +364,7 @@ impl Ca {
         }
         let (serial, lifetime) = (format!("{:x}{:06x}", self.serial_prefix, self.issued.len()), lifetime(&order.names));
         let not_before = (now - self.behaviour.backdates).whole_seconds();
+        let lifetime = self.chain_ends.map_or(lifetime, |end| lifetime.min(end.since(not_before)));
         let certificate = Certificate {
             fingerprint: if self.sends_bad_chains { format!("{serial}{BAD_CHAIN}") } else { serial.clone() },
             ari_id: Some(format!("{}.{serial}", self.name)),

@@ -8,6 +8,8 @@ use super::ca::Ca;
 
 /// The CA that always exists, and the default issuer that uses it.
 pub const LIVE: &str = "live";
+/// Another CA that clients trust.
+pub const PUBLIC: &str = "public";
 /// An issuer for the CA of this name is a staging issuer.
 pub const STAGING: &str = "staging";
 
@@ -86,7 +88,7 @@ pub const THROW_AWAY: &str = "throw-away";
 /// Ends the fingerprint of a certificate that came with the wrong intermediate.
 pub const BAD_CHAIN: &str = "-bad-chain";
 
-/// Clients trust only the live CA and the maker of bought certificates.
+/// Clients trust only the live CA, the public one and the maker of bought certificates.
 pub fn is_trusted(certificate: &Certificate) -> bool {
-    [LIVE, BOUGHT].contains(&issuer_of(certificate)) && !certificate.fingerprint.ends_with(BAD_CHAIN)
+    [LIVE, PUBLIC, BOUGHT].contains(&issuer_of(certificate)) && !certificate.fingerprint.ends_with(BAD_CHAIN)
 }

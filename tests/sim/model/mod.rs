@@ -21,7 +21,7 @@ mod world;
 
 pub use assertions::simulate;
 pub use ca::{Breakdown, CaBehaviour, Matcher, rate_limit, refusal};
-pub use cas::{LIVE, STAGING, is_trusted};
+pub use cas::{LIVE, PUBLIC, STAGING, is_trusted};
 pub use issuer::NewIssuer;
 pub use objects::{Body, SecretObject, TargetObject, TargetTls};
 pub use requests::FaultRates;

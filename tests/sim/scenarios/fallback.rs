@@ -3,7 +3,7 @@
 use route_acme::model::*;
 
 use super::{add_shop, issued};
-use crate::model::{LIVE, NewIssuer, STAGING, World, simulate};
+use crate::model::{Breakdown, LIVE, NewIssuer, PUBLIC, STAGING, World, simulate};
 
 const SECOND: &str = "second";
 
@@ -120,5 +120,38 @@ fn a_namespaces_own_quota_sends_nothing_to_the_fallback() {
         });
         world.wait_within(days(8), "the certificate", |world| world.has_good_certificate(&second));
         assert!(world.cas[SECOND].orders.is_empty());
+    });
+}
+
+#[test]
+fn a_slow_self_check_in_each_attempt_does_not_keep_the_fallback_away() {
+    simulate(|world| {
+        add_fallback(world);
+        world.cas[LIVE].breakdown = Some(Breakdown::ValidatorsDown);
+        world.network.unresolvable_inside.insert(super::HOST.to_owned());
+        let route = add_shop(world);
+
+        world.wait_within(hours(3), "the fallback's certificate", |world| world.has_good_certificate(&route));
+        assert_eq!(world.cas[SECOND].issued.len(), 1);
+    });
+}
+
+#[test]
+fn the_served_certificate_makes_the_fallback_urgent_while_its_renewal_is_withheld() {
+    simulate(|world| {
+        world.apply_issuer(&NewIssuer::named(SECOND).ca(PUBLIC).priority(-1));
+        world.apply_issuer(&NewIssuer::named(LIVE).fallback(SECOND));
+        let route = add_shop(world);
+        world.wait_served(&route);
+        world.cas[LIVE].sends_bad_chains = true;
+        world.wait_within(days(64), "the renewal", |world| issued(world) == 2);
+        world.wait_event(&route, Reason::Untrusted, &[]);
+
+        world.cas[LIVE].down = true;
+
+        let is_trusted = |world: &World| world.cluster.served(&route).is_some_and(crate::model::is_trusted);
+        world.throughout(days(35), "a trusted certificate is served", |it| {
+            is_trusted(it) && it.has_good_certificate(&route)
+        });
     });
 }

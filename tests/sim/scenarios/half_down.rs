@@ -138,3 +138,39 @@ fn the_quota_on_new_certificates_spares_renewals_at_a_fallback_and_at_a_new_ca()
         });
     }
 }
+
+#[test]
+fn a_chain_that_no_renewal_can_outlive_is_reported_weeks_before_it_ends() {
+    simulate(|world| {
+        let end = (world.now + days(140)).whole_seconds();
+        world.cas[LIVE].chain_ends = Some(end);
+        let route = add_shop(world);
+
+        world.wait_within(days(120), "the warning", |world| world.status(&route).message.contains("own chain ends"));
+        assert_eq!((world.status(&route).state, issued(world)), (Some(State::Ready), 3));
+
+        world.run_for(hours(1));
+        world.cas[LIVE].chain_ends = None;
+        let capped = world.wait_served(&route);
+        world.ask_for_renewal(&route);
+        assert!(world.wait_replaced(&route, &capped).not_after > end);
+        world.run_for(hours(1));
+        assert_eq!(world.status(&route).reason, Some(Reason::Issued));
+    });
+}
+
+#[test]
+fn a_validation_that_stands_still_shows_what_our_own_check_found() {
+    simulate(|world| {
+        world.cas[LIVE].breakdown = Some(Breakdown::StaysValidating);
+        world.network.unresolvable.insert(super::HOST.to_owned());
+        let route = add_shop(world);
+
+        let is_told = |world: &World| world.status(&route).reason == Some(Reason::CAUnavailable);
+        world.wait_within(minutes(10), "the status", is_told);
+        let message = world.status(&route).message;
+        assert!(message.contains("Our own check") && !message.contains("Nothing is wrong"), "{message}");
+        world.delete(&route);
+        world.run_for(hours(1));
+    });
+}

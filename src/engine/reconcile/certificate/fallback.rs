@@ -65,7 +65,10 @@ fn is_time_to_leave(
     let has_share = ctx.shared.namespace_orders.next_order(&key.namespace) <= ctx.now
         && cert.next_new_certificate(issuer, ctx.shared).is_none_or(|(until, _)| until <= ctx.now);
     if !(problem.reason == Reason::CAUnavailable || (problem.reason == Reason::RateLimited && has_share)) {
-        failing.cas.remove(&issuer.key);
+        // Each attempt at a failing CA may pass through other waits, such as a slow self check.
+        if !cert.record.backoff.as_ref().is_some_and(|it| it.problem.reason == Reason::CAUnavailable && has_share) {
+            failing.cas.remove(&issuer.key);
+        }
         return false;
     }
     let account = ctx.shared.accounts.get(issuer).map_or("", |account| &account.id);
@@ -73,9 +76,7 @@ fn is_time_to_leave(
     let known_before = limits.map(|limit| limit.backoff.at).chain(ctx.shared.accounts.down_since(issuer, ctx.now));
     let since = failing.cas.entry(issuer.key.clone()).or_insert(ctx.now);
     *since = known_before.fold(*since, Time::min);
-    issuer
-        .fallback()
-        .is_some_and(|spec| ctx.due_or_requeue((*since + spec.after()).max(fallback::urgent_from(&cert.record))))
+    issuer.fallback().is_some_and(|spec| ctx.due_or_requeue((*since + spec.after()).max(cert.urgent_from())))
 }
 
 /// The next fallback to use. None if there is none, or while the namespace's labels are being read.

@@ -7,7 +7,7 @@ use crate::engine::Shared;
 use crate::engine::policy::solver;
 use crate::engine::policy::solver::Reach;
 use crate::engine::wait::Wait;
-use crate::model::{Diagnostic, ExposerKind, HostRouting, Labels, Reason, Target, is_wildcard};
+use crate::model::{Diagnostic, ExposerKind, HostRouting, Labels, Reason, Target, is_wildcard, wording};
 
 pub struct ExposerPlace<'a> {
     /// The target that owns the exposer. Deleting it deletes the exposer too.
@@ -44,6 +44,9 @@ impl<'a> WorkingCopy<'a> {
             Ok(request) => request.issuer,
             Err(problem) => return Some(problem),
         };
+        if let Some(current) = self.record.current.as_ref().filter(|it| it.is_capped) {
+            return Some(wording::chain_ends(current.certificate.not_after));
+        }
         let refused =
             shared.accounts.failure(&issuer).and_then(Wait::problem).filter(|it| it.reason == Reason::InvalidIssuer);
         if refused.is_some() || (labels.is_none() && solver::needs_labels(&issuer)) {

@@ -217,6 +217,13 @@ impl<'a> WorkingCopy<'a> {
         (self.is_rejected && (is_renewal || current.account.is_none())).then(|| renewal::reorder_at(current, cure))
     }
 
+    /// From when a new certificate is urgent. If the record's was refused, that is the last quarter of what the targets
+    /// still hold, since in its last sixth the refused one may be written after all.
+    pub(super) fn urgent_from(&self) -> Time {
+        let still_held = self.found.iter().filter(|_| self.is_rejected).map(|found| &found.certificate);
+        still_held.map(|it| it.not_after - it.lifetime() / 4).fold(fallback::urgent_from(&self.record), Time::min)
+    }
+
     fn is_current(&self, certificate: &Certificate) -> bool {
         self.record.current.as_ref().is_some_and(|current| current.certificate.fingerprint == certificate.fingerprint)
     }

@@ -4,7 +4,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use crate::engine::policy::backoff::{self, Cost, KeyBlame, OrderFailure};
 use crate::engine::policy::gates::{self, CERTIFICATES_A_WEEK};
-use crate::engine::policy::key_type;
+use crate::engine::policy::{key_type, renewal};
 use crate::engine::reconcile::certificate::state::Attempt;
 use crate::engine::reconcile::certificate::state::phase::Phase;
 use crate::engine::reconcile::certificate::{State, WorkingCopy};
@@ -164,7 +164,12 @@ pub fn store_certificate(
     let moved = fallback.is_none() && cert.has_moved_to(issuer.directory());
     let rejected = cert.record.current.as_ref().filter(|_| cert.reorder_at().is_some());
     let rejections = rejected.map_or(0, |last| last.rejections.saturating_add(1));
+    // Some CAs round the expiry to a day, so an early renewal with the same expiry shows nothing.
+    let is_capped = cert.record.current.as_ref().is_some_and(|last| {
+        last.certificate.not_after == certificate.not_after && (last.is_capped || now >= renewal::earliest(last))
+    });
     cert.replace_current(Current {
+        is_capped,
         by_tenant: !issuer.is_shared(),
         wave: None,
         account_url: ctx.shared.accounts.get(issuer).map(|account| account.url.as_str().into()),

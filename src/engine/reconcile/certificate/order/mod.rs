@@ -11,7 +11,6 @@ use std::sync::Arc;
 use self::ending::{drop_order, fail, store_certificate};
 use super::{State, WorkingCopy};
 use crate::engine::policy::backoff::{Cost, OrderFailure};
-use crate::engine::policy::fallback::urgent_from;
 use crate::engine::policy::solver::Reach;
 use crate::engine::reconcile::certificate::challenge::{dns01, http01};
 use crate::engine::reconcile::certificate::lookups::hosts::HostLookup;
@@ -143,6 +142,7 @@ fn advance(
     }
     let Some(preconditions) = cert.preconditions.clone() else { return Break(Wait::InProgress) };
     let (url, record) = (order.url.clone(), ctx.cache.record_key(cert.key));
+    let not_signing = || wording::ca_failed("it has the order, but does not finish signing");
     match status {
         OrderStatus::Invalid => Continue(End::Fail(validating::failure_of(cert, order, live, ctx.now))),
         OrderStatus::Pending => {
@@ -157,7 +157,13 @@ fn advance(
                 Break(wait) => wait,
             };
             let is_cas_turn = order.challenges.iter().all(|it| it.accepted && !needs_exposer_to_begin(ctx, live, it));
-            Break(if is_cas_turn { wait.or(stalled(ctx, live, issuer, "validating")) } else { wait })
+            let not_validating = || {
+                wording::validation_stands_still(
+                    "it has the order, but does not finish validating",
+                    order.self_check_failure(),
+                )
+            };
+            Break(if is_cas_turn { wait.or(stalled(ctx, live, issuer, not_validating)) } else { wait })
         }
         OrderStatus::Ready if !live.finalized => {
             Break(ctx.start_at_ca(issuer, Operation::Finalize, CaRequest::Finalize { url, record, preconditions }))
@@ -171,11 +177,11 @@ fn advance(
         // The CA has answered a finalize and left the order ready, so it is repeated only slowly.
         OrderStatus::Ready if ctx.due_or_requeue(live.next_poll) => {
             let wait = ctx.start_at_ca(issuer, Operation::Finalize, CaRequest::Finalize { url, record, preconditions });
-            Break(wait.or(stalled(ctx, live, issuer, "signing")))
+            Break(wait.or(stalled(ctx, live, issuer, not_signing)))
         }
-        OrderStatus::Ready => Break(stalled(ctx, live, issuer, "signing")),
+        OrderStatus::Ready => Break(stalled(ctx, live, issuer, not_signing)),
         OrderStatus::Processing => {
-            Break(live.poll(ctx, issuer, order, false).or(stalled(ctx, live, issuer, "signing")))
+            Break(live.poll(ctx, issuer, order, false).or(stalled(ctx, live, issuer, not_signing)))
         }
         OrderStatus::Valid => {
             Break(ctx.start_at_ca(issuer, Operation::Download, CaRequest::Download { url, record, preconditions }))
@@ -184,12 +190,12 @@ fn advance(
 }
 
 /// The wait for a step that is the CA's to take. If it takes too long, the CA counts as unavailable.
-fn stalled(ctx: &mut Context<'_>, live: &LiveOrder, issuer: &Issuer, step: &str) -> Wait {
+fn stalled(ctx: &mut Context<'_>, live: &LiveOrder, issuer: &Issuer, problem: impl Fn() -> Diagnostic) -> Wait {
     let patience = issuer.fallback().map_or(STALLED_AFTER, |fallback| fallback.after().min(STALLED_AFTER));
     if !ctx.due_or_requeue(live.moved_at + patience) {
         return Wait::InProgress;
     }
-    wording::ca_failed(&format!("it has the order, but does not finish {step}")).into()
+    problem().into()
 }
 
 /// When to give up an order whose certificate the CA does not hand over. The next order may cost a second certificate,
@@ -197,7 +203,7 @@ fn stalled(ctx: &mut Context<'_>, live: &LiveOrder, issuer: &Issuer, step: &str)
 fn given_up_at(cert: &WorkingCopy<'_>, live: &LiveOrder, issuer: &Issuer) -> Time {
     let failures = cert.record.backoff.as_ref().map_or(0, |backoff| backoff.failures);
     let patience = doubling(hours(2), failures, days(2)) + issuer.fallback().map_or(Duration::ZERO, |it| it.after());
-    live.moved_at.max(live.limited_until).max(urgent_from(&cert.record)) + patience
+    live.moved_at.max(live.limited_until).max(cert.urgent_from()) + patience
 }
 
 /// Whether each HTTP-01 challenge that the CA has not been asked about still has a target that routes its host.

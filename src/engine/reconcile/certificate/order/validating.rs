@@ -51,7 +51,10 @@ impl Validation<'_> {
                 Continue(failure_of(cert, self.order, self.live, ctx.now))
             }
             Break(_) if ctx.due_or_requeue(deadline) => {
-                let problem = wording::ca_failed("it has not finished validating in time");
+                let problem = wording::validation_stands_still(
+                    "it has not finished validating in time",
+                    self.order.self_check_failure(),
+                );
                 Continue(OrderFailure::new(problem, Cost::Validation, ctx.now))
             }
             Break(wait) => Break(wait.or(polling)),
