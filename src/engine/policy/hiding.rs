@@ -18,6 +18,8 @@ pub fn choose(record: &Record, name: &str, has_http01: bool, now: Time) -> Valid
     let is_expiring = record.current.as_ref().is_some_and(|current| now >= current.certificate.expiring_from());
     match (has_http01, was_validated_by_dns01(record, name)) {
         (true, true) if has_failed_validation(record) || is_expiring => Validation::Dns01,
+        // Once nothing else is left, a minute out of DNS harms the host less than an expired certificate.
+        (_, false) if is_expiring && (!has_http01 || has_failed_validation(record)) => Validation::Dns01,
         (true, _) => Validation::Http01,
         (false, true) => Validation::Dns01,
         (false, false) => Validation::Wait,
@@ -46,13 +48,22 @@ mod tests {
     use crate::model::Pin;
 
     #[test]
-    fn a_host_is_hidden_only_to_renew_what_dns01_has_validated_before() {
+    fn a_host_is_hidden_only_to_renew_what_dns01_has_validated_before_or_is_about_to_expire() {
         let new = with(record(), |it| it.current = None);
         let pin = Pin { host: HOST.into(), token: "t".into(), exposer: "e".into(), version: None };
         let spared = with(record(), |it| it.pins = vec![pin]);
         let both = with(spared.clone(), |it| it.dns01_names = [HOST].into_iter().collect());
         assert_eq!(choose(&record(), HOST, true, day(80.)), Validation::Dns01, "about to expire");
         let failed = |record: &Record| with(record.clone(), |it| it.backoff = Some(backoff().into()));
+        let adopted = with(record(), |it| it.current.as_mut().unwrap().provenance = Some(Default::default()));
+        let adopted = with(adopted, |it| it.current.as_mut().unwrap().account = None);
+        for (record, has_http01, expected) in [
+            (&adopted, false, [Validation::Wait, Validation::Dns01]),
+            (&adopted, true, [Validation::Http01, Validation::Http01]),
+            (&failed(&adopted), true, [Validation::Http01, Validation::Dns01]),
+        ] {
+            assert_eq!([60., 80.].map(|it| choose(record, HOST, has_http01, day(it))), expected);
+        }
         for (case, record, has_http01, expected) in [
             ("a new certificate", new.clone(), true, Validation::Http01),
             ("with no HTTP-01", new.clone(), false, Validation::Wait),
