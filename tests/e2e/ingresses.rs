@@ -12,6 +12,7 @@ use crate::harness::Test;
 pub fn tests() -> Vec<Test> {
     tests![
         routes_generated_from_it_are_served_and_never_written_to,
+        one_whose_route_no_router_selects_is_not_ready,
         a_live_one_keeps_its_routes_when_tls_is_added_and_the_order_fails,
         copies_of_the_pair_in_a_taken_secret_are_renewed_or_named,
         each_of_three_names_has_its_own_state_until_all_is_mended,
@@ -282,4 +283,16 @@ fn no_exposer_is_made_beside_one_of_another_kind_that_no_watch_has_shown(lab: &L
     assert!(lab.api.sent("create", "routes").is_empty());
     other_kind.lift();
     route.wait_served();
+}
+
+fn one_whose_route_no_router_selects_is_not_ready(lab: &Lab) {
+    start(lab);
+    let ingress = lab.ingress("shop", &[SHOP]).create();
+    ingress.wait_status("Ready", |status| status["state"] == "Ready");
+    lab.router.set(|options| options.selector = Some(("shard".into(), "public".into())));
+
+    generate_routes(lab, &ingress);
+
+    let status = ingress.wait_status("NotAdmitted", |status| status["reason"] == "NotAdmitted");
+    assert!(status["state"] != "Ready" && status["message"].text().contains("No router has admitted"), "{status}");
 }

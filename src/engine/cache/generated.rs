@@ -26,8 +26,8 @@ impl Cache {
                 // A cluster with no generated Route at all may not run that controller.
                 return self.index.has_generated_routes().then(|| wording::no_route_made(host, None));
             };
-            let is_refused = routes.all(|route| matches!(route.admission, Admission::Refused(_)));
-            is_refused.then(|| {
+            let is_unserved = !routes.any(|route| matches!(route.admission, Admission::Admitted(_)));
+            is_unserved.then(|| {
                 wording::not_admitted(&first.admission).within(&format!("OpenShift has made a Route for {host}"))
             })
         })
