@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 
+use arcstr::ArcStr;
 use futures::{StreamExt, stream};
 use kube::api::ListParams;
 use serde::Serialize;
@@ -39,13 +40,15 @@ struct Row {
     /// When the first certificate of its chain expires.
     expires_at: Option<Time>,
     faults: Vec<TlsFault>,
-    /// What its status says stands in the way of serving or renewing it.
+    /// What stands in the way of serving or renewing it.
     problem: Option<Reason>,
     #[serde(skip)]
     unread_secret: Option<ObjectKey>,
-    /// Kept only for `--expiring`, and only if a running controller wrote it.
+    /// Kept until the certificate has been read, and only if a controller wrote it.
     #[serde(skip)]
     status: Option<Box<Status>>,
+    #[serde(skip)]
+    install: Option<ArcStr>,
     #[serde(skip)]
     is_on_course: bool,
 }
@@ -73,7 +76,8 @@ impl Row {
             managed_by: manager.map(str::to_owned),
             serial: None,
             problem: status.as_ref().and_then(|it| it.reason).filter(|reason| reason.is_warning()),
-            status: query.expiring.and(status).map(Box::new),
+            install: status.as_ref().and_then(|it| it.install.clone()),
+            status: status.map(Box::new),
             is_on_course: false,
             source: "inline",
             secret: None,
@@ -99,11 +103,11 @@ impl Row {
             held.leaf.as_ref().map(|leaf| (leaf.issued_by.clone(), leaf.certificate.not_after)).unzip();
         let certificate = held.leaf.as_ref().map(|leaf| &leaf.certificate).filter(|_| held.key_matches);
         self.serial = certificate.map(|it| it.serial.clone());
-        self.is_on_course = self.status.as_deref().is_some_and(|status| {
-            let is_reported = status.all_serials().iter().any(|serial| Some(serial) == self.serial.as_ref());
-            is_reported
-                && judge(super::health::facts(Some(status), &self.hosts, certificate), now()).is_on_course(now())
-        });
+        let Some(status) = self.status.take() else { return };
+        let health = judge(super::health::facts(Some(&status), &self.hosts, certificate), now());
+        let is_reported = status.all_serials().iter().any(|serial| Some(serial) == self.serial.as_ref());
+        (self.is_on_course, self.problem) =
+            (is_reported && health.is_on_course(now()), self.problem.or(health.problem));
     }
 
     fn cells(&self) -> Vec<String> {
@@ -155,19 +159,21 @@ pub async fn run(cluster: &Cluster, query: &Query<'_>, format: Option<Format>) -
     if unread > 0 {
         output::warn(&format!("you may not read the Secrets of {unread} of these, so their expiry is not known"));
     }
-    if let Some(span) = expiring {
-        let installs: BTreeSet<_> = rows.iter().filter_map(|row| row.status.as_ref()?.install.clone()).collect();
-        let mut stopped = BTreeSet::new();
-        for install in installs {
-            stopped.extend(matches!(client::leader(cluster, &install).await, Ok(None)).then_some(Some(install)));
+    let is_filtered = expiring.is_some() || query.only_problems;
+    let mut stopped = BTreeSet::new();
+    for install in BTreeSet::from_iter(rows.iter().filter_map(|row| row.install.clone()).filter(|_| is_filtered)) {
+        if matches!(client::leader(cluster, &install).await, Ok(None)) {
+            output::warn(&format!("no controller is running in namespace {install}, so nothing is renewed"));
+            stopped.insert(Some(install));
         }
-        let is_renewed =
-            |row: &Row| row.is_on_course && row.status.as_ref().is_some_and(|it| !stopped.contains(&it.install));
+    }
+    if let Some(span) = expiring {
+        let is_renewed = |row: &Row| row.is_on_course && !stopped.contains(&row.install);
         rows.retain(|row| row.expires_at.is_some_and(|time| time <= now() + span) && !is_renewed(row));
         rows.sort_by_key(|row| row.expires_at);
     }
-    rows.retain(|row| !query.only_problems || !row.faults.is_empty() || row.problem.is_some());
-    let is_filtered = expiring.is_some() || query.only_problems;
+    let has_problem = |row: &Row| !row.faults.is_empty() || row.problem.is_some() || stopped.contains(&row.install);
+    rows.retain(|row| !query.only_problems || has_problem(row));
     match (format, is_filtered) {
         (Some(format), _) => format.print(&rows)?,
         // Silence suits cron.

@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         a_flag_without_its_rights_is_a_fault: alone,
         secret_delivery_without_its_rights_is_a_fault,
         what_could_not_be_read_is_not_called_sound,
+        a_host_is_checked_against_the_issuer_that_its_route_would_take,
         a_full_quota_on_secrets_is_a_fault,
     ]
 }
@@ -194,6 +195,25 @@ fn what_could_not_be_read_is_not_called_sound(lab: &Lab) {
     let report: Value = serde_json::from_str(&output.stdout).unwrap();
     let caa = report["checks"].items().iter().find(|check| check["check"] == "CAA").expect("a CAA check");
     assert_says(caa["message"].text(), &["DNS gave no answer"]);
+}
+
+fn a_host_is_checked_against_the_issuer_that_its_route_would_take(lab: &Lab) {
+    lab.issuer("narrow").acme(json!({"solvers": [{"http01": {}, "dnsZones": ["example.org"]}]})).apply();
+    lab::let_a_second_pass();
+    lab.issuer("wide").apply();
+    lab.issuer("low").priority(-1).apply();
+    lab.install().apply();
+    let words = format!("doctor --controller-namespace {} shop.{} shop.example.org", lab.home, lab::DOMAIN);
+    let report = || lab.cli().user(User::ClusterAdmin).words(&words).run().stdout;
+    let takes = |host: &str, name: &str| {
+        format!("{host} in namespace {} takes http01 from issuer {}/{name}", lab.shop, lab.home)
+    };
+
+    assert_says(&report(), &[&takes(lab::DOMAIN, "wide"), &takes("example.org", "narrow")]);
+
+    let named = json!({"metadata": {"annotations": {"acme.openshift.io/cert-issuer-name": "low"}}});
+    lab.kube.patch("namespaces", "", &lab.shop, &named);
+    assert_says(&report(), &[&takes(lab::DOMAIN, "low"), &takes("example.org", "low")]);
 }
 
 /// The ResourceQuota `objects` in `lab.shop`. It is in force once this returns.

@@ -8,6 +8,7 @@ use crate::harness::Test;
 pub fn tests() -> Vec<Test> {
     tests![
         status_all_finds_each_fault_with_no_controller,
+        status_all_problems_judges_a_route_that_a_stopped_controller_calls_ready,
         a_namespace_manages_and_pauses_its_routes,
         many_are_renewed_and_revoked_after_a_confirmation,
         a_bulk_run_stops_asking_at_a_rate_limit,
@@ -75,6 +76,22 @@ fn status_all_finds_each_fault_with_no_controller(lab: &Lab) {
         narrow.contains("wrong host") && narrow.lines().all(|line| line.trim_end().chars().count() <= 80),
         "{narrow}"
     );
+}
+
+fn status_all_problems_judges_a_route_that_a_stopped_controller_calls_ready(lab: &Lab) {
+    let (controller, authority) = (lab.start(), Authority::new("Bought Root"));
+    let problems =
+        format!("status --all --problems --trust-bundle {}", lab.scratch.write("root.pem", authority.root()).display());
+    let pair = |days| authority.issue_valid(&format!("shop.{DOMAIN}"), days);
+    let route = lab.route("shop").holding(&pair(-1..90)).create();
+    route.wait_status("reason", "Adopted");
+    assert_eq!(lab.route_acme(&problems).success(), "");
+
+    controller.stop();
+    let old = pair(-88..2);
+    route.patch(json!({"spec": {"tls": {"certificate": old.chain, "key": old.key}}}));
+
+    assert_says(&lab.route_acme(&problems).failure(), &["shop", "Expiring"]);
 }
 
 fn a_namespace_manages_and_pauses_its_routes(lab: &Lab) {

@@ -8,11 +8,12 @@ use super::issuers::Taken;
 use super::report::Report;
 use crate::api::{Resource, admission};
 use crate::engine::policy::caa;
-use crate::engine::policy::solver::{self, ChosenSolver, Reach};
+use crate::engine::policy::solver::{self, ChosenSolver, Reach, Solvers};
 use crate::io::cluster::Cluster;
 use crate::io::net::{self, ChosenBy, Net, NetError};
 use crate::model::{
-    CaaQuery, CertificateKey, Duration, Labels, Names, Observation, ProbeResult, is_wildcard, seconds, wording,
+    CaaQuery, CertificateKey, Diagnostic, Duration, Issuer, Labels, Names, Observation, ProbeResult, is_wildcard,
+    seconds, wording,
 };
 
 const CONNECT_DEADLINE: Duration = seconds(3);
@@ -52,12 +53,17 @@ impl Lookup<'_> {
         self.caa(report, host, solver).await
     }
 
+    /// The issuer's solver for the host, or why it has none.
+    pub fn solvers(&self, issuer: &Issuer, host: &str) -> (Solvers, Vec<(String, Diagnostic)>) {
+        let key = CertificateKey::new(self.namespace.into(), Names::new([host.to_owned()]));
+        solver::choose_all(issuer, &key, self.labels, |_| Reach::Routed)
+    }
+
     fn solver(&self, report: &mut Report, host: &str) -> anyhow::Result<Option<ChosenSolver>> {
         let Some(Taken { issuer, .. }) = self.issuer.filter(|taken| taken.issuer.spec.is_ok()) else {
             return report.not_checked("Solver", format!("no usable issuer is known for {host}.")).map(|()| None);
         };
-        let key = CertificateKey::new(self.namespace.into(), Names::new([host.to_owned()]));
-        let (mut solvers, problems) = solver::choose_all(issuer, &key, self.labels, |_| Reach::Routed);
+        let (mut solvers, problems) = self.solvers(issuer, host);
         problems.iter().try_for_each(|(_, problem)| report.problem("Solver", problem))?;
         let solver = solvers.remove(host);
         if let Some(solver) = &solver {

@@ -21,10 +21,7 @@ pub async fn check(
     is_in_pod: bool,
 ) -> anyhow::Result<Option<Deployment>> {
     let Some(install) = install else {
-        let everywhere = cluster
-            .at(Resource::DEPLOYMENT, "")
-            .list::<Manifest>(&ListParams::default().fields("metadata.name=openshift-acme"))
-            .await;
+        let everywhere = Deployment::all(cluster, "").await;
         let fix = "Install route-acme, or name its namespace with --controller-namespace";
         match everywhere {
             Ok(found) if found.is_empty() => {

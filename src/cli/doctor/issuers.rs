@@ -18,11 +18,26 @@ use crate::model::{Duration, Issuer, Reason, minutes, roughly, seconds};
 /// The controller warns at the same skew.
 const MAX_SKEW: Duration = minutes(5);
 
-/// The issuer that a new Route in the namespace would take.
+/// An issuer that a new Route in the namespace may take.
 pub struct Taken {
     pub issuer: Arc<Issuer>,
     pub caa_identities: Vec<String>,
     pub account_url: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Usable {
+    issuers: Vec<Taken>,
+    sees_shared: bool,
+}
+
+impl Usable {
+    /// The one that the controller would choose, if that can be told.
+    pub fn choose(&self, preference: &Preference<'_>) -> Option<&Taken> {
+        let issuers: Vec<_> = self.issuers.iter().map(|taken| &taken.issuer).collect();
+        let chosen = choice::choose(&issuers, preference, [].into_iter()).ok()?.issuer;
+        self.issuers.iter().find(|it| it.issuer.key == chosen.key).filter(|_| self.sees_shared || !chosen.is_shared())
+    }
 }
 
 pub async fn check(
@@ -33,12 +48,12 @@ pub async fn check(
     install: Option<&str>,
     namespace: &str,
     deployment: Option<&Deployment>,
-) -> anyhow::Result<Option<Taken>> {
+) -> anyhow::Result<Usable> {
     let shared_issuers_only = deployment.is_some_and(|it| it.is_on("shared-issuers-only"));
     let near: BTreeSet<_> = install.into_iter().chain([namespace]).collect();
-    let Found { issuers: all, sees_shared } = match find(cluster, install, namespace).await {
+    let Found { issuers: all, sees_shared, .. } = match find(cluster, install, namespace).await {
         Ok(found) => found,
-        Err(error) => return report.unreadable("Issuer", &error).map(|()| None),
+        Err(error) => return report.unreadable("Issuer", &error).map(|()| Usable::default()),
     };
     let (mut usable, elsewhere): (Vec<_>, Vec<_>) =
         all.iter().partition(|it| it.is_shared() || *it.key.namespace == *namespace);
@@ -106,11 +121,9 @@ pub async fn check(
         }
         None => report.not_checked("Clock", "no CA has told the time.")?,
     }
-    let chosen = choice::choose(&usable, &Preference::default(), [].into_iter())
-        .ok()
-        .filter(|chosen| sees_shared || !chosen.issuer.is_shared());
-    Ok(chosen.map(|chosen| {
-        let (caa_identities, account_url) = identities.remove(&chosen.issuer.key).unwrap_or_default();
-        Taken { issuer: chosen.issuer, caa_identities, account_url }
-    }))
+    let issuers = usable.into_iter().map(|issuer| {
+        let (caa_identities, account_url) = identities.remove(&issuer.key).unwrap_or_default();
+        Taken { issuer: issuer.clone(), caa_identities, account_url }
+    });
+    Ok(Usable { issuers: issuers.collect(), sees_shared })
 }

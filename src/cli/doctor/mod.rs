@@ -19,11 +19,12 @@ use super::client::{self, Place};
 use super::flags::{self, Network};
 use super::output::Format;
 use crate::api::targets::settings;
-use crate::api::{Resource, schedule};
+use crate::api::{Resource, annotations, schedule};
+use crate::engine::policy::issuer::Preference;
 use crate::engine::policy::schedule::Schedules;
 use crate::io::dns::Dns;
 use crate::io::now;
-use crate::model::{Duration, normal_host, parse_duration};
+use crate::model::{Duration, Issuer, normal_host, parse_duration};
 
 /// Check the installation, and each host. Exits with 1 on a fault
 #[derive(Args)]
@@ -108,7 +109,9 @@ impl Doctor {
         )
         .await?;
         let schedule = own.as_ref().map(schedule::read);
-        let issuer = issuers.as_ref().map(|taken| &taken.issuer.schedule);
+        let named = own.as_ref().and_then(|it| annotations::object_name(it, annotations::ISSUER).ok()?);
+        let by_default = || Preference { named: named.as_deref(), ..Preference::default() };
+        let issuer = issuers.choose(&by_default()).map(|taken| &taken.issuer.schedule);
         if let Some(pause) = (Schedules { target: None, namespace: schedule.as_ref(), issuer }).pause(now()) {
             let notice = pause.notice();
             report.warning("Pause", notice.cause, &notice.fix)?;
@@ -125,16 +128,18 @@ impl Doctor {
             report.warning("Kind", problem.cause, &problem.fix)?;
         }
         let labels = own.map(|found| found.metadata.labels);
-        let lookup = hosts::Lookup {
+        let mut lookup = hosts::Lookup {
             router_addresses: hosts::router_addresses(&cluster, &net, &namespace).await,
             net: &net,
             dns: &dns,
             port: self.network.self_check_port,
             namespace: &namespace,
             labels: labels.as_ref(),
-            issuer: issuers.as_ref(),
+            issuer: None,
         };
         for host in &self.hosts {
+            let has_solver = |issuer: &Issuer| lookup.solvers(issuer, host).1.is_empty();
+            lookup.issuer = issuers.choose(&Preference { has_solver: Some(&has_solver), ..by_default() });
             lookup.check(&mut report, host).await?;
             if self.issue && !trial::run(&mut report, &cluster, &prober, (&namespace, host), self.timeout).await? {
                 break;
