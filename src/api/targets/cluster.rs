@@ -114,6 +114,7 @@ fn check(decoder: &Decoder, manifest: &Manifest, target: &Target, field: &Field)
     }
     if target.key.kind == Kind::Target(TargetKind::IngressConfig)
         && infrastructure.is_some_and(|it| it.has_hosted_control_plane)
+        && !matches!(field.holder, Holder::Us)
     {
         return Err(managed_service(&format!("{title} of a hosted control plane")));
     }
