@@ -34,7 +34,7 @@ mod resource;
 pub mod schedule;
 pub mod secret;
 pub mod secret_formats;
-mod secret_marks;
+pub mod secret_marks;
 pub mod secret_options;
 pub mod status;
 mod strict;

@@ -57,6 +57,12 @@ pub fn writer_of_content(manifest: &Manifest, ours: Option<&SecretOptions>) -> O
     marked_by(manifest, &WRITERS, ours)
 }
 
+/// The tool that would undo a change to the Secret's content, if any.
+pub fn keeper(manifest: &Manifest) -> Option<&str> {
+    let source = manifest.metadata.owner_references.iter().find(|owner| owner.kind.ends_with("Secret"));
+    writer_of_content(manifest, None).or(marked_by(manifest, &DEPLOYERS, None)).or(source.map(|owner| &*owner.kind))
+}
+
 /// The deployment tool or owner that claims to have made the Secret, if any.
 pub fn deployer(manifest: &Manifest) -> Option<&str> {
     let owner = manifest.metadata.owner_references.iter().find(|owner| owner.kind != "Route");

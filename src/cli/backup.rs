@@ -11,11 +11,11 @@ use kube::api::ListParams;
 use serde_json::Value;
 
 use super::client::{self, Connection};
+use super::issuers::Found;
 use super::progress::Progress;
 use super::{flags, issuers, output, private_file};
-use crate::api::backup_file::{self, Backup, portable};
+use crate::api::backup_file::{Backup, portable};
 use crate::api::{Resource, record, resource_of};
-use crate::io::acme::account_secret_name;
 use crate::io::now;
 
 /// Write the issuers, their Secrets, the accounts and the records to a file. It holds every key, so keep it safe
@@ -50,7 +50,10 @@ impl MakeBackup {
         let mut secrets = records.with_context(|| format!("only an admin of namespace {install} can make a backup"))?;
         drop(progress);
 
-        let mut found = issuers::find(&cluster, Some(&install), &install).await?.issuers;
+        let Found { issuers: mut found, sees_all, deployment, .. } =
+            issuers::find(&cluster, Some(&install), &install).await?;
+        // Other namespaces' issuers, and their credentials, belong to another install.
+        found.retain(|it| it.is_shared() || deployment.as_ref().is_none_or(|own| own.serves(&it.key.namespace)));
         found.sort_by_key(|issuer| issuer.rank.created);
         // Without this, the wrong namespace would give a backup that restores nothing.
         ensure!(
@@ -62,10 +65,7 @@ impl MakeBackup {
             issuers.push(portable(
                 cluster.at(resource_of(issuer.key.kind), &issuer.key.namespace).get(&issuer.key.name).await?,
             ));
-            let spec = serde_json::to_value(issuer.spec.as_ref().ok())?;
-            let account = issuer.spec.as_ref().map_or(&*issuer.key.name, |spec| account_secret_name(issuer, spec));
-            let names = backup_file::secrets_named_in(&spec).into_iter().chain([account]);
-            wanted.extend(names.map(|name| (&*issuer.secret_namespace, name.to_owned())));
+            wanted.extend(issuers::secrets_of(issuer).into_iter().map(|name| (&*issuer.secret_namespace, name)));
             if let Err(problem) = &issuer.spec {
                 output::warn(&format!(
                     "Secrets of issuer {} may be left out, since it is broken: {}",
@@ -90,6 +90,10 @@ impl MakeBackup {
                 .with_context(|| format!("cannot write {}; name another file, or - for a pipe", self.file.display()))?;
         }
         eprintln!("Backed up {summary}.");
+        ensure!(
+            sees_all,
+            "the backup lacks the issuers that you may not list, and their accounts; make it as a cluster admin"
+        );
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -15,6 +15,7 @@ use crate::api::{
     Decoder, FIELD_MANAGER, LEASE_NAME, Manifest, Metadata, Resource, TEMPORARY_LABEL, is_object_name, issuer, lock,
     status, targets, text,
 };
+use crate::cli::deployment::Deployment;
 use crate::io::cluster::{ApiResult, Cluster};
 use crate::io::now;
 use crate::model::text::quoted;
@@ -180,9 +181,8 @@ pub async fn find_install(cluster: &Cluster, given: Option<&str>, near: Option<&
     if let Some(given) = given.filter(|name| !name.is_empty()) {
         return Some(given.to_owned());
     }
-    let named = ListParams::default().fields("metadata.name=openshift-acme");
     for namespace in near.into_iter().chain([cluster.default_namespace(), ""]) {
-        if let Ok([only]) = cluster.at(Resource::DEPLOYMENT, namespace).list::<Manifest>(&named).await.as_deref() {
+        if let Ok([Deployment(only)]) = Deployment::all(cluster, namespace).await.as_deref() {
             return Some(only.metadata.namespace.clone());
         }
     }

@@ -1,5 +1,7 @@
 //! The flags that a running controller has, as its Deployment shows them.
 
+use kube::api::ListParams;
+
 use super::flags;
 use crate::api::{Manifest, Resource, items, text};
 use crate::io::cluster::{ApiResult, Cluster};
@@ -9,6 +11,12 @@ pub struct Deployment(pub Manifest);
 impl Deployment {
     pub async fn find(cluster: &Cluster, install: &str) -> ApiResult<Option<Self>> {
         Ok(cluster.at(Resource::DEPLOYMENT, install).find("openshift-acme").await?.map(Self))
+    }
+
+    /// Those in one namespace or, if that is empty, in all.
+    pub async fn all(cluster: &Cluster, namespace: &str) -> ApiResult<Vec<Self>> {
+        let named = ListParams::default().fields("metadata.name=openshift-acme");
+        cluster.at(Resource::DEPLOYMENT, namespace).list_with(&named, |found| Some(Self(found))).await
     }
 
     /// The values of a flag, in lower case.

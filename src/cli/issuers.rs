@@ -10,10 +10,10 @@ use serde::Serialize;
 use super::client::{self, Place};
 use super::deployment::Deployment;
 use super::output::{self, Format, safe};
-use crate::api::{Decoder, Manifest, issuer, resource_of};
+use crate::api::{Decoder, Manifest, backup_file, issuer, resource_of};
 use crate::engine::policy::fallback;
 use crate::engine::policy::issuer::sort_key;
-use crate::io::acme::stored_account;
+use crate::io::acme::{account_secret_name, stored_account};
 use crate::io::cluster::{ApiResult, Cluster};
 use crate::io::now;
 use crate::model::{Issuer, Kind, Reason, minutes};
@@ -55,7 +55,7 @@ impl Issuers {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let (cluster, namespace) = self.place.open().await?;
         let install = client::find_install(&cluster, None, Some(&namespace)).await;
-        let Found { mut issuers, sees_shared } = find(&cluster, install.as_deref(), &namespace).await?;
+        let Found { mut issuers, sees_shared, .. } = find(&cluster, install.as_deref(), &namespace).await?;
         issuers.retain(|it| self.all_namespaces || it.is_shared() || *it.key.namespace == *namespace);
         issuers.sort_by_key(|it| (it.is_shared(), (!it.is_shared()).then(|| it.key.namespace.clone()), sort_key(it)));
         if !sees_shared {
@@ -147,18 +147,31 @@ pub struct Found {
     pub issuers: Vec<Arc<Issuer>>,
     /// Whether the shared issuers could be read.
     pub sees_shared: bool,
+    /// Whether those of every namespace that the controller serves could be read, as far as its flags are known.
+    pub sees_all: bool,
+    pub deployment: Option<Deployment>,
 }
 
-/// The issuers of the whole cluster if the user may list them, and else those of the install and of `namespace`.
+/// The names of the Secrets that the issuer reads, its account's included.
+pub fn secrets_of(issuer: &Issuer) -> BTreeSet<String> {
+    let spec = serde_json::to_value(issuer.spec.as_ref().ok()).unwrap_or_default();
+    let account = issuer.spec.as_ref().map_or(&*issuer.key.name, |spec| account_secret_name(issuer, spec));
+    backup_file::secrets_named_in(&spec).into_iter().chain([account]).map(str::to_owned).collect()
+}
+
+/// The issuers of the whole cluster if the user may list them, and else those of the install, of the namespaces
+/// that it names, and of `namespace`.
 pub async fn find(cluster: &Cluster, install: Option<&str>, namespace: &str) -> ApiResult<Found> {
     let deployment = match install {
         Some(install) => Deployment::find(cluster, install).await.ok().flatten(),
         None => None,
     };
-    let shared_issuers_only = deployment.is_some_and(|it| it.is_on("shared-issuers-only"));
+    let shared_issuers_only = deployment.as_ref().is_some_and(|it| it.is_on("shared-issuers-only"));
     let decoder = Decoder { shared_issuers_only, ..Decoder::new(install.unwrap_or_default()) };
-    let near: BTreeSet<_> = install.into_iter().chain([namespace]).collect();
-    let (mut all, mut sees_shared) = (BTreeMap::new(), false);
+    let served = deployment.as_ref().map(|it| it.flag("namespace")).unwrap_or_default();
+    let near: BTreeSet<_> = install.into_iter().chain([namespace]).chain(served.iter().map(String::as_str)).collect();
+    // A refusal of the other kinds may only mean that their CRDs are not installed.
+    let (mut all, mut seen) = (BTreeMap::new(), BTreeSet::new());
     for kind in Kind::ISSUERS {
         let selector = if kind == Kind::CONFIG_MAP_ISSUER { issuer::CONFIG_MAP_SELECTOR } else { "" };
         for namespace in [""].iter().chain(&near) {
@@ -172,11 +185,13 @@ pub async fn find(cluster: &Cluster, install: Option<&str>, namespace: &str) -> 
                 found => found?,
             };
             all.extend(found.into_iter().map(|issuer| (issuer.key.clone(), issuer)));
-            sees_shared |= kind == Kind::CONFIG_MAP_ISSUER && ["", &decoder.install].contains(namespace);
+            seen.extend((kind == Kind::CONFIG_MAP_ISSUER).then_some(*namespace));
             if namespace.is_empty() {
                 break;
             }
         }
     }
-    Ok(Found { issuers: all.into_values().collect(), sees_shared })
+    let sees = |namespace: &str| seen.contains("") || seen.contains(namespace);
+    let sees_all = deployment.is_none() || if served.is_empty() { sees("") } else { served.iter().all(|it| sees(it)) };
+    Ok(Found { issuers: all.into_values().collect(), sees_shared: sees(&decoder.install), sees_all, deployment })
 }

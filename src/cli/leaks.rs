@@ -10,6 +10,7 @@ use super::client::Subject;
 use super::following::Ask;
 use super::output::{self, safe, say};
 use crate::api::{BACKUP_LABEL, Manifest, TLS_LABEL, pem, resource_of, status, targets};
+use crate::cli::client;
 use crate::io::cluster::{Cluster, pair_in};
 use crate::model::{Certificate, Kind, ObjectKey, TargetKind};
 
@@ -20,6 +21,8 @@ struct Holder {
     key: ObjectKey,
     held: Certificate,
     is_backup: bool,
+    /// A copy of one of our Secrets has our label too, and nothing renews it.
+    has_our_label: bool,
 }
 
 /// Returns whether anything but a backup holds one of the keys.
@@ -36,10 +39,19 @@ pub async fn name_holders<'a>(
         let inline = pair_in(Kind::Target(subject.kind), &subject.manifest).and_then(|pair| pem::leaf(&pair.chain));
         keys.extend(inline.filter(|held| ask.revoke.contains(&held.serial)).map(|held| held.key_id));
     }
-    let by_namespace = stream::iter(namespaces).map(|namespace| not_renewed(cluster, namespace)).buffered(AT_ONCE);
+    let by_namespace = stream::iter(namespaces).map(|namespace| candidates(cluster, namespace)).buffered(AT_ONCE);
     let mut holders = by_namespace.try_concat().await?;
     keys.extend(holders.iter().filter(|it| serials.contains(&it.held.serial)).map(|it| it.held.key_id));
     holders.retain(|it| keys.contains(&it.held.key_id));
+    let labelled = holders.iter().filter(|it| it.has_our_label && !it.is_backup);
+    for namespace in BTreeSet::from_iter(labelled.map(|it| it.key.namespace.clone())) {
+        let subjects = client::subjects(cluster, &namespace, None).await?;
+        let managed = subjects.iter().filter_map(Subject::target).filter(|target| target.managed);
+        let renewed: BTreeSet<_> = managed
+            .flat_map(|target| target.wants.iter().filter_map(|it| it.secret.clone()).collect::<Vec<_>>())
+            .collect();
+        holders.retain(|it| !renewed.contains(&it.key));
+    }
     for Holder { key, is_backup, .. } in &holders {
         say(&if *is_backup {
             let command = format!("oc delete secret {} -n {}", key.name, key.namespace);
@@ -55,18 +67,22 @@ pub async fn name_holders<'a>(
     Ok(holders.iter().any(|it| !it.is_backup))
 }
 
-/// The Routes and TLS Secrets whose pairs the controller does not replace.
-async fn not_renewed(cluster: &Cluster, namespace: &str) -> anyhow::Result<Vec<Holder>> {
+/// The TLS Secrets, and the Routes whose pairs the controller does not replace.
+async fn candidates(cluster: &Cluster, namespace: &str) -> anyhow::Result<Vec<Holder>> {
     let mut holders = Vec::new();
     let secrets = ListParams::default().fields("type=kubernetes.io/tls");
     for (kind, selection) in [(Kind::TlsSecret, secrets), (Kind::ROUTE, ListParams::default())] {
         let holder = |it: Manifest| {
             let is_backup = it.label(BACKUP_LABEL).is_some();
-            let is_renewed = it.label(TLS_LABEL).is_some()
-                || status::read(&it).is_some_and(|status| status.install.is_some())
+            let is_renewed = status::read(&it).is_some_and(|status| status.install.is_some())
                 || (kind == Kind::ROUTE && targets::adapter(TargetKind::Route).generated_from(&it).is_some());
             let pair = (is_backup || !is_renewed).then(|| pair_in(kind, &it))??;
-            Some(Holder { key: it.key(kind), held: pem::leaf(&pair.chain)?, is_backup })
+            Some(Holder {
+                key: it.key(kind),
+                held: pem::leaf(&pair.chain)?,
+                is_backup,
+                has_our_label: it.label(TLS_LABEL).is_some(),
+            })
         };
         match cluster.at(resource_of(kind), namespace).list_with(&selection, holder).await {
             Err(error) if error.is_forbidden() || error.is_not_found() => {}

@@ -33,7 +33,7 @@ const REQUESTER: &str = "openshift.io/requester";
 pub struct Restore {
     /// What `backup` wrote; - is standard input
     file: PathBuf,
-    /// The controller's own namespace [default: where its Deployment is, or else where it was]
+    /// The controller's own namespace [default: where it was]
     #[arg(long, short = 'n', alias = "namespace", value_name = "NAME", value_parser = flags::namespace)]
     controller_namespace: Option<String>,
     /// Show who would get the keys, and change nothing
@@ -74,6 +74,12 @@ impl Restore {
         let cluster = self.connection.open().await?;
         let install = client::find_install(&cluster, self.controller_namespace.as_deref(), None).await;
         let install = install.unwrap_or_else(|| backup.install.clone());
+        // Anyone can have a Deployment of our name in their project, and all keys go to the controller's namespace.
+        ensure!(
+            install == backup.install || self.controller_namespace.is_some_and(|given| !given.is_empty()),
+            "nothing was changed, since the backup is of namespace {}, and the controller that was found is in {install}; say with -n which is to get the keys",
+            backup.install
+        );
         let made_at = backup.made_at;
         let mut items = items(backup, &install)?;
         let names: BTreeSet<_> = items.iter().map(Item::user).chain([&*install]).filter(|it| !it.is_empty()).collect();
@@ -82,7 +88,9 @@ impl Restore {
             namespaces.contains_key(&install),
             "there is no namespace {install}; create it, or name the controller's with -n"
         );
-        say(&format!("The backup is of {made_at}. Whoever has these namespaces now gets their keys:\n"))?;
+        say(&format!(
+            "The backup is of {made_at}, and goes to namespace {install}. Whoever has these namespaces now gets their keys:\n"
+        ))?;
         show(&items, &names, &namespaces)?;
         items.retain(|item| item.user().is_empty() || namespaces.contains_key(item.user()));
         if self.dry_run {

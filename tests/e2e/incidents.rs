@@ -22,6 +22,9 @@ pub fn tests() -> Vec<Test> {
         a_bulk_run_rides_out_a_busy_api_server,
         the_account_key_changes_and_survives_each_kill,
         a_ca_that_refuses_a_key_change_costs_nothing,
+        an_account_key_that_another_tool_would_put_back_is_not_changed,
+        a_copy_of_our_secret_is_named_as_holding_the_leaked_key,
+        keys_go_to_no_controller_that_a_tenant_could_have_put_there: alone,
         a_lost_cluster_serves_its_old_certificates_with_no_order,
         a_damaged_backup_and_a_tenant_change_nothing,
         the_audit_trail_has_the_serial_issuer_account_and_cause,
@@ -258,6 +261,56 @@ fn a_ca_that_refuses_a_key_change_costs_nothing(lab: &Lab) {
 
     lab.route("second").create().wait_served();
     assert_eq!(account_key(lab, "pebble"), before);
+}
+
+fn an_account_key_that_another_tool_would_put_back_is_not_changed(lab: &Lab) {
+    lab.start();
+    lab.route("first").create().wait_served();
+    let (before, mark) = (account_key(lab, "pebble"), json!({"reconcile.external-secrets.io/data-hash": "abc"}));
+    lab.kube.patch("secrets", &lab.home, "pebble", &json!({"metadata": {"annotations": mark}}));
+
+    assert_says(&at_home(lab, "rotate-account-key pebble --wait").failure(), &["External Secrets keeps its Secret"]);
+
+    assert_eq!((account_key(lab, "pebble"), lab.ca.accepted(Step::KeyChange).len()), (before, 0));
+}
+
+fn a_copy_of_our_secret_is_named_as_holding_the_leaked_key(lab: &Lab) {
+    lab.install().component("secret-delivery").start();
+    lab.route("shop").passthrough().create().wait_status("state", "Ready");
+    let mut copy = lab.kube.get("secrets", &lab.shop, "shop").unwrap();
+    copy["metadata"] = json!({"name": "copy", "namespace": lab.shop, "labels": copy["metadata"]["labels"]});
+    lab.kube.create(&copy);
+
+    let report = lab.route_acme("revoke shop --reason keyCompromise --wait").failure();
+
+    assert_says(&report, &["/copy holds a leaked key"]);
+    assert!(!report.contains("/shop holds"), "{report}");
+}
+
+fn keys_go_to_no_controller_that_a_tenant_could_have_put_there(lab: &Lab) {
+    lab.add_own_crds();
+    lab.add_cert_manager();
+    lab.cert_manager_issuer("", "live", json!([{"http01": {"ingress": {}}}]));
+    lab.start();
+    lab.route("shop").create().wait_served();
+    at_home(lab, "backup all.json").success();
+    let mut own = lab.kube.get("deployments", &lab.home, "openshift-acme").unwrap();
+    own["metadata"] = json!({"name": "openshift-acme", "namespace": lab.shop});
+    own["spec"]["replicas"] = json!(0);
+    own["spec"]["template"]["spec"]["containers"][0]["args"] = json!(["--namespace", lab.shop]);
+    lab.kube.create(&own);
+    lab.issuer("own").namespace(&lab.shop).priority(-1).apply();
+    let secrets = || lab.kube.list("secrets", &lab.shop, "").len();
+    let before = secrets();
+
+    // Both commands run in the tenant's project.
+    assert_says(&admin(lab, "restore all.json --yes").failure(), &["nothing was changed", "with -n"]);
+    let moved = admin(lab, "migrate cert-manager -A -o yaml").failure();
+    assert_says(&moved, &["may be a tenant's", "--controller-namespace"]);
+    assert_eq!(secrets(), before);
+
+    let of_tenant: Value = serde_json::from_str(&admin(lab, &format!("backup - -n {}", lab.shop)).success()).unwrap();
+    assert!(of_tenant.to_string().contains("\"own\"") && !of_tenant.to_string().contains("\"pebble\""));
 }
 
 /// Deletes the namespace and makes it again, with a new UID.

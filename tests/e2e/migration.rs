@@ -27,6 +27,7 @@ pub fn tests() -> Vec<Test> {
         every_case_moves_with_no_order_renews_and_moves_back: alone,
         a_run_that_is_killed_at_any_write_is_finished_by_the_next: alone,
         what_git_tracks_moves_only_through_git: alone,
+        moving_back_keeps_a_copy_that_is_still_needed: alone,
     ]
 }
 
@@ -407,4 +408,28 @@ fn what_git_tracks_moves_only_through_git(lab: &Lab) {
 
     assert_says(&migrate(lab, UNDO).stderr, &["nothing renews Secret shop/db-tls until you revert its move in Git"]);
     assert_says(&migrate(lab, UNDO).success(), &["has moved back already"]);
+}
+
+fn moving_back_keeps_a_copy_that_is_still_needed(lab: &Lab) {
+    lab.add_own_crds();
+    lab.add_cert_manager();
+    for name in ["rotated", "shared", "plain"] {
+        lab.cert_manager_issuer("", name, json!([http01()]));
+    }
+    lab.install().apply();
+    migrate(lab, APPLY).success();
+    let account_of =
+        |name: &str| lab.kube.get("clusteracmeissuers", "", name).unwrap()["spec"]["accountSecretName"].take();
+    let copies = ["rotated", "shared", "plain"].map(account_of);
+    lab.cli().user(User::ClusterAdmin).words("rotate-account-key rotated --wait").run().success();
+    let spec = json!({"directoryURL": lab.ca.directory_url, "accountSecretName": copies[1]});
+    lab.kube.create(&json!({"apiVersion": "acme.openshift.io/v1alpha1", "kind": "ClusterAcmeIssuer", "metadata": {"name": "later"}, "spec": spec}));
+
+    let report = migrate(lab, UNDO);
+
+    assert_says(&report.stderr, &["the account's new key", "later uses it"]);
+    assert_eq!(
+        (copies.map(|name| lab.kube.get("secrets", &lab.home, name.text()).is_some()), report.code),
+        ([true, true, false], 0)
+    );
 }

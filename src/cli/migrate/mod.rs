@@ -34,6 +34,7 @@ use crate::api::Decoder;
 use crate::io::now;
 use crate::model::{Duration, parse_duration};
 
+const USUAL_INSTALL: &str = "route-acme";
 const EXAMPLES: &str = "Examples:
   route-acme migrate cert-manager -A                                Show what would move
   route-acme migrate cert-manager -A --apply --undo-file undo.json  Move it
@@ -95,7 +96,13 @@ impl Migrate {
             return command.undo(path).await;
         }
         let source = command.source().await?;
-        let plan = plan::plan(&source.survey().await?, now());
+        let mut plan = plan::plan(&source.survey().await?, now());
+        if plan.moves_a_cluster_issuer() && !command.is_sure_of_install(&source).await {
+            plan.obstacles.push(format!(
+                "A ClusterIssuer's keys are copied to the controller's namespace, and {} may be a tenant's. Name it with --controller-namespace.",
+                source.decoder.install
+            ));
+        }
         match command.output {
             Some(Format::Json) => Format::Json.print(&plan.rows().collect::<Vec<_>>())?,
             Some(Format::Yaml) => {}
@@ -134,7 +141,7 @@ impl CertManager {
         let install = client::find_install(&cluster, self.controller_namespace.as_deref(), Some(&near)).await;
         let install = install.unwrap_or_else(|| {
             warn("no controller was found, so this is for one in namespace route-acme; name another with --controller-namespace");
-            "route-acme".to_owned()
+            USUAL_INSTALL.to_owned()
         });
         let (mut flags, controller) = (Selection::default(), Deployment::find(&cluster, &install).await.ok().flatten());
         match &controller {
@@ -151,6 +158,19 @@ impl CertManager {
         let decoder = Decoder { shared_issuers_only: false, ..flags.decoder(&install) };
         let namespace = if self.all_namespaces { String::new() } else { near };
         Ok(Source { cluster, namespace, decoder, controller: controller.map(|it| it.0), cert_manager })
+    }
+
+    /// Whether the user has named the controller's namespace, or the cluster has one controller for all namespaces.
+    /// Anyone can have a Deployment of our name in their project.
+    async fn is_sure_of_install(&self, source: &Source) -> bool {
+        if self.controller_namespace.as_ref().is_some_and(|given| !given.is_empty()) {
+            return true;
+        }
+        match Deployment::all(&source.cluster, "").await.as_deref() {
+            Ok([]) => source.decoder.install == USUAL_INSTALL,
+            Ok([only]) => only.flag("namespace").is_empty(),
+            _ => false,
+        }
     }
 
     async fn apply(&self, source: &Source, plan: Plan, path: &Path) -> anyhow::Result<ExitCode> {
@@ -197,7 +217,7 @@ impl CertManager {
             bulk::confirm()?;
         }
         let (failures, kept) = file.run(&cluster).await?;
-        kept.iter().for_each(|issuer| warn(&format!("{issuer} is kept with its Secrets, since other objects name it")));
+        kept.iter().for_each(|why| warn(why));
         for secret in file.moved_through_git() {
             warn(&format!("nothing renews {} until you revert its move in Git", secret.title()));
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{self};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
 use serde::{Deserialize, Serialize};
@@ -12,10 +13,11 @@ use tokio::time::Instant;
 
 use super::sending;
 use super::write::{Change, Stage, Write};
-use crate::api::annotations::ISSUER;
+use crate::api::annotations::{ISSUER, ROTATE_ACCOUNT_KEY};
 use crate::api::{Manifest, Resource, is_object_name, text};
-use crate::cli::{client, private_file};
+use crate::cli::{client, issuers, private_file};
 use crate::io::cluster::Cluster;
+use crate::model::Issuer;
 use crate::model::text::trimmed;
 
 const FORMAT: &str = "route-acme migrate cert-manager, format 1";
@@ -99,8 +101,8 @@ impl UndoFile {
         private_file::write(&self.path, &serde_json::to_vec_pretty(self)?)
     }
 
-    /// Takes the stages back, the last first, and stops after one that fails. Returns the failures, and the issuers
-    /// that are kept since other objects have come to name them.
+    /// Takes the stages back, the last first, and stops after one that fails. Returns the failures, and why
+    /// each issuer or Secret that is still needed is kept.
     pub async fn run(&self, cluster: &Cluster) -> anyhow::Result<(Vec<String>, Vec<String>)> {
         let mut kept = Vec::new();
         for &stage in Stage::VARIANTS.iter().rev() {
@@ -111,9 +113,17 @@ impl UndoFile {
                 let is_named = |it: &Write| {
                     named.iter().any(|(namespace, name)| *name == it.name && ["", namespace].contains(&&*it.namespace))
                 };
-                kept.extend(writes.extract_if(.., |(it, _)| is_named(it)).map(|(it, _)| it.title()));
-            } else if stage == Stage::Credentials && !kept.is_empty() {
-                break;
+                let in_use = writes.extract_if(.., |(it, _)| is_named(it));
+                kept.extend(in_use.map(|(it, _)| format!("{} is kept, since other objects name it", it.title())));
+            } else if stage == Stage::Credentials {
+                let mut unneeded = Vec::new();
+                for (write, at) in writes {
+                    match why_needed(cluster, write).await? {
+                        Some(why) => kept.push(format!("{} is kept, since {why}", write.title())),
+                        None => unneeded.push((write, at)),
+                    }
+                }
+                writes = unneeded;
             }
             let results = sending::send_all(cluster, "Moving back", &writes).await;
             let failures: Vec<_> = results.into_iter().filter_map(Result::err).collect();
@@ -123,6 +133,20 @@ impl UndoFile {
         }
         Ok((Vec::new(), kept))
     }
+}
+
+/// Why a Secret that the move has made must stay.
+async fn why_needed(cluster: &Cluster, write: &Write) -> anyhow::Result<Option<String>> {
+    let Some(secret) = cluster.at(Resource::SECRET, &write.namespace).find(&write.name).await? else { return Ok(None) };
+    if secret.annotation(ROTATE_ACCOUNT_KEY).is_some() {
+        return Ok(Some("it has the account's new key; copy that into cert-manager's Secret".to_owned()));
+    }
+    // Read as if the Secret's namespace were the controller's, so that a ClusterAcmeIssuer counts too.
+    let issuers = issuers::find(cluster, Some(&write.namespace), &write.namespace).await?.issuers;
+    let uses_it = |issuer: &&Arc<Issuer>| {
+        *issuer.secret_namespace == *write.namespace && issuers::secrets_of(issuer).contains(&write.name)
+    };
+    Ok(issuers.iter().find(uses_it).map(|issuer| format!("issuer {} uses it", issuer.key)))
 }
 
 /// Each namespace with each issuer that it, or an object in it, names.

@@ -8,7 +8,8 @@ use super::signer::{AccountKey, base64url};
 use crate::api::annotations::ROTATE_ACCOUNT_KEY;
 use crate::api::record::NEXT_KEY;
 use crate::api::secret::{CERTIFICATE, KEY};
-use crate::api::{Manifest, Resource, precondition_fields, secret_value};
+use crate::api::{Manifest, Resource, precondition_fields, secret_marks, secret_value};
+use crate::model::text::printable;
 use crate::model::{AcmeError, Diagnostic, Failure, KeyAlgorithm, Reason, Time};
 
 /// On the account's Secret: why the last request failed. `ROTATE_ACCOUNT_KEY` there is the last one that was answered.
@@ -38,6 +39,8 @@ impl Opener<'_> {
         };
         let result = if secret.data.contains_key(CERTIFICATE) {
             Err(refuse("It is also the key of a TLS certificate"))
+        } else if let Some(tool) = secret_marks::keeper(&secret).filter(|_| !secret.data.contains_key(NEXT_KEY)) {
+            Err(refuse(&format!("{} keeps its Secret, and would put the old key back", printable(tool, 80))))
         } else {
             if key_in(&secret, NEXT_KEY).is_none() {
                 let like_old =

@@ -1,5 +1,7 @@
 //! One Certificate: whether we can do all that it asks for, and the settings that say the same.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::issuer::{Draft, Issuers, Validation};
@@ -8,9 +10,10 @@ use super::solver;
 use crate::api::annotations::*;
 use crate::api::pem::KeyCheck;
 use crate::api::{Manifest, items, secret, text};
+use crate::cli::migrate::plan::solver::Exposure;
 use crate::cli::migrate::survey::Survey;
 use crate::model::text::quoted;
-use crate::model::{self, KeyAlgorithm, Kind, Labels, Names, ObjectKey, Time, normal_host, origin};
+use crate::model::{self, KeyAlgorithm, Kind, Labels, Names, ObjectKey, Time, normal_host, origin, parse_duration};
 
 /// The fields that we have a counterpart for, or that make no difference to a certificate from an ACME CA.
 const UNDERSTOOD: [&str; 15] = [
@@ -41,8 +44,8 @@ pub struct Certificate<'a> {
     /// The position of its issuer, and of that issuer's solver for each name.
     pub issuer: usize,
     pub solvers: Vec<usize>,
-    /// Those of its names that are validated by HTTP-01.
-    pub by_http01: Vec<String>,
+    /// Those of its names that are validated by HTTP-01, each with where its challenges go today.
+    pub by_http01: BTreeMap<String, Exposure>,
     /// Our annotations for what it asks.
     pub settings: Labels,
     /// The certificate in its Secret, if we can adopt that.
@@ -81,7 +84,8 @@ impl<'a> Certificate<'a> {
         };
         let solvers: Vec<_> = names.iter().map(solver_for).collect::<Result<_, Stays>>()?;
         let by_http01 = names.iter().zip(&solvers).filter(|(_, solver)| draft.solvers[**solver].is_http01);
-        let by_http01 = by_http01.map(|(name, _)| name.clone()).collect();
+        let by_http01 =
+            by_http01.map(|(name, it)| (name.clone(), draft.solvers[*it].exposure.for_certificate(theirs))).collect();
 
         let (mut differences, algorithm) = (Vec::new(), key_algorithm(&spec["privateKey"])?);
         let mut settings = Labels::from([(ISSUER.to_owned(), draft.key.name.to_string())]);
@@ -98,6 +102,11 @@ impl<'a> Certificate<'a> {
         let held = survey.secrets.get(&secret).and_then(|it| secret::read(it, KeyCheck::PublicKeysOnly).certificate);
         let held = held
             .filter(|held| held.is_good_for(&names, now) && algorithm.is_none_or(|it| held.key_algorithm == Some(it)));
+        // cert-manager ignores a `renewBefore` that is beyond the lifetime, where we would renew as early as we may.
+        let span = settings.get(RENEW_BEFORE).and_then(|typed| parse_duration(typed).ok());
+        if span.zip(held.as_ref()).is_some_and(|(span, held)| span >= held.lifetime()) {
+            settings.remove(RENEW_BEFORE);
+        }
         match &held {
             None => {
                 differences.push("a certificate is ordered at once, since its Secret holds none that fits".to_owned())

@@ -198,11 +198,12 @@ fn complete(
 }
 
 fn check_http01(certificate: &Certificate<'_>, name: &String, routing: Option<&HostRouting>) -> Result<(), Stays> {
-    match routing.map(|it| &it.obstacle) {
-        _ if !certificate.by_http01.contains(name) => Ok(()),
-        None => Err(format!("HTTP-01 needs a Route, Ingress or Gateway for {name} in its namespace")),
-        Some(Some(obstacle)) => Err(format!("HTTP-01 would fail for {name}: {}", obstacle.cause.trim_end_matches('.'))),
-        Some(None) => Ok(()),
+    let Some(exposure) = certificate.by_http01.get(name) else { return Ok(()) };
+    let routing =
+        routing.ok_or_else(|| format!("HTTP-01 needs a Route, Ingress or Gateway for {name} in its namespace"))?;
+    match &routing.obstacle {
+        Some(obstacle) => Err(format!("HTTP-01 would fail for {name}: {}", obstacle.cause.trim_end_matches('.'))),
+        None => exposure.check(routing),
     }
 }
 

@@ -84,6 +84,10 @@ impl Plan {
     pub fn own_writes(&self) -> impl Iterator<Item = &Write> {
         self.moves().filter(|it| !it.is_for_git).flat_map(|it| &it.writes)
     }
+
+    pub fn moves_a_cluster_issuer(&self) -> bool {
+        self.moves().flat_map(|it| &it.writes).any(|write| write.resource == Resource::CLUSTER_ISSUER)
+    }
 }
 
 impl Verdict {

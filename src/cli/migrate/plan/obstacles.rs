@@ -33,8 +33,9 @@ pub fn find<'a>(
     }
     let Some(controller) = survey.controller.clone().map(Deployment) else { return obstacles };
 
-    let exposed =
-        |it: &'a Moving<'a>| it.certificates.iter().flat_map(|it| &it.by_http01).filter_map(|name| it.routed.get(name));
+    let exposed = |it: &'a Moving<'a>| {
+        it.certificates.iter().flat_map(|it| it.by_http01.keys()).filter_map(|name| it.routed.get(name))
+    };
     let exposed: BTreeSet<_> = moving.flat_map(exposed).collect();
     for (kind, option) in [(TargetKind::Ingress, "ingress"), (TargetKind::Gateway, "gateway")] {
         if (has(Kind::Target(kind)) || exposed.contains(&kind)) && !controller.is_on(option) {

@@ -183,6 +183,37 @@ fn a_certificate_moves_only_if_we_can_do_all_that_it_asks() {
 }
 
 #[test]
+fn a_renew_before_beyond_the_lifetime_is_left_out_as_cert_manager_ignores_it() {
+    for (span, want) in [("360h", json!("360h")), ("2880h", Value::Null)] {
+        let moved = after_moving(&[certificate("a", json!({"renewBefore": span}))], "AcmeCertificate");
+        assert_eq!((&moved["spec"]["renewBefore"], &moved["spec"]["secretName"]), (&want, &json!("a")), "{span}");
+    }
+}
+
+#[test]
+fn http01_moves_only_if_our_exposer_goes_where_the_solvers_did() {
+    let labelled = json!({"ingressTemplate": {"metadata": {"labels": {"shard": "public"}}}});
+    let exposer_labels = json!({"metadata": {"annotations": {"acme.openshift.io/exposer-labels": "shard=public"}}});
+    let of_class = |class: &str| json!({"spec": {"ingressClassName": class}});
+    for (solver, own, want) in [
+        (json!({"ingressClassName": "nginx"}), of_class("nginx"), "moves as it is"),
+        (json!({"class": "openshift-default"}), of_class("openshift-blue"), "moves as it is"),
+        (
+            json!({"ingressClassName": "public"}),
+            of_class("internal"),
+            "stays, because its HTTP-01 solver uses the class",
+        ),
+        (labelled.clone(), json!({}), "stays, because its HTTP-01 solver adds the label \"shard=public\""),
+        (labelled.clone(), json!({"metadata": {"labels": {"shard": "public"}}}), "moves as it is"),
+        (labelled, exposer_labels, "moves as it is"),
+    ] {
+        let issuer = issuer(json!([{"http01": {"ingress": solver}}]));
+        let said = said_of("a", &[issuer, certificate("a", json!({})), with(ingress("site", &[("a", HOST)]), own)]);
+        assert!(said.contains(want), "{want}: {said}");
+    }
+}
+
+#[test]
 fn certificates_and_objects_that_share_a_secret_move_together_or_stay() {
     const WWW: &str = "www.example.com";
     let (a, site) = (|| certificate("a", json!({})), || ingress("site", &[("a", HOST)]));
