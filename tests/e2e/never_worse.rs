@@ -27,7 +27,6 @@ pub fn tests() -> Vec<Test> {
 const HOST: &str = "shop.apps.example.com";
 
 fn a_second_routes_throw_away_pair_never_reaches_the_live_route(lab: &Lab) {
-    lab.trust_ca();
     lab.start();
     let live = lab.route("shop").create();
     let ours = live.wait_served();

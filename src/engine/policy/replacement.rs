@@ -81,7 +81,9 @@ pub fn decide(replacement: &Replacement<'_>, now: Time) -> Verdict {
             match (new.chain, held.chain) {
                 (None, _) => return Verdict::NeedsChain(Side::New),
                 (_, None) => return Verdict::NeedsChain(Side::Held),
-                (Some(new), Some(held)) if new.trust > held.trust => {}
+                (Some(ours), Some(theirs)) if ours.trust > theirs.trust => {}
+                // We may not know the root of a private CA. Ours serves this host already, and theirs may be a throw-away.
+                (_, Some(theirs)) if theirs.trust == Trust::Untrusted && !new.current.staging => {}
                 _ => return Verdict::Keep(Some(users_own.usual_renewal())),
             }
         }
@@ -184,6 +186,7 @@ mod tests {
         let moved_over_bought = with(bad_chain, |it| (it.new.current, it.held.is_foreign) = (&moved, true));
         let pasted = with(renewal, |it| (it.held.is_newer, it.held.is_foreign) = (true, true));
         let beside_ours = with(pasted, |it| it.new.is_served_by_sibling = true);
+        let both_unknown = with(beside_ours, |it| (it.new.chain, it.held.chain) = (Some(&broken), Some(&broken)));
         let found = |base: Replacement<'_>, found_in, visibility| {
             let new = NewPair { current: &adopted, visibility: Some(found_in), chain: Some(&public), ..new };
             Replacement {
@@ -241,6 +244,8 @@ mod tests {
                 1.,
                 "back up, write",
             ),
+            ("and our own CA's root is unknown too", both_unknown, 1., "back up, write"),
+            ("unless ours is from a staging CA", with(both_unknown, |it| it.new.current = &staging), 1., "keep"),
             ("a found pair, to an empty Route", found(first, Route, Route), 1., "write"),
             ("while siblings disagree", with(found(first, Route, Route), |it| it.new.is_contested = true), 1., "order"),
             ("over a sibling's working pair", found(renewal, Route, Route), 1., "keep"),
