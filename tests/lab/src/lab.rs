@@ -251,7 +251,7 @@ impl Lab {
         self.prefix.is_empty()
     }
 
-    pub(crate) fn confinement(&self) -> Vec<(String, String)> {
+    pub fn confinement(&self) -> Vec<(String, String)> {
         confinement(&self.dns, &self.scratch)
     }
 }

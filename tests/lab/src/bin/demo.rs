@@ -82,10 +82,14 @@ fn seconds_to_certificate(lab: &Lab) -> Option<f64> {
 
 fn invite_to_play(lab: &Lab) {
     let root = lab.scratch.write("ca-root.pem", &lab.ca.roots()[0]);
+    // Without these, `doctor` would ask this machine's own name server.
+    let ours = lab.confinement().into_iter().filter(|(name, _)| name.starts_with("ROUTE_ACME_"));
+    let confinement = ours.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ");
     println!(
         "The lab stays up until Ctrl-C. In another terminal:
 
   export KUBECONFIG={kubeconfig} PATH={programs}:$PATH
+  export {confinement}
   oc create route edge blog --service=app --port=http --hostname=blog.{DOMAIN}
   oc annotate route blog {TLS_ACME}=true
   oc acme explain blog
