@@ -75,7 +75,7 @@ fn a_subdomain_host_counts_only_under_a_routers_domain_wherever_it_stands_in_the
 fn a_managed_namespace_takes_an_external_certificate_only_if_it_is_our_doing() {
     let mut decoder = Decoder::new("acme");
     decoder.facts.managed_namespaces.insert("shop".into());
-    let link = json!({"f:spec": {"f:tls": {"f:externalCertificate": {".": {}, "f:name": {}}}}});
+    let link = json!({"f:spec": {"f:tls": {"f:externalCertificate": {}}}});
     let deep = (0..200).fold(json!({}), |inner, _| json!({"f:spec": inner}));
     for (case, manager, fields, status, is_managed) in [
         ("the user set it", "oc", &link, "", false),

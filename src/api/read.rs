@@ -6,7 +6,7 @@ use super::{Decoder, Manifest, admission, backend, exposers, issuer, left_out, l
 use crate::api::admission::Routers;
 use crate::api::text;
 use crate::model::text::bounded;
-use crate::model::{Change, GeneratedRoute, Kind, Namespace, Object, ObjectKey, TargetKind, normal_host};
+use crate::model::{Admission, Change, GeneratedRoute, Kind, Namespace, Object, ObjectKey, TargetKind, normal_host};
 
 impl Decoder {
     pub fn read(&self, kind: Kind, manifest: &Manifest) -> Change {
@@ -36,7 +36,11 @@ impl Decoder {
                         ..manifest.key(kind)
                     },
                     host: normal_host(text(&manifest.spec["host"])).ok()?,
-                    admission: admission::read(manifest, &Routers::new(&self.routers, &self.facts)),
+                    // An Ingress is served even if only a router that does not count admits its Route.
+                    admission: match admission::read(manifest, &Routers::new(&self.routers, &self.facts)) {
+                        Admission::Pending => admission::read(manifest, &Routers::default()),
+                        judged => judged,
+                    },
                 })))
             }
             Kind::Target(kind) => left_out::read_target(self, kind, manifest).map(Arc::new).map(Object::Target),

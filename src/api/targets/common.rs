@@ -104,7 +104,7 @@ pub fn exemption(decoder: &Decoder, route: &Manifest) -> Option<&'static str> {
 fn is_linked_by_us(route: &Manifest) -> bool {
     let named = route.spec["tls"]["externalCertificate"]["name"].as_str();
     let mut ours = route.metadata.managed_fields.iter().filter(|editor| editor.manager == FIELD_MANAGER);
-    ours.any(|editor| editor.owns("/f:spec/f:tls/f:externalCertificate/f:name"))
+    ours.any(|editor| editor.owns("/f:spec/f:tls/f:externalCertificate"))
         || status::read_small(route).is_some_and(|status| status.secret.is_some() && status.secret.as_deref() == named)
 }
 
