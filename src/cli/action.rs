@@ -1,7 +1,5 @@
 //! What `renew` and `revoke` ask of one object, as annotations.
 
-use std::collections::BTreeSet;
-
 use anyhow::ensure;
 use serde_json::json;
 
@@ -33,7 +31,7 @@ impl Action {
             let (annotations, what) = (json!({RENEW: time.to_string()}), "a new certificate".to_owned());
             return Ok(Ask { annotations, what, replace: only.unwrap_or(held), revoke: Vec::new() });
         }
-        let serials = only.unwrap_or_else(|| refused_before(subject, &held).into_iter().chain(held.clone()).collect());
+        let serials = only.unwrap_or_else(|| held.clone());
         ensure!(
             !serials.is_empty() && !subject.is_covered_by_default(),
             "{} has no certificate to revoke",
@@ -69,15 +67,16 @@ impl Action {
         Some(format!("{} would serve a revoked certificate until it can be replaced. {why}", subject.title()))
     }
 
+    /// The refusals of the object's last request, which this one overwrites. Unless they are shown, a second run would
+    /// report success while those certificates are still valid.
+    pub fn refused_before<'a>(self, subject: &'a Subject, ask: &Ask) -> Vec<&'a str> {
+        let Some((target, status)) = subject.target().zip(subject.status.as_ref()) else { return Vec::new() };
+        let asked = target.settings.revoke.iter().chain(&target.settings.revoke_after_replacing);
+        let overwritten = asked.filter(|serial| self != Self::Renew && !ask.revoke.contains(serial));
+        overwritten.filter_map(|serial| status.refusal_to_revoke(serial)).collect()
+    }
+
     pub fn is_for_leaked_key(self) -> bool {
         matches!(self, Self::Revoke { reason: Some(RevocationReason::KeyCompromise), .. })
     }
-}
-
-/// The serial numbers that the object no longer holds, and whose revocation was refused. A new request names them
-/// again, or a second run would report success while they are still valid.
-fn refused_before(subject: &Subject, held: &[String]) -> Vec<String> {
-    let Some((target, status)) = subject.target().zip(subject.status.as_ref()) else { return Vec::new() };
-    let asked: BTreeSet<_> = target.settings.revoke.iter().chain(&target.settings.revoke_after_replacing).collect();
-    asked.into_iter().filter(|it| !held.contains(it) && status.refusal_to_revoke(it).is_some()).cloned().collect()
 }

@@ -145,6 +145,8 @@ impl Selection {
         }
         let namespaces: BTreeSet<_> = jobs.iter().map(|job| job.cells()[0].clone()).collect();
         say(&format!("\nTo {action}: {}. Namespaces affected: {}.", jobs.len(), namespaces.len()))?;
+        let refusals = jobs.iter().filter_map(|job| Some(action.refused_before(job.subject()?, &job.ask)));
+        BTreeSet::from_iter(refusals.flatten()).into_iter().for_each(output::warn);
         jobs.iter().filter_map(|job| action.held_up(job.subject()?, &job.ask)).for_each(|why| output::warn(&why));
         Ok(())
     }

@@ -44,7 +44,8 @@ impl Deployment {
             }));
         }
         values.retain(|value| !value.trim().is_empty());
-        values.iter().map(|value| value.replace("$(POD_NAMESPACE)", &self.0.metadata.namespace)).collect()
+        let own = &self.0.metadata.namespace;
+        values.iter().map(|value| value.replace("$(POD_NAMESPACE)", own).replace("$(CURRENT_NAMESPACE)", own)).collect()
     }
 
     pub fn is_on(&self, name: &str) -> bool {

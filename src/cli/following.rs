@@ -13,18 +13,21 @@ use crate::model::{Duration, Reason, State, Status, Time, millis, roughly, secon
 /// How long a request is repeated while the API server restarts or sheds load.
 pub const PATIENCE: Duration = seconds(60);
 
-/// Repeats a request that is safe to repeat, for as long as it fails in a way that passes.
+/// Repeats a request that is safe to repeat, while it fails in a way that passes.
+/// `longest` counts from the first failure, which may have been a timeout.
 pub async fn patiently<T, F: Future<Output = ApiResult<T>>>(
     longest: Duration,
     request: impl Fn() -> F,
 ) -> ApiResult<T> {
-    let began = now();
+    let mut failing_since = None;
     loop {
         match request().await {
-            Err(error) if error.is_passing() && now() < began + longest => match error.retry_after {
-                Some(asked) => tokio::time::sleep(asked.clamp(millis(200), seconds(30))).await,
-                None => pause(began, millis(200)).await,
-            },
+            Err(error) if error.is_passing() && now() < *failing_since.get_or_insert_with(now) + longest => {
+                match error.retry_after {
+                    Some(asked) => tokio::time::sleep(asked.clamp(millis(200), seconds(30))).await,
+                    None => pause(failing_since.unwrap_or_default(), millis(200)).await,
+                }
+            }
             result => return result,
         }
     }

@@ -192,6 +192,7 @@ pub async fn find(cluster: &Cluster, install: Option<&str>, namespace: &str) -> 
         }
     }
     let sees = |namespace: &str| seen.contains("") || seen.contains(namespace);
-    let sees_all = deployment.is_none() || if served.is_empty() { sees("") } else { served.iter().all(|it| sees(it)) };
+    let sees_tenants = if served.is_empty() { sees("") } else { served.iter().all(|it| sees(it)) };
+    let sees_all = deployment.is_none() || shared_issuers_only || sees_tenants;
     Ok(Found { issuers: all.into_values().collect(), sees_shared: sees(&decoder.install), sees_all, deployment })
 }

@@ -31,11 +31,13 @@ pub async fn name_holders<'a>(
     asked: impl IntoIterator<Item = (&'a Subject, &'a Ask)>,
 ) -> anyhow::Result<bool> {
     let (mut namespaces, mut serials, mut keys) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    let mut renewed = BTreeSet::new();
     for (subject, ask) in asked {
         // A backup goes beside the record if its own namespace has no room.
         let install = subject.status.as_ref().and_then(|status| status.install.as_deref());
         namespaces.extend(install.into_iter().chain([&*subject.manifest.metadata.namespace]));
         serials.extend(&ask.revoke);
+        renewed.extend(secrets_of(subject));
         let inline = pair_in(Kind::Target(subject.kind), &subject.manifest).and_then(|pair| pem::leaf(&pair.chain));
         keys.extend(inline.filter(|held| ask.revoke.contains(&held.serial)).map(|held| held.key_id));
     }
@@ -45,13 +47,9 @@ pub async fn name_holders<'a>(
     holders.retain(|it| keys.contains(&it.held.key_id));
     let labelled = holders.iter().filter(|it| it.has_our_label && !it.is_backup);
     for namespace in BTreeSet::from_iter(labelled.map(|it| it.key.namespace.clone())) {
-        let subjects = client::subjects(cluster, &namespace, None).await?;
-        let managed = subjects.iter().filter_map(Subject::target).filter(|target| target.managed);
-        let renewed: BTreeSet<_> = managed
-            .flat_map(|target| target.wants.iter().filter_map(|it| it.secret.clone()).collect::<Vec<_>>())
-            .collect();
-        holders.retain(|it| !renewed.contains(&it.key));
+        renewed.extend(client::subjects(cluster, &namespace, None).await?.iter().flat_map(secrets_of));
     }
+    holders.retain(|it| !renewed.contains(&it.key));
     for Holder { key, is_backup, .. } in &holders {
         say(&if *is_backup {
             let command = format!("oc delete secret {} -n {}", key.name, key.namespace);
@@ -65,6 +63,12 @@ pub async fn name_holders<'a>(
         })?;
     }
     Ok(holders.iter().any(|it| !it.is_backup))
+}
+
+/// The Secrets that the controller renews for this object.
+fn secrets_of(subject: &Subject) -> Vec<ObjectKey> {
+    let managed = subject.target().filter(|target| target.managed);
+    managed.iter().flat_map(|target| &target.wants).filter_map(|want| want.secret.clone()).collect()
 }
 
 /// The TLS Secrets, and the Routes whose pairs the controller does not replace.

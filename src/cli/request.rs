@@ -80,6 +80,7 @@ impl Request {
         let Some(name) = &self.name else { return self.selection.run(&self.place, action, self.timeout).await };
         let (cluster, subject) = self.place.find(name).await?;
         let ask = action.ask(&subject, None)?;
+        action.refused_before(&subject, &ask).into_iter().for_each(warn);
         let held_up = action.held_up(&subject, &ask);
         held_up.iter().for_each(|why| warn(why));
         if self.selection.dry_run {

@@ -105,7 +105,7 @@ fn what_no_ca_revokes_is_replaced_and_listed_and_its_key_never_comes_back(lab: &
     let other = lab.route("c").holding(&reissued).create();
     assert_ne!(other.wait_served().public_key, reissued.certificate().public_key);
 
-    let again = lab.route_acme("revoke --all --yes").failure();
+    let again = lab.route_acme("revoke --all --yes").stderr;
     assert_says(&again, &[&format!("Serial {serial} cannot be revoked")]);
 }
 
@@ -294,6 +294,8 @@ fn keys_go_to_no_controller_that_a_tenant_could_have_put_there(lab: &Lab) {
     lab.start();
     lab.route("shop").create().wait_served();
     at_home(lab, "backup all.json").success();
+    let by_project_admin = lab.route_acme(&format!("backup part.json -n {}", lab.home)).failure();
+    assert_says(&by_project_admin, &["lacks the issuers that you may not list"]);
     let mut own = lab.kube.get("deployments", &lab.home, "openshift-acme").unwrap();
     own["metadata"] = json!({"name": "openshift-acme", "namespace": lab.shop});
     own["spec"]["replicas"] = json!(0);

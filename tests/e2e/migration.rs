@@ -427,7 +427,7 @@ fn moving_back_keeps_a_copy_that_is_still_needed(lab: &Lab) {
 
     let report = migrate(lab, UNDO);
 
-    assert_says(&report.stderr, &["the account's new key", "later uses it"]);
+    assert_says(&report.stderr, &["a new key was asked for", "later uses it"]);
     assert_eq!(
         (copies.map(|name| lab.kube.get("secrets", &lab.home, name.text()).is_some()), report.code),
         ([true, true, false], 0)

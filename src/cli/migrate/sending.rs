@@ -11,7 +11,7 @@ use crate::model::{Duration, seconds};
 
 const AT_ONCE: usize = 16;
 /// Short, since every write spends it anew while the API server is down, and a stopped run can be repeated.
-const PATIENCE: Duration = seconds(2);
+const PATIENCE: Duration = seconds(5);
 
 /// Sends each write once its time has come. Returns when each ended, or its error, in the same order.
 pub async fn send_all(

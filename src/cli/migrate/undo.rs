@@ -139,7 +139,9 @@ impl UndoFile {
 async fn why_needed(cluster: &Cluster, write: &Write) -> anyhow::Result<Option<String>> {
     let Some(secret) = cluster.at(Resource::SECRET, &write.namespace).find(&write.name).await? else { return Ok(None) };
     if secret.annotation(ROTATE_ACCOUNT_KEY).is_some() {
-        return Ok(Some("it has the account's new key; copy that into cert-manager's Secret".to_owned()));
+        return Ok(Some(
+            "a new key was asked for its account; if that was done, cert-manager needs the key in it".to_owned(),
+        ));
     }
     // Read as if the Secret's namespace were the controller's, so that a ClusterAcmeIssuer counts too.
     let issuers = issuers::find(cluster, Some(&write.namespace), &write.namespace).await?.issuers;
