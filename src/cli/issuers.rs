@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::client::{self, Place};
 use super::deployment::Deployment;
 use super::output::{self, Format, safe};
-use crate::api::{Decoder, Manifest, backup_file, issuer, resource_of};
+use crate::api::{Decoder, Manifest, Resource, annotations, backup_file, issuer, resource_of};
 use crate::engine::policy::fallback;
 use crate::engine::policy::issuer::sort_key;
 use crate::io::acme::{account_secret_name, stored_account};
@@ -57,7 +57,14 @@ impl Issuers {
         let install = client::find_install(&cluster, None, Some(&namespace)).await;
         let Found { mut issuers, sees_shared, .. } = find(&cluster, install.as_deref(), &namespace).await?;
         issuers.retain(|it| self.all_namespaces || it.is_shared() || *it.key.namespace == *namespace);
-        issuers.sort_by_key(|it| (it.is_shared(), (!it.is_shared()).then(|| it.key.namespace.clone()), sort_key(it)));
+        let named = if self.all_namespaces { None } else { named_by(&cluster, &namespace).await? };
+        issuers.sort_by_key(|it| {
+            let is_passed_over = named.as_deref() != Some(&*it.key.name);
+            (is_passed_over, it.is_shared(), (!it.is_shared()).then(|| it.key.namespace.clone()), sort_key(it))
+        });
+        if let Some(name) = named {
+            eprintln!("Namespace {namespace} names the issuer {name}. Its objects take another only if they name it.");
+        }
         if !sees_shared {
             output::warn("the shared issuers are left out, since you may not read them or no controller was found");
         }
@@ -83,6 +90,14 @@ impl Issuers {
             }
         }
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// The issuer that the Namespace's annotation names, if the user may read that.
+async fn named_by(cluster: &Cluster, namespace: &str) -> ApiResult<Option<String>> {
+    match cluster.at(Resource::NAMESPACE, "").find(namespace).await {
+        Err(error) if error.is_forbidden() => Ok(None),
+        found => Ok(found?.and_then(|it| annotations::object_name(&it, annotations::ISSUER).ok()?)),
     }
 }
 

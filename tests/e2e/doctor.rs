@@ -208,12 +208,20 @@ fn a_host_is_checked_against_the_issuer_that_its_route_would_take(lab: &Lab) {
     let takes = |host: &str, name: &str| {
         format!("{host} in namespace {} takes http01 from issuer {}/{name}", lab.shop, lab.home)
     };
+    // Among the tests' many installs, `issuers` knows this one only by the status of a managed object.
+    lab.route("blog").create().wait_served();
+    let first_listed = || {
+        let listed = lab.cli().user(User::ClusterAdmin).words("issuers -o json").run().success();
+        serde_json::from_str::<Value>(&listed).unwrap()[0]["name"].take()
+    };
 
     assert_says(&report(), &[&takes(lab::DOMAIN, "wide"), &takes("example.org", "narrow")]);
+    assert_eq!(first_listed(), "narrow");
 
     let named = json!({"metadata": {"annotations": {"acme.openshift.io/cert-issuer-name": "low"}}});
     lab.kube.patch("namespaces", "", &lab.shop, &named);
     assert_says(&report(), &[&takes(lab::DOMAIN, "low"), &takes("example.org", "low")]);
+    assert_eq!(first_listed(), "low");
 }
 
 /// The ResourceQuota `objects` in `lab.shop`. It is in force once this returns.
