@@ -277,6 +277,12 @@ fn another_namespaces_secret_needs_a_grant_that_allows_writing(lab: &Lab) {
         "only its backup has the old key"
     );
 
+    // A Gateway's keystore settings do not reach into another namespace, so they renew no keystore there.
+    gateway.annotate("keystore-password-secret", "password");
+    gateway.annotate("keystore", "pkcs12");
+    lab.kube.patch("secrets", &vault, "tls", &json!({"stringData": {"keystore.p12": "theirs"}}));
+    gateway.wait_event("Conflict", &["does not renew keystore.p12"]);
+
     lab.kube.delete("referencegrants", &vault, "grant");
     gateway.wait_status("reason", "NotAllowed");
 }

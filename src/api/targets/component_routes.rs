@@ -148,3 +148,32 @@ fn field(position: usize, entry: &Value) -> Result<Field, Diagnostic> {
         secret,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::annotations::TLS_ACME;
+    use crate::model::Kind;
+
+    #[test]
+    fn a_hosted_clusters_entry_is_renewed_only_if_it_names_our_secret() {
+        let read = |object| serde_json::from_value::<Manifest>(object).unwrap();
+        let mut decoder = Decoder::new("acme");
+        let hosted = json!({"metadata": {"name": "cluster"}, "status": {"controlPlaneTopology": "External"}});
+        decoder.facts.note(Kind::Infrastructure, &read(hosted), true);
+        for (secret, is_renewed) in [("route-acme-console-console", true), ("", false), ("bought", false)] {
+            let entry = json!({
+                "namespace": "openshift-console",
+                "name": "console",
+                "hostname": "console.example.com",
+                "servingCertKeyPairSecret": {"name": secret},
+            });
+            let metadata = json!({"name": "cluster", "annotations": {TLS_ACME: "true"}});
+            let object = read(json!({"metadata": metadata, "spec": {"componentRoutes": [entry]}}));
+
+            let target = IngressConfig.read(&decoder, &object).unwrap();
+
+            assert_eq!((target.fault.is_none(), target.wants.len() == 1), (is_renewed, is_renewed), "{secret:?}");
+        }
+    }
+}

@@ -214,6 +214,24 @@ fn http01_moves_only_if_our_exposer_goes_where_the_solvers_did() {
 }
 
 #[test]
+fn http01_on_a_gateway_moves_only_if_the_solver_uses_that_gateway() {
+    let https =
+        json!({"name": "a", "protocol": "HTTPS", "hostname": HOST, "tls": {"certificateRefs": [{"name": "a"}]}});
+    let fields = json!({
+        "spec": {"listeners": [{"name": "http", "protocol": "HTTP", "port": 80}, https]},
+        "status": {"listeners": [{"name": "http"}]},
+    });
+    let gateway =
+        annotated(object("gateway.networking.k8s.io/v1", "Gateway", "shop", "gate", fields), json!({ASKS: "live"}));
+    for (parent, want) in [("gate", "moves as it is"), ("public", "its HTTP-01 solver uses another Gateway than gate")]
+    {
+        let issuer = issuer(json!([{"http01": {"gatewayHTTPRoute": {"parentRefs": [{"name": parent}]}}}]));
+        let said = said_of("a", &[issuer, certificate("a", json!({})), gateway.clone()]);
+        assert!(said.contains(want), "{parent}: {said}");
+    }
+}
+
+#[test]
 fn certificates_and_objects_that_share_a_secret_move_together_or_stay() {
     const WWW: &str = "www.example.com";
     let (a, site) = (|| certificate("a", json!({})), || ingress("site", &[("a", HOST)]));
