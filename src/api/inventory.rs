@@ -2,12 +2,12 @@
 
 use strum::Display;
 
+use super::admission::Routers;
 use super::annotations::{SECRET_NAME, STATUS};
 use super::manifest::{Manifest, items, text};
 use super::pem::{self, KeyCheck};
 use super::resource::is_object_name;
 use super::{admission, annotations, secret};
-use crate::api::admission::Routers;
 use crate::model::{
     Kind, MAX_NAMES, Names, ObjectKey, Presented, TargetKind, Time, hours, is_dns_label, normal_host, wildcard_over,
 };

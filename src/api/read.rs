@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Decoder, Manifest, admission, backend, exposers, issuer, left_out, lock, record, schedule, secret};
-use crate::api::admission::Routers;
-use crate::api::text;
+use super::admission::Routers;
+use super::{Decoder, Manifest, admission, backend, exposers, issuer, left_out, lock, record, schedule, secret, text};
 use crate::model::text::bounded;
 use crate::model::{Admission, Change, GeneratedRoute, Kind, Namespace, Object, ObjectKey, TargetKind, normal_host};
 

@@ -9,13 +9,13 @@ use kube::api::ListParams;
 use serde::Deserialize;
 use strum::VariantArray;
 
+use super::deployment::Deployment;
 use super::flags;
 use crate::api::targets::adapter;
 use crate::api::{
     Decoder, FIELD_MANAGER, LEASE_NAME, Manifest, Metadata, Resource, TEMPORARY_LABEL, is_object_name, issuer, lock,
     status, targets, text,
 };
-use crate::cli::deployment::Deployment;
 use crate::io::cluster::{ApiResult, Cluster};
 use crate::io::now;
 use crate::model::text::quoted;

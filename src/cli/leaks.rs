@@ -6,11 +6,10 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::ListParams;
 
-use super::client::Subject;
+use super::client::{self, Subject};
 use super::following::Ask;
 use super::output::{self, safe, say};
 use crate::api::{BACKUP_LABEL, Manifest, TLS_LABEL, pem, resource_of, status, targets};
-use crate::cli::client;
 use crate::io::cluster::{Cluster, pair_in};
 use crate::model::{Certificate, Kind, ObjectKey, TargetKind};
 

@@ -1,7 +1,7 @@
 //! The undo file, and moving back with it. The file holds no key: a move deletes no Secret, and changes no data.
 
 use std::collections::BTreeSet;
-use std::fs::{self};
+use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

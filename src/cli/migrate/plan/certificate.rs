@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::exposure::Exposure;
 use super::issuer::{Draft, Issuers, Validation};
 use super::moves::Stays;
 use super::solver;
 use crate::api::annotations::*;
 use crate::api::pem::KeyCheck;
 use crate::api::{Manifest, items, secret, text};
-use crate::cli::migrate::plan::solver::Exposure;
 use crate::cli::migrate::survey::Survey;
 use crate::model::text::quoted;
 use crate::model::{self, KeyAlgorithm, Kind, Labels, Names, ObjectKey, Time, normal_host, origin, parse_duration};

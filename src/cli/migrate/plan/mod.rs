@@ -6,6 +6,7 @@
 mod certificate;
 mod claim;
 mod credentials;
+mod exposure;
 mod group;
 mod issuer;
 mod moves;

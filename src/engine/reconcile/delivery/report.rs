@@ -139,20 +139,7 @@ fn status(
         ),
         staging: current.is_some_and(|(cert, current)| notices::is_staging(ctx, cert, current)),
         serial: certificate.map(|certificate| certificate.serial.clone()),
-        secret: judged
-            .iter()
-            .filter(|it| target.by_namespace || it.cert.current().is_some_and(Current::is_made_by_us))
-            .find_map(|it| {
-                Some(
-                    it.cert
-                        .want
-                        .secret
-                        .as_ref()
-                        .filter(|_| it.cert.want.delivery == Delivery::External)?
-                        .name
-                        .to_string(),
-                )
-            }),
+        secret: linked_secret(target, judged),
         serials: serials(judged),
         renew_at: first
             .filter(|first| !first.cert.is_covered)
@@ -181,6 +168,16 @@ fn status(
             order_status: current.map(|_| "valid".to_owned()),
         },
     }
+}
+
+/// The Secret that a Route's `externalCertificate` names, if that link is our doing.
+fn linked_secret(target: &Target, judged: &[JudgedCertificate<'_>]) -> Option<String> {
+    judged
+        .iter()
+        .map(|it| it.cert)
+        .filter(|cert| cert.want.delivery == Delivery::External)
+        .filter(|cert| target.by_namespace || cert.current().is_some_and(Current::is_made_by_us))
+        .find_map(|cert| Some(cert.want.secret.as_ref()?.name.to_string()))
 }
 
 fn serials(judged: &[JudgedCertificate<'_>]) -> Vec<String> {
