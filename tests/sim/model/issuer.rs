@@ -111,7 +111,7 @@ impl World {
             return;
         }
         let preconditions = self.cluster.next_preconditions(&key);
-        self.trust.note_issuer(&key, &new.ca);
+        self.trust.note_issuer(&key, &new.ca, self.now);
         let issuer = Issuer {
             by_name_only: false,
             rank,

@@ -22,40 +22,52 @@ pub struct TrustChecks {
     falsely_ready: BTreeMap<ObjectKey, Time>,
     /// When requests could last be lost, or watches be late.
     last_faults: Time,
-    /// Those that have had a production CA. Their owners may point them at the staging CA.
-    production_issuers: BTreeSet<ObjectKey>,
-    /// Each namespace, host and issuer's name that a target has had together.
-    named_issuers: BTreeSet<(ArcStr, String, String)>,
-    /// By serial number, the issuer that each certificate was ordered from.
-    ordered_from: BTreeMap<String, ObjectKey>,
+    /// Until when each issuer had a production CA. Its owner may point it at the staging CA.
+    production_until: BTreeMap<ObjectKey, Time>,
+    /// By target and issuer's name: the hosts for which it named that issuer, and until when.
+    namings: BTreeMap<(ObjectKey, String), BTreeMap<String, Time>>,
+    /// By serial number, the issuer that each certificate was ordered from, and when it was finalized.
+    ordered_from: BTreeMap<String, (ObjectKey, Time)>,
     /// The serial numbers that a user has asked to revoke at once. Any certificate may replace those.
     to_revoke: BTreeSet<String>,
 }
 
 impl TrustChecks {
-    pub fn note_issuer(&mut self, key: &ObjectKey, ca: &str) {
+    pub fn note_issuer(&mut self, key: &ObjectKey, ca: &str, now: Time) {
         if ca != STAGING {
-            self.production_issuers.insert(key.clone());
+            self.production_until.insert(key.clone(), Time::END);
+        } else if let Some(until) = self.production_until.get_mut(key) {
+            *until = now.min(*until);
         }
     }
 
-    pub fn note_target(&mut self, key: &ObjectKey, target: &TargetObject) {
+    /// `target` is None if it has been deleted.
+    pub fn note_target(&mut self, key: &ObjectKey, target: Option<&TargetObject>, now: Time) {
+        let earlier = self.namings.iter_mut().filter(|((named_by, _), _)| named_by == key);
+        earlier.flat_map(|(_, hosts)| hosts.values_mut()).for_each(|until| *until = now.min(*until));
+        let Some(target) = target else { return };
         self.to_revoke.extend(target.settings.revoke.iter().cloned());
-        let Some(issuer) = &target.settings.issuer else { return };
-        self.named_issuers
-            .extend(target.hosts.iter().map(|host| (key.namespace.clone(), host.clone(), issuer.clone())));
+        if let Some(issuer) = &target.settings.issuer {
+            let hosts = target.hosts.iter().map(|host| (host.clone(), Time::END));
+            self.namings.entry((key.clone(), issuer.clone())).or_default().extend(hosts);
+        }
     }
 
-    pub fn note_ordered(&mut self, certificate: &Certificate, issuer: &ObjectKey) {
-        self.ordered_from.insert(certificate.serial.clone(), issuer.clone());
+    pub fn note_ordered(&mut self, certificate: &Certificate, issuer: &ObjectKey, now: Time) {
+        self.ordered_from.insert(certificate.serial.clone(), (issuer.clone(), now));
     }
 
-    /// Whether someone chose the staging CA for this very certificate: the user for its host, or its issuer's owner.
-    fn was_staging_asked_for(&self, namespace: &ArcStr, certificate: &Certificate) -> bool {
-        let issuer = &self.ordered_from[&certificate.serial];
-        let is_named =
-            |host: &String| self.named_issuers.contains(&(namespace.clone(), host.clone(), issuer.name.to_string()));
-        self.production_issuers.contains(issuer) || certificate.names.iter().any(is_named)
+    /// Whether someone chose the staging CA for this very certificate: the user named its issuer for one of its hosts
+    /// when it was made, or the issuer's owner has pointed that at the staging CA since `old` was made.
+    fn was_staging_asked_for(&self, namespace: &ArcStr, old: &Certificate, new: &Certificate) -> bool {
+        let (issuer, made) = &self.ordered_from[&new.serial];
+        let mut namings =
+            self.namings.iter().filter(|((target, name), _)| target.namespace == *namespace && **name == *issuer.name);
+        let is_named = namings.any(|(_, hosts)| {
+            hosts.iter().any(|(host, until)| new.names.has(host) && *until >= *made - NOTICED_DESPITE_FAULTS_WITHIN)
+        });
+        let since = old.not_before - NOTICED_DESPITE_FAULTS_WITHIN;
+        is_named || self.production_until.get(issuer).is_some_and(|until| *until >= since)
     }
 }
 
@@ -146,7 +158,7 @@ impl World {
             && issuer_of(old) != THROW_AWAY
             && !self.trust.to_revoke.contains(&old.serial)
             && self.trust.ordered_from.contains_key(&new.serial)
-            && !self.trust.was_staging_asked_for(&place.namespace, new)
+            && !self.trust.was_staging_asked_for(&place.namespace, old, new)
         {
             self.violate(format!("a staging certificate replaced {} in {place} unasked", old.serial));
         }

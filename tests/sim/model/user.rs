@@ -81,7 +81,7 @@ impl World {
 
     pub fn put(&mut self, key: &ObjectKey, body: Body) {
         if let Body::Target(target) = &body {
-            self.trust.note_target(key, target);
+            self.trust.note_target(key, Some(target), self.now);
         }
         self.cluster.put(Actor::Other, key, body, self.now);
     }
@@ -104,6 +104,7 @@ impl World {
     }
 
     pub fn delete(&mut self, key: &ObjectKey) {
+        self.trust.note_target(key, None, self.now);
         self.cluster.delete(Actor::Other, key, self.now);
     }
 

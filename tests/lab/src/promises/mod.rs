@@ -5,6 +5,7 @@
 
 mod excuses;
 mod facts;
+mod moves;
 mod orders;
 mod pairs;
 mod targets;

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::moves::Moves;
 use super::targets::Targets;
-use super::{Checked, Fact, KeyPair, ObjectId, Promise, Target};
+use super::{Checked, Current, Fact, KeyPair, ObjectId, Promise, Target};
 
 /// A write is planned from a cache, so an edit counts against it only after this many seconds.
 pub(super) const WATCH_LAG: i64 = 30;
@@ -14,8 +15,9 @@ const CLOCK_SKEW: i64 = 600;
 pub(super) struct Pairs {
     /// By serial number, the objects that someone else has put each pair into.
     brought_to: BTreeMap<String, BTreeSet<ObjectId>>,
-    /// The serial numbers of the certificates that came from a controller's orders.
-    ordered: BTreeSet<String>,
+    /// By serial number, when a controller placed the order for each certificate that came from one.
+    ordered: BTreeMap<String, i64>,
+    placed_at: BTreeMap<String, i64>,
     finalized: BTreeSet<String>,
     /// Those whose revocation was asked for.
     revoked: BTreeSet<String>,
@@ -25,8 +27,7 @@ pub(super) struct Pairs {
     admitted_again: BTreeMap<ObjectId, i64>,
     /// By Secret, and then by target and host: from when until when the host took its certificate from there.
     uses: BTreeMap<ObjectId, BTreeMap<(ObjectId, String), Span>>,
-    /// Each namespace and host for which a target has named an issuer.
-    named_an_issuer: BTreeSet<(String, String)>,
+    moves: Moves,
 }
 
 type Span = (i64, i64);
@@ -42,7 +43,7 @@ struct Write<'a> {
 
 impl Pairs {
     pub fn was_ordered(&self, serial: &str) -> bool {
-        self.ordered.contains(serial)
+        self.ordered.contains_key(serial)
     }
 
     pub fn is_revoked(&self, serial: &str) -> bool {
@@ -55,6 +56,7 @@ impl Pairs {
 
     /// `targets` have not taken the fact in yet.
     pub fn observe(&mut self, now: i64, fact: &Fact, targets: &Targets) -> Checked {
+        self.moves.observe(now, fact, targets);
         let (place, result) = match fact {
             Fact::TargetWritten { by, id, target } => {
                 self.note_target(now, id, target, targets);
@@ -81,14 +83,15 @@ impl Pairs {
     fn note(&mut self, now: i64, fact: &Fact, targets: &Targets) {
         match fact {
             Fact::SecretWritten { id, key_pair, .. } => self.note_brought(id, key_pair),
+            Fact::OrderPlaced { url, .. } => _ = self.placed_at.entry(url.clone()).or_insert(now),
             Fact::Finalized { order, .. } => _ = self.finalized.insert(order.clone()),
             Fact::RecordWritten { record, .. } => {
-                let own = record.current.iter().filter(|current| {
-                    current.order.as_ref().is_some_and(|order| self.finalized.contains(order))
-                        && !self.brought_to.contains_key(&current.key_pair.serial)
-                });
-                let serials: Vec<_> = own.map(|current| current.key_pair.serial.clone()).collect();
-                self.ordered.extend(serials);
+                if let Some(Current { key_pair, order: Some(order) }) = &record.current
+                    && self.finalized.contains(order)
+                    && !self.brought_to.contains_key(&key_pair.serial)
+                {
+                    self.ordered.insert(key_pair.serial.clone(), self.placed_at.get(order).copied().unwrap_or(now));
+                }
             }
             Fact::Asked { requests, .. } => self.revoked.extend(requests.revoke.iter().cloned()),
             Fact::Deleted { id, .. } if targets.get(id).is_some() => {
@@ -109,9 +112,6 @@ impl Pairs {
         }
         if target.refused {
             self.refused.extend(targets.held_by(target).map(|pair| pair.serial.clone()));
-        }
-        if target.names_an_issuer {
-            self.named_an_issuer.extend(target.hosts.iter().map(|host| (id.namespace.clone(), host.clone())));
         }
         let uses_of = |target: &Target| -> BTreeSet<(ObjectId, String)> {
             let by_secret = target.secrets.iter();
@@ -198,8 +198,12 @@ impl Pairs {
             return Err(format!("copied {} from {origins:?} over the working pair {}", new.serial, old.serial));
         }
         let is_expiring = now + CLOCK_SKEW >= old.not_after - (old.not_after - old.not_before) / 6;
-        let is_named = hosts().any(|host| self.named_an_issuer.contains(&(place.namespace.clone(), host.clone())));
-        let has_moved = new.ca != old.ca && (is_named || self.was_ordered(&old.serial));
+        let is_named = users.iter().any(|(id, user)| self.moves.names_an_issuer(now, id, user));
+        let is_edited = self
+            .ordered
+            .get(&old.serial)
+            .is_some_and(|placed_at| users.keys().any(|user| self.moves.is_edited_since(&user.namespace, *placed_at)));
+        let has_moved = new.ca != old.ca && (is_named || is_edited);
         let is_excused = self.was_ordered(&new.serial)
             && (is_expiring || has_moved)
             && !users.values().any(|user| user.is_for_cluster);

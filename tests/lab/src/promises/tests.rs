@@ -304,15 +304,37 @@ fn an_edit_excuses_only_the_order_that_it_can_have_ended() {
 #[test]
 fn a_trusted_pair_gives_way_only_to_a_trusted_one() {
     let pair = |ca: &str, trusted| KeyPair { serial: "2".into(), ca: ca.into(), trusted, ..sound() };
-    for (case, new, at, expected) in [
-        ("a trusted renewal", pair("public", true), NOW, None),
-        ("a bad chain", pair("public", false), NOW, Some(NeverWorse)),
-        ("the same in the last sixth", pair("public", false), NOW + LIFETIME * 9 / 10, None),
-        ("a move to a private CA", pair("private", false), NOW, None),
+    let (private, edit) = (pair("private", false), || vec![Fact::IssuerEdited { namespace: None }]);
+    let elsewhere = vec![Fact::IssuerEdited { namespace: Some("blog".into()) }];
+    for (case, edits, new, at, expected) in [
+        ("a trusted renewal", vec![], pair("public", true), NOW, None),
+        ("a bad chain", edit(), pair("public", false), NOW, Some(NeverWorse)),
+        ("the same in the last sixth", vec![], pair("public", false), NOW + LIFETIME * 9 / 10, None),
+        ("a move to a private CA", edit(), private.clone(), NOW, None),
+        ("one that no edit asked for", vec![], private.clone(), NOW, Some(NeverWorse)),
+        ("one after another namespace's edit", elsewhere, private, NOW, Some(NeverWorse)),
     ] {
         let advised = Fact::RenewalAdvised { serial: "1".into() };
-        let mut checker = after(&[issued(), vec![advised], renewal("b", "a"), vec![stored("b", new.clone())]].concat());
+        let history = [issued(), edits, vec![advised], renewal("b", "a"), vec![stored("b", new.clone())]];
+        let mut checker = after(&history.concat());
         assert_eq!(checker.observe(at, &we_write(holding(new))).err().map(|it| it.promise), expected, "{case}");
+    }
+}
+
+#[test]
+fn an_edit_from_before_the_held_certificate_excuses_no_move() {
+    let private = KeyPair { serial: "2".into(), ca: "private".into(), trusted: false, ..sound() };
+    let naming = Target { names_an_issuer: true, settings: "private".into(), ..route() };
+    for early in [vec![Fact::IssuerEdited { namespace: None }], vec![user_writes(naming), user_writes(route())]] {
+        let mut checker = Checker::default();
+        for fact in [vec![user_writes(route())], early].concat() {
+            checker.observe(NOW - 3600, &fact).unwrap();
+        }
+        let advised = Fact::RenewalAdvised { serial: "1".into() };
+        for fact in [issued(), vec![advised], renewal("b", "a"), vec![stored("b", private.clone())]].concat() {
+            checker.observe(NOW, &fact).unwrap();
+        }
+        assert_eq!(checker.observe(NOW, &we_write(holding(private.clone()))).unwrap_err().promise, NeverWorse);
     }
 }
 

@@ -59,7 +59,7 @@ impl World {
                 let secret = self.record_secret(&record, &preconditions)?;
                 let key = secret.next_key.unwrap_or_default();
                 let view = self.cas[name].finalize(order, key, secret.record.next_key, now)?;
-                self.trust.note_ordered(&self.cas[name].issued_for(order).unwrap().certificate, &issuer.key);
+                self.trust.note_ordered(&self.cas[name].issued_for(order).unwrap().certificate, &issuer.key, now);
                 if let Some(host) = secret.record.names.iter().find(|host| host_owner(host) != namespace) {
                     self.violate(format!("namespace {namespace} got a certificate for {host}, which is not its own"));
                 }
