@@ -207,6 +207,25 @@ fn a_higher_issuer_that_made_nothing_is_forgotten_when_it_is_deleted() {
 }
 
 #[test]
+fn a_higher_issuer_that_made_nothing_is_forgotten_though_the_hosts_have_changed_since() {
+    simulate(|world| {
+        let route = add_shop(world);
+        world.wait_served(&route);
+        let higher = NewIssuer::named("higher").ca("other").priority(5);
+        world.cas.add_if_missing("other").validation_error = Some(CaError::new(AcmeError::Caa, "CAA forbids it"));
+        world.apply_issuer(&higher);
+        world.ask_for_renewal(&route);
+        world.run_for(hours(1));
+        world.edit(&route, |route| route.hosts.push("more.shop.test".into()));
+        world.run_for(hours(1));
+
+        world.delete(&higher.key);
+
+        world.wait_within(minutes(5), "a certificate for both", |world| world.has_good_certificate(&route));
+    });
+}
+
+#[test]
 fn a_restart_while_the_router_is_away_orders_nothing_for_covered_routes() {
     simulate(|world| {
         let wildcard = world.foreign_certificate("*.shop.test", days(1));

@@ -302,18 +302,21 @@ impl<'a> WorkingCopy<'a> {
     pub(super) fn choose_issuer_if(&self, replaces_production: bool) -> Result<Chosen, Diagnostic> {
         let settings = self.settings();
         // A change of hosts makes a new record, and is no reason to change the issuer.
-        let inherited =
-            || self.others_in_use().find_map(|other| self.evidence().record_holding(other)?.choice.as_deref());
-        let current = self.record.current.as_ref();
+        let inherited = || {
+            self.others_in_use()
+                .find_map(|other| self.evidence().record_holding(other).filter(|it| it.choice.is_some()))
+        };
         // A certificate belongs to an issuer only once that issuer has made it.
-        let own = self.record.choice.as_deref().filter(|_| current.is_some());
+        let own = Some(&self.record).filter(|record| record.current.is_some() && record.choice.is_some());
+        let chooser = own.or_else(inherited);
+        let current = self.record.current.as_ref().or_else(|| chooser?.current.as_ref());
         // openshift-acme's status tells which CA it asked last, even where that order brought no certificate.
         let asked_last = || self.targets.iter().find_map(|target| target.status.predecessors_order());
         let labels = self.cache.namespace_labels(&self.key.namespace);
         let preference = Preference {
             named: settings.issuer.as_deref(),
-            remembered: own
-                .or_else(inherited)
+            remembered: chooser
+                .and_then(|record| record.choice.as_deref())
                 .filter(|choice| !(self.cache.config.shared_issuers_only && choice.rank.tenant_owned)),
             came_from: current.and_then(|current| {
                 let by_fallback = current.fallback.as_ref().map(|fallback| &*fallback.instead_of);
