@@ -8,8 +8,9 @@ use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use super::{Diagnostic, EndpointStatus, NotServed, Reason, Time};
-use crate::model::{Certificate, RouteTls, hours, minutes};
+use super::{
+    Certificate, Diagnostic, EndpointStatus, KeyAlgorithm, NotServed, Reason, RouteTls, Time, days, hours, minutes,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
 pub enum State {
@@ -216,13 +217,17 @@ pub struct StatusHint {
 }
 
 impl StatusHint {
-    /// The order's URL, if that order produced `certificate`. openshift-acme's status has no serial number, so there we
-    /// compare `not_before` with the order's time, allowing for Let's Encrypt's backdating by an hour.
+    /// The order's URL, if that order produced `certificate`. openshift-acme's status has no serial number, so there the
+    /// certificate must date from the order, allowing for Let's Encrypt's backdating by an hour. A bought one can do so
+    /// by chance, and would get no backup, so it must also be like openshift-acme's: one name, RSA and 90 days at most.
     pub fn order_url_of(&self, certificate: &Certificate) -> Option<&str> {
         let dates_from = |placed: Time| (placed - minutes(65)..placed + hours(1)).contains(&certificate.not_before);
+        let is_like_predecessors = certificate.names.len() == 1
+            && certificate.key_algorithm.is_some_and(KeyAlgorithm::is_rsa)
+            && certificate.lifetime() <= days(90);
         self.order_url.as_deref().filter(|_| match &self.serial {
             Some(serial) => **serial == certificate.serial,
-            None => self.order_fulfilled.is_some_and(dates_from),
+            None => is_like_predecessors && self.order_fulfilled.is_some_and(dates_from),
         })
     }
 

@@ -2,12 +2,12 @@
 
 use route_acme::model::*;
 
-use super::{HOST, orders, predecessors_status};
+use super::{HOST, orders, predecessors_status, with_predecessors_key};
 use crate::model::{LIVE, NewIssuer, STAGING, TargetTls, World, simulate};
 
 fn signed_by(world: &World, ca: &str) -> Certificate {
     let certificate = world.foreign_certificate(HOST, days(1));
-    Certificate { ari_id: Some(format!("{ca}.1")), ..certificate }
+    Certificate { ari_id: Some(format!("{ca}.1")), ..with_predecessors_key(certificate) }
 }
 
 fn add_holding(

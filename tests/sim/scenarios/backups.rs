@@ -2,8 +2,8 @@
 
 use route_acme::model::*;
 
-use super::{HOST, orders};
-use crate::model::{Body, TargetTls, World, simulate};
+use super::{HOST, orders, predecessors_status, with_predecessors_key};
+use crate::model::{Body, LIVE, TargetTls, World, simulate};
 
 fn add_route_with_bought(world: &mut World, age: Duration) -> (ObjectKey, Certificate) {
     let bought = world.foreign_certificate(HOST, age);
@@ -30,19 +30,32 @@ fn a_bought_pair_is_kept_for_good_and_our_own_is_not() {
 }
 
 #[test]
-fn a_pair_that_is_pasted_beside_the_status_of_a_failed_order_is_backed_up() {
-    simulate(|world| {
-        let bought = world.foreign_certificate(HOST, days(70));
-        let mut status = super::predecessors_status(crate::model::LIVE, &bought);
-        status.provisioning_status.order_status = Some("invalid".to_owned());
-        let route = world.add_route_with("shop", "shop", HOST, |route| {
-            (route.tls, route.status) = (TargetTls::Inline(bought.clone()), Some(status));
+fn a_pair_that_is_pasted_beside_openshift_acmes_status_is_backed_up() {
+    type Difference = fn(&mut Certificate);
+    let cases: [(&str, &str, Difference); 5] = [
+        ("the order failed", "invalid", |_| ()),
+        ("it is of another day", "valid", |it| it.not_before = it.not_before - days(1)),
+        ("it lasts longer", "valid", |it| it.not_after = it.not_after + days(9)),
+        ("it has two names", "valid", |it| it.names = Names::new([HOST.into(), "shop.test".into()])),
+        ("its key is not RSA", "valid", |it| it.key_algorithm = Some(KeyAlgorithm::EcdsaP256)),
+    ];
+    for (case, order_status, differ) in cases {
+        simulate(|world| {
+            let mut bought = with_predecessors_key(world.foreign_certificate(HOST, days(70)));
+            bought.not_after = bought.not_after - days(1);
+            let mut status = predecessors_status(LIVE, &bought);
+            status.provisioning_status.order_status = Some(order_status.to_owned());
+            differ(&mut bought);
+            let route = world.add_route_with("shop", "shop", HOST, |route| {
+                (route.tls, route.status) = (TargetTls::Inline(bought.clone()), Some(status));
+            });
+
+            world.wait_replaced(&route, &bought);
+
+            let kept: Vec<_> = backups(world).iter().filter_map(|key| world.cluster.held_by(key)).collect();
+            assert_eq!(kept, [&bought], "{case}");
         });
-
-        world.wait_replaced(&route, &bought);
-
-        assert_eq!(world.cluster.held_by(&backups(world)[0]), Some(&bought));
-    });
+    }
 }
 
 #[test]

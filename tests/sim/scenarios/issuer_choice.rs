@@ -2,7 +2,7 @@
 
 use route_acme::model::*;
 
-use super::{HOST, add_shop, diagnosed, orders, predecessors_status};
+use super::{HOST, add_shop, diagnosed, orders, predecessors_status, with_predecessors_key};
 use crate::model::{LIVE, NewIssuer, STAGING, TargetTls, World, simulate};
 
 fn live() -> NewIssuer {
@@ -78,6 +78,7 @@ fn an_adopted_certificate_stays_with_the_ca_that_its_status_names() {
     simulate(|world| {
         add_staging(world);
         let due = Certificate { ari_id: Some("staging.1".into()), ..world.foreign_certificate(HOST, days(80)) };
+        let due = with_predecessors_key(due);
         let status = predecessors_status(STAGING, &due);
 
         let route = world.add_route_with("shop", "shop", HOST, |route| {

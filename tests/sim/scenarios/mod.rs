@@ -59,6 +59,11 @@ fn stalled_route(world: &mut World) -> ObjectKey {
     route
 }
 
+/// The certificate with a key such as openshift-acme makes.
+fn with_predecessors_key(certificate: Certificate) -> Certificate {
+    Certificate { key_algorithm: Some(KeyAlgorithm::Rsa4096), ..certificate }
+}
+
 /// What openshift-acme leaves on a Route after it has got this certificate from this CA.
 fn predecessors_status(ca: &str, certificate: &Certificate) -> Status {
     let provisioning_status = ProvisioningStatus {
