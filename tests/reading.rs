@@ -260,6 +260,21 @@ fn an_ingress_entry_concerns_the_rules_that_its_hosts_cover() {
 }
 
 #[test]
+fn an_entry_that_gets_no_certificate_still_relies_on_its_secret() {
+    let rules = json!([{"host": "a.shop.test"}, {"host": "b.shop.test"}]);
+    for (hosts, relied_on) in [(json!([]), "a.shop.test, b.shop.test"), (json!(["b.shop.test", "b_"]), "b.shop.test")] {
+        let metadata = json!({"name": "web", "annotations": {"kubernetes.io/tls-acme": "true"}});
+        let tls = json!([{"hosts": ["a.shop.test"], "secretName": "web"}, {"hosts": hosts, "secretName": "web"}]);
+        let manifest = serde_json::from_value(json!({"metadata": metadata, "spec": {"rules": rules, "tls": tls}}));
+
+        let read = Decoder::new("acme").read(Kind::INGRESS, &manifest.unwrap()).object.unwrap();
+
+        let hosts: Vec<_> = read.as_target().unwrap().relies_on.iter().map(|(_, hosts)| hosts.to_string()).collect();
+        assert_eq!(hosts, [relied_on]);
+    }
+}
+
+#[test]
 fn an_ingress_with_too_many_rules_to_read_is_told_so_and_keeps_its_certificate() {
     let metadata = json!({"name": "web", "annotations": {"kubernetes.io/tls-acme": "true"}});
     let spec =

@@ -20,7 +20,9 @@ pub fn read_target(decoder: &Decoder, kind: TargetKind, manifest: &Manifest) -> 
     }
     let mut left_out = Vec::new();
     for used in inventory::uses(kind, manifest) {
-        let is_skipped = |host: &String| target.managed && target.relies_on.iter().any(|(_, hosts)| hosts.has(host));
+        let is_skipped = |host: &String| {
+            target.managed && kind == TargetKind::Gateway && target.relies_on.iter().any(|(_, hosts)| hosts.has(host))
+        };
         let is_wanted = |host: &String| is_skipped(host) || target.wants.iter().any(|want| want.names.cover_name(host));
         let names = Names::new(used.hosts.iter().filter(|host| !is_wanted(host)).cloned());
         let (secret, delivery) = match used.source {

@@ -27,6 +27,7 @@ pub struct Target {
     pub by_namespace: bool,
     pub wants: Vec<Want>,
     /// The Secrets that the target takes certificates from without asking us for them, each with its hosts.
+    /// No hosts stand for any.
     pub relies_on: Box<[(ObjectKey, Names)]>,
     /// Where clients reach the target. None means every wanted name, at every router that admits the target.
     pub sites: Option<Box<[Site]>>,

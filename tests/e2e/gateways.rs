@@ -95,6 +95,7 @@ fn every_case_holds_with_the_stand_in(lab: &Lab) {
     });
     another_namespaces_host_gets_no_certificate(lab);
     a_catch_all_route_and_a_skipped_listener_are_left_as_they_are(lab);
+    a_listener_with_no_hostname_keeps_the_names_of_a_company_certificate(lab);
     a_grant_concerns_only_its_gateways_and_ends_at_once(lab);
     assert_eq!((controller.leader().process_id(), lab.ca.failed_validations()), (process, 0));
 }
@@ -135,6 +136,21 @@ fn a_catch_all_route_and_a_skipped_listener_are_left_as_they_are(lab: &Lab) {
     wait_served(lab, host, |_| true);
     gateway.wait_status("state", "Ready");
     assert_eq!(lab.pair_in(&namespace, "company").map(|pair| pair.chain), Some(company.chain));
+}
+
+fn a_listener_with_no_hostname_keeps_the_names_of_a_company_certificate(lab: &Lab) {
+    let (namespace, host) = (lab.namespace("fallback"), "named.example.org");
+    let company = Authority::new("Company").issue_valid("*.example.org", -89..1);
+    lab.put_pair(&namespace, "company", &company);
+    let mut any = https_listener("any", "", secret("company"));
+    any["hostname"] = Value::Null;
+    let listeners = [http_listener("http", host), any, https_listener("named", host, secret("company"))];
+
+    let gateway = lab.gateway(&namespace, "fallback", CLASS, &listeners);
+
+    gateway.wait_event("Conflict", &["uses it for *.example.org", "Name another Secret for the hosts"]);
+    assert_eq!(lab.pair_in(&namespace, "company").map(|pair| pair.chain), Some(company.chain));
+    lab.kube.delete("gateways", &namespace, "fallback");
 }
 
 fn listeners_share_a_secret_behind_a_redirect(lab: &Lab) {

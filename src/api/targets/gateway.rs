@@ -165,7 +165,7 @@ fn read_listeners(manifest: &Manifest, target: &mut Target) {
     }
     let is_skipped = |listener: &&Value| skipped.contains(text(&listener["name"]));
     target.relies_on = reliances(terminating(manifest).filter(is_skipped), &target.key);
-    let (mut faults, mut sites) = (Vec::new(), Vec::new());
+    let (mut faults, mut sites, mut hostless) = (Vec::new(), Vec::new(), Vec::new());
     for listener in terminating(manifest).filter(|listener| !is_skipped(listener)) {
         let (references, mut is_wanted) = (items(&listener["tls"]["certificateRefs"]), false);
         let references = if references.is_empty() { &[Value::Null] } else { references };
@@ -179,6 +179,7 @@ fn read_listeners(manifest: &Manifest, target: &mut Target) {
                     .push(fault.within(&format!("Listener {} gets no certificate", quoted(text(&listener["name"]))))),
             }
         }
+        hostless.extend(text(&listener["hostname"]).is_empty().then_some(listener));
         // The served check covers only a listener with one Secret. With several, the Gateway chooses which to present.
         if let Some(host) = normal_host(text(&listener["hostname"])).ok().filter(|_| is_wanted && references.len() == 1)
         {
@@ -188,6 +189,8 @@ fn read_listeners(manifest: &Manifest, target: &mut Target) {
             sites.push(Site { host, routers: Arc::default(), server: Server::Gateway(port) });
         }
     }
+    // These come last, since `want` refuses a Secret that is relied on, and a listener with no hostname may share one.
+    target.relies_on = reliances(terminating(manifest).filter(is_skipped).chain(hostless), &target.key);
     if terminating(manifest).all(|listener| is_skipped(&listener)) {
         let fix = "Add an HTTPS listener with a hostname and tls.certificateRefs";
         faults.push(Diagnostic::new(

@@ -85,7 +85,7 @@ fn read(decoder: &Decoder, manifest: &Manifest) -> Option<Target> {
         return Some(target);
     }
     target.class = read_class(manifest, &mut target.exposer_style);
-    let mut faults = Vec::new();
+    let (mut faults, mut relies_on) = (Vec::new(), Vec::new());
     if entries.is_empty() {
         faults
             .push(incomplete("The Ingress has no spec.tls".to_owned(), "Add spec.tls with the hosts and a secretName"));
@@ -106,13 +106,17 @@ fn read(decoder: &Decoder, manifest: &Manifest) -> Option<Target> {
                 }));
                 common::add_want(&mut target.wants, want);
             }
-            Err(fault) => faults.push(fault),
+            Err(fault) => {
+                faults.push(fault);
+                relies_on.extend(reliance(&target.key, entry, &rules));
+            }
         }
     }
     if entries.len() > MAX_ENTRIES {
         target.fault.get_or_insert(Box::new(faults.remove(0)));
     }
     target.add_faults(faults);
+    target.relies_on = relies_on.into();
     target.sites = Some(sites(manifest, &target.wants, &rules));
     let (unconverted, on_openshift) = (unconverted(manifest, &target), unmatched_wildcard(&target, &rules));
     if !unconverted.is_empty() || on_openshift.is_some() {

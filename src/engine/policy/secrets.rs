@@ -30,16 +30,25 @@ pub struct SecretUsage {
 
 /// Finds a user of the Secret, and a host that the present certificate covers but `ours` does not.
 /// `users` are the objects that take a certificate from the Secret, each with its hosts.
+///
+/// A user with a wildcard for a host, or with none, serves whichever of the certificate's names fit. That does not
+/// count if `was_ordered`, since our certificate has only the names that targets ask for, and follows them.
 pub fn lost_name<'a>(
     secret: &TlsSecret,
+    was_ordered: bool,
     ours: &Names,
     mut users: impl Iterator<Item = (&'a ObjectKey, &'a Names)>,
     now: Time,
 ) -> Option<(ObjectKey, String)> {
     let held = secret.certificate.as_ref().filter(|held| now < held.not_after)?;
+    let dropped: Vec<_> = held.names.iter().filter(|name| !was_ordered && !ours.cover_name(name)).collect();
     users.find_map(|(user, hosts)| {
-        let lost = hosts.iter().find(|host| held.names.cover_name(host) && !ours.cover_name(host))?;
-        Some((user.clone(), lost.clone()))
+        let named = hosts.iter().find(|host| held.names.cover_name(host) && !ours.cover_name(host));
+        // A Gateway's wildcard matches any number of labels.
+        let fits = |name: &&String| {
+            hosts.is_empty() || name.match_indices('.').any(|(dot, _)| hosts.has(&format!("*{}", &name[dot..])))
+        };
+        Some((user.clone(), named.or_else(|| dropped.iter().copied().find(fits))?.clone()))
     })
 }
 
@@ -90,6 +99,9 @@ pub fn access(key: &ObjectKey, secret: &TlsSecret, (target, want): (&Target, &Wa
                 quoted(&user.name)
             ),
             &match (want.delivery, user.kind) {
+                _ if *user == target.key => {
+                    format!("Name another Secret for the hosts that are to get a certificate. {or_replace}")
+                }
                 (Delivery::SharedSecret, kind) if kind != Kind::ROUTE => {
                     format!("Annotate that {kind} too, or name another Secret. {or_replace}")
                 }
@@ -209,8 +221,29 @@ mod tests {
             ("nothing is lost once the wildcard has expired", "blog.example.com", 90., false),
         ] {
             let (user, hosts, secret) = (blog(), names(&[host]), secret(SecretManager::Nobody, None));
-            let found = lost_name(&secret, &key().names, [(&user, &hosts)].into_iter(), day(today));
+            let found = lost_name(&secret, false, &key().names, [(&user, &hosts)].into_iter(), day(today));
             assert_eq!(found, lost.then(|| (blog(), host.to_owned())), "{case}");
+        }
+    }
+
+    #[test]
+    fn a_user_with_a_wildcard_or_no_host_keeps_the_names_of_a_certificate_that_we_did_not_order() {
+        let (www, deep) = ("www.example.com", "a.b.example.com");
+        for (case, hosts, other_name, was_ordered, is_lost) in [
+            ("no host stands for every name", &[][..], www, false, true),
+            ("a wildcard among them too", &[], "*.example.org", false, true),
+            ("but not for one that we keep", &[], HOST, false, false),
+            ("a wildcard stands for those under it", &["*.example.com"], www, false, true),
+            ("at any depth", &["*.example.com"], deep, false, true),
+            ("and for no others", &["*.example.com"], "example.com", false, false),
+            ("our own certificate follows its targets", &[], www, true, false),
+            ("unless a user names the host", &[www], www, true, true),
+        ] {
+            let held = with(certificate("1", 0., 90.), |it| it.names = names(&[HOST, other_name]));
+            let secret = with(secret(SecretManager::Nobody, None), |it| it.certificate = Some(held.into()));
+            let (user, hosts) = (blog(), names(hosts));
+            let found = lost_name(&secret, was_ordered, &key().names, [(&user, &hosts)].into_iter(), day(10.));
+            assert_eq!(found, is_lost.then(|| (blog(), other_name.to_owned())), "{case}");
         }
     }
 }

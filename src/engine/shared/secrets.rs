@@ -82,8 +82,13 @@ impl TargetSecrets {
         let mut users = cache.index.secret_users(key).iter().filter_map(|user| cache.target(user));
         let drops_a_name =
             secret.certificate.as_ref().is_some_and(|held| now < held.not_after && !names.cover(&held.names));
+        let was_ordered = secret.certificate.as_ref().filter(|_| drops_a_name).is_some_and(|held| {
+            let mut records =
+                cache.index.secret_users(key).iter().flat_map(|it| cache.records_near(&it.namespace, held));
+            records.any(|record| record.has_ordered(&held.serial))
+        });
         SecretUsage {
-            lost_name: lost_name(secret, names, hosts, now),
+            lost_name: lost_name(secret, was_ordered, names, hosts, now),
             may_lose_name: drops_a_name && secret.manager != SecretManager::Us && cache.is_past_budget(&key.namespace),
             undone: self.overwritten.get(key).is_some_and(is_back),
             // `replace` never crosses namespaces.
