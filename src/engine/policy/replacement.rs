@@ -40,6 +40,9 @@ pub struct HeldPair<'a> {
 pub struct Replacement<'a> {
     pub new: NewPair<'a>,
     pub held: HeldPair<'a>,
+    /// The pair that another object gives the host, if the place has no working one. A router has one certificate for
+    /// each host, so the write may displace that pair. Only its trust counts.
+    pub beside: Option<HeldPair<'a>>,
     /// How widely readable the place to be written is.
     pub visibility: KeyVisibility,
     pub is_for_cluster: bool,
@@ -51,6 +54,7 @@ pub struct Replacement<'a> {
 pub enum Side {
     New,
     Held,
+    Beside,
 }
 
 #[derive(Debug, PartialEq)]
@@ -101,8 +105,10 @@ pub fn decide(replacement: &Replacement<'_>, now: Time) -> Verdict {
     by_trust(replacement, now)
 }
 
-fn by_trust(Replacement { new, held, is_for_cluster, names_its_ca, .. }: &Replacement<'_>, now: Time) -> Verdict {
+fn by_trust(replacement: &Replacement<'_>, now: Time) -> Verdict {
+    let Replacement { new, held, beside, is_for_cluster, names_its_ca, .. } = replacement;
     let write = |warning| Verdict::Write { backup: held.is_foreign && held.loses_key, warning };
+    let (held, side) = beside.as_ref().map_or((held, Side::Held), |beside| (beside, Side::Beside));
     if held.working.is_none() && !is_for_cluster {
         return write(None);
     }
@@ -112,7 +118,7 @@ fn by_trust(Replacement { new, held, is_for_cluster, names_its_ca, .. }: &Replac
         Some(working) if !is_for_cluster => working,
         _ => return Verdict::Untrusted(wording::untrusted_for_cluster(&chain.issued_by)),
     };
-    let Some(held_chain) = held.chain else { return Verdict::NeedsChain(Side::Held) };
+    let Some(held_chain) = held.chain else { return Verdict::NeedsChain(side) };
     // No client trusts a staging certificate, so one that was not asked for is worse until the very end.
     let gives_way_at = if new.current.staging && !names_its_ca { working.not_after } else { working.expiring_from() };
     let excuse = match new.current {
@@ -151,6 +157,7 @@ mod tests {
             Verdict::NeedsOrder => "order",
             Verdict::NeedsChain(Side::New) => "verify new",
             Verdict::NeedsChain(Side::Held) => "verify held",
+            Verdict::NeedsChain(Side::Beside) => "verify beside",
             Verdict::Untrusted(_) => "withhold",
         }
     }
@@ -180,13 +187,15 @@ mod tests {
             is_given_up: false,
             chain: Some(&public),
         };
-        let renewal = Replacement { new, held, visibility: Route, is_for_cluster: false, names_its_ca: false };
+        let renewal =
+            Replacement { new, held, beside: None, visibility: Route, is_for_cluster: false, names_its_ca: false };
         let first = with(renewal, |it| (it.held.working, it.new.chain, it.held.chain) = (None, None, None));
         let bad_chain = with(renewal, |it| it.new.chain = Some(&broken));
         let moved_over_bought = with(bad_chain, |it| (it.new.current, it.held.is_foreign) = (&moved, true));
         let pasted = with(renewal, |it| (it.held.is_newer, it.held.is_foreign) = (true, true));
         let beside_ours = with(pasted, |it| it.new.is_served_by_sibling = true);
         let both_unknown = with(beside_ours, |it| (it.new.chain, it.held.chain) = (Some(&broken), Some(&broken)));
+        let on_a_live_host = with(first, |it| (it.beside, it.new.chain) = (Some(held), Some(&broken)));
         let found = |base: Replacement<'_>, found_in, visibility| {
             let new = NewPair { current: &adopted, visibility: Some(found_in), chain: Some(&public), ..new };
             Replacement {
@@ -228,6 +237,14 @@ mod tests {
                 with(first, |it| (it.is_for_cluster, it.new.chain) = (true, Some(&private))),
                 1.,
                 "withhold",
+            ),
+            ("an untrusted first one, on a host that has a trusted one", on_a_live_host, 1., "withhold"),
+            ("a trusted one there", with(on_a_live_host, |it| it.new.chain = Some(&public)), 1., "write"),
+            (
+                "the host's chain is not known yet",
+                with(on_a_live_host, |it| it.beside = Some(HeldPair { chain: None, ..held })),
+                1.,
+                "verify beside",
             ),
             ("the user has pasted a newer pair", pasted, 1., "keep"),
             (

@@ -101,12 +101,23 @@ impl<'a> Pairs<'a> {
         })
     }
 
-    /// The working pairs that clients get from other objects than the one that has `place`.
-    fn served_beside(&self, target: &Target, place: &ObjectKey) -> impl Iterator<Item = &Certificate> {
+    /// The places that clients get pairs from for other objects than the one that has `place`, with those objects.
+    fn read_beside(&self, target: &Target, place: &ObjectKey) -> impl Iterator<Item = (&Target, &Place)> {
         let beside = self.held.iter().filter(move |(other, held, is_read)| {
             *is_read && other.key != target.key && held.key != *place && other.admission.has_host()
         });
-        beside.filter_map(|(_, held, _)| self.working(held))
+        beside.map(|(other, held, _)| (*other, held))
+    }
+
+    fn served_beside(&self, target: &Target, place: &ObjectKey) -> impl Iterator<Item = &Certificate> {
+        self.read_beside(target, place).filter_map(|(_, held)| self.working(held))
+    }
+
+    /// The place whose working pair a router gives the host now, and may swap for one that is written to `place`.
+    pub fn sharing_the_host(&self, target: &Target, place: &ObjectKey) -> Option<&Place> {
+        let is_routed = |target: &Target| [Kind::ROUTE, Kind::INGRESS].contains(&target.key.kind);
+        let mut others = self.read_beside(target, place).filter(|(other, _)| is_routed(target) && is_routed(other));
+        others.find_map(|(_, held)| self.working(held).map(|_| held))
     }
 
     /// Whether another target serves the record's pair, or an earlier one of ours.
@@ -133,7 +144,7 @@ impl<'a> Pairs<'a> {
 
     /// Gathers the facts about writing the record's pair to one of the target's places. No chain is verified yet.
     pub fn replacement<'p>(
-        &self,
+        &'p self,
         (record, current): (&Record, &'p Current),
         (target, want): (&Target, &Want),
         place: &'p Place,
@@ -143,10 +154,13 @@ impl<'a> Pairs<'a> {
         // Guess where the key was found, for records of earlier releases, which did not note that.
         let likely = if self.are_all_inline { KeyVisibility::Route } else { KeyVisibility::Secret };
         let in_namespace = holders().map(|(_, held, _)| held.visibility).filter(|it| *it <= KeyVisibility::Route);
+        // A key that has been moved out of a sibling, into its `externalCertificate`, is not to be shown again.
+        let is_put_away =
+            holders().any(|(holder, _, is_read)| *is_read && holder.key != target.key && holder.tls.external.is_some());
+        let found_in = if is_put_away { KeyVisibility::Secret } else { current.found_in.unwrap_or(likely) };
         let new = NewPair {
             current,
-            visibility: (!current.is_made_by_us())
-                .then(|| in_namespace.fold(current.found_in.unwrap_or(likely), KeyVisibility::max)),
+            visibility: (!current.is_made_by_us()).then(|| in_namespace.fold(found_in, KeyVisibility::max)),
             is_targets_own: holders().any(|(holder, _, is_read)| holder.key == target.key && *is_read),
             is_served_by_sibling: self.is_record_served_beside(record, target, &place.key),
             is_contested: self.served_beside(target, &place.key).any(|held| !is_new(held)),
@@ -172,9 +186,19 @@ impl<'a> Pairs<'a> {
             is_given_up: place.is_given_up,
             chain: None,
         };
+        // Giving a wiped target its pair back shows the host's clients nothing new.
+        let had_it = holders().any(|(holder, ..)| holder.key == target.key)
+            || target.status.serial.as_deref() == Some(&current.certificate.serial);
+        let is_first_there = working.is_none() && !had_it && !new.is_served_by_sibling;
+        let beside = self.sharing_the_host(target, &place.key).filter(|_| is_first_there).map(|other| HeldPair {
+            working: self.working(other),
+            is_foreign: !other.certificate.as_deref().is_some_and(is_ours),
+            ..held
+        });
         Replacement {
             new,
             held,
+            beside,
             visibility: place.visibility,
             is_for_cluster: want.delivery.is_for_cluster(),
             names_its_ca: self.names_ca_of(target, current),

@@ -146,6 +146,38 @@ fn a_secrets_foreign_key_never_goes_into_a_route_on_the_same_host() {
 }
 
 #[test]
+fn a_foreign_key_that_was_moved_into_a_secret_goes_into_no_other_route() {
+    simulate(|world| {
+        let bought = world.foreign_certificate(HOST, days(10));
+        let first = world.add_route_with("shop", "shop", HOST, |route| route.tls = TargetTls::Inline(bought.clone()));
+        world.wait_event(&first, Reason::Adopted, &[]);
+        world.edit(&first, |route| route.delivery = Delivery::External);
+        world.wait_until("the move", |world| world.cluster.target(&first).unwrap().tls.external().is_some());
+
+        let second = world.add_route("shop", "path", HOST);
+
+        assert_ne!(world.wait_served(&second), bought);
+    });
+}
+
+#[test]
+fn a_new_route_gets_no_untrusted_certificate_while_its_host_has_a_trusted_one() {
+    simulate(|world| {
+        let bought = world.foreign_certificate(HOST, days(10));
+        let (first, _) = add_with_external(world, &bought, SecretManager::Nobody);
+        world.wait_event(&first, Reason::Adopted, &[]);
+        world.cas[LIVE].sends_bad_chains = true;
+
+        let second = world.add_route("shop", "path", HOST);
+
+        world.wait_event(&second, Reason::Untrusted, &["not written before"]);
+        assert_eq!((world.cluster.served(&first), world.cluster.served(&second)), (Some(&bought), None));
+        world.cas[LIVE].sends_bad_chains = false;
+        world.wait_within(days(1), "a trusted one", |world| world.cluster.served(&second).is_some_and(is_trusted));
+    });
+}
+
+#[test]
 fn an_external_certificate_that_another_tool_manages_is_a_conflict() {
     simulate(|world| {
         let theirs = world.foreign_certificate(HOST, days(70));

@@ -41,14 +41,21 @@ pub fn ask(
         ca_bundle: ca_bundle.cloned(),
     };
     let new = chain_in(&deliverable.stored.record, &deliverable.stored.fingerprint);
-    let held = chain_in(&place.key, place.certificate.as_ref().map_or("", |held| &held.fingerprint));
+    let chain_at = |place: &Place| chain_in(&place.key, place.certificate.as_ref().map_or("", |it| &it.fingerprint));
+    let (held, beside) = (chain_at(place), chain_at(pairs.sharing_the_host(target, &place.key).unwrap_or(place)));
     state.chains.is_in_use = true;
     let (of_new, of_held) = (state.chains.get(&new), state.chains.get(&held));
     (replacement.new.chain, replacement.held.chain) = (of_new.map(|it| it.0), of_held.map(|it| it.0));
+    replacement.beside.iter_mut().for_each(|pair| pair.chain = state.chains.get(&beside).map(|it| it.0));
 
     match replacement::decide(&replacement, ctx.now) {
         Verdict::NeedsChain(side) => {
-            Break(ctx.start(Operation::VerifyChain, Effect::VerifyChain(if side == Side::New { new } else { held })))
+            let chain = match side {
+                Side::New => new,
+                Side::Held => held,
+                Side::Beside => beside,
+            };
+            Break(ctx.start(Operation::VerifyChain, Effect::VerifyChain(chain)))
         }
         Verdict::Keep(until) => {
             ctx.requeue_at(until.unwrap_or_default());
