@@ -40,7 +40,7 @@ pub struct HeldPair<'a> {
 pub struct Replacement<'a> {
     pub new: NewPair<'a>,
     pub held: HeldPair<'a>,
-    /// The pair that another object gives the host, if the place has no working one. A router has one certificate for
+    /// The pair that another object gives the host, if this is the target's first. A router has one certificate for
     /// each host, so the write may displace that pair. Only its trust counts.
     pub beside: Option<HeldPair<'a>>,
     /// How widely readable the place to be written is.

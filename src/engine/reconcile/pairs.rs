@@ -186,10 +186,10 @@ impl<'a> Pairs<'a> {
             is_given_up: place.is_given_up,
             chain: None,
         };
-        // Giving a wiped target its pair back shows the host's clients nothing new.
-        let had_it = holders().any(|(holder, ..)| holder.key == target.key)
-            || target.status.serial.as_deref() == Some(&current.certificate.serial);
-        let is_first_there = working.is_none() && !had_it && !new.is_served_by_sibling;
+        // A target that has a pair, or had this one before it was wiped, vies for the host already.
+        let is_first_there = !new.is_served_by_sibling
+            && self.held.iter().all(|(holder, ..)| holder.key != target.key)
+            && target.status.serial.as_deref() != Some(&current.certificate.serial);
         let beside = self.sharing_the_host(target, &place.key).filter(|_| is_first_there).map(|other| HeldPair {
             working: self.working(other),
             is_foreign: !other.certificate.as_deref().is_some_and(is_ours),

@@ -178,6 +178,22 @@ fn a_new_route_gets_no_untrusted_certificate_while_its_host_has_a_trusted_one() 
 }
 
 #[test]
+fn a_revoked_certificate_is_replaced_though_a_sibling_has_a_more_trusted_one() {
+    simulate(|world| {
+        let live = add_shop(world);
+        let ours = world.wait_served(&live);
+        world.cas[LIVE].sends_bad_chains = true;
+        // Being older than ours, the sibling's pair is not adopted in its place.
+        let bought = world.foreign_certificate(HOST, days(10));
+
+        world.edit(&live, |route| route.settings.revoke = vec![ours.serial.clone()]);
+        world.add_route_with("shop", "b", HOST, |route| route.tls = TargetTls::Inline(bought.clone()));
+
+        assert!(!is_trusted(&world.wait_replaced(&live, &ours)));
+    });
+}
+
+#[test]
 fn an_external_certificate_that_another_tool_manages_is_a_conflict() {
     simulate(|world| {
         let theirs = world.foreign_certificate(HOST, days(70));
