@@ -8,6 +8,8 @@ use super::{Fact, ObjectId, Target};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Moves {
+    /// Whether a target has ever been managed. Setting up the issuers before that moves nothing.
+    has_begun: bool,
     /// When the choice of issuer was last edited, for a namespace or for all.
     edited_at: BTreeMap<Option<String>, i64>,
     /// When each target last stopped naming an issuer.
@@ -18,10 +20,7 @@ impl Moves {
     /// `targets` have not taken the fact in yet.
     pub fn observe(&mut self, now: i64, fact: &Fact, targets: &Targets) {
         match fact {
-            // Setting up the issuers moves nothing.
-            Fact::IssuerEdited { namespace } if targets.managed().next().is_some() => {
-                self.edited_at.insert(namespace.clone(), now);
-            }
+            Fact::IssuerEdited { namespace } if self.has_begun => _ = self.edited_at.insert(namespace.clone(), now),
             Fact::TargetWritten { id, target, .. } => self.note_target(now, id, targets.get(id), Some(target)),
             Fact::Deleted { id, .. } => self.note_target(now, id, targets.get(id), None),
             _ => {}
@@ -29,6 +28,7 @@ impl Moves {
     }
 
     fn note_target(&mut self, now: i64, id: &ObjectId, before: Option<&Target>, after: Option<&Target>) {
+        self.has_begun |= after.is_some_and(|it| it.managed);
         let [before, after] = [before, after]
             .map(|target| target.filter(|it| it.managed && it.names_an_issuer).map(|it| (&it.settings, &it.hosts)));
         if before != after {

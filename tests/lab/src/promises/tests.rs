@@ -322,6 +322,15 @@ fn a_trusted_pair_gives_way_only_to_a_trusted_one() {
 }
 
 #[test]
+fn an_edit_excuses_a_move_though_no_target_was_managed_at_the_time() {
+    let private = KeyPair { serial: "2".into(), ca: "private".into(), trusted: false, ..sound() };
+    let unmanaged = user_writes(Target { managed: false, ..holding(sound()) });
+    let meanwhile = vec![unmanaged, Fact::IssuerEdited { namespace: None }, user_writes(holding(sound()))];
+    let moved = vec![stored("https://other/order", private.clone()), we_write(holding(private))];
+    assert_eq!(broken_by(&[issued(), meanwhile, renewal("https://other/order", "a"), moved].concat()), None);
+}
+
+#[test]
 fn an_edit_from_before_the_held_certificate_excuses_no_move() {
     let private = KeyPair { serial: "2".into(), ca: "private".into(), trusted: false, ..sound() };
     let naming = Target { names_an_issuer: true, settings: "private".into(), ..route() };
