@@ -128,10 +128,9 @@ impl<'a> Pairs<'a> {
         self.served_beside(target, place).any(|held| is_current(held) || record.has_ordered(&held.serial))
     }
 
-    /// Whether one of the targets gives clients the certificate with this fingerprint.
-    pub fn serves(&self, fingerprint: &str) -> bool {
-        let served = self.held.iter().filter(|(.., is_read)| *is_read).filter_map(|(_, place, _)| self.working(place));
-        served.into_iter().any(|held| held.fingerprint == fingerprint)
+    /// The working certificates that the targets give clients.
+    pub fn served(&self) -> impl Iterator<Item = &Certificate> {
+        self.held.iter().filter(|(.., is_read)| *is_read).filter_map(|(_, place, _)| self.working(place))
     }
 
     /// Whether the target names an issuer, and the certificate is from that issuer's CA.

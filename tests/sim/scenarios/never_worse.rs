@@ -178,6 +178,34 @@ fn a_new_route_gets_no_untrusted_certificate_while_its_host_has_a_trusted_one() 
 }
 
 #[test]
+fn a_first_certificate_that_is_withheld_is_ordered_again() {
+    // Neither bought pair is adopted, so the record has replaced nothing.
+    let on_a_sibling = |world: &mut World, bought: &Certificate| {
+        add_with_external(world, bought, SecretManager::Other("cert-manager".into()));
+        world.add_route("shop", "path", HOST)
+    };
+    let of_another_key_type = |world: &mut World, bought: &Certificate| {
+        world.add_route_with("shop", "shop", HOST, |route| {
+            route.tls = TargetTls::Inline(Certificate { key_algorithm: Some(KeyAlgorithm::Rsa2048), ..bought.clone() });
+            route.settings.key_algorithm = Some(KeyAlgorithm::EcdsaP256);
+        })
+    };
+    for add in [on_a_sibling, of_another_key_type] {
+        simulate(|world| {
+            world.cas[LIVE].sends_bad_chains = true;
+            let bought = world.foreign_certificate(HOST, days(10));
+            let route = add(world, &bought);
+            world.wait_event(&route, Reason::Untrusted, &["not written before"]);
+
+            world.cas[LIVE].sends_bad_chains = false;
+
+            let is_new = |served: &Certificate| is_trusted(served) && served.serial != bought.serial;
+            world.wait_within(days(1), "a trusted one", |world| world.cluster.served(&route).is_some_and(is_new));
+        });
+    }
+}
+
+#[test]
 fn a_revoked_certificate_is_replaced_though_a_sibling_has_a_more_trusted_one() {
     simulate(|world| {
         let live = add_shop(world);

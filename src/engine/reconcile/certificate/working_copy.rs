@@ -51,6 +51,8 @@ pub struct WorkingCopy<'a> {
     pub(super) next_verdict: Option<Time>,
     /// Whether the record's pair was refused at a target, or withheld from it, because of a fault in the pair.
     is_rejected: bool,
+    /// Whether, besides, clients get another pair for these names.
+    is_rejected_for_another: bool,
     /// The certificates in Secrets that `replace` lets us overwrite. They are never adopted.
     taken: Vec<Arc<Certificate>>,
     pub(super) now: Time,
@@ -84,6 +86,7 @@ impl<'a> WorkingCopy<'a> {
             is_unshareable: false,
             next_verdict: None,
             is_rejected: false,
+            is_rejected_for_another: false,
             taken: Vec::new(),
             found_hosts: None,
             now,
@@ -197,7 +200,10 @@ impl<'a> WorkingCopy<'a> {
             ..place.clone()
         };
         let Some(current) = self.record.current.as_ref().filter(|_| is_written) else { return };
-        self.is_rejected |= shared.rejections.has(&target.key, &current.certificate.fingerprint);
+        if shared.rejections.has(&target.key, &current.certificate.fingerprint) {
+            self.is_rejected = true;
+            self.is_rejected_for_another |= pairs.served().any(|it| it.fingerprint != current.certificate.fingerprint);
+        }
         if current.is_made_by_us() || place.certificate.as_ref().is_some_and(|held| self.is_current(held)) {
             return;
         }
@@ -208,11 +214,11 @@ impl<'a> WorkingCopy<'a> {
         }
     }
 
-    /// When to order again, if the record's pair is at fault. A first certificate that is refused shows a wrong
-    /// setting, which another order would not cure.
+    /// When to order again, if the record's pair is at fault. If the first certificate that the names have is refused,
+    /// that shows a wrong setting, which another order would not cure.
     pub(super) fn reorder_at(&self) -> Option<Time> {
         let current = self.record.current.as_ref()?;
-        let is_renewal = current.account.is_some() && !self.record.replaced.is_empty();
+        let is_renewal = !self.record.replaced.is_empty() || self.is_rejected_for_another;
         let cure = if current.account.is_some() { self.cache.config.backoff_initial } else { Duration::ZERO };
         (self.is_rejected && (is_renewal || current.account.is_none())).then(|| renewal::reorder_at(current, cure))
     }

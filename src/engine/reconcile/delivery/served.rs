@@ -105,7 +105,9 @@ fn with_expected<T>(
     then: impl FnOnce(&Expected<'_>) -> T,
 ) -> T {
     let has_replaced = |serial: &str| cert.record.is_some_and(|record| record.replaced.contains(serial));
-    let is_siblings = |fingerprint: &str| Pairs::of(ctx.cache, ctx.shared, cert.key, ctx.now).serves(fingerprint);
+    let is_siblings = |fingerprint: &str| {
+        Pairs::of(ctx.cache, ctx.shared, cert.key, ctx.now).served().any(|it| it.fingerprint == fingerprint)
+    };
     then(&Expected {
         certificate: held,
         delivery: cert.want.delivery,
